@@ -1,0 +1,24 @@
+//! File formats for nearjoin: tables of coordinates in, pairs of rows out. Nothing here knows how to join.
+//!
+//! ```
+//! use nearjoin_io::{Values, read_points};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("places.csv");
+//! std::fs::write(&path, "name,x,y\nhome,0,0\nwork,5,12\n")?;
+//!
+//! let table = read_points(&path, Some(&["x".into(), "y".into()]))?;
+//! assert_eq!(table.values(), Values::F64(&[0.0, 0.0, 5.0, 12.0]));
+//! assert_eq!(table.line(1), Some(3));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod error;
+mod read;
+mod table;
+mod write;
+
+pub use error::{Error, Result};
+pub use read::read_points;
+pub use table::{Layout, Table, Values};
+pub use write::{Format, Output, PairWriter};

@@ -1,0 +1,64 @@
+//! Reads one cell as a number.
+
+/// How R, spreadsheets, databases and Python write a missing number.
+const MISSING: [&[u8]; 8] = [b"", b"NA", b"N/A", b"n/a", b"#N/A", b"null", b"NULL", b"None"];
+
+/// Integers with fewer digits are below 2^53, and so exact.
+const FIRST_INEXACT_DIGITS: usize = 16;
+
+/// Why a cell is no coordinate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    Text,
+    InexactInteger,
+    /// Reading it as infinity would let real data be skipped as invalid.
+    Overflow,
+}
+
+/// The nearest `f64`, or NaN for a missing value.
+pub fn parse(cell: &[u8]) -> Result<f64, Refusal> {
+    let Ok(value) = fast_float2::parse::<f64, _>(cell) else {
+        return if MISSING.contains(&cell) { Ok(f64::NAN) } else { Err(Refusal::Text) };
+    };
+    if value.is_infinite() && cell.iter().any(u8::is_ascii_digit) {
+        Err(Refusal::Overflow)
+    } else if value.abs() >= 1e15 && is_rounded_integer(cell, value) {
+        Err(Refusal::InexactInteger)
+    } else {
+        Ok(value)
+    }
+}
+
+fn is_rounded_integer(cell: &[u8], value: f64) -> bool {
+    let padding = cell.iter().take_while(|byte| matches!(byte, b'+' | b'-' | b'0')).count();
+    let digits = &cell[padding..];
+    digits.len() >= FIRST_INEXACT_DIGITS
+        && digits.iter().all(u8::is_ascii_digit)
+        && digits != format!("{:.0}", value.abs()).as_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn integers_are_exact_or_refused() {
+        assert_eq!(parse(b"9007199254740992"), Ok(2f64.powi(53)));
+        assert_eq!(parse(b"-001152921504606846976"), Ok(-(2f64.powi(60))));
+        assert_eq!(parse(b"9007199254740993"), Err(Refusal::InexactInteger));
+        assert_eq!(parse(b"+1152921504606847076"), Err(Refusal::InexactInteger));
+        assert_eq!(parse(b"9007199254740993.0"), Ok(2f64.powi(53)));
+    }
+
+    #[test]
+    fn missing_infinite_and_text_are_told_apart() {
+        for cell in ["", "NA", "nan", "NaN", "null"] {
+            assert!(parse(cell.as_bytes()).unwrap().is_nan(), "{cell}");
+        }
+        assert_eq!(parse(b"-inf"), Ok(f64::NEG_INFINITY));
+        assert_eq!(parse(b"1e999"), Err(Refusal::Overflow));
+        for cell in ["1,5", "1.5 m", "0x10", "-", ".", "1e", "info"] {
+            assert_eq!(parse(cell.as_bytes()), Err(Refusal::Text), "{cell}");
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! The coordinates read from one file.
+
+use std::ops::Range;
+
+use bytemuck::cast_slice;
+use half::f16;
+use memmap2::Mmap;
+
+/// The values of a [`Table`], in the type that the file stores.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Values<'a> {
+    /// 16-bit floats.
+    F16(&'a [f16]),
+    /// 32-bit floats.
+    F32(&'a [f32]),
+    /// 64-bit floats, which is also how text is read.
+    F64(&'a [f64]),
+    /// Signed 8-bit integers.
+    I8(&'a [i8]),
+    /// Signed 16-bit integers.
+    I16(&'a [i16]),
+    /// Signed 32-bit integers.
+    I32(&'a [i32]),
+    /// Signed 64-bit integers.
+    I64(&'a [i64]),
+    /// Unsigned 8-bit integers, or booleans as 0 and 1.
+    U8(&'a [u8]),
+    /// Unsigned 16-bit integers.
+    U16(&'a [u16]),
+    /// Unsigned 32-bit integers.
+    U32(&'a [u32]),
+    /// Unsigned 64-bit integers.
+    U64(&'a [u64]),
+}
+
+/// Evaluates one expression for whichever slice a [`Values`] holds.
+///
+/// ```
+/// use nearjoin_io::{Values, with_values};
+///
+/// assert_eq!(with_values!(Values::U8(&[1, 2, 3]), slice => slice.len()), 3);
+/// ```
+#[macro_export]
+macro_rules! with_values {
+    ($values:expr, $slice:ident => $body:expr) => {
+        match $values {
+            $crate::Values::F16($slice) => $body,
+            $crate::Values::F32($slice) => $body,
+            $crate::Values::F64($slice) => $body,
+            $crate::Values::I8($slice) => $body,
+            $crate::Values::I16($slice) => $body,
+            $crate::Values::I32($slice) => $body,
+            $crate::Values::I64($slice) => $body,
+            $crate::Values::U8($slice) => $body,
+            $crate::Values::U16($slice) => $body,
+            $crate::Values::U32($slice) => $body,
+            $crate::Values::U64($slice) => $body,
+        }
+    };
+}
+
+/// The order of a table's values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// Row after row.
+    RowMajor,
+    /// Column after column.
+    ColumnMajor,
+}
+
+/// A matrix of coordinates with at least one column, and where its rows and columns came from.
+#[derive(Debug)]
+pub struct Table {
+    pub(crate) storage: Storage,
+    pub(crate) scalar: Scalar,
+    pub(crate) rows: usize,
+    pub(crate) columns: usize,
+    pub(crate) layout: Layout,
+    /// `None` when the names are just 0, 1, 2 and so on.
+    pub(crate) names: Option<Vec<String>>,
+    pub(crate) lines: Lines,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Table {
+    /// All `rows() * columns()` values, in the order of [`layout`](Self::layout).
+    pub fn values(&self) -> Values<'_> {
+        let bytes = self.storage.bytes();
+        match self.scalar {
+            Scalar::F16 => Values::F16(cast_slice(bytes)),
+            Scalar::F32 => Values::F32(cast_slice(bytes)),
+            Scalar::F64 => Values::F64(cast_slice(bytes)),
+            Scalar::I8 => Values::I8(cast_slice(bytes)),
+            Scalar::I16 => Values::I16(cast_slice(bytes)),
+            Scalar::I32 => Values::I32(cast_slice(bytes)),
+            Scalar::I64 => Values::I64(cast_slice(bytes)),
+            Scalar::U8 => Values::U8(bytes),
+            Scalar::U16 => Values::U16(cast_slice(bytes)),
+            Scalar::U32 => Values::U32(cast_slice(bytes)),
+            Scalar::U64 => Values::U64(cast_slice(bytes)),
+        }
+    }
+
+    /// The number of rows, without the header.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The number of chosen columns.
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// The order of the values.
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    /// What the file calls a chosen column: its name or, without names, its number in the file.
+    ///
+    /// # Panics
+    /// If there is no such column.
+    pub fn column_name(&self, column: usize) -> String {
+        assert!(column < self.columns, "column {column} is out of range");
+        self.names.as_ref().map_or_else(|| column.to_string(), |names| names[column].clone())
+    }
+
+    /// The line of a text file on which a row starts. Rows count from 0 and lines from 1.
+    pub fn line(&self, row: usize) -> Option<u64> {
+        self.lines.find(row).filter(|_| row < self.rows)
+    }
+
+    /// What the reader decided unasked, such as which columns to use. The user should see these.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}
+
+/// The type of one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scalar {
+    F16,
+    F32,
+    F64,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+}
+
+impl Scalar {
+    pub fn size(self) -> usize {
+        match self {
+            Self::I8 | Self::U8 => 1,
+            Self::F16 | Self::I16 | Self::U16 => 2,
+            Self::F32 | Self::I32 | Self::U32 => 4,
+            Self::F64 | Self::I64 | Self::U64 => 8,
+        }
+    }
+}
+
+/// The bytes of a table. Within a [`Table`] they are aligned for its scalar, and in this machine's byte order.
+#[derive(Debug)]
+pub(crate) enum Storage {
+    Mapped(Mmap, Range<usize>),
+    /// Words, which are aligned for every scalar, and the number of their bytes that are in use.
+    Owned(Vec<u64>, usize),
+}
+
+impl Storage {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Mapped(map, range) => &map[range.clone()],
+            Self::Owned(words, length) => &cast_slice(words)[..*length],
+        }
+    }
+}
+
+/// Maps rows to lines. It holds the first row and line of each run of consecutive lines, so usually one entry.
+#[derive(Debug, Default)]
+pub(crate) struct Lines(Vec<(usize, u64)>);
+
+impl Lines {
+    /// Records the line of the next row.
+    pub fn push(&mut self, row: usize, line: u64) {
+        if self.0.last().is_none_or(|&(first, start)| start + (row - first) as u64 != line) {
+            self.0.push((row, line));
+        }
+    }
+
+    fn find(&self, row: usize) -> Option<u64> {
+        let run = self.0.partition_point(|&(first, _)| first <= row).checked_sub(1)?;
+        let (first, start) = self.0[run];
+        Some(start.saturating_add((row - first) as u64))
+    }
+}

@@ -1,0 +1,49 @@
+//! Pairs as a NumPy structured array. The header has a fixed size, and is written again once the length is known.
+
+use std::io::{self, Seek, Write};
+
+use super::Pairs;
+
+const MAGIC_AND_VERSION: &[u8] = b"\x93NUMPY\x01\x00";
+/// A multiple of 64, as the format asks, with room for any 64-bit length.
+const HEADER_BYTES: usize = 192;
+const CHUNK_PAIRS: usize = 16_384;
+
+#[derive(Default)]
+pub struct Encoder {
+    /// The number of pairs written; `None` until the header has its place.
+    length: Option<u64>,
+    records: Vec<[u64; 3]>,
+}
+
+impl Encoder {
+    pub fn write(&mut self, output: &mut impl Write, pairs: Pairs<'_>) -> io::Result<()> {
+        if self.length.is_none() {
+            output.write_all(&header(0))?;
+        }
+        *self.length.get_or_insert(0) += pairs.len() as u64;
+        pairs.chunks(CHUNK_PAIRS).try_for_each(|chunk| {
+            self.records.clear();
+            self.records.extend(chunk.iter().map(|(left, right, distance)| {
+                [left.into(), right.into(), distance.to_bits()].map(u64::to_le)
+            }));
+            output.write_all(bytemuck::cast_slice(&self.records))
+        })
+    }
+
+    pub fn finish(&self, output: &mut (impl Write + Seek)) -> io::Result<()> {
+        output.rewind()?;
+        output.write_all(&header(self.length.unwrap_or(0)))
+    }
+}
+
+fn header(length: u64) -> Vec<u8> {
+    let mut header = MAGIC_AND_VERSION.to_vec();
+    let text_bytes = HEADER_BYTES - header.len() - size_of::<u16>();
+    header.extend((text_bytes as u16).to_le_bytes());
+    let fields = "[('left', '<i8'), ('right', '<i8'), ('distance', '<f8')]";
+    header.extend(format!("{{'descr': {fields}, 'fortran_order': False, 'shape': ({length},), }}").bytes());
+    header.resize(HEADER_BYTES - 1, b' ');
+    header.push(b'\n');
+    header
+}

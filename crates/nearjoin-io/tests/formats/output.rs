@@ -1,0 +1,129 @@
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use nearjoin_io::{Format, Output, PairWriter};
+
+type Pair = (u32, u32, f64);
+
+fn written(name: &str, threads: usize, pairs: &[Pair], batch: usize) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(name);
+    let format = Format::from_path(&path).unwrap();
+    let mut writer = PairWriter::new(Output::create(&path).unwrap(), format, Some(threads)).unwrap();
+    for batch in pairs.chunks(batch) {
+        let (left, right, distance): (Vec<_>, Vec<_>, Vec<_>) = batch.iter().copied().collect();
+        writer.write(&left, &right, &distance).unwrap();
+    }
+    writer.finish().unwrap().commit().unwrap();
+    fs::read(path).unwrap()
+}
+
+fn random_pairs(count: usize) -> Vec<Pair> {
+    let mut random = fastrand::Rng::with_seed(2);
+    (0..count)
+        .map(|_| (random.u32(..), random.u32(..), random.f64() * 10f64.powi(random.i32(-30..30))))
+        .collect()
+}
+
+#[test]
+fn csv_has_a_header_and_the_shortest_floats() {
+    assert_eq!(written("a.csv", 1, &[], 1), b"left,right,distance\n");
+    let text = written("a.csv", 1, &[(0, 1, 13.0), (1, 2, 0.1), (2, 3, 1e-9)], 2);
+    assert_eq!(String::from_utf8(text).unwrap(), "left,right,distance\n0,1,13.0\n1,2,0.1\n2,3,1e-9\n");
+}
+
+#[test]
+fn csv_reads_back_exactly_whatever_the_threads_and_batches() {
+    let pairs = random_pairs(120_000);
+    let text = written("a.csv", 1, &pairs, usize::MAX);
+    let parse = |line: &str| -> Pair {
+        let cells: Vec<&str> = line.split(',').collect();
+        (cells[0].parse().unwrap(), cells[1].parse().unwrap(), cells[2].parse().unwrap())
+    };
+    assert!(str::from_utf8(&text).unwrap().lines().skip(1).map(parse).eq(pairs.iter().copied()));
+    for (threads, batch) in [(2, usize::MAX), (3, 59_000), (4, 8193)] {
+        assert!(written("a.csv", threads, &pairs, batch) == text, "{threads} threads, batches of {batch}");
+    }
+}
+
+#[test]
+fn npy_has_its_length_in_the_header() {
+    for count in [0, 40_000] {
+        let pairs = random_pairs(count);
+        let file = written("a.NPY", 1, &pairs, 30_000);
+        let (header, records) = file.split_at(10 + usize::from(u16::from_le_bytes([file[8], file[9]])));
+        assert!(header.len().is_multiple_of(64) && header.ends_with(b"\n"));
+        assert!(String::from_utf8_lossy(header).contains(&format!("'shape': ({count},)")));
+        let words =
+            pairs.iter().flat_map(|&(left, right, distance)| [left.into(), right.into(), distance.to_bits()]);
+        assert!(words.flat_map(u64::to_le_bytes).eq(records.iter().copied()));
+    }
+}
+
+#[test]
+fn an_unknown_extension_is_refused() {
+    assert!(Format::from_path(Path::new("a.csv.gz")).unwrap_err().to_string().contains(".csv or .npy"));
+}
+
+#[test]
+fn an_abandoned_output_changes_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("old"), "before").unwrap();
+    for name in ["old", "new"] {
+        Output::create(&folder.path().join(name)).unwrap().write_all(b"after").unwrap();
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    assert_eq!(fs::read(folder.path().join("old")).unwrap(), b"before");
+}
+
+#[cfg(unix)]
+mod unix {
+    use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
+
+    use super::*;
+
+    fn replace(path: &Path) {
+        let mut output = Output::create(path).unwrap();
+        output.write_all(b"after").unwrap();
+        output.commit().unwrap();
+    }
+
+    #[test]
+    fn permissions_are_ordinary_or_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let (ours, plain) = (folder.path().join("ours"), folder.path().join("plain"));
+        let mode = |path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+        fs::write(&plain, "").unwrap();
+        replace(&ours);
+        assert_eq!(mode(&ours), mode(&plain));
+        fs::set_permissions(&ours, fs::Permissions::from_mode(0o640)).unwrap();
+        replace(&ours);
+        assert_eq!(mode(&ours), 0o640);
+    }
+
+    #[test]
+    fn a_link_is_written_through() {
+        let folder = tempfile::tempdir().unwrap();
+        let link = folder.path().join("link");
+        symlink("target", &link).unwrap();
+        for _ in ["dangling", "live"] {
+            replace(&link);
+            assert!(link.is_symlink());
+            assert_eq!(fs::read(folder.path().join("target")).unwrap(), b"after");
+        }
+    }
+
+    #[test]
+    fn a_pipe_is_not_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let pipe = folder.path().join("pipe");
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        std::thread::scope(|scope| {
+            let reader = scope.spawn(|| fs::read(&pipe).unwrap());
+            replace(&pipe);
+            assert_eq!(reader.join().unwrap(), b"after");
+        });
+        assert!(fs::metadata(&pipe).unwrap().file_type().is_fifo());
+    }
+}
