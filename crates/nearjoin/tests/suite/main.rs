@@ -1,0 +1,41 @@
+//! The contract, checked through the public interface against a brute-force oracle.
+//!
+//! Test names end in `cpu` or `gpu`. GPU tests report a skip on a machine without one, and fail there when
+//! `NEARJOIN_REQUIRE_GPU=1`. Those with `large` in their name evaluate over 1e8 pairs or return over 1e7.
+
+/// Makes a `cpu` and a `gpu` test of each named `fn(Device)`.
+macro_rules! on_each_device {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn cpu() {
+                super::$test(nearjoin::Device::Cpu);
+            }
+
+            #[test]
+            fn gpu() {
+                if crate::skip::has_gpu() {
+                    super::$test(nearjoin::Device::Gpu);
+                }
+            }
+        }
+    )+};
+}
+
+// The harness.
+mod check;
+mod configurations;
+mod generate;
+mod oracle;
+mod skip;
+mod table;
+
+// The tests.
+mod cases;
+mod control;
+mod data;
+mod equal_rows;
+mod errors;
+mod long_rows;
+mod properties;
+mod sanitizer;
