@@ -1,0 +1,97 @@
+//! What every join shares: its options, running without the GIL, interrupts, and errors as exceptions.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::thread;
+use std::time::Duration;
+
+use nearjoin::{Error, Monitor, Options};
+use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+
+/// A join of at most this cost ends too soon to be worth interrupting, or worth starting a thread for.
+const INLINE_COST: usize = 1 << 26;
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+/// That of a main thread, since the kernel compiler may run on it.
+const STACK_BYTES: usize = 8 << 20;
+
+/// The options of a call, read from the attributes of `nearjoin._options.Settings`.
+#[derive(FromPyObject)]
+pub struct Settings {
+    device: String,
+    threads: Option<usize>,
+    skip_invalid: bool,
+    unordered: bool,
+    hints: Vec<(String, String)>,
+}
+
+impl Settings {
+    fn into_options(self) -> nearjoin::Result<Options> {
+        let mut options = Options::new()
+            .device(self.device.parse()?)
+            .skip_invalid(self.skip_invalid)
+            .unordered(self.unordered);
+        if let Some(threads) = self.threads {
+            options = options.threads(threads);
+        }
+        Ok(self.hints.into_iter().fold(options, |options, (key, value)| options.tune(key, value)))
+    }
+}
+
+/// Runs `join` with the GIL released. An exception from a signal handler cancels it and is passed on.
+pub fn run<T: Send>(
+    py: Python<'_>,
+    settings: Settings,
+    cost: usize,
+    join: impl FnOnce(Options) -> nearjoin::Result<T> + Send,
+) -> PyResult<T> {
+    let monitor = Monitor::new();
+    let options = settings.into_options().map_err(exception)?.monitor(monitor.clone());
+    let work =
+        || catch_unwind(AssertUnwindSafe(|| join(options))).map_err(internal_error)?.map_err(exception);
+    py.detach(|| if cost <= INLINE_COST { work() } else { run_interruptibly(&monitor, work) })
+}
+
+/// Python handles signals only on its main thread, so the work moves to another and the calling one polls.
+fn run_interruptibly<T: Send>(monitor: &Monitor, work: impl FnOnce() -> PyResult<T> + Send) -> PyResult<T> {
+    thread::scope(|scope| {
+        let (sender, outcome) = channel();
+        thread::Builder::new()
+            .name("nearjoin".into())
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, move || drop(sender.send(work())))
+            .map_err(|error| PyRuntimeError::new_err(format!("cannot start a thread: {error}")))?;
+        loop {
+            match outcome.recv_timeout(SIGNAL_INTERVAL) {
+                Ok(result) => return result,
+                Err(RecvTimeoutError::Disconnected) => unreachable!("the worker sends before it ends"),
+                Err(RecvTimeoutError::Timeout) => {
+                    if let Some(Err(interrupt)) = Python::try_attach(|py| py.check_signals()) {
+                        monitor.cancel();
+                        return Err(interrupt);
+                    }
+                }
+            }
+        }
+    })
+}
+
+/// The built-in exception that fits an error.
+pub fn exception(error: Error) -> PyErr {
+    let message = error.to_string();
+    match error {
+        Error::InvalidArgument(_) | Error::InvalidValue { .. } | Error::WidthMismatch { .. } => {
+            PyValueError::new_err(message)
+        }
+        Error::ResultTooLarge { .. } => PyMemoryError::new_err(message),
+        _ => PyRuntimeError::new_err(message),
+    }
+}
+
+/// PyO3's own exception for a panic would escape `except Exception`.
+fn internal_error(panic: Box<dyn Any + Send>) -> PyErr {
+    let message =
+        panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    PyRuntimeError::new_err(format!("internal error in nearjoin: {}", message.unwrap_or("no message")))
+}

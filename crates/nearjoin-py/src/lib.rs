@@ -1,0 +1,36 @@
+//! The extension module `nearjoin._native`.
+//!
+//! The package in `python/nearjoin` brings arrays and options into the forms accepted here, and wraps what
+//! comes back. `_native.pyi` there lists the signatures.
+
+mod call;
+mod input;
+mod range;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use std::path::PathBuf;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::range::{range_count, range_graph, range_pairs, range_row_counts};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Whether a GPU is usable, the report as data, and the report as text.
+    #[pyfunction]
+    fn devices(py: Python<'_>) -> PyResult<(bool, Bound<'_, PyAny>, String)> {
+        let devices = py.detach(nearjoin::devices);
+        Ok((devices.has_gpu(), pythonize::pythonize(py, &devices)?, devices.to_string()))
+    }
+
+    /// Registers a folder in which to look for NVRTC.
+    #[pyfunction]
+    fn add_compiler_directory(directory: PathBuf) {
+        nearjoin::add_compiler_directory(directory);
+    }
+}

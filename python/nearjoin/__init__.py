@@ -1,0 +1,31 @@
+"""Exact joins on CPU and NVIDIA GPU.
+
+The answer never depends on how it was computed. A pair matches when its distance, which equals that of
+``scipy.spatial.distance.cdist`` bit for bit, is at most ``eps``.
+
+>>> import nearjoin as nj
+>>> nj.range_join([[0, 0], [5, 12], [5, 12.5]], eps=13)
+Pairs(2 pairs, left=[0 1], right=[1 2], distance=[13.   0.5])
+"""
+
+from nearjoin import _devices, _native
+from nearjoin._devices import Devices, devices
+from nearjoin._options import Options
+from nearjoin._range import range_count, range_graph, range_join
+from nearjoin._results import Count, Graph, Pairs, RowCounts
+
+__all__ = [
+    "Count",
+    "Devices",
+    "Graph",
+    "Options",
+    "Pairs",
+    "RowCounts",
+    "devices",
+    "range_count",
+    "range_graph",
+    "range_join",
+]
+__version__: str = _native.VERSION
+
+_devices.register_compiler_wheels()

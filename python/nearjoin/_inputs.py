@@ -1,0 +1,94 @@
+"""Brings any array of real numbers into a form that the engine can borrow, without changing a value."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+_EXACT_INTEGER_LIMIT = np.float64(2**53)
+
+
+def as_points(values: ArrayLike, side: str) -> NDArray[Any]:
+    """Returns an aligned 2-D array in native byte order and C or Fortran order, copying only if it must."""
+    array = _as_matrix(values, side)
+    mask = None if type(values) is np.ndarray else _mask(values)
+    if mask is not None:
+        array = _with_missing(array, mask.reshape(array.shape), side)
+    elif array.dtype.kind == "f" and not hasattr(values, "dtype"):
+        # NumPy chose one type for a list or table of several, and rounds integers to make them fit.
+        _refuse_rounded_integers(values, array, side)
+
+    if array.dtype.kind == "b":
+        array = array.astype(np.uint8)
+    elif array.dtype.type is np.longdouble:
+        array = _narrow(array, side)
+
+    if array.dtype.isnative and array.flags.aligned and array.flags.forc:
+        return array
+    return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+
+
+def _as_matrix(values: ArrayLike, side: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"the {side} input is not a table with rows of equal length: {error}") from None
+    if array.dtype.kind == "c":
+        raise TypeError(f"the {side} input is complex; give the real and imaginary parts as separate columns")
+    if array.dtype.kind not in "biuf":
+        raise TypeError(
+            f"the {side} input ({type(values).__name__}) has dtype {array.dtype}; "
+            "convert it to a dense array of floats, or of integers of up to 64 bits"
+        )
+    if array.ndim not in (1, 2):
+        raise ValueError(f"the {side} input has shape {array.shape}; it must be (rows, columns) or (rows,)")
+    return array[:, np.newaxis] if array.ndim == 1 else array
+
+
+def _mask(values: Any) -> NDArray[np.bool_] | None:
+    """Which values are masked, if any are, in a masked array or a list of masked rows."""
+    if isinstance(values, list | tuple) and np.ma.MaskedArray in set(map(type, values)):
+        values = np.ma.array(values)
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        return np.ma.getmaskarray(values)
+    return None
+
+
+def _with_missing(array: NDArray[Any], mask: NDArray[np.bool_], side: str) -> NDArray[Any]:
+    """Stores masked values as NaN, which the engine reports or skips."""
+    floats = array.astype(array.dtype if array.dtype.kind == "f" else np.float64)
+    floats[mask] = np.nan
+    if array.dtype.kind != "f":
+        _refuse_rounded_integers(array, floats, side)
+    return floats
+
+
+def _refuse_rounded_integers(source: Any, floats: NDArray[Any], side: str) -> None:
+    if floats.itemsize < 8:
+        return
+    suspects = np.isfinite(floats) & (np.abs(floats) >= _EXACT_INTEGER_LIMIT)
+    if not suspects.any():
+        return
+    # A data frame keeps each column's values only if it does the conversion itself.
+    objects = source.astype(object) if hasattr(source, "astype") else source
+    originals = np.asarray(objects, dtype=object).reshape(floats.shape)
+    for row, column in np.argwhere(suspects):
+        if int(originals[row, column]) != int(floats[row, column]):
+            raise ValueError(
+                f"{side} input, row {row}, column {column}: the integer {originals[row, column]} is beyond "
+                "2^53 and has no exact f64 form; subtract a common offset, or convert to floats to accept "
+                "the rounding"
+            )
+
+
+def _narrow(array: NDArray[np.longdouble], side: str) -> NDArray[np.float64]:
+    with np.errstate(over="ignore", under="ignore"):
+        narrow = array.astype(np.float64)
+    changed = (narrow != array) & ~np.isnan(array)
+    if changed.any():
+        row, column = np.unravel_index(changed.argmax(), changed.shape)
+        raise ValueError(
+            f"{side} input, row {row}, column {column}: the long double {array[row, column]!s} has no exact "
+            "f64 form; convert with .astype(float) to accept the rounding"
+        )
+    return narrow

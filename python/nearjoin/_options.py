@@ -1,0 +1,70 @@
+"""The options that every join takes."""
+
+import operator
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, TypedDict
+
+
+class Options(TypedDict, total=False):
+    """Keyword options of every join.
+
+    Attributes:
+        device: ``"auto"`` (the default) uses the GPU when there is one and it saves more than its start-up
+            costs. ``"gpu"`` raises ``RuntimeError`` if none is usable.
+        threads: The number of CPU threads; by default, one for each core.
+        skip_invalid: Leave out rows that hold NaN, infinity or a masked value, with a warning, instead of
+            raising ``ValueError``. The other rows keep their numbers.
+        unordered: Allow the pairs to come in any order, which saves sorting them.
+        tune: Expert hints such as ``{"index": "scan", "shortc": False}``. They never change a result, and
+            one that is not understood only warns.
+    """
+
+    device: Literal["auto", "cpu", "gpu"]
+    threads: int | None
+    skip_invalid: bool
+    unordered: bool
+    tune: Mapping[str, str | int | bool] | None
+
+
+class Settings(NamedTuple):
+    """The options with their defaults filled in, as the extension module reads them."""
+
+    device: str
+    threads: int | None
+    skip_invalid: bool
+    unordered: bool
+    hints: list[tuple[str, str]]
+
+
+def as_settings(options: Options) -> Settings:
+    """Checks the names and types of the options. The engine checks their values."""
+    for name in options:
+        if name not in Options.__optional_keys__:
+            known = ", ".join(Options.__annotations__)
+            raise TypeError(f"unexpected keyword argument {name!r}; the options are {known}")
+
+    device = options.get("device", "auto")
+    if not isinstance(device, str):
+        raise TypeError(f'device must be "auto", "cpu" or "gpu", not {device!r}')
+
+    threads = options.get("threads")
+    if threads is not None and not 1 <= operator.index(threads) <= 1024:
+        raise ValueError(f"threads must be from 1 to 1,024, or None for every core, not {threads}")
+
+    tune = options.get("tune") or {}
+    if not isinstance(tune, Mapping):
+        raise TypeError(f'tune must be a mapping such as {{"index": "scan"}}, not {tune!r}')
+
+    return Settings(
+        device=device,
+        threads=threads,
+        skip_invalid=bool(options.get("skip_invalid")),
+        unordered=bool(options.get("unordered")),
+        hints=[(str(key), _hint_text(value)) for key, value in tune.items()],
+    )
+
+
+def _hint_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return str(value)

@@ -1,0 +1,119 @@
+"""What joins return."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pairs:
+    """Matching pairs of rows, sorted by (left, right) unless ``unordered`` was set.
+
+    Attributes:
+        left: The left row of each pair. In a self-join it is less than the right row.
+        right: The right row of each pair.
+        distance: The distance of each pair, or ``None`` with ``distances=False``.
+        stats: What the join did and how long it took.
+    """
+
+    left: NDArray[np.int32]
+    right: NDArray[np.int32]
+    distance: NDArray[np.float64] | None
+    stats: dict[str, Any]
+
+    def __len__(self) -> int:
+        return len(self.left)
+
+    def __repr__(self) -> str:
+        arrays = _preview(left=self.left, right=self.right, distance=self.distance)
+        return f"Pairs({len(self):,} {'pair' if len(self) == 1 else 'pairs'}, {arrays})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """The neighbours of each left row, as compressed sparse rows.
+
+    A self-join has both directions of each pair, and no diagonal.
+
+    Attributes:
+        offsets: Row ``i`` owns the entries from ``offsets[i]`` up to ``offsets[i + 1]``.
+        indices: The right row of each entry, ascending within a row unless ``unordered`` was set.
+        distances: The distance of each entry, or ``None`` with ``distances=False``.
+        shape: The numbers of left and right rows.
+        stats: What the join did and how long it took.
+    """
+
+    offsets: NDArray[np.int64]
+    indices: NDArray[np.int32]
+    distances: NDArray[np.float64] | None
+    shape: tuple[int, int]
+    stats: dict[str, Any]
+
+    def to_scipy(self) -> Any:
+        """Returns a ``scipy.sparse.csr_array`` of the distances, or of ``True`` if there are none.
+
+        Equal rows stay as stored zeros. The array shares memory with this graph where it can, so copy it
+        before changing it in place.
+
+        >>> import nearjoin as nj
+        >>> nj.range_graph([4, 4, 5, 9], eps=1).to_scipy().data
+        array([0., 1., 0., 1., 1., 1.])
+        """
+        from scipy.sparse import csr_array
+
+        entries = len(self.indices)
+        data = np.ones(entries, dtype=bool) if self.distances is None else self.distances
+        # SciPy wants one index type, and would otherwise copy the far longer array of indices.
+        offsets = self.offsets.astype(np.int32) if entries < 2**31 else self.offsets
+        return csr_array((data, self.indices, offsets), shape=self.shape)
+
+    def __repr__(self) -> str:
+        arrays = _preview(offsets=self.offsets, indices=self.indices, distances=self.distances)
+        return f"Graph({self.shape[0]:,} x {self.shape[1]:,}, {len(self.indices):,} stored, {arrays})"
+
+
+class Count(int):
+    """A number of pairs: an ``int`` that also has ``stats``."""
+
+    stats: dict[str, Any]
+
+
+class RowCounts(np.ndarray[tuple[int], np.dtype[np.int64]]):
+    """The number of neighbours of each left row: an ``int64`` array that also has ``stats``."""
+
+    stats: dict[str, Any]
+
+    def __array_finalize__(self, source: object, /) -> None:
+        self.stats = getattr(source, "stats", {})
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False, /) -> Any:
+        # Whatever is computed from the counts is a plain array or scalar.
+        return array[()] if array.ndim == 0 else np.asarray(array)
+
+    def __reduce_ex__(self, protocol: SupportsIndex, /) -> tuple[Any, ...]:
+        return np.ndarray.view, (np.asarray(self), RowCounts), self.stats
+
+    def __setstate__(self, stats: Any, /) -> None:
+        self.stats = stats
+
+
+def warn_about(stats: dict[str, Any]) -> None:
+    """Issues a join's warnings, blaming the caller of the public function that calls this one."""
+    messages = list(stats["warnings"])
+    for side in ("left", "right"):
+        if skipped := stats[f"skipped_{side}"]:
+            rows = "row" if skipped == 1 else "rows"
+            messages.append(f"skipped {skipped:,} {rows} of the {side} input with missing or infinite values")
+    for message in messages:
+        warnings.warn(message, UserWarning, stacklevel=3)
+
+
+def _preview(**arrays: NDArray[Any] | None) -> str:
+    return ", ".join(
+        f"{name}={np.array2string(array, max_line_width=200, precision=4, threshold=8, edgeitems=3)}"
+        for name, array in arrays.items()
+        if array is not None
+    )
