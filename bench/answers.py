@@ -1,0 +1,89 @@
+"""Results in each of their forms, behind the one interface that checks them. None is ever copied whole."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import nearjoin as nj
+from bench.oracle import Truth
+
+_CHUNK = 1 << 22
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a self-join returned.
+
+    Attributes:
+        pairs: The number of pairs, each counted once.
+        agrees: Whether the result is consistent and has the true neighbours for the sampled rows.
+        nbytes: The size of the result, where the memory limit needs it.
+        stats: nearjoin's own report.
+    """
+
+    pairs: int
+    agrees: Callable[[Truth], bool]
+    nbytes: int = 0
+    stats: dict[str, Any] | None = None
+
+
+def from_pairs(pairs: nj.Pairs) -> Answer:
+    """Ordered pairs. The order is part of what is checked."""
+
+    def later_neighbours(row: int) -> NDArray[np.int32]:
+        # Bounds of another type would make NumPy convert the whole array.
+        start, end = np.searchsorted(pairs.left, np.array([row, row + 1], dtype=pairs.left.dtype))
+        return pairs.right[start:end]
+
+    def agrees(truth: Truth) -> bool:
+        return all(np.array_equal(later_neighbours(row), near[near > row]) for row, near in truth.items())
+
+    return Answer(len(pairs), agrees, pairs.left.nbytes + pairs.right.nbytes, pairs.stats)
+
+
+def from_graph(graph: nj.Graph) -> Answer:
+    """An ordered graph with both directions."""
+    offsets, indices = graph.offsets, graph.indices
+
+    def agrees(truth: Truth) -> bool:
+        if offsets[-1] != len(indices) or len(indices) % 2:
+            return False
+        return all(np.array_equal(indices[offsets[row] : offsets[row + 1]], truth[row]) for row in truth)
+
+    return Answer(len(indices) // 2, agrees, offsets.nbytes + indices.nbytes, graph.stats)
+
+
+def from_count(count: nj.Count, count_per_row: Callable[[], nj.RowCounts]) -> Answer:
+    """A total has no rows to sample, so its check counts again by row, and those counts must add up to it."""
+
+    def agrees(truth: Truth) -> bool:
+        counts = count_per_row()
+        return int(counts.sum()) == 2 * count and all(counts[row] == len(truth[row]) for row in truth)
+
+    return Answer(int(count), agrees, stats=count.stats)
+
+
+def from_unordered_pairs(pairs: NDArray[Any], rows: int) -> Answer:
+    """An array of shape (pairs, 2), in any order and either direction."""
+
+    def agrees(truth: Truth) -> bool:
+        sampled = np.zeros(rows, dtype=bool)
+        sampled[list(truth)] = True
+        chunks = (pairs[start : start + _CHUNK] for start in range(0, max(len(pairs), 1), _CHUNK))
+        kept = np.concatenate([chunk[sampled[chunk[:, 0]] | sampled[chunk[:, 1]]] for chunk in chunks])
+        both = np.concatenate([kept, kept[:, ::-1]])
+        return all(np.array_equal(np.sort(both[both[:, 0] == row, 1]), truth[row]) for row in truth)
+
+    return Answer(len(pairs), agrees)
+
+
+def from_neighbour_lists(lists: Sequence[NDArray[Any]]) -> Answer:
+    """For each row its neighbours in any order, perhaps with the row itself among them."""
+
+    def agrees(truth: Truth) -> bool:
+        return all(np.array_equal(np.sort(lists[row][lists[row] != row]), truth[row]) for row in truth)
+
+    return Answer(sum(int(np.count_nonzero(near > row)) for row, near in enumerate(lists)), agrees)

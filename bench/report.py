@@ -1,0 +1,133 @@
+"""Measurements beside their targets, as a table and as JSON."""
+
+import json
+import platform
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import nearjoin as nj
+from bench.measure import Measurement
+from bench.rows import Row
+
+DEFAULT = "default"
+"""The label of a run with default options, the only kind that targets apply to."""
+
+_HEADINGS = (
+    "row",
+    "contender",
+    "median s",
+    "first s",
+    "speed-up",
+    "target",
+    "peak/limit MB",
+    "pairs",
+    "S",
+    "",
+)
+_TEXT_COLUMNS = {0, 1, len(_HEADINGS) - 1}
+
+
+@dataclass
+class Outcome:
+    """Everything measured on one row."""
+
+    row: Row
+    ours: list[Measurement]
+    peers: list[Measurement]
+
+    def speedup(self, ours: Measurement) -> float | None:
+        """The ratio to the fastest peer, exact or not. A wrong answer of ours has none."""
+        times = [peer.seconds for peer in self.peers if peer.seconds is not None]
+        return min(times) / ours.seconds if times and ours.seconds and not ours.fault else None
+
+    def target(self, ours: Measurement) -> tuple[str, bool | None]:
+        """The target for the device that ran, and whether it was met, if that can be told."""
+        if ours.contender != DEFAULT or ours.fault or ours.stats is None or ours.seconds is None:
+            return "", None
+        if ours.stats["device"] == "gpu" and self.row.gpu_seconds:
+            return f"{self.row.gpu_seconds:g} s", ours.seconds <= self.row.gpu_seconds
+        if ours.stats["device"] == "cpu" and self.row.cpu_speedup:
+            speedup = self.speedup(ours)
+            return f"{self.row.cpu_speedup:g}x", None if speedup is None else speedup >= self.row.cpu_speedup
+        return "", None
+
+
+def table(outcomes: list[Outcome]) -> str:
+    """One line a contender, with nearjoin's plan and stage times under each of its own."""
+    lines = [_HEADINGS, *(line for outcome in outcomes for line in _lines(outcome))]
+    rows = [line for line in lines if not isinstance(line, str)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+
+    def aligned(cells: tuple[str, ...]) -> str:
+        return "  ".join(
+            cell.ljust(widths[column]) if column in _TEXT_COLUMNS else cell.rjust(widths[column])
+            for column, cell in enumerate(cells)
+        ).rstrip()
+
+    return "\n".join(line if isinstance(line, str) else aligned(line) for line in lines)
+
+
+def write_json(path: Path, outcomes: list[Outcome], devices: dict[str, Any]) -> None:
+    def judged(outcome: Outcome, ours: Measurement) -> dict[str, Any]:
+        return {**asdict(ours), "speedup": outcome.speedup(ours), "target_met": outcome.target(ours)[1]}
+
+    rows = [
+        {
+            **asdict(outcome.row),
+            "nearjoin": [judged(outcome, ours) for ours in outcome.ours],
+            "peers": [asdict(peer) for peer in outcome.peers],
+        }
+        for outcome in outcomes
+    ]
+    report = {"version": nj.__version__, "platform": platform.platform(), "devices": devices, "rows": rows}
+    path.write_text(json.dumps(report, indent=1) + "\n")
+
+
+def _lines(outcome: Outcome) -> Iterator[tuple[str, ...] | str]:
+    for ours in outcome.ours:
+        target, met = outcome.target(ours)
+        target += {True: " met", False: " MISSED", None: ""}[met]
+        name = "nearjoin" if ours.contender == DEFAULT else ours.contender
+        verdict = f"FAILED: {ours.fault}" if ours.fault else "ok"
+        yield _cells(outcome.row, name, ours, _number(outcome.speedup(ours), "{:.1f}x"), target, verdict)
+        if ours.stats is not None:
+            yield _plan(ours.stats)
+    for peer in outcome.peers:
+        verdict = f"{'failed' if peer.pairs is None else 'inexact'}: {peer.fault}" if peer.fault else "exact"
+        yield _cells(outcome.row, peer.contender, peer, "", "", verdict)
+
+
+def _cells(row: Row, name: str, run: Measurement, speedup: str, target: str, verdict: str) -> tuple[str, ...]:
+    return (
+        row.name,
+        name,
+        _number(run.seconds, "{:.3f}"),
+        _number(run.first_seconds, "{:.3f}"),
+        speedup,
+        target,
+        _memory(run),
+        _number(run.pairs, "{:,}"),
+        _number(run.selectivity, "{:,.1f}"),
+        verdict,
+    )
+
+
+def _memory(run: Measurement) -> str:
+    if run.peak_bytes is None:
+        return ""
+    peak = f"{run.peak_bytes / 1e6:,.0f}"
+    if run.limit_bytes is None:
+        return peak
+    return f"{'OVER ' if run.peak_bytes > run.limit_bytes else ''}{peak}/{run.limit_bytes / 1e6:,.0f}"
+
+
+def _plan(stats: dict[str, Any]) -> str:
+    plan = " ".join(f"{key}={value}" for key, value in stats["plan"].items())
+    stages = " ".join(f"{stage}={seconds * 1e3:.1f}" for stage, seconds in stats["stages"].items())
+    return f"    {stats['device']}: {plan} | ms: {stages}"
+
+
+def _number(value: float | None, form: str) -> str:
+    return "" if value is None else form.format(value)
