@@ -1,0 +1,39 @@
+"""Fixtures that run a test on every device and index."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import nearjoin as nj
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """Skips the test if there is no GPU, unless one is required."""
+    devices = nj.devices()
+    if not devices.has_gpu:
+        if os.environ.get("NEARJOIN_REQUIRE_GPU") == "1":
+            pytest.fail(f"NEARJOIN_REQUIRE_GPU is set, but:\n{devices}")
+        pytest.skip("no usable GPU")
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def device(request):
+    if request.param == "gpu":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
+@pytest.fixture(params=["grid", "scan"])
+def backend(request, device):
+    """The options that force one device and one index."""
+    return {"device": device, "tune": {"index": request.param}}
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    folder = Path(os.environ.get("NEARJOIN_TEST_DATA", Path(__file__).parents[3] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("no real data sets; set NEARJOIN_TEST_DATA")
+    return folder

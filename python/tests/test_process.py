@@ -1,0 +1,89 @@
+"""Living in a Python process: forks, threads, interrupts and imports."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import nearjoin as nj
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
+
+PRELUDE = """
+import os, signal, sys, threading, time
+import numpy as np
+import nearjoin as nj
+points = np.random.default_rng(0).random((20_000, 3))
+"""
+
+
+def run_script(body):
+    """Runs in a process of its own, so that a hang or a stray signal cannot harm the other tests."""
+    script = PRELUDE + textwrap.dedent(body)
+    finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert finished.returncode == 0, finished.stderr
+
+
+@posix_only
+def test_a_forked_child_gets_the_same_answer(device):
+    run_script(f"""
+        before = nj.range_join(points, eps=0.05, device={device!r})
+        if os.fork() == 0:
+            signal.alarm(20)
+            for device in ("cpu", "auto", {device!r}):
+                try:
+                    assert np.array_equal(nj.range_join(points, eps=0.05, device=device).right, before.right)
+                except RuntimeError:
+                    # A CUDA context does not survive a fork.
+                    assert device == "gpu"
+            os._exit(0)
+        assert os.wait()[1] == 0
+        assert nj.range_count(points, eps=0.05, device={device!r}) == len(before) > 0
+    """)
+
+
+@posix_only
+@pytest.mark.parametrize("join", ["range_count", "range_join"])
+def test_ctrl_c_stops_a_long_join_within_a_second(join, device):
+    rows = 4_000_000 if device == "gpu" else 1_000_000
+    # The signal comes from a Python thread, which can run only if the join has released the GIL.
+    run_script(f"""
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        options = dict(eps=0.5, device={device!r}, tune=dict(index="scan"))
+        wide = np.random.default_rng(1).random(({rows}, 24), dtype="f4")
+        nj.{join}(wide[:5000], **options)
+        expected = nj.range_count(points, eps=0.05, device={device!r})
+
+        delay, start = 0.7, time.monotonic()
+        threading.Timer(delay, os.kill, [os.getpid(), signal.SIGINT]).start()
+        try:
+            nj.{join}(wide, **options)
+        except KeyboardInterrupt:
+            late = time.monotonic() - start - delay
+            assert late < 1, f"stopped {{late:.2f}} s after the signal"
+        else:
+            sys.exit("the join ended before the signal")
+        assert nj.range_count(points, eps=0.05, device={device!r}) == expected
+    """)
+
+
+def test_calls_from_several_threads(device):
+    points = np.random.default_rng(0).random((5000, 3))
+
+    def join(eps):
+        return nj.range_join(points, eps=eps, device=device).right.tobytes()
+
+    radii = np.linspace(0.02, 0.1, 12)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(join, radii)) == list(map(join, radii))
+
+
+def test_only_numpy_is_needed():
+    run_script("""
+        nj.range_graph(points, eps=0.01)
+        assert "scipy" not in sys.modules
+    """)
