@@ -1,0 +1,24 @@
+//! The subcommands.
+
+mod devices;
+mod range;
+
+use crate::failure::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Find every pair of rows within a distance
+    #[command(after_help = range::EXAMPLES)]
+    Range(Box<range::Range>),
+    /// Show the CPU and the GPUs that a join can use
+    Devices,
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Range(range) => range.run(),
+            Self::Devices => devices::run(),
+        }
+    }
+}

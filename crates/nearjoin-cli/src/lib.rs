@@ -1,0 +1,46 @@
+//! The `nearjoin` command, as a library so that any launcher can ship it.
+//!
+//! Each subcommand has a file in `commands`, and is put together from the shared parts: `input`, `output`,
+//! `settings` and `watch`. Every failure comes back to [`run`], the one place that prints errors.
+
+mod commands;
+mod console;
+mod failure;
+mod input;
+mod output;
+mod settings;
+mod watch;
+
+use std::ffi::OsString;
+
+use clap::Parser;
+
+use commands::Command;
+
+/// Exact, fast joins on CPU and NVIDIA GPU
+#[derive(Parser)]
+#[command(name = "nearjoin", bin_name = "nearjoin", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// Runs the command with `arguments`, which start with the program's name, and returns its exit status.
+///
+/// Call this as the whole of a program: a join takes over the interrupt and termination signals for good,
+/// and on one of them may end the process itself.
+pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    let command = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments.command,
+        Err(usage) => {
+            // Help and the version come this way too. If printing fails there is nowhere left to say so.
+            let _ = usage.print();
+            return if usage.use_stderr() { failure::BAD_INPUT } else { 0 };
+        }
+    };
+    let Err(failure) = command.run() else { return 0 };
+    if let Some(message) = failure.message() {
+        console::error(message);
+    }
+    failure.status()
+}

@@ -1,0 +1,92 @@
+//! The files that a join writes. They are opened before the work starts, and put in place when all is done.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use nearjoin::Stats;
+use nearjoin_io::{Format, Output};
+
+use crate::failure::{Failure, Result};
+use crate::watch::Watch;
+
+/// The flags that name the outputs.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputFlags {
+    /// Write to a .csv or .npy file [default: CSV on standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Write the plan, counts and timings to a file
+    #[arg(long, value_name = "FILE.json")]
+    stats: Option<PathBuf>,
+}
+
+impl OutputFlags {
+    /// `None` for standard output.
+    fn result_path(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|&path| path != Path::new("-"))
+    }
+
+    pub fn format(&self) -> Result<Format> {
+        Ok(self.result_path().map_or(Ok(Format::Csv), Format::from_path)?)
+    }
+
+    /// Whether the result lands on a terminal, where a progress bar would get in its way.
+    pub fn is_terminal(&self) -> bool {
+        self.result_path().is_none() && io::stdout().is_terminal()
+    }
+
+    /// Opens the result and the report, unless one would overwrite an input or the other.
+    pub fn open(&self, inputs: &[&Path], watch: &Watch) -> Result<(Output, Report)> {
+        let create = |flag, path| -> Result<Output> {
+            refuse_input(flag, path, inputs)?;
+            let output = Output::create(path)?;
+            watch.clean_up_after(&output);
+            Ok(output)
+        };
+        let result = self.result_path().map_or(Ok(Output::stdout()), |path| create("--output", path))?;
+        let stats = self.stats.as_deref().map(|path| create("--stats", path)).transpose()?;
+        if stats.as_ref().and_then(Output::destination).is_some_and(|path| Some(path) == result.destination())
+        {
+            return Err(Failure::BadInput(format!(
+                "--output and --stats are both {}; give each its own file",
+                result.name().display()
+            )));
+        }
+        Ok((result, Report(stats)))
+    }
+}
+
+fn refuse_input(flag: &str, output: &Path, inputs: &[&Path]) -> Result<()> {
+    // Comparing opens both files, which would block on a pipe.
+    let is_output = |input: &Path| {
+        output.is_file() && input.is_file() && same_file::is_same_file(input, output).unwrap_or(false)
+    };
+    match inputs.iter().find(|input| is_output(input)) {
+        None => Ok(()),
+        Some(input) => Err(Failure::BadInput(format!(
+            "{flag} {} would overwrite the input {}; name another file",
+            output.display(),
+            input.display()
+        ))),
+    }
+}
+
+/// The file of `--stats`, if there is one.
+pub struct Report(Option<Output>);
+
+impl Report {
+    /// Writes the report and puts both files in place; the result last, so that it marks success.
+    pub fn commit_with(self, result: Output, stats: &Stats) -> Result<()> {
+        if let Some(mut report) = self.0 {
+            let json =
+                serde_json::to_string_pretty(stats).map_err(|error| Failure::Other(error.to_string()))?;
+            // A closed pipe here must not pass for success, since the result is not yet in place.
+            let name = report.name().display().to_string();
+            let written = writeln!(report, "{json}").and_then(|()| report.commit());
+            written.map_err(|error| Failure::Other(format!("cannot write to {name}: {error}")))?;
+        }
+        let name = result.name().to_owned();
+        result.commit().map_err(|error| Failure::writing(&name, error))
+    }
+}

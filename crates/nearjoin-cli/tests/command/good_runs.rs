@@ -1,0 +1,111 @@
+//! Runs that succeed.
+
+use std::path::PathBuf;
+use std::{env, fs};
+
+use crate::{Folder, PAIRS, assert_mentions, finish, npy_file, repository};
+
+#[test]
+fn a_self_join_prints_pairs_and_names_its_columns() {
+    let (stdout, stderr) = Folder::new().run("range points.csv --eps 13");
+    assert_eq!(stdout, PAIRS);
+    assert_eq!(stderr, "note: points.csv: using 2 columns as coordinates: \"x\", \"y\"\n");
+}
+
+#[test]
+fn settings_do_not_change_the_result() {
+    for flags in ["", "-o -", "--threads 1", "--device cpu --tune index=scan --tune simd=portable"] {
+        let run = Folder::new().run(&format!("range points.csv --eps 13 --quiet {flags}"));
+        assert_eq!(run, (PAIRS.into(), String::new()), "{flags}");
+    }
+}
+
+#[test]
+fn unordered_output_has_the_same_lines() {
+    let (stdout, _) = Folder::new().run("range points.csv --eps 13 --unordered");
+    let mut lines: Vec<&str> = stdout.lines().collect();
+    lines[1..].sort_unstable();
+    assert!(lines.into_iter().eq(PAIRS.lines()));
+}
+
+#[test]
+fn two_files_may_differ_in_format_type_and_columns() {
+    let file = npy_file("'fortran_order': True, 'shape': (2, 3)", &[12, 4, 99, 99, 5, 3]);
+    let folder = Folder::new().with("right.npy", file);
+    let (stdout, _) = folder.run("range points.csv right.npy --columns x,y --right-columns 2,0 --eps 5");
+    assert_eq!(stdout, "left,right,distance\n0,1,5.0\n1,0,0.0\n2,0,0.5\n");
+}
+
+#[test]
+fn an_empty_result_is_a_success() {
+    let folder = Folder::new().with("empty.csv", "x,y\n");
+    for inputs in ["points.csv", "empty.csv", "empty.csv points.csv", "points.csv empty.csv"] {
+        assert_eq!(folder.run(&format!("range {inputs} --eps 0.1")).0, "left,right,distance\n");
+        assert_eq!(folder.run(&format!("range {inputs} --eps 0.1 --count")).0, "0\n");
+    }
+}
+
+#[test]
+fn skipped_rows_are_counted_and_the_rest_keep_their_numbers() {
+    let folder = Folder::new().with("a.csv", "x,y\n0,0\n,0\n0.5,0\ninf,0\n");
+    let (stdout, stderr) = folder.run("range a.csv --eps 1 --skip-invalid --quiet");
+    assert_eq!(stdout, "left,right,distance\n0,2,0.5\n");
+    assert_mentions(&stderr, &["warning: a.csv: skipped 2 of 4 rows"]);
+    assert_mentions(&folder.run("range points.csv a.csv --eps 1 --skip-invalid").1, &["a.csv: skipped 2"]);
+}
+
+#[test]
+fn an_unknown_hint_only_warns() {
+    let (stdout, stderr) = Folder::new().run("range points.csv --eps 13 --tune colour=red");
+    assert_eq!(stdout, PAIRS);
+    assert_mentions(&stderr, &["warning:", "colour"]);
+}
+
+#[test]
+fn files_are_written_and_nothing_else_is_left() {
+    let folder = Folder::new().with("out.csv", "an earlier and much longer result ".repeat(9));
+    for flags in ["-o out.csv --stats stats.json", "-o out.npy", "--count -o count.txt"] {
+        assert_eq!(folder.run(&format!("range points.csv --eps 13 {flags}")).0, "");
+    }
+    assert_eq!(folder.text("out.csv"), PAIRS);
+    assert_eq!(folder.text("count.txt"), "2\n");
+    let stats: serde_json::Value = serde_json::from_str(&folder.text("stats.json")).unwrap();
+    assert_eq!(stats["pairs"], 2);
+    let records = [0, 1, 13f64.to_bits(), 1, 2, 0.5f64.to_bits()].map(u64::to_le_bytes).concat();
+    assert!(fs::read(folder.path("out.npy")).unwrap().ends_with(&records));
+    assert_eq!(folder.names().len(), 5);
+}
+
+#[test]
+fn devices_help_and_version_print() {
+    let folder = Folder::new();
+    assert_mentions(&folder.run("devices").0, &["CPU", "GPU"]);
+    assert_mentions(&folder.run("range --help").0, &["--eps", "Examples:"]);
+    assert_mentions(&folder.run("--version").0, &[env!("CARGO_PKG_VERSION")]);
+}
+
+#[test]
+fn the_example_has_the_pairs_that_scipy_finds() {
+    let mut command = Folder::new().command("range examples/airports.csv --columns lat,lon --eps 0.02");
+    let (stdout, stderr) = finish(command.current_dir(repository()), 0);
+    assert_eq!((stdout.lines().count() - 1, stderr.as_str()), (13, ""));
+}
+
+#[test]
+fn real_data_gives_the_reference_counts() {
+    let data = env::var_os("NEARJOIN_TEST_DATA").map_or(repository().join("../shared/data"), PathBuf::from);
+    for (name, eps, pairs) in [
+        ("uci_letter.npy", 3, 178_237),
+        ("lidar_autzen_xyz.npy", 5, 1_000_439),
+        ("siftsmall_base.npy", 200, 19_042),
+    ] {
+        let Ok(path) = data.join(name).canonicalize() else {
+            eprintln!("skipped: {name} is not in {}; set NEARJOIN_TEST_DATA", data.display());
+            continue;
+        };
+        let folder = Folder::new();
+        let run = |flags| finish(folder.command(&format!("range --eps {eps} {flags}")).arg(&path), 0).0;
+        assert_eq!(run("--count"), format!("{pairs}\n"), "{name}");
+        assert_eq!(run("").lines().count() - 1, pairs, "{name}");
+    }
+}
