@@ -1,0 +1,228 @@
+//! Finding cards, and the state that a process keeps for each: context, modules and transfer ring.
+
+use std::collections::HashMap;
+use std::ffi::{CStr, CString, c_char};
+use std::ptr::null_mut;
+use std::sync::{Mutex, OnceLock};
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+use rayon::prelude::*;
+
+use crate::error::{check, describe};
+use crate::ring::Ring;
+use crate::{Compiler, Error, Program, Result, cache, lock};
+
+/// What the driver says of a card.
+#[derive(Clone, Debug)]
+pub struct CardInfo {
+    /// The product name.
+    pub name: String,
+    /// The compute capability as one number: 90 is sm_90.
+    pub capability: u32,
+    /// The number of multiprocessors.
+    pub multiprocessors: u32,
+    /// The size of its memory in bytes.
+    pub memory: usize,
+    device: sys::CUdevice,
+}
+
+/// Lists the cards without creating a context. The list is never empty: no card is an error that says why.
+pub fn cards() -> Result<&'static [CardInfo]> {
+    static FOUND: OnceLock<(u32, Result<Vec<CardInfo>>)> = OnceLock::new();
+    let (process, found) = FOUND.get_or_init(|| (std::process::id(), discover()));
+    let found = found.as_deref().map_err(Error::clone)?;
+    if *process != std::process::id() {
+        return Err(Error::Unavailable(
+            "CUDA was started before this process forked; start child processes with `spawn` instead".into(),
+        ));
+    }
+    Ok(found)
+}
+
+fn discover() -> Result<Vec<CardInfo>> {
+    let missing = |what: &str| Err(Error::Unavailable(what.into()));
+    // SAFETY: this only loads the driver library. cudarc would panic on any other call if it were absent.
+    if !unsafe { sys::is_culib_present() } {
+        return missing("the NVIDIA driver (libcuda) is not installed");
+    }
+    let (mut version, mut count) = (0, 0);
+    // SAFETY: the library is present, and both pointers are to live integers.
+    unsafe {
+        match sys::cuInit(0).result() {
+            Err(error) if error.0 != CUresult::CUDA_ERROR_NO_DEVICE => {
+                return missing(&format!("the NVIDIA driver did not start: {}", describe(error)));
+            }
+            Err(_) => {}
+            Ok(()) => check(sys::cuDeviceGetCount(&mut count), "counting cards")?,
+        }
+        check(sys::cuDriverGetVersion(&mut version), "reading the driver's version")?;
+    }
+    if count == 0 {
+        return missing("the NVIDIA driver sees no card; check `nvidia-smi` and CUDA_VISIBLE_DEVICES");
+    }
+    if version < 12000 {
+        return missing("the NVIDIA driver is older than CUDA 12; update it");
+    }
+    (0..count).map(read_info).collect()
+}
+
+fn read_info(ordinal: i32) -> Result<CardInfo> {
+    const DOING: &str = "describing a card";
+    let (mut device, mut memory, mut name) = (0, 0, [0 as c_char; 256]);
+    // SAFETY: the driver is started, every pointer is to a live local, and `name` keeps its last zero.
+    unsafe {
+        check(sys::cuDeviceGet(&mut device, ordinal), DOING)?;
+        check(sys::cuDeviceGetName(name.as_mut_ptr(), 255, device), DOING)?;
+        check(sys::cuDeviceTotalMem_v2(&mut memory, device), DOING)?;
+        let read = |attribute| {
+            let mut value = 0;
+            check(sys::cuDeviceGetAttribute(&mut value, attribute, device), DOING).map(|()| value as u32)
+        };
+        Ok(CardInfo {
+            name: CStr::from_ptr(name.as_ptr()).to_string_lossy().into(),
+            capability: 10 * read(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+                + read(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            multiprocessors: read(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            memory,
+            device,
+        })
+    }
+}
+
+/// A driver handle. The driver allows any thread to use one.
+#[derive(Clone, Copy)]
+pub(crate) struct Handle<T>(pub T);
+// SAFETY: see above; the pointer inside is never read on the host.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T> Sync for Handle<T> {}
+
+/// An open card. It uses the primary context, which other CUDA libraries share, and stays open until the
+/// process ends, because starting it again would cost far more than most joins.
+pub struct Card {
+    /// What the driver says of it.
+    pub info: CardInfo,
+    context: Handle<sys::CUcontext>,
+    modules: Mutex<HashMap<Program, Module>>,
+    pub(crate) ring: Ring,
+}
+
+static OPEN: Mutex<Vec<(usize, &'static Card)>> = Mutex::new(Vec::new());
+
+impl Card {
+    /// Opens a card by its place in [`cards`], or returns it if it is open.
+    pub fn open(ordinal: usize) -> Result<&'static Self> {
+        let info =
+            cards()?.get(ordinal).ok_or_else(|| Error::Unavailable(format!("there is no GPU {ordinal}")))?;
+        let mut open = lock(&OPEN);
+        if let Some(&(_, card)) = open.iter().find(|(known, _)| *known == ordinal) {
+            return Ok(card);
+        }
+        Compiler::get()?;
+        let mut context = null_mut();
+        // SAFETY: `info.device` came from the driver.
+        check(unsafe { sys::cuDevicePrimaryCtxRetain(&mut context, info.device) }, "starting")?;
+        let card = Self {
+            info: info.clone(),
+            context: Handle(context),
+            modules: Mutex::default(),
+            ring: Ring::default(),
+        };
+        let card = Box::leak(Box::new(card));
+        open.push((ordinal, card));
+        Ok(card)
+    }
+
+    /// Whether this process has already paid for starting a card.
+    pub fn any_open() -> bool {
+        OPEN.try_lock().is_ok_and(|open| !open.is_empty())
+    }
+
+    /// Runs a driver call in this card's context, and leaves the thread's own context as it was.
+    pub(crate) fn call(&self, doing: &str, call: impl FnOnce() -> CUresult) -> Result<()> {
+        check(self.status(call), doing)
+    }
+
+    pub(crate) fn status(&self, call: impl FnOnce() -> CUresult) -> CUresult {
+        // SAFETY: the context is retained for the life of the process.
+        let pushed = unsafe { sys::cuCtxPushCurrent_v2(self.context.0) };
+        if pushed != CUresult::CUDA_SUCCESS {
+            return pushed;
+        }
+        let status = call();
+        // SAFETY: this undoes the push above.
+        let _ = unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
+        status
+    }
+
+    /// The bytes that are free on the card now.
+    pub fn free_memory(&self) -> Result<usize> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: both pointers are to live locals.
+        self.call("reading its free memory", || unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) })?;
+        Ok(free)
+    }
+
+    /// Loads a program: from memory, else from the disk cache, else through the compiler.
+    pub fn module(&'static self, program: &Program) -> Result<Module> {
+        if let Some(&module) = lock(&self.modules).get(program) {
+            return Ok(module);
+        }
+        let image = cache::image(Compiler::get()?, program, self.info.capability)?;
+        let mut handle = null_mut();
+        // SAFETY: the image is a whole cubin: it is fresh from the compiler, or its checksum matched.
+        self.call("loading kernels", || unsafe {
+            sys::cuModuleLoadData(&mut handle, image.as_ptr().cast())
+        })?;
+        Ok(*lock(&self.modules)
+            .entry(program.clone())
+            .or_insert(Module { card: self, handle: Handle(handle) }))
+    }
+
+    /// Loads several programs, side by side on the current rayon pool.
+    pub fn modules<const N: usize>(&'static self, programs: [Program; N]) -> Result<[Module; N]> {
+        let modules: Vec<_> =
+            programs.par_iter().map(|program| self.module(program)).collect::<Result<_>>()?;
+        Ok(std::array::from_fn(|i| modules[i]))
+    }
+}
+
+/// A program that is loaded on a card.
+#[derive(Clone, Copy)]
+pub struct Module {
+    card: &'static Card,
+    handle: Handle<sys::CUmodule>,
+}
+
+/// One `extern "C"` kernel of a [`Module`].
+#[derive(Clone, Copy)]
+pub struct Kernel {
+    card: &'static Card,
+    pub(crate) name: &'static str,
+    pub(crate) handle: Handle<sys::CUfunction>,
+}
+
+impl Module {
+    /// Looks a kernel up by name.
+    pub fn kernel(&self, name: &'static str) -> Result<Kernel> {
+        let symbol = CString::new(name).unwrap_or_default();
+        let mut handle = null_mut();
+        // SAFETY: modules are never unloaded, and `symbol` outlives the call.
+        self.card.call(&format!("looking for kernel {name}"), || unsafe {
+            sys::cuModuleGetFunction(&mut handle, self.handle.0, symbol.as_ptr())
+        })?;
+        Ok(Kernel { card: self.card, name, handle: Handle(handle) })
+    }
+}
+
+impl Kernel {
+    /// The number of blocks of `threads` threads that fill the card once.
+    pub fn resident_blocks(&self, threads: usize) -> Result<usize> {
+        let mut blocks = 0;
+        // SAFETY: the function's module is never unloaded.
+        self.card.call("sizing a launch", || unsafe {
+            sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, self.handle.0, threads as i32, 0)
+        })?;
+        Ok(blocks.max(1) as usize * self.card.info.multiprocessors as usize)
+    }
+}

@@ -1,0 +1,26 @@
+//! CUDA for nearjoin: the driver, the run-time compiler and its cache, the transfer ring, scan and sort.
+//! Nothing here knows of joins.
+//!
+//! The driver and NVRTC are loaded at run time, so one build serves machines with and without them. This
+//! crate is an internal part of `nearjoin`, and its interface may change with any version.
+
+mod cache;
+mod card;
+mod compiler;
+mod error;
+mod memory;
+mod primitives;
+mod ring;
+mod stream;
+
+pub use card::{Card, CardInfo, Kernel, Module, cards};
+pub use compiler::{Compiler, Program, add_compiler_directory};
+pub use error::{Error, Result};
+pub use memory::Buffer;
+pub use primitives::program as primitives_program;
+pub use stream::{Argument, Shape, Stream};
+
+/// Locks a mutex whose data stays valid when a holder panics.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,106 @@
+//! Transfers between the card and ordinary host memory.
+//!
+//! The driver copies ordinary memory several times slower than the link allows, and page-locking memory is
+//! slower still. So the process keeps a few small page-locked slots, each with its own stream. Every host
+//! thread takes two of them, and copies into or out of one while the link serves the other. Those threads also
+//! take the page faults of a fresh result, in parallel.
+
+use std::mem::MaybeUninit;
+use std::ptr::{copy_nonoverlapping, null_mut};
+use std::sync::Mutex;
+
+use cudarc::driver::sys;
+use rayon::prelude::*;
+
+use crate::card::Handle;
+use crate::stream::Queue;
+use crate::{Card, Result, lock};
+
+/// One huge page, so that no two threads fault on the same page.
+const SLOT_BYTES: usize = 2 << 20;
+/// More threads than this add page-locked memory and no speed.
+const MOST_THREADS: usize = 16;
+
+struct Slot {
+    queue: Queue,
+    memory: Handle<*mut u8>,
+}
+
+#[derive(Default)]
+pub(crate) struct Ring {
+    idle: Mutex<Vec<Slot>>,
+}
+
+impl Ring {
+    fn take(&self, card: &'static Card) -> Result<Slot> {
+        if let Some(slot) = lock(&self.idle).pop() {
+            return Ok(slot);
+        }
+        let queue = Queue::new(card)?;
+        let mut memory = null_mut();
+        // SAFETY: the pointer is to a live local. The memory is kept for the life of the process.
+        card.call("locking host memory", || unsafe { sys::cuMemHostAlloc(&mut memory, SLOT_BYTES, 0) })?;
+        Ok(Slot { queue, memory: Handle(memory.cast()) })
+    }
+
+    /// Runs `work` on as many threads as `bytes` can keep busy, each with two slots that are idle before and after.
+    fn on_lanes(
+        &self,
+        card: &'static Card,
+        bytes: usize,
+        work: impl Fn(&[Slot; 2]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let lanes = bytes.div_ceil(SLOT_BYTES).min(rayon::current_num_threads()).min(MOST_THREADS);
+        (0..lanes).into_par_iter().with_max_len(1).try_for_each(|_| {
+            let slots = [self.take(card)?, self.take(card)?];
+            let outcome = work(&slots).and(slots[0].queue.finish()).and(slots[1].queue.finish());
+            lock(&self.idle).extend(slots);
+            outcome
+        })
+    }
+
+    pub fn upload(&self, card: &'static Card, source: &[u8], address: u64) -> Result<()> {
+        let pieces = Mutex::new(source.chunks(SLOT_BYTES).zip((address..).step_by(SLOT_BYTES)));
+        self.on_lanes(card, source.len(), |slots| {
+            for slot in slots.iter().cycle() {
+                let Some((piece, address)) = lock(&pieces).next() else { break };
+                slot.queue.finish()?;
+                // SAFETY: the slot is idle and holds a whole piece; the caller owns the range on the card.
+                slot.queue.call("copying to the card", |stream| unsafe {
+                    copy_nonoverlapping(piece.as_ptr(), slot.memory.0, piece.len());
+                    sys::cuMemcpyHtoDAsync_v2(address, slot.memory.0.cast(), piece.len(), stream)
+                })?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn download(&self, card: &'static Card, address: u64, target: &mut [MaybeUninit<u8>]) -> Result<()> {
+        let (bytes, start) = (target.len(), target.as_ptr().addr());
+        let (head, rest) = target.split_at_mut((start.next_multiple_of(SLOT_BYTES) - start).min(bytes));
+        let pieces = Mutex::new(
+            [head].into_iter().chain(rest.chunks_mut(SLOT_BYTES)).filter(|piece| !piece.is_empty()),
+        );
+        let request = |slot: &Slot| {
+            let Some(piece) = lock(&pieces).next() else { return Ok(None) };
+            let from = address + (piece.as_ptr().addr() - start) as u64;
+            // SAFETY: the slot is idle and holds a whole piece; the caller owns the range on the card.
+            slot.queue.call("copying from the card", |stream| unsafe {
+                sys::cuMemcpyDtoHAsync_v2(slot.memory.0.cast(), from, piece.len(), stream)
+            })?;
+            Ok(Some(piece))
+        };
+        self.on_lanes(card, bytes, |[first, second]| {
+            let (mut slot, mut other) = (first, second);
+            let mut arriving = request(slot)?;
+            while let Some(piece) = arriving {
+                arriving = request(other)?;
+                slot.queue.finish()?;
+                // SAFETY: the slot now holds this piece.
+                unsafe { copy_nonoverlapping(slot.memory.0, piece.as_mut_ptr().cast(), piece.len()) };
+                (slot, other) = (other, slot);
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,226 @@
+//! A stream: an ordered queue of launches and copies, with the memory that they use.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytemuck::Pod;
+use cudarc::driver::sys::{self, CUresult};
+
+use crate::card::Handle;
+use crate::error::check;
+use crate::memory::Arena;
+use crate::{Buffer, Card, Kernel, Result};
+
+/// A value that can be passed to a kernel: plain data by value, or a [`Buffer`] as a pointer.
+pub trait Argument {
+    /// The bytes that the kernel receives.
+    fn bytes(&self) -> &[u8];
+}
+
+impl<T: Pod> Argument for T {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::bytes_of(self)
+    }
+}
+
+/// The size of a launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    /// The number of blocks. With none, the launch does nothing.
+    pub blocks: usize,
+    /// The threads in each block.
+    pub threads: usize,
+}
+
+impl Shape {
+    /// At least one thread for each of `items`, in blocks of 256.
+    pub fn covering(items: usize) -> Self {
+        Self { blocks: items.div_ceil(256), threads: 256 }
+    }
+}
+
+/// A bare stream, which does not wait for the default one.
+pub(crate) struct Queue {
+    pub card: &'static Card,
+    handle: Handle<sys::CUstream>,
+}
+
+impl Queue {
+    pub fn new(card: &'static Card) -> Result<Self> {
+        let mut handle = null_mut();
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // SAFETY: the pointer is to a live local.
+        card.call("creating a stream", || unsafe { sys::cuStreamCreate(&mut handle, flags) })?;
+        Ok(Self { card, handle: Handle(handle) })
+    }
+
+    pub fn call(&self, doing: &str, call: impl FnOnce(sys::CUstream) -> CUresult) -> Result<()> {
+        self.card.call(doing, || call(self.handle.0))
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        // SAFETY: the stream lives as long as `self`.
+        self.call("running", |stream| unsafe { sys::cuStreamSynchronize(stream) })
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        let _ = self.finish();
+        // SAFETY: nothing uses the stream after this.
+        let _ = self.call("closing a stream", |stream| unsafe { sys::cuStreamDestroy_v2(stream) });
+    }
+}
+
+/// An ordered queue of work on one card.
+pub struct Stream {
+    queue: Queue,
+    arena: Arc<Arena>,
+}
+
+impl Stream {
+    /// A new stream.
+    pub fn new(card: &'static Card) -> Result<Self> {
+        Ok(Self { queue: Queue::new(card)?, arena: Arena::new(card) })
+    }
+
+    /// The stream's card.
+    pub fn card(&self) -> &'static Card {
+        self.queue.card
+    }
+
+    /// The bytes that this stream could still allocate.
+    pub fn available_memory(&self) -> Result<usize> {
+        Ok(self.card().free_memory()? + self.arena.idle_bytes())
+    }
+
+    /// An array with arbitrary content.
+    pub fn allocate<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        self.arena.allocate(len)
+    }
+
+    /// An array of zeros.
+    pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        let buffer = self.allocate(len)?;
+        if len > 0 {
+            // SAFETY: the range is the buffer's own.
+            self.queue.call("clearing memory", |stream| unsafe {
+                sys::cuMemsetD8Async(buffer.at(0), 0, len * size_of::<T>(), stream)
+            })?;
+        }
+        Ok(buffer)
+    }
+
+    /// Sets one word, in stream order.
+    pub fn store(&self, buffer: &Buffer<u32>, index: usize, value: u32) -> Result<()> {
+        assert!(index < buffer.len());
+        // SAFETY: the word is inside the buffer.
+        self.queue.call("setting a word", |stream| unsafe {
+            sys::cuMemsetD32Async(buffer.at(index), value, 1, stream)
+        })
+    }
+
+    /// Queues a kernel. Arguments that do not match its declaration can fault the card, but not the host.
+    pub fn launch(&self, kernel: Kernel, shape: Shape, arguments: &[&dyn Argument]) -> Result<()> {
+        if shape.blocks == 0 {
+            return Ok(());
+        }
+        // The driver copies as many arguments, and as many bytes of each, as the kernel declares: 4 KiB at
+        // most. So every pointer leads into zeroed space with that much room after it.
+        let mut space = [0u8; 8192];
+        let mut offsets = [0; 1024];
+        let mut used = 0;
+        for (offset, argument) in offsets.iter_mut().zip(arguments) {
+            let bytes = argument.bytes();
+            space[..4096][used..used + bytes.len()].copy_from_slice(bytes);
+            *offset = used;
+            used += bytes.len().next_multiple_of(16);
+        }
+        let mut pointers = offsets.map(|offset| space.as_ptr().wrapping_add(offset) as *mut c_void);
+        let (blocks, threads) = (u32::try_from(shape.blocks).unwrap_or(u32::MAX), shape.threads as u32);
+        // SAFETY: see above; the function's module is never unloaded.
+        self.queue.call(&format!("launching {}", kernel.name), |stream| unsafe {
+            sys::cuLaunchKernel(
+                kernel.handle.0,
+                blocks,
+                1,
+                1,
+                threads,
+                1,
+                1,
+                0,
+                stream,
+                pointers.as_mut_ptr(),
+                null_mut(),
+            )
+        })
+    }
+
+    /// Waits for all queued work.
+    pub fn finish(&self) -> Result<()> {
+        self.queue.finish()
+    }
+
+    /// Waits for all queued work, and calls `tick` about 20 times a second meanwhile.
+    pub fn finish_watching(&self, mut tick: impl FnMut() -> Result<()>) -> Result<()> {
+        let start = Instant::now();
+        let mut last_tick = start;
+        loop {
+            // SAFETY: the stream lives as long as `self`.
+            match self.card().status(|| unsafe { sys::cuStreamQuery(self.queue.handle.0) }) {
+                CUresult::CUDA_ERROR_NOT_READY => {}
+                status => return check(status, "running"),
+            }
+            // Sleeping for a small share of the time so far frees the core and adds little delay.
+            std::thread::sleep((start.elapsed() / 64).min(Duration::from_millis(2)));
+            if last_tick.elapsed() > Duration::from_millis(50) {
+                tick()?;
+                last_tick = Instant::now();
+            }
+        }
+    }
+
+    /// Copies an array to the card, on the threads of the current rayon pool.
+    pub fn upload<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>> {
+        let buffer = self.allocate(values.len())?;
+        self.finish()?;
+        self.card().ring.upload(self.card(), bytemuck::cast_slice(values), buffer.at(0))?;
+        Ok(buffer)
+    }
+
+    /// Waits for queued work, then fills all of `target` from `buffer[start..]`, on the threads of the current
+    /// rayon pool.
+    pub fn download<T: Pod>(
+        &self,
+        buffer: &Buffer<T>,
+        start: usize,
+        target: &mut [MaybeUninit<T>],
+    ) -> Result<()> {
+        assert!(start + target.len() <= buffer.len());
+        self.finish()?;
+        // SAFETY: the same memory, viewed as bytes that may also be uninitialised.
+        let bytes =
+            unsafe { std::slice::from_raw_parts_mut(target.as_mut_ptr().cast(), size_of_val(target)) };
+        self.card().ring.download(self.card(), buffer.at(start), bytes)
+    }
+
+    /// Waits for queued work, then reads a few elements without the ring, which may be busy.
+    pub fn read<T: Pod, const N: usize>(&self, buffer: &Buffer<T>, start: usize) -> Result<[T; N]> {
+        assert!(start + N <= buffer.len());
+        let mut values = [T::zeroed(); N];
+        self.finish()?;
+        // SAFETY: both ranges are in bounds, and a copy to ordinary memory is complete when the call returns.
+        self.queue.call("reading a result", |stream| unsafe {
+            sys::cuMemcpyDtoHAsync_v2(
+                values.as_mut_ptr().cast(),
+                buffer.at(start),
+                size_of_val(&values),
+                stream,
+            )
+        })?;
+        self.finish().map(|()| values)
+    }
+}
