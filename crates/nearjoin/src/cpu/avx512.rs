@@ -1,0 +1,76 @@
+//! [`Lanes`] for AVX-512 as Skylake has it.
+
+use std::arch::x86_64::*;
+
+use bytemuck::cast;
+
+use super::simd::{Kernel, Lanes, Line, TILE};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Avx512(());
+
+impl Avx512 {
+    pub fn detect() -> Option<Self> {
+        let supported = is_x86_feature_detected!("avx512f")
+            && is_x86_feature_detected!("avx512bw")
+            && is_x86_feature_detected!("avx512dq")
+            && is_x86_feature_detected!("avx512vl")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("popcnt");
+        supported.then_some(Self(()))
+    }
+}
+
+/// Defines methods whose bodies are AVX-512 intrinsics on values in registers.
+macro_rules! intrinsics {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $output:ty $body:block)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: $type),*) -> $output {
+            // SAFETY: `self` exists only where `detect` found the instructions.
+            unsafe { $body }
+        }
+    )*};
+}
+
+impl Lanes for Avx512 {
+    type Floats = __m512;
+    const ROOMY: bool = true;
+
+    fn enter<K: Kernel>(self, kernel: K) -> K::Output {
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,bmi1,bmi2,popcnt")]
+        #[inline(never)]
+        fn enter<K: Kernel>(lanes: Avx512, kernel: K) -> K::Output {
+            kernel.run(lanes)
+        }
+        // SAFETY: `self` exists only where `detect` found these features.
+        unsafe { enter(self, kernel) }
+    }
+
+    #[inline(always)]
+    fn load(self, line: &Line) -> __m512 {
+        cast(*line)
+    }
+
+    #[inline(always)]
+    fn store(self, values: __m512) -> Line {
+        cast(values)
+    }
+
+    intrinsics! {
+        fn splat(value: f32) -> __m512 { _mm512_set1_ps(value) }
+        fn sub(a: __m512, b: __m512) -> __m512 { _mm512_sub_ps(a, b) }
+        fn mul_add(a: __m512, b: __m512, c: __m512) -> __m512 { _mm512_fmadd_ps(a, b, c) }
+        fn min(a: __m512, b: __m512) -> __m512 { _mm512_min_ps(a, b) }
+        fn at_most(values: __m512, limit: __m512) -> u32 { _mm512_cmp_ps_mask::<_CMP_LE_OQ>(values, limit).into() }
+        fn above(values: &[u32; TILE], limit: i32) -> u32 {
+            _mm512_cmpgt_epi32_mask(cast(*values), _mm512_set1_epi32(limit)).into()
+        }
+        fn having(values: &[u32; TILE], bits: u32) -> u32 {
+            _mm512_test_epi32_mask(cast(*values), _mm512_set1_epi32(bits as i32)).into()
+        }
+        fn compress(values: &[u32; TILE], mask: u32, target: &mut [u32; TILE]) -> () {
+            *target = cast(_mm512_mask_compress_epi32(cast(*values), mask as u16, cast(*values)));
+        }
+    }
+}

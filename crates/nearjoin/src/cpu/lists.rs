@@ -1,0 +1,182 @@
+//! From records to each left row's list of right rows.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
+use super::CpuWorker;
+use super::hits::{BUCKET, Record};
+use super::layout::Layout;
+use super::simd::{Kernel, Lanes, TILE};
+use super::sort::ListSorter;
+use crate::Result;
+use crate::host::{self, Scattered};
+use crate::monitor::Progress;
+use crate::schedule::{Lists, Target};
+
+/// Left positions in one parallel task.
+const CHUNK: usize = 128;
+
+/// The records of one bucket, grouped by left position.
+struct Bucket {
+    records: Vec<Record>,
+    /// Where each position's records start, and then the end.
+    starts: Vec<usize>,
+}
+
+impl Bucket {
+    /// Groups the threads' records, and returns the number of matches at each position too.
+    fn new(parts: Vec<Vec<Record>>, positions: usize) -> (Self, Vec<u32>) {
+        let (mut starts, mut matches) = (vec![0; positions + 1], vec![0; positions]);
+        for record in parts.iter().flatten() {
+            starts[usize::from(record.owner)] += 1;
+            matches[usize::from(record.owner)] += record.mask.count_ones();
+        }
+        (1..=positions).for_each(|position| starts[position] += starts[position - 1]);
+        let mut records = vec![Record::default(); starts[positions]];
+        for part in &parts {
+            for &record in part {
+                let start = &mut starts[usize::from(record.owner)];
+                *start -= 1;
+                records[*start] = record;
+            }
+        }
+        (Self { records, starts }, matches)
+    }
+}
+
+pub struct RecordLists<'a> {
+    worker: &'a CpuWorker<'a>,
+    left: Arc<Layout>,
+    first_row: usize,
+    sorted: bool,
+    buckets: Vec<Bucket>,
+}
+
+impl<'a> RecordLists<'a> {
+    /// Takes each thread's buckets, and returns the offsets of the rows in `span` too.
+    pub fn new(
+        worker: &'a CpuWorker<'a>,
+        left: Arc<Layout>,
+        span: Range<u32>,
+        sorted: bool,
+        mut threads: Vec<Vec<Vec<Record>>>,
+    ) -> (Self, Vec<u64>) {
+        let first_row = span.start as usize;
+        let parts =
+            |bucket: usize| threads.iter_mut().map(|buckets| std::mem::take(&mut buckets[bucket])).collect();
+        let parts: Vec<Vec<_>> = (0..left.len.div_ceil(BUCKET)).map(parts).collect();
+        let mut offsets: Vec<u64> = host::zeros(span.len() + 1);
+        let lengths = Scattered::over(&mut offsets[1..]);
+        let group = |(parts, rows): (_, &[u32])| {
+            let (bucket, matches) = Bucket::new(parts, rows.len());
+            for (&row, matches) in rows.iter().zip(matches) {
+                // SAFETY: a row is at one position only.
+                unsafe { lengths.part(row as usize - first_row, 1)[0] = MaybeUninit::new(matches.into()) };
+            }
+            bucket
+        };
+        let buckets =
+            parts.into_par_iter().zip(left.rows().par_chunks(BUCKET)).with_max_len(1).map(group).collect();
+        (1..offsets.len()).for_each(|row| offsets[row] += offsets[row - 1]);
+        (Self { worker, left, first_row, sorted, buckets }, offsets)
+    }
+}
+
+impl Lists for RecordLists<'_> {
+    fn write(
+        &self,
+        offsets: &[u64],
+        rows: Range<usize>,
+        target: Target<'_>,
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        let output = Output {
+            lists: self,
+            first_row: self.first_row + rows.start,
+            offsets: &offsets[rows.start..=rows.end],
+            right: Scattered::new(target.right),
+            distances: target.distances.map(Scattered::new),
+        };
+        let (chunks, done) = (self.left.len.div_ceil(CHUNK), AtomicUsize::new(0));
+        let sorter = || ListSorter::new(self.worker.problem.right().rows);
+        self.worker.pool.run(|| {
+            (0..chunks).into_par_iter().with_max_len(64).try_for_each_init(sorter, |sorter, chunk| {
+                let positions = chunk * CHUNK..self.left.len.min((chunk + 1) * CHUNK);
+                self.worker.tune.simd.run(Expand { output: &output, positions, sorter });
+                if chunk % 16 == 0 {
+                    progress.reach(done.fetch_add(16, Relaxed) as f64 / chunks as f64);
+                }
+                progress.check()
+            })
+        })
+    }
+}
+
+struct Output<'a> {
+    lists: &'a RecordLists<'a>,
+    /// The row that `offsets` starts at.
+    first_row: usize,
+    offsets: &'a [u64],
+    right: Scattered<'a, u32>,
+    distances: Option<Scattered<'a, f64>>,
+}
+
+/// Writes the lists of those positions whose rows are wanted. Going by position keeps the right rows in cache.
+struct Expand<'a> {
+    output: &'a Output<'a>,
+    positions: Range<usize>,
+    sorter: &'a mut ListSorter,
+}
+
+impl Kernel for Expand<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, lanes: L) {
+        let Self { output, positions, sorter } = self;
+        let (lists, offsets) = (output.lists, output.offsets);
+        let (bucket, right) = (&lists.buckets[positions.start / BUCKET], &*lists.worker.right);
+
+        // The places are scattered. Reading them all first lets their cache misses overlap.
+        let mut wanted = [(0, 0, 0); CHUNK];
+        let mut count = 0;
+        for position in positions {
+            let row = (lists.left.rows()[position] as usize).wrapping_sub(output.first_row);
+            if row < offsets.len() - 1 {
+                wanted[count] = (
+                    position,
+                    (offsets[row] - offsets[0]) as usize,
+                    (offsets[row + 1] - offsets[row]) as usize,
+                );
+                count += 1;
+            }
+        }
+        for &(position, start, len) in &wanted[..count] {
+            sorter.make_room(len);
+            let mut filled = 0;
+            for record in
+                &bucket.records[bucket.starts[position % BUCKET]..bucket.starts[position % BUCKET + 1]]
+            {
+                let target = &mut sorter.list[filled..filled + TILE].as_chunks_mut().0[0];
+                lanes.compress(right.rows_from(record.first as usize), record.mask.into(), target);
+                filled += record.mask.count_ones() as usize;
+            }
+            if lists.sorted {
+                sorter.sort(lanes, len);
+            }
+            let list = &sorter.list[..len];
+            // SAFETY: a row is at one position only, and the offsets give each row a range of its own.
+            let (slots, distances) = unsafe {
+                (output.right.part(start, len), output.distances.as_ref().map(|all| all.part(start, len)))
+            };
+            slots.iter_mut().zip(list).for_each(|(slot, &row)| *slot = MaybeUninit::new(row));
+            if let Some(distances) = distances {
+                lists.worker.problem.reference().distances(lists.left.rows()[position], list, distances);
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+// Types and helpers for every kernel. Each struct has a twin of the same layout in the Rust file that launches it.
+#pragma once
+
+typedef unsigned int u32;
+typedef unsigned long long u64;
+
+constexpr u32 WARP = 0xffffffffu;
+// Rows in a tile of the working copy, which holds one line of TILE values for each column.
+constexpr u32 TILE = 32;
+
+// The values of `Goal` and `Keep` in schedule.rs.
+constexpr u32 GOAL_TOTAL = 0;
+constexpr u32 KEEP_OTHERS = 1, KEEP_LATER = 2;
+
+// Input values, row by row.
+struct Table {
+  const void* values;
+  u32 columns;
+  u32 wide;  // double, not float
+
+  __device__ double value(u32 row, u32 column) const {
+    const u64 at = (u64)row * columns + column;
+    return wide ? ((const double*)values)[at] : ((const float*)values)[at];
+  }
+};
+
+// Rows in index order.
+struct Layout {
+  const u32* rows;
+  const u64* keys;
+  const float* tiles;
+  u64 count;
+};
+
+// What a task adds up on the card.
+struct Totals {
+  u64 slots;  // of the record buffer that were asked for, which may be more than it has
+  u64 pairs, records, evaluated, rechecked;
+};
+
+__device__ __forceinline__ u64 thread_index() { return (u64)blockIdx.x * blockDim.x + threadIdx.x; }
+__device__ __forceinline__ u32 lane_index() { return threadIdx.x % 32; }
+
+// Removes the lowest set bit of `mask` and returns its place.
+__device__ __forceinline__ u32 take_bit(u32& mask) {
+  const u32 bit = __ffs(mask) - 1;
+  mask &= mask - 1;
+  return bit;
+}
+
+// Adds the values of a whole warp to `total`.
+__device__ __forceinline__ void add_from_warp(u64* total, u64 value) {
+  for (u32 step = 16; step > 0; step /= 2) value += __shfl_xor_sync(WARP, value, step);
+  if (lane_index() == 0 && value) atomicAdd(total, value);
+}
+
+// The first place in `from..to` whose value is at least `wanted`.
+__device__ __forceinline__ u32 first_at_least(const u64* values, u32 from, u32 to, u64 wanted) {
+  while (from < to) {
+    const u32 middle = from + (to - from) / 2;
+    if (values[middle] < wanted) from = middle + 1;
+    else to = middle;
+  }
+  return from;
+}

@@ -1,0 +1,142 @@
+//! The host's threads and memory.
+
+use std::mem::MaybeUninit;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::{Error, Result};
+
+/// Locks a mutex whose data stays valid when a holder panics.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The cores that this process may use.
+pub fn cores() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+}
+
+/// An exclusive loan of a thread pool, so that a short join never waits behind a long one.
+///
+/// Rayon's global pool would hang in a forked child, where its threads do not exist. These pools are kept
+/// between joins with the id of the process that made them.
+pub struct Pool(Arc<ThreadPool>);
+
+impl Pool {
+    pub fn new(threads: usize) -> Result<Self> {
+        const KEPT: usize = 8;
+        static POOLS: Mutex<Vec<(u32, Arc<ThreadPool>)>> = Mutex::new(Vec::new());
+        let process = std::process::id();
+        // Never wait: a fork may have copied the lock while another thread held it.
+        let mut pools = POOLS.try_lock().ok();
+        if let Some(pools) = &mut pools {
+            pools.extract_if(.., |(owner, _)| *owner != process).for_each(std::mem::forget);
+            let mut idle = pools.iter().map(|(_, pool)| pool).filter(|pool| Arc::strong_count(pool) == 1);
+            if let Some(pool) = idle.find(|pool| pool.current_num_threads() == threads) {
+                return Ok(Self(pool.clone()));
+            }
+        }
+        let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|i| format!("nearjoin-{i}"));
+        let refused =
+            |error| Error::Device(format!("could not start {threads} threads: {error}; ask for fewer"));
+        let pool = Arc::new(builder.build().map_err(refused)?);
+        if let Some(pools) = &mut pools {
+            pools.insert(0, (process, pool.clone()));
+            pools.truncate(KEPT);
+        }
+        Ok(Self(pool))
+    }
+
+    pub fn threads(&self) -> usize {
+        self.0.current_num_threads()
+    }
+
+    /// Runs `work`, and the parallel iterators in it, on this pool.
+    pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.0.install(work)
+    }
+}
+
+/// The bytes of memory that this process could still take, within its container's limit.
+pub fn available_memory() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let contained =
+        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    Some(system.available_memory()).filter(|&bytes| bytes > 0).unwrap_or(u64::MAX).min(contained)
+}
+
+/// Makes room for `capacity` elements in all, on huge pages, which fill about twice as fast.
+/// Returns whether the system granted it.
+#[must_use]
+pub fn reserve<T>(values: &mut Vec<T>, capacity: usize) -> bool {
+    let granted = values.try_reserve_exact(capacity.saturating_sub(values.len())).is_ok();
+    advise_huge_pages(values);
+    granted
+}
+
+fn advise_huge_pages<T>(_values: &Vec<T>) {
+    #[cfg(target_os = "linux")]
+    if _values.capacity() * size_of::<T>() >= 4 << 20 {
+        // SAFETY: the advice changes no content. It covers whole pages, so that the allocator's mapping stays
+        // in one piece and can grow without a copy.
+        unsafe {
+            let before = _values.as_ptr().addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            let start = _values.as_ptr().cast::<libc::c_void>().wrapping_byte_sub(before);
+            libc::madvise(
+                start.cast_mut(),
+                before + _values.capacity() * size_of::<T>(),
+                libc::MADV_HUGEPAGE,
+            );
+        }
+    }
+}
+
+/// An empty vector with room for `capacity` elements on huge pages.
+pub fn roomy<T>(capacity: usize) -> Vec<T> {
+    let values = Vec::with_capacity(capacity);
+    advise_huge_pages(&values);
+    values
+}
+
+/// Zeros on huge pages. Large ones come untouched from the system, so the threads that write them fault them in.
+pub fn zeros<T: bytemuck::Zeroable>(len: usize) -> Vec<T> {
+    let values = bytemuck::zeroed_vec(len);
+    advise_huge_pages(&values);
+    values
+}
+
+/// An array that several threads fill at scattered places.
+pub struct Scattered<'a, T> {
+    start: *mut MaybeUninit<T>,
+    len: usize,
+    _borrow: std::marker::PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: `part` makes its callers keep their ranges apart.
+unsafe impl<T: Send> Sync for Scattered<'_, T> {}
+
+impl<'a, T> Scattered<'a, T> {
+    pub fn new(values: &'a mut [MaybeUninit<T>]) -> Self {
+        Self { start: values.as_mut_ptr(), len: values.len(), _borrow: std::marker::PhantomData }
+    }
+
+    /// The same over values that exist already.
+    pub fn over(values: &'a mut [T]) -> Self
+    where
+        T: Copy,
+    {
+        Self { start: values.as_mut_ptr().cast(), len: values.len(), _borrow: std::marker::PhantomData }
+    }
+
+    /// # Safety
+    /// No other part that overlaps this one may be alive, and only initialised values may be written.
+    #[allow(clippy::mut_from_ref)]
+    pub unsafe fn part(&self, start: usize, len: usize) -> &mut [MaybeUninit<T>] {
+        assert!(start <= self.len && len <= self.len - start);
+        // SAFETY: in bounds, and exclusive by the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(start), len) }
+    }
+}

@@ -1,0 +1,7 @@
+//! Index: put near rows side by side, and give each block of left rows its ranges of candidate right rows.
+//!
+//! A *position* is a place in that order; a *row* is always a row number of the input.
+
+mod grid;
+
+pub use grid::{Grid, MOST_CELL_AXES};

@@ -1,0 +1,45 @@
+//! Exact joins on CPU and NVIDIA GPU.
+//!
+//! The answer never depends on how it was computed: device, index, SIMD level and thread count change
+//! the time, never a byte of the result. A pair matches when its *reference distance* is at most `eps`.
+//! That distance widens the stored values to `f64`, adds the squared differences in column order and takes
+//! the square root, which equals SciPy's `cdist` bit for bit.
+//!
+//! ```
+//! use nearjoin::{Points, RangeJoin};
+//!
+//! let points = Points::new(&[0.0, 0.0, 5.0, 12.0, 5.0, 12.5], 2)?;
+//! let pairs = RangeJoin::new(points, 13.0).pairs()?;
+//! assert_eq!(pairs.left, [0, 1]);
+//! assert_eq!(pairs.right, [1, 2]);
+//! assert_eq!(pairs.distance, Some(vec![13.0, 0.5]));
+//! # Ok::<(), nearjoin::Error>(())
+//! ```
+
+mod cpu;
+mod devices;
+mod error;
+mod gpu;
+mod host;
+mod index;
+mod monitor;
+mod options;
+mod plan;
+mod points;
+mod prepare;
+mod range;
+mod schedule;
+mod sink;
+mod stats;
+mod tune;
+
+pub use devices::{Devices, devices};
+pub use error::{Error, Flaw, Result, Side};
+pub use monitor::Monitor;
+#[doc(hidden)]
+pub use nearjoin_cuda::add_compiler_directory;
+pub use options::{Device, Options};
+pub use points::{Coordinate, Points};
+pub use range::{Count, Graph, Pairs, RangeJoin, RowCounts};
+pub use sink::Batch;
+pub use stats::Stats;

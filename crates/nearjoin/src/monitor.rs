@@ -1,0 +1,68 @@
+//! Progress and cancellation across threads.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use crate::{Error, Result};
+
+/// A handle on a running join. Clones share their state.
+#[derive(Clone, Debug, Default)]
+pub struct Monitor(Arc<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    cancelled: AtomicBool,
+    /// The bits of an `f64` from 0 to 1, which order as the numbers do.
+    fraction: AtomicU64,
+}
+
+impl Monitor {
+    /// A monitor at no progress.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes the join, and any later one with this monitor, end with [`Error::Cancelled`].
+    pub fn cancel(&self) {
+        self.0.cancelled.store(true, Relaxed);
+    }
+
+    /// The estimated share of the join that is done, from 0 to 1. It never falls during a join.
+    pub fn fraction(&self) -> f64 {
+        f64::from_bits(self.0.fraction.load(Relaxed))
+    }
+
+    /// Starts over, for a new join.
+    pub(crate) fn begin(&self) -> Progress<'_> {
+        self.0.fraction.store(0, Relaxed);
+        Progress { state: &self.0, start: 0.0, length: 1.0 }
+    }
+}
+
+/// The stretch of a monitor's scale that one stage fills.
+#[derive(Clone, Copy)]
+pub(crate) struct Progress<'a> {
+    state: &'a State,
+    start: f64,
+    length: f64,
+}
+
+impl Progress<'_> {
+    /// The part of this stretch between two of its fractions.
+    pub fn part(self, from: f64, to: f64) -> Self {
+        Self { start: self.start + from * self.length, length: (to - from) * self.length, ..self }
+    }
+
+    pub fn reach(self, fraction: f64) {
+        let whole = (self.start + fraction.min(1.0) * self.length).clamp(0.0, 1.0);
+        self.state.fraction.fetch_max(whole.to_bits(), Relaxed);
+    }
+
+    pub fn cancelled(self) -> bool {
+        self.state.cancelled.load(Relaxed)
+    }
+
+    pub fn check(self) -> Result<()> {
+        if self.cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}

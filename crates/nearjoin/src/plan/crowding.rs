@@ -1,0 +1,85 @@
+//! How many right rows lie near a left row in the leading columns, from a sample of pairs.
+
+use rayon::prelude::*;
+
+use crate::index::{Grid, MOST_CELL_AXES};
+use crate::prepare::{Problem, Sample};
+
+/// Shares of the right rows, as seen from one left row, in a grid with some number of cell axes.
+#[derive(Clone, Copy, Debug)]
+pub struct Shares {
+    /// In the row's own cell.
+    pub own: f64,
+    /// In that cell or one beside it.
+    pub adjacent: f64,
+    /// Adjacent, and within eps in the next column.
+    pub sorted: f64,
+}
+
+/// For each sampled left row, its [`Shares`] with 0, 1, 2... cell axes.
+pub struct Crowding(pub Vec<Vec<Shares>>);
+
+impl Crowding {
+    pub fn sample(problem: &Problem<'_>) -> Self {
+        let right = &problem.sample;
+        let left = Sample::of(&problem.left, (right.rows / 16).clamp(8, 128), 4);
+        let reach = problem.reach();
+        // The cells of the finest grid, each axis on its own so that none is widened to fit a key.
+        let columns = &problem.frame.columns[..problem.columns().min(MOST_CELL_AXES + 1)];
+        let axes: Vec<_> =
+            columns.iter().map(|column| Grid::new(&[*column], reach, 1, false).axes()[0]).collect();
+        let steps = |axis: usize| {
+            right.column(columns[axis].source).iter().map(|&value| axes[axis].step(value)).collect()
+        };
+        let steps: Vec<Vec<u32>> = (0..axes.len()).map(steps).collect();
+
+        let shares_of = |row: usize| {
+            let (mut own, mut adjacent) = (Chain::new(right.rows), Chain::new(right.rows));
+            let mut shares = Vec::new();
+            for ((axis, column), steps) in axes.iter().zip(columns).zip(&steps) {
+                let value = left.column(column.source)[row];
+                let step = axis.step(value);
+                let within = right.column(column.source).iter().map(|other| (other - value).abs() <= reach);
+                shares.push(Shares {
+                    own: own.share,
+                    adjacent: adjacent.share,
+                    sorted: adjacent.clone().and(within),
+                });
+                own.and(steps.iter().map(|&other| other == step));
+                adjacent.and(steps.iter().map(|&other| other.abs_diff(step) <= 1));
+            }
+            shares.push(Shares { own: own.share, adjacent: adjacent.share, sorted: adjacent.share });
+            shares
+        };
+        Self((0..left.rows).into_par_iter().with_min_len(8).map(shares_of).collect())
+    }
+}
+
+/// The sampled rows that pass a chain of tests, and the share of all rows that would.
+#[derive(Clone)]
+struct Chain {
+    passing: Vec<bool>,
+    count: u32,
+    share: f64,
+}
+
+impl Chain {
+    fn new(rows: usize) -> Self {
+        Self { passing: vec![true; rows], count: rows as u32, share: 1.0 }
+    }
+
+    /// Adds a test. Once few sampled rows are left, it is taken to be independent of the earlier ones.
+    fn and(&mut self, tests: impl Iterator<Item = bool>) -> f64 {
+        const PRIOR_ROWS: f64 = 4.0;
+        let (mut alone, mut together) = (0u32, 0u32);
+        for (passing, test) in self.passing.iter_mut().zip(tests) {
+            *passing &= test;
+            alone += u32::from(test);
+            together += u32::from(*passing);
+        }
+        let alone = (f64::from(alone) + 0.1) / (self.passing.len() as f64 + 0.1);
+        self.share *= (f64::from(together) + PRIOR_ROWS * alone) / (f64::from(self.count) + PRIOR_ROWS);
+        self.count = together;
+        self.share
+    }
+}

@@ -1,0 +1,102 @@
+//! The frame of the working copy: the order of its columns, its centre and its scale.
+//!
+//! It comes from a sample, and any frame gives the same answer. Outliers are trimmed, so that one wild value
+//! does not make the rest of the data look like a point.
+
+use rayon::prelude::*;
+
+use super::Table;
+
+/// Working values are clamped to this size, so that no sum of squares overflows `f32`.
+pub const CLAMP: f32 = (1u64 << 50) as f32;
+
+/// Some rows of a table, column by column.
+pub struct Sample {
+    pub rows: usize,
+    values: Vec<f64>,
+    columns: usize,
+}
+
+impl Sample {
+    /// Up to `rows` rows; fewer if they are very wide.
+    pub fn of(table: &Table<'_>, rows: usize, seed: u64) -> Self {
+        let chosen = table.usable.sample(rows.min((1 << 19) / table.columns), seed);
+        let mut values = vec![0.0; chosen.len() * table.columns];
+        for (place, &row) in chosen.iter().enumerate() {
+            (0..table.columns)
+                .for_each(|column| values[column * chosen.len() + place] = table.value(row, column));
+        }
+        Self { rows: chosen.len(), values, columns: table.columns }
+    }
+
+    pub fn column(&self, column: usize) -> &[f64] {
+        &self.values[column * self.rows..][..self.rows]
+    }
+}
+
+/// One column of the working copy.
+#[derive(Clone, Copy, Debug)]
+pub struct Column {
+    /// The input column that it holds.
+    pub source: usize,
+    /// What is subtracted from the input.
+    pub centre: f64,
+    /// Nearly all input values lie between this and `high`.
+    pub low: f64,
+    pub high: f64,
+    variance: f64,
+}
+
+pub struct Frame {
+    pub columns: Vec<Column>,
+    /// A power of two that brings the data's spread near 1.
+    pub scale: f64,
+    /// Whether working values hold the input without rounding. `f32` input needs no centre and stays exact.
+    pub exact: bool,
+}
+
+impl Frame {
+    pub fn new(sample: &Sample, exact: bool, reorder: bool) -> Self {
+        let describe = |source| Column::new(source, sample.column(source), exact);
+        let mut columns: Vec<_> = (0..sample.columns).into_par_iter().with_min_len(4).map(describe).collect();
+        if reorder {
+            columns.sort_by(|a, b| b.variance.total_cmp(&a.variance));
+        }
+        let spread = columns.iter().map(|column| column.high - column.low).fold(0.0, f64::max);
+        let exponent = if spread > 0.0 { spread.log2().clamp(-500.0, 500.0) as i32 } else { 0 };
+        Self { columns, scale: f64::from_bits(((1023 - exponent) as u64) << 52), exact }
+    }
+
+    /// The working value of an input value.
+    #[inline]
+    pub fn working(&self, column: &Column, value: f64) -> f32 {
+        (((value - column.centre) * self.scale) as f32).clamp(-CLAMP, CLAMP)
+    }
+}
+
+impl Column {
+    fn new(source: usize, values: &[f64], exact: bool) -> Self {
+        if values.is_empty() {
+            return Self { source, centre: 0.0, low: 0.0, high: 0.0, variance: 0.0 };
+        }
+        let mut ranked = values.to_vec();
+        let (trim, last) = (values.len() / 64, values.len() - 1);
+        let mut rank = |place| *ranked.select_nth_unstable_by(place, f64::total_cmp).1;
+        let (from, to, median) = (rank(trim), rank(last - trim), rank(last / 2));
+        let (least, most) =
+            values.iter().fold((from, to), |(least, most), &value| (least.min(value), most.max(value)));
+        let trimmed = || values.iter().map(|value| value.clamp(from, to) - median);
+        let mean = trimmed().sum::<f64>() / values.len() as f64;
+        let variance = trimmed().map(|value| (value - mean).powi(2) / values.len() as f64).sum();
+        let (low, high) = (least.max(from - 2.0 * (to - from)), most.min(to + 2.0 * (to - from)));
+        // The rows outside the sample reach a little further.
+        let margin = (high - low) * 2.0 / values.len() as f64;
+        Self {
+            source,
+            centre: if exact { 0.0 } else { median },
+            low: low - margin,
+            high: high + margin,
+            variance,
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! One side of a join, validated, and stored row by row as floats that hold its values exactly.
+
+use std::borrow::Cow;
+
+use rayon::prelude::*;
+
+use super::Rows;
+use crate::points::Values;
+use crate::{Error, Flaw, Points, Result, Side, host};
+
+/// The square of a difference of two such values, times the most columns, is still finite.
+const LARGEST: f64 = 1e150;
+/// Values that one parallel task handles.
+const CHUNK: usize = 1 << 16;
+
+pub enum Stored<'a> {
+    F32(Cow<'a, [f32]>),
+    F64(Cow<'a, [f64]>),
+}
+
+pub struct Table<'a> {
+    pub values: Stored<'a>,
+    pub rows: usize,
+    pub columns: usize,
+    /// The rows that take part.
+    pub usable: Rows,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(points: Points<'a>, side: Side, skip_invalid: bool) -> Result<Self> {
+        let (rows, columns) = (points.rows(), points.columns());
+        let at = |(row, column, flaw)| Error::InvalidValue { side, row, column, flaw };
+        let values = match points.values {
+            Values::F32(values) if !points.column_major => Stored::F32(values.into()),
+            Values::F64(values) if !points.column_major => Stored::F64(values.into()),
+            Values::F32(values) => Stored::F32(convert(&points, values, |value| value)),
+            Values::F64(values) => Stored::F64(convert(&points, values, |value| value)),
+            Values::F16(values) => Stored::F32(convert(&points, values, f32::from)),
+            Values::I8(values) => Stored::F32(convert(&points, values, f32::from)),
+            Values::U8(values) => Stored::F32(convert(&points, values, f32::from)),
+            Values::I16(values) => Stored::F32(convert(&points, values, f32::from)),
+            Values::U16(values) => Stored::F32(convert(&points, values, f32::from)),
+            Values::I32(values) => integers(&points, values, f64::from).map_err(at)?,
+            Values::U32(values) => integers(&points, values, f64::from).map_err(at)?,
+            Values::I64(values) => integers(&points, values, |value| value as f64).map_err(at)?,
+            Values::U64(values) => integers(&points, values, |value| value as f64).map_err(at)?,
+        };
+        let usable = match &values {
+            Stored::F32(values) => usable(values, columns, skip_invalid, f32::is_finite),
+            Stored::F64(values) => usable(values, columns, skip_invalid, |value| value.abs() <= LARGEST),
+        };
+        Ok(Self { values, rows, columns, usable: usable.map_err(at)? })
+    }
+
+    pub fn skipped(&self) -> usize {
+        self.rows - self.usable.len()
+    }
+
+    #[inline]
+    pub fn value(&self, row: u32, column: usize) -> f64 {
+        let at = row as usize * self.columns + column;
+        match &self.values {
+            Stored::F32(values) => values[at].into(),
+            Stored::F64(values) => values[at],
+        }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        match &self.values {
+            Stored::F32(values) => bytemuck::cast_slice(values),
+            Stored::F64(values) => bytemuck::cast_slice(values),
+        }
+    }
+
+    pub fn row_bytes(&self, row: u32) -> &[u8] {
+        let width = self.bytes().len() / self.rows;
+        &self.bytes()[row as usize * width..][..width]
+    }
+}
+
+/// A row, a column and what is wrong there.
+type Fault = (usize, usize, Flaw);
+
+fn convert<T: Copy + Sync, U: bytemuck::Pod + Send>(
+    points: &Points<'_>,
+    values: &[T],
+    widen: impl Fn(T) -> U + Sync,
+) -> Cow<'static, [U]> {
+    let (rows, columns) = (points.rows(), points.columns());
+    let chunk_rows = (CHUNK / columns).max(16);
+    let mut converted = host::zeros(values.len());
+    converted.par_chunks_mut(chunk_rows * columns).enumerate().for_each(|(chunk, target)| {
+        let first = chunk * chunk_rows;
+        if points.column_major {
+            for column in 0..columns {
+                let source = &values[column * rows + first..];
+                target
+                    .chunks_exact_mut(columns)
+                    .zip(source)
+                    .for_each(|(row, &value)| row[column] = widen(value));
+            }
+        } else {
+            target.iter_mut().zip(&values[first * columns..]).for_each(|(slot, &value)| *slot = widen(value));
+        }
+    });
+    converted.into()
+}
+
+/// Stores wide integers as `f32` if all are small, else as `f64` if that holds them all.
+fn integers<T: Copy + Sync + Into<i128>>(
+    points: &Points<'_>,
+    values: &[T],
+    widen: impl Fn(T) -> f64 + Sync,
+) -> Result<Stored<'static>, Fault> {
+    if values.par_chunks(CHUNK).all(|chunk| chunk.iter().all(|&value| value.into().abs() <= 1 << 24)) {
+        return Ok(Stored::F32(convert(points, values, |value| widen(value) as f32)));
+    }
+    let (rows, columns) = (points.rows(), points.columns());
+    let inexact = |value: T| value.into().abs() > 1 << 53 && widen(value) as i128 != value.into();
+    let place = |at| if points.column_major { (at % rows, at / rows) } else { (at / columns, at % columns) };
+    let faults = values.par_iter().enumerate().filter(|&(_, &value)| inexact(value));
+    match faults.map(|(at, &value)| (place(at), value.into())).min() {
+        Some(((row, column), value)) => Err((row, column, Flaw::InexactInteger(value))),
+        None => Ok(Stored::F64(convert(points, values, widen))),
+    }
+}
+
+/// The rows whose values are all `sound`, or the first fault that cannot be skipped.
+fn usable<T: Copy + Sync + Into<f64>>(
+    values: &[T],
+    columns: usize,
+    skip_invalid: bool,
+    sound: impl Fn(T) -> bool + Sync,
+) -> Result<Rows, Fault> {
+    let rows = 0..(values.len() / columns) as u32;
+    // Without a branch for each value, this loop is vectorised.
+    if values.par_chunks(CHUNK).all(|chunk| chunk.iter().fold(true, |all, &value| all & sound(value))) {
+        return Ok(Rows::Span(rows));
+    }
+    let faults = |row: u32| {
+        let unsound = values[row as usize * columns..][..columns]
+            .iter()
+            .enumerate()
+            .filter(|&(_, &value)| !sound(value));
+        unsound.map(move |(column, &value)| match value.into() {
+            value if value.is_nan() => (row as usize, column, Flaw::NotANumber),
+            value if value.is_infinite() => (row as usize, column, Flaw::Infinite),
+            value => (row as usize, column, Flaw::TooLarge(value)),
+        })
+    };
+    let skipped = |row| skip_invalid && faults(row).any(|fault| fault.2.can_skip());
+    match rows.clone().into_par_iter().find_map_first(|row| faults(row).next().filter(|_| !skipped(row))) {
+        Some(fault) => Err(fault),
+        None => Ok(Rows::List(rows.into_par_iter().filter(|&row| !skipped(row)).collect())),
+    }
+}

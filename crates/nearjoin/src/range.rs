@@ -1,0 +1,279 @@
+//! The range join: all pairs within a distance.
+
+use crate::host::{self, Pool};
+use crate::plan::Plan;
+use crate::prepare::{EqualRows, Problem, Rows};
+use crate::schedule::{Goal, Keep, Scheduler, Size, Task};
+use crate::sink::{Columns, extend_offsets};
+use crate::stats::Recorder;
+use crate::tune::Tune;
+use crate::{Batch, Error, Options, Points, Result, Stats};
+
+/// A request for all pairs of rows whose reference distance is at most `eps`.
+///
+/// Rows count from 0. Without [`right`](Self::right) it is a self-join.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RangeJoin<'a> {
+    left: Points<'a>,
+    right: Option<Points<'a>>,
+    eps: f64,
+    distances: bool,
+    options: Options,
+}
+
+/// Pairs, sorted by left row and then right row. A self-join has each pair once, with `left < right`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Pairs {
+    /// The left row of each pair.
+    pub left: Vec<u32>,
+    /// The right row of each pair.
+    pub right: Vec<u32>,
+    /// The reference distance of each pair, unless distances were switched off.
+    pub distance: Option<Vec<f64>>,
+    /// How the join ran.
+    pub stats: Stats,
+}
+
+/// Neighbour lists in compressed sparse row form. A self-join has both directions and no diagonal.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Graph {
+    /// The neighbours of left row `i` are at `offsets[i]..offsets[i + 1]`.
+    pub offsets: Vec<u64>,
+    /// Right rows, ascending within each list.
+    pub indices: Vec<u32>,
+    /// The reference distance of each entry, unless distances were switched off.
+    pub distances: Option<Vec<f64>>,
+    /// How the join ran.
+    pub stats: Stats,
+}
+
+/// The number of pairs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Count {
+    /// A self-join counts each pair once.
+    pub pairs: u64,
+    /// How the join ran.
+    pub stats: Stats,
+}
+
+/// The number of neighbours of each left row.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RowCounts {
+    /// The lengths of the lists of the [`Graph`].
+    pub counts: Vec<u64>,
+    /// How the join ran.
+    pub stats: Stats,
+}
+
+impl<'a> RangeJoin<'a> {
+    /// A self-join. `eps` is a distance, never a squared one; 0 finds equal rows.
+    pub fn new(left: Points<'a>, eps: f64) -> Self {
+        Self { left, right: None, eps, distances: true, options: Options::new() }
+    }
+
+    /// Joins the left rows against these instead of against themselves.
+    pub fn right(mut self, right: Points<'a>) -> Self {
+        self.right = Some(right);
+        self
+    }
+
+    /// Whether results carry distances. They do by default.
+    pub fn distances(mut self, distances: bool) -> Self {
+        self.distances = distances;
+        self
+    }
+
+    /// Sets how the join runs.
+    pub fn options(mut self, options: Options) -> Self {
+        self.options = options;
+        self
+    }
+
+    /// Returns all pairs. A result that cannot fit in memory is refused.
+    pub fn pairs(&self) -> Result<Pairs> {
+        let mut columns = Columns::new(true, self.distances);
+        let stats = self.run(|run| run.collect(Keep::Later, &mut columns, None))?;
+        Ok(Pairs {
+            left: columns.left.unwrap_or_default(),
+            right: columns.right,
+            distance: columns.distances,
+            stats,
+        })
+    }
+
+    /// Returns the neighbours of each left row. A result that cannot fit in memory is refused.
+    pub fn graph(&self) -> Result<Graph> {
+        let (mut columns, mut offsets) = (Columns::new(false, self.distances), vec![0]);
+        let stats =
+            self.run(|run| run.collect(Keep::Others, &mut columns, Some(&mut offsets)).map(|n| run.once(n)))?;
+        offsets.resize(self.left.rows() + 1, columns.right.len() as u64);
+        Ok(Graph { offsets, indices: columns.right, distances: columns.distances, stats })
+    }
+
+    /// Counts the pairs, in memory that does not grow with their number.
+    pub fn count(&self) -> Result<Count> {
+        let stats = self.run(|run| {
+            let mut total = 0;
+            match run.equal_rows() {
+                Some(equal) => total = run.count_rows(Some(equal))?.iter().sum(),
+                None => run.scheduler.run(
+                    run.task(&run.problem().left.usable, Goal::Total, Keep::Others)?,
+                    |slice, _| {
+                        total += slice.pairs;
+                        Ok(())
+                    },
+                )?,
+            }
+            Ok(run.once(total))
+        })?;
+        Ok(Count { pairs: stats.pairs, stats })
+    }
+
+    /// Counts the neighbours of each left row.
+    pub fn count_per_row(&self) -> Result<RowCounts> {
+        let mut counts = Vec::new();
+        let stats = self.run(|run| {
+            counts = run.count_rows(run.equal_rows())?;
+            Ok(run.once(counts.iter().sum()))
+        })?;
+        counts.resize(self.left.rows(), 0);
+        Ok(RowCounts { counts, stats })
+    }
+
+    /// Hands `sink` the same pairs as [`pairs`](Self::pairs), batch by batch on this thread, in memory that does
+    /// not grow with their number. An error from `sink` ends the join as [`Error::Sink`].
+    pub fn stream(&self, mut sink: impl FnMut(Batch<'_>) -> std::io::Result<()>) -> Result<Stats> {
+        self.stream_to(&mut sink)
+    }
+
+    fn stream_to(&self, sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>) -> Result<Stats> {
+        self.run(|run| {
+            let (mut columns, mut pairs) = (Columns::new(true, self.distances), 0);
+            run.scheduler.run(
+                run.task(&run.problem().left.usable, run.lists, Keep::Later)?,
+                |slice, progress| {
+                    pairs += slice.pairs;
+                    columns.stream(&slice, run.pool, progress, sink)
+                },
+            )?;
+            Ok(pairs)
+        })
+    }
+
+    /// Prepares, plans and indexes, and then lets `finish` join and return the number of pairs.
+    fn run(&self, finish: impl FnOnce(&Run<'_>) -> Result<u64>) -> Result<Stats> {
+        let (options, recorder) = (&self.options, &Recorder::new());
+        let progress = options.monitor.begin();
+        let tune = &Tune::parse(&options.hints, recorder);
+        let pool = &Pool::new(self.threads()?)?;
+        recorder.edit(|stats| stats.threads = pool.threads());
+        let prepare = || Problem::new(self.left, self.right, self.eps, options, tune, recorder);
+        let problem = &recorder.time("prepare", || pool.run(prepare))?;
+        progress.check()?;
+        let plan = recorder.time("plan", || pool.run(|| Plan::new(problem, options.device, tune, recorder)));
+        let worker = plan.start(problem, tune, pool, recorder)?;
+        let pairs = if problem.left.usable.len() == 0 || problem.right().usable.len() == 0 {
+            0
+        } else {
+            let scheduler =
+                Scheduler { problem, worker: &*worker, symmetry: tune.symmetry, recorder, progress };
+            let lists = if options.unordered { Goal::Lists } else { Goal::SortedLists };
+            finish(&Run { scheduler, pool, tune, lists })?
+        };
+        recorder.time("release", || drop(worker));
+        progress.reach(1.0);
+        Ok(recorder.finish(pairs))
+    }
+
+    fn threads(&self) -> Result<usize> {
+        let rows = self.left.rows() + self.right.map_or(self.left.rows(), |right| right.rows());
+        match self.options.threads {
+            Some(threads @ 1..=1024) => Ok(threads),
+            Some(threads) => {
+                Err(Error::InvalidArgument(format!("threads is {threads}; give a number from 1 to 1,024")))
+            }
+            // Waking more threads would take longer than a small join does.
+            None if rows * self.left.columns() <= 8192 => Ok(1),
+            None => Ok(host::cores()),
+        }
+    }
+}
+
+/// A join that is ready to run.
+struct Run<'a> {
+    scheduler: Scheduler<'a>,
+    pool: &'a Pool,
+    tune: &'a Tune,
+    lists: Goal,
+}
+
+impl Run<'_> {
+    fn problem(&self) -> &Problem<'_> {
+        self.scheduler.problem
+    }
+
+    /// The number of pairs behind a number of graph entries.
+    fn once(&self, entries: u64) -> u64 {
+        if self.problem().is_self_join() { entries / 2 } else { entries }
+    }
+
+    /// A task with its size estimated. `keep` applies if this is a self-join.
+    fn task(&self, rows: &Rows, goal: Goal, keep: Keep) -> Result<Task> {
+        let recorder = self.scheduler.recorder;
+        let expected = match self.tune.estimate {
+            _ if goal == Goal::Total => Size::default(),
+            Some(pairs) => Size { matches: pairs as f64, records: pairs as f64 },
+            None => recorder.time("estimate", || self.scheduler.estimate(rows))?,
+        };
+        let keep = if self.problem().is_self_join() { keep } else { Keep::All };
+        Ok(Task { rows: rows.clone(), goal, keep, mirrored: false, expected, kept_bytes: 0 })
+    }
+
+    /// Fills `columns`, and `offsets` if given, and returns their length.
+    fn collect(&self, keep: Keep, columns: &mut Columns, mut offsets: Option<&mut Vec<u64>>) -> Result<u64> {
+        let rows = &self.problem().left.usable;
+        let mut task = self.task(rows, self.lists, keep)?;
+        let expected = task.expected_pairs() as u64;
+        columns.admit(expected)?;
+        task.kept_bytes = columns.bytes(expected);
+        self.scheduler.run(task, |slice, progress| {
+            let so_far = columns.right.len() as u64 + slice.pairs;
+            let guess = if slice.span.end == rows.span().end { 0 } else { expected.max(so_far) / 4 * 5 };
+            columns.append(&slice, 0..slice.span.len(), guess, self.pool, progress)?;
+            if let Some(offsets) = &mut offsets {
+                extend_offsets(offsets, slice);
+            }
+            Ok(())
+        })?;
+        columns.trim();
+        Ok(columns.right.len() as u64)
+    }
+
+    fn equal_rows(&self) -> Option<EqualRows> {
+        let left = &self.problem().left;
+        self.scheduler.recorder.time("prepare", || self.pool.run(|| EqualRows::find(left)))
+    }
+
+    fn count_rows(&self, equal: Option<EqualRows>) -> Result<Vec<u64>> {
+        let left = &self.problem().left;
+        let mut counts: Vec<u64> = host::zeros(left.rows);
+        let rows = equal.as_ref().map_or(&left.usable, |equal| &equal.leaders);
+        self.scheduler.run(self.task(rows, Goal::Counts, Keep::Others)?, |slice, _| {
+            let lengths = slice.offsets.windows(2).map(|ends| ends[1] - ends[0]);
+            counts[slice.span.start as usize..]
+                .iter_mut()
+                .zip(lengths)
+                .for_each(|(count, length)| *count = length);
+            Ok(())
+        })?;
+        for &(row, leader) in equal.iter().flat_map(|equal| &equal.followers) {
+            counts[row as usize] = counts[leader as usize];
+        }
+        Ok(counts)
+    }
+}

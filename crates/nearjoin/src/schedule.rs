@@ -1,0 +1,263 @@
+//! Schedule: cut the left rows into slices that fit a worker, and run them in order.
+//!
+//! A slice is joined against the whole index, and either delivers whole or delivers nothing, so one that overflows
+//! is split and run again. A self-join that fits is one slice, and then evaluates each pair once. With several
+//! slices, the next is found while the last is written out.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::sync::mpsc::sync_channel;
+
+use crate::monitor::Progress;
+use crate::prepare::{Problem, Rows};
+use crate::stats::Recorder;
+use crate::{Error, Result};
+
+/// How much of the answer a sink needs. The values are shared with the GPU kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    /// The number of pairs.
+    Total = 0,
+    /// The number for each left row.
+    Counts = 1,
+    /// The right rows of each left row, in any order.
+    Lists = 2,
+    /// The same, ascending.
+    SortedLists = 3,
+}
+
+/// Which matches of a left row belong to it. The values are shared with the GPU kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keep {
+    All = 0,
+    /// All but the row itself.
+    Others = 1,
+    /// Those with a higher row number. Never used with [`Goal::Total`].
+    Later = 2,
+}
+
+/// The size of a result, as all matches of all left rows, and as the records that hold them.
+///
+/// A *record* is one left row and a bit mask of its matches in one tile of right rows.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Size {
+    pub matches: f64,
+    pub records: f64,
+}
+
+impl Size {
+    fn times(self, factor: f64) -> Self {
+        Self { matches: self.matches * factor, records: self.records * factor }
+    }
+}
+
+/// Some left rows to join against all right rows.
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub rows: Rows,
+    pub goal: Goal,
+    pub keep: Keep,
+    /// The rows are all the right rows: evaluate each pair once, and offer it to both.
+    pub mirrored: bool,
+    pub expected: Size,
+    /// The size of the result that the sink keeps in memory. Scratch space may grow with it.
+    pub kept_bytes: u64,
+}
+
+impl Task {
+    /// The expected number of matches that are kept.
+    pub fn expected_pairs(&self) -> f64 {
+        self.expected.matches * if self.keep == Keep::Later { 0.5 } else { 1.0 }
+    }
+}
+
+/// A finished task.
+pub struct Slice<'a> {
+    /// From the task's first row to its last.
+    pub span: Range<u32>,
+    pub pairs: u64,
+    /// For [`Goal::Total`]: the records that the pairs would fill.
+    pub records: u64,
+    /// For other goals: the pairs before each row of the span, and then all of them.
+    pub offsets: Vec<u64>,
+    /// For the goals that have lists.
+    pub lists: Option<Box<dyn Lists + 'a>>,
+}
+
+/// The right rows of a slice, still in its worker's own form.
+pub trait Lists: Send {
+    /// Fills all of `right` and `distances` with the lists of some rows, counted from the start of the span.
+    /// `offsets` are the slice's.
+    fn write(
+        &self,
+        offsets: &[u64],
+        rows: Range<usize>,
+        target: Target<'_>,
+        progress: Progress<'_>,
+    ) -> Result<()>;
+}
+
+/// Where lists go.
+pub struct Target<'a> {
+    pub right: &'a mut [MaybeUninit<u32>],
+    pub distances: Option<&'a mut [MaybeUninit<f64>]>,
+}
+
+/// A device with the right rows indexed on it.
+pub trait Worker: Sync {
+    /// Joins a task, or returns `None` if its result does not fit. A task of one row always fits.
+    fn join(&self, task: &Task, progress: Progress<'_>) -> Result<Option<Slice<'_>>>;
+
+    /// The share of the worker's room that a task is expected to fill.
+    fn load(&self, task: &Task) -> f64;
+
+    /// The load to aim for when there are several slices.
+    fn slice_load(&self) -> f64;
+}
+
+pub struct Scheduler<'a> {
+    pub problem: &'a Problem<'a>,
+    pub worker: &'a dyn Worker,
+    pub symmetry: bool,
+    pub recorder: &'a Recorder,
+    pub progress: Progress<'a>,
+}
+
+impl<'a> Scheduler<'a> {
+    /// The size of the result for these rows, from joining a sample of them.
+    pub fn estimate(&self, rows: &Rows) -> Result<Size> {
+        let all = rows.len() as f64 * self.problem.right().usable.len() as f64;
+        if all <= 4e6 {
+            return Ok(Size { matches: all, records: all });
+        }
+        let sample = Rows::List(rows.sample((rows.len() / 256).clamp(16, 4096), 3));
+        let factor = rows.len() as f64 / sample.len() as f64;
+        let keep = if self.problem.is_self_join() { Keep::Others } else { Keep::All };
+        let task = Task {
+            rows: sample,
+            goal: Goal::Total,
+            keep,
+            mirrored: false,
+            expected: Size::default(),
+            kept_bytes: 0,
+        };
+        let mut size = Size::default();
+        for slice in self.slices(task, self.progress.part(0.0, 0.0)) {
+            let (slice, _) = slice?;
+            size.matches += slice.pairs as f64;
+            size.records += slice.records as f64;
+        }
+        Ok(size.times(factor))
+    }
+
+    /// Hands `consume` the slices of a task in order, on this thread, each with its stretch of the progress.
+    pub fn run(
+        &self,
+        task: Task,
+        mut consume: impl FnMut(Slice<'a>, Progress<'a>) -> Result<()>,
+    ) -> Result<()> {
+        let mut slices = self.slices(task, self.progress);
+        let mut take = |found: Result<(Slice<'a>, Progress<'a>)>| {
+            let (slice, progress) = found?;
+            self.recorder.count("slices", 1);
+            self.recorder.time("write", || consume(slice, progress)).map(|()| progress.reach(1.0))
+        };
+        let Some(first) = slices.next() else { return Ok(()) };
+        if slices.is_finished() {
+            return take(first);
+        }
+        std::thread::scope(|scope| {
+            let (sender, receiver) = sync_channel(0);
+            scope.spawn(move || slices.try_for_each(|slice| sender.send(slice).map_err(drop)));
+            take(first)?;
+            receiver.into_iter().try_for_each(take)
+        })
+    }
+
+    fn slices(&self, mut whole: Task, progress: Progress<'a>) -> Slices<'_, 'a> {
+        let all = whole.rows.len() == self.problem.right().usable.len();
+        whole.mirrored = self.symmetry && self.problem.is_self_join() && all;
+        let length = if self.worker.load(&whole) <= 1.0 { whole.rows.len() } else { 0 };
+        Slices { scheduler: self, whole, done: 0, length, crowding: 1.0, progress }
+    }
+}
+
+struct Slices<'s, 'a> {
+    scheduler: &'s Scheduler<'a>,
+    whole: Task,
+    done: usize,
+    /// The number of rows to try next, or 0 to work it out.
+    length: usize,
+    /// How much fuller than expected the rows near here have proved.
+    crowding: f64,
+    progress: Progress<'a>,
+}
+
+impl<'a> Slices<'_, 'a> {
+    fn is_finished(&self) -> bool {
+        self.done == self.whole.rows.len()
+    }
+
+    fn task(&self, length: usize) -> Task {
+        let all = self.whole.rows.len();
+        Task {
+            rows: self.whole.rows.part(self.done..self.done + length),
+            mirrored: self.whole.mirrored && length == all,
+            expected: self.whole.expected.times(self.crowding * length as f64 / all as f64),
+            ..self.whole
+        }
+    }
+
+    fn find(&mut self) -> Result<(Slice<'a>, Progress<'a>)> {
+        let Scheduler { worker, recorder, .. } = self.scheduler;
+        let all = self.whole.rows.len();
+        if self.length == 0 {
+            self.length = (worker.slice_load() / worker.load(&self.task(1))) as usize;
+        }
+        loop {
+            self.progress.check()?;
+            let length = self.length.clamp(1, all - self.done);
+            let task = self.task(length);
+            let progress =
+                self.progress.part(self.done as f64 / all as f64, (self.done + length) as f64 / all as f64);
+            let finding = if matches!(task.goal, Goal::Total | Goal::Counts) { 1.0 } else { 0.8 };
+            match worker.join(&task, progress.part(0.0, finding))? {
+                Some(slice) => {
+                    self.done += length;
+                    self.adapt(&task, slice.pairs);
+                    return Ok((slice, progress.part(finding, 1.0)));
+                }
+                None if length == 1 => {
+                    return Err(Error::Device("the matches of one row do not fit the device".into()));
+                }
+                None => {
+                    recorder.count("splits", 1);
+                    self.length = length / 2;
+                }
+            }
+        }
+    }
+
+    /// Sizes the next slice by the one just found, since sorted input has crowded and empty stretches.
+    fn adapt(&mut self, task: &Task, pairs: u64) {
+        if task.expected_pairs() > 0.0 && pairs > 0 {
+            self.crowding *= pairs as f64 / task.expected_pairs();
+        }
+        if !self.is_finished() {
+            let worker = self.scheduler.worker;
+            let fitting = (worker.slice_load() / worker.load(&self.task(1))) as usize;
+            self.length = fitting.clamp(1, task.rows.len() + task.rows.len().div_ceil(4));
+        }
+    }
+}
+
+impl<'a> Iterator for Slices<'_, 'a> {
+    type Item = Result<(Slice<'a>, Progress<'a>)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.is_finished() {
+            return None;
+        }
+        Some(self.find().inspect_err(|_| self.done = self.whole.rows.len()))
+    }
+}

@@ -1,0 +1,169 @@
+//! Sink: turn slices into what the caller asked for, whole in memory or in batches.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::host::{self, Pool};
+use crate::monitor::Progress;
+use crate::schedule::{Slice, Target};
+use crate::{Error, Result};
+
+/// The most pairs in a streamed batch, unless one row has more.
+const BATCH_PAIRS: u64 = 1 << 21;
+
+/// Consecutive pairs of a streamed result. The slices have one length.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Batch<'a> {
+    /// The left row of each pair.
+    pub left: &'a [u32],
+    /// The right row of each pair.
+    pub right: &'a [u32],
+    /// The reference distance of each pair, unless distances were switched off.
+    pub distance: Option<&'a [f64]>,
+}
+
+/// The columns of a list of pairs, which grow slice by slice.
+pub(crate) struct Columns {
+    pub left: Option<Vec<u32>>,
+    pub right: Vec<u32>,
+    pub distances: Option<Vec<f64>>,
+}
+
+impl Columns {
+    pub fn new(left: bool, distances: bool) -> Self {
+        Self { left: left.then(Vec::new), right: Vec::new(), distances: distances.then(Vec::new) }
+    }
+
+    pub fn bytes(&self, pairs: u64) -> u64 {
+        pairs.saturating_mul(4 + 4 * u64::from(self.left.is_some()) + 8 * u64::from(self.distances.is_some()))
+    }
+
+    /// Refuses a result of this many pairs in all, if what is still missing of it cannot fit.
+    pub fn admit(&self, pairs: u64) -> Result<()> {
+        let missing = self.bytes(pairs.saturating_sub(self.right.len() as u64));
+        if self.bytes(pairs) > 1 << 28 && missing > host::available_memory() {
+            Err(self.too_large(pairs))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn too_large(&self, pairs: u64) -> Error {
+        let available = host::available_memory().saturating_add(self.bytes(self.right.len() as u64));
+        Error::ResultTooLarge { pairs, bytes: self.bytes(pairs), available }
+    }
+
+    #[must_use]
+    fn reserve(&mut self, pairs: usize) -> bool {
+        host::reserve(&mut self.right, pairs)
+            && self.left.as_mut().is_none_or(|left| host::reserve(left, pairs))
+            && self.distances.as_mut().is_none_or(|distances| host::reserve(distances, pairs))
+    }
+
+    /// Appends the pairs of some rows of a slice. `final_size` is a guess, to save growing again.
+    pub fn append(
+        &mut self,
+        slice: &Slice<'_>,
+        rows: Range<usize>,
+        final_size: u64,
+        pool: &Pool,
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        let count = (slice.offsets[rows.end] - slice.offsets[rows.start]) as usize;
+        let Some(lists) = slice.lists.as_ref().filter(|_| count > 0) else { return Ok(()) };
+        let length = self.right.len() + count;
+        self.admit(length as u64)?;
+        if length > self.right.capacity()
+            && !self.reserve(length.max(final_size as usize))
+            && !self.reserve(length)
+        {
+            return Err(self.too_large(length as u64));
+        }
+        let target = Target {
+            right: &mut self.right.spare_capacity_mut()[..count],
+            distances: self.distances.as_mut().map(|distances| &mut distances.spare_capacity_mut()[..count]),
+        };
+        lists.write(&slice.offsets, rows.clone(), target, progress)?;
+        if let Some(left) = &mut self.left {
+            let (first, offsets) =
+                (slice.span.start + rows.start as u32, &slice.offsets[rows.start..=rows.end]);
+            pool.run(|| repeat_rows(first, offsets, &mut left.spare_capacity_mut()[..count]));
+        }
+        // SAFETY: `write` and `repeat_rows` filled `count` more elements of each column.
+        unsafe {
+            self.right.set_len(length);
+            self.left.iter_mut().for_each(|left| left.set_len(length));
+            self.distances.iter_mut().for_each(|distances| distances.set_len(length));
+        }
+        Ok(())
+    }
+
+    /// Gives back the room that the guess left unused.
+    pub fn trim(&mut self) {
+        self.right.shrink_to_fit();
+        self.left.iter_mut().for_each(Vec::shrink_to_fit);
+        self.distances.iter_mut().for_each(Vec::shrink_to_fit);
+    }
+
+    /// Hands a slice to `sink` in batches, reusing these columns for each.
+    pub fn stream(
+        &mut self,
+        slice: &Slice<'_>,
+        pool: &Pool,
+        progress: Progress<'_>,
+        sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>,
+    ) -> Result<()> {
+        let offsets = &slice.offsets;
+        let share = |row: usize| offsets[row] as f64 / slice.pairs as f64;
+        let mut first = 0;
+        while offsets[first] < slice.pairs {
+            progress.check()?;
+            let limit = (offsets[first] + BATCH_PAIRS)
+                .max(offsets[offsets.partition_point(|&at| at <= offsets[first])]);
+            let end = offsets.partition_point(|&at| at <= limit) - 1;
+            self.right.clear();
+            self.left.iter_mut().for_each(Vec::clear);
+            self.distances.iter_mut().for_each(Vec::clear);
+            self.append(
+                slice,
+                first..end,
+                slice.pairs.min(BATCH_PAIRS),
+                pool,
+                progress.part(share(first), share(end)),
+            )?;
+            let left = self.left.as_deref().unwrap_or_default();
+            sink(Batch { left, right: &self.right, distance: self.distances.as_deref() })
+                .map_err(Error::Sink)?;
+            first = end;
+        }
+        Ok(())
+    }
+}
+
+/// Fills `target` with each row number from `first` on, as often as `offsets` says.
+fn repeat_rows(first: u32, offsets: &[u64], target: &mut [MaybeUninit<u32>]) {
+    const CHUNK: usize = 1 << 19;
+    target.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, mut rest)| {
+        let mut at = offsets[0] + (chunk * CHUNK) as u64;
+        let mut row = offsets.partition_point(|&offset| offset <= at) - 1;
+        while !rest.is_empty() {
+            let (run, after) = rest.split_at_mut(rest.len().min((offsets[row + 1] - at) as usize));
+            run.fill(MaybeUninit::new(first + row as u32));
+            (at, row, rest) = (offsets[row + 1], row + 1, after);
+        }
+    });
+}
+
+/// Extends a graph's offsets, which end at the total so far, to the end of a slice.
+pub(crate) fn extend_offsets(offsets: &mut Vec<u64>, slice: Slice<'_>) {
+    if slice.span.start == 0 {
+        *offsets = slice.offsets;
+    } else {
+        let before = offsets[offsets.len() - 1];
+        offsets.resize(slice.span.start as usize, before);
+        offsets.extend(slice.offsets.iter().map(|offset| before + offset));
+    }
+}

@@ -1,0 +1,89 @@
+//! Expert hints. They change the time of a join and never its result, so one that makes no sense only warns.
+
+use crate::cpu::Level;
+use crate::stats::Recorder;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IndexKind {
+    Grid,
+    Scan,
+}
+
+#[derive(Clone, Debug)]
+pub struct Tune {
+    pub index: Option<IndexKind>,
+    /// How many columns the grid cuts into cells.
+    pub indexed_dims: Option<usize>,
+    /// REORDER: take the columns in order of falling variance.
+    pub reorder: bool,
+    /// SORTIDU: sort each cell on one more column.
+    pub sortidu: bool,
+    /// SHORTC: stop adding columns once a block of pairs is out of reach.
+    pub shortc: bool,
+    /// Evaluate each pair of a self-join once.
+    pub symmetry: bool,
+    /// Start the GPU's heaviest blocks first.
+    pub work_order: bool,
+    pub simd: Level,
+    /// The most pairs in a slice, and the size of the hit buffer.
+    pub batch: Option<u64>,
+    /// Replaces the sampled number of pairs.
+    pub estimate: Option<u64>,
+}
+
+impl Tune {
+    pub fn parse(hints: &[(String, String)], recorder: &Recorder) -> Self {
+        let mut tune = Self {
+            index: None,
+            indexed_dims: None,
+            reorder: true,
+            sortidu: true,
+            shortc: true,
+            symmetry: true,
+            work_order: true,
+            simd: Level::best(),
+            batch: None,
+            estimate: None,
+        };
+        for (key, value) in hints {
+            if let Err(reason) = tune.set(&key.replace('_', "-"), &value.to_ascii_lowercase()) {
+                recorder.warn(format!("ignored the hint {key}={value}: {reason}"));
+            }
+        }
+        tune
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        let number = || value.parse::<u64>().map_err(|_| "expected a whole number".to_string());
+        let switch = || match value {
+            "on" | "true" | "1" => Ok(true),
+            "off" | "false" | "0" => Ok(false),
+            _ => Err("expected on or off".to_string()),
+        };
+        match key {
+            "index" => {
+                self.index = Some(pick(value, &[("grid", IndexKind::Grid), ("scan", IndexKind::Scan)])?)
+            }
+            "indexed-dims" => self.indexed_dims = Some(number()? as usize),
+            "reorder" => self.reorder = switch()?,
+            "sortidu" => self.sortidu = switch()?,
+            "shortc" => self.shortc = switch()?,
+            "symmetry" => self.symmetry = switch()?,
+            "work-order" => self.work_order = switch()?,
+            "simd" => {
+                self.simd =
+                    pick(value, &Level::supported().map(|level| (level.name(), level)).collect::<Vec<_>>())?
+            }
+            "batch" => self.batch = Some(number()?.max(1)),
+            "estimate" => self.estimate = Some(number()?),
+            _ => return Err("unknown key".into()),
+        }
+        Ok(())
+    }
+}
+
+fn pick<T: Copy>(value: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let names = || choices.iter().map(|choice| choice.0).collect::<Vec<_>>().join(", ");
+    let found = choices.iter().find(|choice| choice.0 == value);
+    found.map(|choice| choice.1).ok_or_else(|| format!("the choices here are {}", names()))
+}
