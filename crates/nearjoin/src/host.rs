@@ -131,6 +131,10 @@ impl<'a, T> Scattered<'a, T> {
         Self { start: values.as_mut_ptr().cast(), len: values.len(), _borrow: std::marker::PhantomData }
     }
 
+    pub fn address(&self, place: usize) -> *const T {
+        self.start.wrapping_add(place).cast()
+    }
+
     /// # Safety
     /// No other part that overlaps this one may be alive, and only initialised values may be written.
     #[allow(clippy::mut_from_ref)]

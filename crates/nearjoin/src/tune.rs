@@ -74,7 +74,9 @@ impl Tune {
                 self.simd =
                     pick(value, &Level::supported().map(|level| (level.name(), level)).collect::<Vec<_>>())?
             }
-            "batch" => self.batch = Some(number()?.max(1)),
+            "batch" => {
+                self.batch = Some(number().ok().filter(|&pairs| pairs > 0).ok_or("expected 1 or more")?)
+            }
             "estimate" => self.estimate = Some(number()?),
             _ => return Err("unknown key".into()),
         }

@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::simd::{Kernel, Lanes, Line, TILE};
+use super::simd::{Kernel, Lanes, Line, TILE, lane_bits};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Avx512(());
@@ -35,6 +35,7 @@ macro_rules! intrinsics {
 
 impl Lanes for Avx512 {
     type Floats = __m512;
+    type Ints = __m512i;
     const ROOMY: bool = true;
 
     fn enter<K: Kernel>(self, kernel: K) -> K::Output {
@@ -57,7 +58,37 @@ impl Lanes for Avx512 {
         cast(values)
     }
 
+    #[inline(always)]
+    fn load_ints(self, values: &[u32; TILE]) -> __m512i {
+        cast(*values)
+    }
+
+    #[inline(always)]
+    fn store_ints(self, values: __m512i) -> [u32; TILE] {
+        cast(values)
+    }
+
+    #[inline(always)]
+    fn exchange<const HALF: usize, const FLIP: usize>(self, values: __m512i) -> __m512i {
+        // SAFETY: `self` exists only where `detect` found the instructions.
+        unsafe {
+            let places = _mm512_xor_si512(cast(const { lane_bits(15) }), _mm512_set1_epi32(FLIP as i32));
+            let others = _mm512_permutexvar_epi32(places, values);
+            let least = _mm512_min_epi32(values, others);
+            // The larger of two is what is left when the smaller is removed; logic has more ports than `max` has.
+            let upper = (0xffff - 0xffff / ((1u32 << HALF) + 1)) as u16;
+            _mm512_mask_ternarylogic_epi32::<0x96>(least, upper, values, others)
+        }
+    }
+
     intrinsics! {
+        fn reverse(values: __m512i) -> __m512i {
+            _mm512_permutexvar_epi32(_mm512_xor_si512(cast(lane_bits(15)), _mm512_set1_epi32(15)), values)
+        }
+        fn order(a: __m512i, b: __m512i) -> [__m512i; 2] {
+            let least = _mm512_min_epi32(a, b);
+            [least, _mm512_ternarylogic_epi32::<0x96>(least, a, b)]
+        }
         fn splat(value: f32) -> __m512 { _mm512_set1_ps(value) }
         fn sub(a: __m512, b: __m512) -> __m512 { _mm512_sub_ps(a, b) }
         fn mul_add(a: __m512, b: __m512, c: __m512) -> __m512 { _mm512_fmadd_ps(a, b, c) }

@@ -12,11 +12,21 @@ pub const BUCKET: usize = 2048;
 
 /// Some matches of one left row: those of the right positions `first + lane` for the lanes in `mask`.
 #[derive(Clone, Copy, Default)]
-pub struct Record {
-    pub first: u32,
-    pub mask: u16,
+pub struct Record(u64);
+
+impl Record {
+    pub fn mask(self) -> u32 {
+        (self.0 as u16).into()
+    }
+
     /// The left position, within its bucket.
-    pub owner: u16,
+    pub fn owner(self) -> usize {
+        ((self.0 >> 16) as u16).into()
+    }
+
+    pub fn first(self) -> usize {
+        (self.0 >> 32) as usize
+    }
 }
 
 /// A mask of right lanes for each left lane.
@@ -70,23 +80,35 @@ impl<'a> Hits<'a> {
         for lane in ones(lanes.above(&unsure, 0)) {
             masks[lane] |= self.settle(left_rows[lane], right_rows, unsure[lane]);
         }
-        let masks = &masks;
-        let owners = lanes.above(masks, 0);
-        if self.task.goal == Goal::Total && self.task.mirrored {
-            self.pairs += 2 * u64::from(masks.iter().map(|mask| mask.count_ones()).sum::<u32>());
+        if !self.task.mirrored {
+            if self.task.keep != Keep::All {
+                for (mask, &row) in masks.iter_mut().zip(left_rows) {
+                    let earlier = if self.task.keep == Keep::Later {
+                        0
+                    } else {
+                        !lanes.above(right_rows, row as i32 - 1)
+                    };
+                    *mask &= lanes.above(right_rows, row as i32) | earlier;
+                }
+            }
+            return self.offer(lanes, left, right, &masks);
+        }
+        if self.task.goal == Goal::Total {
+            self.pairs += 2 * count(&masks);
             return;
         }
-        let mut reached = 0;
-        for lane in ones(owners) {
-            reached |= masks[lane];
-            self.offer(left + lane, right, masks[lane] & self.kept(lanes, left_rows[lane], right_rows));
-        }
-        if self.task.mirrored {
-            for lane in ones(reached) {
-                let mask = lanes.having(masks, 1 << lane);
-                self.offer(right + lane, left, mask & self.kept(lanes, right_rows[lane], left_rows));
+        let mut backward = masks;
+        if self.task.keep == Keep::Later {
+            for lane in 0..TILE {
+                masks[lane] &= lanes.above(right_rows, left_rows[lane] as i32);
+                backward[lane] ^= masks[lane];
             }
         }
+        self.offer(lanes, left, right, &masks);
+        for (lane, mask) in masks.iter_mut().enumerate() {
+            *mask = lanes.having(&backward, 1 << lane);
+        }
+        self.offer(lanes, right, left, &masks);
     }
 
     /// The lanes of `unsure` that match by the reference distance.
@@ -97,27 +119,30 @@ impl<'a> Hits<'a> {
         ones(unsure).map(|lane| u32::from(reference.distance(row, others[lane]) <= eps) << lane).sum()
     }
 
+    /// Files the matches of the positions from `owner`, which lie in one bucket, among those from `first`.
     #[inline(always)]
-    fn kept<L: Lanes>(&self, lanes: L, row: u32, others: &[u32; TILE]) -> u32 {
-        match self.task.keep {
-            Keep::Later => lanes.above(others, row as i32),
-            Keep::Others if !self.task.mirrored => {
-                lanes.above(others, row as i32) | !lanes.above(others, row as i32 - 1)
-            }
-            _ => u32::MAX,
-        }
-    }
-
-    #[inline(always)]
-    fn offer(&mut self, position: usize, first: usize, mask: u32) {
-        self.records += u64::from(mask != 0);
+    fn offer<L: Lanes>(&mut self, lanes: L, owner: usize, first: usize, masks: &Masks) {
+        let filled = lanes.above(masks, 0);
+        self.records += u64::from(filled.count_ones());
         if self.task.goal == Goal::Total {
-            self.pairs += u64::from(mask.count_ones());
-        } else {
-            // Whether a mask is empty is unpredictable, so write it and take it back.
-            let bucket = &mut self.buckets[position / BUCKET];
-            bucket.push(Record { first: first as u32, mask: mask as u16, owner: (position % BUCKET) as u16 });
-            bucket.truncate(bucket.len() - usize::from(mask == 0));
+            self.pairs += count(masks);
+            return;
         }
+        // Which masks are empty is unpredictable, so write a whole tile of records and take the excess back.
+        let mut packed = [0; TILE];
+        lanes.compress(
+            &std::array::from_fn(|lane| masks[lane] | ((owner % BUCKET + lane) as u32) << 16),
+            filled,
+            &mut packed,
+        );
+        let bucket = &mut self.buckets[owner / BUCKET];
+        let len = bucket.len() + filled.count_ones() as usize;
+        bucket.extend_from_slice(&packed.map(|packed| Record(u64::from(packed) | (first as u64) << 32)));
+        bucket.truncate(len);
     }
+}
+
+#[inline(always)]
+fn count(masks: &Masks) -> u64 {
+    masks.iter().map(|mask| mask.count_ones()).sum::<u32>().into()
 }

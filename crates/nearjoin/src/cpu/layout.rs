@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::hits::BUCKET;
 use super::simd::{Line, TILE};
 use super::sort::sort_by_key;
 use crate::host;
@@ -76,14 +77,15 @@ impl Layout {
         tile.extend((0..self.columns).map(|column| Line(lanes.map(|position| value(position, column)))));
     }
 
-    /// Where each block of at most `size` positions starts, and then the end. No block spans two cells.
+    /// Where each block of at most `size` positions starts, and then the end. No block spans two cells
+    /// or two buckets.
     pub fn block_starts(&self, grid: &Grid, size: usize) -> Vec<u32> {
         let shift = grid.cell_shift();
         let mut starts = Vec::with_capacity(self.len / size + 2);
         let mut start = 0;
         while start < self.len {
             starts.push(start as u32);
-            let keys = &self.keys[start..self.len.min(start + size)];
+            let keys = &self.keys[start..self.len.min(start + size).min((start / BUCKET + 1) * BUCKET)];
             let same_cell = |key: &u64| key >> shift == keys[0] >> shift;
             start +=
                 if same_cell(&keys[keys.len() - 1]) { keys.len() } else { keys.partition_point(same_cell) };

@@ -10,8 +10,8 @@ use rayon::prelude::*;
 use super::CpuWorker;
 use super::hits::{BUCKET, Record};
 use super::layout::Layout;
-use super::simd::{Kernel, Lanes, TILE};
-use super::sort::ListSorter;
+use super::simd::{Kernel, Lanes, TILE, prefetch};
+use super::sort::{ListTile, PADDING, sort_list};
 use crate::Result;
 use crate::host::{self, Scattered};
 use crate::monitor::Progress;
@@ -32,14 +32,14 @@ impl Bucket {
     fn new(parts: Vec<Vec<Record>>, positions: usize) -> (Self, Vec<u32>) {
         let (mut starts, mut matches) = (vec![0; positions + 1], vec![0; positions]);
         for record in parts.iter().flatten() {
-            starts[usize::from(record.owner)] += 1;
-            matches[usize::from(record.owner)] += record.mask.count_ones();
+            starts[record.owner()] += 1;
+            matches[record.owner()] += record.mask().count_ones();
         }
         (1..=positions).for_each(|position| starts[position] += starts[position - 1]);
         let mut records = vec![Record::default(); starts[positions]];
         for part in &parts {
             for &record in part {
-                let start = &mut starts[usize::from(record.owner)];
+                let start = &mut starts[record.owner()];
                 *start -= 1;
                 records[*start] = record;
             }
@@ -102,11 +102,10 @@ impl Lists for RecordLists<'_> {
             distances: target.distances.map(Scattered::new),
         };
         let (chunks, done) = (self.left.len.div_ceil(CHUNK), AtomicUsize::new(0));
-        let sorter = || ListSorter::new(self.worker.problem.right().rows);
         self.worker.pool.run(|| {
-            (0..chunks).into_par_iter().with_max_len(64).try_for_each_init(sorter, |sorter, chunk| {
+            (0..chunks).into_par_iter().with_max_len(64).try_for_each_init(Vec::new, |scratch, chunk| {
                 let positions = chunk * CHUNK..self.left.len.min((chunk + 1) * CHUNK);
-                self.worker.tune.simd.run(Expand { output: &output, positions, sorter });
+                self.worker.tune.simd.run(Expand { output: &output, positions, scratch });
                 if chunk % 16 == 0 {
                     progress.reach(done.fetch_add(16, Relaxed) as f64 / chunks as f64);
                 }
@@ -129,7 +128,7 @@ struct Output<'a> {
 struct Expand<'a> {
     output: &'a Output<'a>,
     positions: Range<usize>,
-    sorter: &'a mut ListSorter,
+    scratch: &'a mut Vec<ListTile>,
 }
 
 impl Kernel for Expand<'_> {
@@ -137,7 +136,7 @@ impl Kernel for Expand<'_> {
 
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) {
-        let Self { output, positions, sorter } = self;
+        let Self { output, positions, scratch } = self;
         let (lists, offsets) = (output.lists, output.offsets);
         let (bucket, right) = (&lists.buckets[positions.start / BUCKET], &*lists.worker.right);
 
@@ -155,20 +154,26 @@ impl Kernel for Expand<'_> {
                 count += 1;
             }
         }
-        for &(position, start, len) in &wanted[..count] {
-            sorter.make_room(len);
-            let mut filled = 0;
+        for (place, &(position, start, len)) in wanted[..count].iter().enumerate() {
+            let (_, ahead, ahead_len) = wanted[(place + 4) % CHUNK];
+            prefetch(output.right.address(ahead));
+            prefetch(output.right.address(ahead + ahead_len));
+            if scratch.len() < len / TILE + 2 {
+                scratch.resize(len / TILE + 2, [0; TILE]);
+            }
+            let (list, mut filled) = (scratch.as_flattened_mut(), 0);
             for record in
                 &bucket.records[bucket.starts[position % BUCKET]..bucket.starts[position % BUCKET + 1]]
             {
-                let target = &mut sorter.list[filled..filled + TILE].as_chunks_mut().0[0];
-                lanes.compress(right.rows_from(record.first as usize), record.mask.into(), target);
-                filled += record.mask.count_ones() as usize;
+                let target = &mut list[filled..filled + TILE].as_chunks_mut().0[0];
+                lanes.compress(right.rows_from(record.first()), record.mask(), target);
+                filled += record.mask().count_ones() as usize;
             }
-            if lists.sorted {
-                sorter.sort(lanes, len);
+            if lists.sorted && len > 1 {
+                list[len..len + TILE].fill(PADDING);
+                sort_list(lanes, &mut scratch[..len.div_ceil(TILE)]);
             }
-            let list = &sorter.list[..len];
+            let list = &scratch.as_flattened()[..len];
             // SAFETY: a row is at one position only, and the offsets give each row a range of its own.
             let (slots, distances) = unsafe {
                 (output.right.part(start, len), output.distances.as_ref().map(|all| all.part(start, len)))

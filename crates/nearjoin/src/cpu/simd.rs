@@ -18,6 +18,7 @@ pub struct Line(pub [f32; TILE]);
 /// An instruction set. Having a value of it proves that the CPU supports it. Masks have a bit for each lane.
 pub trait Lanes: Copy + Send + Sync {
     type Floats: Copy;
+    type Ints: Copy;
     /// Whether eight vectors of sums fit in registers with room to spare.
     const ROOMY: bool = false;
 
@@ -32,6 +33,14 @@ pub trait Lanes: Copy + Send + Sync {
     fn mul_add(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats;
     fn min(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn at_most(self, values: Self::Floats, limit: Self::Floats) -> u32;
+
+    fn load_ints(self, values: &[u32; TILE]) -> Self::Ints;
+    fn store_ints(self, values: Self::Ints) -> [u32; TILE];
+    fn reverse(self, values: Self::Ints) -> Self::Ints;
+    /// The smaller and the larger value of each lane. All values are below 2^31.
+    fn order(self, a: Self::Ints, b: Self::Ints) -> [Self::Ints; 2];
+    /// Orders each lane with the one that differs in the bits `FLIP`. The lane that has bit `HALF` gets the larger.
+    fn exchange<const HALF: usize, const FLIP: usize>(self, values: Self::Ints) -> Self::Ints;
     /// The lanes above `limit`. All values are below 2^31.
     fn above(self, values: &[u32; TILE], limit: i32) -> u32;
     /// The lanes that have any of `bits` set.
@@ -40,7 +49,11 @@ pub trait Lanes: Copy + Send + Sync {
     /// Moves the lanes in `mask` to the front. The rest of `target` is arbitrary.
     #[inline(always)]
     fn compress(self, values: &[u32; TILE], mask: u32, target: &mut [u32; TILE]) {
-        ones(mask).zip(target).for_each(|(lane, slot)| *slot = values[lane]);
+        let mut filled = 0;
+        for (lane, &value) in values.iter().enumerate() {
+            target[filled % TILE] = value;
+            filled += (mask >> lane & 1) as usize;
+        }
     }
 }
 
@@ -49,6 +62,26 @@ pub trait Lanes: Copy + Send + Sync {
 pub trait Kernel {
     type Output;
     fn run<L: Lanes>(self, lanes: L) -> Self::Output;
+}
+
+/// Each lane's number, masked by `bits`.
+pub const fn lane_bits(bits: usize) -> [i32; TILE] {
+    let (mut numbers, mut lane) = ([0; TILE], 0);
+    while lane < TILE {
+        numbers[lane] = (lane & bits) as i32;
+        lane += 1;
+    }
+    numbers
+}
+
+/// Starts fetching memory that is about to be used.
+#[inline(always)]
+pub fn prefetch<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has this instruction, and it accepts any address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
 }
 
 /// The lanes of a mask, ascending.
@@ -121,15 +154,9 @@ impl Level {
 #[derive(Clone, Copy)]
 struct Library<S>(S);
 
-impl<S: Simd> Library<S> {
-    #[inline(always)]
-    fn integers(self, values: &[u32; TILE]) -> i32x16<S> {
-        i32x16::load_array_ref(self.0, bytemuck::cast_ref(values))
-    }
-}
-
 impl<S: Simd> Lanes for Library<S> {
     type Floats = f32x16<S>;
+    type Ints = i32x16<S>;
 
     #[inline(never)]
     fn enter<K: Kernel>(self, kernel: K) -> K::Output {
@@ -175,12 +202,41 @@ impl<S: Simd> Lanes for Library<S> {
     }
 
     #[inline(always)]
+    fn load_ints(self, values: &[u32; TILE]) -> Self::Ints {
+        i32x16::load_array_ref(self.0, bytemuck::cast_ref(values))
+    }
+
+    #[inline(always)]
+    fn store_ints(self, values: Self::Ints) -> [u32; TILE] {
+        bytemuck::cast(values.to_array())
+    }
+
+    #[inline(always)]
+    fn reverse(self, values: Self::Ints) -> Self::Ints {
+        values.reverse()
+    }
+
+    #[inline(always)]
+    fn order(self, a: Self::Ints, b: Self::Ints) -> [Self::Ints; 2] {
+        [a.min(b), a.max(b)]
+    }
+
+    #[inline(always)]
+    fn exchange<const HALF: usize, const FLIP: usize>(self, values: Self::Ints) -> Self::Ints {
+        // With constant places, the compiler turns these into shuffles and blends.
+        let own = values.to_array();
+        let others = i32x16::load_array_ref(self.0, &std::array::from_fn(|lane| own[lane ^ FLIP]));
+        let upper = i32x16::load_array_ref(self.0, &const { lane_bits(HALF) }).simd_gt(0);
+        upper.select(values.max(others), values.min(others))
+    }
+
+    #[inline(always)]
     fn above(self, values: &[u32; TILE], limit: i32) -> u32 {
-        self.integers(values).simd_gt(limit).to_bitmask() as u32
+        self.load_ints(values).simd_gt(limit).to_bitmask() as u32
     }
 
     #[inline(always)]
     fn having(self, values: &[u32; TILE], bits: u32) -> u32 {
-        (self.integers(values) & bits as i32).simd_gt(0).to_bitmask() as u32
+        (self.load_ints(values) & bits as i32).simd_gt(0).to_bitmask() as u32
     }
 }

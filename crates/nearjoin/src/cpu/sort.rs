@@ -1,5 +1,5 @@
 //! The two sorts on the hot path: rows by index key, and each row's list of neighbours.
-//! Both are radix sorts, which beat comparison sorts several times on such short integer keys.
+//! A radix sort and a sorting network beat the standard sort several times on such short integer keys.
 
 use std::mem::MaybeUninit;
 
@@ -53,81 +53,48 @@ pub fn sort_by_key(keys: &mut Vec<u64>, rows: &mut [u32], bits: u32) {
     }
 }
 
-/// Sorts lists of distinct row numbers.
-pub struct ListSorter {
-    /// The list, then at least a tile of room.
-    pub list: Vec<u32>,
-    other: Vec<u32>,
-    cursors: Vec<u32>,
-    bits: u32,
+/// A tile of a list. Lists are padded to whole tiles with [`PADDING`].
+pub type ListTile = [u32; TILE];
+/// Above every row number.
+pub const PADDING: u32 = i32::MAX as u32;
+
+/// A bitonic network whose comparisons all point the same way, so that missing tiles at the end act as infinity.
+#[inline(always)]
+pub fn sort_list<L: Lanes>(lanes: L, tiles: &mut [ListTile]) {
+    for tile in tiles.iter_mut() {
+        let mut v = lanes.exchange::<1, 1>(lanes.load_ints(tile));
+        v = lanes.exchange::<1, 1>(lanes.exchange::<2, 3>(v));
+        v = lanes.exchange::<1, 1>(lanes.exchange::<2, 2>(lanes.exchange::<4, 7>(v)));
+        *tile = lanes.store_ints(finish_merge(lanes, lanes.exchange::<8, 15>(v)));
+    }
+    let mut run = 1;
+    while run < tiles.len() {
+        for both in tiles.chunks_mut(2 * run).filter(|both| both.len() > run) {
+            let (lows, highs) = both.split_at_mut(run);
+            for (low, high) in lows.iter_mut().rev().zip(highs) {
+                let [least, most] = lanes.order(lanes.load_ints(low), lanes.reverse(lanes.load_ints(high)));
+                (*low, *high) = (lanes.store_ints(least), lanes.store_ints(lanes.reverse(most)));
+            }
+            let mut half = run / 2;
+            while half > 0 {
+                let mut high = half;
+                while high < both.len() {
+                    let [least, most] =
+                        lanes.order(lanes.load_ints(&both[high - half]), lanes.load_ints(&both[high]));
+                    (both[high - half], both[high]) = (lanes.store_ints(least), lanes.store_ints(most));
+                    high = (high + 1) | half;
+                }
+                half /= 2;
+            }
+            for tile in both {
+                *tile = lanes.store_ints(finish_merge(lanes, lanes.exchange::<8, 8>(lanes.load_ints(tile))));
+            }
+        }
+        run *= 2;
+    }
 }
 
-impl ListSorter {
-    /// For row numbers below `rows`.
-    pub fn new(rows: usize) -> Self {
-        Self {
-            list: Vec::new(),
-            other: Vec::new(),
-            cursors: Vec::new(),
-            bits: rows.max(2).next_power_of_two().ilog2(),
-        }
-    }
-
-    #[inline(always)]
-    pub fn make_room(&mut self, len: usize) {
-        if self.list.len() < len + TILE {
-            self.list.resize(len + TILE, 0);
-            self.other.resize(len + TILE, 0);
-        }
-    }
-
-    /// Sorts the first `len` values of `list`.
-    #[inline(always)]
-    pub fn sort<L: Lanes>(&mut self, lanes: L, len: usize) {
-        match len.div_ceil(TILE) {
-            _ if len < 2 => {}
-            1 => self.by_rank::<L, 1>(lanes, len),
-            2 => self.by_rank::<L, 2>(lanes, len),
-            3 => self.by_rank::<L, 3>(lanes, len),
-            4 => self.by_rank::<L, 4>(lanes, len),
-            5 => self.by_rank::<L, 5>(lanes, len),
-            6 => self.by_rank::<L, 6>(lanes, len),
-            _ => self.by_digits(len),
-        }
-    }
-
-    /// A value's place is the number of smaller values, which vectors count without a branch.
-    #[inline(always)]
-    fn by_rank<L: Lanes, const TILES: usize>(&mut self, lanes: L, len: usize) {
-        self.list[len..len + TILE].fill(0);
-        let tiles = &self.list.as_chunks::<TILE>().0[..TILES];
-        for &value in &self.list[..len] {
-            let mut larger = 0;
-            for tile in tiles {
-                larger += lanes.above(tile, value as i32).count_ones() as usize;
-            }
-            self.other[len - 1 - larger] = value;
-        }
-        std::mem::swap(&mut self.list, &mut self.other);
-    }
-
-    fn by_digits(&mut self, len: usize) {
-        let passes = self.bits.div_ceil((len.ilog2() + 1).clamp(7, 11));
-        let width = self.bits.div_ceil(passes);
-        for shift in (0..passes).map(|pass| pass * width) {
-            self.cursors.clear();
-            self.cursors.resize(1 << width, 0);
-            let (cursors, target) = (&mut self.cursors[..], &mut self.other[..len]);
-            let mask = cursors.len() - 1;
-            self.list[..len].iter().for_each(|&value| cursors[(value >> shift) as usize & mask] += 1);
-            let mut total = 0;
-            cursors.iter_mut().for_each(|cursor| total += std::mem::replace(cursor, total));
-            for &value in &self.list[..len] {
-                let cursor = &mut cursors[(value >> shift) as usize & mask];
-                target[*cursor as usize] = value;
-                *cursor += 1;
-            }
-            std::mem::swap(&mut self.list, &mut self.other);
-        }
-    }
+#[inline(always)]
+fn finish_merge<L: Lanes>(lanes: L, values: L::Ints) -> L::Ints {
+    lanes.exchange::<1, 1>(lanes.exchange::<2, 2>(lanes.exchange::<4, 4>(values)))
 }

@@ -123,8 +123,7 @@ fn descend(
     let first = axis.step_in(block[0]).saturating_sub(axis.window);
     let last = (axis.step_in(block[1]) + axis.window).min(axis.last);
     let key = |step: u32| prefix + (u64::from(step) << axis.shift);
-    let reaching =
-        |within: &Range<usize>, step| within.start + keys[within.clone()].partition_point(|&k| k < key(step));
+    let reaching = |within: &Range<usize>, step| within.start + count_below(&keys[within.clone()], key(step));
     within.start = reaching(&within, first);
     // On the last axis all the steps are one run.
     for step in if rest.is_empty() { last..=last } else { first..=last } {
@@ -134,4 +133,14 @@ fn descend(
         }
         within.start = end;
     }
+}
+
+/// The answer is mostly near the start, where the keys are in cache already, so gallop from there.
+fn count_below(keys: &[u64], limit: u64) -> usize {
+    let (mut known, mut stride) = (0, 16);
+    while keys.get(known + stride).is_some_and(|&key| key < limit) {
+        known += stride;
+        stride *= 4;
+    }
+    known + keys[known..keys.len().min(known + stride)].partition_point(|&key| key < limit)
 }
