@@ -56,7 +56,7 @@ impl Configuration {
         }
         if rng.bool() {
             // Every slice has a fixed cost, so only small results get the tiniest batches.
-            let least = if pairs <= 100 { 1 } else { pairs / 20 };
+            let least = if pairs <= 100 { 1 } else { pairs / 10 };
             drawn = drawn.tune("batch", rng.choice([least, least + 6, pairs / 2 + 1, pairs.max(1)]).unwrap());
         }
         if rng.u8(..3) == 0 {

@@ -132,12 +132,12 @@ fn mismatched_widths(device: Device) {
 }
 
 fn large_result_is_refused_up_front(device: Device) {
-    let table = Table::new((0..2_000_000).map(f64::from).collect(), 1, Element::F32);
+    let table = Table::new((0..1_000_000).map(f64::from).collect(), 1, Element::F32);
     let join = RangeJoin::new(table.points(), 1e7).options(on(device));
     for error in [join.pairs().err(), join.graph().err()] {
-        let error = error.expect("2e12 pairs cannot fit");
+        let error = error.expect("5e11 pairs cannot fit");
         let Error::ResultTooLarge { pairs, bytes, available } = error else { panic!("{error:?}") };
-        assert!((1e12..8e12).contains(&(pairs as f64)) && bytes > available, "{error:?}");
+        assert!((2.5e11..2e12).contains(&(pairs as f64)) && bytes > available, "{error:?}");
         assert_mentions(&error, &["stream"]);
     }
 }
@@ -183,7 +183,7 @@ fn thread_limits_cpu() {
 #[test]
 fn bad_hints_only_warn_cpu() {
     for (key, value) in
-        [("colour", "red"), ("index", "heap"), ("batch", "0"), ("indexed-dims", "0"), ("shortc", "")]
+        [("colour", "red"), ("index", "heap"), ("batch", "0"), ("indexed-dims", "-1"), ("shortc", "")]
     {
         let join = RangeJoin::new(Points::new(&[0, 1, 5], 1).unwrap(), 1.0)
             .options(on(Device::Cpu).tune(key, value));

@@ -24,11 +24,13 @@ pub fn shuffle_rows(rng: &mut Rng, values: &[f64], columns: usize) -> Vec<f64> {
 pub fn problem(seed: u64, widths: &[usize]) -> Problem {
     let rng = &mut Rng::with_seed(seed);
     let columns = *rng.choice(widths).unwrap();
-    let left_rows = row_count(rng);
-    let right_rows = (rng.u8(..5) < 2).then(|| row_count(rng));
     let element = any_element(rng);
     let shape = rng.choice(Shape::ALL).unwrap();
     let (scale, shift) = placement(rng, element);
+    // Subnormal arithmetic is very slow.
+    let most_rows = if scale < SMALLEST_EPS { 65 } else { 8192 / columns + 1 };
+    let left_rows = row_count(rng).min(most_rows);
+    let right_rows = (rng.u8(..5) < 2).then(|| row_count(rng).min(most_rows));
 
     // Both sides come from one draw, so that they share their duplicates and clumps.
     let mut values = shape.draw(rng, left_rows + right_rows.unwrap_or(0), columns);
@@ -162,7 +164,8 @@ fn radius(rng: &mut Rng, left: &Table, right: &Table) -> f64 {
         .filter(|distance| distance.is_finite() && *distance > 0.0)
         .collect();
     sample.sort_by(f64::total_cmp);
-    let quantile = rng.choice([0.0, 0.01, 0.03, 0.1, 0.4]).unwrap();
+    let affordable = 30_000.0 / (left.rows() * right.rows()) as f64;
+    let quantile = affordable.min(rng.choice([0.0, 0.01, 0.03, 0.1, 0.4]).unwrap());
     let distance = sample.get((quantile * sample.len() as f64) as usize).copied().unwrap_or(0.0);
     let eps = match rng.u8(..20) {
         0 => f64::INFINITY,

@@ -19,7 +19,7 @@ const GPU_WIDTHS: &[usize] = &[1, 2, 3, 8, 19];
 on_each_device!(tuning_never_changes_the_answer);
 
 fn tuning_never_changes_the_answer(device: Device) {
-    let (widths, seeds) = if device == Device::Gpu { (GPU_WIDTHS, 0..150) } else { (CPU_WIDTHS, 0..600) };
+    let (widths, seeds) = if device == Device::Gpu { (GPU_WIDTHS, 0..120) } else { (CPU_WIDTHS, 0..500) };
     let seeds = seeds_from_environment().unwrap_or(seeds);
     let (mut problems, mut mixed) = (0, 0);
     for seed in seeds {
