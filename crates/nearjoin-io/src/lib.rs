@@ -19,6 +19,6 @@ mod table;
 mod write;
 
 pub use error::{Error, Result};
-pub use read::read_points;
+pub use read::{input_file, read_points};
 pub use table::{Layout, Table, Values};
 pub use write::{Format, Output, PairWriter};

@@ -1,4 +1,4 @@
-//! Turns the columns that a user asks for into positions in the file.
+//! Finds the columns that a user asks for in the file.
 
 use std::collections::{HashMap, HashSet};
 
@@ -48,6 +48,13 @@ fn resolve(wanted: &[String], find: impl Fn(&str) -> Result<usize, Fault>) -> Re
         }
     };
     wanted.iter().map(find_once).collect()
+}
+
+/// Copies the chosen cells of one row, each of `size` bytes.
+pub fn copy_cells(from: &[u8], to: &mut [u8], chosen: &[usize], size: usize) {
+    for (&column, to) in chosen.iter().zip(to.chunks_exact_mut(size)) {
+        to.copy_from_slice(&from[column * size..][..size]);
+    }
 }
 
 /// Names for a message, cut short when there are many.

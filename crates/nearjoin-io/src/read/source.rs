@@ -8,7 +8,8 @@ use memmap2::Mmap;
 
 const START_BYTES: u64 = 64;
 const BUFFER_BYTES: usize = 1 << 16;
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+/// With the byte for deflate, the only method, since the first two alone could be the width of a vector.
+pub const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
 const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// An open input. Reading it begins with the bytes of [`Source::start`].

@@ -3,9 +3,11 @@
 mod csv;
 mod mangled;
 mod npy;
+mod npz;
 mod output;
+mod vecs;
 
-use std::io::Write;
+use std::io::{Cursor, Write};
 
 use nearjoin_io::{Layout, Result, Table, read_points, with_values};
 
@@ -43,6 +45,27 @@ fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes.as_ref()).unwrap();
     encoder.finish().unwrap()
+}
+
+/// An archive with 64-bit sizes, as NumPy writes it.
+fn zip_file(method: zip::CompressionMethod, members: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    let options = zip::write::SimpleFileOptions::default().compression_method(method).large_file(true);
+    let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, contents) in members {
+        writer.start_file(*name, options).unwrap();
+        writer.write_all(contents).unwrap();
+    }
+    writer.finish().unwrap().into_inner()
+}
+
+/// A .fvecs, .bvecs or .ivecs file, according to `encode`.
+fn vecs_file<const N: usize>(rows: &[impl AsRef<[u8]>], encode: fn(u8) -> [u8; N]) -> Vec<u8> {
+    let mut file = Vec::new();
+    for row in rows.iter().map(AsRef::as_ref) {
+        file.extend((row.len() as i32).to_le_bytes());
+        file.extend(row.iter().flat_map(|&value| encode(value)));
+    }
+    file
 }
 
 /// A .npy file whose values start `shift` bytes after an aligned offset.

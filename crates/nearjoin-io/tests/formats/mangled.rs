@@ -2,7 +2,10 @@
 
 use std::panic::catch_unwind;
 
-use crate::{gzip, npy_file, read, show};
+use nearjoin_io::Error;
+use zip::CompressionMethod::{self, Deflated, Stored};
+
+use crate::{gzip, npy_file, read, show, vecs_file, zip_file};
 
 const CSV: &str = "\u{feff}x,\"y\",name\r\n1.5,-2e3,\"a,\n\"\"b\"\"\"\n,9007199254740992,c\n\nNaN,4,d";
 
@@ -10,10 +13,25 @@ fn npy() -> Vec<u8> {
     npy_file(">i2", true, "(4, 3)", 0, &[7; 24])
 }
 
+fn npz(method: CompressionMethod) -> Vec<u8> {
+    zip_file(method, &[("x.npy", npy())])
+}
+
+fn vecs<const N: usize>(encode: fn(u8) -> [u8; N]) -> Vec<u8> {
+    vecs_file(&[[1, 2, 3], [4, 5, 6], [7, 8, 9]], encode)
+}
+
 #[test]
 fn every_truncation_of_a_binary_file_is_refused() {
-    for (name, file) in [("a.npy", npy()), ("a.npy", gzip(npy())), ("a.csv.gz", gzip(CSV))] {
-        let columns = if name == "a.npy" { "" } else { "x,y" };
+    for (name, file) in [
+        ("a.npy", npy()),
+        ("a.npy", gzip(npy())),
+        ("a.csv.gz", gzip(CSV)),
+        ("a.npz", npz(Stored)),
+        ("a.npz", npz(Deflated)),
+        ("a.bvecs.gz", gzip(vecs(|v| [v]))),
+    ] {
+        let columns = if name == "a.csv.gz" { "x,y" } else { "" };
         assert!(read(name, &file, columns).is_ok());
         for length in 0..file.len() {
             assert!(read(name, &file[..length], columns).is_err(), "{name} cut to {length} bytes");
@@ -23,25 +41,45 @@ fn every_truncation_of_a_binary_file_is_refused() {
 
 #[test]
 fn mangled_files_never_panic() {
-    const MEANINGFUL: &[u8] = b"\"',\r\n(){}:0199-.e \0\xff";
-    let samples = [(CSV.into(), "y,x"), (gzip(CSV), "y,x"), (b"x\n1\n\n2\n".into(), "x"), (npy(), "2,0")];
-    let mut accepted = 0;
-    for seed in 0..4000 {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let (mut file, columns) = random.choice(&samples).unwrap().clone();
-        for _ in 0..random.usize(1..4) {
-            let at = random.usize(..file.len());
-            let byte = if random.bool() { random.u8(..) } else { *random.choice(MEANINGFUL).unwrap() };
-            match random.u8(..7) {
-                0 => file.truncate(at + 1),
-                1 if at > 0 => drop(file.remove(at)),
-                2 => file.insert(at, byte),
-                _ => file[at] = byte,
+    for (name, original, columns) in [
+        ("a", CSV.into(), "y,x"),
+        ("a", gzip(CSV), "y,x"),
+        ("a", b"x\n1\n\n2\n".into(), "x"),
+        ("a", npy(), "2,0"),
+        ("a.npz", npz(Stored), "2,0"),
+        ("a.npz", npz(Deflated), "2,0"),
+        ("a.bvecs", vecs(|v| [v]), "2,0"),
+        ("a.ivecs", vecs(|v| i32::from(v).to_le_bytes()), "2,0"),
+        ("a.fvecs", vecs(|v| f32::from(v).to_le_bytes()), "2,0"),
+    ] {
+        let mut accepted = 0;
+        for seed in 0..1000 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let file = mangle(&original, &mut random);
+            let columns = if random.bool() { columns } else { "" };
+            let outcome = catch_unwind(|| read(name, &file, columns).map(|table| show(&table)));
+            match outcome.unwrap_or_else(|_| panic!("{name}, seed {seed}")) {
+                Ok(_) => accepted += 1,
+                Err(Error::Invalid { .. } | Error::Columns { .. }) => {}
+                Err(error) => panic!("{name}, seed {seed}: the system is blamed for damage: {error}"),
             }
         }
-        let columns = if random.bool() { columns } else { "" };
-        let outcome = catch_unwind(|| read("a", &file, columns).map(|table| show(&table)).is_ok());
-        accepted += usize::from(outcome.unwrap_or_else(|_| panic!("seed {seed}")));
+        assert!((1..1000).contains(&accepted), "{name}: {accepted} files were accepted");
     }
-    assert!((100..3900).contains(&accepted), "{accepted} files were accepted");
+}
+
+fn mangle(original: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
+    const MEANINGFUL: &[u8] = b"\"',\r\n(){}:0199-.e \0\xff";
+    let mut file = original.to_vec();
+    for _ in 0..random.usize(1..4) {
+        let at = random.usize(..file.len());
+        let byte = if random.bool() { random.u8(..) } else { *random.choice(MEANINGFUL).unwrap() };
+        match random.u8(..7) {
+            0 => file.truncate(at + 1),
+            1 if at > 0 => drop(file.remove(at)),
+            2 => file.insert(at, byte),
+            _ => file[at] = byte,
+        }
+    }
+    file
 }

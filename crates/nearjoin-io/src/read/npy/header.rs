@@ -31,6 +31,9 @@ impl Header {
     pub fn read(reader: &mut impl Read) -> Result<Self, Fault> {
         let mut magic_and_version = [0; 8];
         fill(reader, &mut magic_and_version)?;
+        if !magic_and_version.starts_with(super::MAGIC) {
+            return Err(damaged("is missing"));
+        }
         let length_bytes = match magic_and_version {
             [.., 1, 0] => 2,
             [.., 2 | 3, 0] => 4,

@@ -18,16 +18,28 @@ pub const MAGIC: &[u8] = b"\x93NUMPY";
 pub fn read(mut source: Source, wanted: Option<&[String]>) -> Result<Table, Fault> {
     let header = Header::read(&mut source)?;
     let chosen = wanted.map(|wanted| select::by_number(wanted, header.columns)).transpose()?;
-    let mut storage = match source.map() {
+    let storage = match source.map() {
         Some(map) => {
             header.check_size(map.len().saturating_sub(header.offset) as u64)?;
             Storage::Mapped(map, header.offset..header.offset + header.bytes)
         }
         None => read_stream(source, &header)?,
     };
+    into_table(storage, &header, chosen)
+}
+
+/// Reads a file within an archive, which says that it is `length` bytes long.
+pub fn read_member(mut member: impl Read, length: u64, wanted: Option<&[String]>) -> Result<Table, Fault> {
+    let header = Header::read(&mut member)?;
+    header.check_size(length.saturating_sub(header.offset as u64))?;
+    let chosen = wanted.map(|wanted| select::by_number(wanted, header.columns)).transpose()?;
+    into_table(read_stream(member, &header)?, &header, chosen)
+}
+
+fn into_table(mut storage: Storage, header: &Header, chosen: Option<Vec<usize>>) -> Result<Table, Fault> {
     let size = header.scalar.size();
     if chosen.is_some() || header.swapped || !storage.bytes().as_ptr().addr().is_multiple_of(size) {
-        storage = rearrange(storage.bytes(), &header, chosen.as_deref())?;
+        storage = rearrange(storage.bytes(), header, chosen.as_deref())?;
     }
     Ok(Table {
         storage,
@@ -42,7 +54,7 @@ pub fn read(mut source: Source, wanted: Option<&[String]>) -> Result<Table, Faul
 }
 
 /// Reads input of unknown length. Memory grows with the bytes that arrive, not with the header's promise.
-fn read_stream(mut source: Source, header: &Header) -> Result<Storage, Fault> {
+fn read_stream(mut source: impl Read, header: &Header) -> Result<Storage, Fault> {
     const STEP_BYTES: usize = 1 << 20;
     let mut words = Vec::<u64>::new();
     let mut filled = 0;
@@ -77,9 +89,7 @@ fn rearrange(bytes: &[u8], header: &Header, chosen: Option<&[usize]>) -> Result<
             let cell = if header.layout == Layout::RowMajor { size } else { header.rows * size };
             let rows = bytes.chunks_exact(header.columns * cell);
             for (from, to) in rows.zip(copy.chunks_exact_mut(chosen.len() * cell)) {
-                for (&column, to) in chosen.iter().zip(to.chunks_exact_mut(cell)) {
-                    to.copy_from_slice(&from[column * cell..][..cell]);
-                }
+                select::copy_cells(from, to, chosen, cell);
             }
         }
     }

@@ -1,0 +1,91 @@
+//! NumPy's .npz format: a zip archive with one .npy file for each array.
+
+use std::fmt::Display;
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+
+use zip::ZipArchive;
+use zip::result::ZipError;
+
+use super::source::Source;
+use super::{npy, select};
+use crate::Table;
+use crate::error::{Fault, counted, excerpt};
+
+/// The start of an archive, and of one with no members.
+pub const MAGICS: [&[u8]; 2] = [b"PK\x03\x04", b"PK\x05\x06"];
+
+/// Splits `FILE.npz:NAME` into the file and the name, unless a file is really called that.
+pub fn split(path: &Path) -> (&Path, Option<&str>) {
+    const EXTENSION: &str = ".npz";
+    let parts = path.to_str().and_then(|text| {
+        let colon = text.to_ascii_lowercase().rfind(&format!("{EXTENSION}:"))? + EXTENSION.len();
+        Some((Path::new(&text[..colon]), Some(&text[colon + 1..])))
+    });
+    parts.filter(|_| !path.exists()).unwrap_or((path, None))
+}
+
+pub fn read(mut source: Source, array: Option<&str>, wanted: Option<&[String]>) -> Result<Table, Fault> {
+    if let Some(map) = source.map() {
+        return read_archive(&map, array, wanted);
+    }
+    // The list of members is at the end, and a stream cannot go back from there.
+    let mut bytes = Vec::new();
+    source.read_to_end(&mut bytes)?;
+    read_archive(&bytes, array, wanted)
+}
+
+fn read_archive(bytes: &[u8], array: Option<&str>, wanted: Option<&[String]>) -> Result<Table, Fault> {
+    let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(unreadable)?;
+    let (mut members, mut names) = (Vec::new(), Vec::new());
+    for (member, file_name) in archive.file_names().enumerate() {
+        if let Some(name) = file_name.map_err(unreadable)?.strip_suffix(".npy") {
+            members.push(member);
+            names.push(name.to_owned());
+        }
+    }
+    let member = archive.by_index(members[choose(&names, array)?]).map_err(unreadable)?;
+    let length = member.size();
+    npy::read_member(Member(member), length, wanted)
+}
+
+fn choose(names: &[String], array: Option<&str>) -> Result<usize, Fault> {
+    let problem = match (names, array) {
+        ([], _) => {
+            return Err(Fault::Invalid(
+                "the file is a zip archive with no NumPy array in it; unpack it, or save it as .npy or as CSV \
+                 in UTF-8"
+                    .into(),
+            ));
+        }
+        ([_], None) => return Ok(0),
+        (_, None) => format!("the archive holds {}:", counted(names.len(), "array")),
+        (_, Some(array)) => match names.iter().position(|name| name == array) {
+            Some(position) => return Ok(position),
+            None => format!("there is no array {} among", excerpt(array)),
+        },
+    };
+    Err(Fault::Invalid(format!("{problem} {}; choose one, as in FILE.npz:NAME", select::list(names))))
+}
+
+fn unreadable(error: ZipError) -> Fault {
+    Fault::Invalid(match error {
+        ZipError::UnsupportedArchive(_) | ZipError::CompressionMethodNotSupported(_) => format!(
+            "the zip archive cannot be read ({error}); write it with numpy.savez or numpy.savez_compressed"
+        ),
+        _ => damaged(error),
+    })
+}
+
+fn damaged(cause: impl Display) -> String {
+    format!("the zip archive is truncated or damaged ({cause}); save or copy the file again")
+}
+
+/// A member of an archive that is already in memory, so that any failure to read it means damage.
+struct Member<R>(R);
+
+impl<R: Read> Read for Member<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, damaged(error)))
+    }
+}

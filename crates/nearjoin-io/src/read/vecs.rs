@@ -1,0 +1,100 @@
+//! The .fvecs, .bvecs and .ivecs formats of the TEXMEX corpus.
+//!
+//! Each record is a row: its width as a 32-bit integer, then that many values, all little-endian. There is no
+//! signature, so only the file's name tells the type.
+
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+use bytemuck::cast_slice_mut;
+
+use super::select;
+use super::source::Source;
+use crate::error::Fault;
+use crate::table::{Lines, Scalar, Storage};
+use crate::{Layout, Table};
+
+const WIDTH_BYTES: usize = 4;
+/// Far beyond any real vector, and below what any four bytes of text would claim.
+const MAX_WIDTH: usize = 1 << 20;
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// The type of the values, if the name is that of such a file, gzipped or not.
+pub fn scalar(path: &Path) -> Option<Scalar> {
+    let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
+    match name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.')?.1 {
+        "fvecs" => Some(Scalar::F32),
+        "bvecs" => Some(Scalar::U8),
+        "ivecs" => Some(Scalar::I32),
+        _ => None,
+    }
+}
+
+pub fn read(source: Source, scalar: Scalar, wanted: Option<&[String]>) -> Result<Table, Fault> {
+    let width = first_width(source.start())?;
+    let chosen = wanted.map(|wanted| select::by_number(wanted, width)).transpose()?;
+    let columns = chosen.as_ref().map_or(width, Vec::len);
+    let size = scalar.size();
+    let record_bytes = WIDTH_BYTES + width * size;
+
+    let mut reader = BufReader::with_capacity(BUFFER_BYTES, source);
+    let mut record = Vec::with_capacity(record_bytes);
+    let mut words = Vec::<u64>::new();
+    let mut rows = 0;
+    while reader.by_ref().take(record_bytes as u64).read_to_end(&mut record)? > 0 {
+        check_record(&record, rows, width, record_bytes)?;
+        let place = rows * columns * size..(rows + 1) * columns * size;
+        words.try_reserve(place.end.div_ceil(8) - words.len())?;
+        words.resize(place.end.div_ceil(8), 0);
+        let (from, to) = (&record[WIDTH_BYTES..], &mut cast_slice_mut::<_, u8>(&mut words)[place]);
+        match &chosen {
+            None => to.copy_from_slice(from),
+            Some(chosen) => select::copy_cells(from, to, chosen, size),
+        }
+        if cfg!(target_endian = "big") {
+            to.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+        }
+        record.clear();
+        rows += 1;
+    }
+    Ok(Table {
+        storage: Storage::Owned(words, rows * columns * size),
+        scalar,
+        rows,
+        columns,
+        layout: Layout::RowMajor,
+        names: chosen.map(|chosen| chosen.iter().map(usize::to_string).collect()),
+        lines: Lines::default(),
+        notes: Vec::new(),
+    })
+}
+
+fn claimed_width(record: &[u8]) -> Option<i32> {
+    record.first_chunk().copied().map(i32::from_le_bytes)
+}
+
+fn first_width(start: &[u8]) -> Result<usize, Fault> {
+    let claimed = claimed_width(start).ok_or_else(|| {
+        Fault::Invalid("the file is empty or truncated, so its width is unknown; copy it again".into())
+    })?;
+    usize::try_from(claimed).ok().filter(|width| (1..=MAX_WIDTH).contains(width)).ok_or_else(|| {
+        Fault::Invalid(format!(
+            "row 0 claims a width of {claimed}; each row must start with its width, from 1 to {MAX_WIDTH}, \
+             as a little-endian 32-bit integer, so check that the extension fits the file"
+        ))
+    })
+}
+
+fn check_record(record: &[u8], row: usize, width: usize, record_bytes: usize) -> Result<(), Fault> {
+    match claimed_width(record) {
+        Some(claimed) if usize::try_from(claimed) != Ok(width) => Err(Fault::Invalid(format!(
+            "row {row} claims a width of {claimed}, but row 0 has {width}; the rows must be equally wide, \
+             and the extension must fit the type of their values"
+        ))),
+        _ if record.len() < record_bytes => Err(Fault::Invalid(format!(
+            "row {row} ends after {} of its {record_bytes} bytes; the file is truncated, so copy it again",
+            record.len()
+        ))),
+        _ => Ok(()),
+    }
+}
