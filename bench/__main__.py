@@ -1,7 +1,8 @@
 """Runs benchmarks, checks each answer, and prints a table.
 
 nearjoin is called once to warm up and then timed, from an array in ordinary memory to the whole ordered
-result. S is the mean number of neighbours of a row. The exit status is 1 if an answer of nearjoin's is wrong
+result. S is the mean number of neighbours of a row, and "rechecked" is the number of pairs that needed the
+reference distance, as a share of those that match. The exit status is 1 if an answer of nearjoin's is wrong
 or missing; a missed target is only reported.
 """
 
@@ -16,6 +17,7 @@ from typing import Literal
 
 import nearjoin as nj
 from bench import report
+from bench.arguments import positive, share
 from bench.measure import Measurement, measure_nearjoin, measure_peer
 from bench.peers import PEERS
 from bench.report import DEFAULT, Outcome
@@ -49,7 +51,7 @@ def _run_row(row: Row, arguments: argparse.Namespace) -> Outcome:
             continue
         if PEERS[name].is_installed():
             outcome.peers += _in_new_process(
-                row, {name: partial(measure_peer, row, name, arguments.peer_runs)}
+                row, {name: partial(measure_peer, row, name, arguments.peer_runs, arguments.peer_share)}
             )
         else:
             _note(f"{row.name}: {name} is not installed")
@@ -57,7 +59,7 @@ def _run_row(row: Row, arguments: argparse.Namespace) -> Outcome:
 
 
 def _variants(row: Row, arguments: argparse.Namespace) -> Iterator[tuple[str, nj.Options]]:
-    device: Literal["auto", "cpu", "gpu"] = arguments.device or ("cpu" if row.cpu_speedup else "auto")
+    device: Literal["auto", "cpu", "gpu"] = arguments.device or row.device
     for tune in arguments.variant or [{}]:
         for threads in arguments.threads or [None]:
             settings = tune if threads is None else {**tune, "threads": threads}
@@ -94,7 +96,9 @@ def _parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("rows", nargs="*", type=_row_name, metavar="ROW", help="rows or groups (default: the device's group)")
     add(
-        "--device", choices=["cpu", "gpu"], help="default: cpu for the cpu group, otherwise nearjoin's choice"
+        "--device",
+        choices=["cpu", "gpu"],
+        help="default: cpu for the cpu groups, otherwise nearjoin's choice",
     )
     add("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="run only these of each row's peers")
     add("--no-peers", dest="peers", action="store_const", const=[], help="run nearjoin alone")
@@ -106,9 +110,16 @@ def _parse_arguments() -> argparse.Namespace:
         metavar="KEY=VALUE,...",
         help=f"sets of tuning hints to compare; {DEFAULT!r} stands for none",
     )
-    add("--threads", nargs="+", action="extend", type=_positive, metavar="N", help="nearjoin's thread counts")
-    add("--runs", type=_positive, default=3, metavar="N", help="timed calls of nearjoin (default: 3)")
-    add("--peer-runs", type=_positive, default=1, metavar="N", help="default: 1, with no warm-up")
+    add("--threads", nargs="+", action="extend", type=positive, metavar="N", help="nearjoin's thread counts")
+    add("--runs", type=positive, default=3, metavar="N", help="timed calls of nearjoin (default: 3)")
+    add("--peer-runs", type=positive, default=1, metavar="N", help="default: 1, with no warm-up")
+    add(
+        "--peer-share",
+        type=share,
+        default=1.0,
+        metavar="F",
+        help="time brute-force peers on this share of the queries and scale up (default: 1; torch: 0.1)",
+    )
     add("--json", type=Path, metavar="FILE", help="also write every measurement here")
     return parser.parse_args()
 
@@ -126,12 +137,6 @@ def _hints(text: str) -> dict[str, str]:
     if not all(key and value for key, _, value in hints):
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form KEY=VALUE,KEY=VALUE")
     return {key: value for key, _, value in hints}
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive integer")
-    return int(text)
 
 
 if __name__ == "__main__":

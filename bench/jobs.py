@@ -39,3 +39,8 @@ JOBS: dict[str, Callable[[Points, Row, nj.Options], Call]] = {
     "graph": _graph,
     "count": _count,
 }
+
+
+def call(points: Points, row: Row, options: nj.Options) -> Call:
+    """The row's job, under the row's metric."""
+    return JOBS[row.job](points, row, {**options, "metric": row.metric})

@@ -1,16 +1,20 @@
 """Times and checks one contender on one row. This runs in a worker process that serves only that row."""
 
+import math
 import statistics
 import time
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 import nearjoin as nj
-from bench import memory, oracle, workloads
-from bench.jobs import JOBS, Call
+from bench import jobs, memory, oracle, workloads
+from bench.jobs import Call
 from bench.peers import PEERS
 from bench.rows import Row
+from bench.searches import Search
 
 
 @dataclass
@@ -25,6 +29,7 @@ class Measurement:
         peak_bytes: The input plus the greatest growth of the process in the timed runs, counted from before
             the first call, so that the CUDA runtime and anything kept between calls are included.
         stats: nearjoin's report on the median run.
+        share: The share of the queries that was timed. The times are scaled up to all of them.
     """
 
     contender: str
@@ -37,6 +42,7 @@ class Measurement:
     peak_bytes: int | None = None
     limit_bytes: int | None = None
     stats: dict[str, Any] | None = None
+    share: float = 1
 
 
 @dataclass(frozen=True)
@@ -47,19 +53,61 @@ class _Subject:
 
 
 def measure_nearjoin(row: Row, label: str, options: nj.Options, runs: int) -> Measurement:
-    call = JOBS[row.job](_subject(row).points, row, options)
+    call = jobs.call(_subject(row).points, row, options)
     return _measure(Measurement(label), call, row, runs, warm_up=True)
 
 
-def measure_peer(row: Row, name: str, runs: int) -> Measurement:
-    call = PEERS[name].jobs[row.job](_subject(row).points, row)
-    return _measure(Measurement(name), call, row, runs, warm_up=runs > 1)
+def measure_peer(row: Row, name: str, runs: int, share: float) -> Measurement:
+    peer, points = PEERS[name], _points(row)
+    share = min(share, peer.share)
+    if peer.search is not None and share < 1 and points.shape[1] >= peer.brute_force_from:
+        return _measure_share(Measurement(name), peer.search(points, row), row, runs, share)
+    return _measure(Measurement(name), peer.call(points, row), row, runs, warm_up=runs > 1)
+
+
+def _measure_share(
+    measurement: Measurement, search: Search, row: Row, runs: int, share: float
+) -> Measurement:
+    """Times the first rows as queries, and scales up their time but not that of building the index.
+
+    A sample would miss the few pairs that a peer gets wrong, so all these queries are compared with
+    nearjoin's answer, which the row's own measurement holds to brute force.
+    """
+    points = _points(row)
+    count = math.ceil(share * len(points))
+    measurement.share = count / len(points)
+    for _ in range(runs):
+        index = result = None
+        start = time.perf_counter()
+        index = search.build()
+        built = time.perf_counter()
+        result = search.query(index, slice(count))
+        measurement.runs.append(built - start + (time.perf_counter() - built) / measurement.share)
+    measurement.seconds = statistics.median(measurement.runs)
+
+    graph = nj.range_graph(
+        points[:count], points, eps=row.eps, distances=False, metric=row.metric, device=row.device
+    )
+    found, exact = search.lists(result), np.split(graph.indices, graph.offsets[1:-1])
+    measurement.selectivity = sum(map(len, found)) / count - 1
+    wrong = sum(
+        len(theirs) != len(ours) or not (np.sort(theirs) == ours).all()
+        for theirs, ours in zip(found, exact, strict=True)
+    )
+    if wrong:
+        measurement.fault = f"{wrong:,} of {count:,} queries differ from nearjoin's"
+    return measurement
+
+
+@cache
+def _points(row: Row) -> workloads.Points:
+    return workloads.generate(row.workload)
 
 
 @cache
 def _subject(row: Row) -> _Subject:
-    points = workloads.generate(row.workload)
-    return _Subject(points, oracle.sampled_neighbours(points, row.eps), memory.resident())
+    points = _points(row)
+    return _Subject(points, oracle.sampled_neighbours(points, row.eps, row.metric), memory.resident())
 
 
 def _measure(measurement: Measurement, call: Call, row: Row, runs: int, *, warm_up: bool) -> Measurement:
@@ -92,7 +140,7 @@ def _measure(measurement: Measurement, call: Call, row: Row, runs: int, *, warm_
 
     if len(sizes) > 1:
         measurement.fault = f"the size changed between runs: {sorted(sizes)}"
-    elif not row.expected.accepts(answer.pairs, len(subject.points)):
+    elif row.expected and not row.expected.accepts(answer.pairs, len(subject.points)):
         measurement.fault = f"expected {row.expected}"
     elif not answer.agrees(subject.truth):
         measurement.fault = "sampled rows differ from brute force"

@@ -1,32 +1,72 @@
-"""The true neighbours of a sample of rows, by brute force in f64."""
+"""The true neighbours of a sample of rows, by brute force in f64.
+
+A matrix product with a wide margin picks the candidates, and the reference distance decides.
+"""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.rows import Metric
 from bench.workloads import Points
 
 Truth = dict[int, NDArray[np.int64]]
 """For each sampled row, its neighbours in ascending order, itself left out."""
 
-_COORDINATES_COMPARED = 5 * 10**8
-_VALUES_IN_CACHE = 1 << 17
+_Matrix = NDArray[np.float64]
+
+_SAMPLES = 48
+_VALUES_IN_A_BLOCK = 1 << 19
+_MARGIN = 1e-9
+"""As a share of the two squared norms. The product's error is below 1e-10 of them at 65,536 columns."""
 
 
-def sampled_neighbours(points: Points, eps: float) -> Truth:
-    """Samples the first row, the last, and as many others as take a second or two."""
+def sampled_neighbours(points: Points, eps: float, metric: Metric = "euclidean") -> Truth:
+    """Samples the first row, the last, and a few dozen others."""
     rows, columns = points.shape
-    count = min(rows, max(8, min(64, _COORDINATES_COMPARED // points.size)))
-    drawn = np.random.default_rng(0).choice(rows, count, replace=False)
-    found: dict[int, list[NDArray[np.int64]]] = {row: [] for row in sorted({0, rows - 1, *drawn.tolist()})}
+    drawn = np.random.default_rng(0).choice(rows, min(rows, _SAMPLES), replace=False)
+    sampled = np.unique([0, rows - 1, *drawn])
+    queries = points[sampled].astype(np.float64)
+    step = max(1, _VALUES_IN_A_BLOCK // max(columns, len(sampled)))
 
-    step = max(4096, _VALUES_IN_CACHE // columns)
-    for start in range(0, rows, step):
-        block = np.ascontiguousarray(points[start : start + step].T, dtype=np.float64)
-        for row, parts in found.items():
-            total = np.zeros(block.shape[1])
-            for column, value in zip(block, points[row].tolist(), strict=True):
-                difference = column - value
-                total += np.square(difference, out=difference)
-            near = start + np.flatnonzero(np.sqrt(total, out=total) <= eps)
-            parts.append(near[near != row])
-    return {row: np.concatenate(parts) for row, parts in found.items()}
+    def search(start: int) -> NDArray[np.int64]:
+        block = points[start : start + step].astype(np.float64)
+        query, row = _candidates(queries, block, eps, metric)
+        near = _distances(queries[query], block[row], metric) <= eps
+        return np.stack([sampled[query[near]], start + row[near]])
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        left, right = np.concatenate(list(pool.map(search, range(0, rows, step))), axis=1)
+    return {row: right[(left == row) & (right != row)] for row in sampled.tolist()}
+
+
+def _candidates(queries: _Matrix, block: _Matrix, eps: float, metric: Metric) -> tuple[NDArray[np.intp], ...]:
+    """The pairs within a Euclidean radius that holds every match, sorted by query and row."""
+    products = queries @ block.T
+    query_norms, norms = (np.einsum("ij,ij->i", side, side) for side in (queries, block))
+    if metric == "cosine":
+        products /= np.sqrt(norms)
+        least = (1 - eps - _MARGIN) * np.sqrt(query_norms)
+    else:
+        squared_radius = eps**2 * (block.shape[1] if metric == "chebyshev" else 1)
+        products -= (1 - _MARGIN) * norms / 2
+        least = ((1 - _MARGIN) * query_norms - squared_radius) / 2
+    return np.divmod(np.flatnonzero(products >= least[:, np.newaxis]), len(block))
+
+
+def _distances(left: _Matrix, right: _Matrix, metric: Metric) -> NDArray[np.float64]:
+    """The reference distance from each left row to the right row beside it."""
+    if metric == "cosine":
+        left, right = (side / np.sqrt(_sum(side**2))[:, np.newaxis] for side in (left, right))
+        return _sum((left - right) ** 2) / 2
+    if metric == "euclidean":
+        return np.sqrt(_sum((left - right) ** 2))
+    differences = np.abs(left - right)
+    return _sum(differences) if metric == "manhattan" else differences.max(axis=1)
+
+
+def _sum(terms: _Matrix) -> NDArray[np.float64]:
+    """Adds in column order, which `np.sum` does not."""
+    return np.cumsum(terms, axis=1)[:, -1]

@@ -5,16 +5,16 @@ common form or order.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from bench import answers
-from bench.answers import Answer
+from bench import answers, searches
 from bench.jobs import Call
 from bench.rows import Row
+from bench.searches import Search
 from bench.workloads import Points
 
 
@@ -40,45 +40,41 @@ def _vesin_pairs(points: Points, row: Row) -> Call:
     return Call(run, lambda result: answers.from_unordered_pairs(result[0], len(points)))
 
 
-def _sklearn_pairs(points: Points, row: Row) -> Call:
-    from sklearn.neighbors import NearestNeighbors
-
-    def run() -> Any:
-        search = NearestNeighbors(radius=row.eps, n_jobs=-1).fit(points)
-        return search.radius_neighbors(points, return_distance=False)
-
-    return Call(run, answers.from_neighbour_lists)
-
-
-def _faiss_pairs(points: Points, row: Row) -> Call:
-    import faiss
-
-    def run() -> Any:
-        index = faiss.IndexFlatL2(points.shape[1])
-        index.add(points)
-        return index.range_search(points, row.eps**2)
-
-    def read(result: Any) -> Answer:
-        offsets, _, indices = result
-        return answers.from_neighbour_lists(np.split(indices, offsets[1:-1].astype(np.int64)))
-
-    return Call(run, read)
-
-
 @dataclass(frozen=True)
 class Peer:
-    """A library, by its import name, and its way of doing each job that it can."""
+    """A library, by its import name, and its way of doing the jobs.
+
+    Attributes:
+        jobs: The jobs for which it has a self-join of its own.
+        search: How it does the others.
+        brute_force_from: The number of columns from which `search` compares every pair.
+        share: The most of the queries that are timed when it does.
+    """
 
     module: str
-    jobs: dict[str, Callable[[Points, Row], Call]]
+    jobs: dict[str, Callable[[Points, Row], Call]] = field(default_factory=dict)
+    search: Callable[[Points, Row], Search] | None = None
+    brute_force_from: int = 1
+    share: float = 1
 
     def is_installed(self) -> bool:
         return find_spec(self.module) is not None
+
+    def call(self, points: Points, row: Row) -> Call:
+        """The whole job."""
+        if row.job in self.jobs or self.search is None:
+            return self.jobs[row.job](points, row)
+        search = self.search(points, row)
+        return Call(
+            lambda: search.query(search.build(), slice(None)),
+            lambda result: answers.from_neighbour_lists(search.lists(result)),
+        )
 
 
 PEERS: dict[str, Peer] = {
     "scipy": Peer("scipy", {"pairs": _scipy_pairs}),
     "vesin": Peer("vesin", {"pairs": _vesin_pairs}),
-    "sklearn": Peer("sklearn", {"pairs": _sklearn_pairs}),
-    "faiss": Peer("faiss", {"pairs": _faiss_pairs}),
+    "sklearn": Peer("sklearn", search=searches.sklearn_search, brute_force_from=16),
+    "faiss": Peer("faiss", search=searches.faiss_search),
+    "torch": Peer("torch", search=searches.torch_search, share=0.1),
 }

@@ -24,8 +24,10 @@ _HEADINGS = (
     "peak/limit MB",
     "pairs",
     "S",
+    "rechecked",
     "",
 )
+_FOOTNOTE = "* Scaled up from a share of the queries, which are also all that the check covers."
 _TEXT_COLUMNS = {0, 1, len(_HEADINGS) - 1}
 
 
@@ -37,10 +39,17 @@ class Outcome:
     ours: list[Measurement]
     peers: list[Measurement]
 
+    def fastest_peer(self) -> Measurement | None:
+        return min(
+            (peer for peer in self.peers if peer.seconds), key=lambda peer: peer.seconds or 0, default=None
+        )
+
     def speedup(self, ours: Measurement) -> float | None:
         """The ratio to the fastest peer, exact or not. A wrong answer of ours has none."""
-        times = [peer.seconds for peer in self.peers if peer.seconds is not None]
-        return min(times) / ours.seconds if times and ours.seconds and not ours.fault else None
+        peer = self.fastest_peer()
+        return (
+            peer.seconds / ours.seconds if peer and peer.seconds and ours.seconds and not ours.fault else None
+        )
 
     def target(self, ours: Measurement) -> tuple[str, bool | None]:
         """The target for the device that ran, and whether it was met, if that can be told."""
@@ -57,6 +66,8 @@ class Outcome:
 def table(outcomes: list[Outcome]) -> str:
     """One line a contender, with nearjoin's plan and stage times under each of its own."""
     lines = [_HEADINGS, *(line for outcome in outcomes for line in _lines(outcome))]
+    if any(peer.share < 1 for outcome in outcomes for peer in outcome.peers):
+        lines.append(_FOOTNOTE)
     rows = [line for line in lines if not isinstance(line, str)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
 
@@ -71,7 +82,12 @@ def table(outcomes: list[Outcome]) -> str:
 
 def write_json(path: Path, outcomes: list[Outcome], devices: dict[str, Any]) -> None:
     def judged(outcome: Outcome, ours: Measurement) -> dict[str, Any]:
-        return {**asdict(ours), "speedup": outcome.speedup(ours), "target_met": outcome.target(ours)[1]}
+        return {
+            **asdict(ours),
+            "rechecked_share": _rechecked(ours),
+            "speedup": outcome.speedup(ours),
+            "target_met": outcome.target(ours)[1],
+        }
 
     rows = [
         {
@@ -85,17 +101,28 @@ def write_json(path: Path, outcomes: list[Outcome], devices: dict[str, Any]) -> 
     path.write_text(json.dumps(report, indent=1) + "\n")
 
 
+def plan(stats: dict[str, Any]) -> str:
+    return f"{stats['device']}: " + " ".join(f"{key}={value}" for key, value in stats["plan"].items())
+
+
+def stages(stats: dict[str, Any]) -> str:
+    return "ms: " + " ".join(f"{stage}={seconds * 1e3:.1f}" for stage, seconds in stats["stages"].items())
+
+
 def _lines(outcome: Outcome) -> Iterator[tuple[str, ...] | str]:
     for ours in outcome.ours:
         target, met = outcome.target(ours)
         target += {True: " met", False: " MISSED", None: ""}[met]
         name = "nearjoin" if ours.contender == DEFAULT else ours.contender
         verdict = f"FAILED: {ours.fault}" if ours.fault else "ok"
-        yield _cells(outcome.row, name, ours, _number(outcome.speedup(ours), "{:.1f}x"), target, verdict)
+        speedup = _number(outcome.speedup(ours), "{:.1f}x" + _mark(outcome.fastest_peer()))
+        yield _cells(outcome.row, name, ours, speedup, target, verdict)
         if ours.stats is not None:
-            yield _plan(ours.stats)
+            yield f"    {plan(ours.stats)} | {stages(ours.stats)}"
     for peer in outcome.peers:
-        verdict = f"{'failed' if peer.pairs is None else 'inexact'}: {peer.fault}" if peer.fault else "exact"
+        verdict = (
+            f"{'failed' if peer.seconds is None else 'inexact'}: {peer.fault}" if peer.fault else "exact"
+        )
         yield _cells(outcome.row, peer.contender, peer, "", "", verdict)
 
 
@@ -103,13 +130,14 @@ def _cells(row: Row, name: str, run: Measurement, speedup: str, target: str, ver
     return (
         row.name,
         name,
-        _number(run.seconds, "{:.3f}"),
+        _number(run.seconds, "{:.3f}" + _mark(run)),
         _number(run.first_seconds, "{:.3f}"),
         speedup,
         target,
         _memory(run),
         _number(run.pairs, "{:,}"),
         _number(run.selectivity, "{:,.1f}"),
+        _number(_rechecked(run), "{:.1%}"),
         verdict,
     )
 
@@ -123,10 +151,14 @@ def _memory(run: Measurement) -> str:
     return f"{'OVER ' if run.peak_bytes > run.limit_bytes else ''}{peak}/{run.limit_bytes / 1e6:,.0f}"
 
 
-def _plan(stats: dict[str, Any]) -> str:
-    plan = " ".join(f"{key}={value}" for key, value in stats["plan"].items())
-    stages = " ".join(f"{stage}={seconds * 1e3:.1f}" for stage, seconds in stats["stages"].items())
-    return f"    {stats['device']}: {plan} | ms: {stages}"
+def _rechecked(run: Measurement) -> float | None:
+    """The pairs that needed the reference distance, as a share of the pairs that match."""
+    rechecked = run.stats["counters"].get("rechecked") if run.stats else None
+    return rechecked / run.pairs if rechecked is not None and run.pairs else None
+
+
+def _mark(run: Measurement | None) -> str:
+    return "*" if run and run.share < 1 else ""
 
 
 def _number(value: float | None, form: str) -> str:

@@ -1,7 +1,8 @@
 """Exact joins on CPU and NVIDIA GPU.
 
-The answer never depends on how it was computed. A pair matches when its distance, which equals that of
-``scipy.spatial.distance.cdist`` bit for bit, is at most ``eps``.
+The answer never depends on how it was computed. A pair matches when its distance is at most ``eps``.
+Euclidean, Manhattan and Chebyshev distances equal those of ``scipy.spatial.distance.cdist`` bit for bit, and
+cosine distances equal them within rounding.
 
 >>> import nearjoin as nj
 >>> nj.range_join([[0, 0], [5, 12], [5, 12.5]], eps=13)

@@ -9,26 +9,33 @@ class Options(TypedDict, total=False):
     """Keyword options of every join.
 
     Attributes:
+        metric: ``"euclidean"`` (the default), ``"cosine"`` (one minus the cosine of the angle, from 0 to 2),
+            ``"manhattan"`` or ``"chebyshev"``.
         device: ``"auto"`` (the default) uses the GPU when there is one and it saves more than its start-up
             costs. ``"gpu"`` raises ``RuntimeError`` if none is usable.
         threads: The number of CPU threads; by default, one for each core.
-        skip_invalid: Leave out rows that hold NaN, infinity or a masked value, with a warning, instead of
-            raising ``ValueError``. The other rows keep their numbers.
+        skip_invalid: Leave out rows that hold NaN, infinity or a masked value, and zero vectors under
+            cosine, with a warning, instead of raising ``ValueError``. The other rows keep their numbers.
         unordered: Allow the pairs to come in any order, which saves sorting them.
+        explain: Before joining, print to ``sys.stderr`` the plan, the alternatives that it rejected and the
+            estimated size of the result.
         tune: Expert hints such as ``{"index": "scan", "shortc": False}``. They never change a result, and
             one that is not understood only warns.
     """
 
+    metric: Literal["euclidean", "cosine", "manhattan", "chebyshev"]
     device: Literal["auto", "cpu", "gpu"]
     threads: int | None
     skip_invalid: bool
     unordered: bool
+    explain: bool
     tune: Mapping[str, str | int | bool] | None
 
 
 class Settings(NamedTuple):
     """The options with their defaults filled in, as the extension module reads them."""
 
+    metric: str
     device: str
     threads: int | None
     skip_invalid: bool
@@ -43,6 +50,10 @@ def as_settings(options: Options) -> Settings:
             known = ", ".join(Options.__annotations__)
             raise TypeError(f"unexpected keyword argument {name!r}; the options are {known}")
 
+    metric = options.get("metric", "euclidean")
+    if not isinstance(metric, str):
+        raise TypeError(f'metric must be a name such as "euclidean" or "cosine", not {metric!r}')
+
     device = options.get("device", "auto")
     if not isinstance(device, str):
         raise TypeError(f'device must be "auto", "cpu" or "gpu", not {device!r}')
@@ -56,6 +67,7 @@ def as_settings(options: Options) -> Settings:
         raise TypeError(f'tune must be a mapping such as {{"index": "scan"}}, not {tune!r}')
 
     return Settings(
+        metric=metric,
         device=device,
         threads=threads,
         skip_invalid=bool(options.get("skip_invalid")),

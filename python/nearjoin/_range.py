@@ -1,5 +1,6 @@
 """The range join: every pair of rows within a distance."""
 
+import sys
 from typing import Any, Literal, NamedTuple, SupportsFloat, Unpack, overload
 
 from numpy.typing import ArrayLike, NDArray
@@ -18,7 +19,7 @@ def range_join(
     distances: bool = True,
     **options: Unpack[Options],
 ) -> Pairs:
-    """Finds every pair of rows whose Euclidean distance is at most ``eps``.
+    """Finds every pair of rows whose distance is at most ``eps``.
 
     Args:
         left: Real numbers of shape (rows, columns), or (rows,) for one column.
@@ -26,7 +27,8 @@ def range_join(
             comes once.
         eps: The greatest distance that matches. It is never a squared distance.
         distances: Whether to return the distances.
-        **options: ``device``, ``threads``, ``skip_invalid``, ``unordered`` and ``tune``; see `Options`.
+        **options: ``metric``, ``device``, ``threads``, ``skip_invalid``, ``unordered``, ``explain`` and
+            ``tune``; see `Options`.
 
     Raises:
         TypeError: An input does not hold real numbers.
@@ -38,8 +40,9 @@ def range_join(
     >>> pairs.left.tolist(), pairs.right.tolist(), pairs.distance.tolist()
     ([0, 0, 1], [0, 2, 1], [5.0, 1.0, 1.0])
     """
-    pairs = Pairs(*_native.range_pairs(_request(left, right, eps, options), bool(distances)))
-    warn_about(pairs.stats)
+    request = _request(left, right, eps, options, distances=distances)
+    pairs = Pairs(*_native.range_pairs(request, bool(distances)))
+    warn_about(pairs.stats, request.settings.metric)
     return pairs
 
 
@@ -58,9 +61,9 @@ def range_graph(
     >>> range_graph([0, 1, 2, 9], eps=1, distances=False)
     Graph(4 x 4, 4 stored, offsets=[0 1 3 4 4], indices=[1 0 2 1])
     """
-    request = _request(left, right, eps, options)
+    request = _request(left, right, eps, options, distances=distances)
     offsets, indices, values, stats = _native.range_graph(request, bool(distances))
-    warn_about(stats)
+    warn_about(stats, request.settings.metric)
     shape = len(request.left), len(request.left if request.right is None else request.right)
     return Graph(offsets, indices, values, shape, stats)
 
@@ -110,7 +113,7 @@ def range_count(
     >>> range_count([0, 1, 2, 9], eps=1, per_row=True).tolist()
     [1, 2, 1, 0]
     """
-    request = _request(left, right, eps, options)
+    request = _request(left, right, eps, options, distances=False)
     result: Count | RowCounts
     if per_row:
         counts, stats = _native.range_row_counts(request)
@@ -119,7 +122,7 @@ def range_count(
         total, stats = _native.range_count(request)
         result = Count(total)
     result.stats = stats
-    warn_about(stats)
+    warn_about(stats, request.settings.metric)
     return result
 
 
@@ -130,9 +133,15 @@ class _Request(NamedTuple):
     settings: Settings
 
 
-def _request(left: ArrayLike, right: ArrayLike | None, eps: SupportsFloat, options: Options) -> _Request:
+def _request(
+    left: ArrayLike, right: ArrayLike | None, eps: SupportsFloat, options: Options, *, distances: bool
+) -> _Request:
+    """Checks the arguments, and prints the plan if the options ask for it."""
     settings = as_settings(options)
     if not hasattr(eps, "__float__"):
         raise TypeError(f"eps must be a number, not {eps!r}")
     right_points = None if right is None else as_points(right, "right")
-    return _Request(as_points(left, "left"), right_points, float(eps), settings)
+    request = _Request(as_points(left, "left"), right_points, float(eps), settings)
+    if options.get("explain"):
+        print(_native.range_explain(request, bool(distances)).rstrip(), file=sys.stderr, flush=True)
+    return request

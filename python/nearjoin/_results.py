@@ -100,13 +100,14 @@ class RowCounts(np.ndarray[tuple[int], np.dtype[np.int64]]):
         self.stats = stats
 
 
-def warn_about(stats: dict[str, Any]) -> None:
+def warn_about(stats: dict[str, Any], metric: str) -> None:
     """Issues a join's warnings, blaming the caller of the public function that calls this one."""
     messages = list(stats["warnings"])
+    flaws = "missing or infinite values" + (", or only zeros" if metric == "cosine" else "")
     for side in ("left", "right"):
         if skipped := stats[f"skipped_{side}"]:
             rows = "row" if skipped == 1 else "rows"
-            messages.append(f"skipped {skipped:,} {rows} of the {side} input with missing or infinite values")
+            messages.append(f"skipped {skipped:,} {rows} of the {side} input with {flaws}")
     for message in messages:
         warnings.warn(message, UserWarning, stacklevel=3)
 

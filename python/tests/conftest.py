@@ -1,4 +1,4 @@
-"""Fixtures that run a test on every device and index."""
+"""Fixtures that run a test on every device, index and kernel."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import nearjoin as nj
+
+pytest.register_assert_rewrite("checks")
 
 
 @pytest.fixture(scope="session")
@@ -25,10 +27,16 @@ def device(request):
     return request.param
 
 
-@pytest.fixture(params=["grid", "scan"])
+@pytest.fixture(params=["grid", "tree", "scan"])
 def backend(request, device):
     """The options that force one device and one index."""
     return {"device": device, "tune": {"index": request.param}}
+
+
+@pytest.fixture(params=["direct", "matrix"])
+def plan(request, backend):
+    """The options that force one device, one index and one kernel."""
+    return {**backend, "tune": {**backend["tune"], "kernel": request.param}}
 
 
 @pytest.fixture(scope="session")

@@ -23,6 +23,11 @@ impl Console {
         print("warning", message);
     }
 
+    /// Prints lines that the user asked for, so even when quiet.
+    pub fn show(self, text: &str) {
+        let _ = writeln!(io::stderr(), "{}", text.trim_end());
+    }
+
     /// Passes on the warnings of a join.
     pub fn warn_of(self, stats: &Stats) {
         stats.warnings.iter().for_each(|warning| self.warn(warning));

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use nearjoin::{Flaw, Points, Side, Stats};
-use nearjoin_io::{Layout, Table, with_values};
+use nearjoin::{Flaw, Metric, Points, Side, Stats};
+use nearjoin_io::{Layout, Table, input_file, with_values};
 
 use crate::console::Console;
 use crate::failure::{Failure, Result};
@@ -11,7 +11,7 @@ use crate::failure::{Failure, Result};
 /// The flags that choose the points.
 #[derive(clap::Args)]
 pub struct InputFlags {
-    /// Points, one in each row: .npy or CSV, gzipped or not
+    /// Points, one in each row: CSV, .npy, .npz[:NAME], .fvecs, .bvecs or .ivecs, gzipped or not
     left: PathBuf,
     /// Points to match against [default: LEFT against itself]
     right: Option<PathBuf>,
@@ -21,14 +21,15 @@ pub struct InputFlags {
     /// Coordinate columns of RIGHT [default: as --columns]
     #[arg(long, value_name = "A,B", value_delimiter = ',', requires = "right", help_heading = "Input")]
     right_columns: Option<Vec<String>>,
-    /// Leave out rows with a missing, NaN or infinite coordinate; the others keep their numbers
+    /// Leave out rows with a missing, NaN or infinite coordinate, and zero vectors under cosine; the others keep their numbers
     #[arg(long, help_heading = "Input")]
     pub skip_invalid: bool,
 }
 
 impl InputFlags {
+    /// The files that will be read.
     pub fn paths(&self) -> Vec<&Path> {
-        [Some(self.left.as_path()), self.right.as_deref()].into_iter().flatten().collect()
+        [Some(self.left.as_path()), self.right.as_deref()].into_iter().flatten().map(input_file).collect()
     }
 
     pub fn read(&self, console: Console) -> Result<Inputs<'_>> {
@@ -97,6 +98,8 @@ impl<'a> Input<'a> {
     fn describe_flaw(&self, row: usize, column: usize, flaw: Flaw) -> String {
         let name = self.table.column_name(column);
         let place = match self.table.line(row) {
+            Some(line) if flaw == Flaw::ZeroVector => format!("row {row} (line {line})"),
+            None if flaw == Flaw::ZeroVector => format!("row {row}"),
             Some(line) => format!("row {row} (line {line}), column {name:?}"),
             None => format!("row {row}, column {name}"),
         };
@@ -127,7 +130,7 @@ impl Inputs<'_> {
     }
 
     /// Rewords a join's error with the names of files, columns and flags.
-    pub fn explain(&self, error: nearjoin::Error) -> Failure {
+    pub fn reword(&self, error: nearjoin::Error) -> Failure {
         match error {
             nearjoin::Error::InvalidValue { side, row, column, flaw } => {
                 Failure::BadInput(self.side(side).describe_flaw(row, column, flaw))
@@ -143,12 +146,13 @@ impl Inputs<'_> {
     }
 
     /// Says how many rows `--skip-invalid` left out.
-    pub fn warn_of_skipped(&self, stats: &Stats, console: Console) {
+    pub fn warn_of_skipped(&self, stats: &Stats, metric: Metric, console: Console) {
+        let zeros = if metric == Metric::Cosine { ", or for being all zeros" } else { "" };
         for (side, skipped) in [(Side::Left, stats.skipped_left), (Side::Right, stats.skipped_right)] {
             if skipped > 0 {
                 let Input { path, table } = self.side(side);
                 console.warn(format_args!(
-                    "{}: skipped {skipped} of {} rows for a missing, NaN or infinite coordinate",
+                    "{}: skipped {skipped} of {} rows for a missing, NaN or infinite coordinate{zeros}",
                     path.display(),
                     table.rows()
                 ));

@@ -17,6 +17,9 @@ pub struct Settings {
     /// Expert hint, such as index=scan; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_hint)]
     tune: Vec<(String, String)>,
+    /// Before joining, print the plan, its alternatives and the estimated size of the result
+    #[arg(long)]
+    pub explain: bool,
     /// Show only warnings and errors: no notes, no progress
     #[arg(short, long)]
     quiet: bool,

@@ -10,10 +10,10 @@ use rayon::prelude::*;
 
 use crate::error::{check, describe};
 use crate::ring::Ring;
-use crate::{Compiler, Error, Program, Result, cache, lock};
+use crate::{Compiler, Error, Program, Result, Shape, cache, lock};
 
 /// What the driver says of a card.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct CardInfo {
     /// The product name.
     pub name: String,
@@ -23,7 +23,8 @@ pub struct CardInfo {
     pub multiprocessors: u32,
     /// The size of its memory in bytes.
     pub memory: usize,
-    device: sys::CUdevice,
+    /// The most shared memory that one block can have, in bytes.
+    pub shared_memory: usize,
 }
 
 /// Lists the cards without creating a context. The list is never empty: no card is an error that says why.
@@ -84,7 +85,7 @@ fn read_info(ordinal: i32) -> Result<CardInfo> {
                 + read(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
             multiprocessors: read(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             memory,
-            device,
+            shared_memory: read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize,
         })
     }
 }
@@ -119,9 +120,12 @@ impl Card {
             return Ok(card);
         }
         Compiler::get()?;
-        let mut context = null_mut();
-        // SAFETY: `info.device` came from the driver.
-        check(unsafe { sys::cuDevicePrimaryCtxRetain(&mut context, info.device) }, "starting")?;
+        let (mut device, mut context) = (0, null_mut());
+        // SAFETY: the driver is started, and both pointers are to live locals.
+        unsafe {
+            check(sys::cuDeviceGet(&mut device, ordinal as i32), "starting")?;
+            check(sys::cuDevicePrimaryCtxRetain(&mut context, device), "starting")?;
+        }
         let card = Self {
             info: info.clone(),
             context: Handle(context),
@@ -216,13 +220,24 @@ impl Module {
 }
 
 impl Kernel {
-    /// The number of blocks of `threads` threads that fill the card once.
-    pub fn resident_blocks(&self, threads: usize) -> Result<usize> {
-        let mut blocks = 0;
+    /// Allows the kernel the shared memory of `shape`, and returns how many such blocks fill the card once.
+    pub fn resident_blocks(&self, shape: Shape) -> Result<usize> {
+        let (mut blocks, function, Shape { threads, shared_bytes, .. }) = (0, self.handle.0, shape);
+        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the function's module is never unloaded.
-        self.card.call("sizing a launch", || unsafe {
-            sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, self.handle.0, threads as i32, 0)
-        })?;
+        unsafe {
+            self.card.call("sizing a launch", || {
+                sys::cuFuncSetAttribute(function, attribute, shared_bytes as i32)
+            })?;
+            self.card.call("sizing a launch", || {
+                sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                    &mut blocks,
+                    function,
+                    threads as i32,
+                    shared_bytes,
+                )
+            })?;
+        }
         Ok(blocks.max(1) as usize * self.card.info.multiprocessors as usize)
     }
 }

@@ -59,7 +59,7 @@ impl Arena {
         lock(&self.idle).iter().map(|block| block.bytes).sum()
     }
 
-    fn release(&self) {
+    pub fn release(&self) {
         for block in lock(&self.idle).drain(..) {
             // SAFETY: no buffer refers to an idle block, and the driver waits for work that still uses it.
             let _ = self.card.status(|| unsafe { sys::cuMemFree_v2(block.address) });

@@ -18,7 +18,7 @@ impl Stream {
     pub fn prefix_sums(&self, values: &Buffer<u32>) -> Result<Buffer<u64>> {
         let module = self.card().module(&program())?;
         let (count, chunks) = (values.len() as u64, values.len() / SCAN_CHUNK + 1);
-        let shape = Shape { blocks: chunks, threads: 256 };
+        let shape = Shape::new(chunks, 256);
         let starts = self.allocate::<u64>(chunks)?;
         let sums = self.allocate(values.len() + 1)?;
         self.launch(module.kernel("sum_chunks")?, shape, &[values, &count, &starts])?;
@@ -69,11 +69,7 @@ mod tests {
     }
 
     fn fetch<T: bytemuck::Pod>(stream: &Stream, buffer: &Buffer<T>) -> Vec<T> {
-        let mut values = Vec::with_capacity(buffer.len());
-        stream.download(buffer, 0, &mut values.spare_capacity_mut()[..buffer.len()]).unwrap();
-        // SAFETY: the download filled them.
-        unsafe { values.set_len(buffer.len()) };
-        values
+        stream.fetch_into(buffer, Vec::new()).unwrap()
     }
 
     fn scrambled(count: usize) -> impl Iterator<Item = u64> {

@@ -33,12 +33,19 @@ pub struct Shape {
     pub blocks: usize,
     /// The threads in each block.
     pub threads: usize,
+    /// The dynamic shared memory of each block. Over 48 KiB needs [`Kernel::resident_blocks`] first.
+    pub shared_bytes: usize,
 }
 
 impl Shape {
+    /// Blocks with no dynamic shared memory.
+    pub fn new(blocks: usize, threads: usize) -> Self {
+        Self { blocks, threads, shared_bytes: 0 }
+    }
+
     /// At least one thread for each of `items`, in blocks of 256.
     pub fn covering(items: usize) -> Self {
-        Self { blocks: items.div_ceil(256), threads: 256 }
+        Self::new(items.div_ceil(256), 256)
     }
 }
 
@@ -97,6 +104,11 @@ impl Stream {
         Ok(self.card().free_memory()? + self.arena.idle_bytes())
     }
 
+    /// Gives the memory that this stream has finished with back to the card, for other streams.
+    pub fn release_memory(&self) {
+        self.arena.release();
+    }
+
     /// An array with arbitrary content.
     pub fn allocate<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         self.arena.allocate(len)
@@ -151,7 +163,7 @@ impl Stream {
                 threads,
                 1,
                 1,
-                0,
+                shape.shared_bytes as u32,
                 stream,
                 pointers.as_mut_ptr(),
                 null_mut(),
@@ -205,6 +217,15 @@ impl Stream {
         let bytes =
             unsafe { std::slice::from_raw_parts_mut(target.as_mut_ptr().cast(), size_of_val(target)) };
         self.card().ring.download(self.card(), buffer.at(start), bytes)
+    }
+
+    /// [`download`](Self::download)s a whole buffer into the spare room of `values`, which grows if need be.
+    pub fn fetch_into<T: Pod>(&self, buffer: &Buffer<T>, mut values: Vec<T>) -> Result<Vec<T>> {
+        values.reserve(buffer.len());
+        self.download(buffer, 0, &mut values.spare_capacity_mut()[..buffer.len()])?;
+        // SAFETY: the download filled them.
+        unsafe { values.set_len(values.len() + buffer.len()) };
+        Ok(values)
     }
 
     /// Waits for queued work, then reads a few elements without the ring, which may be busy.

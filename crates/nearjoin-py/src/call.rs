@@ -19,6 +19,7 @@ const STACK_BYTES: usize = 8 << 20;
 /// The options of a call, read from the attributes of `nearjoin._options.Settings`.
 #[derive(FromPyObject)]
 pub struct Settings {
+    metric: String,
     device: String,
     threads: Option<usize>,
     skip_invalid: bool,
@@ -29,6 +30,7 @@ pub struct Settings {
 impl Settings {
     fn into_options(self) -> nearjoin::Result<Options> {
         let mut options = Options::new()
+            .metric(self.metric.parse()?)
             .device(self.device.parse()?)
             .skip_invalid(self.skip_invalid)
             .unordered(self.unordered);

@@ -16,7 +16,7 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::range::{range_count, range_graph, range_pairs, range_row_counts};
+    use crate::range::{range_count, range_explain, range_graph, range_pairs, range_row_counts};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,4 +1,4 @@
-//! The range join in each of its result forms. Every function returns a tuple that ends with the statistics.
+//! The range join in each of its result forms. Every form is a tuple that ends with the statistics.
 
 use bytemuck::allocation::cast_vec;
 use nearjoin::RangeJoin;
@@ -65,6 +65,12 @@ pub fn range_count<'py>(py: Python<'py>, request: Request<'_>) -> PyResult<Bound
 pub fn range_row_counts<'py>(py: Python<'py>, request: Request<'_>) -> PyResult<Bound<'py, PyTuple>> {
     let result = request.run(|join| join.count_per_row())?;
     (counts(py, result.counts), pythonize(py, &result.stats)?).into_pyobject(py)
+}
+
+/// The plan in words, without joining.
+#[pyfunction]
+pub fn range_explain(request: Request<'_>, distances: bool) -> PyResult<String> {
+    request.run(|join| join.distances(distances).explain())
 }
 
 /// Hands row numbers to NumPy without a copy. They are below 2^31, so the same bits serve as `int32`.

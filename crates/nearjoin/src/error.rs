@@ -26,6 +26,8 @@ pub enum Flaw {
     TooLarge(f64),
     /// An integer that `f64` cannot hold exactly.
     InexactInteger(i128),
+    /// A whole row whose length is 0 in `f64`, under the cosine metric. It is reported at column 0.
+    ZeroVector,
 }
 
 /// A failed join.
@@ -36,7 +38,9 @@ pub enum Error {
     #[error("{0}")]
     InvalidArgument(String),
     /// A value cannot be joined. Rows and columns count from 0.
-    #[error("{side} input, row {row}, column {column}: {flaw}{}", if flaw.can_skip() { "; remove the row or set skip_invalid" } else { "" })]
+    #[error("{side} input, row {row}{}: {flaw}{}",
+        if *flaw == Flaw::ZeroVector { String::new() } else { format!(", column {column}") },
+         if flaw.can_skip() { "; remove the row or set skip_invalid" } else { "" })]
     InvalidValue {
         /// The input that holds the value.
         side: Side,
@@ -87,7 +91,7 @@ impl Flaw {
     /// Whether [`Options::skip_invalid`](crate::Options::skip_invalid) leaves such a row out.
     /// A value that is merely beyond a limit is real data, and is never dropped.
     pub fn can_skip(self) -> bool {
-        matches!(self, Self::NotANumber | Self::Infinite)
+        matches!(self, Self::NotANumber | Self::Infinite | Self::ZeroVector)
     }
 }
 
@@ -105,6 +109,9 @@ impl fmt::Display for Flaw {
         match self {
             Self::NotANumber => f.write_str("the value is NaN or missing"),
             Self::Infinite => f.write_str("the value is infinite"),
+            Self::ZeroVector => {
+                f.write_str("the row is a zero vector, which has no direction for cosine to compare")
+            }
             Self::TooLarge(value) => {
                 write!(
                     f,

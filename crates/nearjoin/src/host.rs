@@ -108,6 +108,16 @@ pub fn zeros<T: bytemuck::Zeroable>(len: usize) -> Vec<T> {
     values
 }
 
+/// Starts fetching memory that is about to be used.
+#[inline(always)]
+pub fn prefetch<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has this instruction, and it accepts any address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}
+
 /// An array that several threads fill at scattered places.
 pub struct Scattered<'a, T> {
     start: *mut MaybeUninit<T>,

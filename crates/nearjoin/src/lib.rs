@@ -2,7 +2,7 @@
 //!
 //! The answer never depends on how it was computed: device, index, SIMD level and thread count change
 //! the time, never a byte of the result. A pair matches when its *reference distance* is at most `eps`.
-//! That distance widens the stored values to `f64`, adds the squared differences in column order and takes
+//! The Euclidean one widens the stored values to `f64`, adds the squared differences in column order and takes
 //! the square root, which equals SciPy's `cdist` bit for bit.
 //!
 //! ```
@@ -22,6 +22,7 @@ mod error;
 mod gpu;
 mod host;
 mod index;
+mod metric;
 mod monitor;
 mod options;
 mod plan;
@@ -31,10 +32,13 @@ mod range;
 mod schedule;
 mod sink;
 mod stats;
+#[cfg(test)]
+mod tests;
 mod tune;
 
 pub use devices::{Devices, devices};
 pub use error::{Error, Flaw, Result, Side};
+pub use metric::Metric;
 pub use monitor::Monitor;
 #[doc(hidden)]
 pub use nearjoin_cuda::add_compiler_directory;

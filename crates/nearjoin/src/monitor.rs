@@ -32,10 +32,10 @@ impl Monitor {
         f64::from_bits(self.0.fraction.load(Relaxed))
     }
 
-    /// Starts over, for a new join.
-    pub(crate) fn begin(&self) -> Progress<'_> {
+    /// Starts over, for a new join. `abandoned` stops that join alone.
+    pub(crate) fn begin<'a>(&'a self, abandoned: &'a AtomicBool) -> Progress<'a> {
         self.0.fraction.store(0, Relaxed);
-        Progress { state: &self.0, start: 0.0, length: 1.0 }
+        Progress { state: &self.0, abandoned, start: 0.0, length: 1.0 }
     }
 }
 
@@ -43,6 +43,7 @@ impl Monitor {
 #[derive(Clone, Copy)]
 pub(crate) struct Progress<'a> {
     state: &'a State,
+    abandoned: &'a AtomicBool,
     start: f64,
     length: f64,
 }
@@ -58,8 +59,13 @@ impl Progress<'_> {
         self.state.fraction.fetch_max(whole.to_bits(), Relaxed);
     }
 
+    /// Stops the rest of this join, because one part of it has failed.
+    pub fn abandon(self) {
+        self.abandoned.store(true, Relaxed);
+    }
+
     pub fn cancelled(self) -> bool {
-        self.state.cancelled.load(Relaxed)
+        self.state.cancelled.load(Relaxed) || self.abandoned.load(Relaxed)
     }
 
     pub fn check(self) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::{Error, Monitor};
+use crate::{Error, Metric, Monitor};
 
 /// Where a join runs. The result is the same everywhere.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,6 +34,7 @@ impl FromStr for Device {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options {
+    pub(crate) metric: Metric,
     pub(crate) device: Device,
     pub(crate) threads: Option<usize>,
     pub(crate) skip_invalid: bool,
@@ -43,9 +44,15 @@ pub struct Options {
 }
 
 impl Options {
-    /// The defaults: any device, every core, ordered output, and bad values as errors.
+    /// The defaults: Euclidean, any device, every core, ordered output, and bad values as errors.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Chooses the distance.
+    pub fn metric(mut self, metric: Metric) -> Self {
+        self.metric = metric;
+        self
     }
 
     /// Chooses the device.

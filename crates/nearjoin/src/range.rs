@@ -1,7 +1,7 @@
 //! The range join: all pairs within a distance.
 
 use crate::host::{self, Pool};
-use crate::plan::Plan;
+use crate::plan::{Choice, Plan};
 use crate::prepare::{EqualRows, Problem, Rows};
 use crate::schedule::{Goal, Keep, Scheduler, Size, Task};
 use crate::sink::{Columns, extend_offsets};
@@ -165,10 +165,24 @@ impl<'a> RangeJoin<'a> {
         })
     }
 
+    /// Says in a few lines how the join would run, what else was considered, and how large its result would be.
+    /// This builds the index and joins a sample, but no more.
+    pub fn explain(&self) -> Result<String> {
+        let mut text = "Plan: none, because an input has no rows.\nRejected: nothing.\nEstimated result: 0 pairs.".into();
+        self.run(|run| {
+            let pairs = run.once(run.scheduler.estimate(&run.problem().left.usable, 1)?.matches as u64);
+            text =
+                run.plan.0.explain(run.plan.1, pairs as f64, Columns::new(true, self.distances).bytes(pairs));
+            Ok(0)
+        })?;
+        Ok(text)
+    }
+
     /// Prepares, plans and indexes, and then lets `finish` join and return the number of pairs.
     fn run(&self, finish: impl FnOnce(&Run<'_>) -> Result<u64>) -> Result<Stats> {
         let (options, recorder) = (&self.options, &Recorder::new());
-        let progress = options.monitor.begin();
+        let abandoned = false.into();
+        let progress = options.monitor.begin(&abandoned);
         let tune = &Tune::parse(&options.hints, recorder);
         let pool = &Pool::new(self.threads()?)?;
         recorder.edit(|stats| stats.threads = pool.threads());
@@ -176,14 +190,14 @@ impl<'a> RangeJoin<'a> {
         let problem = &recorder.time("prepare", || pool.run(prepare))?;
         progress.check()?;
         let plan = recorder.time("plan", || pool.run(|| Plan::new(problem, options.device, tune, recorder)));
-        let worker = plan.start(problem, tune, pool, recorder)?;
+        let (worker, choice) = plan.start(pool, recorder)?;
         let pairs = if problem.left.usable.len() == 0 || problem.right().usable.len() == 0 {
             0
         } else {
             let scheduler =
                 Scheduler { problem, worker: &*worker, symmetry: tune.symmetry, recorder, progress };
             let lists = if options.unordered { Goal::Lists } else { Goal::SortedLists };
-            finish(&Run { scheduler, pool, tune, lists })?
+            finish(&Run { scheduler, pool, tune, lists, plan: (&plan, choice) })?
         };
         recorder.time("release", || drop(worker));
         progress.reach(1.0);
@@ -210,6 +224,7 @@ struct Run<'a> {
     pool: &'a Pool,
     tune: &'a Tune,
     lists: Goal,
+    plan: (&'a Plan<'a>, Choice),
 }
 
 impl Run<'_> {
@@ -228,19 +243,31 @@ impl Run<'_> {
         let expected = match self.tune.estimate {
             _ if goal == Goal::Total => Size::default(),
             Some(pairs) => Size { matches: pairs as f64, records: pairs as f64 },
-            None => recorder.time("estimate", || self.scheduler.estimate(rows))?,
+            None => self
+                .scheduler
+                .upper_bound(rows)
+                .map_or_else(|| recorder.time("estimate", || self.scheduler.estimate(rows, 1)), Ok)?,
         };
         let keep = if self.problem().is_self_join() { keep } else { Keep::All };
-        Ok(Task { rows: rows.clone(), goal, keep, mirrored: false, expected, kept_bytes: 0 })
+        Ok(Task { rows: rows.clone(), goal, keep, mirrored: false, expected, spare_bytes: 0 })
     }
 
     /// Fills `columns`, and `offsets` if given, and returns their length.
     fn collect(&self, keep: Keep, columns: &mut Columns, mut offsets: Option<&mut Vec<u64>>) -> Result<u64> {
         let rows = &self.problem().left.usable;
         let mut task = self.task(rows, self.lists, keep)?;
+        let refusal = |task: &Task| columns.admit(task.expected_pairs() as u64);
+        if refusal(&task).is_err() {
+            // One crowded row can mislead a small sample, so look closer unless the result is hopeless.
+            let hopeless =
+                self.tune.estimate.is_none() && columns.admit(task.expected_pairs() as u64 / 256).is_err();
+            if !hopeless {
+                task.expected = self.scheduler.estimate(rows, 16)?;
+            }
+            refusal(&task)?;
+        }
         let expected = task.expected_pairs() as u64;
-        columns.admit(expected)?;
-        task.kept_bytes = columns.bytes(expected);
+        task.spare_bytes = columns.spare_bytes(expected);
         self.scheduler.run(task, |slice, progress| {
             let so_far = columns.right.len() as u64 + slice.pairs;
             let guess = if slice.span.end == rows.span().end { 0 } else { expected.max(so_far) / 4 * 5 };

@@ -36,6 +36,13 @@ pub enum Keep {
     Later = 2,
 }
 
+impl Keep {
+    /// The share of all matches that is kept, on average.
+    fn share(self) -> f64 {
+        if self == Self::Later { 0.5 } else { 1.0 }
+    }
+}
+
 /// The size of a result, as all matches of all left rows, and as the records that hold them.
 ///
 /// A *record* is one left row and a bit mask of its matches in one tile of right rows.
@@ -60,14 +67,14 @@ pub struct Task {
     /// The rows are all the right rows: evaluate each pair once, and offer it to both.
     pub mirrored: bool,
     pub expected: Size,
-    /// The size of the result that the sink keeps in memory. Scratch space may grow with it.
-    pub kept_bytes: u64,
+    /// Host memory that a worker may use beyond its usual share.
+    pub spare_bytes: u64,
 }
 
 impl Task {
     /// The expected number of matches that are kept.
     pub fn expected_pairs(&self) -> f64 {
-        self.expected.matches * if self.keep == Keep::Later { 0.5 } else { 1.0 }
+        self.expected.matches * self.keep.share()
     }
 }
 
@@ -76,7 +83,7 @@ pub struct Slice<'a> {
     /// From the task's first row to its last.
     pub span: Range<u32>,
     pub pairs: u64,
-    /// For [`Goal::Total`]: the records that the pairs would fill.
+    /// The records that all its matches would fill. Not meaningful for a mirrored task.
     pub records: u64,
     /// For other goals: the pairs before each row of the span, and then all of them.
     pub offsets: Vec<u64>,
@@ -124,13 +131,9 @@ pub struct Scheduler<'a> {
 }
 
 impl<'a> Scheduler<'a> {
-    /// The size of the result for these rows, from joining a sample of them.
-    pub fn estimate(&self, rows: &Rows) -> Result<Size> {
-        let all = rows.len() as f64 * self.problem.right().usable.len() as f64;
-        if all <= 4e6 {
-            return Ok(Size { matches: all, records: all });
-        }
-        let sample = Rows::List(rows.sample((rows.len() / 256).clamp(16, 4096), 3));
+    /// The size of the result for these rows, from joining a sample of them: the usual one, times `effort`.
+    pub fn estimate(&self, rows: &Rows, effort: usize) -> Result<Size> {
+        let sample = Rows::List(rows.sample(effort * (rows.len() / 1024).clamp(32, 2048), 3));
         let factor = rows.len() as f64 / sample.len() as f64;
         let keep = if self.problem.is_self_join() { Keep::Others } else { Keep::All };
         let task = Task {
@@ -139,7 +142,7 @@ impl<'a> Scheduler<'a> {
             keep,
             mirrored: false,
             expected: Size::default(),
-            kept_bytes: 0,
+            spare_bytes: 0,
         };
         let mut size = Size::default();
         for slice in self.slices(task, self.progress.part(0.0, 0.0)) {
@@ -148,6 +151,12 @@ impl<'a> Scheduler<'a> {
             size.records += slice.records as f64;
         }
         Ok(size.times(factor))
+    }
+
+    /// The size of a full result for these rows, if that is so small that no estimate is needed.
+    pub fn upper_bound(&self, rows: &Rows) -> Option<Size> {
+        let all = rows.len() as f64 * self.problem.right().usable.len() as f64;
+        (all <= 4e6).then_some(Size { matches: all, records: all })
     }
 
     /// Hands `consume` the slices of a task in order, on this thread, each with its stretch of the progress.
@@ -169,8 +178,7 @@ impl<'a> Scheduler<'a> {
         std::thread::scope(|scope| {
             let (sender, receiver) = sync_channel(0);
             scope.spawn(move || slices.try_for_each(|slice| sender.send(slice).map_err(drop)));
-            take(first)?;
-            receiver.into_iter().try_for_each(take)
+            [first].into_iter().chain(receiver).try_for_each(take).inspect_err(|_| self.progress.abandon())
         })
     }
 
@@ -178,7 +186,8 @@ impl<'a> Scheduler<'a> {
         let all = whole.rows.len() == self.problem.right().usable.len();
         whole.mirrored = self.symmetry && self.problem.is_self_join() && all;
         let length = if self.worker.load(&whole) <= 1.0 { whole.rows.len() } else { 0 };
-        Slices { scheduler: self, whole, done: 0, length, crowding: 1.0, progress }
+        let each_row = whole.expected.times(1.0 / whole.rows.len() as f64);
+        Slices { scheduler: self, whole, done: 0, length, each_row, progress }
     }
 }
 
@@ -188,8 +197,8 @@ struct Slices<'s, 'a> {
     done: usize,
     /// The number of rows to try next, or 0 to work it out.
     length: usize,
-    /// How much fuller than expected the rows near here have proved.
-    crowding: f64,
+    /// What one row near here is expected to give.
+    each_row: Size,
     progress: Progress<'a>,
 }
 
@@ -203,7 +212,7 @@ impl<'a> Slices<'_, 'a> {
         Task {
             rows: self.whole.rows.part(self.done..self.done + length),
             mirrored: self.whole.mirrored && length == all,
-            expected: self.whole.expected.times(self.crowding * length as f64 / all as f64),
+            expected: self.each_row.times(length as f64),
             ..self.whole
         }
     }
@@ -224,7 +233,7 @@ impl<'a> Slices<'_, 'a> {
             match worker.join(&task, progress.part(0.0, finding))? {
                 Some(slice) => {
                     self.done += length;
-                    self.adapt(&task, slice.pairs);
+                    self.adapt(&task, &slice);
                     return Ok((slice, progress.part(finding, 1.0)));
                 }
                 None if length == 1 => {
@@ -239,10 +248,9 @@ impl<'a> Slices<'_, 'a> {
     }
 
     /// Sizes the next slice by the one just found, since sorted input has crowded and empty stretches.
-    fn adapt(&mut self, task: &Task, pairs: u64) {
-        if task.expected_pairs() > 0.0 && pairs > 0 {
-            self.crowding *= pairs as f64 / task.expected_pairs();
-        }
+    fn adapt(&mut self, task: &Task, slice: &Slice<'_>) {
+        let found = Size { matches: slice.pairs as f64 / task.keep.share(), records: slice.records as f64 };
+        self.each_row = found.times(1.0 / task.rows.len() as f64);
         if !self.is_finished() {
             let worker = self.scheduler.worker;
             let fitting = (worker.slice_load() / worker.load(&self.task(1))) as usize;

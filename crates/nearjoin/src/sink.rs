@@ -12,6 +12,8 @@ use crate::{Error, Result};
 
 /// The most pairs in a streamed batch, unless one row has more.
 const BATCH_PAIRS: u64 = 1 << 21;
+/// A result of at most this many bytes is not worth asking the system about.
+const SMALL: u64 = 1 << 28;
 
 /// Consecutive pairs of a streamed result. The slices have one length.
 #[derive(Clone, Copy, Debug)]
@@ -44,11 +46,18 @@ impl Columns {
     /// Refuses a result of this many pairs in all, if what is still missing of it cannot fit.
     pub fn admit(&self, pairs: u64) -> Result<()> {
         let missing = self.bytes(pairs.saturating_sub(self.right.len() as u64));
-        if self.bytes(pairs) > 1 << 28 && missing > host::available_memory() {
+        if self.bytes(pairs) > SMALL && missing > host::available_memory() {
             Err(self.too_large(pairs))
         } else {
             Ok(())
         }
+    }
+
+    /// The scratch space that a whole result of this many pairs may use: a share of its size, if that is free too.
+    pub fn spare_bytes(&self, pairs: u64) -> u64 {
+        let bytes = self.bytes(pairs);
+        let free = if bytes > SMALL { host::available_memory().saturating_sub(bytes) / 2 } else { u64::MAX };
+        free.min(bytes / 5 * 2)
     }
 
     fn too_large(&self, pairs: u64) -> Error {

@@ -6,12 +6,24 @@ use crate::stats::Recorder;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IndexKind {
     Grid,
+    Tree,
     Scan,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KernelKind {
+    Direct,
+    Matrix,
 }
 
 #[derive(Clone, Debug)]
 pub struct Tune {
     pub index: Option<IndexKind>,
+    pub kernel: Option<KernelKind>,
+    /// How many leading columns the matrix kernel multiplies.
+    pub filter_dims: Option<usize>,
+    /// Use Hopper's own instructions where the card has them.
+    pub wgmma: bool,
     /// How many columns the grid cuts into cells.
     pub indexed_dims: Option<usize>,
     /// REORDER: take the columns in order of falling variance.
@@ -29,12 +41,18 @@ pub struct Tune {
     pub batch: Option<u64>,
     /// Replaces the sampled number of pairs.
     pub estimate: Option<u64>,
+    /// Sets the matrix kernel's bound to zero, which breaks it.
+    #[cfg(test)]
+    pub reckless: bool,
 }
 
 impl Tune {
     pub fn parse(hints: &[(String, String)], recorder: &Recorder) -> Self {
         let mut tune = Self {
             index: None,
+            kernel: None,
+            filter_dims: None,
+            wgmma: true,
             indexed_dims: None,
             reorder: true,
             sortidu: true,
@@ -44,6 +62,8 @@ impl Tune {
             simd: Level::best(),
             batch: None,
             estimate: None,
+            #[cfg(test)]
+            reckless: false,
         };
         for (key, value) in hints {
             if let Err(reason) = tune.set(&key.replace('_', "-"), &value.to_ascii_lowercase()) {
@@ -62,9 +82,20 @@ impl Tune {
         };
         match key {
             "index" => {
-                self.index = Some(pick(value, &[("grid", IndexKind::Grid), ("scan", IndexKind::Scan)])?)
+                self.index = Some(pick(
+                    value,
+                    &[("grid", IndexKind::Grid), ("tree", IndexKind::Tree), ("scan", IndexKind::Scan)],
+                )?)
             }
             "indexed-dims" => self.indexed_dims = Some(number()? as usize),
+            "kernel" => {
+                self.kernel =
+                    Some(pick(value, &[("direct", KernelKind::Direct), ("matrix", KernelKind::Matrix)])?)
+            }
+            "filter-dims" => self.filter_dims = Some((number()? as usize).max(1)),
+            "wgmma" => self.wgmma = switch()?,
+            #[cfg(test)]
+            "reckless" => self.reckless = switch()?,
             "reorder" => self.reorder = switch()?,
             "sortidu" => self.sortidu = switch()?,
             "shortc" => self.shortc = switch()?,

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use nearjoin::{RangeJoin, Stats};
+use nearjoin::{Metric, RangeJoin, Stats};
 use nearjoin_io::{Format, Output, PairWriter};
 
 use crate::failure::{Failure, Result};
@@ -12,19 +12,23 @@ use crate::settings::Settings;
 use crate::watch::Watch;
 
 pub const EXAMPLES: &str = "\
-The result is left,right,distance: two row numbers, counted from 0, and their Euclidean distance.
+The result is left,right,distance: two row numbers, counted from 0, and their distance.
 
 Examples:
   nearjoin range airports.csv --columns lat,lon --eps 0.02
   nearjoin range points.npy --eps 0.5 --count
-  nearjoin range queries.npy base.npy --eps 200 -o pairs.npy";
+  nearjoin range queries.fvecs base.fvecs --eps 200 -o pairs.npy
+  nearjoin range model.npz:embeddings --metric cosine --eps 0.1 --explain";
 
 /// The flags of a range join.
 #[derive(clap::Args)]
 pub struct Range {
-    /// Largest distance that matches, in the units of the coordinates
+    /// Largest distance that matches; never a squared distance
     #[arg(long, value_name = "E", allow_hyphen_values = true, value_parser = parse_eps)]
     eps: f64,
+    /// The distance: euclidean, cosine, manhattan or chebyshev
+    #[arg(long, value_name = "M", default_value = "euclidean")]
+    metric: Metric,
     /// Print only the number of pairs
     #[arg(long)]
     count: bool,
@@ -57,10 +61,18 @@ impl Range {
         let (output, report) = self.output.open(&self.input.paths(), &watch)?;
         let inputs = self.input.read(console)?;
 
-        let options = self.settings.options().skip_invalid(self.input.skip_invalid).unordered(self.unordered);
+        let options = self
+            .settings
+            .options()
+            .metric(self.metric)
+            .skip_invalid(self.input.skip_invalid)
+            .unordered(self.unordered);
         let mut join = RangeJoin::new(inputs.left()?, self.eps).options(options.monitor(watch.monitor()));
         if let Some(right) = inputs.right()? {
             join = join.right(right);
+        }
+        if self.settings.explain {
+            console.show(&watch.during(false, || join.explain().map_err(|error| inputs.reword(error)))?);
         }
         let (output, stats) = if self.count {
             self.write_count(join, &inputs, output, &watch)?
@@ -69,7 +81,7 @@ impl Range {
         };
 
         console.warn_of(&stats);
-        inputs.warn_of_skipped(&stats, console);
+        inputs.warn_of_skipped(&stats, self.metric, console);
         watch.check()?;
         report.commit_with(output, &stats)
     }
@@ -82,7 +94,7 @@ impl Range {
         watch: &Watch,
     ) -> Result<(Output, Stats)> {
         let wants_bar = !self.settings.console().quiet;
-        let count = watch.during(wants_bar, || join.count().map_err(|error| inputs.explain(error)))?;
+        let count = watch.during(wants_bar, || join.count().map_err(|error| inputs.reword(error)))?;
         writeln!(output, "{}", count.pairs).map_err(|error| Failure::writing(output.name(), error))?;
         Ok((output, count.stats))
     }
@@ -102,7 +114,7 @@ impl Range {
                 .stream(|batch| writer.write(batch.left, batch.right, batch.distance.unwrap_or_default()))
                 .map_err(|error| match error {
                     nearjoin::Error::Sink(error) => Failure::writing(&name, error),
-                    _ => inputs.explain(error),
+                    _ => inputs.reword(error),
                 })
         })?;
         Ok((writer.finish().map_err(|error| Failure::writing(&name, error))?, stats))

@@ -1,13 +1,14 @@
 //! Bad input gets status 2, a message that names the cause, and no output.
 
-use crate::{Folder, POINTS, assert_mentions, finish, npy_file};
+use crate::{ARCHIVE, Folder, POINTS, assert_mentions, finish, npy_file};
 
 /// Runs `range` with no GPU in sight. Unless the arguments name outputs, it runs both with and without them.
 #[track_caller]
 fn assert_refused(folder: &Folder, arguments: &str, phrases: &[&str]) {
     let before = folder.names();
     let has_outputs = arguments.contains(" -o ") || arguments.contains("--stats");
-    let extras: &[&str] = if has_outputs { &[""] } else { &["", "--count", "-o out.csv --stats out.json"] };
+    let extras: &[&str] =
+        if has_outputs { &[""] } else { &["", "--count", "--explain", "-o out.csv --stats out.json"] };
     for extra in extras {
         let mut command = folder.command(&format!("range {arguments} {extra}"));
         let (stdout, stderr) = finish(command.env("CUDA_VISIBLE_DEVICES", ""), 2);
@@ -39,6 +40,8 @@ fn a_truncated_file() {
     assert_file_refused("a.csv.gz", b"\x1f\x8b\x08\0\0\0\0\0\0\x03\xab", &["a.csv.gz", "truncated"]);
     let file = npy_file("'fortran_order': False, 'shape': (2, 2)", &[1, 2, 3, 4]);
     assert_file_refused("a.npy", &file[..file.len() - 1], &["a.npy", "truncated"]);
+    assert_file_refused("a.npz", &ARCHIVE[..100], &["a.npz", "truncated"]);
+    assert_file_refused("a.bvecs", [2, 0, 0, 0, 7, 7, 2, 0, 0, 0, 7], &["a.bvecs", "row 1", "truncated"]);
 }
 
 #[test]
@@ -62,6 +65,22 @@ fn a_missing_coordinate() {
     let phrases = ["a.csv: row 1 (line 4), column \"y\"", "missing", "--skip-invalid"];
     assert_refused(&folder, "a.csv --columns x,y --eps 1", &phrases);
     assert_refused(&folder, "points.csv a.csv --columns x,y --eps 1", &phrases);
+}
+
+#[test]
+fn a_zero_vector_under_cosine() {
+    let array = npy_file("'fortran_order': False, 'shape': (3, 2)", &[1, 0, 0, 0, 3, 0]);
+    let folder = Folder::new().with("a.csv", "x,y\n1,0\n0,0\n3,0\n").with("a.npy", array);
+    for (name, place) in [("a.csv", "a.csv: row 1 (line 3): "), ("a.npy", "a.npy: row 1: ")] {
+        assert_refused(&folder, &format!("{name} --metric cosine --eps 0.1"), &[place, "--skip-invalid"]);
+    }
+}
+
+#[test]
+fn an_archive_of_several_arrays() {
+    let folder = Folder::new().with("a.npz", ARCHIVE);
+    assert_refused(&folder, "a.npz --eps 1", &["\"base\", \"query\"", "FILE.npz:NAME"]);
+    assert_refused(&folder, "a.npz:base --eps 1 --stats a.npz", &["overwrite the input a.npz"]);
 }
 
 #[test]
@@ -98,6 +117,7 @@ fn bad_flags() {
     for (flags, phrase) in [
         ("--threads 0", "1..=1024"),
         ("--device tpu", "auto, cpu or gpu"),
+        ("--metric hamming", "chebyshev"),
         ("--tune scan", "KEY=VALUE"),
         ("--right-columns x", "RIGHT"),
         ("-o out.parquet", ".csv or .npy"),

@@ -1,9 +1,8 @@
 //! Runs that succeed.
 
-use std::path::PathBuf;
-use std::{env, fs};
+use std::fs;
 
-use crate::{Folder, PAIRS, assert_mentions, finish, npy_file, repository};
+use crate::{ARCHIVE, Folder, PAIRS, assert_mentions, finish, npy_file, repository};
 
 #[test]
 fn a_self_join_prints_pairs_and_names_its_columns() {
@@ -62,6 +61,24 @@ fn an_unknown_hint_only_warns() {
 }
 
 #[test]
+fn explaining_prints_the_plan_and_then_joins() {
+    for (flags, expected) in [("", PAIRS), ("--count", "2\n")] {
+        let arguments = format!("range points.csv --eps 13 --quiet --explain --tune index=tree {flags}");
+        let (stdout, stderr) = Folder::new().run(&arguments);
+        assert_eq!(stdout, expected);
+        assert_mentions(&stderr, &["tree"]);
+        assert!(stderr.lines().count() > 1, "{stderr}");
+    }
+}
+
+#[test]
+fn arrays_are_picked_from_an_archive_that_numpy_wrote() {
+    let folder = Folder::new().with("a.npz", ARCHIVE);
+    assert_eq!(folder.run("range a.npz:base --eps 13").0, PAIRS);
+    assert_eq!(folder.run("range a.npz:query a.npz:base --eps 0").0, "left,right,distance\n0,1,0.0\n");
+}
+
+#[test]
 fn files_are_written_and_nothing_else_is_left() {
     let folder = Folder::new().with("out.csv", "an earlier and much longer result ".repeat(9));
     for flags in ["-o out.csv --stats stats.json", "-o out.npy", "--count -o count.txt"] {
@@ -79,8 +96,10 @@ fn files_are_written_and_nothing_else_is_left() {
 #[test]
 fn devices_help_and_version_print() {
     let folder = Folder::new();
-    assert_mentions(&folder.run("devices").0, &["CPU", "GPU"]);
-    assert_mentions(&folder.run("range --help").0, &["--eps", "Examples:"]);
+    let devices = folder.run("devices").0;
+    let has_line = |start| devices.lines().any(|line| line.starts_with(start));
+    assert!(has_line("cpu:") && (has_line("gpu ") || has_line("no usable GPU:")), "{devices}");
+    assert_mentions(&folder.run("range --help").0, &["--eps", "--metric", "--explain", "Examples:"]);
     assert_mentions(&folder.run("--version").0, &[env!("CARGO_PKG_VERSION")]);
 }
 
@@ -89,23 +108,4 @@ fn the_example_has_the_pairs_that_scipy_finds() {
     let mut command = Folder::new().command("range examples/airports.csv --columns lat,lon --eps 0.02");
     let (stdout, stderr) = finish(command.current_dir(repository()), 0);
     assert_eq!((stdout.lines().count() - 1, stderr.as_str()), (13, ""));
-}
-
-#[test]
-fn real_data_gives_the_reference_counts() {
-    let data = env::var_os("NEARJOIN_TEST_DATA").map_or(repository().join("../shared/data"), PathBuf::from);
-    for (name, eps, pairs) in [
-        ("uci_letter.npy", 3, 178_237),
-        ("lidar_autzen_xyz.npy", 5, 1_000_439),
-        ("siftsmall_base.npy", 200, 19_042),
-    ] {
-        let Ok(path) = data.join(name).canonicalize() else {
-            eprintln!("skipped: {name} is not in {}; set NEARJOIN_TEST_DATA", data.display());
-            continue;
-        };
-        let folder = Folder::new();
-        let run = |flags| finish(folder.command(&format!("range --eps {eps} {flags}")).arg(&path), 0).0;
-        assert_eq!(run("--count"), format!("{pairs}\n"), "{name}");
-        assert_eq!(run("").lines().count() - 1, pairs, "{name}");
-    }
 }

@@ -2,8 +2,10 @@
 
 mod bad_input;
 mod good_runs;
+mod metrics;
 #[cfg(unix)]
 mod processes;
+mod real_data;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,6 +17,15 @@ use tempfile::TempDir;
 /// Rows 0 and 1 are exactly 13 apart, and rows 1 and 2 are 0.5 apart.
 const POINTS: &str = "x,y\n0,0\n5,12\n5,12.5\n";
 const PAIRS: &str = "left,right,distance\n0,1,13.0\n1,2,0.5\n";
+/// From `numpy.savez_compressed`: `base` holds the rows of [`POINTS`], and `query` holds row 1.
+const ARCHIVE: &[u8] = include_bytes!("points.npz");
+
+/// Flags that force each index with each kernel.
+fn plans() -> impl Iterator<Item = String> {
+    let with_kernels =
+        |index| ["direct", "matrix"].map(|kernel| format!("--tune index={index} --tune kernel={kernel}"));
+    ["grid", "tree", "scan"].into_iter().flat_map(with_kernels)
+}
 
 /// A working directory that starts with `points.csv`.
 struct Folder(TempDir);

@@ -1,4 +1,4 @@
-//! [`Lanes`] for AVX-512 as Skylake has it.
+//! [`Lanes`] for AVX-512 as Skylake has it, with or without the later dot-product instruction, VNNI.
 
 use std::arch::x86_64::*;
 
@@ -7,9 +7,13 @@ use bytemuck::cast;
 use super::simd::{Kernel, Lanes, Line, TILE, lane_bits};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Avx512(());
+pub struct Avx512<const VNNI: bool>(());
 
-impl Avx512 {
+impl<const VNNI: bool> Avx512<VNNI> {
+    pub fn plain(self) -> Avx512<false> {
+        Avx512(())
+    }
+
     pub fn detect() -> Option<Self> {
         let supported = is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512bw")
@@ -17,7 +21,8 @@ impl Avx512 {
             && is_x86_feature_detected!("avx512vl")
             && is_x86_feature_detected!("bmi1")
             && is_x86_feature_detected!("bmi2")
-            && is_x86_feature_detected!("popcnt");
+            && is_x86_feature_detected!("popcnt")
+            && (!VNNI || is_x86_feature_detected!("avx512vnni"));
         supported.then_some(Self(()))
     }
 }
@@ -33,7 +38,7 @@ macro_rules! intrinsics {
     )*};
 }
 
-impl Lanes for Avx512 {
+impl<const VNNI: bool> Lanes for Avx512<VNNI> {
     type Floats = __m512;
     type Ints = __m512i;
     const ROOMY: bool = true;
@@ -41,11 +46,16 @@ impl Lanes for Avx512 {
     fn enter<K: Kernel>(self, kernel: K) -> K::Output {
         #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,bmi1,bmi2,popcnt")]
         #[inline(never)]
-        fn enter<K: Kernel>(lanes: Avx512, kernel: K) -> K::Output {
+        fn plain<L: Lanes, K: Kernel>(lanes: L, kernel: K) -> K::Output {
+            kernel.run(lanes)
+        }
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,bmi1,bmi2,popcnt,avx512vnni")]
+        #[inline(never)]
+        fn vnni<L: Lanes, K: Kernel>(lanes: L, kernel: K) -> K::Output {
             kernel.run(lanes)
         }
         // SAFETY: `self` exists only where `detect` found these features.
-        unsafe { enter(self, kernel) }
+        unsafe { if VNNI { vnni(self, kernel) } else { plain(self, kernel) } }
     }
 
     #[inline(always)]
@@ -93,6 +103,16 @@ impl Lanes for Avx512 {
         fn sub(a: __m512, b: __m512) -> __m512 { _mm512_sub_ps(a, b) }
         fn mul_add(a: __m512, b: __m512, c: __m512) -> __m512 { _mm512_fmadd_ps(a, b, c) }
         fn min(a: __m512, b: __m512) -> __m512 { _mm512_min_ps(a, b) }
+        fn max(a: __m512, b: __m512) -> __m512 { _mm512_max_ps(a, b) }
+        fn add(a: __m512, b: __m512) -> __m512 { _mm512_add_ps(a, b) }
+        fn abs(values: __m512) -> __m512 { _mm512_abs_ps(values) }
+        fn splat_int(value: u32) -> __m512i { _mm512_set1_epi32(value as i32) }
+        fn add_ints(a: __m512i, b: __m512i) -> __m512i { _mm512_add_epi32(a, b) }
+        fn and(a: __m512i, b: __m512i) -> __m512i { _mm512_and_si512(a, b) }
+        fn add_dots(sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
+            if VNNI { _mm512_dpwssd_epi32(sums, a, b) } else { _mm512_add_epi32(sums, _mm512_madd_epi16(a, b)) }
+        }
+        fn not_negative(values: __m512i) -> u32 { (!_mm512_movepi32_mask(values)).into() }
         fn at_most(values: __m512, limit: __m512) -> u32 { _mm512_cmp_ps_mask::<_CMP_LE_OQ>(values, limit).into() }
         fn above(values: &[u32; TILE], limit: i32) -> u32 {
             _mm512_cmpgt_epi32_mask(cast(*values), _mm512_set1_epi32(limit)).into()

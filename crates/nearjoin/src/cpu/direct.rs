@@ -1,13 +1,14 @@
-//! The `direct` kernel: subtract coordinates and add the squares, a tile of left rows against a tile of right rows.
+//! The `direct` kernel: subtract coordinates and add them up, a tile of left rows against a tile of right rows.
 //!
 //! The right tile fills the lanes, and the sums of several left rows stay in registers. Sums only grow, so under
 //! SHORTC a group of rows is dropped as soon as all its sums are out of reach.
 
 use std::ops::Range;
 
-use super::hits::Hits;
+use super::hits::{Hits, inside};
 use super::layout::Layout;
 use super::simd::{Kernel, Lanes, Line, TILE};
+use crate::metric::Norm;
 use crate::prepare::{Bound, Limits};
 
 /// Columns between two looks at the sums under SHORTC.
@@ -30,23 +31,39 @@ impl Kernel for Direct<'_, '_> {
 
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) {
-        if L::ROOMY { self.scan::<L, 8>(lanes) } else { self.scan::<L, 4>(lanes) }
+        // Each call is inlined with its norm as a constant.
+        match self.bound.norm() {
+            Norm::Squares if L::ROOMY => self.scan::<L, 8>(lanes, Norm::Squares),
+            Norm::Squares => self.scan::<L, 4>(lanes, Norm::Squares),
+            Norm::Sum => self.scan::<L, 4>(lanes, Norm::Sum),
+            Norm::Largest => self.scan::<L, 4>(lanes, Norm::Largest),
+        }
+    }
+}
+
+/// [`Norm::add`] in every lane.
+#[inline(always)]
+pub fn add_difference<L: Lanes>(lanes: L, norm: Norm, totals: L::Floats, difference: L::Floats) -> L::Floats {
+    match norm {
+        Norm::Squares => lanes.mul_add(difference, difference, totals),
+        Norm::Sum => lanes.add(totals, lanes.abs(difference)),
+        Norm::Largest => lanes.max(totals, lanes.abs(difference)),
     }
 }
 
 impl Direct<'_, '_> {
     #[inline(always)]
-    fn limits<L: Lanes>(&self, lanes: L) -> Limits {
-        let mut squares = lanes.splat(0.0);
+    fn limits<L: Lanes>(&self, lanes: L, norm: Norm) -> Limits {
+        let mut totals = lanes.splat(0.0);
         for line in self.tile {
-            squares = lanes.mul_add(lanes.load(line), lanes.load(line), squares);
+            totals = add_difference(lanes, norm, totals, lanes.load(line));
         }
-        self.bound.limits(f64::from(lanes.store(squares).0.into_iter().fold(0.0, f32::max)).sqrt())
+        self.bound.limits(norm.distance(lanes.store(totals).0.into_iter().fold(0.0, f32::max).into()))
     }
 
     #[inline(always)]
-    fn scan<L: Lanes, const GROUP: usize>(self, lanes: L) {
-        let limits = self.limits(lanes);
+    fn scan<L: Lanes, const GROUP: usize>(self, lanes: L, norm: Norm) {
+        let limits = self.limits(lanes, norm);
         let (maybe, sure) = (lanes.splat(limits.maybe), lanes.splat(limits.sure));
         let stride = if self.shortc { SHORTC_COLUMNS } else { self.tile.len() };
         let groups = self.block.len().div_ceil(GROUP).min(TILE / GROUP);
@@ -57,13 +74,11 @@ impl Direct<'_, '_> {
                 let mut near = 0;
                 for group in 0..groups {
                     let (found, reached) =
-                        group_sums::<L, GROUP>(lanes, self.tile, group, right, stride, maybe);
+                        group_sums::<L, GROUP>(lanes, norm, self.tile, group, right, stride, maybe);
                     sums[group * GROUP..][..GROUP].copy_from_slice(&found);
                     near |= reached;
                 }
-                let first = tile * TILE;
-                let inside = u32::MAX << range.start.saturating_sub(first)
-                    & !(u32::MAX << (range.end - first).min(TILE));
+                let inside = inside(range, tile);
                 if near & inside == 0 {
                     continue;
                 }
@@ -72,7 +87,7 @@ impl Direct<'_, '_> {
                     masks[lane] = lanes.at_most(sums[lane], sure);
                     unsure[lane] = lanes.at_most(sums[lane], maybe);
                 }
-                self.hits.take(lanes, &self.block, first, inside, masks, unsure);
+                self.hits.take(lanes, &self.block, tile * TILE, inside, masks, unsure);
             }
         }
     }
@@ -83,6 +98,7 @@ impl Direct<'_, '_> {
 #[inline(always)]
 fn group_sums<L: Lanes, const GROUP: usize>(
     lanes: L,
+    norm: Norm,
     left: &[Line],
     group: usize,
     right: &[Line],
@@ -97,8 +113,7 @@ fn group_sums<L: Lanes, const GROUP: usize>(
         for (xs, ys) in left[done..end].iter().zip(&right[done..end]) {
             let ys = lanes.load(ys);
             for (sum, &x) in sums.iter_mut().zip(&xs.0.as_chunks::<GROUP>().0[group]) {
-                let difference = lanes.sub(ys, lanes.splat(x));
-                *sum = lanes.mul_add(difference, difference, *sum);
+                *sum = add_difference(lanes, norm, *sum, lanes.sub(ys, lanes.splat(x)));
             }
         }
         let mut nearest = sums[0];

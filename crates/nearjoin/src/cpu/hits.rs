@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::layout::Layout;
+use super::recheck::Recheck;
 use super::simd::{Lanes, TILE, ones};
 use crate::prepare::Problem;
 use crate::schedule::{Goal, Keep, Task};
@@ -32,6 +33,12 @@ impl Record {
 /// A mask of right lanes for each left lane.
 pub type Masks = [u32; TILE];
 
+/// The lanes of a tile that lie in a range.
+#[inline(always)]
+pub fn inside(range: &Range<usize>, tile: usize) -> u32 {
+    u32::MAX << range.start.saturating_sub(tile * TILE) & !(u32::MAX << (range.end - tile * TILE).min(TILE))
+}
+
 /// One thread's matches.
 pub struct Hits<'a> {
     problem: &'a Problem<'a>,
@@ -50,6 +57,11 @@ impl<'a> Hits<'a> {
     pub fn new(problem: &'a Problem<'a>, task: &'a Task, left: &'a Layout, right: &'a Layout) -> Self {
         let buckets = vec![Vec::new(); if task.goal == Goal::Total { 0 } else { left.len.div_ceil(BUCKET) }];
         Self { problem, task, left, right, buckets, pairs: 0, records: 0, evaluated: 0, rechecked: 0 }
+    }
+
+    /// The first right position that a block needs.
+    pub fn first_candidate(&self, block: &Range<usize>) -> usize {
+        if self.task.mirrored { block.start + 1 } else { 0 }
     }
 
     /// Takes the verdicts on a block of at most a tile against the lanes `inside` of the tile at position `right`.
@@ -78,7 +90,8 @@ impl<'a> Hits<'a> {
         }
         let (left_rows, right_rows) = (self.left.rows_from(left), self.right.rows_from(right));
         for lane in ones(lanes.above(&unsure, 0)) {
-            masks[lane] |= self.settle(left_rows[lane], right_rows, unsure[lane]);
+            self.rechecked += u64::from(unsure[lane].count_ones());
+masks[lane] |= lanes.enter(Recheck { problem: self.problem, row: left_rows[lane], others: right_rows, unsure: unsure[lane] });
         }
         if !self.task.mirrored {
             if self.task.keep != Keep::All {
@@ -109,14 +122,6 @@ impl<'a> Hits<'a> {
             *mask = lanes.having(&backward, 1 << lane);
         }
         self.offer(lanes, right, left, &masks);
-    }
-
-    /// The lanes of `unsure` that match by the reference distance.
-    #[cold]
-    fn settle(&mut self, row: u32, others: &[u32; TILE], unsure: u32) -> u32 {
-        self.rechecked += u64::from(unsure.count_ones());
-        let (reference, eps) = (self.problem.reference(), self.problem.eps);
-        ones(unsure).map(|lane| u32::from(reference.distance(row, others[lane]) <= eps) << lane).sum()
     }
 
     /// Files the matches of the positions from `owner`, which lie in one bucket, among those from `first`.

@@ -4,48 +4,75 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::boxes::{Boxes, Search};
 use super::hits::BUCKET;
-use super::simd::{Line, TILE};
+use super::matrix;
+use super::simd::{Level, Line, TILE};
 use super::sort::sort_by_key;
 use crate::host;
-use crate::index::Grid;
-use crate::prepare::{CLAMP, Frame, Rows, Table};
+use crate::index::{Grid, Index, tree};
+use crate::plan::Method;
+use crate::prepare::{Bound, CLAMP, Frame, Rows, Table};
+
+/// What an index keeps to find candidates.
+enum Directory {
+    Grid { grid: Box<Grid>, keys: Vec<u64> },
+    Tree(Boxes),
+}
 
 pub struct Layout {
     pub len: usize,
     /// The row at each position, then a tile of padding.
     rows: Vec<u32>,
-    pub keys: Vec<u64>,
-    /// For each tile, one line for each column. Positions past the end hold a far-away point.
+    directory: Directory,
+    /// `width` lines for each tile, in the form that the kernel reads.
     lines: Vec<Line>,
-    columns: usize,
+    width: usize,
 }
 
 impl Layout {
-    pub fn new(table: &Table<'_>, chosen: &Rows, frame: &Frame, grid: &Grid) -> Self {
-        let (len, columns) = (chosen.len(), table.columns);
-        let (mut keys, mut rows) = (host::zeros(len), host::zeros(len + TILE));
-        keys.par_iter_mut().zip(&mut rows).enumerate().with_min_len(4096).for_each(|(place, (key, row))| {
-            *row = chosen.get(place);
-            *key = grid.key(table, *row);
-        });
-        sort_by_key(&mut keys, &mut rows[..len], grid.bits);
-
-        let mut lines = host::roomy(len.div_ceil(TILE) * columns);
-        let line = |at: usize| {
-            let (first, column) = (at / columns * TILE, &frame.columns[at % columns]);
-            let mut line = Line([-CLAMP; TILE]);
-            for (slot, &row) in line.0.iter_mut().zip(&rows[first..len]) {
-                *slot = frame.working(column, table.value(row, column.source));
+    pub fn new(table: &Table<'_>, chosen: &Rows, frame: &Frame, method: &Method) -> Self {
+        let len = chosen.len();
+        let mut padded = host::zeros(len + TILE);
+        let rows = &mut padded[..len];
+        rows.par_iter_mut()
+            .enumerate()
+            .with_min_len(1 << 16)
+            .for_each(|(place, row)| *row = chosen.get(place));
+        let directory = match &method.index {
+            Index::Grid(grid) => {
+                let mut keys = host::roomy(len);
+                rows.par_iter()
+                    .with_min_len(4096)
+                    .map(|&row| grid.key(table, row))
+                    .collect_into_vec(&mut keys);
+                sort_by_key(&mut keys, rows, grid.bits);
+                Directory::Grid { grid: grid.clone(), keys }
             }
-            line
+            Index::Tree => {
+                tree::arrange(table, frame, rows, TILE);
+                Directory::Tree(Boxes::new(table, frame, rows))
+            }
         };
-        (0..len.div_ceil(TILE) * columns)
-            .into_par_iter()
-            .with_min_len(1024)
-            .map(line)
-            .collect_into_vec(&mut lines);
-        Self { len, rows, keys, lines, columns }
+
+        let width = method.product.as_ref().map_or(table.columns, matrix::lines_in_tile);
+        let mut lines = host::roomy(len.div_ceil(TILE) * width);
+        lines.par_extend(
+            rayon::iter::repeat_n(Line([0.0; TILE]), len.div_ceil(TILE) * width).with_min_len(1 << 15),
+        );
+        let tiles = lines
+            .par_chunks_mut(width)
+            .zip(rows.par_chunks(TILE))
+            .enumerate()
+            .with_min_len(1024usize.div_ceil(width));
+        tiles.for_each(|(tile, (lines, own))| {
+            rows.iter().skip((tile + 1) * TILE).take(TILE).for_each(|&row| table.prefetch(row));
+            match &method.product {
+                Some(product) => matrix::encode(table, frame, product, own, lines),
+                None => copy_rows(table, frame, own, lines),
+            }
+        });
+        Self { len, rows: padded, directory, lines, width }
     }
 
     pub fn rows(&self) -> &[u32] {
@@ -60,37 +87,76 @@ impl Layout {
 
     #[inline(always)]
     pub fn tile(&self, tile: usize) -> &[Line] {
-        &self.lines[tile * self.columns..][..self.columns]
+        &self.lines[tile * self.width..][..self.width]
     }
 
-    /// Copies up to a tile of positions into a tile of their own, padded with the last of them.
-    pub fn gather(&self, positions: Range<usize>, tile: &mut Vec<Line>) {
-        tile.clear();
-        if positions.start.is_multiple_of(TILE) && positions.len() == TILE {
-            return tile.extend_from_slice(self.tile(positions.start / TILE));
+    /// Starts fetching a tile, if there is one.
+    #[inline(always)]
+    pub fn prefetch(&self, tile: usize) {
+        self.lines.iter().skip(tile * self.width).take(self.width).for_each(|line| host::prefetch(line));
+    }
+
+    /// Copies a block into tiles of its own, padded with its last position.
+    pub fn gather(&self, block: Range<usize>, tiles: &mut Vec<Line>) {
+        tiles.clear();
+        for start in block.clone().step_by(TILE) {
+            if start.is_multiple_of(TILE) && start + TILE <= block.end {
+                tiles.extend_from_slice(self.tile(start / TILE));
+                continue;
+            }
+            let positions: [usize; TILE] = std::array::from_fn(|lane| (start + lane).min(block.end - 1));
+            let places = positions.map(|position| position / TILE * self.width * TILE + position % TILE);
+            let values: &[f32] = bytemuck::cast_slice(&self.lines);
+            tiles.extend((0..self.width).map(|line| Line(places.map(|place| values[place + line * TILE]))));
         }
-        let lanes: [usize; TILE] =
-            std::array::from_fn(|lane| (positions.start + lane).min(positions.end - 1));
-        let value = |position: usize, column: usize| {
-            self.lines[position / TILE * self.columns + column].0[position % TILE]
-        };
-        tile.extend((0..self.columns).map(|column| Line(lanes.map(|position| value(position, column)))));
     }
 
-    /// Where each block of at most `size` positions starts, and then the end. No block spans two cells
-    /// or two buckets.
-    pub fn block_starts(&self, grid: &Grid, size: usize) -> Vec<u32> {
-        let shift = grid.cell_shift();
+    /// Where each block of at most `size` positions starts, and then the end. No block spans two cells or two
+    /// buckets.
+    pub fn block_starts(&self, size: usize) -> Vec<u32> {
         let mut starts = Vec::with_capacity(self.len / size + 2);
         let mut start = 0;
         while start < self.len {
             starts.push(start as u32);
-            let keys = &self.keys[start..self.len.min(start + size).min((start / BUCKET + 1) * BUCKET)];
-            let same_cell = |key: &u64| key >> shift == keys[0] >> shift;
-            start +=
-                if same_cell(&keys[keys.len() - 1]) { keys.len() } else { keys.partition_point(same_cell) };
+            let mut end = self.len.min(start + size).min((start / BUCKET + 1) * BUCKET);
+            if let Directory::Grid { grid, keys } = &self.directory {
+                let same_cell = |key: &u64| key >> grid.cell_shift() == keys[start] >> grid.cell_shift();
+                if !same_cell(&keys[end - 1]) {
+                    end = start + keys[start..end].partition_point(same_cell);
+                }
+            }
+            start = end;
         }
         starts.push(self.len as u32);
         starts
+    }
+
+    /// Appends, in ascending order, a block's candidates among the positions of `right` from `from` on.
+    pub fn candidates(
+        &self,
+        block: Range<usize>,
+        (right, from): (&Self, usize),
+        (bound, simd): (&Bound, Level),
+        ranges: &mut Vec<Range<usize>>,
+    ) {
+        match (&self.directory, &right.directory) {
+            (Directory::Grid { keys: own, .. }, Directory::Grid { grid, keys }) => {
+                grid.candidates([own[block.start], own[block.end - 1]], keys, from, ranges);
+            }
+            (Directory::Tree(left), Directory::Tree(right)) => {
+                simd.run(Search { left, block, right, from, bound, ranges })
+            }
+            _ => unreachable!("both sides of a join have one index"),
+        }
+    }
+}
+
+/// The working copy of up to a tile of rows. Lanes past the end hold a far-away point.
+fn copy_rows(table: &Table<'_>, frame: &Frame, rows: &[u32], tile: &mut [Line]) {
+    for (line, column) in tile.iter_mut().zip(&frame.columns) {
+        line.0[rows.len()..].fill(-CLAMP);
+        for (slot, &row) in line.0.iter_mut().zip(rows) {
+            *slot = frame.working(column, table.value(row, column.source));
+        }
     }
 }

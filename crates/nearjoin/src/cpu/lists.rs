@@ -10,14 +10,14 @@ use rayon::prelude::*;
 use super::CpuWorker;
 use super::hits::{BUCKET, Record};
 use super::layout::Layout;
-use super::simd::{Kernel, Lanes, TILE, prefetch};
+use super::simd::{Kernel, Lanes, TILE};
 use super::sort::{ListTile, PADDING, sort_list};
 use crate::Result;
-use crate::host::{self, Scattered};
+use crate::host::{self, Scattered, prefetch};
 use crate::monitor::Progress;
 use crate::schedule::{Lists, Target};
 
-/// Left positions in one parallel task.
+/// The most left positions in one parallel task.
 const CHUNK: usize = 128;
 
 /// The records of one bucket, grouped by left position.
@@ -101,10 +101,11 @@ impl Lists for RecordLists<'_> {
             right: Scattered::new(target.right),
             distances: target.distances.map(Scattered::new),
         };
-        let (chunks, done) = (self.left.len.div_ceil(CHUNK), AtomicUsize::new(0));
+        let size = (self.left.len / (16 * self.worker.pool.threads())).next_power_of_two().min(CHUNK);
+        let (chunks, done) = (self.left.len.div_ceil(size), AtomicUsize::new(0));
         self.worker.pool.run(|| {
             (0..chunks).into_par_iter().with_max_len(64).try_for_each_init(Vec::new, |scratch, chunk| {
-                let positions = chunk * CHUNK..self.left.len.min((chunk + 1) * CHUNK);
+                let positions = chunk * size..self.left.len.min((chunk + 1) * size);
                 self.worker.tune.simd.run(Expand { output: &output, positions, scratch });
                 if chunk % 16 == 0 {
                     progress.reach(done.fetch_add(16, Relaxed) as f64 / chunks as f64);

@@ -1,17 +1,27 @@
-// The error bound of the direct kernel. prepare/bound.rs derives it.
+// The arithmetic of the direct kernel and the tree, and its error bound. prepare/bound.rs derives it.
 #pragma once
+#include "common.cuh"
 
-// A computed sum above `maybe` is surely out, and one of at most `sure` is surely in.
+__device__ __forceinline__ float add_difference(float total, float difference) {
+  if (NORM == NORM_SQUARES) return fmaf(difference, difference, total);
+  return NORM == NORM_SUM ? total + fabsf(difference) : fmaxf(total, fabsf(difference));
+}
+
+// A computed total above `maybe` is surely out, and one of at most `sure` is surely in.
 struct Limits {
   float maybe, sure;
 };
 
 struct Bound {
   double outer, inner, rounding, summing, unclamped;
+  u64 norm;
 
-  __device__ Limits limits(double length) const {
+  // For a left row whose own values add up to `total`.
+  __device__ Limits limits(float total) const {
+    const double length = NORM == NORM_SQUARES ? sqrtf(total) : total;
     const double far = outer + rounding * length, near = inner - rounding * length;
-    const double sure = near > 0 && length <= unclamped ? near * near * (1 - summing) : -1;
-    return {__double2float_ru(far * far * (1 + summing)), __double2float_rd(sure)};
+    auto total_of = [](double distance) { return NORM == NORM_SQUARES ? distance * distance : distance; };
+    const double sure = near > 0 && length <= unclamped ? total_of(near) * (1 - summing) : -1;
+    return {__double2float_ru(total_of(far) * (1 + summing)), __double2float_rd(sure)};
   }
 };

@@ -11,26 +11,35 @@ constexpr u32 TILE = 32;
 // The values of `Goal` and `Keep` in schedule.rs.
 constexpr u32 GOAL_TOTAL = 0;
 constexpr u32 KEEP_OTHERS = 1, KEEP_LATER = 2;
+// The values of `Norm` in metric.rs.
+constexpr u32 NORM_SQUARES = 0, NORM_SUM = 1;
 
 // Input values, row by row.
 struct Table {
   const void* values;
+  const double* lengths;  // that rows are divided by, or null
   u32 columns;
   u32 wide;  // double, not float
 
   __device__ double value(u32 row, u32 column) const {
     const u64 at = (u64)row * columns + column;
-    return wide ? ((const double*)values)[at] : ((const float*)values)[at];
+    const double stored = wide ? ((const double*)values)[at] : ((const float*)values)[at];
+    return lengths ? __ddiv_rn(stored, lengths[row]) : stored;
   }
 };
 
 // Rows in index order.
 struct Layout {
   const u32* rows;
-  const u64* keys;
-  const float* tiles;
+  const u64* keys;     // of the grid
+  const float* boxes;  // of the tree
+  const float* tiles;  // the working copy, in the form that the kernel reads
+  const float* gaps;   // of the matrix kernel
   u64 count;
 };
+
+// The matrix kernel's arrays have room to read a whole block from any position.
+__device__ __forceinline__ u64 padded_rows(u64 count) { return (count + 127) / 128 * 128 + 512; }
 
 // What a task adds up on the card.
 struct Totals {

@@ -1,7 +1,7 @@
 // The direct kernel. A warp takes a block of left rows, one to a lane. Each lane keeps its sums against a whole tile
-// of right rows in registers, so every value that is loaded serves 32 pairs. Compiled for COLUMNS and SHORTC.
-#include "bound.cuh"
-#include "grid.cuh"
+// of right rows in registers, so every value that is loaded serves 32 pairs. Compiled for COLUMNS, SHORTC and
+// the index.
+#include "index.cuh"
 #include "work.cuh"
 
 // Columns that stay in registers, and columns between two looks at the sums under SHORTC.
@@ -13,7 +13,7 @@ __device__ __forceinline__ void add_column(float (&sums)[TILE], float x, const f
     const float4 y = __ldg((const float4*)(line + i));
     const float differences[4] = {x - y.x, x - y.y, x - y.z, x - y.w};
 #pragma unroll
-    for (u32 j = 0; j < 4; j++) sums[i + j] = fmaf(differences[j], differences[j], sums[i + j]);
+    for (u32 j = 0; j < 4; j++) sums[i + j] = add_difference(sums[i + j], differences[j]);
   }
 }
 
@@ -32,25 +32,29 @@ __device__ __forceinline__ u32 at_most(const float (&sums)[TILE], float limit) {
   return ~above;
 }
 
-extern "C" __global__ void __launch_bounds__(128) direct(const __grid_constant__ Grid grid, Layout left, Layout right,
-                                                         Work work, Bound bound, Records records) {
+// The mask of the positions from `base` that lie in `start..end`.
+__device__ __forceinline__ u32 inside(u32 base, u32 start, u32 end) {
+  const u32 from = min(max(start, base) - base, 32u), to = min(max(end, base) - base, 32u);
+  return (u32)(~0ull << from) & ~(u32)(~0ull << to);
+}
+
+extern "C" __global__ void __launch_bounds__(128)
+    filter(const __grid_constant__ Index index, Layout left, Layout right, Work work, Records records) {
   Outbox outbox(records, work.goal);
   u64 evaluated = 0;
   for (Unit unit; take_unit(work, unit);) {
     const bool active = unit.first + lane_index() < unit.end;
     const u32 position = active ? unit.first + lane_index() : unit.first;
     const float* xs = left.tiles + (u64)(position / TILE) * COLUMNS * TILE + position % TILE;
-    float held[HELD], square = 0;
+    float held[HELD], own_total = 0;
 #pragma unroll
     for (u32 c = 0; c < HELD; c++) held[c] = xs[c * TILE];
-    for (u32 c = 0; c < COLUMNS; c++) square = fmaf(xs[c * TILE], xs[c * TILE], square);
-    const Limits limits = bound.limits(sqrtf(square));
+    for (u32 c = 0; c < COLUMNS; c++) own_total = add_difference(own_total, xs[c * TILE]);
+    const Limits limits = index.bound.limits(own_total);
 
-    for_each_range(grid, left, unit.first, unit.end, right, work.mirrored ? unit.first + 1 : 0, [&](u32 start, u32 end) {
+    for_each_range(index, left, unit.first, unit.end, right, work.mirrored ? unit.first + 1 : 0, [&](u32 start, u32 end) {
       const u32 own_start = !active ? end : work.mirrored ? max(start, position + 1) : start;
-      u32 tile = start / TILE;
-      if (work.parts > 1) tile += (unit.part + work.parts - tile % work.parts) % work.parts;
-      for (; tile * TILE < end; tile += work.parts) {
+      for (u32 tile = own_tile(start / TILE, work, unit); tile * TILE < end; tile += work.parts) {
         const float* ys = right.tiles + (u64)tile * COLUMNS * TILE;
         const u32 wanted = inside(tile * TILE, own_start, end);
         evaluated += __popc(wanted);

@@ -4,13 +4,14 @@ use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Buffer, Result, Shape};
 
 use super::GpuWorker;
-use super::layout::{Layout, TILE};
+use super::layout::{Layout, TILE, address};
 use super::programs::RECORD_RUN;
+use crate::index::{Grid, Index};
 use crate::monitor::Progress;
+use crate::prepare::Bound;
 use crate::schedule::{Goal, Task};
 
 pub const RECORD_BYTES: usize = 16;
-const THREADS: usize = 128;
 /// A value of the unit counter that ends the kernel. Units are fewer, and the counter cannot wrap from here.
 const STOP: u32 = 3 << 30;
 
@@ -23,6 +24,14 @@ pub struct Totals {
     pub records: u64,
     pub evaluated: u64,
     pub rechecked: u64,
+}
+
+/// `Index` in `index.cuh`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct IndexView {
+    grid: Grid,
+    bound: Bound,
 }
 
 /// `Work` in `work.cuh`.
@@ -50,6 +59,11 @@ impl GpuWorker<'_> {
         task.expected.records * if task.mirrored { 0.65 } else { 1.3 }
     }
 
+    fn index_view(&self) -> IndexView {
+        let grid = if let Index::Grid(grid) = &self.method.index { **grid } else { Grid::zeroed() };
+        IndexView { grid, bound: self.problem.bound }
+    }
+
     /// Returns the records, or `None` if they need more room than the card has or the join was cancelled.
     pub(super) fn filter(
         &self,
@@ -57,29 +71,39 @@ impl GpuWorker<'_> {
         left: &Layout,
         progress: Progress<'_>,
     ) -> Result<Option<Records>> {
-        let stream = &self.stream;
-        let mut blocks = self.indexer.blocks(stream, left, TILE)?;
-        let (count, resident) = (blocks.starts.len() - 1, self.kernel.resident_blocks(THREADS)?);
-        let warps = resident * THREADS / 32;
-        if self.tune.work_order && count > warps {
-            self.indexer.order(stream, &mut blocks, [left, &self.right], task.mirrored)?;
-        }
+        let (stream, kernel) = (&self.stream, self.filter.kernel("filter")?);
+        // In the direct kernel every warp takes units; in the matrix kernel one warp takes them for 16 others.
+        let (block_rows, shape, takers, senders) = match self.tiling {
+            None => (TILE, Shape::new(0, 128), 4, 4),
+            Some(tiling) => (
+                tiling.block_rows,
+                Shape { shared_bytes: tiling.shared_bytes, ..Shape::new(0, 17 * 32) },
+                1,
+                16,
+            ),
+        };
+        let starts = left.block_starts(stream, &self.method.index, block_rows)?;
+        let (blocks, resident) = (starts.len() - 1, kernel.resident_blocks(shape)?);
+        let at_once = resident * takers;
+        let ordered = self.tune.work_order && blocks > at_once && !self.method.is_scan();
+        let order = ordered.then(|| self.heaviest_first(left, &starts, task.mirrored)).transpose()?;
         // Too few blocks to fill the card share out their candidates.
-        let parts = (4 * warps / count).min(self.right.len() / (16 * TILE)).max(1);
-        let units = count * parts;
-        let shape = Shape { blocks: resident.min(units.div_ceil(THREADS / 32)), threads: THREADS };
+        let parts = (8 * at_once / blocks).min(self.right.len() / 512).max(1);
+        let units = blocks * parts;
+        let shape = Shape { blocks: resident.min(units.div_ceil(takers)), ..shape };
 
-        let unfilled = RECORD_RUN * units.min(warps);
+        let unfilled = RECORD_RUN * shape.blocks * senders;
         let room = if left.len() == 1 { usize::MAX } else { self.room.records + unfilled };
-        let guess =
-            if task.goal == Goal::Total { 16 * left.len() } else { self.expected_records(task) as usize };
+        // A count records only its unsure pairs.
+        let unsure = left.len() * if self.tiling.is_some() { 128 } else { 8 };
+        let guess = if task.goal == Goal::Total { unsure } else { self.expected_records(task) as usize };
         let mut capacity = guess.saturating_add(unfilled + (1 << 16)).min(room);
         loop {
             let (slots, totals) = (stream.allocate(capacity)?, stream.zeros::<Totals>(1)?);
             let next = stream.zeros::<u32>(1)?;
             let work = Work {
-                starts: blocks.starts.at(0),
-                order: blocks.order.as_ref().map_or(0, |order| order.at(0)),
+                starts: starts.at(0),
+                order: address(&order),
                 next: next.at(0),
                 units: units as u32,
                 parts: parts as u32,
@@ -89,16 +113,16 @@ impl GpuWorker<'_> {
             let records = [slots.at(0), capacity as u64, totals.at(0)];
             stream.finish()?;
             stream.launch(
-                self.kernel,
+                kernel,
                 shape,
-                &[&self.indexer.grid, &left.view(), &self.right.view(), &work, &self.problem.bound, &records],
+                &[&self.index_view(), &left.view(), &self.right.view(), &work, &records],
             )?;
             stream.finish_watching(|| {
                 if progress.cancelled() {
                     return self.watch.store(&next, 0, STOP).and(self.watch.finish());
                 }
                 let [taken] = self.watch.read(&next, 0)?;
-                progress.reach((taken as usize).saturating_sub(warps) as f64 / units as f64);
+                progress.reach((taken as usize).saturating_sub(at_once) as f64 / units as f64);
                 Ok(())
             })?;
             let used = stream.read::<_, 1>(&totals, 0)?[0].slots as usize;
@@ -112,5 +136,27 @@ impl GpuWorker<'_> {
             self.recorder.count("reruns", 1);
             capacity = (used + used / 16 + unfilled).min(room);
         }
+    }
+
+    /// Orders blocks by their number of candidates, so that no heavy one is left to run alone at the end.
+    fn heaviest_first(&self, left: &Layout, starts: &Buffer<u32>, mirrored: bool) -> Result<Buffer<u32>> {
+        let (stream, blocks) = (&self.stream, starts.len() - 1);
+        let (mut keys, mut order) = (stream.allocate(blocks)?, stream.allocate(blocks)?);
+        stream.launch(
+            self.filter.kernel("weigh_blocks")?,
+            Shape::covering(blocks * 32),
+            &[
+                &self.index_view(),
+                &left.view(),
+                &self.right.view(),
+                starts,
+                &(blocks as u32),
+                &u32::from(mirrored),
+                &keys,
+                &order,
+            ],
+        )?;
+        stream.sort(&mut keys, &mut order, 0..8)?;
+        Ok(order)
     }
 }

@@ -15,11 +15,10 @@ struct Grid {
   u32 count, bits;
 };
 
-// Calls `visit(start, end)`, from the whole warp, for each range of right positions from `from` on that can match
-// the left positions `first..end`. Each lane looks up one adjacent cell.
+// `for_each_range` of index.cuh. Each lane looks up one adjacent cell.
 template <class Visit>
-__device__ __forceinline__ void for_each_range(const Grid& grid, const Layout& left, u32 first, u32 end,
-                                               const Layout& right, u32 from, Visit visit) {
+__device__ __forceinline__ void for_each_cell(const Grid& grid, const Layout& left, u32 first, u32 end,
+                                              const Layout& right, u32 from, Visit visit) {
   const u64 first_key = left.keys[first], last_key = left.keys[end - 1];
   u64 low = 0, high = 1;
   u32 cells = 1;

@@ -1,38 +1,69 @@
-//! Inputs on the card, and their rows in index order. The kernels are in `layout.cu`.
+//! Inputs on the card, and their rows in index order. The kernels are in `layout.cu`, `tree.cu` and `encode.cu`.
 
 use bytemuck::{Pod, Zeroable};
-use nearjoin_cuda::{Buffer, Module, Result, Shape, Stream};
+use nearjoin_cuda::{Buffer, Result, Shape, Stream};
 
 use super::programs;
-use crate::index::Grid;
-use crate::prepare::{CLAMP, Frame, Rows, Stored, Table};
+use super::tiling::{RIGHT_ROWS, Tiling};
+use crate::index::Index;
+use crate::index::tree::TREE_COLUMNS;
+use crate::plan::Method;
+use crate::prepare::{CLAMP, Frame, Product, Rows, Stored, Table};
 
 /// Rows in a tile.
 pub const TILE: usize = 32;
+/// Bits of a value that place a cut of the tree.
+const SPLIT_BITS: u32 = 14;
 
 /// `Table` in `common.cuh`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct TableView {
     values: u64,
+    lengths: u64,
     columns: u32,
     wide: u32,
 }
 
-/// A table's values on the card.
+/// `Frame` in `frame.cuh`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct FrameView {
+    pub table: TableView,
+    columns: u64,
+    scale: f64,
+    clamp: f64,
+}
+
+/// A table and its frame on the card.
 pub struct CardTable {
-    pub view: TableView,
-    _values: Buffer<u8>,
+    pub view: FrameView,
+    _buffers: (Buffer<u8>, Option<Buffer<f64>>, Buffer<[u64; 3]>),
+}
+
+/// The address of a buffer, or null.
+pub fn address<T>(buffer: &Option<Buffer<T>>) -> u64 {
+    buffer.as_ref().map_or(0, |buffer| buffer.at(0))
 }
 
 impl CardTable {
-    pub fn upload(stream: &Stream, table: &Table<'_>) -> Result<Self> {
+    pub fn upload(stream: &Stream, table: &Table<'_>, frame: &Frame) -> Result<Self> {
         let values = stream.upload(table.bytes())?;
+        let lengths = (!table.lengths.is_empty()).then(|| stream.upload(&table.lengths)).transpose()?;
+        let columns = frame
+            .columns
+            .iter()
+            .map(|column| [column.centre.to_bits(), column.median.to_bits(), column.source as u64]);
+        let columns = stream.upload(&columns.collect::<Vec<_>>())?;
         let wide = matches!(table.values, Stored::F64(_)).into();
-        Ok(Self {
-            view: TableView { values: values.at(0), columns: table.columns as u32, wide },
-            _values: values,
-        })
+        let table = TableView {
+            values: values.at(0),
+            lengths: address(&lengths),
+            columns: table.columns as u32,
+            wide,
+        };
+        let view = FrameView { table, columns: columns.at(0), scale: frame.scale, clamp: CLAMP.into() };
+        Ok(Self { view, _buffers: (values, lengths, columns) })
     }
 }
 
@@ -42,18 +73,65 @@ impl CardTable {
 pub struct LayoutView {
     rows: u64,
     keys: u64,
+    boxes: u64,
     tiles: u64,
+    gaps: u64,
     count: u64,
 }
 
-/// Rows in index order, with their working copy in tiles.
+/// Rows in index order, with their working copy.
 pub struct Layout {
     rows: Buffer<u32>,
-    keys: Buffer<u64>,
-    tiles: Buffer<f32>,
+    /// The grid's, or the tree's.
+    keys: Option<Buffer<u64>>,
+    boxes: Option<Buffer<f32>>,
+    tiles: Buffer<[u32; 4]>,
+    /// The matrix kernel's.
+    gaps: Option<Buffer<f32>>,
 }
 
 impl Layout {
+    pub fn new(
+        stream: &Stream,
+        table: &CardTable,
+        chosen: &Rows,
+        method: &Method,
+        tiling: Option<Tiling>,
+    ) -> Result<Self> {
+        let (len, count, frame) = (chosen.len(), chosen.len() as u32, &table.view);
+        let module = stream.card().module(&programs::layout())?;
+        let mut rows = match chosen {
+            Rows::List(list) => stream.upload(list)?,
+            Rows::Span(span) => {
+                let rows = stream.allocate(len)?;
+                stream.launch(
+                    module.kernel("number_rows")?,
+                    Shape::covering(len),
+                    &[&span.start, &count, &rows],
+                )?;
+                rows
+            }
+        };
+        let (keys, boxes) = match &method.index {
+            Index::Grid(grid) => {
+                let mut keys = stream.allocate(len)?;
+                stream.launch(
+                    module.kernel("grid_keys")?,
+                    Shape::covering(len),
+                    &[&frame.table, &**grid, &rows, &count, &keys],
+                )?;
+                stream.sort(&mut keys, &mut rows, 0..grid.bits)?;
+                (Some(keys), None)
+            }
+            Index::Tree => {
+                split(stream, frame, &mut rows)?;
+                (None, Some(boxes(stream, frame, &rows)?))
+            }
+        };
+        let (tiles, gaps) = encode(stream, frame, &rows, method.product.zip(tiling))?;
+        Ok(Self { rows, keys, boxes, tiles, gaps })
+    }
+
     pub fn len(&self) -> usize {
         self.rows.len()
     }
@@ -61,108 +139,101 @@ impl Layout {
     pub fn view(&self) -> LayoutView {
         LayoutView {
             rows: self.rows.at(0),
-            keys: self.keys.at(0),
+            keys: address(&self.keys),
+            boxes: address(&self.boxes),
             tiles: self.tiles.at(0),
+            gaps: address(&self.gaps),
             count: self.len() as u64,
         }
     }
-}
 
-/// The blocks of a left layout.
-pub struct Blocks {
-    /// Where each starts, and then the end.
-    pub starts: Buffer<u32>,
-    /// Heaviest first.
-    pub order: Option<Buffer<u32>>,
-}
-
-/// Builds layouts in one frame and grid.
-pub struct Indexer {
-    pub grid: Grid,
-    module: Module,
-    /// `Column` in `layout.cu`.
-    columns: Buffer<[u64; 2]>,
-    scale: f64,
-}
-
-impl Indexer {
-    pub fn new(stream: &Stream, frame: &Frame, grid: Grid) -> Result<Self> {
-        let columns: Vec<_> =
-            frame.columns.iter().map(|column| [column.centre.to_bits(), column.source as u64]).collect();
+    /// Where each block of at most `size` positions starts, and then the end. No block spans two cells.
+    pub fn block_starts(&self, stream: &Stream, index: &Index, size: usize) -> Result<Buffer<u32>> {
         let module = stream.card().module(&programs::layout())?;
-        Ok(Self { grid, module, columns: stream.upload(&columns)?, scale: frame.scale })
-    }
-
-    pub fn layout(&self, stream: &Stream, table: &CardTable, chosen: &Rows) -> Result<Layout> {
-        let (len, count) = (chosen.len(), chosen.len() as u32);
-        let list = match chosen {
-            Rows::Span(_) => None,
-            Rows::List(list) => Some(stream.upload(list)?),
-        };
-        let (list, first) = (list.as_ref().map_or(0, |list| list.at(0)), chosen.span().start);
-        let (mut keys, mut rows) = (stream.allocate(len)?, stream.allocate(len)?);
-        let shape = Shape::covering(len);
+        let (marks, shape) = (stream.allocate::<u32>(self.len())?, Shape::covering(self.len() + 1));
+        let cell_shift = if let Index::Grid(grid) = index { grid.cell_shift() } else { 0 };
         stream.launch(
-            self.module.kernel("grid_keys")?,
+            module.kernel("mark_blocks")?,
             shape,
-            &[&table.view, &self.grid, &list, &first, &count, &keys, &rows],
-        )?;
-        stream.sort(&mut keys, &mut rows, 0..self.grid.bits)?;
-        let tiles = stream.allocate(len.next_multiple_of(TILE) * self.columns.len())?;
-        let fill_tiles = self.module.kernel("fill_tiles")?;
-        stream.launch(
-            fill_tiles,
-            shape,
-            &[&table.view, &rows, &count, &self.columns, &self.scale, &CLAMP, &tiles],
-        )?;
-        Ok(Layout { rows, keys, tiles })
-    }
-
-    /// Cuts `left` into blocks of at most `size` positions, none of which spans two cells.
-    pub fn blocks(&self, stream: &Stream, left: &Layout, size: usize) -> Result<Blocks> {
-        let (marks, shape) = (stream.allocate::<u32>(left.len())?, Shape::covering(left.len() + 1));
-        stream.launch(
-            self.module.kernel("mark_blocks")?,
-            shape,
-            &[&left.view(), &self.grid.cell_shift(), &(size as u32), &marks],
+            &[&self.view(), &cell_shift, &(size as u32), &marks],
         )?;
         let before = stream.prefix_sums(&marks)?;
-        let [count] = stream.read(&before, left.len())?;
+        let [count] = stream.read(&before, self.len())?;
         let starts = stream.allocate(count as usize + 1)?;
         stream.launch(
-            self.module.kernel("list_blocks")?,
+            module.kernel("list_blocks")?,
             shape,
-            &[&marks, &before, &(left.len() as u32), &starts],
+            &[&marks, &before, &(self.len() as u32), &starts],
         )?;
-        Ok(Blocks { starts, order: None })
+        Ok(starts)
     }
+}
 
-    /// Orders blocks by their number of candidates, so that no heavy one is left to run alone at the end.
-    pub fn order(
-        &self,
-        stream: &Stream,
-        blocks: &mut Blocks,
-        [left, right]: [&Layout; 2],
-        mirrored: bool,
-    ) -> Result<()> {
-        let count = blocks.starts.len() - 1;
-        let (mut keys, mut order) = (stream.allocate(count)?, stream.allocate(count)?);
+/// Puts rows in the tree's order.
+fn split(stream: &Stream, frame: &FrameView, rows: &mut Buffer<u32>) -> Result<()> {
+    let (module, len, count) = (stream.card().module(&programs::tree())?, rows.len(), rows.len() as u32);
+    let (mut keys, splits) = (stream.allocate(len)?, stream.allocate::<u64>(len / TILE + 1)?);
+    for (level, power) in (TILE.ilog2() + 1..=len.next_power_of_two().ilog2()).rev().enumerate() {
+        let (size, nodes) = (1u64 << power, len.div_ceil(1 << power));
         stream.launch(
-            self.module.kernel("weigh_blocks")?,
-            Shape::covering(count * 32),
-            &[
-                &self.grid,
-                &left.view(),
-                &right.view(),
-                &blocks.starts,
-                &(count as u32),
-                &u32::from(mirrored),
-                &keys,
-                &order,
-            ],
+            module.kernel("choose_splits")?,
+            Shape::covering(32 * nodes),
+            &[frame, rows, &count, &size, &splits],
         )?;
-        stream.sort(&mut keys, &mut order, 0..8)?;
-        blocks.order = Some(order);
-        Ok(())
+        let bits = (level as u32 + SPLIT_BITS).next_multiple_of(8);
+        let arguments: [&dyn nearjoin_cuda::Argument; 7] =
+            [frame, rows, &count, &size, &splits, &(bits - level as u32), &keys];
+        stream.launch(module.kernel("split_keys")?, Shape::covering(len), &arguments)?;
+        stream.sort(&mut keys, rows, 0..bits)?;
     }
+    Ok(())
+}
+
+/// The boxes of every level, as `tree.cuh` lays them out.
+fn boxes(stream: &Stream, frame: &FrameView, rows: &Buffer<u32>) -> Result<Buffer<f32>> {
+    let kernel = stream.card().module(&programs::tree())?.kernel("fill_boxes")?;
+    let levels = std::iter::successors(Some(rows.len().div_ceil(TILE)), |&nodes| {
+        (nodes > 32).then(|| nodes.div_ceil(32))
+    });
+    let size = |nodes: usize| nodes.next_multiple_of(32) * 2 * TREE_COLUMNS.min(frame.table.columns as usize);
+    let boxes = stream.zeros(levels.clone().map(size).sum())?;
+    let (mut children, mut below, mut start) = (rows.len(), 0u64, 0);
+    for nodes in levels {
+        let level = boxes.at(start);
+        stream.launch(
+            kernel,
+            Shape::covering(32 * nodes),
+            &[frame, rows, &(children as u32), &below, &(nodes as u32), &level],
+        )?;
+        (children, below, start) = (nodes, level, start + size(nodes));
+    }
+    Ok(boxes)
+}
+
+type Encoded = (Buffer<[u32; 4]>, Option<Buffer<f32>>);
+
+/// The working copy, and the gaps if it is for the matrix kernel.
+fn encode(
+    stream: &Stream,
+    frame: &FrameView,
+    rows: &Buffer<u32>,
+    matrix: Option<(Product, Tiling)>,
+) -> Result<Encoded> {
+    let (module, len, count) = (stream.card().module(&programs::encode())?, rows.len(), rows.len() as u32);
+    let Some((product, tiling)) = matrix else {
+        let tiles = stream.allocate(len.next_multiple_of(TILE) / 4 * frame.table.columns as usize)?;
+        stream.launch(module.kernel("fill_tiles")?, Shape::covering(len), &[frame, rows, &count, &tiles])?;
+        return Ok((tiles, None));
+    };
+    // `padded_rows` in `common.cuh`.
+    let (padded, groups) = (len.next_multiple_of(RIGHT_ROWS) + 512, tiling.depth / 8);
+    let (tiles, gaps) =
+        (stream.allocate(padded * (groups + 1))?, stream.zeros(padded + padded / RIGHT_ROWS)?);
+    let kernel = module.kernel("round_rows")?;
+    stream.launch(
+        kernel,
+        Shape::covering(padded),
+        &[frame, rows, &count, &product, &(groups as u32), &tiles, &gaps],
+    )?;
+    Ok((tiles, Some(gaps)))
 }

@@ -1,6 +1,10 @@
 // From records to each left row's sorted list of right rows, and their distances.
 #include "reference.cuh"
 
+// How far past a record's right position a bit of its masks lies. A thread of the matrix kernel has two of every
+// eight positions.
+__device__ __forceinline__ u32 step_of(u32 bit) { return SPREAD ? bit / 2 * 8 + bit % 2 : bit; }
+
 // Settles the unsure pairs. For a total, that is all. Otherwise it counts each left position's matches, and
 // rewrites the record's masks as those that go to its left row and those that go to its right rows.
 extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout right, Reference reference, double eps,
@@ -15,7 +19,7 @@ extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout
     rechecked += __popc(record.w);
     for (u32 rest = record.w; rest;) {
       const u32 bit = take_bit(rest);
-      forward |= (u32)(reference.distance(row, others[bit]) <= eps) << bit;
+      forward |= (u32)(reference.distance(row, others[step_of(bit)]) <= eps) << bit;
     }
     if (goal == GOAL_TOTAL) {
       found += __popc(forward);
@@ -25,13 +29,13 @@ extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout
     if (keep == KEEP_LATER || (keep == KEEP_OTHERS && !mirrored)) {
       for (u32 rest = forward; rest;) {
         const u32 bit = take_bit(rest);
-        if (keep == KEEP_LATER ? others[bit] <= row : others[bit] == row) forward ^= 1u << bit;
+        if (keep == KEEP_LATER ? others[step_of(bit)] <= row : others[step_of(bit)] == row) forward ^= 1u << bit;
       }
       backward &= ~forward;
     }
     if (forward != record.z || backward != record.w) records[slot] = make_uint4(record.x, record.y, forward, backward);
     if (forward) atomicAdd(&matches[record.x], (u32)__popc(forward));
-    while (backward) atomicAdd(&matches[record.y + take_bit(backward)], 1u);
+    while (backward) atomicAdd(&matches[record.y + step_of(take_bit(backward))], 1u);
   }
   add_from_warp(&totals->pairs, found);
   add_from_warp(&totals->rechecked, rechecked);
@@ -54,11 +58,11 @@ extern "C" __global__ void scatter(const uint4* records, u64 count, Layout left,
   uint4 record = records[slot];
   if (record.z) {
     u64 at = atomicAdd(&cursors[record.x], (u64)__popc(record.z));
-    while (record.z) lists[at++] = right.rows[record.y + take_bit(record.z)];
+    while (record.z) lists[at++] = right.rows[record.y + step_of(take_bit(record.z))];
   }
   if (record.w) {
     const u32 row = left.rows[record.x];
-    while (record.w) lists[atomicAdd(&cursors[record.y + take_bit(record.w)], 1ull)] = row;
+    while (record.w) lists[atomicAdd(&cursors[record.y + step_of(take_bit(record.w))], 1ull)] = row;
   }
 }
 

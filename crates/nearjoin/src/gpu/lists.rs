@@ -11,51 +11,79 @@ use crate::Result;
 use crate::monitor::Progress;
 use crate::schedule::{Goal, Keep, Lists, Slice, Target, Task};
 
+/// Records that are settled between two looks at the monitor.
+const SETTLED_PIECE: usize = 1 << 24;
 /// Entries that are sent between two looks at the monitor.
 const PIECE: usize = 1 << 27;
 /// Entries whose distances are on the card at once.
 const MEASURED_PIECE: usize = 1 << 24;
 
 impl GpuWorker<'_> {
-    /// Settles the records, and builds as much as the task's goal needs.
+    /// Re-checks the unsure pairs, and counts each left position's `matches`. Stops early if cancelled.
+    fn settle(
+        &self,
+        task: &Task,
+        left: &Layout,
+        records: &Records,
+        matches: &Buffer<u32>,
+        progress: Progress<'_>,
+    ) -> nearjoin_cuda::Result<()> {
+        let settle = self.lists.kernel("settle")?;
+        let most_blocks = 4 * settle.resident_blocks(Shape::new(0, 256))?;
+        let modes = [task.goal as u32, task.keep as u32, task.mirrored.into()];
+        let (left, right, eps) = (left.view(), self.right.view(), self.problem.eps);
+        for start in (0..records.used).step_by(SETTLED_PIECE).take_while(|_| !progress.cancelled()) {
+            let count = SETTLED_PIECE.min(records.used - start);
+            self.stream.launch(
+                settle,
+                Shape::new(count.div_ceil(256).min(most_blocks), 256),
+                &[
+                    &records.slots.at(start),
+                    &(count as u64),
+                    &left,
+                    &right,
+                    &self.reference,
+                    &eps,
+                    &modes[0],
+                    &modes[1],
+                    &modes[2],
+                    matches,
+                    &records.totals,
+                ],
+            )?;
+            self.stream.finish()?;
+        }
+        Ok(())
+    }
+
+    /// Settles the records, and builds as much as the task's goal needs. Returns `None` if cancelled.
     pub(super) fn finish(
         &self,
         task: &Task,
         left: &Layout,
         records: Records,
-    ) -> nearjoin_cuda::Result<Slice<'_>> {
+        progress: Progress<'_>,
+    ) -> nearjoin_cuda::Result<Option<Slice<'_>>> {
         let (stream, module, span) = (&self.stream, &self.lists, task.rows.span());
         let matches = stream.zeros::<u32>(if task.goal == Goal::Total { 0 } else { left.len() })?;
-        let totals = self.recorder.time("settle", || {
-            let settle = module.kernel("settle")?;
-            let blocks = records.used.div_ceil(256).min(16 * settle.resident_blocks(256)?);
-            let (goal, keep, mirrored) = (task.goal as u32, task.keep as u32, u32::from(task.mirrored));
-            stream.launch(
-                settle,
-                Shape { blocks, threads: 256 },
-                &[
-                    &records.slots,
-                    &(records.used as u64),
-                    &left.view(),
-                    &self.right.view(),
-                    &self.reference,
-                    &self.problem.eps,
-                    &goal,
-                    &keep,
-                    &mirrored,
-                    &matches,
-                    &records.totals,
-                ],
-            )?;
-            stream.read(&records.totals, 0).map(|[totals]| totals)
-        })?;
+        self.recorder.time("settle", || self.settle(task, left, &records, &matches, progress))?;
+        if progress.cancelled() {
+            return Ok(None);
+        }
+        let [totals] = stream.read(&records.totals, 0)?;
         self.recorder.count("evaluated", totals.evaluated);
         self.recorder.count("rechecked", totals.rechecked);
         if task.goal == Goal::Total {
             // The filter counts without looking at row numbers, and every row matches itself.
             let diagonal = if task.keep == Keep::Others { left.len() as u64 } else { 0 };
             let pairs = if task.mirrored { 2 * totals.pairs } else { totals.pairs - diagonal };
-            return Ok(Slice { span, pairs, records: totals.records, offsets: Vec::new(), lists: None });
+            return Ok(Some(Slice {
+                span,
+                pairs,
+                records: totals.records,
+                offsets: Vec::new(),
+                lists: None,
+            }));
         }
 
         self.recorder.time("order", || {
@@ -73,10 +101,7 @@ impl GpuWorker<'_> {
                 .transpose()?;
 
             // The offsets travel while the lists are filled.
-            let mut offsets = crate::host::roomy(on_card.len());
-            self.drain.download(&on_card, 0, &mut offsets.spare_capacity_mut()[..on_card.len()])?;
-            // SAFETY: the download filled them.
-            unsafe { offsets.set_len(on_card.len()) };
+            let offsets = self.drain.fetch_into(&on_card, crate::host::roomy(on_card.len()))?;
 
             if let Some(right) = right.as_ref().filter(|_| task.goal == Goal::SortedLists) {
                 self.sort(right, &on_card)?;
@@ -85,7 +110,7 @@ impl GpuWorker<'_> {
             let lists = right.map(|right| {
                 Box::new(CardLists { worker: self, right, offsets: on_card, first_row: span.start }) as _
             });
-            Ok(Slice { span, pairs, records: 0, offsets, lists })
+            Ok(Some(Slice { span, pairs, records: totals.records, offsets, lists }))
         })
     }
 
@@ -123,14 +148,10 @@ impl GpuWorker<'_> {
         let [medium, long] = stream.read(&queued, 0)?.map(|count| count as usize);
         stream.launch(
             module.kernel("sort_long")?,
-            Shape { blocks: long, threads: 512 },
+            Shape::new(long, 512),
             &[lists, offsets, &queue.at(rows - long)],
         )?;
-        stream.launch(
-            module.kernel("sort_medium")?,
-            Shape { blocks: medium, threads: 128 },
-            &[lists, offsets, &queue],
-        )
+        stream.launch(module.kernel("sort_medium")?, Shape::new(medium, 128), &[lists, offsets, &queue])
     }
 }
 
@@ -160,7 +181,10 @@ impl Lists for CardLists<'_> {
                 let places = start..len.min(start + piece);
                 drain.download(&self.right, first + start, &mut right[places.clone()])?;
                 if let Some(distances) = &mut distances {
-                    let measured = drain.allocate::<f64>(places.len())?;
+                    let measured = drain.allocate::<f64>(places.len()).or_else(|_| {
+                        self.worker.stream.release_memory();
+                        drain.allocate(places.len())
+                    })?;
                     let (rows, from, count) =
                         (self.offsets.len() as u32 - 1, (first + start) as u64, places.len() as u64);
                     drain.launch(

@@ -8,18 +8,22 @@ mod filter;
 mod layout;
 mod lists;
 mod programs;
+mod self_test;
+mod tiling;
 
-use nearjoin_cuda::{Card, Kernel, Module, Stream};
+use nearjoin_cuda::{Card, Module, Stream};
 
 use crate::Result;
 use crate::host::Pool;
-use crate::index::Grid;
 use crate::monitor::Progress;
+use crate::plan::Method;
 use crate::prepare::Problem;
 use crate::schedule::{Goal, Slice, Task, Worker};
 use crate::stats::Recorder;
 use crate::tune::Tune;
-use layout::{CardTable, Indexer, Layout, TableView};
+use layout::{CardTable, Layout, TableView};
+pub use tiling::DEEPEST_RESIDENT;
+use tiling::Tiling;
 
 /// What one task may hold on the card.
 struct Room {
@@ -38,9 +42,12 @@ pub struct GpuWorker<'a> {
     drain: Stream,
     /// Reads progress while a kernel runs.
     watch: Stream,
-    kernel: Kernel,
+    method: Method,
+    /// If the kernel is `matrix`.
+    tiling: Option<Tiling>,
+    filter: Module,
     lists: Module,
-    indexer: Indexer,
+
     /// The left table, and the right one if it is another.
     tables: Vec<CardTable>,
     /// `Reference` in `reference.cuh`.
@@ -50,9 +57,24 @@ pub struct GpuWorker<'a> {
 }
 
 impl<'a> GpuWorker<'a> {
+    /// Whether the card can run the matrix kernel over so many columns, and has passed its self-test.
+    pub fn can_multiply(columns: usize, tune: &Tune, pool: &Pool, recorder: &Recorder) -> Result<bool> {
+        let card = recorder.time("start", || Card::open(0))?;
+        let Some(tiling) = Tiling::new(columns, &card.info, tune.wgmma) else { return Ok(false) };
+        let passed =
+            recorder.time("compile", || pool.run(|| self_test::passes(&Stream::new(card)?, tiling.wgmma)))?;
+        if !passed {
+            recorder.warn(
+                "this GPU's tensor cores failed the self-test of the error bound; using the direct kernel"
+                    .into(),
+            );
+        }
+        Ok(passed)
+    }
+
     pub fn new(
         problem: &'a Problem<'a>,
-        grid: Grid,
+        method: Method,
         tune: &'a Tune,
         pool: &'a Pool,
         recorder: &'a Recorder,
@@ -60,26 +82,29 @@ impl<'a> GpuWorker<'a> {
         let start = || -> nearjoin_cuda::Result<Self> {
             let card = recorder.time("start", || Card::open(0))?;
             recorder.choice("card", &card.info.name);
-            let direct = programs::direct(problem.columns(), tune.shortc);
-            let [direct, lists, ..] = recorder.time("compile", || {
-                card.modules([
-                    direct,
-                    programs::lists(),
-                    programs::layout(),
-                    nearjoin_cuda::primitives_program(),
-                ])
-            })?;
+            let tiling = method
+                .product
+                .and_then(|product| Tiling::new(product.columns as usize, &card.info, tune.wgmma));
+            let filter = match tiling {
+                Some(tiling) => programs::matrix(&method.index, problem.columns(), tiling),
+                None => {
+                    programs::direct(&method.index, problem.columns(), problem.metric.norm(), tune.shortc)
+                }
+            };
+            let (lists, primitives) =
+                (programs::lists(problem.metric, tiling.is_some()), nearjoin_cuda::primitives_program());
+            let all = [filter, lists, primitives, programs::layout(), programs::tree(), programs::encode()];
+            let [filter, lists, ..] = recorder.time("compile", || card.modules(all))?;
             let stream = Stream::new(card)?;
             let sides = [&problem.left, problem.right()];
             let upload = sides[..if problem.is_self_join() { 1 } else { 2 }]
                 .iter()
-                .map(|table| CardTable::upload(&stream, table));
+                .map(|table| CardTable::upload(&stream, table, &problem.frame));
             let tables: Vec<_> = recorder.time("upload", || upload.collect::<nearjoin_cuda::Result<_>>())?;
             let right_table = &tables[tables.len() - 1];
-            let indexer = Indexer::new(&stream, &problem.frame, grid)?;
+
             let right = recorder.time("index", || {
-                indexer
-                    .layout(&stream, right_table, &problem.right().usable)
+                Layout::new(&stream, right_table, &problem.right().usable, &method, tiling)
                     .and_then(|right| stream.finish().map(|()| right))
             })?;
             // Records may take two fifths of the card, and each of two slices' lists one fifth.
@@ -99,10 +124,11 @@ impl<'a> GpuWorker<'a> {
                 stream,
                 drain: Stream::new(card)?,
                 watch: Stream::new(card)?,
-                kernel: direct.kernel("direct")?,
+                method,
+                tiling,
+                filter,
                 lists,
-                indexer,
-                reference: [tables[0].view, right_table.view],
+                reference: [tables[0].view.table, right_table.view.table],
                 tables,
                 right,
                 room,
@@ -116,13 +142,13 @@ impl<'a> GpuWorker<'a> {
         let left = if self.problem.is_self_join() && task.rows.len() == self.right.len() {
             &self.right
         } else {
-            own = self
-                .recorder
-                .time("index", || self.indexer.layout(&self.stream, &self.tables[0], &task.rows))?;
+            own = self.recorder.time("index", || {
+                Layout::new(&self.stream, &self.tables[0], &task.rows, &self.method, self.tiling)
+            })?;
             &own
         };
         let records = self.recorder.time("refine", || self.filter(task, left, progress))?;
-        records.map(|records| self.finish(task, left, records)).transpose()
+        records.map_or(Ok(None), |records| self.finish(task, left, records, progress))
     }
 }
 

@@ -25,8 +25,13 @@ __device__ __forceinline__ bool take_unit(const Work& work, Unit& unit) {
   return true;
 }
 
-// A record is a left position, a right position, and two masks over the 32 right positions from there:
-// the pairs that are surely in, and the unsure ones. A slot with no bit in either is empty.
+// The unit's first tile from `tile` on.
+__device__ __forceinline__ u32 own_tile(u32 tile, const Work& work, const Unit& unit) {
+  return work.parts > 1 ? tile + (unit.part + work.parts - tile % work.parts) % work.parts : tile;
+}
+
+// A record is a left position, a right position, and two masks over 32 right positions from there (`step_of` in
+// lists.cu): the pairs that are surely in, and the unsure ones. A slot with no bit in either is empty.
 struct Records {
   uint4* slots;
   u64 capacity;
@@ -45,9 +50,9 @@ struct Outbox {
 
   // Called by the whole warp.
   __device__ __forceinline__ void send(u32 left, u32 right, u32 sure, u32 unsure) {
+    filled += (sure | unsure) != 0;
     if (counting) {
       pairs += __popc(sure);
-      filled += (sure | unsure) != 0;
       sure = 0;
     }
     const u32 senders = __ballot_sync(WARP, sure | unsure), count = __popc(senders);
@@ -73,9 +78,3 @@ struct Outbox {
     add_from_warp(&records.totals->records, filled);
   }
 };
-
-// The mask of the positions from `base` that lie in `start..end`.
-__device__ __forceinline__ u32 inside(u32 base, u32 start, u32 end) {
-  const u32 from = min(max(start, base) - base, 32u), to = min(max(end, base) - base, 32u);
-  return (u32)(~0ull << from) & ~(u32)(~0ull << to);
-}

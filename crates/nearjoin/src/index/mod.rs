@@ -3,5 +3,13 @@
 //! A *position* is a place in that order; a *row* is always a row number of the input.
 
 mod grid;
+pub mod tree;
 
 pub use grid::{Grid, MOST_CELL_AXES};
+
+/// How both sides of a join are ordered. A scan is a grid with no axes.
+#[derive(Clone, Debug)]
+pub enum Index {
+    Grid(Box<Grid>),
+    Tree,
+}

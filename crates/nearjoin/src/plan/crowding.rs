@@ -22,8 +22,8 @@ pub struct Crowding(pub Vec<Vec<Shares>>);
 impl Crowding {
     pub fn sample(problem: &Problem<'_>) -> Self {
         let right = &problem.sample;
-        let left = Sample::of(&problem.left, (right.rows / 16).clamp(8, 128), 4);
-        let reach = problem.reach();
+        let left = Sample::of(&problem.left, (right.rows.len() / 16).clamp(8, 128), 4);
+        let reach = problem.radius.outer;
         // The cells of the finest grid, each axis on its own so that none is widened to fit a key.
         let columns = &problem.frame.columns[..problem.columns().min(MOST_CELL_AXES + 1)];
         let axes: Vec<_> =
@@ -34,7 +34,7 @@ impl Crowding {
         let steps: Vec<Vec<u32>> = (0..axes.len()).map(steps).collect();
 
         let shares_of = |row: usize| {
-            let (mut own, mut adjacent) = (Chain::new(right.rows), Chain::new(right.rows));
+            let (mut own, mut adjacent) = (Chain::new(right.rows.len()), Chain::new(right.rows.len()));
             let mut shares = Vec::new();
             for ((axis, column), steps) in axes.iter().zip(columns).zip(&steps) {
                 let value = left.column(column.source)[row];
@@ -51,7 +51,7 @@ impl Crowding {
             shares.push(Shares { own: own.share, adjacent: adjacent.share, sorted: adjacent.share });
             shares
         };
-        Self((0..left.rows).into_par_iter().with_min_len(8).map(shares_of).collect())
+        Self((0..left.rows.len()).into_par_iter().with_min_len(8).map(shares_of).collect())
     }
 }
 

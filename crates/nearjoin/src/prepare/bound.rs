@@ -1,6 +1,7 @@
-//! The error bound of the `direct` kernel, which adds squared differences of working values in `f32`.
+//! The error bound of the `direct` kernel, which adds up differences of working values in `f32`.
 //!
-//! Let `x` and `y` be working rows and `t = |x - y|`. Rounding to `f32` moved each by at most `u = 2^-24` times
+//! Let `x` and `y` be working rows and `t = |x - y|`, in the metric's norm.
+//! Rounding to `f32` moved each by at most `u = 2^-24` times
 //! its length, and `|y| <= |x| + t`. So `t` is within `2u|x| + ut` of the scaled true distance, and the limits
 //! depend on the left row alone. The sum then has a relative error of at most `(columns + 2)u`, in any order,
 //! fused or not. A small absolute slack covers underflow. Clamping only brings rows closer, so "surely out"
@@ -10,6 +11,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::Frame;
 use super::frame::CLAMP;
+use crate::metric::Norm;
 use crate::{Error, Result};
 
 /// Squares of smaller differences underflow in the reference distance itself.
@@ -35,9 +37,20 @@ pub fn check_eps(eps: f64) -> Result<()> {
     }
 }
 
-/// The true distance beyond which the reference distance is surely above `eps`.
-pub fn reach(eps: f64) -> f64 {
-    eps * (1.0 + REFERENCE_ERROR) + SLACK
+/// True distances under the norm: every match is within `outer`, and all pairs within `inner` match.
+#[derive(Clone, Copy, Debug)]
+pub struct Radius {
+    pub outer: f64,
+    pub inner: f64,
+}
+
+impl Radius {
+    pub fn new(radius: f64) -> Self {
+        Self {
+            outer: radius * (1.0 + REFERENCE_ERROR) + SLACK,
+            inner: radius * (1.0 - REFERENCE_ERROR) - SLACK,
+        }
+    }
 }
 
 /// Distances in working units. `gpu/bound.cuh` has the same layout and the same `limits`.
@@ -52,6 +65,7 @@ pub struct Bound {
     summing: f64,
     /// Rows no longer than this, and rows within `inner` of them, were not clamped.
     unclamped: f64,
+    norm: u64,
 }
 
 /// A computed sum above `maybe` is surely out, one of at most `sure` is surely in, and the rest are unsure.
@@ -62,24 +76,32 @@ pub struct Limits {
 }
 
 impl Bound {
-    pub fn new(eps: f64, frame: &Frame) -> Self {
+    pub fn new(radius: Radius, norm: Norm, frame: &Frame) -> Self {
         let unclamped = f64::from(CLAMP) / 4.0;
         Self {
-            outer: reach(eps) * frame.scale + WORKING_SLACK,
-            inner: ((eps * (1.0 - REFERENCE_ERROR) - SLACK) * frame.scale).min(unclamped) - WORKING_SLACK,
+            outer: radius.outer * frame.scale + WORKING_SLACK,
+            inner: (radius.inner * frame.scale).min(unclamped) - WORKING_SLACK,
             rounding: if frame.exact { 0.0 } else { 2.0 * ROUNDOFF },
             summing: (frame.columns.len() + 8) as f64 * ROUNDOFF,
             unclamped,
+            norm: norm as u64,
         }
+    }
+
+    pub fn norm(&self) -> Norm {
+        [Norm::Squares, Norm::Sum, Norm::Largest][self.norm as usize]
     }
 
     /// The limits for left rows of at most this length.
     pub fn limits(&self, length: f64) -> Limits {
         let (outer, inner) = (self.outer + self.rounding * length, self.inner - self.rounding * length);
-        let sure =
-            if inner > 0.0 && length <= self.unclamped { inner * inner * (1.0 - self.summing) } else { -1.0 };
+        let sure = if inner > 0.0 && length <= self.unclamped {
+            self.norm().total(inner) * (1.0 - self.summing)
+        } else {
+            -1.0
+        };
         // Where the square underflows, rounding could raise it.
         let sure = (sure as f32).next_down();
-        Limits { maybe: (outer * outer * (1.0 + self.summing)) as f32, sure }
+        Limits { maybe: (self.norm().total(outer) * (1.0 + self.summing)) as f32, sure }
     }
 }

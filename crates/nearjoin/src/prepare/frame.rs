@@ -12,7 +12,7 @@ pub const CLAMP: f32 = (1u64 << 50) as f32;
 
 /// Some rows of a table, column by column.
 pub struct Sample {
-    pub rows: usize,
+    pub rows: Vec<u32>,
     values: Vec<f64>,
     columns: usize,
 }
@@ -22,15 +22,19 @@ impl Sample {
     pub fn of(table: &Table<'_>, rows: usize, seed: u64) -> Self {
         let chosen = table.usable.sample(rows.min((1 << 19) / table.columns), seed);
         let mut values = vec![0.0; chosen.len() * table.columns];
-        for (place, &row) in chosen.iter().enumerate() {
-            (0..table.columns)
-                .for_each(|column| values[column * chosen.len() + place] = table.value(row, column));
-        }
-        Self { rows: chosen.len(), values, columns: table.columns }
+        const COLUMNS: usize = 16;
+        values.par_chunks_mut((COLUMNS * chosen.len()).max(1)).enumerate().for_each(|(chunk, values)| {
+            for (place, &row) in chosen.iter().enumerate() {
+                for (column, value) in values[place..].iter_mut().step_by(chosen.len()).enumerate() {
+                    *value = table.value(row, chunk * COLUMNS + column);
+                }
+            }
+        });
+        Self { rows: chosen, values, columns: table.columns }
     }
 
     pub fn column(&self, column: usize) -> &[f64] {
-        &self.values[column * self.rows..][..self.rows]
+        &self.values[column * self.rows.len()..][..self.rows.len()]
     }
 }
 
@@ -41,6 +45,7 @@ pub struct Column {
     pub source: usize,
     /// What is subtracted from the input.
     pub centre: f64,
+    pub median: f64,
     /// Nearly all input values lie between this and `high`.
     pub low: f64,
     pub high: f64,
@@ -67,6 +72,11 @@ impl Frame {
         Self { columns, scale: f64::from_bits(((1023 - exponent) as u64) << 52), exact }
     }
 
+    /// How far a typical row is from the medians, in the leading `columns`.
+    pub fn typical_length(&self, columns: usize) -> f64 {
+        self.columns[..columns].iter().map(|column| column.variance).sum::<f64>().sqrt()
+    }
+
     /// The working value of an input value.
     #[inline]
     pub fn working(&self, column: &Column, value: f64) -> f32 {
@@ -77,7 +87,7 @@ impl Frame {
 impl Column {
     fn new(source: usize, values: &[f64], exact: bool) -> Self {
         if values.is_empty() {
-            return Self { source, centre: 0.0, low: 0.0, high: 0.0, variance: 0.0 };
+            return Self { source, centre: 0.0, median: 0.0, low: 0.0, high: 0.0, variance: 0.0 };
         }
         let mut ranked = values.to_vec();
         let (trim, last) = (values.len() / 64, values.len() - 1);
@@ -94,6 +104,7 @@ impl Column {
         Self {
             source,
             centre: if exact { 0.0 } else { median },
+            median,
             low: low - margin,
             high: high + margin,
             variance,

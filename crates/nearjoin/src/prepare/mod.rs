@@ -3,20 +3,22 @@
 mod bound;
 mod equal;
 mod frame;
+mod product;
 mod reference;
 mod rows;
 mod table;
 
-pub use bound::{Bound, Limits};
+pub use bound::{Bound, Limits, Radius};
 pub use equal::EqualRows;
 pub use frame::{CLAMP, Column, Frame, Sample};
+pub use product::{Format, Product, TENSOR_ERROR, TERM_COLUMNS};
 pub use reference::Reference;
 pub use rows::Rows;
 pub use table::{Stored, Table};
 
 use crate::stats::Recorder;
 use crate::tune::Tune;
-use crate::{Error, Options, Points, Result, Side};
+use crate::{Error, Metric, Options, Points, Result, Side};
 
 /// A validated join, which is all that the later stages see of the caller's input.
 pub struct Problem<'a> {
@@ -24,6 +26,8 @@ pub struct Problem<'a> {
     /// `None` in a self-join.
     other: Option<Table<'a>>,
     pub eps: f64,
+    pub metric: Metric,
+    pub radius: Radius,
     pub frame: Frame,
     pub bound: Bound,
     /// Right rows, for the frame and the plan.
@@ -43,18 +47,22 @@ impl<'a> Problem<'a> {
         if let Some(right) = right.filter(|right| right.columns() != left.columns()) {
             return Err(Error::WidthMismatch { left: left.columns(), right: right.columns() });
         }
-        let left = Table::new(left, Side::Left, options.skip_invalid)?;
-        let other = right.map(|right| Table::new(right, Side::Right, options.skip_invalid)).transpose()?;
+        let left = Table::new(left, Side::Left, options)?;
+        let other = right.map(|right| Table::new(right, Side::Right, options)).transpose()?;
         recorder.edit(|stats| {
             stats.skipped_left = left.skipped();
             stats.skipped_right = other.as_ref().map_or(0, Table::skipped);
         });
         let right = other.as_ref().unwrap_or(&left);
         let sample = Sample::of(right, (right.usable.len() / 16).clamp(64, 4096), 1);
-        let exact = [&left, right].iter().all(|table| matches!(table.values, Stored::F32(_)));
+        let exact = [&left, right]
+            .iter()
+            .all(|table| matches!(table.values, Stored::F32(_)) && table.lengths.is_empty());
         let frame = Frame::new(&sample, exact, tune.reorder);
-        let bound = Bound::new(eps, &frame);
-        Ok(Self { left, other, eps, frame, bound, sample })
+        let metric = options.metric;
+        let radius = Radius::new(metric.radius(eps));
+        let bound = Bound::new(radius, metric.norm(), &frame);
+        Ok(Self { left, other, eps, metric, radius, frame, bound, sample })
     }
 
     pub fn right(&self) -> &Table<'a> {
@@ -70,11 +78,6 @@ impl<'a> Problem<'a> {
     }
 
     pub fn reference(&self) -> Reference<'_> {
-        Reference { left: &self.left, right: self.right() }
-    }
-
-    /// No matching pair is further apart than this in exact arithmetic, in any one column or in all.
-    pub fn reach(&self) -> f64 {
-        bound::reach(self.eps)
+        Reference { left: &self.left, right: self.right(), metric: self.metric }
     }
 }

@@ -3,11 +3,14 @@
 use std::mem::MaybeUninit;
 
 use super::{Stored, Table};
+use crate::Metric;
+use crate::metric::Norm;
 
 #[derive(Clone, Copy)]
 pub struct Reference<'a> {
     pub left: &'a Table<'a>,
     pub right: &'a Table<'a>,
+    pub metric: Metric,
 }
 
 impl Reference<'_> {
@@ -29,33 +32,52 @@ impl Reference<'_> {
 
     #[inline(always)]
     fn batch<const N: usize>(self, left: u32, rights: [u32; N]) -> [f64; N] {
-        let columns = self.left.columns;
         match (&self.left.values, &self.right.values) {
-            (Stored::F32(a), Stored::F32(b)) => euclidean(a, b, columns, left, rights),
-            (Stored::F32(a), Stored::F64(b)) => euclidean(a, b, columns, left, rights),
-            (Stored::F64(a), Stored::F32(b)) => euclidean(a, b, columns, left, rights),
-            (Stored::F64(a), Stored::F64(b)) => euclidean(a, b, columns, left, rights),
+            (Stored::F32(a), Stored::F32(b)) => self.typed(a, b, left, rights),
+            (Stored::F32(a), Stored::F64(b)) => self.typed(a, b, left, rights),
+            (Stored::F64(a), Stored::F32(b)) => self.typed(a, b, left, rights),
+            (Stored::F64(a), Stored::F64(b)) => self.typed(a, b, left, rights),
+        }
+    }
+
+    #[inline(always)]
+    fn typed<A: Copy + Into<f64>, B: Copy + Into<f64>, const N: usize>(
+        self,
+        a: &[A],
+        b: &[B],
+        left: u32,
+        rights: [u32; N],
+    ) -> [f64; N] {
+        let columns = self.left.columns;
+        let x = &a[left as usize * columns..][..columns];
+        let ys = rights.map(|right| &b[right as usize * columns..][..columns]);
+        let subtract = |x, y, _| x - y;
+        match self.metric {
+            Metric::Euclidean => totals(Norm::Squares, x, ys, subtract).map(f64::sqrt),
+            Metric::Manhattan => totals(Norm::Sum, x, ys, subtract),
+            Metric::Chebyshev => totals(Norm::Largest, x, ys, subtract),
+            Metric::Cosine => {
+                let (own, others) =
+                    (self.left.lengths[left as usize], rights.map(|row| self.right.lengths[row as usize]));
+                totals(Norm::Squares, x, ys, |x, y, pair| x / own - y / others[pair]).map(|total| total / 2.0)
+            }
         }
     }
 }
 
-/// Each sum must run in column order, so several pairs go side by side to hide the latency of the additions.
+/// Each total must run in column order, so several pairs go side by side to hide the latency of the additions.
 #[inline(always)]
-fn euclidean<A: Copy + Into<f64>, B: Copy + Into<f64>, const N: usize>(
-    a: &[A],
-    b: &[B],
-    columns: usize,
-    left: u32,
-    rights: [u32; N],
+fn totals<A: Copy + Into<f64>, B: Copy + Into<f64>, const N: usize>(
+    norm: Norm,
+    x: &[A],
+    ys: [&[B]; N],
+    difference: impl Fn(f64, f64, usize) -> f64,
 ) -> [f64; N] {
-    let x = &a[left as usize * columns..][..columns];
-    let ys = rights.map(|right| &b[right as usize * columns..][..columns]);
-    let mut sums = [0.0; N];
+    let mut totals = [0.0; N];
     for (column, &x) in x.iter().enumerate() {
-        for (sum, y) in sums.iter_mut().zip(ys) {
-            let difference = x.into() - y[column].into();
-            *sum += difference * difference;
+        for (pair, total) in totals.iter_mut().enumerate() {
+            *total = norm.add(*total, difference(x.into(), ys[pair][column].into(), pair));
         }
     }
-    sums.map(f64::sqrt)
+    totals
 }

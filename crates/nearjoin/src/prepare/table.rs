@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::Rows;
 use crate::points::Values;
-use crate::{Error, Flaw, Points, Result, Side, host};
+use crate::{Error, Flaw, Metric, Options, Points, Result, Side, host};
 
 /// The square of a difference of two such values, times the most columns, is still finite.
 const LARGEST: f64 = 1e150;
@@ -24,10 +24,12 @@ pub struct Table<'a> {
     pub columns: usize,
     /// The rows that take part.
     pub usable: Rows,
+    /// Under cosine, the length that each row is divided by. Otherwise empty.
+    pub lengths: Vec<f64>,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(points: Points<'a>, side: Side, skip_invalid: bool) -> Result<Self> {
+    pub fn new(points: Points<'a>, side: Side, options: &Options) -> Result<Self> {
         let (rows, columns) = (points.rows(), points.columns());
         let at = |(row, column, flaw)| Error::InvalidValue { side, row, column, flaw };
         let values = match points.values {
@@ -45,23 +47,40 @@ impl<'a> Table<'a> {
             Values::I64(values) => integers(&points, values, |value| value as f64).map_err(at)?,
             Values::U64(values) => integers(&points, values, |value| value as f64).map_err(at)?,
         };
-        let usable = match &values {
-            Stored::F32(values) => usable(values, columns, skip_invalid, f32::is_finite),
-            Stored::F64(values) => usable(values, columns, skip_invalid, |value| value.abs() <= LARGEST),
+        let lengths = match &values {
+            _ if options.metric != Metric::Cosine => Vec::new(),
+            Stored::F32(values) => lengths(values, columns),
+            Stored::F64(values) => lengths(values, columns),
         };
-        Ok(Self { values, rows, columns, usable: usable.map_err(at)? })
+        let skip = options.skip_invalid;
+        let usable = match &values {
+            Stored::F32(values) => usable(values, columns, &lengths, skip, f32::is_finite),
+            Stored::F64(values) => usable(values, columns, &lengths, skip, |value| value.abs() <= LARGEST),
+        };
+        Ok(Self { values, rows, columns, usable: usable.map_err(at)?, lengths })
     }
 
     pub fn skipped(&self) -> usize {
         self.rows - self.usable.len()
     }
 
-    #[inline]
+    /// A value as the metric's norm sees it.
+    #[inline(always)]
     pub fn value(&self, row: u32, column: usize) -> f64 {
         let at = row as usize * self.columns + column;
-        match &self.values {
+        let stored = match &self.values {
             Stored::F32(values) => values[at].into(),
             Stored::F64(values) => values[at],
+        };
+        if self.lengths.is_empty() { stored } else { stored / self.lengths[row as usize] }
+    }
+
+    #[inline]
+    pub fn prefetch(&self, row: u32) {
+        let at = row as usize * self.columns;
+        match &self.values {
+            Stored::F32(values) => host::prefetch(&values[at]),
+            Stored::F64(values) => host::prefetch(&values[at]),
         }
     }
 
@@ -125,16 +144,40 @@ fn integers<T: Copy + Sync + Into<i128>>(
     }
 }
 
-/// The rows whose values are all `sound`, or the first fault that cannot be skipped.
+/// Each row's length. The sums must run in column order, so several rows go side by side.
+fn lengths<T: Copy + Sync + Into<f64>>(values: &[T], columns: usize) -> Vec<f64> {
+    const ROWS: usize = 8;
+    let mut lengths = host::zeros(values.len() / columns);
+    lengths.par_chunks_mut(ROWS).zip(values.par_chunks(ROWS * columns)).for_each(|(lengths, values)| {
+        let rows: [&[T]; ROWS] =
+            std::array::from_fn(|row| &values[row.min(lengths.len() - 1) * columns..][..columns]);
+        let mut sums = [0.0f64; ROWS];
+        for column in 0..columns {
+            sums.iter_mut().zip(rows).for_each(|(sum, row)| *sum += row[column].into() * row[column].into());
+        }
+        lengths.iter_mut().zip(sums).for_each(|(length, sum)| *length = sum.sqrt());
+    });
+    lengths
+}
+
+/// The rows whose values are all `sound` and whose length, if any, is not 0, or the first fault that cannot be skipped.
 fn usable<T: Copy + Sync + Into<f64>>(
     values: &[T],
     columns: usize,
+    lengths: &[f64],
     skip_invalid: bool,
     sound: impl Fn(T) -> bool + Sync,
 ) -> Result<Rows, Fault> {
     let rows = 0..(values.len() / columns) as u32;
     // Without a branch for each value, this loop is vectorised.
-    if values.par_chunks(CHUNK).all(|chunk| chunk.iter().fold(true, |all, &value| all & sound(value))) {
+    let all_sound =
+        || values.par_chunks(CHUNK).all(|chunk| chunk.iter().fold(true, |all, &value| all & sound(value)));
+    // An ordinary length vouches for its row, which saves a second pass.
+    if if lengths.is_empty() {
+        all_sound()
+    } else {
+        lengths.iter().all(|&length| length > 0.0 && length < LARGEST)
+    } {
         return Ok(Rows::Span(rows));
     }
     let faults = |row: u32| {
@@ -142,11 +185,13 @@ fn usable<T: Copy + Sync + Into<f64>>(
             .iter()
             .enumerate()
             .filter(|&(_, &value)| !sound(value));
-        unsound.map(move |(column, &value)| match value.into() {
-            value if value.is_nan() => (row as usize, column, Flaw::NotANumber),
-            value if value.is_infinite() => (row as usize, column, Flaw::Infinite),
-            value => (row as usize, column, Flaw::TooLarge(value)),
-        })
+        unsound
+            .map(move |(column, &value)| match value.into() {
+                value if value.is_nan() => (row as usize, column, Flaw::NotANumber),
+                value if value.is_infinite() => (row as usize, column, Flaw::Infinite),
+                value => (row as usize, column, Flaw::TooLarge(value)),
+            })
+            .chain((lengths.get(row as usize) == Some(&0.0)).then_some((row as usize, 0, Flaw::ZeroVector)))
     };
     let skipped = |row| skip_invalid && faults(row).any(|fault| fault.2.can_skip());
     match rows.clone().into_par_iter().find_map_first(|row| faults(row).next().filter(|_| !skipped(row))) {

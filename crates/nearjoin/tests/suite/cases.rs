@@ -1,11 +1,10 @@
 //! Inputs of the kinds that break other tools, with answers worked out by hand.
 
-use fastrand::Rng;
-use nearjoin::{Device, RangeJoin};
+use nearjoin::{Device, Metric, RangeJoin};
 
-use crate::check::{Form, Problem};
+use crate::bury;
+use crate::check::Problem;
 use crate::configurations::Configuration;
-use crate::oracle::Hit;
 use crate::table::Element::{F32, F64, I8};
 use crate::table::Table;
 
@@ -27,48 +26,8 @@ on_each_device!(
     large_stream,
 );
 
-/// Checks a self-join under every kernel: alone, against a copy of itself, and buried among far-away rows,
-/// since a small input may never reach a fast path.
 fn check(device: Device, table: Table, eps: f64, answer: &[(u32, u32, f64)]) {
-    let answer: Vec<_> =
-        answer.iter().map(|&(left, right, distance)| Hit::new(left, right, distance)).collect();
-    let alone = Problem::new("alone", table.clone(), None, eps);
-    assert_eq!(alone.hits, answer);
-
-    let (crowd, places) = bury(&table, eps);
-    let buried = Problem::new("buried", crowd.clone(), None, eps);
-    let original = |row| places.binary_search(&row).ok().map(|at| at as u32);
-    let among_originals =
-        |hit: &Hit| Some(Hit { left: original(hit.left)?, right: original(hit.right)?, ..*hit });
-    assert_eq!(buried.hits.iter().filter_map(among_originals).collect::<Vec<_>>(), answer);
-    assert!(buried.has_hits_and_misses());
-
-    let two_sets = Problem::new("two sets", table, Some(crowd), eps);
-    for configuration in Configuration::each_kernel(device) {
-        alone.check_every_form(&configuration);
-        buried.check(&configuration, Form::FULL);
-        two_sets.check(&configuration, Form::FULL);
-    }
-}
-
-/// Spreads the rows, in order, through a crowd of others on all sides of them. Also gives their new numbers.
-fn bury(table: &Table, eps: f64) -> (Table, Vec<u32>) {
-    let rng = &mut Rng::with_seed(1);
-    // An 8-bit type has no far-away values: its crowd piles up in the corners, and matches itself.
-    let crowd = if table.columns > 100 || table.element == I8 { 300 } else { 2000 };
-    let unit = if eps > 0.0 { eps } else { 1.0 };
-    let (mut values, mut places) = (Vec::new(), Vec::new());
-    for row in 0..table.rows() {
-        for _ in 0..crowd / table.rows() {
-            values.extend(table.row(0).iter().map(|centre| {
-                let offset = unit * (200.0 + 1000.0 * rng.f64());
-                (centre + if rng.bool() { offset } else { -offset }).clamp(-1e150, 1e150)
-            }));
-        }
-        places.push((values.len() / table.columns) as u32);
-        values.extend(table.row(row));
-    }
-    (Table::new(values, table.columns, table.element), places)
+    bury::check(device, Metric::Euclidean, table, eps, answer);
 }
 
 fn boundary(device: Device) {
@@ -169,9 +128,10 @@ fn empty(device: Device) {
     ] {
         let problem = Problem::new("no match", left.clone(), right.cloned(), 1.0);
         assert_eq!(problem.hits, []);
-        Configuration::each_index(device)
-            .iter()
-            .for_each(|configuration| problem.check_every_form(configuration));
+        problem.check_every_form(&Configuration::new(device));
+        for configuration in Configuration::each_index(device) {
+            problem.check_kernel(&configuration);
+        }
     }
 }
 

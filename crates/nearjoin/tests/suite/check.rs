@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use nearjoin::{RangeJoin, Stats};
+use nearjoin::{Metric, RangeJoin, Stats};
 
 use crate::configurations::Configuration;
 use crate::oracle::{self, Hit};
@@ -11,9 +11,12 @@ use crate::table::Table;
 /// The inputs of a range join, and its right answer. Invalid rows are skipped.
 pub struct Problem {
     name: String,
+    pub metric: Metric,
     pub left: Table,
     pub right: Option<Table>,
     eps: f64,
+    /// On the left and on the right.
+    invalid_rows: (usize, usize),
     pub hits: Vec<Hit>,
     /// The entries of the graph.
     edges: Vec<Hit>,
@@ -37,19 +40,25 @@ impl Form {
 }
 
 impl Problem {
+    /// A Euclidean join.
     pub fn new(name: impl ToString, left: Table, right: Option<Table>, eps: f64) -> Self {
-        let hits =
-            oracle::range(&left.values, right.as_ref().map(|right| &right.values[..]), left.columns, eps);
+        Self::under(Metric::Euclidean, name, left, right, eps)
+    }
+
+    pub fn under(metric: Metric, name: impl ToString, left: Table, right: Option<Table>, eps: f64) -> Self {
+        let right_values = right.as_ref().map(|right| &right.values[..]);
+        let hits = oracle::range(metric, &left.values, right_values, left.columns, eps);
         let edges = if right.is_some() { hits.clone() } else { oracle::both_directions(&hits) };
         let against = right.as_ref().map_or("itself".to_owned(), Table::to_string);
-        let name = format!("{}: {left} against {against}, eps {eps:e}", name.to_string());
-        Self { name, left, right, eps, hits, edges }
+        let name = format!("{}: {left} against {against}, {metric:?} eps {eps:e}", name.to_string());
+        let invalid_rows =
+            (left.invalid_rows(metric), right.as_ref().map_or(0, |right| right.invalid_rows(metric)));
+        Self { name, metric, left, right, eps, invalid_rows, hits, edges }
     }
 
     pub fn has_hits_and_misses(&self) -> bool {
-        let left = valid_rows(&self.left);
-        let candidates =
-            self.right.as_ref().map_or(left * left.saturating_sub(1) / 2, |r| left * valid_rows(r));
+        let (left, right) = self.valid_rows();
+        let candidates = right.map_or(left * left.saturating_sub(1) / 2, |right| left * right);
         (1..candidates).contains(&self.hits.len())
     }
 
@@ -58,6 +67,13 @@ impl Problem {
         let mut counts = vec![0; self.left.rows()];
         self.edges.iter().for_each(|edge| counts[edge.left as usize] += 1);
         counts
+    }
+
+    /// Checks the two things that a kernel does with its matches: listing them, and only counting them.
+    pub fn check_kernel(&self, configuration: &Configuration) {
+        let run = self.run(configuration, Form::FULL);
+        run.pairs();
+        run.count();
     }
 
     /// Checks all five finishers.
@@ -82,8 +98,11 @@ impl Problem {
     }
 
     pub fn run<'a>(&'a self, configuration: &'a Configuration, form: Form) -> Run<'a> {
-        let options =
-            configuration.options().unordered(form.unordered).skip_invalid(self.invalid_rows() != (0, 0));
+        let options = configuration
+            .options()
+            .metric(self.metric)
+            .unordered(form.unordered)
+            .skip_invalid(self.invalid_rows != (0, 0));
         let mut join =
             RangeJoin::new(self.left.points(), self.eps).distances(form.distances).options(options);
         if let Some(right) = &self.right {
@@ -92,13 +111,10 @@ impl Problem {
         Run { problem: self, configuration, form, join }
     }
 
-    fn invalid_rows(&self) -> (usize, usize) {
-        (self.left.invalid_rows(), self.right.as_ref().map_or(0, Table::invalid_rows))
+    fn valid_rows(&self) -> (usize, Option<usize>) {
+        let (left, right) = self.invalid_rows;
+        (self.left.rows() - left, self.right.as_ref().map(|table| table.rows() - right))
     }
-}
-
-fn valid_rows(table: &Table) -> usize {
-    table.rows() - table.invalid_rows()
 }
 
 /// One way to solve a problem. Each public method checks the finisher of its name.
@@ -172,10 +188,10 @@ impl Run<'_> {
     }
 
     fn assert_stats(&self, stats: &Stats) {
-        let Problem { left, right, hits, .. } = self.problem;
-        assert_eq!(stats.pairs, hits.len() as u64, "stats.pairs");
-        assert_eq!((stats.skipped_left, stats.skipped_right), self.problem.invalid_rows(), "skipped rows");
-        if valid_rows(left) > 0 && right.as_ref().is_none_or(|right| valid_rows(right) > 0) {
+        assert_eq!(stats.pairs, self.problem.hits.len() as u64, "stats.pairs");
+        assert_eq!((stats.skipped_left, stats.skipped_right), self.problem.invalid_rows, "skipped rows");
+        let (left, right) = self.problem.valid_rows();
+        if left > 0 && right != Some(0) {
             self.configuration.assert_obeyed(stats);
         }
     }

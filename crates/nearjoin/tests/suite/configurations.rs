@@ -3,11 +3,24 @@
 use std::fmt;
 
 use fastrand::Rng;
-use nearjoin::{Device, Options, Stats};
+use nearjoin::{Device, Metric, Options, Stats};
 
-const INDEXES: &[&str] = &["grid", "scan"];
-const SIMD_LEVELS: &[&str] = &["avx512", "avx2", "neon", "portable"];
-const SWITCHES: &[&str] = &["reorder", "sortidu", "shortc", "symmetry", "work-order"];
+const INDEXES: &[&str] = &["grid", "tree", "scan"];
+const SIMD_LEVELS: &[&str] = if cfg!(target_arch = "x86_64") {
+    &["avx512vnni", "avx512", "avx2", "portable"]
+} else {
+    &["neon", "portable"]
+};
+const SWITCHES: &[&str] = &["reorder", "sortidu", "symmetry", "work-order"];
+/// The one width at which a random GPU join switches off `shortc` or `wgmma`, since that costs a compile.
+const GPU_VARIED_WIDTH: usize = 19;
+
+fn kernels(metric: Metric) -> &'static [&'static str] {
+    match metric {
+        Metric::Euclidean | Metric::Cosine => &["direct", "matrix"],
+        _ => &["direct"],
+    }
+}
 
 #[derive(Clone)]
 pub struct Configuration {
@@ -22,29 +35,46 @@ impl Configuration {
         Self { device, threads: None, hints: Vec::new() }
     }
 
-    pub fn each_index(device: Device) -> Vec<Self> {
-        Self::new(device).each("index", INDEXES)
+    pub fn forced(device: Device, index: &str, kernel: &str) -> Self {
+        Self::new(device).tune("index", index).tune("kernel", kernel)
     }
 
-    /// Each index with each of the device's kernels, and the planner's own choice.
-    pub fn each_kernel(device: Device) -> Vec<Self> {
-        let mut all = Self::each_index(device);
-        if device == Device::Cpu {
-            all = all.iter().flat_map(|one| one.each("simd", SIMD_LEVELS)).collect();
+    /// Each index once, and each kernel at least once: for heavy joins, and for tests of the later stages.
+    pub fn each_index(device: Device) -> Vec<Self> {
+        let stages = [("grid", "direct"), ("tree", "matrix"), ("scan", "direct")];
+        stages.into_iter().map(|(index, kernel)| Self::forced(device, index, kernel)).collect()
+    }
+
+    /// Each kernel that the metric has, under each index and at each SIMD level.
+    pub fn each_kernel(device: Device, metric: Metric) -> Vec<Self> {
+        let mut all = Vec::new();
+        for kernel in kernels(metric) {
+            all.extend(INDEXES.iter().map(|index| Self::forced(device, index, kernel)));
+            all.extend(Self::forced(device, "grid", kernel).each_lower_simd_level());
         }
-        all.push(Self::new(device));
         all
     }
 
+    /// The levels below the best, which is the default. A GPU has none.
+    pub fn each_lower_simd_level(&self) -> Vec<Self> {
+        if self.device == Device::Cpu { self.each("simd", &SIMD_LEVELS[1..]) } else { Vec::new() }
+    }
+
     /// Any mixture of hints, for a join of so many `columns` that finds so many `pairs`.
-    pub fn random(rng: &mut Rng, device: Device, columns: usize, pairs: usize) -> Self {
+    pub fn random(rng: &mut Rng, device: Device, metric: Metric, columns: usize, pairs: usize) -> Self {
         let mut drawn = Self::new(device);
         drawn.threads = Some(rng.choice([1, 2, 3, 8]).unwrap());
         if rng.u8(..8) != 0 {
             drawn = drawn.tune("index", rng.choice(INDEXES).unwrap());
         }
+        if rng.u8(..8) != 0 {
+            drawn = drawn.tune("kernel", rng.choice(kernels(metric)).unwrap());
+        }
         if rng.bool() {
-            drawn = drawn.tune("indexed-dims", rng.usize(1..=columns.min(6)));
+            drawn = drawn.tune("indexed-dims", rng.usize(0..=columns.min(6)));
+        }
+        if kernels(metric).contains(&"matrix") && rng.bool() {
+            drawn = drawn.tune("filter-dims", rng.usize(1..=columns));
         }
         for switch in SWITCHES {
             if rng.bool() {
@@ -53,6 +83,9 @@ impl Configuration {
         }
         if device == Device::Cpu {
             drawn = drawn.tune("simd", rng.choice(SIMD_LEVELS).unwrap());
+            drawn = drawn.tune("shortc", rng.choice(["on", "on", "off"]).unwrap());
+        } else if columns == GPU_VARIED_WIDTH && metric == Metric::Euclidean && rng.bool() {
+            drawn = drawn.tune(rng.choice(["shortc", "wgmma"]).unwrap(), "off");
         }
         if rng.bool() {
             // Every slice has a fixed cost, so only small results get the tiniest batches.
@@ -68,6 +101,10 @@ impl Configuration {
     pub fn tune(mut self, key: &'static str, value: impl ToString) -> Self {
         self.hints.push((key, value.to_string()));
         self
+    }
+
+    pub fn is_scan(&self) -> bool {
+        self.hints.iter().any(|(key, value)| *key == "index" && value == "scan")
     }
 
     /// Expects no pairs and has room for `batch`, so that a larger result fills the buffer.
@@ -89,12 +126,13 @@ impl Configuration {
             Device::Gpu => assert_eq!(stats.device, "gpu", "{self}"),
             _ => {}
         }
-        // No processor has every SIMD level.
-        let mut unexpected = stats.warnings.iter().filter(|warning| !warning.to_lowercase().contains("simd"));
+        // Not every processor has each SIMD level, nor every card `wgmma`.
+        let excused = |warning: &str| warning.to_lowercase().contains("simd") || warning.contains("wgmma=on");
+        let mut unexpected = stats.warnings.iter().filter(|warning| !excused(warning.as_str()));
         assert_eq!(unexpected.next(), None, "{self}");
     }
 
-    fn each(&self, key: &'static str, values: &[&str]) -> Vec<Self> {
+    pub fn each(&self, key: &'static str, values: &[&str]) -> Vec<Self> {
         values.iter().map(|value| self.clone().tune(key, value)).collect()
     }
 }

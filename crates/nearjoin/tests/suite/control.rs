@@ -60,7 +60,7 @@ fn cancelled_between_batches(device: Device) {
     problem.check(&Configuration::new(device), Form::FULL);
 }
 
-/// The whole join would take minutes.
+/// The whole join would take many seconds.
 #[test]
 fn cancelled_from_another_thread_cpu() {
     let table = Table::new(uniform(&mut Rng::with_seed(6), 300_000, 32), 32, Element::F32);
@@ -145,9 +145,9 @@ fn inputs_are_unchanged(device: Device) {
         let (left, right) = (table(200, false), table(150, true));
         let problem = Problem::new("borrowed", left.clone(), Some(right.clone()), 15.0);
         assert!(problem.has_hits_and_misses());
-        Configuration::each_index(device)
-            .iter()
-            .for_each(|configuration| problem.check(configuration, Form::FULL));
+        for configuration in Configuration::each_index(device) {
+            problem.check_kernel(&configuration);
+        }
         assert!(problem.left.bytes() == left.bytes() && problem.right.unwrap().bytes() == right.bytes());
     }
 }

@@ -4,14 +4,14 @@
 
 use std::path::PathBuf;
 
-use nearjoin::{Device, RangeJoin};
+use nearjoin::{Device, Metric, RangeJoin};
 use nearjoin_io::{Layout, Values};
 
 use crate::configurations::Configuration;
 use crate::table::{Element, Table};
 use crate::{oracle, skip};
 
-on_each_device!(large_letter, large_shuttle, large_lidar, large_sift);
+on_each_device!(large_letter, large_shuttle, large_lidar, large_sift, minilm);
 
 fn load(name: &str) -> Option<Table> {
     let default = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data");
@@ -24,6 +24,7 @@ fn load(name: &str) -> Option<Table> {
     assert_eq!(file.layout(), Layout::RowMajor);
     let (values, element) = match file.values() {
         Values::U8(values) => (values.iter().copied().map(f64::from).collect(), Element::U8),
+        Values::F16(values) => (values.iter().copied().map(f64::from).collect(), Element::F16),
         Values::F32(values) => (values.iter().copied().map(f64::from).collect(), Element::F32),
         Values::F64(values) => (values.to_vec(), Element::F64),
         _ => panic!("{name} has an unexpected element type"),
@@ -31,11 +32,33 @@ fn load(name: &str) -> Option<Table> {
     Some(Table::new(values, file.columns(), element))
 }
 
-/// Distinct pairs that all match, and as many as expected, are exactly the right pairs.
 fn check(device: Device, table: &Table, eps: f64, expected: usize, exactly_at_eps: Option<usize>) {
-    for configuration in Configuration::each_index(device) {
-        let join = RangeJoin::new(table.points(), eps).distances(true).options(configuration.options());
-        assert_eq!(join.count().unwrap().pairs, expected as u64, "{configuration}");
+    check_each(&Configuration::each_index(device), Metric::Euclidean, table, eps, expected, exactly_at_eps);
+}
+
+/// Each index, and the usual plan for wide rows.
+fn for_wide_rows(device: Device) -> Vec<Configuration> {
+    let mut all = Configuration::each_index(device);
+    all.push(Configuration::forced(device, "scan", "matrix"));
+    all
+}
+
+/// Distinct pairs that all match, and as many as expected, are exactly the right pairs.
+fn check_each(
+    configurations: &[Configuration],
+    metric: Metric,
+    table: &Table,
+    eps: f64,
+    expected: usize,
+    exactly_at_eps: Option<usize>,
+) {
+    for configuration in configurations {
+        let options = configuration.options().metric(metric);
+        let join = RangeJoin::new(table.points(), eps).distances(true).options(options);
+        // One scan of a long table takes as long as all the other joins together.
+        if !configuration.is_scan() || table.rows() <= 10_000 {
+            assert_eq!(join.count().unwrap().pairs, expected as u64, "{configuration}");
+        }
 
         let pairs = join.pairs().unwrap();
         configuration.assert_obeyed(&pairs.stats);
@@ -44,7 +67,7 @@ fn check(device: Device, table: &Table, eps: f64, expected: usize, exactly_at_ep
         let rows = || pairs.left.iter().zip(&pairs.right);
         assert!(rows().is_sorted_by(|a, b| a < b), "{configuration}");
         for ((&left, &right), &distance) in rows().zip(&distances) {
-            let reference = oracle::distance(table.row(left as usize), table.row(right as usize));
+            let reference = oracle::distance(metric, table.row(left as usize), table.row(right as usize));
             let right_answer = left < right && reference <= eps && distance.to_bits() == reference.to_bits();
             assert!(right_answer, "{configuration}: ({left}, {right}) at {distance}, truly {reference}");
         }
@@ -77,5 +100,10 @@ fn large_lidar(device: Device) {
 
 fn large_sift(device: Device) {
     let Some(table) = load("siftsmall_base.npy") else { return };
-    check(device, &table, 200.0, 19_042, None);
+    check_each(&for_wide_rows(device), Metric::Euclidean, &table, 200.0, 19_042, None);
+}
+
+fn minilm(device: Device) {
+    let Some(table) = load("minilm_tokens_384.npy") else { return };
+    check_each(&for_wide_rows(device), Metric::Cosine, &table, 0.3, 761, None);
 }

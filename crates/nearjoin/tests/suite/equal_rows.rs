@@ -1,7 +1,7 @@
 //! Masses of equal rows, which no index can separate and whose counts pass 32 bits.
 
 use fastrand::Rng;
-use nearjoin::{Device, RangeJoin};
+use nearjoin::{Device, Metric, RangeJoin};
 
 use crate::check::{Form, Problem, assert_same};
 use crate::configurations::Configuration;
@@ -47,7 +47,9 @@ impl Repeats {
     fn row_counts(&self, right: Option<&Self>) -> Vec<u64> {
         let other = right.unwrap_or(self);
         let mut counts = vec![0; self.copies.len()];
-        for hit in oracle::range(&self.distinct.values, Some(&other.distinct.values), 2, EPS) {
+        for hit in
+            oracle::range(Metric::Euclidean, &self.distinct.values, Some(&other.distinct.values), 2, EPS)
+        {
             let itself = right.is_none() && hit.left == hit.right;
             counts[hit.left as usize] += other.copies[hit.right as usize] - u64::from(itself);
         }
@@ -79,9 +81,11 @@ fn masses_among_ordinary_rows(device: Device) {
     for right in [None, Some(right.table)] {
         let problem = Problem::new("masses", left.table.clone(), right, EPS);
         assert!(problem.has_hits_and_misses());
+        problem.check(&Configuration::new(device), Form::FULL);
+        problem.check(&Configuration::new(device).overflowing(20_000), Form::FULL);
         for configuration in Configuration::each_index(device) {
-            problem.check(&configuration, Form::FULL);
-            problem.check(&configuration.overflowing(20_000), Form::FULL);
+            problem.check_kernel(&configuration);
+            problem.check_kernel(&configuration.overflowing(20_000));
         }
     }
 }
@@ -100,7 +104,7 @@ fn large_counts_of_masses_among_ordinary_rows(device: Device) {
 
 fn large_count_past_31_bits(device: Device) {
     let table = Table::from_rows(&vec![[3.0, 3.0]; 70_000], Element::F64);
-    for configuration in Configuration::each_kernel(device) {
+    for configuration in Configuration::each_index(device) {
         let join = RangeJoin::new(table.points(), 0.0).options(configuration.options());
         let count = join.count().unwrap();
         assert_eq!(count.pairs, 2_449_965_000, "{configuration}");

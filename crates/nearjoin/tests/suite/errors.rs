@@ -1,6 +1,6 @@
 //! Bad input and limits: each is refused by every finisher, in words that name the cause.
 
-use nearjoin::{Device, Error, Flaw, Options, Points, RangeJoin, Side};
+use nearjoin::{Device, Error, Flaw, Metric, Options, Points, RangeJoin, Side};
 
 use crate::configurations::Configuration;
 use crate::skip;
@@ -9,6 +9,7 @@ use crate::table::{Element, Table};
 on_each_device!(
     invalid_values,
     first_invalid_value_is_named,
+    zero_vectors,
     huge_values,
     wide_integers,
     bad_eps,
@@ -84,6 +85,20 @@ fn first_invalid_value_is_named(device: Device) {
         let table = Table::with_layout(values.clone(), 3, Element::F32, column_major);
         let join = RangeJoin::new(table.points(), 1.0).options(on(device).threads(8));
         assert_bad_value(&join, (Side::Left, 99_999, 2, Flaw::NotANumber), &["row 99999"]);
+    }
+}
+
+/// A row whose squares all underflow has no direction either.
+fn zero_vectors(device: Device) {
+    let cosine = || on(device).metric(Metric::Cosine);
+    for zero in [[0.0, 0.0], [-0.0, 0.0], [0.0, 1e-170]] {
+        let table = Table::from_rows(&[[1.0, 0.0], zero, [3.0, 0.0]], Element::F64);
+        let join = RangeJoin::new(table.points(), 0.1).options(cosine());
+        assert_bad_value(&join, (Side::Left, 1, 0, Flaw::ZeroVector), &["row 1", "skip_invalid"]);
+
+        let left = Table::from_rows(&[[1.0, 1.0]], Element::I8);
+        let join = RangeJoin::new(left.points(), 0.1).right(table.points()).options(cosine());
+        assert_bad_value(&join, (Side::Right, 1, 0, Flaw::ZeroVector), &["right", "row 1"]);
     }
 }
 
@@ -182,9 +197,16 @@ fn thread_limits_cpu() {
 
 #[test]
 fn bad_hints_only_warn_cpu() {
-    for (key, value) in
-        [("colour", "red"), ("index", "heap"), ("batch", "0"), ("indexed-dims", "-1"), ("shortc", "")]
-    {
+    for (key, value) in [
+        ("colour", "red"),
+        ("index", "heap"),
+        ("batch", "0"),
+        ("indexed-dims", "-1"),
+        ("indexed-dims", "many"),
+        ("shortc", ""),
+        ("kernel", "fast"),
+        ("filter-dims", "all"),
+    ] {
         let join = RangeJoin::new(Points::new(&[0, 1, 5], 1).unwrap(), 1.0)
             .options(on(Device::Cpu).tune(key, value));
         let count = join.count().unwrap();

@@ -1,6 +1,7 @@
 //! Random inputs that tie and land on the radius, which plain random floats seldom do.
 
 use fastrand::Rng;
+use nearjoin::Metric;
 
 use crate::check::Problem;
 use crate::oracle;
@@ -21,7 +22,7 @@ pub fn shuffle_rows(rng: &mut Rng, values: &[f64], columns: usize) -> Vec<f64> {
 }
 
 /// The problem that `seed` stands for, with one of the given numbers of columns.
-pub fn problem(seed: u64, widths: &[usize]) -> Problem {
+pub fn problem(seed: u64, metric: Metric, widths: &[usize]) -> Problem {
     let rng = &mut Rng::with_seed(seed);
     let columns = *rng.choice(widths).unwrap();
     let element = any_element(rng);
@@ -43,8 +44,8 @@ pub fn problem(seed: u64, widths: &[usize]) -> Problem {
         let element = if rng.u8(..3) == 0 { any_element(rng) } else { element };
         table(rng, right, columns, element)
     });
-    let eps = radius(rng, &left, right.as_ref().unwrap_or(&left));
-    Problem::new(format!("seed {seed}, {shape:?} times {scale:e} plus {shift:e}"), left, right, eps)
+    let eps = radius(rng, metric, &left, right.as_ref().unwrap_or(&left));
+    Problem::under(metric, format!("seed {seed}, {shape:?} times {scale:e} plus {shift:e}"), left, right, eps)
 }
 
 /// Layouts with a spread of about 10.
@@ -155,12 +156,14 @@ fn table(rng: &mut Rng, mut values: Vec<f64>, columns: usize, element: Element) 
 }
 
 /// Mostly the distance of an actual pair, or the number just below it.
-fn radius(rng: &mut Rng, left: &Table, right: &Table) -> f64 {
+fn radius(rng: &mut Rng, metric: Metric, left: &Table, right: &Table) -> f64 {
     if left.rows() == 0 || right.rows() == 0 {
         return 1.0;
     }
     let mut sample: Vec<_> = (0..256)
-        .map(|_| oracle::distance(left.row(rng.usize(..left.rows())), right.row(rng.usize(..right.rows()))))
+        .map(|_| {
+            oracle::distance(metric, left.row(rng.usize(..left.rows())), right.row(rng.usize(..right.rows())))
+        })
         .filter(|distance| distance.is_finite() && *distance > 0.0)
         .collect();
     sample.sort_by(f64::total_cmp);

@@ -51,17 +51,19 @@ fn lists_of_every_length(device: Device) {
         33, 0, 2049, 1, 255, 20_001, 2, 256, 31, 2047, 257, 0, 32, 2048, 64, 65, 1000, 4096, 4097, 8193,
         70_000, 3,
     ]);
-    Configuration::each_index(device)
-        .iter()
-        .for_each(|configuration| problem.check_every_form(configuration));
+    problem.check_every_form(&Configuration::new(device));
+    for configuration in Configuration::each_index(device) {
+        problem.check_kernel(&configuration);
+    }
 }
 
 fn list_longer_than_the_batch(device: Device) {
     let problem = lists(&[5, 3000, 0, 300, 21_000, 1]);
-    for configuration in Configuration::each_index(device) {
-        for batch in [1, 1000] {
-            problem.check(&configuration.clone().tune("batch", batch), Form::FULL);
-            problem.check_every_form(&configuration.clone().overflowing(batch));
+    for batch in [1, 1000] {
+        problem.check(&Configuration::new(device).tune("batch", batch), Form::FULL);
+        problem.check_every_form(&Configuration::new(device).overflowing(batch));
+        for configuration in Configuration::each_index(device) {
+            problem.check_kernel(&configuration.overflowing(batch));
         }
     }
 }
@@ -70,12 +72,13 @@ fn hubs_in_a_self_join(device: Device) {
     let problem = hubs(2200);
     for configuration in Configuration::each_index(device) {
         problem.check(&configuration, Form::FULL);
-        problem.check(&configuration.overflowing(problem.hits.len() / 5), Form::FULL);
+        problem.run(&configuration.overflowing(problem.hits.len() / 5), Form::FULL).graph();
     }
 }
 
+/// The lists of the hubs span three of the pieces that the GPU sorts in shared memory.
 fn large_hubs_in_a_self_join(device: Device) {
-    let problem = hubs(20_100);
+    let problem = hubs(16_500);
     let configuration = Configuration::new(device);
     let run = problem.run(&configuration, Form::FULL);
     run.pairs();

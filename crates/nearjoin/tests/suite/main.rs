@@ -2,6 +2,9 @@
 //!
 //! Test names end in `cpu` or `gpu`. GPU tests report a skip on a machine without one, and fail there when
 //! `NEARJOIN_REQUIRE_GPU=1`. Those with `large` in their name evaluate over 1e8 pairs or return over 1e7.
+//!
+//! On the GPU each new combination of width, metric, kernel, tree or no tree, `shortc` and `wgmma` costs a compile
+//! of about a second, so the tests share their widths where they can.
 
 /// Makes a `cpu` and a `gpu` test of each named `fn(Device)`.
 macro_rules! on_each_device {
@@ -23,6 +26,7 @@ macro_rules! on_each_device {
 }
 
 // The harness.
+mod bury;
 mod check;
 mod configurations;
 mod generate;
@@ -31,11 +35,15 @@ mod skip;
 mod table;
 
 // The tests.
+mod bound;
 mod cases;
 mod control;
 mod data;
 mod equal_rows;
 mod errors;
+mod explain;
 mod long_rows;
+mod metrics;
 mod properties;
 mod sanitizer;
+mod tree;

@@ -1,6 +1,8 @@
-//! The right answer, by two nested loops. Nothing here uses the library.
+//! The right answer, by two nested loops. Nothing here uses the library, but for the names of the metrics.
 
 use std::fmt;
+
+use nearjoin::Metric;
 
 /// A pair and the bits of its distance, so that equality is exact and sorting gives the contract's order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,24 +25,27 @@ impl fmt::Debug for Hit {
 }
 
 /// The reference distance.
-pub fn distance(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).fold(0.0, |sum, (x, y)| sum + (x - y) * (x - y)).sqrt()
+pub fn distance(metric: Metric, a: &[f64], b: &[f64]) -> f64 {
+    match metric {
+        Metric::Cosine => between(metric, &embed(metric, a), &embed(metric, b)),
+        _ => between(metric, a, b),
+    }
 }
 
-pub fn is_valid(row: &[f64]) -> bool {
-    row.iter().all(|value| value.is_finite())
+pub fn is_valid(metric: Metric, row: &[f64]) -> bool {
+    row.iter().all(|value| value.is_finite()) && (metric != Metric::Cosine || norm(row) > 0.0)
 }
 
 /// Every pair of valid rows within `eps`, in order. Without `right`, each pair of `left` once.
-pub fn range(left: &[f64], right: Option<&[f64]>, columns: usize, eps: f64) -> Vec<Hit> {
-    let candidates = valid_rows(right.unwrap_or(left), columns);
+pub fn range(metric: Metric, left: &[f64], right: Option<&[f64]>, columns: usize, eps: f64) -> Vec<Hit> {
+    let candidates = valid_rows(metric, right.unwrap_or(left), columns);
     let mut hits = Vec::new();
-    for (position, (i, a)) in valid_rows(left, columns).into_iter().enumerate() {
+    for (position, (i, a)) in valid_rows(metric, left, columns).into_iter().enumerate() {
         let first = if right.is_some() { 0 } else { position + 1 };
-        for &(j, b) in &candidates[first..] {
-            let distance = distance(a, b);
+        for (j, b) in &candidates[first..] {
+            let distance = between(metric, &a, b);
             if distance <= eps {
-                hits.push(Hit::new(i, j, distance));
+                hits.push(Hit::new(i, *j, distance));
             }
         }
     }
@@ -55,6 +60,30 @@ pub fn both_directions(hits: &[Hit]) -> Vec<Hit> {
     edges
 }
 
-fn valid_rows(values: &[f64], columns: usize) -> Vec<(u32, &[f64])> {
-    (0..).zip(values.chunks(columns)).filter(|(_, row)| is_valid(row)).collect()
+/// The number and the embedding of each valid row.
+fn valid_rows(metric: Metric, values: &[f64], columns: usize) -> Vec<(u32, Vec<f64>)> {
+    let valid = (0u32..).zip(values.chunks(columns)).filter(|(_, row)| is_valid(metric, row));
+    valid.map(|(number, row)| (number, embed(metric, row))).collect()
+}
+
+fn norm(row: &[f64]) -> f64 {
+    row.iter().fold(0.0f64, |sum, value| sum + value * value).sqrt()
+}
+
+/// The row whose differences the metric adds up.
+fn embed(metric: Metric, row: &[f64]) -> Vec<f64> {
+    let divisor = if metric == Metric::Cosine { norm(row) } else { 1.0 };
+    row.iter().map(|value| value / divisor).collect()
+}
+
+/// The reference distance of two embedded rows.
+fn between(metric: Metric, a: &[f64], b: &[f64]) -> f64 {
+    let gaps = a.iter().zip(b).map(|(x, y)| (x - y).abs());
+    match metric {
+        Metric::Euclidean => gaps.fold(0.0f64, |sum, gap| sum + gap * gap).sqrt(),
+        Metric::Cosine => gaps.fold(0.0f64, |sum, gap| sum + gap * gap) / 2.0,
+        Metric::Manhattan => gaps.fold(0.0f64, |sum, gap| sum + gap),
+        Metric::Chebyshev => gaps.fold(0.0f64, f64::max),
+        _ => panic!("the oracle lacks {metric:?}"),
+    }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use half::f16;
-use nearjoin::Points;
+use nearjoin::{Metric, Points};
 
 use crate::oracle;
 
@@ -128,8 +128,8 @@ impl Table {
         &self.values[row * self.columns..][..self.columns]
     }
 
-    pub fn invalid_rows(&self) -> usize {
-        self.values.chunks(self.columns).filter(|row| !oracle::is_valid(row)).count()
+    pub fn invalid_rows(&self, metric: Metric) -> usize {
+        self.values.chunks(self.columns).filter(|row| !oracle::is_valid(metric, row)).count()
     }
 
     pub fn points(&self) -> Points<'_> {

@@ -1,0 +1,116 @@
+//! The tree's bounding boxes, and the search through them.
+//!
+//! A node has 16 children, whose boxes lie side by side in the lanes. The gap between two boxes is no larger than
+//! the difference between any of their rows, so the `direct` kernel's bound holds for it.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::direct::add_difference;
+use super::simd::{Kernel, Lanes, Line, TILE, ones};
+use crate::index::tree::TREE_COLUMNS;
+use crate::prepare::{Bound, Frame, Table};
+
+/// The lowest and the highest value in one column, for each child of a node.
+type Extent = [Line; 2];
+
+pub struct Boxes {
+    /// From the parents of the tiles up to the root: for each node, an extent for each column.
+    levels: Vec<Vec<Extent>>,
+    columns: usize,
+    len: usize,
+}
+
+impl Boxes {
+    pub fn new(table: &Table<'_>, frame: &Frame, rows: &[u32]) -> Self {
+        let columns = table.columns.min(TREE_COLUMNS);
+        let level = |children: usize, extent: &(dyn Fn(usize, usize) -> [f32; 2] + Sync)| -> Vec<Extent> {
+            let node = |at: usize| {
+                let child =
+                    |lane: usize| extent((at / columns * TILE + lane).min(children - 1), at % columns);
+                let extents: [[f32; 2]; TILE] = std::array::from_fn(child);
+                [0, 1].map(|end| Line(extents.map(|extent| extent[end])))
+            };
+            (0..children.div_ceil(TILE) * columns).into_par_iter().with_min_len(16).map(node).collect()
+        };
+        let mut levels = vec![level(rows.len().div_ceil(TILE), &|tile, column| {
+            let column = &frame.columns[column];
+            let values = rows[tile * TILE..]
+                .iter()
+                .take(TILE)
+                .map(|&row| frame.working(column, table.value(row, column.source)));
+            span(values.map(|value| [value; 2]))
+        })];
+        while let Some(below) = levels.last().filter(|below| below.len() > columns) {
+            levels.push(level(below.len() / columns, &|child, column| {
+                let [low, high] = &below[child * columns + column];
+                span(low.0.iter().zip(high.0).map(|(&low, high)| [low, high]))
+            }));
+        }
+        Self { levels, columns, len: rows.len() }
+    }
+
+    /// The box of some tiles, in one column.
+    fn extent(&self, tiles: Range<usize>, column: usize) -> [f32; 2] {
+        span(
+            tiles.map(|tile| {
+                self.levels[0][tile / TILE * self.columns + column].map(|line| line.0[tile % TILE])
+            }),
+        )
+    }
+}
+
+fn span(extents: impl Iterator<Item = [f32; 2]>) -> [f32; 2] {
+    extents.fold([f32::INFINITY, f32::NEG_INFINITY], |all, one| [all[0].min(one[0]), all[1].max(one[1])])
+}
+
+/// Appends, in ascending order, the right positions from `from` on whose tiles are in reach of a block.
+pub struct Search<'a> {
+    pub left: &'a Boxes,
+    pub block: Range<usize>,
+    pub right: &'a Boxes,
+    pub from: usize,
+    pub bound: &'a Bound,
+    pub ranges: &'a mut Vec<Range<usize>>,
+}
+
+impl Kernel for Search<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, lanes: L) {
+        let Self { left, block, right, from, bound, ranges } = self;
+        let (columns, norm) = (right.columns, bound.norm());
+        let mut own = [[0.0; 2]; TREE_COLUMNS];
+        let mut furthest = 0.0;
+        for (column, own) in own[..columns].iter_mut().enumerate() {
+            *own = left.extent(block.start / TILE..block.end.div_ceil(TILE), column);
+            furthest = norm.add(furthest, own[0].abs().max(own[1].abs()).into());
+        }
+        let (limit, zero) = (lanes.splat(bound.limits(norm.distance(furthest)).maybe), lanes.splat(0.0));
+
+        let mut stack = Vec::with_capacity(4 * TILE);
+        stack.push((right.levels.len() - 1, 0));
+        while let Some((level, node)) = stack.pop() {
+            let mut totals = zero;
+            for ([low, high], own) in right.levels[level][node * columns..][..columns].iter().zip(&own) {
+                let above = lanes.sub(lanes.load(low), lanes.splat(own[1]));
+                let below = lanes.sub(lanes.splat(own[0]), lanes.load(high));
+                totals = add_difference(lanes, norm, totals, lanes.max(lanes.max(above, below), zero));
+            }
+            let size = TILE << (4 * level);
+            let depth = stack.len();
+            for child in ones(lanes.at_most(totals, limit)).map(|lane| node * TILE + lane) {
+                let positions = from.max(child * size)..right.len.min((child + 1) * size);
+                match ranges.last_mut() {
+                    _ if positions.is_empty() => {}
+                    _ if level > 0 => stack.push((level - 1, child)),
+                    Some(last) if last.end == positions.start => last.end = positions.end,
+                    _ => ranges.push(positions),
+                }
+            }
+            stack[depth..].reverse();
+        }
+    }
+}

@@ -1,0 +1,77 @@
+// Gives a block of left positions its candidates, and weighs blocks by them. Compiled for TREE and, under it,
+// for BOX_COLUMNS and NORM.
+#pragma once
+#include "bound.cuh"
+#include "grid.cuh"
+#include "tree.cuh"
+
+struct Index {
+  Grid grid;
+  Bound bound;
+};
+
+// Calls `visit(start, end)`, from the whole warp and in ascending order, for each range of right positions from
+// `from` on that can match the left positions `first..end`.
+template <class Visit>
+__device__ __forceinline__ void for_each_range(const Index& index, const Layout& left, u32 first, u32 end,
+                                               const Layout& right, u32 from, Visit visit) {
+#if !TREE
+  for_each_cell(index.grid, left, first, end, right, from, visit);
+#else
+  // Lane c keeps column c of the block's box. Lane l keeps where level l starts, and its children still to visit.
+  const u32 lane = lane_index();
+  float low = 3e38f, high = -3e38f, furthest = 0;
+  for (u32 tile = first / TILE; tile * TILE < end && lane < BOX_COLUMNS; tile++) {
+    low = fminf(low, left.boxes[box_place(tile, lane, BOX_COLUMNS)]);
+    high = fmaxf(high, left.boxes[box_place(tile, lane, BOX_COLUMNS) + 32]);
+  }
+  for (u32 c = 0; c < BOX_COLUMNS; c++) furthest = add_difference(furthest, __shfl_sync(WARP, fmaxf(-low, high), c));
+  const float limit = index.bound.limits(furthest).maybe;
+  u32 top = 0, level_start = 0, waiting = 0;
+  for (u32 nodes = (right.count + TILE - 1) / TILE; nodes > 32; nodes = (nodes + 31) / 32) {
+    if (lane > top++) level_start += (nodes + 31) / 32 * 32;
+  }
+
+  for (u32 level = top, parent = 0;;) {
+    const u32 node = parent * 32 + lane, shift = 5 * (level + 1);
+    const bool exists = (u64)node << shift < right.count && (u64)(node + 1) << shift > from;
+    const float* box = right.boxes + box_place(__shfl_sync(WARP, level_start, level) + node, 0, BOX_COLUMNS);
+    float total = 0;
+#pragma unroll
+    for (u32 c = 0; c < BOX_COLUMNS; c++) {
+      const float above = box[c * 64] - __shfl_sync(WARP, high, c), below = __shfl_sync(WARP, low, c) - box[c * 64 + 32];
+      total = add_difference(total, fmaxf(fmaxf(above, below), 0.0f));
+    }
+    u32 children = __ballot_sync(WARP, exists && total <= limit);
+    while (level == 0 && children) {
+      const u32 rest = children & (children + (children & -children));
+      const u32 start = (parent * 32 + __ffs(children) - 1) * TILE;
+      visit(max(start, from), min(start + __popc(children ^ rest) * TILE, (u32)right.count));
+      children = rest;
+    }
+    for (; !children; parent /= 32) {
+      if (level == top) return;
+      children = __shfl_sync(WARP, waiting, ++level);
+    }
+    parent = parent * 32 + take_bit(children);
+    if (lane == level) waiting = children;
+    level--;
+  }
+#endif
+}
+
+// One warp counts each block's candidates. The key falls as the load rises, and is coarse, so that a stable sort
+// leaves neighbouring blocks together.
+extern "C" __global__ void weigh_blocks(const __grid_constant__ Index index, Layout left, Layout right, const u32* starts,
+                                        u32 blocks, u32 mirrored, u64* keys, u32* order) {
+  const u64 block = thread_index() / 32;
+  if (block >= blocks) return;
+  const u32 first = starts[block];
+  u32 load = 0;
+  for_each_range(index, left, first, starts[block + 1], right, mirrored ? first + 1 : 0,
+                 [&](u32 start, u32 end) { load += end - start; });
+  if (lane_index() == 0) {
+    keys[block] = __clz(load | 1023);
+    order[block] = block;
+  }
+}

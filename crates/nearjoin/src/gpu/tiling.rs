@@ -1,0 +1,40 @@
+//! How the matrix kernel divides a product to fit a card's shared memory.
+
+use nearjoin_cuda::CardInfo;
+
+use crate::prepare::TERM_COLUMNS;
+
+/// Rows in a right tile.
+pub const RIGHT_ROWS: usize = 128;
+/// The deepest product whose left block can stay in an H100's shared memory.
+pub const DEEPEST_RESIDENT: usize = 144;
+/// Room for the ring's notes and barriers.
+const BOOKKEEPING: usize = 512;
+
+/// The macros of `matrix.cu`.
+#[derive(Clone, Copy, Debug)]
+pub struct Tiling {
+    pub depth: usize,
+    pub chunk: usize,
+    pub block_rows: usize,
+    pub stages: usize,
+    pub wgmma: bool,
+    pub shared_bytes: usize,
+}
+
+impl Tiling {
+    /// For a product over `columns` columns, or `None` if the card has no suitable tensor cores.
+    pub fn new(columns: usize, card: &CardInfo, wgmma: bool) -> Option<Self> {
+        let room = card.shared_memory.saturating_sub(BOOKKEEPING);
+        let fit = |depth: usize, chunk: usize, block_rows: usize| {
+            let (left, right) = (2 * chunk * block_rows, 2 * chunk * RIGHT_ROWS);
+            let (fixed, stage) = if chunk == depth { (left, right) } else { (0, left + right) };
+            let stages = (room.saturating_sub(fixed) / stage).min(8);
+            let (wgmma, shared_bytes) =
+                (wgmma && card.capability == 90, fixed + stages * stage + BOOKKEEPING);
+            (stages >= 2).then_some(Self { depth, chunk, block_rows, stages, wgmma, shared_bytes })
+        };
+        let [near, far] = [16, 64].map(|step| (columns + TERM_COLUMNS).next_multiple_of(step));
+        fit(near, near, 512).or_else(|| fit(far, 64, 256)).filter(|_| card.capability >= 80)
+    }
+}

@@ -1,0 +1,77 @@
+//! The tree of Böhm et al., generalised: nested quantile splits with bounding boxes. `gpu/tree.cu` builds it on
+//! the card.
+//!
+//! Each split divides a run of positions at a power of two, on the column where a sample of its rows varies most.
+//! So the tree needs no pointers and no eps: every aligned run of a power of two is a node. Boxes are taken from
+//! the rows afterwards, which makes any order correct.
+
+use rayon::prelude::*;
+
+use crate::prepare::{Frame, Table};
+
+/// Splits and boxes use at most this many leading columns. Boxes in more would cost more and prune no better.
+pub const TREE_COLUMNS: usize = 16;
+/// Rows that choose a node's column.
+const SAMPLE: usize = 16;
+
+/// Orders `rows` down to leaves of `leaf` positions, a power of two.
+pub fn arrange(table: &Table<'_>, frame: &Frame, rows: &mut [u32], leaf: usize) {
+    let mut entries: Vec<u64> = rows.par_iter().map(|&row| row.into()).collect();
+    let value = |row: u32, column: usize| {
+        frame.working(&frame.columns[column], table.value(row, frame.columns[column].source))
+    };
+    split(&mut entries, leaf, table.columns.min(TREE_COLUMNS), &value);
+    rows.par_iter_mut().zip(entries).for_each(|(row, entry)| *row = entry as u32);
+}
+
+/// An entry is a row, with room for a sort key in its upper half.
+fn split(entries: &mut [u64], leaf: usize, columns: usize, value: &(impl Fn(u32, usize) -> f32 + Sync)) {
+    const PARALLEL: usize = 1 << 12;
+    let len = entries.len();
+    if len <= leaf {
+        return;
+    }
+    let count = if len > PARALLEL { 8 * SAMPLE } else { SAMPLE.min(len) };
+    let column = widest(columns, (0..count).map(|i| entries[i * len / count] as u32), value);
+    let key = |entry: &mut u64| {
+        *entry = u64::from(ordered(value(*entry as u32, column))) << 32 | *entry & 0xffff_ffff
+    };
+    if len > 16 * PARALLEL {
+        entries.par_iter_mut().for_each(key)
+    } else {
+        entries.iter_mut().for_each(key)
+    }
+    let middle = len.next_power_of_two() / 2;
+    entries.select_nth_unstable(middle);
+    let (lower, upper) = entries.split_at_mut(middle);
+    if len > PARALLEL {
+        rayon::join(|| split(lower, leaf, columns, value), || split(upper, leaf, columns, value));
+    } else {
+        split(lower, leaf, columns, value);
+        split(upper, leaf, columns, value);
+    }
+}
+
+/// The column in which these rows vary most.
+pub fn widest(columns: usize, rows: impl Iterator<Item = u32>, value: &impl Fn(u32, usize) -> f32) -> usize {
+    let (mut origin, mut sums, mut squares, mut count) =
+        ([0.0; TREE_COLUMNS], [0.0; TREE_COLUMNS], [0.0; TREE_COLUMNS], 0.0);
+    for row in rows {
+        for column in 0..columns {
+            let value = value(row, column);
+            if count == 0.0 {
+                origin[column] = value;
+            }
+            sums[column] += value - origin[column];
+            squares[column] += (value - origin[column]).powi(2);
+        }
+        count += 1.0;
+    }
+    let spread = |column: usize| -> f32 { squares[column] - sums[column].powi(2) / count };
+    (0..columns).max_by(|&a, &b| spread(a).total_cmp(&spread(b))).unwrap_or(0)
+}
+
+/// Bits that order as the numbers do.
+fn ordered(value: f32) -> u32 {
+    value.to_bits() ^ ((value.to_bits() as i32 >> 31) as u32 | 1 << 31)
+}

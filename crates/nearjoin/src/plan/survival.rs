@@ -1,0 +1,128 @@
+//! The share of pairs that the leading columns fail to rule out, from a sample of pairs.
+
+use rayon::prelude::*;
+
+use crate::metric::Norm;
+use crate::prepare::{Format, Problem, Product, Sample};
+
+/// Columns between two looks at the sampled pairs.
+const STEP: usize = 8;
+/// The share of a join's predicted time that this sample may take, and its seconds for each value.
+const BUDGET: f64 = 0.004;
+const SECONDS_FOR_VALUE: f64 = 0.25e-9;
+
+pub struct Survival {
+    /// After 8, 16... columns and then all: the share still in reach.
+    in_reach: Vec<f64>,
+    /// For each [`Format`]: the share that all columns leave unsure.
+    unsure: [f64; 2],
+    /// The part of those that is not in reach.
+    beyond: [f64; 2],
+}
+
+/// Sampled pairs in reach after each step; then those unsure, and those beyond, for each format.
+type Counts = (Vec<f64>, [f64; 4]);
+
+impl Survival {
+    /// `effort` is the predicted time of the join, in seconds of one core.
+    pub fn sample(problem: &Problem<'_>, effort: f64) -> Self {
+        let (frame, right, columns) = (&problem.frame, &problem.sample, problem.columns());
+        let rows = BUDGET * effort / (SECONDS_FOR_VALUE * (right.rows.len() * columns.min(128)) as f64);
+        let left = Sample::of(&problem.left, (rows as usize).clamp(8, 512), 5);
+        let centred = |sample: &Sample| -> Vec<Vec<f32>> {
+            let values = |column: &crate::prepare::Column| {
+                sample
+                    .column(column.source)
+                    .iter()
+                    .map(|value| ((value - column.median) * frame.scale) as f32)
+                    .collect()
+            };
+            frame.columns.par_iter().map(values).collect()
+        };
+        let (xs, ys) = (centred(&left), centred(right));
+        let norm = problem.metric.norm();
+        let limit = norm.total(problem.radius.outer * frame.scale) as f32;
+        let steps = columns.div_ceil(STEP);
+
+        let count_row = |row: usize| -> Counts {
+            let square: f64 = xs.iter().map(|column| (f64::from(column[row]) / frame.scale).powi(2)).sum();
+            let bands = [Format::Integer, Format::Half].map(|format| {
+                let product = Product::new(format, frame, problem.radius, columns);
+                let band = product.unsure_band(format, square * product.scale.powi(2));
+                band.map(|total| (total * (frame.scale / product.scale).powi(2)) as f32)
+            });
+            let itself = |other: &u32| problem.is_self_join() && *other == left.rows[row];
+            let mut totals: Vec<f32> =
+                right.rows.iter().map(|other| if itself(other) { f32::NAN } else { 0.0 }).collect();
+            let within = |totals: &[f32], limit: f32| {
+                f64::from(totals.iter().map(|&total| u32::from(total <= limit)).sum::<u32>())
+            };
+            let mut in_reach = vec![0.0; steps];
+            for (step, count) in in_reach.iter_mut().enumerate() {
+                (step * STEP..columns.min((step + 1) * STEP))
+                    .for_each(|column| add(norm, &mut totals, xs[column][row], &ys[column]));
+                *count = within(&totals, limit);
+                if *count == 0.0 && within(&totals, bands[0][1].max(bands[1][1])) == 0.0 {
+                    break;
+                }
+            }
+            let [[a, b], [c, d]] = bands.map(|band| band.map(|limit| within(&totals, limit)));
+            let matches = in_reach[steps - 1];
+            (in_reach, [b - a, d - c, b - matches, d - matches])
+        };
+        let sum = |mut all: Counts, one: Counts| {
+            all.0
+                .iter_mut()
+                .chain(&mut all.1)
+                .zip(one.0.iter().chain(&one.1))
+                .for_each(|(all, one)| *all += one);
+            all
+        };
+        let (mut in_reach, rest) =
+            (0..left.rows.len()).into_par_iter().map(count_row).reduce(|| (vec![0.0; steps], [0.0; 4]), sum);
+
+        // Once few sampled pairs are left, assume that the fall goes on no faster than it was last seen to.
+        let (mut fall, matches) = (0.5, in_reach[steps - 1]);
+        for step in 1..steps - 1 {
+            let (before, now) = (in_reach[step - 1] - matches, in_reach[step] - matches);
+            if now >= 8.0 {
+                fall = (now / before).min(0.5);
+            } else {
+                in_reach[step] = matches + now.max(before.min(8.0 / fall) * fall);
+            }
+        }
+        let pairs = (left.rows.len() * right.rows.len()).max(1) as f64;
+        in_reach.iter_mut().for_each(|count| *count /= pairs);
+        let [a, b, c, d] = rest.map(|count| count.max(0.0) / pairs);
+        Self { in_reach, unsure: [a, b], beyond: [c, d] }
+    }
+
+    /// The share of pairs that match.
+    pub fn matches(&self) -> f64 {
+        self.in_reach[self.in_reach.len() - 1]
+    }
+
+    /// The shares that the matrix kernel keeps, and that it re-checks, if it multiplies `width` of `columns` columns.
+    pub fn kept_and_unsure(&self, format: Format, width: usize, columns: usize) -> [f64; 2] {
+        let kept = self.in_reach[width.div_ceil(STEP) - 1] + self.beyond[format as usize];
+        [kept, if width < columns { kept } else { self.unsure[format as usize] }]
+    }
+
+    /// The columns that the direct kernel adds up under SHORTC, for groups of `group` pairs among a share of all.
+    pub fn columns_needed(&self, columns: usize, group: f64, share: f64) -> f64 {
+        // Pairs in reach come together, so a group has one less often than chance would have it.
+        let goes_on = |in_reach: &f64| 1.0 - (-0.5 * group * (in_reach / share).min(1.0)).exp();
+        (STEP as f64 * (1.0 + self.in_reach.iter().map(goes_on).sum::<f64>())).min(columns as f64)
+    }
+}
+
+fn add(norm: Norm, totals: &mut [f32], x: f32, ys: &[f32]) {
+    let pairs = totals.iter_mut().zip(ys);
+    match norm {
+        Norm::Squares => pairs.for_each(|(total, y)| *total += (x - y) * (x - y)),
+        Norm::Sum => pairs.for_each(|(total, y)| *total += (x - y).abs()),
+        Norm::Largest => {
+            pairs.for_each(|(total, y)| *total = if (x - y).abs() > *total { (x - y).abs() } else { *total })
+        }
+    }
+}
