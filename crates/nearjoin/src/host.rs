@@ -1,8 +1,10 @@
 //! The host's threads and memory.
 
 use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::{Error, Result};
@@ -92,6 +94,15 @@ fn advise_huge_pages<T>(_values: &Vec<T>) {
             );
         }
     }
+}
+
+/// Touches the pages under the first `len` elements of spare room, in parallel, until `stop` is set.
+pub fn fault_in<T: bytemuck::Zeroable + Send>(values: &mut Vec<T>, len: usize, stop: &AtomicBool) {
+    let (page, chunk) = (4096 / size_of::<T>(), (8 << 20) / size_of::<T>());
+    values.spare_capacity_mut()[..len].par_chunks_mut(chunk).try_for_each(|chunk| {
+        chunk.iter_mut().step_by(page).for_each(|slot| *slot = MaybeUninit::new(T::zeroed()));
+        (!stop.load(Relaxed)).then_some(())
+    });
 }
 
 /// An empty vector with room for `capacity` elements on huge pages.

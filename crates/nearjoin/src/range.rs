@@ -117,20 +117,7 @@ impl<'a> RangeJoin<'a> {
 
     /// Counts the pairs, in memory that does not grow with their number.
     pub fn count(&self) -> Result<Count> {
-        let stats = self.run(|run| {
-            let mut total = 0;
-            match run.equal_rows() {
-                Some(equal) => total = run.count_rows(Some(equal))?.iter().sum(),
-                None => run.scheduler.run(
-                    run.task(&run.problem().left.usable, Goal::Total, Keep::Others)?,
-                    |slice, _| {
-                        total += slice.pairs;
-                        Ok(())
-                    },
-                )?,
-            }
-            Ok(run.once(total))
-        })?;
+        let stats = self.run(|run| run.count().map(|entries| run.once(entries)))?;
         Ok(Count { pairs: stats.pairs, stats })
     }
 
@@ -154,13 +141,11 @@ impl<'a> RangeJoin<'a> {
     fn stream_to(&self, sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>) -> Result<Stats> {
         self.run(|run| {
             let (mut columns, mut pairs) = (Columns::new(true, self.distances), 0);
-            run.scheduler.run(
-                run.task(&run.problem().left.usable, run.lists, Keep::Later)?,
-                |slice, progress| {
-                    pairs += slice.pairs;
-                    columns.stream(&slice, run.pool, progress, sink)
-                },
-            )?;
+            let task = run.task(&run.problem().left.usable, run.lists, Keep::Later)?;
+            run.scheduler.start(task)?.finish(|slice, progress| {
+                pairs += slice.pairs;
+                columns.stream(&slice, run.pool, progress, sink)
+            })?;
             Ok(pairs)
         })
     }
@@ -168,7 +153,9 @@ impl<'a> RangeJoin<'a> {
     /// Says in a few lines how the join would run, what else was considered, and how large its result would be.
     /// This builds the index and joins a sample, but no more.
     pub fn explain(&self) -> Result<String> {
-        let mut text = "Plan: none, because an input has no rows.\nRejected: nothing.\nEstimated result: 0 pairs.".into();
+        let mut text =
+            "Plan: none, because an input has no rows.\nRejected: nothing.\nEstimated result: 0 pairs."
+                .into();
         self.run(|run| {
             let pairs = run.once(run.scheduler.estimate(&run.problem().left.usable, 1)?.matches as u64);
             text =
@@ -268,7 +255,10 @@ impl Run<'_> {
         }
         let expected = task.expected_pairs() as u64;
         task.spare_bytes = columns.spare_bytes(expected);
-        self.scheduler.run(task, |slice, progress| {
+        let idle_threads =
+            if self.scheduler.worker.leaves_host_idle() { self.pool.threads() * 3 / 4 } else { 0 };
+        let started = columns.fault_in_during(expected, idle_threads, || self.scheduler.start(task))?;
+        started.finish(|slice, progress| {
             let so_far = columns.right.len() as u64 + slice.pairs;
             let guess = if slice.span.end == rows.span().end { 0 } else { expected.max(so_far) / 4 * 5 };
             columns.append(&slice, 0..slice.span.len(), guess, self.pool, progress)?;
@@ -286,11 +276,25 @@ impl Run<'_> {
         self.scheduler.recorder.time("prepare", || self.pool.run(|| EqualRows::find(left)))
     }
 
+    /// The number of entries in the graph.
+    fn count(&self) -> Result<u64> {
+        if let Some(equal) = self.equal_rows() {
+            return Ok(self.count_rows(Some(equal))?.iter().sum());
+        }
+        let mut total = 0;
+        let task = self.task(&self.problem().left.usable, Goal::Total, Keep::Others)?;
+        self.scheduler.start(task)?.finish(|slice, _| {
+            total += slice.pairs;
+            Ok(())
+        })?;
+        Ok(total)
+    }
+
     fn count_rows(&self, equal: Option<EqualRows>) -> Result<Vec<u64>> {
         let left = &self.problem().left;
         let mut counts: Vec<u64> = host::zeros(left.rows);
         let rows = equal.as_ref().map_or(&left.usable, |equal| &equal.leaders);
-        self.scheduler.run(self.task(rows, Goal::Counts, Keep::Others)?, |slice, _| {
+        self.scheduler.start(self.task(rows, Goal::Counts, Keep::Others)?)?.finish(|slice, _| {
             let lengths = slice.offsets.windows(2).map(|ends| ends[1] - ends[0]);
             counts[slice.span.start as usize..]
                 .iter_mut()

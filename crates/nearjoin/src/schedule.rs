@@ -120,6 +120,9 @@ pub trait Worker: Sync {
 
     /// The load to aim for when there are several slices.
     fn slice_load(&self) -> f64;
+
+    /// Whether the host's cores are idle while it joins.
+    fn leaves_host_idle(&self) -> bool;
 }
 
 pub struct Scheduler<'a> {
@@ -159,27 +162,10 @@ impl<'a> Scheduler<'a> {
         (all <= 4e6).then_some(Size { matches: all, records: all })
     }
 
-    /// Hands `consume` the slices of a task in order, on this thread, each with its stretch of the progress.
-    pub fn run(
-        &self,
-        task: Task,
-        mut consume: impl FnMut(Slice<'a>, Progress<'a>) -> Result<()>,
-    ) -> Result<()> {
+    /// Finds the first slice of a task.
+    pub fn start(&self, task: Task) -> Result<Started<'_, 'a>> {
         let mut slices = self.slices(task, self.progress);
-        let mut take = |found: Result<(Slice<'a>, Progress<'a>)>| {
-            let (slice, progress) = found?;
-            self.recorder.count("slices", 1);
-            self.recorder.time("write", || consume(slice, progress)).map(|()| progress.reach(1.0))
-        };
-        let Some(first) = slices.next() else { return Ok(()) };
-        if slices.is_finished() {
-            return take(first);
-        }
-        std::thread::scope(|scope| {
-            let (sender, receiver) = sync_channel(0);
-            scope.spawn(move || slices.try_for_each(|slice| sender.send(slice).map_err(drop)));
-            [first].into_iter().chain(receiver).try_for_each(take).inspect_err(|_| self.progress.abandon())
-        })
+        Ok(Started { first: slices.find()?, slices })
     }
 
     fn slices(&self, mut whole: Task, progress: Progress<'a>) -> Slices<'_, 'a> {
@@ -188,6 +174,33 @@ impl<'a> Scheduler<'a> {
         let length = if self.worker.load(&whole) <= 1.0 { whole.rows.len() } else { 0 };
         let each_row = whole.expected.times(1.0 / whole.rows.len() as f64);
         Slices { scheduler: self, whole, done: 0, length, each_row, progress }
+    }
+}
+
+/// A task whose first slice is ready.
+pub struct Started<'s, 'a> {
+    first: (Slice<'a>, Progress<'a>),
+    slices: Slices<'s, 'a>,
+}
+
+impl<'a> Started<'_, 'a> {
+    /// Hands `consume` all slices in order, on this thread, each with its stretch of the progress.
+    pub fn finish(self, mut consume: impl FnMut(Slice<'a>, Progress<'a>) -> Result<()>) -> Result<()> {
+        let Self { first, mut slices } = self;
+        let &Scheduler { recorder, progress: whole, .. } = slices.scheduler;
+        let mut take = |found: Result<(Slice<'a>, Progress<'a>)>| {
+            let (slice, progress) = found?;
+            recorder.count("slices", 1);
+            recorder.time("write", || consume(slice, progress)).map(|()| progress.reach(1.0))
+        };
+        if slices.is_finished() {
+            return take(Ok(first));
+        }
+        std::thread::scope(|scope| {
+            let (sender, receiver) = sync_channel(0);
+            scope.spawn(move || slices.try_for_each(|slice| sender.send(slice).map_err(drop)));
+            [Ok(first)].into_iter().chain(receiver).try_for_each(take).inspect_err(|_| whole.abandon())
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
@@ -32,11 +33,18 @@ pub(crate) struct Columns {
     pub left: Option<Vec<u32>>,
     pub right: Vec<u32>,
     pub distances: Option<Vec<f64>>,
+    /// Pairs whose room was faulted in ahead, and so no longer shows as free memory.
+    resident: usize,
 }
 
 impl Columns {
     pub fn new(left: bool, distances: bool) -> Self {
-        Self { left: left.then(Vec::new), right: Vec::new(), distances: distances.then(Vec::new) }
+        Self {
+            left: left.then(Vec::new),
+            right: Vec::new(),
+            distances: distances.then(Vec::new),
+            resident: 0,
+        }
     }
 
     pub fn bytes(&self, pairs: u64) -> u64 {
@@ -45,7 +53,7 @@ impl Columns {
 
     /// Refuses a result of this many pairs in all, if what is still missing of it cannot fit.
     pub fn admit(&self, pairs: u64) -> Result<()> {
-        let missing = self.bytes(pairs.saturating_sub(self.right.len() as u64));
+        let missing = self.bytes(pairs.saturating_sub(self.right.len().max(self.resident) as u64));
         if self.bytes(pairs) > SMALL && missing > host::available_memory() {
             Err(self.too_large(pairs))
         } else {
@@ -70,6 +78,33 @@ impl Columns {
         host::reserve(&mut self.right, pairs)
             && self.left.as_mut().is_none_or(|left| host::reserve(left, pairs))
             && self.distances.as_mut().is_none_or(|distances| host::reserve(distances, pairs))
+    }
+
+    /// Runs `work`, and meanwhile faults in room for about `pairs` pairs on `threads` other threads. Fresh pages cost
+    /// more than the copy that fills them.
+    pub fn fault_in_during<T>(
+        &mut self,
+        pairs: u64,
+        threads: usize,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if threads == 0 || self.bytes(pairs) < SMALL / 8 || !self.reserve(pairs as usize / 4 * 5) {
+            return work();
+        }
+        let (pool, done, pairs) = (Pool::new(threads)?, AtomicBool::new(false), pairs as usize);
+        self.resident = pairs;
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                pool.run(|| {
+                    host::fault_in(&mut self.right, pairs, &done);
+                    self.left.iter_mut().for_each(|left| host::fault_in(left, pairs, &done));
+                    self.distances.iter_mut().for_each(|distances| host::fault_in(distances, pairs, &done));
+                });
+            });
+            let outcome = work();
+            done.store(true, Relaxed);
+            outcome
+        })
     }
 
     /// Appends the pairs of some rows of a slice. `final_size` is a guess, to save growing again.

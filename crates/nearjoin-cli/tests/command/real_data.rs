@@ -12,7 +12,7 @@ fn range(names: &[&str], flags: &str) -> Option<String> {
     let Ok(paths) = names.iter().map(|name| data.join(name).canonicalize()).collect::<io::Result<Vec<_>>>()
     else {
         // This goes past the test runner's capture, which would hide the skip behind an `ok`.
-        writeln!(io::stderr(), "SKIPPED: no {}; set NEARJOIN_TEST_DATA", names.join(" or ")).unwrap();
+        let _ = writeln!(io::stderr(), "SKIPPED: no {}; set NEARJOIN_TEST_DATA", names.join(" or "));
         return None;
     };
     let folder = Folder::new();

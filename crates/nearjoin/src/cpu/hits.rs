@@ -91,7 +91,12 @@ impl<'a> Hits<'a> {
         let (left_rows, right_rows) = (self.left.rows_from(left), self.right.rows_from(right));
         for lane in ones(lanes.above(&unsure, 0)) {
             self.rechecked += u64::from(unsure[lane].count_ones());
-masks[lane] |= lanes.enter(Recheck { problem: self.problem, row: left_rows[lane], others: right_rows, unsure: unsure[lane] });
+            masks[lane] |= lanes.enter(Recheck {
+                problem: self.problem,
+                row: left_rows[lane],
+                others: right_rows,
+                unsure: unsure[lane],
+            });
         }
         if !self.task.mirrored {
             if self.task.keep != Keep::All {

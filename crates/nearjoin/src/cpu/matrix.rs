@@ -115,8 +115,20 @@ impl Matrix<'_, '_> {
             for tile in ones(reached) {
                 let start = self.block.start + place * TILE;
                 let block = start..self.block.end.min(start + TILE);
-                let (masks, unsure) = verdicts(lanes, &sums[tile], cast_ref(&left[width - 1]), cast_ref(&rights[tile][width - 1]));
-                self.hits.take(lanes, &block, (first + tile) * TILE, inside(range, first + tile), masks, unsure);
+                let (masks, unsure) = verdicts(
+                    lanes,
+                    &sums[tile],
+                    cast_ref(&left[width - 1]),
+                    cast_ref(&rights[tile][width - 1]),
+                );
+                self.hits.take(
+                    lanes,
+                    &block,
+                    (first + tile) * TILE,
+                    inside(range, first + tile),
+                    masks,
+                    unsure,
+                );
             }
         }
     }

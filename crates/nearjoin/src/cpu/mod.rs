@@ -117,4 +117,8 @@ impl Worker for CpuWorker<'_> {
     fn slice_load(&self) -> f64 {
         0.45
     }
+
+    fn leaves_host_idle(&self) -> bool {
+        false
+    }
 }

@@ -34,7 +34,9 @@ impl Kernel for Recheck<'_> {
                 (Stored::F64(a), Stored::F64(b)) => self.quickly(a, b, other),
                 _ => None,
             };
-            matches |= u32::from(quick.unwrap_or_else(|| problem.reference().distance(self.row, other) <= problem.eps)) << lane;
+            matches |= u32::from(
+                quick.unwrap_or_else(|| problem.reference().distance(self.row, other) <= problem.eps),
+            ) << lane;
         }
         matches
     }
@@ -44,7 +46,8 @@ impl Recheck<'_> {
     #[inline(always)]
     fn quickly<T: Copy + Into<f64>>(&self, a: &[T], b: &[T], other: u32) -> Option<bool> {
         let (problem, columns) = (self.problem, self.problem.columns());
-        let (x, y) = (&a[self.row as usize * columns..][..columns], &b[other as usize * columns..][..columns]);
+        let (x, y) =
+            (&a[self.row as usize * columns..][..columns], &b[other as usize * columns..][..columns]);
         let ([x_scale, y_scale], slack) = match problem.left.lengths.get(self.row as usize) {
             Some(length) => ([1.0 / length, 1.0 / problem.right().lengths[other as usize]], RECIPROCAL_ERROR),
             None => ([1.0; 2], 0.0),

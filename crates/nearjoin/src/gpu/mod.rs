@@ -65,7 +65,7 @@ impl<'a> GpuWorker<'a> {
             recorder.time("compile", || pool.run(|| self_test::passes(&Stream::new(card)?, tiling.wgmma)))?;
         if !passed {
             recorder.warn(
-                "this GPU's tensor cores failed the self-test of the error bound; using the direct kernel"
+                "this GPU's tensor cores failed the self-test of the error bound, so they are not used"
                     .into(),
             );
         }
@@ -170,5 +170,9 @@ impl Worker for GpuWorker<'_> {
     fn slice_load(&self) -> f64 {
         // Small enough that little waits for the first slice, and large enough to fill the card's cores.
         0.125
+    }
+
+    fn leaves_host_idle(&self) -> bool {
+        true
     }
 }

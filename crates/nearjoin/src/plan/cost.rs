@@ -83,7 +83,9 @@ impl Machine {
                 blocks: [16.0, 16.0],
                 step: 8.0,
                 tile: 16.0,
-                pair: 0.15 * floats * ns, column: 0.07 * floats * ns, hit: 200.0 * ns,
+                pair: 0.15 * floats * ns,
+                column: 0.07 * floats * ns,
+                hit: 200.0 * ns,
                 group: 256.0,
                 value: 3.0 * ns,
             },
@@ -91,7 +93,9 @@ impl Machine {
                 blocks: [32.0, 128.0],
                 step: 16.0,
                 tile: 16.0,
-                pair: 0.08 * floats * ns, column: 0.024 * dots * ns, hit: 250.0 * ns,
+                pair: 0.08 * floats * ns,
+                column: 0.024 * dots * ns,
+                hit: 330.0 * ns,
                 group: 256.0,
                 value: 5.0 * ns,
             },
@@ -100,7 +104,8 @@ impl Machine {
             lookup: 60.0 * ns,
             box_column: 0.4 * ns,
             output: 15.0 * ns,
-            recheck: 120.0 * ns, recheck_column: 0.8 * ns,
+            recheck: 120.0 * ns,
+            recheck_column: 0.8 * ns,
             byte: 0.0,
         }
     }
@@ -231,7 +236,12 @@ impl Machine {
         // The card looks up every adjacent cell, empty or not. In its matrix kernel one warp does so for 16.
         let lookups =
             if self.is_gpu() { cells * kernel.blocks[0] / 32.0 } else { cells.min(nearby + runs as f64) };
-        Reach { seconds: lookups * self.lookup / block_rows, pairs: candidates * lanes / block_rows }
+        // Short runs of tiles come from further caches than long ones do.
+        let scattering = if self.is_gpu() { 1.0 } else { 1.25 };
+        Reach {
+            seconds: lookups * self.lookup / block_rows,
+            pairs: scattering * candidates * lanes / block_rows,
+        }
     }
 
     /// The time of the whole join.

@@ -10,21 +10,20 @@ impl Plan<'_> {
         };
         let mut lines = vec![format!("Plan: {}.", self.describe(chosen)), "Rejected:".into()];
         let mut seen = vec![kind(&chosen)];
-        // Asking for the cards starts the driver, which a small join should not wait for.
-        let gpu_tried =
-            self.choices.iter().take_while(|choice| kind(choice) != kind(&chosen)).any(|choice| choice.gpu);
-        let gpu_unusable = gpu_tried && !chosen.gpu;
-        for choice in self.choices.iter().filter(|choice| !(choice.gpu && gpu_unusable)) {
-            if !seen.contains(&kind(choice)) {
-                seen.push(kind(choice));
-                lines.push(format!("  {}", self.describe(*choice)));
+        let mut quicker = true;
+        for choice in &self.choices {
+            quicker &= kind(choice) != kind(&chosen);
+            // Only the GPU can be passed over for a slower way, and one line says enough of that.
+            if seen.contains(&kind(choice))
+                || choice.gpu && !chosen.gpu && self.choices[0].gpu && seen.len() > 1
+            {
+                continue;
             }
+            seen.push(kind(choice));
+            let reason = if quicker { ", which this machine cannot do (see `nearjoin devices`)" } else { "" };
+            lines.push(format!("  {}{reason}", self.describe(*choice)));
         }
-        if gpu_unusable {
-            lines.push(
-                "  the GPU, which would be quicker, but none is usable (see `nearjoin devices`)".into(),
-            );
-        } else if seen.len() == 1 {
+        if seen.len() == 1 {
             lines.push("  nothing: the options leave one way".into());
         }
         let each = pairs * if self.problem.is_self_join() { 2.0 } else { 1.0 }

@@ -80,11 +80,7 @@ impl<'a> Plan<'a> {
         // A first look is cheap. Its answer says how much a closer look may cost.
         let mut survey = Survey { crowding: Crowding::sample(problem), overlap: None, survival: None };
         plan.rank(&survey, &searches, false);
-        let seconds = plan
-            .choices
-            .iter()
-            .find(|choice| choice.search != Search::Tree)
-            .map_or(f64::MAX, |choice| choice.seconds);
+        let seconds = plan.choices.first().map_or(0.0, |choice| choice.seconds);
         if seconds > 1e-3 || tune.kernel == Some(KernelKind::Matrix) {
             let effort = seconds * rayon::current_num_threads() as f64;
             survey.overlap = searches.contains(&Search::Tree).then(|| Overlap::sample(problem, effort));
@@ -122,7 +118,7 @@ impl<'a> Plan<'a> {
             }
             let widths = match tune.filter_dims {
                 _ if !with_matrix || tune.kernel == Some(KernelKind::Direct) => Vec::new(),
-                Some(asked) => vec![asked.next_multiple_of(8).min(problem.columns())],
+                Some(asked) => vec![asked.min(problem.columns()).next_multiple_of(8).min(problem.columns())],
                 None if tune.shortc => machine.widths(problem.columns()),
                 None => vec![problem.columns()],
             };
@@ -162,7 +158,12 @@ impl<'a> Plan<'a> {
             };
             match start() {
                 Ok(Some(worker)) => return Ok((Box::new(worker), choice)),
-                Ok(None) => tensor_cores = false,
+                Ok(None) => {
+                    tensor_cores = false;
+                    if tune.kernel == Some(KernelKind::Matrix) {
+                        recorder.warn("this GPU cannot run the matrix kernel".into());
+                    }
+                }
                 Err(error) => {
                     // Having no card at all is not worth a warning.
                     if nearjoin_cuda::cards().is_ok() {

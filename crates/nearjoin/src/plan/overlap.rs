@@ -104,9 +104,10 @@ impl Probe {
         let (mut extent, mut rows) =
             self.nodes[self.nodes.partition_point(|node| node.1 > size * 1.4).min(self.nodes.len() - 1)];
         // A few rows span less than their node does.
-        for c in 0..columns {
-            let margin = (extent[1][c] - extent[0][c]) / (2 * FEWEST) as f32;
-            (extent[0][c], extent[1][c]) = (extent[0][c] - margin, extent[1][c] + margin);
+        let [lows, highs] = &mut extent;
+        for (low, high) in lows.iter_mut().zip(highs) {
+            let margin = (*high - *low) / (2 * FEWEST) as f32;
+            (*low, *high) = (*low - margin, *high + margin);
         }
         while rows > size * 1.4 {
             let width = |c: &usize| extent[1][*c] - extent[0][*c];
