@@ -74,6 +74,7 @@ pub trait Lanes: Copy + Send + Sync {
 pub trait Kernel {
     type Output;
     /// Whether it uses `add_dots`, and so is worth compiling again for VNNI.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     const DOTS: bool = false;
     fn run<L: Lanes>(self, lanes: L) -> Self::Output;
 }

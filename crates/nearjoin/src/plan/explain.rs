@@ -3,7 +3,8 @@
 use super::{Choice, Plan, Search};
 
 impl Plan<'_> {
-    /// Describes the choice that was started, the best of each other kind, and the size of the result.
+    /// Describes the choice that was started, the best of each other kind on its device, the other device's best,
+    /// and the size of the result.
     pub fn explain(&self, chosen: Choice, pairs: f64, bytes: u64) -> String {
         let kind = |choice: &Choice| {
             (choice.gpu, std::mem::discriminant(&choice.search), choice.multiplied.is_some())
@@ -13,10 +14,11 @@ impl Plan<'_> {
         let mut quicker = true;
         for choice in &self.choices {
             quicker &= kind(choice) != kind(&chosen);
-            // Only the GPU can be passed over for a slower way, and one line says enough of that.
-            if seen.contains(&kind(choice))
-                || choice.gpu && !chosen.gpu && self.choices[0].gpu && seen.len() > 1
-            {
+            // One line says enough of the other device.
+            let said = |seen: &(bool, _, _)| {
+                *seen == kind(choice) || seen.0 == choice.gpu && choice.gpu != chosen.gpu
+            };
+            if seen.iter().any(said) {
                 continue;
             }
             seen.push(kind(choice));
