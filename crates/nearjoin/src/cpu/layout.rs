@@ -10,7 +10,7 @@ use super::matrix;
 use super::simd::{Level, Line, TILE};
 use super::sort::sort_by_key;
 use crate::host;
-use crate::index::{Grid, Index, tree};
+use crate::index::{Adjacent, Grid, Index, tree};
 use crate::plan::Method;
 use crate::prepare::{Bound, CLAMP, Frame, Rows, Table};
 
@@ -137,11 +137,12 @@ impl Layout {
         block: Range<usize>,
         (right, from): (&Self, usize),
         (bound, simd): (&Bound, Level),
+        adjacent: &mut Adjacent,
         ranges: &mut Vec<Range<usize>>,
     ) {
         match (&self.directory, &right.directory) {
             (Directory::Grid { keys: own, .. }, Directory::Grid { grid, keys }) => {
-                grid.candidates([own[block.start], own[block.end - 1]], keys, from, ranges);
+                grid.candidates([own[block.start], own[block.end - 1]], keys, from, adjacent, ranges);
             }
             (Directory::Tree(left), Directory::Tree(right)) => {
                 simd.run(Search { left, block, right, from, bound, ranges })

@@ -27,13 +27,25 @@ struct Bucket {
     starts: Vec<usize>,
 }
 
-impl Bucket {
-    /// Groups the threads' records, and returns the number of matches at each position too.
-    fn new(parts: Vec<Vec<Record>>, positions: usize) -> (Self, Vec<u32>) {
+/// Groups the threads' records of one bucket, and returns the number of matches at each position too.
+/// It is a kernel for the sake of the instruction that counts bits.
+struct Group {
+    parts: Vec<Vec<Record>>,
+    positions: usize,
+}
+
+impl Kernel for Group {
+    type Output = (Bucket, Vec<u32>);
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, _: L) -> Self::Output {
+        let Self { parts, positions } = self;
         let (mut starts, mut matches) = (vec![0; positions + 1], vec![0; positions]);
-        for record in parts.iter().flatten() {
-            starts[record.owner()] += 1;
-            matches[record.owner()] += record.mask().count_ones();
+        for part in &parts {
+            for record in part {
+                starts[record.owner()] += 1;
+                matches[record.owner()] += record.mask().count_ones();
+            }
         }
         (1..=positions).for_each(|position| starts[position] += starts[position - 1]);
         let mut records = vec![Record::default(); starts[positions]];
@@ -44,7 +56,7 @@ impl Bucket {
                 records[*start] = record;
             }
         }
-        (Self { records, starts }, matches)
+        (Bucket { records, starts }, matches)
     }
 }
 
@@ -72,7 +84,8 @@ impl<'a> RecordLists<'a> {
         let mut offsets: Vec<u64> = host::zeros(span.len() + 1);
         let lengths = Scattered::over(&mut offsets[1..]);
         let group = |(parts, rows): (_, &[u32])| {
-            let (bucket, matches) = Bucket::new(parts, rows.len());
+            let (bucket, matches) = worker.tune.simd.run(Group { parts, positions: rows.len() });
+
             for (&row, matches) in rows.iter().zip(matches) {
                 // SAFETY: a row is at one position only.
                 unsafe { lengths.part(row as usize - first_row, 1)[0] = MaybeUninit::new(matches.into()) };
@@ -156,9 +169,15 @@ impl Kernel for Expand<'_> {
             }
         }
         for (place, &(position, start, len)) in wanted[..count].iter().enumerate() {
+            if let Some(&row) = lists.left.rows().get(position + CHUNK) {
+                prefetch(offsets.as_ptr().wrapping_add((row as usize).wrapping_sub(output.first_row)));
+            }
             let (_, ahead, ahead_len) = wanted[(place + 4) % CHUNK];
             prefetch(output.right.address(ahead));
             prefetch(output.right.address(ahead + ahead_len));
+            if len == 0 {
+                continue;
+            }
             if scratch.len() < len / TILE + 2 {
                 scratch.resize(len / TILE + 2, [0; TILE]);
             }

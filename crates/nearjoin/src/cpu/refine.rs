@@ -12,6 +12,7 @@ use super::layout::Layout;
 use super::matrix::Matrix;
 use super::simd::{Line, TILE};
 use crate::Result;
+use crate::index::Adjacent;
 use crate::monitor::Progress;
 use crate::schedule::{Goal, Task};
 
@@ -23,6 +24,7 @@ const UNIT_VALUES: usize = 1 << 26;
 /// A thread's buffers.
 #[derive(Default)]
 struct Scratch {
+    adjacent: Adjacent,
     ranges: Vec<Range<usize>>,
     tiles: Vec<Line>,
 }
@@ -84,9 +86,15 @@ impl CpuWorker<'_> {
         hits: &mut Hits<'_>,
     ) {
         let (right, bound, simd) = (&*self.right, &self.problem.bound, self.tune.simd);
-        let Scratch { ranges, tiles } = scratch;
+        let Scratch { adjacent, ranges, tiles } = scratch;
         ranges.clear();
-        left.candidates(block.clone(), (right, hits.first_candidate(&block)), (bound, simd), ranges);
+        left.candidates(
+            block.clone(),
+            (right, hits.first_candidate(&block)),
+            (bound, simd),
+            adjacent,
+            ranges,
+        );
         if parts > 1 {
             *ranges = stripes(ranges, part, parts);
         }

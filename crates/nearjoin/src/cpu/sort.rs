@@ -14,7 +14,7 @@ pub fn sort_by_key(keys: &mut Vec<u64>, rows: &mut [u32], bits: u32) {
     if bits == 0 || len < 2 {
         return;
     }
-    let passes = bits.div_ceil(if len < 1 << 14 { 8 } else { 11 });
+    let passes = bits.div_ceil(if len < 1 << 14 { 8 } else { 12 });
     let width = bits.div_ceil(passes);
     let chunk = len.div_ceil(rayon::current_num_threads()).max(1 << 14);
     let (mut other_keys, mut spare_rows): (Vec<u64>, Vec<u32>) = (host::zeros(len), host::zeros(len));

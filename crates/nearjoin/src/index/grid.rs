@@ -9,7 +9,7 @@
 //! eps are at most `window` steps apart, also where values beyond the ends are clamped or steps were widened to
 //! fit the key. So a poor sample costs time and never a pair.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use bytemuck::{Pod, Zeroable};
 
@@ -40,8 +40,10 @@ impl Axis {
         (((value - self.low) * self.steps_per_unit) as u32).min(self.last)
     }
 
-    fn step_in(&self, key: u64) -> u32 {
-        (key >> self.shift) as u32 & self.last
+    /// The steps in reach of a key's own.
+    fn around(&self, key: u64) -> RangeInclusive<u32> {
+        let step = (key >> self.shift) as u32 & self.last;
+        step.saturating_sub(self.window)..=(step + self.window).min(self.last)
     }
 }
 
@@ -98,38 +100,59 @@ impl Grid {
     }
 
     /// Appends, in ascending order, the candidates among the sorted `keys` at positions from `from` on, for a
-    /// block whose first and last keys are given.
-    pub fn candidates(&self, block: [u64; 2], keys: &[u64], from: usize, ranges: &mut Vec<Range<usize>>) {
-        descend(self.axes(), block, keys, from..keys.len(), 0, ranges);
+    /// block whose first and last keys are given. Calls that share `adjacent` must come in the order of their blocks.
+    pub fn candidates(
+        &self,
+        block: [u64; 2],
+        keys: &[u64],
+        from: usize,
+        adjacent: &mut Adjacent,
+        ranges: &mut Vec<Range<usize>>,
+    ) {
+        let Some((last, cell_axes)) = self.axes().split_last() else { return ranges.push(from..keys.len()) };
+        let cell = block[0] >> self.cell_shift();
+        if adjacent.cell.replace(cell) != Some(cell) {
+            adjacent.runs.clear();
+            descend(cell_axes, block[0], keys, from..keys.len(), 0, &mut adjacent.runs);
+        }
+        let (low, high) = (*last.around(block[0]).start(), *last.around(block[1]).end() + 1);
+        for (prefix, run) in &mut adjacent.runs {
+            run.start = run.start.max(from).min(run.end);
+            run.start += count_below(&keys[run.clone()], *prefix + u64::from(low));
+            let end = run.start + count_below(&keys[run.clone()], *prefix + u64::from(high));
+            match ranges.last_mut() {
+                _ if end == run.start => {}
+                Some(before) if before.end == run.start => before.end = end,
+                _ => ranges.push(run.start..end),
+            }
+        }
     }
+}
+
+/// The non-empty cells beside one cell, which all its blocks share: the first key that each could have, and those
+/// of its positions that later blocks may still reach.
+#[derive(Default)]
+pub struct Adjacent {
+    cell: Option<u64>,
+    runs: Vec<(u64, Range<usize>)>,
 }
 
 /// Narrows `within`, whose keys are at least `prefix`, one axis at a time, so empty regions are never visited.
 fn descend(
     axes: &[Axis],
-    block: [u64; 2],
+    own: u64,
     keys: &[u64],
     mut within: Range<usize>,
     prefix: u64,
-    ranges: &mut Vec<Range<usize>>,
+    runs: &mut Vec<(u64, Range<usize>)>,
 ) {
-    let Some((axis, rest)) = axes.split_first() else {
-        match ranges.last_mut() {
-            Some(last) if last.end == within.start => last.end = within.end,
-            _ => ranges.push(within),
-        }
-        return;
-    };
-    let first = axis.step_in(block[0]).saturating_sub(axis.window);
-    let last = (axis.step_in(block[1]) + axis.window).min(axis.last);
+    let Some((axis, rest)) = axes.split_first() else { return runs.push((prefix, within)) };
     let key = |step: u32| prefix + (u64::from(step) << axis.shift);
-    let reaching = |within: &Range<usize>, step| within.start + count_below(&keys[within.clone()], key(step));
-    within.start = reaching(&within, first);
-    // On the last axis all the steps are one run.
-    for step in if rest.is_empty() { last..=last } else { first..=last } {
-        let end = reaching(&within, step + 1);
+    within.start += count_below(&keys[within.clone()], key(*axis.around(own).start()));
+    for step in axis.around(own) {
+        let end = within.start + count_below(&keys[within.clone()], key(step + 1));
         if end > within.start {
-            descend(rest, block, keys, within.start..end, key(step), ranges);
+            descend(rest, own, keys, within.start..end, key(step), runs);
         }
         within.start = end;
     }

@@ -5,7 +5,7 @@
 mod grid;
 pub mod tree;
 
-pub use grid::{Grid, MOST_CELL_AXES};
+pub use grid::{Adjacent, Grid, MOST_CELL_AXES};
 
 /// How both sides of a join are ordered. A scan is a grid with no axes.
 #[derive(Clone, Debug)]

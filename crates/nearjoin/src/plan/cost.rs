@@ -32,6 +32,8 @@ pub struct KernelRates {
     group: f64,
     /// Copying one value into the kernel's form.
     value: f64,
+    /// How much longer pairs take under an index, whose smaller blocks and shorter runs use the caches less well.
+    scattering: f64,
 }
 
 impl KernelRates {
@@ -88,6 +90,7 @@ impl Machine {
                 hit: 200.0 * ns,
                 group: 256.0,
                 value: 3.0 * ns,
+                scattering: 1.0,
             },
             matrix: KernelRates {
                 blocks: [32.0, 128.0],
@@ -98,10 +101,11 @@ impl Machine {
                 hit: 330.0 * ns,
                 group: 256.0,
                 value: 5.0 * ns,
+                scattering: 1.45,
             },
             grid_row: 70.0 * ns,
-            tree_level: 22.0 * ns,
-            lookup: 60.0 * ns,
+            tree_level: 33.0 * ns,
+            lookup: 45.0 * ns,
             box_column: 0.4 * ns,
             output: 15.0 * ns,
             recheck: 120.0 * ns,
@@ -124,6 +128,7 @@ impl Machine {
                 hit: 300.0 * PS,
                 group: 1024.0,
                 value: 10.0 * PS,
+                scattering: 1.0,
             },
             matrix: KernelRates {
                 blocks: [512.0, 512.0],
@@ -134,6 +139,7 @@ impl Machine {
                 hit: 300.0 * PS,
                 group: 1024.0,
                 value: 15.0 * PS,
+                scattering: 1.0,
             },
             grid_row: 500.0 * PS,
             tree_level: 400.0 * PS,
@@ -206,7 +212,10 @@ impl Machine {
             let launches = if self.is_gpu() && search == Search::Tree { 2e-3 } else { 0.0 };
             Reach {
                 seconds: launches + indexed * building + left * share * each_row.seconds,
-                pairs: left * share * each_row.pairs,
+                pairs: left
+                    * share
+                    * each_row.pairs
+                    * if search == Search::Scan { 1.0 } else { kernel.scattering },
             }
         })
     }
@@ -236,12 +245,8 @@ impl Machine {
         // The card looks up every adjacent cell, empty or not. In its matrix kernel one warp does so for 16.
         let lookups =
             if self.is_gpu() { cells * kernel.blocks[0] / 32.0 } else { cells.min(nearby + runs as f64) };
-        // Short runs of tiles come from further caches than long ones do.
-        let scattering = if self.is_gpu() { 1.0 } else { 1.25 };
-        Reach {
-            seconds: lookups * self.lookup / block_rows,
-            pairs: scattering * candidates * lanes / block_rows,
-        }
+
+        Reach { seconds: lookups * self.lookup / block_rows, pairs: candidates * lanes / block_rows }
     }
 
     /// The time of the whole join.
