@@ -44,7 +44,7 @@ impl KernelRates {
 
 pub struct Machine {
     pub format: Format,
-    start: f64,
+    pub start: f64,
     direct: KernelRates,
     matrix: KernelRates,
     /// For each row: sorting it into a grid, and one level of a tree.

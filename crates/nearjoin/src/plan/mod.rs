@@ -77,10 +77,13 @@ impl<'a> Plan<'a> {
             recorder.warn("ignored the hint kernel=matrix: it serves only euclidean and cosine".into());
         }
 
-        // A first look is cheap. Its answer says how much a closer look may cost.
+        // A first look is cheap. Its answer says how much a closer look may cost, and none can shorten a start-up.
         let mut survey = Survey { crowding: Crowding::sample(problem), overlap: None, survival: None };
         plan.rank(&survey, &searches, false);
-        let seconds = plan.choices.first().map_or(0.0, |choice| choice.seconds);
+        let seconds = plan
+            .choices
+            .first()
+            .map_or(0.0, |choice| choice.seconds - plan.machines[usize::from(choice.gpu)].start);
         if seconds > 1e-3 || tune.kernel == Some(KernelKind::Matrix) {
             let effort = seconds * rayon::current_num_threads() as f64;
             survey.overlap = searches.contains(&Search::Tree).then(|| Overlap::sample(problem, effort));
