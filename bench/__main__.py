@@ -76,7 +76,8 @@ def _in_new_process(row: Row, tasks: Mapping[str, Callable[[], Measurement]]) ->
                 measurement = worker.submit(task).result()
             except Exception as error:
                 measurement = Measurement(label, fault=f"{type(error).__name__}: {error}")
-            _note(f"{row.name}: {label}: {measurement.fault or f'{measurement.seconds:.3f} s'}")
+            seconds = None if measurement.seconds is None else f"{measurement.seconds:.3f} s"
+            _note(f"{row.name}: {label}: {'; '.join(filter(None, [seconds, measurement.fault]))}")
             measurements.append(measurement)
     return measurements
 

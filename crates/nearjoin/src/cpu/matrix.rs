@@ -62,19 +62,21 @@ impl Kernel for Matrix<'_, '_> {
 
     #[inline(always)]
     fn run<L: Lanes>(mut self, lanes: L) {
-        let mut sums = [[[0; TILE]; TILE]; 2];
+        // Lines are aligned, and a store across two cache lines would cost twice.
+        let mut lines = [[Line([0.0; TILE]); TILE]; 2];
+        let sums = bytemuck::cast_mut(&mut lines);
         for range in self.ranges {
             let (mut tile, end) = (range.start / TILE, range.end.div_ceil(TILE));
             // Against two right tiles, each left value that is loaded serves twice.
             while L::ROOMY && tile + 1 < end {
-                self.join_tiles::<L, 8, 2>(lanes, range, tile, &mut sums);
+                self.join_tiles::<L, 8, 2>(lanes, range, tile, sums);
                 tile += 2;
             }
             for tile in tile..end {
                 if L::ROOMY {
-                    self.join_tiles::<L, 8, 1>(lanes, range, tile, &mut sums);
+                    self.join_tiles::<L, 8, 1>(lanes, range, tile, sums);
                 } else {
-                    self.join_tiles::<L, 4, 1>(lanes, range, tile, &mut sums);
+                    self.join_tiles::<L, 4, 1>(lanes, range, tile, sums);
                 }
             }
         }
