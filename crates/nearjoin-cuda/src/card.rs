@@ -184,10 +184,8 @@ impl Card {
     }
 
     /// Loads several programs, side by side on the current rayon pool.
-    pub fn modules<const N: usize>(&'static self, programs: [Program; N]) -> Result<[Module; N]> {
-        let modules: Vec<_> =
-            programs.par_iter().map(|program| self.module(program)).collect::<Result<_>>()?;
-        Ok(std::array::from_fn(|i| modules[i]))
+    pub fn modules(&'static self, programs: &[Program]) -> Result<Vec<Module>> {
+        programs.par_iter().map(|program| self.module(program)).collect()
     }
 }
 

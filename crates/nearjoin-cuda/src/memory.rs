@@ -94,6 +94,12 @@ impl<T> Buffer<T> {
         self.len == 0
     }
 
+    /// The same with only the first `len` elements.
+    pub fn truncated(mut self, len: usize) -> Self {
+        self.len = self.len.min(len);
+        self
+    }
+
     /// The address of an element, or of the end.
     pub fn at(&self, index: usize) -> u64 {
         assert!(index <= self.len, "element {index} is outside a buffer of {}", self.len);

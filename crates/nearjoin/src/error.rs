@@ -62,7 +62,7 @@ pub enum Error {
     /// The whole result does not fit in memory.
     #[error(
         "the result, about {pairs} pairs in {:.1} GB, does not fit in the {:.1} GB of free memory; count the pairs, \
-         lower eps, or stream them (`nearjoin range -o FILE`, or `RangeJoin::stream` in Rust)",
+         lower eps or k, or stream them (the command with `-o FILE`, or `stream` in Rust)",
         *bytes as f64 / 1e9, *available as f64 / 1e9
     )]
     ResultTooLarge {

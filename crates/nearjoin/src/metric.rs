@@ -40,6 +40,7 @@ impl Norm {
     }
 
     /// The total that stands for a distance.
+    #[inline(always)]
     pub fn total(self, distance: f64) -> f64 {
         self.add(0.0, distance)
     }
@@ -61,6 +62,7 @@ impl Metric {
     }
 
     /// The distance under the norm that corresponds to `eps`.
+    #[inline(always)]
     pub(crate) fn radius(self, eps: f64) -> f64 {
         if self == Self::Cosine { (2.0 * eps).sqrt() } else { eps }
     }

@@ -1,13 +1,15 @@
 //! The range join: all pairs within a distance.
 
-use crate::host::{self, Pool};
-use crate::plan::{Choice, Plan};
-use crate::prepare::{EqualRows, Problem, Rows};
-use crate::schedule::{Goal, Keep, Scheduler, Size, Task};
+use crate::host;
+use crate::join::{Request, Right, Run};
+use crate::plan::{NO_PLAN, rounded};
+use crate::prepare::{EqualRows, Rows, check_radius};
+use crate::schedule::{Goal, Keep, Size, Task};
 use crate::sink::{Columns, extend_offsets};
-use crate::stats::Recorder;
-use crate::tune::Tune;
-use crate::{Batch, Error, Options, Points, Result, Stats};
+use crate::{Batch, Options, Points, Result, Stats};
+
+/// A count groups equal rows once the average row has this many twins.
+const TWINS_TO_GROUP: usize = 1024;
 
 /// A request for all pairs of rows whose reference distance is at most `eps`.
 ///
@@ -15,11 +17,9 @@ use crate::{Batch, Error, Options, Points, Result, Stats};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RangeJoin<'a> {
-    left: Points<'a>,
-    right: Option<Points<'a>>,
+    pub(crate) request: Request<'a>,
     eps: f64,
     distances: bool,
-    options: Options,
 }
 
 /// Pairs, sorted by left row and then right row. A self-join has each pair once, with `left < right`.
@@ -73,12 +73,12 @@ pub struct RowCounts {
 impl<'a> RangeJoin<'a> {
     /// A self-join. `eps` is a distance, never a squared one; 0 finds equal rows.
     pub fn new(left: Points<'a>, eps: f64) -> Self {
-        Self { left, right: None, eps, distances: true, options: Options::new() }
+        Self { request: Request::new(left), eps, distances: true }
     }
 
     /// Joins the left rows against these instead of against themselves.
     pub fn right(mut self, right: Points<'a>) -> Self {
-        self.right = Some(right);
+        self.request.right = Right::Points(right);
         self
     }
 
@@ -90,14 +90,14 @@ impl<'a> RangeJoin<'a> {
 
     /// Sets how the join runs.
     pub fn options(mut self, options: Options) -> Self {
-        self.options = options;
+        self.request.options = options;
         self
     }
 
     /// Returns all pairs. A result that cannot fit in memory is refused.
     pub fn pairs(&self) -> Result<Pairs> {
         let mut columns = Columns::new(true, self.distances);
-        let stats = self.run(|run| run.collect(Keep::Later, &mut columns, None))?;
+        let stats = self.run(|run| run.collect(self.lists(), Keep::Later, &mut columns, None))?;
         Ok(Pairs {
             left: columns.left.unwrap_or_default(),
             right: columns.right,
@@ -109,9 +109,10 @@ impl<'a> RangeJoin<'a> {
     /// Returns the neighbours of each left row. A result that cannot fit in memory is refused.
     pub fn graph(&self) -> Result<Graph> {
         let (mut columns, mut offsets) = (Columns::new(false, self.distances), vec![0]);
-        let stats =
-            self.run(|run| run.collect(Keep::Others, &mut columns, Some(&mut offsets)).map(|n| run.once(n)))?;
-        offsets.resize(self.left.rows() + 1, columns.right.len() as u64);
+        let stats = self.run(|run| {
+            run.collect(self.lists(), Keep::Others, &mut columns, Some(&mut offsets)).map(|n| run.once(n))
+        })?;
+        offsets.resize(self.request.left.rows() + 1, columns.right.len() as u64);
         Ok(Graph { offsets, indices: columns.right, distances: columns.distances, stats })
     }
 
@@ -128,7 +129,7 @@ impl<'a> RangeJoin<'a> {
             counts = run.count_rows(run.equal_rows())?;
             Ok(run.once(counts.iter().sum()))
         })?;
-        counts.resize(self.left.rows(), 0);
+        counts.resize(self.request.left.rows(), 0);
         Ok(RowCounts { counts, stats })
     }
 
@@ -141,10 +142,10 @@ impl<'a> RangeJoin<'a> {
     fn stream_to(&self, sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>) -> Result<Stats> {
         self.run(|run| {
             let (mut columns, mut pairs) = (Columns::new(true, self.distances), 0);
-            let task = run.task(&run.problem().left.usable, run.lists, Keep::Later)?;
+            let task = run.task(&run.problem().left.usable, self.lists(), Keep::Later)?;
             run.scheduler.start(task)?.finish(|slice, progress| {
                 pairs += slice.pairs;
-                columns.stream(&slice, run.pool, progress, sink)
+                columns.stream(&slice, run.context.pool, progress, sink)
             })?;
             Ok(pairs)
         })
@@ -153,72 +154,34 @@ impl<'a> RangeJoin<'a> {
     /// Says in a few lines how the join would run, what else was considered, and how large its result would be.
     /// This builds the index and joins a sample, but no more.
     pub fn explain(&self) -> Result<String> {
-        let mut text =
-            "Plan: none, because an input has no rows.\nRejected: nothing.\nEstimated result: 0 pairs."
-                .into();
+        let mut text = format!("{NO_PLAN}\nEstimated result: 0 pairs.");
         self.run(|run| {
-            let pairs = run.once(run.scheduler.estimate(&run.problem().left.usable, 1)?.matches as u64);
-            text =
-                run.plan.0.explain(run.plan.1, pairs as f64, Columns::new(true, self.distances).bytes(pairs));
+            let rows = &run.problem().left.usable;
+            let entries = run.scheduler.estimate(rows, 1)?.matches;
+            let pairs = run.once(entries as u64);
+            text = format!(
+                "{}\nEstimated result: about {} pairs, or {} neighbours for each left row; {}B in memory.",
+                run.outline,
+                rounded(pairs as f64).trim_end(),
+                rounded(entries / rows.len() as f64).trim_end(),
+                rounded(Columns::new(true, self.distances).bytes(pairs) as f64),
+            );
             Ok(0)
         })?;
         Ok(text)
     }
 
-    /// Prepares, plans and indexes, and then lets `finish` join and return the number of pairs.
     fn run(&self, finish: impl FnOnce(&Run<'_>) -> Result<u64>) -> Result<Stats> {
-        let (options, recorder) = (&self.options, &Recorder::new());
-        let abandoned = false.into();
-        let progress = options.monitor.begin(&abandoned);
-        let tune = &Tune::parse(&options.hints, recorder);
-        let pool = &Pool::new(self.threads()?)?;
-        recorder.edit(|stats| stats.threads = pool.threads());
-        let prepare = || Problem::new(self.left, self.right, self.eps, options, tune, recorder);
-        let problem = &recorder.time("prepare", || pool.run(prepare))?;
-        progress.check()?;
-        let plan = recorder.time("plan", || pool.run(|| Plan::new(problem, options.device, tune, recorder)));
-        let (worker, choice) = plan.start(pool, recorder)?;
-        let pairs = if problem.left.usable.len() == 0 || problem.right().usable.len() == 0 {
-            0
-        } else {
-            let scheduler =
-                Scheduler { problem, worker: &*worker, symmetry: tune.symmetry, recorder, progress };
-            let lists = if options.unordered { Goal::Lists } else { Goal::SortedLists };
-            finish(&Run { scheduler, pool, tune, lists, plan: (&plan, choice) })?
-        };
-        recorder.time("release", || drop(worker));
-        progress.reach(1.0);
-        Ok(recorder.finish(pairs))
+        check_radius("eps", self.eps)?;
+        self.request.run(self.eps, None, finish)
     }
 
-    fn threads(&self) -> Result<usize> {
-        let rows = self.left.rows() + self.right.map_or(self.left.rows(), |right| right.rows());
-        match self.options.threads {
-            Some(threads @ 1..=1024) => Ok(threads),
-            Some(threads) => {
-                Err(Error::InvalidArgument(format!("threads is {threads}; give a number from 1 to 1,024")))
-            }
-            // Waking more threads would take longer than a small join does.
-            None if rows * self.left.columns() <= 8192 => Ok(1),
-            None => Ok(host::cores()),
-        }
+    fn lists(&self) -> Goal {
+        if self.request.options.unordered { Goal::Lists } else { Goal::SortedLists }
     }
-}
-
-/// A join that is ready to run.
-struct Run<'a> {
-    scheduler: Scheduler<'a>,
-    pool: &'a Pool,
-    tune: &'a Tune,
-    lists: Goal,
-    plan: (&'a Plan<'a>, Choice),
 }
 
 impl Run<'_> {
-    fn problem(&self) -> &Problem<'_> {
-        self.scheduler.problem
-    }
-
     /// The number of pairs behind a number of graph entries.
     fn once(&self, entries: u64) -> u64 {
         if self.problem().is_self_join() { entries / 2 } else { entries }
@@ -227,7 +190,7 @@ impl Run<'_> {
     /// A task with its size estimated. `keep` applies if this is a self-join.
     fn task(&self, rows: &Rows, goal: Goal, keep: Keep) -> Result<Task> {
         let recorder = self.scheduler.recorder;
-        let expected = match self.tune.estimate {
+        let expected = match self.context.tune.estimate {
             _ if goal == Goal::Total => Size::default(),
             Some(pairs) => Size { matches: pairs as f64, records: pairs as f64 },
             None => self
@@ -236,18 +199,24 @@ impl Run<'_> {
                 .map_or_else(|| recorder.time("estimate", || self.scheduler.estimate(rows, 1)), Ok)?,
         };
         let keep = if self.problem().is_self_join() { keep } else { Keep::All };
-        Ok(Task { rows: rows.clone(), goal, keep, mirrored: false, expected, spare_bytes: 0 })
+        Ok(Task { expected, ..Task::new(rows.clone(), goal, keep) })
     }
 
     /// Fills `columns`, and `offsets` if given, and returns their length.
-    fn collect(&self, keep: Keep, columns: &mut Columns, mut offsets: Option<&mut Vec<u64>>) -> Result<u64> {
+    fn collect(
+        &self,
+        goal: Goal,
+        keep: Keep,
+        columns: &mut Columns,
+        mut offsets: Option<&mut Vec<u64>>,
+    ) -> Result<u64> {
         let rows = &self.problem().left.usable;
-        let mut task = self.task(rows, self.lists, keep)?;
+        let mut task = self.task(rows, goal, keep)?;
         let refusal = |task: &Task| columns.admit(task.expected_pairs() as u64);
         if refusal(&task).is_err() {
             // One crowded row can mislead a small sample, so look closer unless the result is hopeless.
-            let hopeless =
-                self.tune.estimate.is_none() && columns.admit(task.expected_pairs() as u64 / 256).is_err();
+            let hopeless = self.context.tune.estimate.is_none()
+                && columns.admit(task.expected_pairs() as u64 / 256).is_err();
             if !hopeless {
                 task.expected = self.scheduler.estimate(rows, 16)?;
             }
@@ -255,13 +224,12 @@ impl Run<'_> {
         }
         let expected = task.expected_pairs() as u64;
         task.spare_bytes = columns.spare_bytes(expected);
-        let idle_threads =
-            if self.scheduler.worker.leaves_host_idle() { self.pool.threads() * 3 / 4 } else { 0 };
-        let started = columns.fault_in_during(expected, idle_threads, || self.scheduler.start(task))?;
+        let started =
+            columns.fault_in_during(expected, self.idle_threads(), || self.scheduler.start(task))?;
         started.finish(|slice, progress| {
             let so_far = columns.right.len() as u64 + slice.pairs;
             let guess = if slice.span.end == rows.span().end { 0 } else { expected.max(so_far) / 4 * 5 };
-            columns.append(&slice, 0..slice.span.len(), guess, self.pool, progress)?;
+            columns.append(&slice, 0..slice.span.len(), guess, self.context.pool, progress)?;
             if let Some(offsets) = &mut offsets {
                 extend_offsets(offsets, slice);
             }
@@ -272,8 +240,8 @@ impl Run<'_> {
     }
 
     fn equal_rows(&self) -> Option<EqualRows> {
-        let left = &self.problem().left;
-        self.scheduler.recorder.time("prepare", || self.pool.run(|| EqualRows::find(left)))
+        let left = self.problem().left;
+        self.context.stage("prepare", || EqualRows::find(left, TWINS_TO_GROUP))
     }
 
     /// The number of entries in the graph.
@@ -291,7 +259,7 @@ impl Run<'_> {
     }
 
     fn count_rows(&self, equal: Option<EqualRows>) -> Result<Vec<u64>> {
-        let left = &self.problem().left;
+        let left = self.problem().left;
         let mut counts: Vec<u64> = host::zeros(left.rows);
         let rows = equal.as_ref().map_or(&left.usable, |equal| &equal.leaders);
         self.scheduler.start(self.task(rows, Goal::Counts, Keep::Others)?)?.finish(|slice, _| {

@@ -4,8 +4,10 @@
 //! is split and run again. A self-join that fits is one slice, and then evaluates each pair once. With several
 //! slices, the next is found while the last is written out.
 
+use std::any::Any;
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 
 use crate::monitor::Progress;
@@ -24,6 +26,8 @@ pub enum Goal {
     Lists = 2,
     /// The same, ascending.
     SortedLists = 3,
+    /// The nearest right rows of each left row, as a table with a list of one length for each row of the span.
+    Nearest = 4,
 }
 
 /// Which matches of a left row belong to it. The values are shared with the GPU kernels.
@@ -72,6 +76,10 @@ pub struct Task {
 }
 
 impl Task {
+    /// A task that is not mirrored, and whose size is unknown.
+    pub fn new(rows: Rows, goal: Goal, keep: Keep) -> Self {
+        Self { rows, goal, keep, mirrored: false, expected: Size::default(), spare_bytes: 0 }
+    }
     /// The expected number of matches that are kept.
     pub fn expected_pairs(&self) -> f64 {
         self.expected.matches * self.keep.share()
@@ -85,7 +93,7 @@ pub struct Slice<'a> {
     pub pairs: u64,
     /// The records that all its matches would fill. Not meaningful for a mirrored task.
     pub records: u64,
-    /// For other goals: the pairs before each row of the span, and then all of them.
+    /// The pairs before each row of the span, and then all of them. Empty for a total and for a table.
     pub offsets: Vec<u64>,
     /// For the goals that have lists.
     pub lists: Option<Box<dyn Lists + 'a>>,
@@ -94,7 +102,7 @@ pub struct Slice<'a> {
 /// The right rows of a slice, still in its worker's own form.
 pub trait Lists: Send {
     /// Fills all of `right` and `distances` with the lists of some rows, counted from the start of the span.
-    /// `offsets` are the slice's.
+    /// `offsets` are the slice's. A table is written whole.
     fn write(
         &self,
         offsets: &[u64],
@@ -123,8 +131,15 @@ pub trait Worker: Sync {
 
     /// Whether the host's cores are idle while it joins.
     fn leaves_host_idle(&self) -> bool;
+
+    /// Its index, for later joins against the same right rows.
+    fn keep(&self) -> Kept;
 }
 
+/// Right rows that stay indexed on a device. Only the kind of worker that made it can read it.
+pub type Kept = Arc<dyn Any + Send + Sync>;
+
+#[derive(Clone, Copy)]
 pub struct Scheduler<'a> {
     pub problem: &'a Problem<'a>,
     pub worker: &'a dyn Worker,
@@ -139,14 +154,7 @@ impl<'a> Scheduler<'a> {
         let sample = Rows::List(rows.sample(effort * (rows.len() / 1024).clamp(32, 2048), 3));
         let factor = rows.len() as f64 / sample.len() as f64;
         let keep = if self.problem.is_self_join() { Keep::Others } else { Keep::All };
-        let task = Task {
-            rows: sample,
-            goal: Goal::Total,
-            keep,
-            mirrored: false,
-            expected: Size::default(),
-            spare_bytes: 0,
-        };
+        let task = Task::new(sample, Goal::Total, keep);
         let mut size = Size::default();
         for slice in self.slices(task, self.progress.part(0.0, 0.0)) {
             let (slice, _) = slice?;
@@ -158,7 +166,7 @@ impl<'a> Scheduler<'a> {
 
     /// The size of a full result for these rows, if that is so small that no estimate is needed.
     pub fn upper_bound(&self, rows: &Rows) -> Option<Size> {
-        let all = rows.len() as f64 * self.problem.right().usable.len() as f64;
+        let all = rows.len() as f64 * self.problem.right.usable.len() as f64;
         (all <= 4e6).then_some(Size { matches: all, records: all })
     }
 
@@ -169,7 +177,7 @@ impl<'a> Scheduler<'a> {
     }
 
     fn slices(&self, mut whole: Task, progress: Progress<'a>) -> Slices<'_, 'a> {
-        let all = whole.rows.len() == self.problem.right().usable.len();
+        let all = whole.rows.len() == self.problem.right.usable.len();
         whole.mirrored = self.symmetry && self.problem.is_self_join() && all;
         let length = if self.worker.load(&whole) <= 1.0 { whole.rows.len() } else { 0 };
         let each_row = whole.expected.times(1.0 / whole.rows.len() as f64);

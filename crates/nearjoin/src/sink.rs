@@ -12,7 +12,7 @@ use crate::schedule::{Slice, Target};
 use crate::{Error, Result};
 
 /// The most pairs in a streamed batch, unless one row has more.
-const BATCH_PAIRS: u64 = 1 << 21;
+pub(crate) const BATCH_PAIRS: u64 = 1 << 21;
 /// A result of at most this many bytes is not worth asking the system about.
 const SMALL: u64 = 1 << 28;
 
@@ -107,7 +107,57 @@ impl Columns {
         })
     }
 
-    /// Appends the pairs of some rows of a slice. `final_size` is a guess, to save growing again.
+    /// Makes room for `count` more pairs, and returns it. `final_size` is a guess, to save growing again.
+    fn room_for(&mut self, count: usize, final_size: u64) -> Result<Target<'_>> {
+        let length = self.right.len() + count;
+        self.admit(length as u64)?;
+        if length > self.right.capacity()
+            && !self.reserve(length.max(final_size as usize))
+            && !self.reserve(length)
+        {
+            return Err(self.too_large(length as u64));
+        }
+        Ok(Target {
+            right: &mut self.right.spare_capacity_mut()[..count],
+            distances: self.distances.as_mut().map(|distances| &mut distances.spare_capacity_mut()[..count]),
+        })
+    }
+
+    /// # Safety
+    /// Every column must be filled up to `length`.
+    unsafe fn set_len(&mut self, length: usize) {
+        // SAFETY: by the caller's promise.
+        unsafe {
+            self.right.set_len(length);
+            self.left.iter_mut().for_each(|left| left.set_len(length));
+            self.distances.iter_mut().for_each(|distances| distances.set_len(length));
+        }
+    }
+
+    pub fn clear(&mut self) {
+        // SAFETY: nothing needs to be filled.
+        unsafe { self.set_len(0) }
+    }
+
+    /// Appends a slice that is a table. There must be no column of left rows.
+    pub fn append_table(&mut self, slice: &Slice<'_>, final_size: u64, progress: Progress<'_>) -> Result<()> {
+        assert!(self.left.is_none());
+        let (Some(lists), count) = (&slice.lists, slice.pairs as usize) else { return Ok(()) };
+        lists.write(&[], 0..slice.span.len(), self.room_for(count, final_size)?, progress)?;
+        // SAFETY: `write` filled `count` more elements of each column.
+        unsafe { self.set_len(self.right.len() + count) };
+        Ok(())
+    }
+
+    /// Extends a table to `length` entries with missing neighbours.
+    pub fn pad_table(&mut self, length: usize, absent: u32, final_size: u64) -> Result<()> {
+        self.room_for(length - self.right.len(), final_size)?;
+        self.right.resize(length, absent);
+        self.distances.iter_mut().for_each(|distances| distances.resize(length, f64::INFINITY));
+        Ok(())
+    }
+
+    /// Appends the pairs of some rows of a slice.
     pub fn append(
         &mut self,
         slice: &Slice<'_>,
@@ -119,17 +169,7 @@ impl Columns {
         let count = (slice.offsets[rows.end] - slice.offsets[rows.start]) as usize;
         let Some(lists) = slice.lists.as_ref().filter(|_| count > 0) else { return Ok(()) };
         let length = self.right.len() + count;
-        self.admit(length as u64)?;
-        if length > self.right.capacity()
-            && !self.reserve(length.max(final_size as usize))
-            && !self.reserve(length)
-        {
-            return Err(self.too_large(length as u64));
-        }
-        let target = Target {
-            right: &mut self.right.spare_capacity_mut()[..count],
-            distances: self.distances.as_mut().map(|distances| &mut distances.spare_capacity_mut()[..count]),
-        };
+        let target = self.room_for(count, final_size)?;
         lists.write(&slice.offsets, rows.clone(), target, progress)?;
         if let Some(left) = &mut self.left {
             let (first, offsets) =
@@ -137,11 +177,7 @@ impl Columns {
             pool.run(|| repeat_rows(first, offsets, &mut left.spare_capacity_mut()[..count]));
         }
         // SAFETY: `write` and `repeat_rows` filled `count` more elements of each column.
-        unsafe {
-            self.right.set_len(length);
-            self.left.iter_mut().for_each(|left| left.set_len(length));
-            self.distances.iter_mut().for_each(|distances| distances.set_len(length));
-        }
+        unsafe { self.set_len(length) };
         Ok(())
     }
 
@@ -168,9 +204,7 @@ impl Columns {
             let limit = (offsets[first] + BATCH_PAIRS)
                 .max(offsets[offsets.partition_point(|&at| at <= offsets[first])]);
             let end = offsets.partition_point(|&at| at <= limit) - 1;
-            self.right.clear();
-            self.left.iter_mut().for_each(Vec::clear);
-            self.distances.iter_mut().for_each(Vec::clear);
+            self.clear();
             self.append(
                 slice,
                 first..end,

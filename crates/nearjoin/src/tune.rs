@@ -32,8 +32,8 @@ pub struct Tune {
     pub sortidu: bool,
     /// SHORTC: stop adding columns once a block of pairs is out of reach.
     pub shortc: bool,
-    /// Evaluate each pair of a self-join once.
-    pub symmetry: bool,
+    /// Evaluate each pair of a self-join once. By default, wherever that is quicker.
+    pub symmetry: Option<bool>,
     /// Start the GPU's heaviest blocks first.
     pub work_order: bool,
     pub simd: Level,
@@ -57,7 +57,7 @@ impl Tune {
             reorder: true,
             sortidu: true,
             shortc: true,
-            symmetry: true,
+            symmetry: None,
             work_order: true,
             simd: Level::best(),
             batch: None,
@@ -99,7 +99,7 @@ impl Tune {
             "reorder" => self.reorder = switch()?,
             "sortidu" => self.sortidu = switch()?,
             "shortc" => self.shortc = switch()?,
-            "symmetry" => self.symmetry = switch()?,
+            "symmetry" => self.symmetry = Some(switch()?),
             "work-order" => self.work_order = switch()?,
             "simd" => {
                 self.simd =

@@ -10,10 +10,11 @@ use rayon::prelude::*;
 use super::direct::add_difference;
 use super::simd::{Kernel, Lanes, Line, TILE, ones};
 use crate::index::tree::TREE_COLUMNS;
+use crate::metric::Norm;
 use crate::prepare::{Bound, Frame, Table};
 
 /// The lowest and the highest value in one column, for each child of a node.
-type Extent = [Line; 2];
+pub type Extent = [Line; 2];
 
 pub struct Boxes {
     /// From the parents of the tiles up to the root: for each node, an extent for each column.
@@ -51,6 +52,18 @@ impl Boxes {
         Self { levels, columns, len: rows.len() }
     }
 
+    /// The level of the root. The children of level 0 are tiles.
+    pub fn top(&self) -> usize {
+        self.levels.len() - 1
+    }
+
+    /// The boxes of a node's children, and the mask of those that exist.
+    #[inline(always)]
+    pub fn children(&self, level: usize, node: usize) -> (&[Extent], u32) {
+        let count = (self.len.div_ceil(TILE << (4 * level)) - node * TILE).min(TILE);
+        (&self.levels[level][node * self.columns..][..self.columns], !(u32::MAX << count))
+    }
+
     /// The box of some tiles, in one column.
     fn extent(&self, tiles: Range<usize>, column: usize) -> [f32; 2] {
         span(
@@ -59,6 +72,19 @@ impl Boxes {
             }),
         )
     }
+}
+
+/// Adds one column's gap between two boxes, each given as its lows and highs.
+#[inline(always)]
+pub fn add_gap<L: Lanes>(
+    lanes: L,
+    norm: Norm,
+    totals: L::Floats,
+    a: [L::Floats; 2],
+    b: [L::Floats; 2],
+) -> L::Floats {
+    let gap = lanes.max(lanes.sub(a[0], b[1]), lanes.sub(b[0], a[1]));
+    add_difference(lanes, norm, totals, lanes.max(gap, lanes.splat(0.0)))
 }
 
 fn span(extents: impl Iterator<Item = [f32; 2]>) -> [f32; 2] {
@@ -88,16 +114,15 @@ impl Kernel for Search<'_> {
             *own = left.extent(block.start / TILE..block.end.div_ceil(TILE), column);
             furthest = norm.add(furthest, own[0].abs().max(own[1].abs()).into());
         }
-        let (limit, zero) = (lanes.splat(bound.limits(norm.distance(furthest)).maybe), lanes.splat(0.0));
+        let limit = lanes.splat(bound.limits(norm.distance(furthest)).maybe);
 
         let mut stack = Vec::with_capacity(4 * TILE);
-        stack.push((right.levels.len() - 1, 0));
+        stack.push((right.top(), 0));
         while let Some((level, node)) = stack.pop() {
-            let mut totals = zero;
-            for ([low, high], own) in right.levels[level][node * columns..][..columns].iter().zip(&own) {
-                let above = lanes.sub(lanes.load(low), lanes.splat(own[1]));
-                let below = lanes.sub(lanes.splat(own[0]), lanes.load(high));
-                totals = add_difference(lanes, norm, totals, lanes.max(lanes.max(above, below), zero));
+            let mut totals = lanes.splat(0.0);
+            for ([low, high], own) in right.children(level, node).0.iter().zip(&own) {
+                let own = [lanes.splat(own[0]), lanes.splat(own[1])];
+                totals = add_gap(lanes, norm, totals, [lanes.load(low), lanes.load(high)], own);
             }
             let size = TILE << (4 * level);
             let depth = stack.len();

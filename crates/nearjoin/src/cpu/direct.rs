@@ -5,34 +5,33 @@
 
 use std::ops::Range;
 
-use super::hits::{Hits, inside};
 use super::layout::Layout;
 use super::simd::{Kernel, Lanes, Line, TILE};
+use super::sink::{Meeting, Sink};
 use crate::metric::Norm;
-use crate::prepare::{Bound, Limits};
 
 /// Columns between two looks at the sums under SHORTC.
 const SHORTC_COLUMNS: usize = 8;
 
 /// One block of left positions against ranges of right positions.
-pub struct Direct<'a, 'h> {
+pub struct Direct<'a, S> {
     /// At most a tile.
     pub block: Range<usize>,
     pub tile: &'a [Line],
     pub right: &'a Layout,
     pub ranges: &'a [Range<usize>],
-    pub bound: &'a Bound,
+    pub norm: Norm,
     pub shortc: bool,
-    pub hits: &'a mut Hits<'h>,
+    pub sink: &'a mut S,
 }
 
-impl Kernel for Direct<'_, '_> {
+impl<S: Sink> Kernel for Direct<'_, S> {
     type Output = ();
 
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) {
         // Each call is inlined with its norm as a constant.
-        match self.bound.norm() {
+        match self.norm {
             Norm::Squares if L::ROOMY => self.scan::<L, 8>(lanes, Norm::Squares),
             Norm::Squares => self.scan::<L, 4>(lanes, Norm::Squares),
             Norm::Sum => self.scan::<L, 4>(lanes, Norm::Sum),
@@ -51,26 +50,29 @@ pub fn add_difference<L: Lanes>(lanes: L, norm: Norm, totals: L::Floats, differe
     }
 }
 
-impl Direct<'_, '_> {
-    #[inline(always)]
-    fn limits<L: Lanes>(&self, lanes: L, norm: Norm) -> Limits {
-        let mut totals = lanes.splat(0.0);
-        for line in self.tile {
-            totals = add_difference(lanes, norm, totals, lanes.load(line));
+/// The length of each row of a tile.
+pub fn lengths(norm: Norm, tile: &[Line]) -> [f32; TILE] {
+    let mut totals = [0.0f32; TILE];
+    for line in tile {
+        let pairs = totals.iter_mut().zip(line.0);
+        match norm {
+            Norm::Squares => pairs.for_each(|(total, value)| *total += value * value),
+            Norm::Sum => pairs.for_each(|(total, value)| *total += value.abs()),
+            Norm::Largest => pairs.for_each(|(total, value)| *total = total.max(value.abs())),
         }
-        self.bound.limits(norm.distance(lanes.store(totals).0.into_iter().fold(0.0, f32::max).into()))
     }
+    if norm == Norm::Squares { totals.map(f32::sqrt) } else { totals }
+}
 
+impl<S: Sink> Direct<'_, S> {
     #[inline(always)]
     fn scan<L: Lanes, const GROUP: usize>(self, lanes: L, norm: Norm) {
-        let limits = self.limits(lanes, norm);
-        let (maybe, sure) = (lanes.splat(limits.maybe), lanes.splat(limits.sure));
         let stride = if self.shortc { SHORTC_COLUMNS } else { self.tile.len() };
         let groups = self.block.len().div_ceil(GROUP).min(TILE / GROUP);
         let mut sums = [lanes.splat(0.0); TILE];
         for range in self.ranges {
             for tile in range.start / TILE..range.end.div_ceil(TILE) {
-                let right = self.right.tile(tile);
+                let (right, maybe) = (self.right.tile(tile), lanes.splat(self.sink.largest_sum(tile)));
                 let mut near = 0;
                 for group in 0..groups {
                     let (found, reached) =
@@ -78,16 +80,10 @@ impl Direct<'_, '_> {
                     sums[group * GROUP..][..GROUP].copy_from_slice(&found);
                     near |= reached;
                 }
-                let inside = inside(range, tile);
-                if near & inside == 0 {
-                    continue;
+                let meeting = Meeting::new(self.block.clone(), range, tile);
+                if near & meeting.inside != 0 {
+                    self.sink.take_sums(lanes, meeting, &sums);
                 }
-                let (mut masks, mut unsure) = ([0; TILE], [0; TILE]);
-                for lane in 0..TILE {
-                    masks[lane] = lanes.at_most(sums[lane], sure);
-                    unsure[lane] = lanes.at_most(sums[lane], maybe);
-                }
-                self.hits.take(lanes, &self.block, tile * TILE, inside, masks, unsure);
             }
         }
     }

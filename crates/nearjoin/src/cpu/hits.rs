@@ -1,11 +1,13 @@
-//! Takes a kernel's verdicts tile by tile: settles the unsure pairs, and counts or records the matches.
+//! The sink of a range join: settles the unsure pairs, and counts or records the matches.
 
 use std::ops::Range;
 
 use super::layout::Layout;
+use super::matrix::verdicts;
 use super::recheck::Recheck;
-use super::simd::{Lanes, TILE, ones};
-use crate::prepare::Problem;
+use super::simd::{Lanes, Line, TILE, ones};
+use super::sink::{Meeting, Sink, Square};
+use crate::prepare::{Limits, Problem};
 use crate::schedule::{Goal, Keep, Task};
 
 /// Records are filed by their left position, in buckets of this many positions.
@@ -33,18 +35,14 @@ impl Record {
 /// A mask of right lanes for each left lane.
 pub type Masks = [u32; TILE];
 
-/// The lanes of a tile that lie in a range.
-#[inline(always)]
-pub fn inside(range: &Range<usize>, tile: usize) -> u32 {
-    u32::MAX << range.start.saturating_sub(tile * TILE) & !(u32::MAX << (range.end - tile * TILE).min(TILE))
-}
-
 /// One thread's matches.
 pub struct Hits<'a> {
     problem: &'a Problem<'a>,
     task: &'a Task,
     left: &'a Layout,
     right: &'a Layout,
+    /// The direct kernel's, for the current block.
+    pub limits: Limits,
     pub buckets: Vec<Vec<Record>>,
     /// Only for [`Goal::Total`].
     pub pairs: u64,
@@ -56,7 +54,8 @@ pub struct Hits<'a> {
 impl<'a> Hits<'a> {
     pub fn new(problem: &'a Problem<'a>, task: &'a Task, left: &'a Layout, right: &'a Layout) -> Self {
         let buckets = vec![Vec::new(); if task.goal == Goal::Total { 0 } else { left.len.div_ceil(BUCKET) }];
-        Self { problem, task, left, right, buckets, pairs: 0, records: 0, evaluated: 0, rechecked: 0 }
+        let limits = problem.bound.limits(0.0);
+        Self { problem, task, left, right, limits, buckets, pairs: 0, records: 0, evaluated: 0, rechecked: 0 }
     }
 
     /// The first right position that a block needs.
@@ -64,18 +63,10 @@ impl<'a> Hits<'a> {
         if self.task.mirrored { block.start + 1 } else { 0 }
     }
 
-    /// Takes the verdicts on a block of at most a tile against the lanes `inside` of the tile at position `right`.
     /// `masks` has the pairs that are surely in, and `unsure` all that are not surely out.
     #[inline(always)]
-    pub fn take<L: Lanes>(
-        &mut self,
-        lanes: L,
-        block: &Range<usize>,
-        right: usize,
-        inside: u32,
-        mut masks: Masks,
-        mut unsure: Masks,
-    ) {
+    fn take<L: Lanes>(&mut self, lanes: L, meeting: Meeting, mut masks: Masks, mut unsure: Masks) {
+        let Meeting { block, right, inside } = meeting;
         let left = block.start;
         let mut allowed: Masks =
             std::array::from_fn(|lane| if (lane as u32) < block.len() as u32 { inside } else { 0 });
@@ -149,6 +140,32 @@ impl<'a> Hits<'a> {
         let len = bucket.len() + filled.count_ones() as usize;
         bucket.extend_from_slice(&packed.map(|packed| Record(u64::from(packed) | (first as u64) << 32)));
         bucket.truncate(len);
+    }
+}
+
+impl Sink for Hits<'_> {
+    const OWN_RADII: bool = false;
+
+    #[inline(always)]
+    fn largest_sum(&self, _: usize) -> f32 {
+        self.limits.maybe
+    }
+
+    #[inline(always)]
+    fn take_sums<L: Lanes>(&mut self, lanes: L, meeting: Meeting, sums: &[L::Floats; TILE]) {
+        let (maybe, sure) = (lanes.splat(self.limits.maybe), lanes.splat(self.limits.sure));
+        let (mut masks, mut unsure) = ([0; TILE], [0; TILE]);
+        for lane in 0..TILE {
+            masks[lane] = lanes.at_most(sums[lane], sure);
+            unsure[lane] = lanes.at_most(sums[lane], maybe);
+        }
+        self.take(lanes, meeting, masks, unsure);
+    }
+
+    #[inline(always)]
+    fn take_products<L: Lanes>(&mut self, lanes: L, meeting: Meeting, products: &Square, gaps: [&Line; 2]) {
+        let (masks, unsure) = verdicts(lanes, products, gaps);
+        self.take(lanes, meeting, masks, unsure);
     }
 }
 

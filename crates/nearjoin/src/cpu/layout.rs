@@ -10,7 +10,7 @@ use super::matrix;
 use super::simd::{Level, Line, TILE};
 use super::sort::sort_by_key;
 use crate::host;
-use crate::index::{Adjacent, Grid, Index, tree};
+use crate::index::{Adjacent, Grid, Structure, tree};
 use crate::plan::Method;
 use crate::prepare::{Bound, CLAMP, Frame, Rows, Table};
 
@@ -40,7 +40,7 @@ impl Layout {
             .with_min_len(1 << 16)
             .for_each(|(place, row)| *row = chosen.get(place));
         let directory = match &method.index {
-            Index::Grid(grid) => {
+            Structure::Grid(grid) => {
                 let mut keys = host::roomy(len);
                 rows.par_iter()
                     .with_min_len(4096)
@@ -49,7 +49,7 @@ impl Layout {
                 sort_by_key(&mut keys, rows, grid.bits);
                 Directory::Grid { grid: grid.clone(), keys }
             }
-            Index::Tree => {
+            Structure::Tree => {
                 tree::arrange(table, frame, rows, TILE);
                 Directory::Tree(Boxes::new(table, frame, rows))
             }
@@ -77,6 +77,16 @@ impl Layout {
 
     pub fn rows(&self) -> &[u32] {
         &self.rows[..self.len]
+    }
+
+    pub fn boxes(&self) -> Option<&Boxes> {
+        if let Directory::Tree(boxes) = &self.directory { Some(boxes) } else { None }
+    }
+
+    /// The last line of a position's tile, at its lane. For the matrix kernel that is its gap.
+    #[inline(always)]
+    pub fn gap(&self, position: usize) -> u32 {
+        self.lines[(position / TILE + 1) * self.width - 1].0[position % TILE].to_bits()
     }
 
     /// The rows at a tile's worth of positions, which need not be aligned.
@@ -153,7 +163,7 @@ impl Layout {
 }
 
 /// The working copy of up to a tile of rows. Lanes past the end hold a far-away point.
-fn copy_rows(table: &Table<'_>, frame: &Frame, rows: &[u32], tile: &mut [Line]) {
+pub fn copy_rows(table: &Table<'_>, frame: &Frame, rows: &[u32], tile: &mut [Line]) {
     for (line, column) in tile.iter_mut().zip(&frame.columns) {
         line.0[rows.len()..].fill(-CLAMP);
         for (slot, &row) in line.0.iter_mut().zip(rows) {

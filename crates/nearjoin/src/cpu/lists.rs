@@ -84,7 +84,7 @@ impl<'a> RecordLists<'a> {
         let mut offsets: Vec<u64> = host::zeros(span.len() + 1);
         let lengths = Scattered::over(&mut offsets[1..]);
         let group = |(parts, rows): (_, &[u32])| {
-            let (bucket, matches) = worker.tune.simd.run(Group { parts, positions: rows.len() });
+            let (bucket, matches) = worker.context.tune.simd.run(Group { parts, positions: rows.len() });
 
             for (&row, matches) in rows.iter().zip(matches) {
                 // SAFETY: a row is at one position only.
@@ -114,12 +114,12 @@ impl Lists for RecordLists<'_> {
             right: Scattered::new(target.right),
             distances: target.distances.map(Scattered::new),
         };
-        let size = (self.left.len / (16 * self.worker.pool.threads())).next_power_of_two().min(CHUNK);
+        let size = (self.left.len / (16 * self.worker.context.pool.threads())).next_power_of_two().min(CHUNK);
         let (chunks, done) = (self.left.len.div_ceil(size), AtomicUsize::new(0));
-        self.worker.pool.run(|| {
+        self.worker.context.pool.run(|| {
             (0..chunks).into_par_iter().with_max_len(64).try_for_each_init(Vec::new, |scratch, chunk| {
                 let positions = chunk * size..self.left.len.min((chunk + 1) * size);
-                self.worker.tune.simd.run(Expand { output: &output, positions, scratch });
+                self.worker.context.tune.simd.run(Expand { output: &output, positions, scratch });
                 if chunk % 16 == 0 {
                     progress.reach(done.fetch_add(16, Relaxed) as f64 / chunks as f64);
                 }

@@ -6,15 +6,15 @@
 
 use std::ops::Range;
 
-use bytemuck::cast_ref;
+use bytemuck::{cast_mut, cast_ref};
 
-use super::hits::{Hits, inside};
 use super::layout::Layout;
 use super::simd::{Kernel, Lanes, Line, TILE, ones};
-use crate::prepare::{Frame, Product, Table};
+use super::sink::{Meeting, Sink, Square};
+use crate::prepare::{Aim, Frame, Product, Table};
 
 /// The gap of a row that is never sure.
-const NEVER: u32 = 1 << 30;
+pub const NEVER: u32 = 1 << 30;
 
 pub fn lines_in_tile(product: &Product) -> usize {
     (product.columns as usize).div_ceil(2) + 2
@@ -40,23 +40,32 @@ pub fn encode(table: &Table<'_>, frame: &Frame, product: &Product, rows: &[u32],
             pairs.iter_mut().for_each(|line| line[lane] = 0);
         }
         let found = product.terms(square, error_square);
-        // Two terms and a dot product must fit 32 bits. This much already passes against every row.
-        terms[lane] = (-found.c).ceil().min(f64::from(3 << 28)) as i32 as u32;
+        terms[lane] = (-found.c).ceil() as i32 as u32;
         gaps[lane] = ((found.gap + 2.0) as u32).min(NEVER);
     }
 }
 
+/// Gives the rows of some left tiles one radius.
+pub fn aim(tiles: &mut [Line], product: &Product, aim: Aim) {
+    let (h, gap) = (aim.h.ceil() as u32, ((aim.gap + 2.0) as u32).min(NEVER));
+    for tile in tiles.chunks_exact_mut(lines_in_tile(product)) {
+        let [.., terms, gaps] = tile else { return };
+        cast_mut::<Line, [u32; TILE]>(terms).iter_mut().for_each(|term| *term = term.wrapping_add(h));
+        cast_mut::<Line, [u32; TILE]>(gaps).iter_mut().for_each(|own| *own = (*own + gap).min(NEVER));
+    }
+}
+
 /// A block of left positions against ranges of right positions.
-pub struct Matrix<'a, 'h> {
+pub struct Matrix<'a, S> {
     pub block: Range<usize>,
     /// The block's tiles.
     pub tiles: &'a [Line],
     pub right: &'a Layout,
     pub ranges: &'a [Range<usize>],
-    pub hits: &'a mut Hits<'h>,
+    pub sink: &'a mut S,
 }
 
-impl Kernel for Matrix<'_, '_> {
+impl<S: Sink> Kernel for Matrix<'_, S> {
     type Output = ();
     const DOTS: bool = true;
 
@@ -64,7 +73,7 @@ impl Kernel for Matrix<'_, '_> {
     fn run<L: Lanes>(mut self, lanes: L) {
         // Lines are aligned, and a store across two cache lines would cost twice.
         let mut lines = [[Line([0.0; TILE]); TILE]; 2];
-        let sums = bytemuck::cast_mut(&mut lines);
+        let sums = cast_mut(&mut lines);
         for range in self.ranges {
             let (mut tile, end) = (range.start / TILE, range.end.div_ceil(TILE));
             // Against two right tiles, each left value that is loaded serves twice.
@@ -83,7 +92,7 @@ impl Kernel for Matrix<'_, '_> {
     }
 }
 
-impl Matrix<'_, '_> {
+impl<S: Sink> Matrix<'_, S> {
     /// The whole block against `TILES` right tiles, which stay in the nearest cache meanwhile. Registers hold the sums
     /// of `GROUP` left rows at a time.
     #[inline(always)]
@@ -92,44 +101,47 @@ impl Matrix<'_, '_> {
         lanes: L,
         range: &Range<usize>,
         first: usize,
-        sums: &mut [[[u32; TILE]; TILE]; 2],
+        sums: &mut [Square; 2],
     ) {
         let rights: [&[Line]; TILES] = std::array::from_fn(|tile| self.right.tile(first + tile));
         let width = rights[0].len();
+        let right_h: [_; TILES] = std::array::from_fn(|tile| self.sink.right_h(first + tile));
         for (place, left) in self.tiles.chunks_exact(width).enumerate() {
             if place < TILES {
                 self.right.prefetch(first + TILES + place);
             }
+            let left_h = self.sink.left_h(place);
             let mut signs = [lanes.splat_int(u32::MAX); TILES];
+            let mut largest = [lanes.splat_int(i32::MIN as u32); TILES];
             for group in 0..TILE / GROUP {
                 let found = group_sums::<L, GROUP, TILES>(lanes, left, group, rights);
                 for tile in 0..TILES {
                     for row in 0..GROUP {
-                        signs[tile] = lanes.and(signs[tile], found[row][tile]);
-                        sums[tile][group * GROUP + row] = lanes.store_ints(found[row][tile]);
+                        let mut value = found[row][tile];
+                        sums[tile][group * GROUP + row] = lanes.store_ints(value);
+                        if S::OWN_RADII {
+                            largest[tile] = lanes.max_ints(largest[tile], value);
+                            value = lanes.add_ints(value, lanes.splat_int(left_h[group * GROUP + row]));
+                        }
+                        signs[tile] = lanes.and(signs[tile], value);
                     }
                 }
             }
             let mut reached = 0;
-            for (tile, &signs) in signs.iter().enumerate() {
-                reached |= u32::from(lanes.not_negative(signs) != 0) << tile;
+            for tile in 0..TILES {
+                if let Some(h) = &right_h[tile] {
+                    signs[tile] = lanes.and(signs[tile], lanes.add_ints(largest[tile], lanes.load_ints(h)));
+                }
+                reached |= u32::from(lanes.not_negative(signs[tile]) != 0) << tile;
             }
             for tile in ones(reached) {
                 let start = self.block.start + place * TILE;
-                let block = start..self.block.end.min(start + TILE);
-                let (masks, unsure) = verdicts(
+                let meeting = Meeting::new(start..self.block.end.min(start + TILE), range, first + tile);
+                self.sink.take_products(
                     lanes,
+                    meeting,
                     &sums[tile],
-                    cast_ref(&left[width - 1]),
-                    cast_ref(&rights[tile][width - 1]),
-                );
-                self.hits.take(
-                    lanes,
-                    &block,
-                    (first + tile) * TILE,
-                    inside(range, first + tile),
-                    masks,
-                    unsure,
+                    [&left[width - 1], &rights[tile][width - 1]],
                 );
             }
         }
@@ -164,12 +176,8 @@ fn group_sums<L: Lanes, const GROUP: usize, const TILES: usize>(
 
 /// The pairs that are surely in, and those that are not surely out.
 #[inline(always)]
-fn verdicts<L: Lanes>(
-    lanes: L,
-    sums: &[[u32; TILE]; TILE],
-    left_gaps: &[u32; TILE],
-    right_gaps: &[u32; TILE],
-) -> ([u32; TILE], [u32; TILE]) {
+pub fn verdicts<L: Lanes>(lanes: L, sums: &Square, gaps: [&Line; 2]) -> ([u32; TILE], [u32; TILE]) {
+    let [left_gaps, right_gaps]: [&[u32; TILE]; 2] = gaps.map(cast_ref);
     let (mut sure, mut maybe) = ([0; TILE], [0; TILE]);
     let can_be_sure = !lanes.above(right_gaps, NEVER as i32 - 1);
     let less_gaps = lanes.load_ints(&right_gaps.map(u32::wrapping_neg));

@@ -1,7 +1,7 @@
 //! The CPU worker.
 //!
 //! Threads take blocks of left positions from a shared counter, and run a kernel over each block's candidates.
-//! Matches are kept as records, which are then expanded into each row's list.
+//! A range join keeps its matches as records, which are then expanded into each row's list. `nearest` has the other sink.
 
 #[cfg(target_arch = "x86_64")]
 mod avx512;
@@ -12,55 +12,64 @@ mod layout;
 mod library;
 mod lists;
 mod matrix;
+mod nearest;
 mod recheck;
 mod refine;
 mod simd;
+mod sink;
 mod sort;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use simd::Level;
 
 use crate::Result;
-use crate::host::Pool;
+use crate::join::Context;
 use crate::monitor::Progress;
 use crate::plan::Method;
-use crate::prepare::Problem;
-use crate::schedule::{Goal, Keep, Slice, Task, Worker};
-use crate::stats::Recorder;
-use crate::tune::Tune;
+use crate::prepare::{Problem, Rows};
+use crate::schedule::{Goal, Keep, Kept, Slice, Task, Worker};
 
 use hits::{Hits, Record};
 use layout::Layout;
 use lists::RecordLists;
 
 pub struct CpuWorker<'a> {
-    problem: &'a Problem<'a>,
+    problem: Problem<'a>,
     method: Method,
     right: Arc<Layout>,
-    tune: &'a Tune,
-    pool: &'a Pool,
-    recorder: &'a Recorder,
+    context: Context<'a>,
+    /// The index of the method's fallback, once a row has needed it.
+    fallback: OnceLock<Kept>,
 }
 
 impl<'a> CpuWorker<'a> {
-    pub fn new(
-        problem: &'a Problem<'a>,
-        method: Method,
-        tune: &'a Tune,
-        pool: &'a Pool,
-        recorder: &'a Recorder,
-    ) -> Self {
-        let index = || Layout::new(problem.right(), &problem.right().usable, &problem.frame, &method);
-        let right = Arc::new(recorder.time("index", || pool.run(index)));
-        Self { problem, method, right, tune, pool, recorder }
+    pub fn new(problem: Problem<'a>, method: Method, kept: Option<&Kept>, context: Context<'a>) -> Self {
+        let index = || Arc::new(Layout::new(problem.right, &problem.right.usable, problem.frame, &method));
+        let right = kept
+            .and_then(|kept| kept.clone().downcast().ok())
+            .unwrap_or_else(|| context.stage("index", index));
+        Self { problem, method, right, context, fallback: OnceLock::new() }
     }
 
-    /// The records that a task may hold: a fixed amount, a share of the input, and what the sink can spare.
+    /// The bytes that a task may hold: a fixed amount, a share of the input, and what the sink can spare.
+    fn room_bytes(&self, spare_bytes: u64) -> u64 {
+        let left = self.problem.left;
+        (144 << 20) + 8 * left.rows as u64 + left.bytes().len() as u64 + spare_bytes
+    }
+
+    /// The records that a task may hold.
     fn room(&self, task: &Task) -> u64 {
-        let left = &self.problem.left;
-        let bytes = (144 << 20) + 8 * left.rows as u64 + left.bytes().len() as u64 + task.spare_bytes;
-        self.tune.batch.unwrap_or(bytes / size_of::<Record>() as u64)
+        self.context.tune.batch.unwrap_or(self.room_bytes(task.spare_bytes) / size_of::<Record>() as u64)
+    }
+
+    /// Puts some left rows in index order.
+    fn arrange(&self, rows: &Rows) -> Arc<Layout> {
+        let Problem { left, frame, .. } = self.problem;
+        if self.problem.is_self_join() && rows.len() == self.right.len {
+            return self.right.clone();
+        }
+        Arc::new(self.context.recorder.time("index", || Layout::new(left, rows, frame, &self.method)))
     }
 }
 
@@ -72,16 +81,11 @@ fn kept_records(task: &Task) -> f64 {
 
 impl Worker for CpuWorker<'_> {
     fn join(&self, task: &Task, progress: Progress<'_>) -> Result<Option<Slice<'_>>> {
-        self.pool.run(|| {
-            let (problem, recorder) = (self.problem, self.recorder);
-            let left =
-                if problem.is_self_join() && task.rows.len() == self.right.len {
-                    self.right.clone()
-                } else {
-                    Arc::new(recorder.time("index", || {
-                        Layout::new(&problem.left, &task.rows, &problem.frame, &self.method)
-                    }))
-                };
+        if task.goal == Goal::Nearest {
+            return Ok(Some(self.nearest(task)));
+        }
+        self.context.pool.run(|| {
+            let (left, recorder) = (self.arrange(&task.rows), self.context.recorder);
             let Some(hits) = recorder.time("refine", || self.refine(task, &left, progress))? else {
                 return Ok(None);
             };
@@ -106,7 +110,15 @@ impl Worker for CpuWorker<'_> {
     }
 
     fn load(&self, task: &Task) -> f64 {
-        let needed = if self.tune.batch.is_some() {
+        if let Some(wanted) = self.problem.wanted {
+            // Lists go straight to the sink, and take no room here.
+            return self
+                .context
+                .tune
+                .batch
+                .map_or(0.0, |batch| task.rows.len() as f64 * wanted.k as f64 / batch as f64);
+        }
+        let needed = if self.context.tune.batch.is_some() {
             task.expected_pairs()
         } else {
             1.1 * kept_records(task) * task.expected.records
@@ -120,5 +132,9 @@ impl Worker for CpuWorker<'_> {
 
     fn leaves_host_idle(&self) -> bool {
         false
+    }
+
+    fn keep(&self) -> Kept {
+        self.right.clone()
     }
 }

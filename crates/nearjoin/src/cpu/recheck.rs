@@ -28,7 +28,7 @@ impl Kernel for Recheck<'_> {
         let mut matches = 0;
         for lane in ones(self.unsure) {
             let (problem, other) = (self.problem, self.others[lane]);
-            let quick = match (&problem.left.values, &problem.right().values) {
+            let quick = match (&problem.left.values, &problem.right.values) {
                 _ if problem.columns() < STEP || problem.metric.norm() != Norm::Squares => None,
                 (Stored::F32(a), Stored::F32(b)) => self.quickly(a, b, other),
                 (Stored::F64(a), Stored::F64(b)) => self.quickly(a, b, other),
@@ -49,7 +49,7 @@ impl Recheck<'_> {
         let (x, y) =
             (&a[self.row as usize * columns..][..columns], &b[other as usize * columns..][..columns]);
         let ([x_scale, y_scale], slack) = match problem.left.lengths.get(self.row as usize) {
-            Some(length) => ([1.0 / length, 1.0 / problem.right().lengths[other as usize]], RECIPROCAL_ERROR),
+            Some(length) => ([1.0 / length, 1.0 / problem.right.lengths[other as usize]], RECIPROCAL_ERROR),
             None => ([1.0; 2], 0.0),
         };
         let (outer, inner) = ((problem.radius.outer + slack).powi(2), problem.radius.inner - slack);

@@ -45,15 +45,17 @@ pub trait Lanes: Copy + Send + Sync {
     fn splat_int(self, value: u32) -> Self::Ints;
     fn add_ints(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn and(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// The larger of each lane, as signed numbers.
+    fn max_ints(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     /// Adds to each lane the dot product of the two signed 16-bit halves of `a` and of `b`.
     fn add_dots(self, sums: Self::Ints, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn not_negative(self, values: Self::Ints) -> u32;
     fn reverse(self, values: Self::Ints) -> Self::Ints;
-    /// The smaller and the larger value of each lane. All values are below 2^31.
+    /// The smaller and the larger value of each lane, as signed numbers.
     fn order(self, a: Self::Ints, b: Self::Ints) -> [Self::Ints; 2];
     /// Orders each lane with the one that differs in the bits `FLIP`. The lane that has bit `HALF` gets the larger.
     fn exchange<const HALF: usize, const FLIP: usize>(self, values: Self::Ints) -> Self::Ints;
-    /// The lanes above `limit`. All values are below 2^31.
+    /// The lanes above `limit`, as signed numbers.
     fn above(self, values: &[u32; TILE], limit: i32) -> u32;
     /// The lanes that have any of `bits` set.
     fn having(self, values: &[u32; TILE], bits: u32) -> u32;

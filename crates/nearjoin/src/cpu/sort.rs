@@ -55,7 +55,7 @@ pub fn sort_by_key(keys: &mut Vec<u64>, rows: &mut [u32], bits: u32) {
 
 /// A tile of a list. Lists are padded to whole tiles with [`PADDING`].
 pub type ListTile = [u32; TILE];
-/// Above every row number.
+/// Above every row number. Lists are sorted as signed numbers.
 pub const PADDING: u32 = i32::MAX as u32;
 
 /// A bitonic network whose comparisons all point the same way, so that missing tiles at the end act as infinity.

@@ -16,12 +16,17 @@ struct Bound {
   double outer, inner, rounding, summing, unclamped;
   u64 norm;
 
-  // For a left row whose own values add up to `total`.
+  static __device__ double length_of(float total) { return NORM == NORM_SQUARES ? sqrtf(total) : total; }
+  static __device__ double total_of(double distance) { return NORM == NORM_SQUARES ? distance * distance : distance; }
+
+  // For a left row whose own values add up to `total`, against a row within `radius`.
+  __device__ float largest_sum(double radius, float total) const {
+    return __double2float_ru(total_of(radius + rounding * length_of(total)) * (1 + summing));
+  }
+
   __device__ Limits limits(float total) const {
-    const double length = NORM == NORM_SQUARES ? sqrtf(total) : total;
-    const double far = outer + rounding * length, near = inner - rounding * length;
-    auto total_of = [](double distance) { return NORM == NORM_SQUARES ? distance * distance : distance; };
+    const double length = length_of(total), near = inner - rounding * length;
     const double sure = near > 0 && length <= unclamped ? total_of(near) * (1 - summing) : -1;
-    return {__double2float_ru(total_of(far) * (1 + summing)), __double2float_rd(sure)};
+    return {largest_sum(outer, total), __double2float_rd(sure)};
   }
 };

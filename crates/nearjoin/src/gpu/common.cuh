@@ -57,6 +57,17 @@ __device__ __forceinline__ u32 take_bit(u32& mask) {
   return bit;
 }
 
+__device__ __forceinline__ u32 least_in_warp(u32 value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_min_sync(WARP, value);
+#else
+  for (u32 step = 16; step > 0; step /= 2) value = min(value, __shfl_xor_sync(WARP, value, step));
+  return value;
+#endif
+}
+
+__device__ __forceinline__ double infinity() { return __longlong_as_double(0x7ffull << 52); }
+
 // Adds the values of a whole warp to `total`.
 __device__ __forceinline__ void add_from_warp(u64* total, u64 value) {
   for (u32 step = 16; step > 0; step /= 2) value += __shfl_xor_sync(WARP, value, step);

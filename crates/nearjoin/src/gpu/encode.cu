@@ -12,27 +12,46 @@ extern "C" __global__ void fill_tiles(Frame frame, const u32* rows, u32 count, f
   }
 }
 
-// prepare/product.rs explains it.
-struct Product {
-  double scale, outer, inner, summing, slack, longest, caution;
-  u64 columns;
-
-  __device__ void terms(double square, double error_square, double& c, double& gap) const {
-    c = -2 * longest;
-    gap = __longlong_as_double(0x7ffull << 52);
-    if (!(square <= longest)) return;
-    const double r = (sqrt(error_square) * (1 + 1e-9) + sqrt(square) * 1e-9) * caution;
-    const double error = summing * (square + (outer + 2 * r) * (outer + 2 * r)) + slack;
-    c = fmax((square - outer * outer / 2) / 2 - r * (outer + r) - error, c);
-    if (inner > 0) gap = fmax((square - inner * inner / 2) / 2 + r * inner + error - c, 0.0);
-  }
+// A row's `c` and gap, or a radius's `h` and gap.
+struct Terms {
+  double term, gap;
 };
 
-// For the matrix kernel: `groups` arrays of 8 FP16 columns, and one more. The last two hold the row's `-c`, as three
-// pieces, for use on the right and on the left. Each has the pieces' weights where the other has its pieces, so
-// their product is `-c(x) - c(y)`. `gaps`, which starts as zeros, gets each row's gap and then each 128 rows' largest.
+// prepare/product.rs explains it.
+struct Product {
+  double scale, stretch, weight, summing, slack, longest;
+  u64 columns;
+
+  __device__ Terms terms(double square, double error_square) const {
+    if (!(square <= longest)) return {-0.525 * longest, infinity()};
+    const double r = sqrt(error_square) * (1 + 1e-9) + sqrt(square) * 1e-9, rounding = weight * r * r;
+    const double errors = rounding + summing * (square + rounding) + slack;
+    return {square / 2 - errors, 2 * errors};
+  }
+
+  __device__ double h(double outer) const { return fmin(stretch * (1 + summing) * outer * outer / 2, 2.05 * longest); }
+};
+
+// Eight columns that hold a value as three pieces. The left side has the pieces' weights where the right has its
+// pieces, so the product of two such groups is the sum of their values.
+__device__ __forceinline__ uint4 term_columns(double value, bool is_left) {
+  const double weights[3] = {4096, 2, 1.0 / 1024};
+  u32 piece[3], weight[3];
+  double rounded;
+#pragma unroll
+  for (u32 i = 0; i < 3; i++) {
+    weight[i] = to_half(weights[i], rounded);
+    piece[i] = to_half(value / weights[i], rounded);
+    value -= rounded * weights[i];
+  }
+  const uint2 pieces = make_uint2(piece[0] | piece[1] << 16, piece[2]), scales = make_uint2(weight[0] | weight[1] << 16, weight[2]);
+  return is_left ? make_uint4(scales.x, scales.y, pieces.x, pieces.y) : make_uint4(pieces.x, pieces.y, scales.x, scales.y);
+}
+
+// For the matrix kernel: `groups` arrays of 8 FP16 columns, the last of which holds `-c` for use on the right.
+// `gaps` starts as zeros. After a place for each row, it gets the largest gap of each 128 rows.
 extern "C" __global__ void round_rows(Frame frame, const u32* rows, u32 count, Product product, u32 groups, uint4* halves,
-                                      float* gaps) {
+                                      float* gaps, Terms* terms) {
   const u64 position = thread_index(), padded = padded_rows(count);
   if (position >= padded) return;
   const u32 columns = position < count ? product.columns : 0, row = position < count ? rows[position] : 0;
@@ -54,20 +73,19 @@ extern "C" __global__ void round_rows(Frame frame, const u32* rows, u32 count, P
     for (u32 group = 0; group < groups - 1; group++) halves[group * padded + position] = make_uint4(0, 0, 0, 0);
   }
 
-  double c = product.longest, gap = 0;
-  if (position < count) product.terms(square, error_square, c, gap);
-  gaps[position] = __double2float_ru(gap);
-  atomicMax((u32*)gaps + padded + position / 128, __float_as_uint(gaps[position]));
-  const double weights[3] = {4096, 2, 1.0 / 1024};
-  u32 piece[3], weight[3];
-  double rest = -c;
-#pragma unroll
-  for (u32 i = 0; i < 3; i++) {
-    weight[i] = to_half(weights[i], rounded);
-    piece[i] = to_half(rest / weights[i], rounded);
-    rest -= rounded * weights[i];
-  }
-  const uint2 pieces = make_uint2(piece[0] | piece[1] << 16, piece[2]), scales = make_uint2(weight[0] | weight[1] << 16, weight[2]);
-  halves[(groups - 1) * padded + position] = make_uint4(pieces.x, pieces.y, scales.x, scales.y);
-  halves[groups * padded + position] = make_uint4(scales.x, scales.y, pieces.x, pieces.y);
+  const Terms own = position < count ? product.terms(square, error_square) : Terms{product.longest, 0};
+  terms[position] = own;
+  atomicMax((u32*)gaps + padded + position / 128, __float_as_uint(__double2float_ru(own.gap)));
+  halves[(groups - 1) * padded + position] = term_columns(-own.term, false);
+}
+
+// Readies rows for use on the left: one more array, with `h - c`, and each row's gap. They all have one `aim`, unless
+// they have `radii`.
+extern "C" __global__ void aim_rows(const Terms* terms, u32 count, Product product, Terms aim, const float* radii,
+                                    uint4* columns, float* gaps) {
+  const u64 position = thread_index();
+  if (position >= padded_rows(count)) return;
+  if (radii) aim = {position < count ? product.h(radii[position]) : 0, infinity()};
+  columns[position] = term_columns(aim.term - terms[position].term, true);
+  gaps[position] = __double2float_ru(aim.gap + terms[position].gap);
 }

@@ -1,12 +1,14 @@
 //! Runs a filter kernel over a task's blocks, into a buffer of records. The card's side is `work.cuh`.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Buffer, Result, Shape};
 
 use super::GpuWorker;
 use super::layout::{Layout, TILE, address};
 use super::programs::RECORD_RUN;
-use crate::index::{Grid, Index};
+use crate::index::{Grid, Structure};
 use crate::monitor::Progress;
 use crate::prepare::Bound;
 use crate::schedule::{Goal, Task};
@@ -32,6 +34,8 @@ pub struct Totals {
 struct IndexView {
     grid: Grid,
     bound: Bound,
+    radii: u64,
+    window: [u32; 2],
 }
 
 /// `Work` in `work.cuh`.
@@ -47,6 +51,22 @@ struct Work {
     goal: u32,
 }
 
+/// The two sides of one run of a filter kernel.
+pub struct Pass<'a> {
+    pub left: &'a Layout,
+    pub right: &'a Layout,
+    /// The right positions that take part. Only a scan for the nearest rows has fewer than all, and `radii`: one for each
+    /// left position, in the kernel's units.
+    pub window: Range<usize>,
+    pub radii: Option<Buffer<f32>>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn whole(left: &'a Layout, right: &'a Layout) -> Self {
+        Self { left, right, window: 0..right.len(), radii: None }
+    }
+}
+
 pub struct Records {
     pub slots: Buffer<[u32; 4]>,
     pub used: usize,
@@ -59,21 +79,40 @@ impl GpuWorker<'_> {
         task.expected.records * if task.mirrored { 0.65 } else { 1.3 }
     }
 
-    fn index_view(&self) -> IndexView {
-        let grid = if let Index::Grid(grid) = &self.method.index { **grid } else { Grid::zeroed() };
-        IndexView { grid, bound: self.problem.bound }
+    fn index_view(&self, pass: &Pass<'_>) -> IndexView {
+        let grid = if let Structure::Grid(grid) = &self.method.index { **grid } else { Grid::zeroed() };
+        let window = [pass.window.start as u32, pass.window.end as u32];
+        IndexView { grid, bound: self.problem.bound, radii: address(&pass.radii), window }
+    }
+
+    /// Waits for a kernel that takes `units` from the counter `next`, `at_once` at a time, and stops it if cancelled.
+    pub(super) fn watch(
+        &self,
+        next: &Buffer<u32>,
+        [units, at_once]: [usize; 2],
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        self.stream.finish_watching(|| {
+            if progress.cancelled() {
+                return self.watch.store(next, 0, STOP).and(self.watch.finish());
+            }
+            let [taken] = self.watch.read(next, 0)?;
+            progress.reach((taken as usize).saturating_sub(at_once) as f64 / units as f64);
+            Ok(())
+        })
     }
 
     /// Returns the records, or `None` if they need more room than the card has or the join was cancelled.
     pub(super) fn filter(
         &self,
         task: &Task,
-        left: &Layout,
+        pass: &Pass<'_>,
         progress: Progress<'_>,
     ) -> Result<Option<Records>> {
-        let (stream, kernel) = (&self.stream, self.filter.kernel("filter")?);
+        let (stream, kernel, left) = (&self.stream, self.filter.kernel("filter")?, pass.left);
+        left.aim(stream, |product| product.aim(self.problem.radius, self.problem.columns()), &pass.radii)?;
         // In the direct kernel every warp takes units; in the matrix kernel one warp takes them for 16 others.
-        let (block_rows, shape, takers, senders) = match self.tiling {
+        let (block_rows, shape, takers, senders) = match self.right.tiling {
             None => (TILE, Shape::new(0, 128), 4, 4),
             Some(tiling) => (
                 tiling.block_rows,
@@ -85,17 +124,17 @@ impl GpuWorker<'_> {
         let starts = left.block_starts(stream, &self.method.index, block_rows)?;
         let (blocks, resident) = (starts.len() - 1, kernel.resident_blocks(shape)?);
         let at_once = resident * takers;
-        let ordered = self.tune.work_order && blocks > at_once && !self.method.is_scan();
-        let order = ordered.then(|| self.heaviest_first(left, &starts, task.mirrored)).transpose()?;
+        let ordered = self.context.tune.work_order && blocks > at_once && !self.method.is_scan();
+        let order = ordered.then(|| self.heaviest_first(pass, &starts, task.mirrored)).transpose()?;
         // Too few blocks to fill the card share out their candidates.
-        let parts = (8 * at_once / blocks).min(self.right.len() / 512).max(1);
+        let parts = (8 * at_once / blocks).min(pass.window.len() / 512).max(1);
         let units = blocks * parts;
         let shape = Shape { blocks: resident.min(units.div_ceil(takers)), ..shape };
 
         let unfilled = RECORD_RUN * shape.blocks * senders;
         let room = if left.len() == 1 { usize::MAX } else { self.room.records + unfilled };
         // A count records only its unsure pairs.
-        let unsure = left.len() * if self.tiling.is_some() { 128 } else { 8 };
+        let unsure = left.len() * if self.right.tiling.is_some() { 128 } else { 8 };
         let guess = if task.goal == Goal::Total { unsure } else { self.expected_records(task) as usize };
         let mut capacity = guess.saturating_add(unfilled + (1 << 16)).min(room);
         loop {
@@ -115,16 +154,9 @@ impl GpuWorker<'_> {
             stream.launch(
                 kernel,
                 shape,
-                &[&self.index_view(), &left.view(), &self.right.view(), &work, &records],
+                &[&self.index_view(pass), &left.view(), &pass.right.view(), &work, &records],
             )?;
-            stream.finish_watching(|| {
-                if progress.cancelled() {
-                    return self.watch.store(&next, 0, STOP).and(self.watch.finish());
-                }
-                let [taken] = self.watch.read(&next, 0)?;
-                progress.reach((taken as usize).saturating_sub(at_once) as f64 / units as f64);
-                Ok(())
-            })?;
+            self.watch(&next, [units, at_once], progress)?;
             let used = stream.read::<_, 1>(&totals, 0)?[0].slots as usize;
             if progress.cancelled() || used > room {
                 return Ok(None);
@@ -133,22 +165,22 @@ impl GpuWorker<'_> {
                 return Ok(Some(Records { slots, used, totals }));
             }
             // Another run may leave other slots unfilled.
-            self.recorder.count("reruns", 1);
+            self.context.recorder.count("reruns", 1);
             capacity = (used + used / 16 + unfilled).min(room);
         }
     }
 
     /// Orders blocks by their number of candidates, so that no heavy one is left to run alone at the end.
-    fn heaviest_first(&self, left: &Layout, starts: &Buffer<u32>, mirrored: bool) -> Result<Buffer<u32>> {
+    fn heaviest_first(&self, pass: &Pass<'_>, starts: &Buffer<u32>, mirrored: bool) -> Result<Buffer<u32>> {
         let (stream, blocks) = (&self.stream, starts.len() - 1);
         let (mut keys, mut order) = (stream.allocate(blocks)?, stream.allocate(blocks)?);
         stream.launch(
             self.filter.kernel("weigh_blocks")?,
             Shape::covering(blocks * 32),
             &[
-                &self.index_view(),
-                &left.view(),
-                &self.right.view(),
+                &self.index_view(pass),
+                &pass.left.view(),
+                &pass.right.view(),
                 starts,
                 &(blocks as u32),
                 &u32::from(mirrored),

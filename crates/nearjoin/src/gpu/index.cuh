@@ -1,5 +1,5 @@
-// Gives a block of left positions its candidates, and weighs blocks by them. Compiled for TREE and, under it,
-// for BOX_COLUMNS and NORM.
+// Gives a block of left positions its candidates, and weighs blocks by them. Compiled for NORM, for TREE with its
+// BOX_COLUMNS, and for ROUNDS: a scan of part of the right rows, with a radius for each left row.
 #pragma once
 #include "bound.cuh"
 #include "grid.cuh"
@@ -8,6 +8,8 @@
 struct Index {
   Grid grid;
   Bound bound;
+  const float* radii;
+  u32 from, to;
 };
 
 // Calls `visit(start, end)`, from the whole warp and in ascending order, for each range of right positions from
@@ -15,10 +17,12 @@ struct Index {
 template <class Visit>
 __device__ __forceinline__ void for_each_range(const Index& index, const Layout& left, u32 first, u32 end,
                                                const Layout& right, u32 from, Visit visit) {
-#if !TREE
+#if ROUNDS
+  if (max(from, index.from) < index.to) visit(max(from, index.from), index.to);
+#elif !TREE
   for_each_cell(index.grid, left, first, end, right, from, visit);
 #else
-  // Lane c keeps column c of the block's box. Lane l keeps where level l starts, and its children still to visit.
+  // Lane c keeps column c of the block's box. Lane l keeps level l's children that are still to be visited.
   const u32 lane = lane_index();
   float low = 3e38f, high = -3e38f, furthest = 0;
   for (u32 tile = first / TILE; tile * TILE < end && lane < BOX_COLUMNS; tile++) {
@@ -27,20 +31,16 @@ __device__ __forceinline__ void for_each_range(const Index& index, const Layout&
   }
   for (u32 c = 0; c < BOX_COLUMNS; c++) furthest = add_difference(furthest, __shfl_sync(WARP, fmaxf(-low, high), c));
   const float limit = index.bound.limits(furthest).maybe;
-  u32 top = 0, level_start = 0, waiting = 0;
-  for (u32 nodes = (right.count + TILE - 1) / TILE; nodes > 32; nodes = (nodes + 31) / 32) {
-    if (lane > top++) level_start += (nodes + 31) / 32 * 32;
-  }
+  const Levels levels(right.count);
 
-  for (u32 level = top, parent = 0;;) {
+  for (u32 level = levels.top, parent = 0, waiting = 0;;) {
     const u32 node = parent * 32 + lane, shift = 5 * (level + 1);
     const bool exists = (u64)node << shift < right.count && (u64)(node + 1) << shift > from;
-    const float* box = right.boxes + box_place(__shfl_sync(WARP, level_start, level) + node, 0, BOX_COLUMNS);
+    const float* box = levels.box(right, level, node, BOX_COLUMNS);
     float total = 0;
 #pragma unroll
     for (u32 c = 0; c < BOX_COLUMNS; c++) {
-      const float above = box[c * 64] - __shfl_sync(WARP, high, c), below = __shfl_sync(WARP, low, c) - box[c * 64 + 32];
-      total = add_difference(total, fmaxf(fmaxf(above, below), 0.0f));
+      total = add_difference(total, gap_to(box, c, __shfl_sync(WARP, low, c), __shfl_sync(WARP, high, c)));
     }
     u32 children = __ballot_sync(WARP, exists && total <= limit);
     while (level == 0 && children) {
@@ -50,7 +50,7 @@ __device__ __forceinline__ void for_each_range(const Index& index, const Layout&
       children = rest;
     }
     for (; !children; parent /= 32) {
-      if (level == top) return;
+      if (level == levels.top) return;
       children = __shfl_sync(WARP, waiting, ++level);
     }
     parent = parent * 32 + take_bit(children);

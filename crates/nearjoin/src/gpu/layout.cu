@@ -1,8 +1,13 @@
-// Gives rows their grid keys, and cuts a layout into blocks.
+// Numbers rows, gives them their grid keys, and cuts a layout into blocks.
 #include "grid.cuh"
 
 extern "C" __global__ void number_rows(u32 first, u32 count, u32* rows) {
   if (thread_index() < count) rows[thread_index()] = first + thread_index();
+}
+
+// `stride` has no factor in common with `count`.
+extern "C" __global__ void shuffle_rows(const u32* rows, u32 count, u64 stride, u32* shuffled) {
+  if (thread_index() < count) shuffled[thread_index()] = rows[thread_index() * stride % count];
 }
 
 extern "C" __global__ void grid_keys(Table table, const __grid_constant__ Grid grid, const u32* rows, u32 count, u64* keys) {

@@ -5,10 +5,10 @@ use nearjoin_cuda::{Buffer, Result, Shape, Stream};
 
 use super::programs;
 use super::tiling::{RIGHT_ROWS, Tiling};
-use crate::index::Index;
+use crate::index::Structure;
 use crate::index::tree::TREE_COLUMNS;
 use crate::plan::Method;
-use crate::prepare::{CLAMP, Frame, Product, Rows, Stored, Table};
+use crate::prepare::{Aim, CLAMP, Frame, Product, Rows, Stored, Table};
 
 /// Rows in a tile.
 pub const TILE: usize = 32;
@@ -86,34 +86,55 @@ pub struct Layout {
     keys: Option<Buffer<u64>>,
     boxes: Option<Buffer<f32>>,
     tiles: Buffer<[u32; 4]>,
-    /// The matrix kernel's.
-    gaps: Option<Buffer<f32>>,
+    rounded: Option<Rounded>,
+}
+
+/// What a working copy for the matrix kernel has besides its tiles.
+struct Rounded {
+    product: Product,
+    terms: Buffer<[f64; 2]>,
+    gaps: Buffer<f32>,
+}
+
+/// Row numbers on the card.
+pub fn numbered(stream: &Stream, chosen: &Rows) -> Result<Buffer<u32>> {
+    let span = match chosen {
+        Rows::List(list) => return stream.upload(list),
+        Rows::Span(span) => span,
+    };
+    let (rows, kernel) =
+        (stream.allocate(span.len())?, stream.card().module(&programs::layout())?.kernel("number_rows")?);
+    stream.launch(kernel, Shape::covering(span.len()), &[&span.start, &(span.len() as u32), &rows])?;
+    Ok(rows)
+}
+
+/// The same rows in an order whose every prefix is spread evenly over them: steps of the golden ratio.
+pub fn shuffled(stream: &Stream, rows: &Buffer<u32>) -> Result<Buffer<u32>> {
+    let (len, kernel) =
+        (rows.len() as u64, stream.card().module(&programs::layout())?.kernel("shuffle_rows")?);
+    let coprime = |&stride: &u64| {
+        std::iter::successors(Some((stride, len)), |&(a, b)| (b > 0).then(|| (b, a % b))).last()
+            == Some((1, 0))
+    };
+    let stride = ((len as f64 * 0.618_033_988_749_895) as u64..).find(coprime).unwrap_or(1);
+    let shuffled = stream.allocate(rows.len())?;
+    stream.launch(kernel, Shape::covering(rows.len()), &[rows, &(len as u32), &stride, &shuffled])?;
+    Ok(shuffled)
 }
 
 impl Layout {
+    /// A scan leaves `rows` in their order.
     pub fn new(
         stream: &Stream,
         table: &CardTable,
-        chosen: &Rows,
+        mut rows: Buffer<u32>,
         method: &Method,
         tiling: Option<Tiling>,
     ) -> Result<Self> {
-        let (len, count, frame) = (chosen.len(), chosen.len() as u32, &table.view);
+        let (len, count, frame) = (rows.len(), rows.len() as u32, &table.view);
         let module = stream.card().module(&programs::layout())?;
-        let mut rows = match chosen {
-            Rows::List(list) => stream.upload(list)?,
-            Rows::Span(span) => {
-                let rows = stream.allocate(len)?;
-                stream.launch(
-                    module.kernel("number_rows")?,
-                    Shape::covering(len),
-                    &[&span.start, &count, &rows],
-                )?;
-                rows
-            }
-        };
         let (keys, boxes) = match &method.index {
-            Index::Grid(grid) => {
+            Structure::Grid(grid) => {
                 let mut keys = stream.allocate(len)?;
                 stream.launch(
                     module.kernel("grid_keys")?,
@@ -123,13 +144,30 @@ impl Layout {
                 stream.sort(&mut keys, &mut rows, 0..grid.bits)?;
                 (Some(keys), None)
             }
-            Index::Tree => {
+            Structure::Tree => {
                 split(stream, frame, &mut rows)?;
                 (None, Some(boxes(stream, frame, &rows)?))
             }
         };
-        let (tiles, gaps) = encode(stream, frame, &rows, method.product.zip(tiling))?;
-        Ok(Self { rows, keys, boxes, tiles, gaps })
+        let (tiles, rounded) = encode(stream, frame, &rows, method.product.zip(tiling))?;
+        Ok(Self { rows, keys, boxes, tiles, rounded })
+    }
+
+    /// Readies these rows for the matrix kernel's left side, with the `aim` that the product has for all or with `radii`
+    /// of their own.
+    pub fn aim(
+        &self,
+        stream: &Stream,
+        aim: impl Fn(&Product) -> Aim,
+        radii: &Option<Buffer<f32>>,
+    ) -> Result<()> {
+        let Some(Rounded { product, terms, gaps }) = &self.rounded else { return Ok(()) };
+        let columns = self.tiles.at(self.tiles.len() - terms.len());
+        stream.launch(
+            stream.card().module(&programs::encode())?.kernel("aim_rows")?,
+            Shape::covering(terms.len()),
+            &[terms, &(self.len() as u32), product, &aim(product), &address(radii), &columns, gaps],
+        )
     }
 
     pub fn len(&self) -> usize {
@@ -142,16 +180,16 @@ impl Layout {
             keys: address(&self.keys),
             boxes: address(&self.boxes),
             tiles: self.tiles.at(0),
-            gaps: address(&self.gaps),
+            gaps: self.rounded.as_ref().map_or(0, |rounded| rounded.gaps.at(0)),
             count: self.len() as u64,
         }
     }
 
     /// Where each block of at most `size` positions starts, and then the end. No block spans two cells.
-    pub fn block_starts(&self, stream: &Stream, index: &Index, size: usize) -> Result<Buffer<u32>> {
+    pub fn block_starts(&self, stream: &Stream, index: &Structure, size: usize) -> Result<Buffer<u32>> {
         let module = stream.card().module(&programs::layout())?;
         let (marks, shape) = (stream.allocate::<u32>(self.len())?, Shape::covering(self.len() + 1));
-        let cell_shift = if let Index::Grid(grid) = index { grid.cell_shift() } else { 0 };
+        let cell_shift = if let Structure::Grid(grid) = index { grid.cell_shift() } else { 0 };
         stream.launch(
             module.kernel("mark_blocks")?,
             shape,
@@ -210,15 +248,13 @@ fn boxes(stream: &Stream, frame: &FrameView, rows: &Buffer<u32>) -> Result<Buffe
     Ok(boxes)
 }
 
-type Encoded = (Buffer<[u32; 4]>, Option<Buffer<f32>>);
-
-/// The working copy, and the gaps if it is for the matrix kernel.
+/// The working copy.
 fn encode(
     stream: &Stream,
     frame: &FrameView,
     rows: &Buffer<u32>,
     matrix: Option<(Product, Tiling)>,
-) -> Result<Encoded> {
+) -> Result<(Buffer<[u32; 4]>, Option<Rounded>)> {
     let (module, len, count) = (stream.card().module(&programs::encode())?, rows.len(), rows.len() as u32);
     let Some((product, tiling)) = matrix else {
         let tiles = stream.allocate(len.next_multiple_of(TILE) / 4 * frame.table.columns as usize)?;
@@ -229,11 +265,11 @@ fn encode(
     let (padded, groups) = (len.next_multiple_of(RIGHT_ROWS) + 512, tiling.depth / 8);
     let (tiles, gaps) =
         (stream.allocate(padded * (groups + 1))?, stream.zeros(padded + padded / RIGHT_ROWS)?);
-    let kernel = module.kernel("round_rows")?;
+    let (terms, kernel) = (stream.allocate(padded)?, module.kernel("round_rows")?);
     stream.launch(
         kernel,
         Shape::covering(padded),
-        &[frame, rows, &count, &product, &(groups as u32), &tiles, &gaps],
+        &[frame, rows, &count, &product, &(groups as u32), &tiles, &gaps, &terms],
     )?;
-    Ok((tiles, Some(gaps)))
+    Ok((tiles, Some(Rounded { product, terms, gaps })))
 }

@@ -1,4 +1,5 @@
-// From records to each left row's sorted list of right rows, and their distances.
+// From records to each left row's sorted list of right rows, and their distances. Compiled for SPREAD, the metric, and
+// CANDIDATES: whether unsure pairs go into the lists as they are, to be measured later.
 #include "reference.cuh"
 
 // How far past a record's right position a bit of its masks lies. A thread of the matrix kernel has two of every
@@ -15,9 +16,9 @@ extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout
     if (!(record.z | record.w)) continue;
     const u32 row = left.rows[record.x];
     const u32* others = right.rows + record.y;
-    u32 forward = record.z;
-    rechecked += __popc(record.w);
-    for (u32 rest = record.w; rest;) {
+    u32 forward = record.z | (CANDIDATES ? record.w : 0);
+    rechecked += __popc(CANDIDATES ? forward : record.w);
+    for (u32 rest = CANDIDATES ? 0 : record.w; rest;) {
       const u32 bit = take_bit(rest);
       forward |= (u32)(reference.distance(row, others[step_of(bit)]) <= eps) << bit;
     }

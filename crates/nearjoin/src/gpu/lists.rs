@@ -5,8 +5,7 @@ use std::ops::Range;
 use nearjoin_cuda::{Buffer, Shape};
 
 use super::GpuWorker;
-use super::filter::Records;
-use super::layout::Layout;
+use super::filter::{Pass, Records, Totals};
 use crate::Result;
 use crate::monitor::Progress;
 use crate::schedule::{Goal, Keep, Lists, Slice, Target, Task};
@@ -14,24 +13,24 @@ use crate::schedule::{Goal, Keep, Lists, Slice, Target, Task};
 /// Records that are settled between two looks at the monitor.
 const SETTLED_PIECE: usize = 1 << 24;
 /// Entries that are sent between two looks at the monitor.
-const PIECE: usize = 1 << 27;
+pub const PIECE: usize = 1 << 27;
 /// Entries whose distances are on the card at once.
 const MEASURED_PIECE: usize = 1 << 24;
 
 impl GpuWorker<'_> {
-    /// Re-checks the unsure pairs, and counts each left position's `matches`. Stops early if cancelled.
-    fn settle(
+    /// Re-checks the unsure pairs, and returns the number of matches at each left position. Stops early if cancelled.
+    pub(super) fn settle(
         &self,
         task: &Task,
-        left: &Layout,
+        pass: &Pass<'_>,
         records: &Records,
-        matches: &Buffer<u32>,
         progress: Progress<'_>,
-    ) -> nearjoin_cuda::Result<()> {
+    ) -> nearjoin_cuda::Result<(Buffer<u32>, Totals)> {
+        let matches = self.stream.zeros(if task.goal == Goal::Total { 0 } else { pass.left.len() })?;
         let settle = self.lists.kernel("settle")?;
         let most_blocks = 4 * settle.resident_blocks(Shape::new(0, 256))?;
         let modes = [task.goal as u32, task.keep as u32, task.mirrored.into()];
-        let (left, right, eps) = (left.view(), self.right.view(), self.problem.eps);
+        let (left, right, eps) = (pass.left.view(), pass.right.view(), self.problem.eps);
         for start in (0..records.used).step_by(SETTLED_PIECE).take_while(|_| !progress.cancelled()) {
             let count = SETTLED_PIECE.min(records.used - start);
             self.stream.launch(
@@ -47,32 +46,37 @@ impl GpuWorker<'_> {
                     &modes[0],
                     &modes[1],
                     &modes[2],
-                    matches,
+                    &matches,
                     &records.totals,
                 ],
             )?;
             self.stream.finish()?;
         }
-        Ok(())
+        self.totals(&records.totals).map(|totals| (matches, totals))
+    }
+
+    /// Waits for a task's totals, and adds them to the report.
+    pub(super) fn totals(&self, totals: &Buffer<Totals>) -> nearjoin_cuda::Result<Totals> {
+        let [totals] = self.stream.read(totals, 0)?;
+        self.context.recorder.count("evaluated", totals.evaluated);
+        self.context.recorder.count("rechecked", totals.rechecked);
+        Ok(totals)
     }
 
     /// Settles the records, and builds as much as the task's goal needs. Returns `None` if cancelled.
     pub(super) fn finish(
         &self,
         task: &Task,
-        left: &Layout,
+        pass: &Pass<'_>,
         records: Records,
         progress: Progress<'_>,
     ) -> nearjoin_cuda::Result<Option<Slice<'_>>> {
-        let (stream, module, span) = (&self.stream, &self.lists, task.rows.span());
-        let matches = stream.zeros::<u32>(if task.goal == Goal::Total { 0 } else { left.len() })?;
-        self.recorder.time("settle", || self.settle(task, left, &records, &matches, progress))?;
+        let (stream, recorder, left, span) =
+            (&self.stream, self.context.recorder, pass.left, task.rows.span());
+        let (matches, totals) = recorder.time("settle", || self.settle(task, pass, &records, progress))?;
         if progress.cancelled() {
             return Ok(None);
         }
-        let [totals] = stream.read(&records.totals, 0)?;
-        self.recorder.count("evaluated", totals.evaluated);
-        self.recorder.count("rechecked", totals.rechecked);
         if task.goal == Goal::Total {
             // The filter counts without looking at row numbers, and every row matches itself.
             let diagonal = if task.keep == Keep::Others { left.len() as u64 } else { 0 };
@@ -86,18 +90,10 @@ impl GpuWorker<'_> {
             }));
         }
 
-        self.recorder.time("order", || {
-            let lengths = stream.zeros::<u32>(span.len())?;
-            let each_position = Shape::covering(left.len());
-            stream.launch(
-                module.kernel("lengths_by_row")?,
-                each_position,
-                &[&left.view(), &matches, &span.start, &lengths],
-            )?;
-            let on_card = stream.prefix_sums(&lengths)?;
-            let [pairs] = stream.read(&on_card, span.len())?;
+        recorder.time("order", || {
+            let (on_card, pairs) = self.offsets(pass, &span, &matches)?;
             let right = (task.goal != Goal::Counts)
-                .then(|| self.scatter(left, &records, &on_card, span.start, pairs))
+                .then(|| self.scatter(pass, &records, &on_card, span.start, pairs))
                 .transpose()?;
 
             // The offsets travel while the lists are filled.
@@ -114,15 +110,33 @@ impl GpuWorker<'_> {
         })
     }
 
-    fn scatter(
+    /// The pairs before each row of `span` and then all of them, and that total again.
+    pub(super) fn offsets(
         &self,
-        left: &Layout,
+        pass: &Pass<'_>,
+        span: &Range<u32>,
+        matches: &Buffer<u32>,
+    ) -> nearjoin_cuda::Result<(Buffer<u64>, u64)> {
+        let lengths = self.stream.zeros::<u32>(span.len())?;
+        self.stream.launch(
+            self.lists.kernel("lengths_by_row")?,
+            Shape::covering(pass.left.len()),
+            &[&pass.left.view(), matches, &span.start, &lengths],
+        )?;
+        let offsets = self.stream.prefix_sums(&lengths)?;
+        self.stream.read(&offsets, span.len()).map(|[pairs]| (offsets, pairs))
+    }
+
+    /// Each row's matches, in any order.
+    pub(super) fn scatter(
+        &self,
+        pass: &Pass<'_>,
         records: &Records,
         offsets: &Buffer<u64>,
         first_row: u32,
         pairs: u64,
     ) -> nearjoin_cuda::Result<Buffer<u32>> {
-        let (stream, module) = (&self.stream, &self.lists);
+        let (stream, module, left) = (&self.stream, &self.lists, pass.left);
         let (cursors, lists) = (stream.allocate::<u64>(left.len())?, stream.allocate(pairs as usize)?);
         stream.launch(
             module.kernel("start_cursors")?,
@@ -132,7 +146,7 @@ impl GpuWorker<'_> {
         stream.launch(
             module.kernel("scatter")?,
             Shape::covering(records.used),
-            &[&records.slots, &(records.used as u64), &left.view(), &self.right.view(), &cursors, &lists],
+            &[&records.slots, &(records.used as u64), &left.view(), &pass.right.view(), &cursors, &lists],
         )?;
         Ok(lists)
     }
@@ -171,11 +185,11 @@ impl Lists for CardLists<'_> {
         target: Target<'_>,
         progress: Progress<'_>,
     ) -> Result<()> {
-        let GpuWorker { drain, lists: module, reference, pool, .. } = self.worker;
+        let GpuWorker { drain, lists: module, reference, context, .. } = self.worker;
         let Target { right, mut distances } = target;
         let (first, len) = (offsets[rows.start] as usize, right.len());
         let piece = if distances.is_some() { MEASURED_PIECE } else { PIECE };
-        pool.run(|| {
+        context.pool.run(|| {
             for start in (0..len).step_by(piece) {
                 progress.check()?;
                 let places = start..len.min(start + piece);

@@ -1,4 +1,4 @@
-// The matrix kernel: tensor cores compute `x.y - c(x) - c(y)`, and its sign rules a pair out. The terms ride in the
+// The matrix kernel: tensor cores compute `x.y - c(x) - c(y) + h`, and its sign rules a pair out. The terms ride in the
 // last 8 columns (see encode.cu), so the test is an AND of sign bits, and no product ever reaches memory.
 //
 // One warp walks the index and streams right tiles through a ring of stages in shared memory. Sixteen warps
@@ -10,6 +10,8 @@
 #include "work.cuh"
 
 constexpr u32 RIGHT_ROWS = 128, MULTIPLYING_WARPS = 16;
+// Without bulk copies, every lane of the feeding warp copies a part of a stage, and so takes part in its barrier.
+constexpr u32 FEEDING_LANES = WGMMA ? 1 : 32;
 constexpr u32 CHUNKS = DEPTH / CHUNK, GROUPS = CHUNK / 8, PASSES = BLOCK_ROWS / 256;
 constexpr bool RESIDENT = CHUNKS == 1;
 constexpr u32 STAGE_SIZE = GROUPS * (RIGHT_ROWS + (RESIDENT ? 0 : BLOCK_ROWS));
@@ -46,10 +48,8 @@ __device__ __forceinline__ void feed(Shared& shared, const Index& index, const L
   Turn turn, previous = {STAGES - 1, 1};
   u64 evaluated = 0;
   auto hand_over = [&](Note note) {
-    if (lane_index() == 0) {
-      shared.notes[turn.stage] = note;
-      barrier_arrive(&shared.full[turn.stage]);
-    }
+    if (lane_index() == 0) shared.notes[turn.stage] = note;
+    if (lane_index() < FEEDING_LANES) barrier_arrive(&shared.full[turn.stage]);
     previous = turn;
     turn.advance();
   };
@@ -155,7 +155,7 @@ extern "C" __global__ void __launch_bounds__(32 * MULTIPLYING_WARPS + 32, 1)
   extern __shared__ __align__(128) uint4 memory[];
   Shared& shared = *(Shared*)memory;
   if (threadIdx.x < STAGES) {
-    barrier_start(&shared.full[threadIdx.x], 1);
+    barrier_start(&shared.full[threadIdx.x], FEEDING_LANES);
     barrier_start(&shared.empty[threadIdx.x], MULTIPLYING_WARPS);
     publish_shared();
   }

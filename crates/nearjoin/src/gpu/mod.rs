@@ -2,26 +2,31 @@
 //!
 //! The inputs go to the card once, and are indexed there. For each task a filter kernel writes records; further
 //! kernels settle the unsure pairs and build each row's list. The lists leave on a second stream, so that they
-//! overlap with the next task.
+//! overlap with the next task. `nearest.rs` has the search for the nearest rows.
 
 mod filter;
 mod layout;
 mod lists;
+mod nearest;
 mod programs;
 mod self_test;
 mod tiling;
 
+use std::sync::{Arc, OnceLock};
+
 use nearjoin_cuda::{Card, Module, Stream};
 
 use crate::Result;
-use crate::host::Pool;
+use crate::index::Structure;
+use crate::join::Context;
 use crate::monitor::Progress;
 use crate::plan::Method;
-use crate::prepare::Problem;
-use crate::schedule::{Goal, Slice, Task, Worker};
-use crate::stats::Recorder;
-use crate::tune::Tune;
+use crate::prepare::{Problem, Table};
+use crate::schedule::{Goal, Kept, Slice, Task, Worker};
+use filter::Pass;
 use layout::{CardTable, Layout, TableView};
+pub use nearest::MIRROR_SAMPLE;
+use programs::Source;
 pub use tiling::DEEPEST_RESIDENT;
 use tiling::Tiling;
 
@@ -31,11 +36,17 @@ struct Room {
     pairs: usize,
 }
 
+/// The right rows on the card.
+struct Indexed {
+    table: Arc<CardTable>,
+    layout: Layout,
+    /// If the kernel is `matrix`.
+    tiling: Option<Tiling>,
+}
+
 pub struct GpuWorker<'a> {
-    problem: &'a Problem<'a>,
-    tune: &'a Tune,
-    pool: &'a Pool,
-    recorder: &'a Recorder,
+    problem: Problem<'a>,
+    context: Context<'a>,
     /// Finds pairs.
     stream: Stream,
     /// Sends them to the host.
@@ -43,118 +54,158 @@ pub struct GpuWorker<'a> {
     /// Reads progress while a kernel runs.
     watch: Stream,
     method: Method,
-    /// If the kernel is `matrix`.
-    tiling: Option<Tiling>,
+    /// The filter kernel, or the tree search for the nearest rows.
     filter: Module,
+    /// What turns its findings into lists.
     lists: Module,
 
-    /// The left table, and the right one if it is another.
-    tables: Vec<CardTable>,
+    left: Arc<CardTable>,
+    right: Arc<Indexed>,
     /// `Reference` in `reference.cuh`.
     reference: [TableView; 2],
-    right: Layout,
     room: Room,
+    /// The index of the method's fallback, once a row has needed it.
+    fallback: OnceLock<Arc<Indexed>>,
 }
 
 impl<'a> GpuWorker<'a> {
     /// Whether the card can run the matrix kernel over so many columns, and has passed its self-test.
-    pub fn can_multiply(columns: usize, tune: &Tune, pool: &Pool, recorder: &Recorder) -> Result<bool> {
-        let card = recorder.time("start", || Card::open(0))?;
-        let Some(tiling) = Tiling::new(columns, &card.info, tune.wgmma) else { return Ok(false) };
-        let passed =
-            recorder.time("compile", || pool.run(|| self_test::passes(&Stream::new(card)?, tiling.wgmma)))?;
+    pub fn can_multiply(columns: usize, context: Context<'_>) -> Result<bool> {
+        let card = context.recorder.time("start", || Card::open(0))?;
+        let Some(tiling) = Tiling::new(columns, &card.info, context.tune.wgmma) else { return Ok(false) };
+        let passed = context.stage("compile", || self_test::passes(&Stream::new(card)?, tiling.wgmma))?;
         if !passed {
-            recorder.warn(
-                "this GPU's tensor cores failed the self-test of the error bound, so they are not used"
-                    .into(),
-            );
+            let warning =
+                "this GPU's tensor cores failed the self-test of the error bound, so they are not used";
+            context.recorder.warn(warning.into());
         }
         Ok(passed)
     }
 
     pub fn new(
-        problem: &'a Problem<'a>,
+        problem: Problem<'a>,
         method: Method,
-        tune: &'a Tune,
-        pool: &'a Pool,
-        recorder: &'a Recorder,
+        kept: Option<&Kept>,
+        context: Context<'a>,
     ) -> Result<Self> {
-        let start = || -> nearjoin_cuda::Result<Self> {
-            let card = recorder.time("start", || Card::open(0))?;
-            recorder.choice("card", &card.info.name);
-            let tiling = method
-                .product
-                .and_then(|product| Tiling::new(product.columns as usize, &card.info, tune.wgmma));
-            let filter = match tiling {
-                Some(tiling) => programs::matrix(&method.index, problem.columns(), tiling),
-                None => {
-                    programs::direct(&method.index, problem.columns(), problem.metric.norm(), tune.shortc)
-                }
-            };
-            let (lists, primitives) =
-                (programs::lists(problem.metric, tiling.is_some()), nearjoin_cuda::primitives_program());
-            let all = [filter, lists, primitives, programs::layout(), programs::tree(), programs::encode()];
-            let [filter, lists, ..] = recorder.time("compile", || card.modules(all))?;
-            let stream = Stream::new(card)?;
-            let sides = [&problem.left, problem.right()];
-            let upload = sides[..if problem.is_self_join() { 1 } else { 2 }]
-                .iter()
-                .map(|table| CardTable::upload(&stream, table, &problem.frame));
-            let tables: Vec<_> = recorder.time("upload", || upload.collect::<nearjoin_cuda::Result<_>>())?;
-            let right_table = &tables[tables.len() - 1];
+        let kept = kept.and_then(|kept| kept.clone().downcast().ok());
+        Ok(context.pool.run(|| Self::start(problem, method, kept, None, context))?)
+    }
 
-            let right = recorder.time("index", || {
-                Layout::new(&stream, right_table, &problem.right().usable, &method, tiling)
-                    .and_then(|right| stream.finish().map(|()| right))
-            })?;
-            // Records may take two fifths of the card, and each of two slices' lists one fifth.
-            let fifth = stream.available_memory()? / 5;
-            let room = match tune.batch {
-                Some(batch) => Room {
-                    records: (batch as usize).min(2 * fifth / filter::RECORD_BYTES),
-                    pairs: batch as usize,
-                },
-                None => Room { records: 2 * fifth / filter::RECORD_BYTES, pairs: fifth / size_of::<u32>() },
-            };
-            Ok(Self {
-                problem,
-                tune,
-                pool,
-                recorder,
-                stream,
-                drain: Stream::new(card)?,
-                watch: Stream::new(card)?,
-                method,
-                tiling,
-                filter,
-                lists,
-                reference: [tables[0].view.table, right_table.view.table],
-                tables,
-                right,
-                room,
-            })
+    /// `kept` and `tables` are what is on the card already.
+    fn start(
+        problem: Problem<'a>,
+        method: Method,
+        kept: Option<Arc<Indexed>>,
+        tables: Option<[Arc<CardTable>; 2]>,
+        context: Context<'a>,
+    ) -> nearjoin_cuda::Result<Self> {
+        let Context { tune, recorder, .. } = context;
+        let card = recorder.time("start", || Card::open(0))?;
+        recorder.choice("card", &card.info.name);
+        let tiling = match &kept {
+            Some(kept) => kept.tiling,
+            None => method
+                .product
+                .and_then(|product| Tiling::new(product.columns as usize, &card.info, tune.wgmma)),
         };
-        Ok(pool.run(start)?)
+        let (metric, columns, nearest) = (problem.metric, problem.columns(), problem.wanted.is_some());
+        let source = match method.index {
+            Structure::Tree => Source::Tree,
+            _ if nearest && method.is_scan() => Source::Rounds,
+            _ => Source::Grid,
+        };
+        let filter = match tiling {
+            Some(tiling) => programs::matrix(source, columns, tiling),
+            None if nearest && source == Source::Tree => programs::walk(metric, columns, tune.shortc),
+            None => programs::direct(source, columns, metric.norm(), tune.shortc),
+        };
+        let mut all = vec![filter, programs::lists(metric, tiling.is_some(), nearest)];
+        all.extend([
+            nearjoin_cuda::primitives_program(),
+            programs::layout(),
+            programs::tree(),
+            programs::encode(),
+        ]);
+        all.extend(nearest.then(|| programs::select(metric)));
+        let modules = recorder.time("compile", || card.modules(&all))?;
+
+        let stream = Stream::new(card)?;
+        let upload = |table: &Table<'_>| {
+            recorder.time("upload", || CardTable::upload(&stream, table, problem.frame).map(Arc::new))
+        };
+        let [left, table] = match (tables, &kept) {
+            (Some(tables), _) => tables,
+            (None, Some(kept)) => [upload(problem.left)?, kept.table.clone()],
+            (None, None) if problem.left.shares_values(problem.right) => {
+                upload(problem.left).map(|both| [both.clone(), both])?
+            }
+            (None, None) => [upload(problem.left)?, upload(problem.right)?],
+        };
+        let index = || {
+            let mut rows = layout::numbered(&stream, &problem.right.usable)?;
+            if source == Source::Rounds {
+                rows = layout::shuffled(&stream, &rows)?;
+            }
+            let layout = Layout::new(&stream, &table, rows, &method, tiling)?;
+            stream.finish().map(|()| Arc::new(Indexed { table, layout, tiling }))
+        };
+        let right = kept.map_or_else(|| recorder.time("index", index), Ok)?;
+        // Records may take two fifths of the card, and each of two slices' lists one fifth.
+        let fifth = stream.available_memory()? / 5;
+        let mut room = Room { records: 2 * fifth / filter::RECORD_BYTES, pairs: fifth / size_of::<u32>() };
+        if let Some(batch) = tune.batch.filter(|_| !nearest) {
+            room = Room { records: room.records.min(batch as usize), pairs: batch as usize };
+        }
+        Ok(Self {
+            problem,
+            context,
+            stream,
+            drain: Stream::new(card)?,
+            watch: Stream::new(card)?,
+            method,
+            filter: modules[0],
+            lists: modules[1],
+            reference: [left.view.table, right.table.view.table],
+            left,
+            right,
+            room,
+            fallback: OnceLock::new(),
+        })
+    }
+
+    /// Lets `join` see a task's rows in index order.
+    fn arranged<T>(
+        &self,
+        task: &Task,
+        join: impl FnOnce(&Layout) -> nearjoin_cuda::Result<T>,
+    ) -> nearjoin_cuda::Result<T> {
+        if self.problem.is_self_join() && task.rows.len() == self.right.layout.len() {
+            return join(&self.right.layout);
+        }
+        let rows = layout::numbered(&self.stream, &task.rows)?;
+        join(&self.context.recorder.time("index", || self.lay_out(rows))?)
+    }
+
+    fn lay_out(&self, left_rows: nearjoin_cuda::Buffer<u32>) -> nearjoin_cuda::Result<Layout> {
+        Layout::new(&self.stream, &self.left, left_rows, &self.method, self.right.tiling)
     }
 
     fn attempt(&self, task: &Task, progress: Progress<'_>) -> nearjoin_cuda::Result<Option<Slice<'_>>> {
-        let own;
-        let left = if self.problem.is_self_join() && task.rows.len() == self.right.len() {
-            &self.right
-        } else {
-            own = self.recorder.time("index", || {
-                Layout::new(&self.stream, &self.tables[0], &task.rows, &self.method, self.tiling)
-            })?;
-            &own
-        };
-        let records = self.recorder.time("refine", || self.filter(task, left, progress))?;
-        records.map_or(Ok(None), |records| self.finish(task, left, records, progress))
+        if let Some(wanted) = self.problem.wanted {
+            return self.nearest(task, wanted, progress);
+        }
+        self.arranged(task, |left| {
+            let pass = &Pass::whole(left, &self.right.layout);
+            let records = self.context.recorder.time("refine", || self.filter(task, pass, progress))?;
+            records.map_or(Ok(None), |records| self.finish(task, pass, records, progress))
+        })
     }
 }
 
 impl Worker for GpuWorker<'_> {
     fn join(&self, task: &Task, progress: Progress<'_>) -> Result<Option<Slice<'_>>> {
-        let outcome = self.pool.run(|| self.attempt(task, progress));
+        let outcome = self.context.pool.run(|| self.attempt(task, progress));
         progress.check()?;
         match outcome {
             Err(nearjoin_cuda::Error::OutOfMemory(_)) if task.rows.len() > 1 => Ok(None),
@@ -163,6 +214,9 @@ impl Worker for GpuWorker<'_> {
     }
 
     fn load(&self, task: &Task) -> f64 {
+        if let Some(wanted) = self.problem.wanted {
+            return self.nearest_load(task, wanted);
+        }
         let pairs = if task.goal == Goal::Counts { 0.0 } else { task.expected_pairs() };
         (self.expected_records(task) / self.room.records as f64).max(pairs / self.room.pairs as f64)
     }
@@ -174,5 +228,10 @@ impl Worker for GpuWorker<'_> {
 
     fn leaves_host_idle(&self) -> bool {
         true
+    }
+
+    fn keep(&self) -> Kept {
+        self.stream.release_memory();
+        self.right.clone()
     }
 }

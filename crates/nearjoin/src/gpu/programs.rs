@@ -4,7 +4,7 @@ use nearjoin_cuda::Program;
 
 use super::tiling::Tiling;
 use crate::Metric;
-use crate::index::Index;
+
 use crate::index::tree::TREE_COLUMNS;
 use crate::metric::Norm;
 
@@ -20,8 +20,10 @@ const HEADERS: &[(&str, &str)] = headers![
     "frame.cuh",
     "grid.cuh",
     "index.cuh",
+    "nearest.cuh",
     "ptx.cuh",
     "reference.cuh",
+    "sums.cuh",
     "tree.cuh",
     "work.cuh"
 ];
@@ -38,14 +40,28 @@ fn program(source: &'static str, defines: &[&[Define]]) -> Program {
     }
 }
 
+/// Where a filter kernel finds its candidates.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Grid,
+    Tree,
+    /// Part of a scan, with a radius for each left row.
+    Rounds,
+}
+
 /// The macros of `index.cuh`.
-fn searching(index: &Index, columns: usize, norm: Norm) -> [Define; 3] {
-    let tree = matches!(index, Index::Tree);
+fn searching(source: Source, columns: usize, norm: Norm) -> [Define; 4] {
     [
-        ("TREE", tree.into()),
-        ("BOX_COLUMNS", if tree { columns.min(TREE_COLUMNS) } else { 0 }),
+        ("TREE", (source == Source::Tree).into()),
+        ("ROUNDS", (source == Source::Rounds).into()),
+        ("BOX_COLUMNS", if source == Source::Tree { columns.min(TREE_COLUMNS) } else { 0 }),
         ("NORM", norm as usize),
     ]
+}
+
+/// The macros of `reference.cuh`.
+fn measuring(metric: Metric) -> [Define; 2] {
+    [("NORM", metric.norm() as usize), ("COSINE", (metric == Metric::Cosine).into())]
 }
 
 pub fn layout() -> Program {
@@ -60,14 +76,14 @@ pub fn encode() -> Program {
     program(include_str!("encode.cu"), &[])
 }
 
-pub fn direct(index: &Index, columns: usize, norm: Norm, shortc: bool) -> Program {
+pub fn direct(source: Source, columns: usize, norm: Norm, shortc: bool) -> Program {
     program(
         include_str!("direct.cu"),
-        &[&searching(index, columns, norm), &[("COLUMNS", columns), ("SHORTC", shortc.into())]],
+        &[&searching(source, columns, norm), &[("COLUMNS", columns), ("SHORTC", shortc.into())]],
     )
 }
 
-pub fn matrix(index: &Index, columns: usize, tiling: Tiling) -> Program {
+pub fn matrix(source: Source, columns: usize, tiling: Tiling) -> Program {
     let Tiling { depth, chunk, block_rows, stages, wgmma, .. } = tiling;
     let own = [
         ("DEPTH", depth),
@@ -76,26 +92,33 @@ pub fn matrix(index: &Index, columns: usize, tiling: Tiling) -> Program {
         ("STAGES", stages),
         ("WGMMA", wgmma.into()),
     ];
-    program(include_str!("matrix.cu"), &[&searching(index, columns, Norm::Squares), &own])
+    program(include_str!("matrix.cu"), &[&searching(source, columns, Norm::Squares), &own])
 }
 
 pub fn self_test(wgmma: bool) -> Program {
     program(include_str!("self_test.cu"), &[&[("WGMMA", wgmma.into())]])
 }
 
-/// `spread` says that the records come from the matrix kernel.
-pub fn lists(metric: Metric, spread: bool) -> Program {
-    let own = [
-        ("NORM", metric.norm() as usize),
-        ("COSINE", (metric == Metric::Cosine).into()),
-        ("SPREAD", spread.into()),
-    ];
-    program(include_str!("lists.cu"), &[&own])
+/// `spread` says that the records come from the matrix kernel, and `candidates` that unsure pairs are to be kept.
+pub fn lists(metric: Metric, spread: bool, candidates: bool) -> Program {
+    program(
+        include_str!("lists.cu"),
+        &[&measuring(metric), &[("SPREAD", spread.into()), ("CANDIDATES", candidates.into())]],
+    )
+}
+
+pub fn select(metric: Metric) -> Program {
+    program(include_str!("select.cu"), &[&measuring(metric)])
+}
+
+pub fn walk(metric: Metric, columns: usize, shortc: bool) -> Program {
+    let own = [("COLUMNS", columns), ("BOX_COLUMNS", columns.min(TREE_COLUMNS)), ("SHORTC", shortc.into())];
+    program(include_str!("walk.cu"), &[&measuring(metric), &own])
 }
 
 #[cfg(test)]
 mod tests {
-    use bytemuck::Zeroable;
+
     use nearjoin_cuda::{CardInfo, Compiler};
     use rayon::prelude::*;
 
@@ -107,18 +130,23 @@ mod tests {
             Ok(compiler) => compiler,
             Err(error) => return crate::tests::skip("NEARJOIN_REQUIRE_NVRTC", error),
         };
-        let grid = Index::Grid(Box::new(Zeroable::zeroed()));
+
         for (capability, shared_memory) in [(75, 64 << 10), (80, 163 << 10), (90, 227 << 10)] {
             let card = CardInfo { capability, shared_memory, ..CardInfo::default() };
             let mut programs = vec![nearjoin_cuda::primitives_program(), layout(), tree(), encode()];
-            programs.extend([lists(Metric::Cosine, true), lists(Metric::Manhattan, false)]);
-            programs.push(direct(&grid, 1, Norm::Squares, true));
-            programs.push(direct(&Index::Tree, 19, Norm::Sum, true));
-            programs.push(direct(&grid, 65_536, Norm::Largest, false));
-            for (index, columns) in [(&Index::Tree, 16), (&grid, 4096)] {
+            programs.extend([lists(Metric::Cosine, true, false), lists(Metric::Manhattan, false, true)]);
+            programs.extend([
+                select(Metric::Cosine),
+                walk(Metric::Euclidean, 3, true),
+                walk(Metric::Cosine, 19, true),
+            ]);
+            programs.push(direct(Source::Grid, 1, Norm::Squares, true));
+            programs.push(direct(Source::Tree, 19, Norm::Sum, true));
+            programs.push(direct(Source::Rounds, 65_536, Norm::Largest, false));
+            for (source, columns) in [(Source::Tree, 16), (Source::Rounds, 384), (Source::Grid, 4096)] {
                 let tiling = Tiling::new(columns, &card, true);
                 assert_eq!(tiling.is_some(), capability >= 80);
-                programs.extend(tiling.map(|tiling| matrix(index, columns, tiling)));
+                programs.extend(tiling.map(|tiling| matrix(source, columns, tiling)));
             }
             programs.extend((capability >= 80).then(|| self_test(capability == 90)));
             programs.par_iter().for_each(|program| {

@@ -34,7 +34,12 @@ impl Tiling {
                 (wgmma && card.capability == 90, fixed + stages * stage + BOOKKEEPING);
             (stages >= 2).then_some(Self { depth, chunk, block_rows, stages, wgmma, shared_bytes })
         };
-        let [near, far] = [16, 64].map(|step| (columns + TERM_COLUMNS).next_multiple_of(step));
-        fit(near, near, 512).or_else(|| fit(far, 64, 256)).filter(|_| card.capability >= 80)
+        let [near, far, wide] = [16, 64, 80].map(|step| (columns + TERM_COLUMNS).next_multiple_of(step));
+        // The bound allows for no more padding than chunks of 64 need.
+        let less_padded = || fit(wide, 80, 256).filter(|tiling| wide < far && tiling.stages > 2);
+        fit(near, near, 512)
+            .or_else(less_padded)
+            .or_else(|| fit(far, 64, 256))
+            .filter(|_| card.capability >= 80)
     }
 }

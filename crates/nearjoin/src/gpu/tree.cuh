@@ -8,3 +8,25 @@ __device__ constexpr u32 tree_columns(u32 columns) { return columns < TREE_COLUM
 __device__ __forceinline__ u64 box_place(u32 node, u32 column, u32 columns) {
   return ((u64)(node / 32) * columns + column) * 64 + node % 32;
 }
+
+// The levels of a tree over `count` rows.
+struct Levels {
+  // Lane l keeps the first node of level l.
+  u32 top = 0, start = 0;
+
+  __device__ __forceinline__ Levels(u64 count) {
+    for (u32 nodes = (count + TILE - 1) / TILE; nodes > 32; nodes = (nodes + 31) / 32) {
+      if (lane_index() > top++) start += (nodes + 31) / 32 * 32;
+    }
+  }
+
+  // A node's low in column c is at `[c * 64]`, and its high 32 further on. Called by the whole warp, for one level.
+  __device__ __forceinline__ const float* box(const Layout& layout, u32 level, u32 node, u32 columns) const {
+    return layout.boxes + box_place(__shfl_sync(WARP, start, level) + node, 0, columns);
+  }
+};
+
+// The gap between a box and the values `low..=high`, in column c.
+__device__ __forceinline__ float gap_to(const float* box, u32 c, float low, float high) {
+  return fmaxf(fmaxf(box[c * 64] - high, low - box[c * 64 + 32]), 0.0f);
+}

@@ -9,7 +9,13 @@ pub use grid::{Adjacent, Grid, MOST_CELL_AXES};
 
 /// How both sides of a join are ordered. A scan is a grid with no axes.
 #[derive(Clone, Debug)]
-pub enum Index {
+pub enum Structure {
     Grid(Box<Grid>),
     Tree,
+}
+
+impl Structure {
+    pub fn scan() -> Self {
+        Self::Grid(Box::new(Grid::new(&[], 0.0, 0, false)))
+    }
 }

@@ -1,64 +1,46 @@
-//! The time that a join should take. The rates were fitted on a Xeon and an H100; only their ratios matter much.
+//! The time that a join should take.
 
 use super::Search;
 use super::crowding::{Crowding, Shares};
 use super::overlap::Overlap;
+use super::rates::{KernelRates, Machine};
 use super::survival::Survival;
 use crate::Metric;
-use crate::cpu::Level;
-use crate::gpu::DEEPEST_RESIDENT;
+use crate::gpu::{DEEPEST_RESIDENT, MIRROR_SAMPLE};
 use crate::index::tree::TREE_COLUMNS;
-use crate::prepare::{Format, Problem, TERM_COLUMNS};
+use crate::prepare::Problem;
+use crate::tune::Tune;
 
-/// What the samples showed. The dearer parts are absent for a small join.
+/// What the samples showed, and the hints that bear on the cost. The dearer parts are absent for a small join.
 pub struct Survey {
-    pub crowding: Crowding,
+    /// The distance that a typical row searches to, and the one that a grid's cells serve. In a range join both are eps.
+    pub usual: f64,
+    pub cells: f64,
+    /// The share of rows that a grid would hand over to a tree.
+    pub sparse: f64,
+    pub crowding: Option<Crowding>,
     pub overlap: Option<Overlap>,
     pub survival: Option<Survival>,
+    sortidu: bool,
+    shortc: bool,
+    symmetry: Option<bool>,
 }
 
-/// A kernel's shape, and the seconds that a whole device takes for each thing.
-pub struct KernelRates {
-    /// Left rows in a block under an index, and in a scan.
-    blocks: [f64; 2],
-    /// The fewest left rows and right rows that it handles at once.
-    step: f64,
-    tile: f64,
-    /// One pair, and then each of its columns.
-    pair: f64,
-    column: f64,
-    /// A group of `group` pairs that holds a pair to keep.
-    hit: f64,
-    group: f64,
-    /// Copying one value into the kernel's form.
-    value: f64,
-    /// How much longer pairs take under an index, whose smaller blocks and shorter runs use the caches less well.
-    scattering: f64,
-}
-
-impl KernelRates {
-    pub fn block(&self, search: Search) -> f64 {
-        self.blocks[usize::from(search == Search::Scan)]
+impl Survey {
+    pub fn new(problem: &Problem<'_>, tune: &Tune, crowding: Option<Crowding>) -> Self {
+        let (usual, &Tune { sortidu, shortc, symmetry, .. }) = (problem.eps, tune);
+        Self {
+            usual,
+            cells: usual,
+            sparse: 0.0,
+            crowding,
+            overlap: None,
+            survival: None,
+            sortidu,
+            shortc,
+            symmetry,
+        }
     }
-}
-
-pub struct Machine {
-    pub format: Format,
-    pub start: f64,
-    direct: KernelRates,
-    matrix: KernelRates,
-    /// For each row: sorting it into a grid, and one level of a tree.
-    grid_row: f64,
-    tree_level: f64,
-    /// For each block: finding one cell, and testing one column of one box.
-    lookup: f64,
-    box_column: f64,
-    /// For each pair: writing it out, and re-checking it and each of its columns.
-    output: f64,
-    recheck: f64,
-    recheck_column: f64,
-    /// Sending one byte of input.
-    byte: f64,
 }
 
 /// What an index costs one kernel: its own seconds, and the pairs that it leaves, idle lanes included.
@@ -68,156 +50,93 @@ pub struct Reach {
     pairs: f64,
 }
 
+/// The left rows, the right rows, and those that have to be indexed.
+fn sizes(problem: &Problem<'_>) -> [f64; 3] {
+    let (left, right) = (problem.left.usable.len() as f64, problem.right.usable.len() as f64);
+    [left, right, if problem.is_self_join() { right } else { left + right }]
+}
+
 impl Machine {
-    pub fn cpu(threads: usize, simd: Level) -> Self {
-        let ns = 1e-9 / threads as f64;
-        let (floats, dots) = match simd.name() {
-            "avx512vnni" => (0.8, 0.5),
-            "avx512" => (1.0, 1.0),
-            "avx2" => (1.6, 1.4),
-            "neon" => (2.0, 2.5),
-            _ => (4.0, 8.0),
+    /// Whether a self-join evaluates each pair once. That always pays in a range join.
+    pub fn mirrors(
+        &self,
+        problem: &Problem<'_>,
+        survey: &Survey,
+        search: Search,
+        multiplied: Option<usize>,
+    ) -> bool {
+        let pays = match search {
+            _ if problem.wanted.is_none() => true,
+            Search::Tree => return false,
+            Search::Grid(_) if !self.is_gpu() => return false,
+            // The card finds its radii in a sample first, and then has more candidates to measure.
+            Search::Scan if self.is_gpu() => {
+                let saved = 0.3 * sizes(problem)[1] * self.pair(problem, survey, multiplied, 1.0);
+                saved
+                    > (1.5 * MIRROR_SAMPLE as f64)
+                        * problem.sought() as f64
+                        * (self.offer + self.recheck(problem))
+            }
+            _ => true,
         };
-        Self {
-            format: Format::Integer,
-            start: 0.0,
-            direct: KernelRates {
-                blocks: [16.0, 16.0],
-                step: 8.0,
-                tile: 16.0,
-                pair: 0.15 * floats * ns,
-                column: 0.07 * floats * ns,
-                hit: 200.0 * ns,
-                group: 256.0,
-                value: 3.0 * ns,
-                scattering: 1.0,
-            },
-            matrix: KernelRates {
-                blocks: [32.0, 128.0],
-                step: 16.0,
-                tile: 16.0,
-                pair: 0.08 * floats * ns,
-                column: 0.024 * dots * ns,
-                hit: 330.0 * ns,
-                group: 256.0,
-                value: 5.0 * ns,
-                scattering: 1.45,
-            },
-            grid_row: 70.0 * ns,
-            tree_level: 33.0 * ns,
-            lookup: 45.0 * ns,
-            box_column: 0.4 * ns,
-            output: 15.0 * ns,
-            recheck: 120.0 * ns,
-            recheck_column: 0.8 * ns,
-            byte: 0.0,
-        }
+        problem.is_self_join() && survey.symmetry.unwrap_or(pays)
     }
 
-    pub fn gpu(started: bool) -> Self {
-        const PS: f64 = 1e-12;
-        Self {
-            format: Format::Half,
-            start: if started { 3e-3 } else { 0.6 },
-            direct: KernelRates {
-                blocks: [32.0, 32.0],
-                step: 32.0,
-                tile: 32.0,
-                pair: 0.25 * PS,
-                column: 0.11 * PS,
-                hit: 300.0 * PS,
-                group: 1024.0,
-                value: 10.0 * PS,
-                scattering: 1.0,
-            },
-            matrix: KernelRates {
-                blocks: [512.0, 512.0],
-                step: 256.0,
-                tile: 128.0,
-                pair: 0.01 * PS,
-                column: 0.003 * PS,
-                hit: 300.0 * PS,
-                group: 1024.0,
-                value: 15.0 * PS,
-                scattering: 1.0,
-            },
-            grid_row: 500.0 * PS,
-            tree_level: 400.0 * PS,
-            lookup: 200.0 * PS,
-            box_column: 1.0 * PS,
-            output: 500.0 * PS,
-            recheck: 100.0 * PS,
-            recheck_column: 4.0 * PS,
-            byte: 40.0 * PS,
-        }
-    }
-
-    pub fn kernel(&self, matrix: bool) -> &KernelRates {
-        if matrix { &self.matrix } else { &self.direct }
-    }
-
-    fn is_gpu(&self) -> bool {
-        self.format == Format::Half
-    }
-
-    /// The numbers of leading columns that are worth multiplying: those that fill the product, ever further apart.
-    pub fn widths(&self, columns: usize) -> Vec<usize> {
-        let next = |&width: &usize| {
-            Some(if self.is_gpu() {
-                self.depth(width + 1 + width / 16) - TERM_COLUMNS
-            } else {
-                (width + 1 + width / 16).next_multiple_of(8)
-            })
-        };
-        std::iter::successors(Some(8), next).take_while(|&width| width < columns).chain([columns]).collect()
-    }
-
-    /// The columns of the product, padding included.
-    fn depth(&self, width: usize) -> usize {
-        let depth = (width + TERM_COLUMNS).next_multiple_of(16);
-        if depth <= DEEPEST_RESIDENT { depth } else { depth.next_multiple_of(64) }
-    }
-
-    /// An index's cost for the direct kernel and for the matrix kernel.
-    pub fn reach(&self, problem: &Problem<'_>, survey: &Survey, search: Search, sortidu: bool) -> [Reach; 2] {
-        let (left, right) = (problem.left.usable.len() as f64, problem.right().usable.len() as f64);
-        let (indexed, share) = if problem.is_self_join() { (right, 0.5) } else { (left + right, 1.0) };
-        [&self.direct, &self.matrix].map(|kernel| {
-            let (building, each_row) = match (search, &survey.overlap) {
-                (Search::Scan, _) => (0.0, Reach { seconds: 0.0, pairs: right }),
-                (Search::Grid(axes), _) => {
-                    let sorted = sortidu && axes < problem.columns();
-                    let rows = &survey.crowding.0;
+    /// An index's cost for the direct kernel and for the matrix kernel, with every pair evaluated from both sides.
+    pub fn reach(&self, problem: &Problem<'_>, survey: &Survey, search: Search) -> Option<[Reach; 2]> {
+        let [left, right, _] = sizes(problem);
+        let for_kernel = |matrix: bool| {
+            let kernel = self.kernel(matrix);
+            let each_row = match search {
+                Search::Scan => return Some(Reach { seconds: 0.0, pairs: left * right }),
+                Search::Grid(axes) => {
+                    let (sorted, rows) =
+                        (survey.sortidu && axes < problem.columns(), &survey.crowding.as_ref()?.0);
                     let reaches = rows
                         .iter()
                         .map(|shares| self.grid_reach(kernel, [left, right], shares, axes, sorted));
                     let (seconds, pairs) =
                         reaches.fold((0.0, 0.0), |all, one| (all.0 + one.seconds, all.1 + one.pairs));
                     let count = rows.len().max(1) as f64;
-                    (self.grid_row, Reach { seconds: seconds / count, pairs: pairs / count })
+                    Reach { seconds: seconds / count, pairs: pairs / count }
                 }
-                (Search::Tree, overlap) => {
-                    let (block, columns) = (kernel.block(search), problem.columns().min(TREE_COLUMNS) as f64);
-                    let sampled = overlap
-                        .as_ref()
-                        .map_or(1.0, |overlap| overlap.share([block * right / left.max(1.0), kernel.tile]));
-                    let pairs =
-                        (sampled * right + (block + kernel.tile) * 2f64.powf(columns.min(3.0))).min(right);
-                    let boxes = 2.0 * pairs / kernel.tile.min(32.0) + 32.0 * right.max(2.0).log(16.0);
-                    let seconds = boxes * (columns + 4.0) * self.box_column / block;
-                    (self.tree_level * (right / 16.0).max(2.0).log2(), Reach { seconds, pairs })
-                }
+                Search::Tree => self.tree_reach(problem, survey, kernel, self.block(problem, search, matrix)),
             };
-            // A tree's many small launches cost a fixed time on the card.
-            let launches = if self.is_gpu() && search == Search::Tree { 2e-3 } else { 0.0 };
-            Reach {
-                seconds: launches + indexed * building + left * share * each_row.seconds,
-                pairs: left
-                    * share
-                    * each_row.pairs
-                    * if search == Search::Scan { 1.0 } else { kernel.scattering },
+            Some(Reach { seconds: left * each_row.seconds, pairs: left * each_row.pairs * kernel.scattering })
+        };
+        Some([for_kernel(false)?, for_kernel(true)?])
+    }
+
+    /// The time to build an index.
+    fn building(&self, problem: &Problem<'_>, search: Search) -> f64 {
+        let [_, right, indexed] = sizes(problem);
+        // A tree's many small launches cost a fixed time on the card.
+        let launches = if self.is_gpu() { 2e-3 } else { 0.0 };
+        match search {
+            Search::Scan => 0.0,
+            Search::Grid(_) => indexed * self.grid_row,
+            Search::Tree => launches + indexed * self.tree_level * (right / 16.0).max(2.0).log2(),
+        }
+    }
+
+    /// A tree's cost for one left row.
+    fn tree_reach(&self, problem: &Problem<'_>, survey: &Survey, kernel: &KernelRates, block: f64) -> Reach {
+        let ([left, right, _], columns) = (sizes(problem), problem.columns().min(TREE_COLUMNS) as f64);
+        let least = (block + kernel.tile + problem.sought() as f64) * 2f64.powf(columns.min(3.0));
+        let sampled = match &survey.overlap {
+            // A walk tests each row of a block by itself.
+            Some(overlap) if problem.wanted.is_some() => {
+                let together = overlap.share([block * right / left.max(1.0), kernel.tile]);
+                right * together.min(block * overlap.share([1.0, kernel.tile]))
             }
-        })
+            Some(overlap) => right * overlap.share([block * right / left.max(1.0), kernel.tile]),
+            None if problem.wanted.is_some() => least * (2f64.powf(columns - 3.0) - 1.0).max(0.0),
+            None => right,
+        };
+        let pairs = (sampled + least).min(right);
+        let boxes = 2.0 * pairs / kernel.tile.min(32.0) + 32.0 * right.max(2.0).log(16.0);
+        let tests = if problem.wanted.is_some() { self.walk_test } else { 1.0 };
+        Reach { seconds: boxes * (columns + 4.0) * self.box_column * tests / block, pairs }
     }
 
     /// A grid's cost for one left row.
@@ -249,45 +168,96 @@ impl Machine {
         Reach { seconds: lookups * self.lookup / block_rows, pairs: candidates * lanes / block_rows }
     }
 
+    /// The time for one pair, among a share of all pairs.
+    fn pair(
+        &self,
+        problem: &Problem<'_>,
+        survey: &Survey,
+        multiplied: Option<usize>,
+        candidates: f64,
+    ) -> f64 {
+        let kernel = self.kernel(multiplied.is_some());
+        let depth = match (multiplied, &survey.survival) {
+            // A product that does not stay in shared memory is bound by the cache instead.
+            (Some(width), _) if self.is_gpu() => {
+                self.depth(width) as f64 * if self.depth(width) > DEEPEST_RESIDENT { 1.6 } else { 1.0 }
+            }
+            (Some(width), _) => width as f64,
+            (None, Some(survival)) if survey.shortc => {
+                survival.columns_needed(problem.columns(), kernel.group, candidates)
+            }
+            _ => problem.columns() as f64,
+        };
+        kernel.pair + kernel.column * depth
+    }
+
+    /// The time for one reference distance.
+    fn recheck(&self, problem: &Problem<'_>) -> f64 {
+        let dividing = if self.is_gpu() && problem.metric == Metric::Cosine { 2.0 } else { 1.0 };
+        self.recheck + self.recheck_column * dividing * problem.columns() as f64
+    }
+
     /// The time of the whole join.
     pub fn seconds(
         &self,
         problem: &Problem<'_>,
         survey: &Survey,
-        reach: &[Reach; 2],
+        (search, reach): (Search, &[Reach; 2]),
         multiplied: Option<usize>,
-        shortc: bool,
     ) -> f64 {
-        let (left, right, columns) =
-            (problem.left.usable.len() as f64, problem.right().usable.len() as f64, problem.columns());
-        let (rows, all) =
-            if problem.is_self_join() { (right, left * right / 2.0) } else { (left + right, left * right) };
-        let (kernel, Reach { seconds, pairs }) =
-            (self.kernel(multiplied.is_some()), reach[usize::from(multiplied.is_some())]);
+        let ([left, right, rows], columns) = (sizes(problem), problem.columns());
+        let (kernel, reach) = (self.kernel(multiplied.is_some()), reach[usize::from(multiplied.is_some())]);
+        let share = if self.mirrors(problem, survey, search, multiplied) { 0.5 } else { 1.0 };
+        let (all, pairs) = (left * right * share, reach.pairs * share);
         let (survival, candidates) = (survey.survival.as_ref(), (pairs / all).max(1e-18));
         let matches = survival.map_or(0.0, Survival::matches);
-        let (depth, [kept, unsure]) = match (multiplied, survival) {
-            (Some(width), Some(survival)) => {
-                // A product that does not stay in shared memory is bound by the cache instead.
-                let streaming = if self.depth(width) > DEEPEST_RESIDENT { 1.6 } else { 1.0 };
-                let depth = if self.is_gpu() { self.depth(width) as f64 * streaming } else { width as f64 };
-                (depth, survival.kept_and_unsure(self.format, width, columns))
-            }
-            (None, Some(survival)) if shortc => {
-                (survival.columns_needed(columns, kernel.group, candidates), [matches, 0.0])
-            }
-            _ => (columns as f64, [matches, 0.0]),
+        let [kept, unsure] = match (multiplied, survival) {
+            (Some(width), Some(survival)) => survival.kept_and_unsure(self.format, width, columns),
+            _ => [matches, 0.0],
         };
-        let groups_hit = pairs / kernel.group * (1.0 - (-0.7 * kernel.group * kept / candidates).exp());
-        let dividing = if self.is_gpu() && problem.metric == Metric::Cosine { 2.0 } else { 1.0 };
-        let recheck = self.recheck + self.recheck_column * dividing * columns as f64;
         let bytes = (problem.left.bytes().len() as f64 / left.max(1.0)) * rows;
-        self.start
+        let preparing = self.start
             + bytes * self.byte
             + rows * multiplied.unwrap_or(columns) as f64 * kernel.value
-            + seconds
-            + pairs * (kernel.pair + kernel.column * depth)
-            + groups_hit * kernel.hit
-            + all * (unsure.min(candidates) * recheck + matches * self.output)
+            + self.building(problem, search);
+        let searching = reach.seconds * share
+            + pairs * self.pair(problem, survey, multiplied, candidates)
+            + all * unsure.min(candidates) * self.recheck(problem);
+        if problem.wanted.is_some() {
+            return preparing + self.selecting(problem, survey, search, searching);
+        }
+        let groups_hit = pairs / kernel.group * (1.0 - (-0.7 * kernel.group * kept / candidates).exp());
+        preparing + searching + groups_hit * kernel.hit + all * matches * self.output
+    }
+
+    /// The time to find the nearest rows, given that of the kernel and the index.
+    fn selecting(&self, problem: &Problem<'_>, survey: &Survey, search: Search, searching: f64) -> f64 {
+        let ([left, right, _], k) = (sizes(problem), problem.sought().max(1) as f64);
+        // The card measures every offer, and the CPU only the last few.
+        let measuring = self.recheck_column * problem.columns() as f64;
+        let (offer, neighbour) = if self.is_gpu() {
+            (self.offer + measuring, self.neighbour)
+        } else {
+            (self.offer, self.neighbour + measuring)
+        };
+        let offers = |each: f64| left * each.min(right) * offer;
+        // On the card, one thread walks the tree for each row.
+        let idle = if self.is_gpu() { (self.threads / left.max(1.0)).max(1.0) } else { 1.0 };
+        let walking = |searching: f64| (searching + offers(4.0 * k)) * idle;
+        let tree = |share: f64| {
+            let Reach { seconds, pairs } =
+                self.tree_reach(problem, survey, &self.direct, self.direct.blocks[0]);
+            let searching =
+                left * (seconds + pairs * self.pair(problem, survey, None, pairs / right.max(1.0)));
+            self.building(problem, Search::Tree) + walking(searching) * share.sqrt()
+        };
+        left * k * neighbour
+            + match search {
+                Search::Scan => searching + offers(16.0 + 2.0 * k * (right / k).max(1.0).ln()),
+                Search::Tree => walking(searching),
+                Search::Grid(_) => {
+                    searching + offers(3.0 * k) + if survey.sparse > 0.0 { tree(survey.sparse) } else { 0.0 }
+                }
+            }
     }
 }

@@ -21,8 +21,8 @@ pub struct Crowding(pub Vec<Vec<Shares>>);
 
 impl Crowding {
     pub fn sample(problem: &Problem<'_>) -> Self {
-        let right = &problem.sample;
-        let left = Sample::of(&problem.left, (right.rows.len() / 16).clamp(8, 128), 4);
+        let right = problem.sample;
+        let left = Sample::of(problem.left, (right.rows.len() / 16).clamp(8, 128), 4);
         let reach = problem.radius.outer;
         // The cells of the finest grid, each axis on its own so that none is widened to fit a key.
         let columns = &problem.frame.columns[..problem.columns().min(MOST_CELL_AXES + 1)];

@@ -2,40 +2,55 @@
 
 mod cost;
 mod crowding;
-mod explain;
+mod nearness;
+mod outline;
 mod overlap;
+mod rates;
 mod survival;
 
 use nearjoin_cuda::Card;
 
-use crate::cpu::CpuWorker;
 use crate::gpu::GpuWorker;
-use crate::host::Pool;
-use crate::index::{Grid, Index, MOST_CELL_AXES};
+use crate::index::{Grid, MOST_CELL_AXES, Structure};
+use crate::join::Context;
 use crate::metric::Norm;
+use crate::monitor::Progress;
 use crate::prepare::{Problem, Product};
 use crate::schedule::Worker;
-use crate::stats::Recorder;
-use crate::tune::{IndexKind, KernelKind, Tune};
+use crate::tune::{IndexKind, KernelKind};
 use crate::{Device, Error, Result};
-use cost::{Machine, Survey};
+use cost::Survey;
 use crowding::Crowding;
+use nearness::Nearness;
+pub use outline::{NO_PLAN, Outline, rounded};
 use overlap::Overlap;
+use rates::Machine;
 use survival::Survival;
 
 /// What a worker is to do.
 #[derive(Clone, Debug)]
 pub struct Method {
-    pub index: Index,
+    pub index: Structure,
     /// The matrix kernel's bound, or `None` for the direct kernel.
     pub product: Option<Product>,
     /// The most left rows in a block on the CPU.
     pub block_rows: usize,
+    /// How far it searches, at most.
+    pub eps: f64,
+    /// For the nearest rows: whether a self-join should evaluate each pair once.
+    pub mirrored: bool,
+    /// For the nearest rows: how to go on with those that have too few within `eps`.
+    pub fallback: Option<Box<Method>>,
 }
 
 impl Method {
+    /// With the direct kernel.
+    fn new(index: Structure, eps: f64) -> Self {
+        Self { index, product: None, block_rows: 16, eps, mirrored: false, fallback: None }
+    }
+
     pub fn is_scan(&self) -> bool {
-        matches!(&self.index, Index::Grid(grid) if grid.axes().is_empty())
+        matches!(&self.index, Structure::Grid(grid) if grid.axes().is_empty())
     }
 }
 
@@ -59,61 +74,91 @@ pub struct Choice {
 
 pub struct Plan<'a> {
     problem: &'a Problem<'a>,
-    tune: &'a Tune,
+    context: Context<'a>,
     device: Device,
     machines: [Machine; 2],
+    survey: Survey,
     /// Quickest first.
     choices: Vec<Choice>,
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(problem: &'a Problem<'a>, device: Device, tune: &'a Tune, recorder: &Recorder) -> Self {
-        let machines =
-            [Machine::cpu(rayon::current_num_threads(), tune.simd), Machine::gpu(Card::any_open())];
-        let mut plan = Self { problem, tune, device, machines, choices: Vec::new() };
-        let searches = plan.searches(recorder);
+    pub fn new(
+        problem: &'a Problem<'a>,
+        device: Device,
+        context: Context<'a>,
+        progress: Progress<'_>,
+    ) -> Result<Self> {
+        Self::among(searches(problem, context), problem, device, context, progress)
+    }
+
+    /// A plan whose index serves any radius.
+    pub fn for_reuse(
+        problem: &'a Problem<'a>,
+        device: Device,
+        context: Context<'a>,
+        progress: Progress<'_>,
+    ) -> Result<Self> {
+        let mut searches = searches(problem, context);
+        searches.retain(|search| !matches!(search, Search::Grid(_)));
+        if searches.is_empty() {
+            context
+                .recorder
+                .warn("a reusable index cannot be a grid, whose cells suit one eps; it is a tree".into());
+            searches.push(Search::Tree);
+        }
+        Self::among(searches, problem, device, context, progress)
+    }
+
+    fn among(
+        searches: Vec<Search>,
+        problem: &'a Problem<'a>,
+        device: Device,
+        context: Context<'a>,
+        progress: Progress<'_>,
+    ) -> Result<Self> {
+        let (tune, threads) = (context.tune, context.pool.threads());
+        let machines = [Machine::cpu(threads, tune.simd), Machine::gpu(Card::any_open())];
+        let survey = Survey::new(problem, tune, problem.wanted.is_none().then(|| Crowding::sample(problem)));
+        let mut plan = Self { problem, context, device, machines, survey, choices: Vec::new() };
         let can_multiply = problem.metric.norm() == Norm::Squares;
         if tune.kernel == Some(KernelKind::Matrix) && !can_multiply {
-            recorder.warn("ignored the hint kernel=matrix: it serves only euclidean and cosine".into());
+            context
+                .recorder
+                .warn("ignored the hint kernel=matrix: it serves only euclidean and cosine".into());
         }
 
         // A first look is cheap. Its answer says how much a closer look may cost, and none can shorten a start-up.
-        let mut survey = Survey { crowding: Crowding::sample(problem), overlap: None, survival: None };
-        plan.rank(&survey, &searches, false);
-        let seconds = plan
-            .choices
-            .first()
-            .map_or(0.0, |choice| choice.seconds - plan.machines[usize::from(choice.gpu)].start);
-        if seconds > 1e-3 || tune.kernel == Some(KernelKind::Matrix) {
-            let effort = seconds * rayon::current_num_threads() as f64;
-            survey.overlap = searches.contains(&Search::Tree).then(|| Overlap::sample(problem, effort));
-            survey.survival = Some(Survival::sample(problem, effort));
-            plan.rank(&survey, &searches, can_multiply);
+        plan.rank(&searches, can_multiply && problem.wanted.is_some());
+        let quickest =
+            plan.choices.first().map(|choice| choice.seconds - plan.machines[usize::from(choice.gpu)].start);
+        if quickest.is_some_and(|seconds| seconds <= 1e-3) && tune.kernel != Some(KernelKind::Matrix) {
+            plan.choices.retain(|choice| choice.multiplied.is_none());
+            return Ok(plan);
         }
-        plan
-    }
-
-    fn searches(&self, recorder: &Recorder) -> Vec<Search> {
-        let most = self.problem.columns().min(MOST_CELL_AXES);
-        let grids = (0..=most).map(Search::Grid);
-        match (self.tune.index, self.tune.indexed_dims) {
-            (Some(IndexKind::Scan), _) => vec![Search::Scan],
-            (Some(IndexKind::Tree), _) => vec![Search::Tree],
-            (_, Some(asked)) => {
-                if asked > most {
-                    recorder.warn(format!("indexed-dims is limited to {most} here"));
-                }
-                vec![Search::Grid(asked.min(most))]
-            }
-            (Some(IndexKind::Grid), None) => grids.collect(),
-            (None, None) => [Search::Scan, Search::Tree].into_iter().chain(grids).collect(),
+        let (effort, survey) = (quickest.unwrap_or(0.0) * threads as f64, &mut plan.survey);
+        if problem.wanted.is_some() {
+            let nearness = Nearness::sample(problem, effort, context, progress)?;
+            survey.usual = nearness.usual().min(problem.eps);
+            // One range search to `max_distance` beats two stages, unless it is much wider.
+            survey.cells =
+                if problem.eps <= 1.25 * nearness.dense() { problem.eps } else { nearness.dense() };
+            survey.sparse =
+                if survey.cells < problem.eps { nearness.sparse_share(survey.cells) } else { 0.0 };
+            let with_grid = searches.iter().any(|search| matches!(search, Search::Grid(_)));
+            survey.crowding = with_grid.then(|| Crowding::sample(&problem.within(survey.cells)));
         }
+        let usual = &problem.within(survey.usual);
+        survey.overlap = searches.contains(&Search::Tree).then(|| Overlap::sample(usual, effort));
+        survey.survival = Some(Survival::sample(usual, effort));
+        plan.rank(&searches, can_multiply);
+        Ok(plan)
     }
 
     /// Predicts the time of every way that the options allow. The direct kernel is always among them, for a card
     /// that turns out to have no other.
-    fn rank(&mut self, survey: &Survey, searches: &[Search], with_matrix: bool) {
-        let (problem, tune) = (self.problem, self.tune);
+    fn rank(&mut self, searches: &[Search], with_matrix: bool) {
+        let (problem, tune, survey) = (self.problem, self.context.tune, &self.survey);
         self.choices.clear();
         for (machine, gpu) in self.machines.iter().zip([false, true]) {
             if self.device == if gpu { Device::Cpu } else { Device::Gpu } {
@@ -121,14 +166,17 @@ impl<'a> Plan<'a> {
             }
             let widths = match tune.filter_dims {
                 _ if !with_matrix || tune.kernel == Some(KernelKind::Direct) => Vec::new(),
+                // Leading columns give no upper bound, which a shrinking radius needs.
+                _ if problem.wanted.is_some() => vec![problem.columns()],
                 Some(asked) => vec![asked.min(problem.columns()).next_multiple_of(8).min(problem.columns())],
                 None if tune.shortc => machine.widths(problem.columns()),
                 None => vec![problem.columns()],
             };
             for &search in searches {
-                let reach = machine.reach(problem, survey, search, tune.sortidu);
-                for multiplied in widths.iter().copied().map(Some).chain([None]) {
-                    let seconds = machine.seconds(problem, survey, &reach, multiplied, tune.shortc);
+                let Some(reach) = machine.reach(problem, survey, search) else { continue };
+                let walks = gpu && search == Search::Tree && problem.wanted.is_some();
+                for multiplied in widths.iter().copied().filter(|_| !walks).map(Some).chain([None]) {
+                    let seconds = machine.seconds(problem, survey, (search, &reach), multiplied);
                     self.choices.push(Choice { gpu, search, multiplied, seconds });
                 }
             }
@@ -139,34 +187,32 @@ impl<'a> Plan<'a> {
     }
 
     /// Indexes the right rows in the quickest way that works.
-    pub fn start(&self, pool: &'a Pool, recorder: &'a Recorder) -> Result<(Box<dyn Worker + 'a>, Choice)> {
-        let (problem, tune) = (self.problem, self.tune);
+    pub fn start(&self) -> Result<(Box<dyn Worker + 'a>, Outline)> {
+        let (problem, context, recorder) = (self.problem, self.context, self.context.recorder);
+        let wants_matrix =
+            context.tune.kernel == Some(KernelKind::Matrix) && problem.metric.norm() == Norm::Squares;
         let (mut gpu_failure, mut tensor_cores) = (None, true);
         for &choice in &self.choices {
-            if !choice.gpu {
-                let worker = CpuWorker::new(problem, self.adopt(choice, recorder), tune, pool, recorder);
-                recorder.choice("simd", tune.simd.name());
-                return Ok((Box::new(worker), choice));
-            }
-            if gpu_failure.is_some() || choice.multiplied.is_some() && !tensor_cores {
+            if choice.gpu && (gpu_failure.is_some() || choice.multiplied.is_some() && !tensor_cores) {
                 continue;
             }
             let start = || {
-                let usable = choice
-                    .multiplied
-                    .map_or(Ok(true), |width| GpuWorker::can_multiply(width, tune, pool, recorder))?;
-                usable
-                    .then(|| GpuWorker::new(problem, self.adopt(choice, recorder), tune, pool, recorder))
-                    .transpose()
+                let checked = choice.multiplied.filter(|_| choice.gpu);
+                if !checked.map_or(Ok(true), |width| GpuWorker::can_multiply(width, context))? {
+                    return Ok(None);
+                }
+                let outline = Outline::new(self.method(choice), choice, &self.choices, problem.columns());
+                Ok(Some((outline.start(*problem, None, context)?, outline)))
             };
             match start() {
-                Ok(Some(worker)) => return Ok((Box::new(worker), choice)),
-                Ok(None) => {
-                    tensor_cores = false;
-                    if tune.kernel == Some(KernelKind::Matrix) {
-                        recorder.warn("this GPU cannot run the matrix kernel".into());
+                Ok(Some(started)) => {
+                    if wants_matrix && choice.multiplied.is_none() {
+                        let search = if tensor_cores { " in a tree search for the nearest rows" } else { "" };
+                        recorder.warn(format!("this GPU cannot run the matrix kernel{search}"));
                     }
+                    return Ok(started);
                 }
+                Ok(None) => tensor_cores = false,
                 Err(error) => {
                     // Having no card at all is not worth a warning.
                     if nearjoin_cuda::cards().is_ok() {
@@ -179,32 +225,48 @@ impl<'a> Plan<'a> {
         Err(gpu_failure.unwrap_or_else(|| Error::NoGpu("no kernel suits this card".into())))
     }
 
-    /// Records a choice, and works out its details.
-    fn adopt(&self, choice: Choice, recorder: &Recorder) -> Method {
-        let (problem, machine) = (self.problem, &self.machines[usize::from(choice.gpu)]);
-        let grid = |axes, sorted| {
-            Index::Grid(Box::new(Grid::new(&problem.frame.columns, problem.radius.outer, axes, sorted)))
+    /// Works out the details of a choice.
+    fn method(&self, choice: Choice) -> Method {
+        let (problem, machine, survey) =
+            (self.problem, &self.machines[usize::from(choice.gpu)], &self.survey);
+        let mut method = match choice.search {
+            Search::Scan => Method::new(Structure::scan(), problem.eps),
+            Search::Tree => Method::new(Structure::Tree, problem.eps),
+            Search::Grid(axes) => {
+                let reach = problem.within(survey.cells).radius.outer;
+                let grid = Grid::new(&problem.frame.columns, reach, axes, self.context.tune.sortidu);
+                let fallback =
+                    (survey.cells < problem.eps).then(|| Box::new(Method::new(Structure::Tree, problem.eps)));
+                Method { fallback, ..Method::new(Structure::Grid(Box::new(grid)), survey.cells) }
+            }
         };
-        let (name, axes, index) = match choice.search {
-            Search::Scan => ("scan", 0, grid(0, false)),
-            Search::Grid(axes) => ("grid", axes, grid(axes, self.tune.sortidu)),
-            Search::Tree => ("tree", 0, Index::Tree),
-        };
-        recorder.edit(|stats| stats.device = if choice.gpu { "gpu" } else { "cpu" }.into());
-        recorder.choice("index", name);
-        recorder.choice("indexed-dims", axes);
-        recorder.choice("kernel", if choice.multiplied.is_some() { "matrix" } else { "direct" });
-        recorder.choice("filter-dims", choice.multiplied.unwrap_or(problem.columns()));
-        recorder.choice("predicted", format!("{:.4}", choice.seconds));
-        let product = choice
-            .multiplied
-            .map(|columns| Product::new(machine.format, &problem.frame, problem.radius, columns));
+        let usual = problem.within(survey.usual).radius;
+        method.product =
+            choice.multiplied.map(|columns| Product::new(machine.format, problem.frame, usual, columns));
         #[cfg(test)]
-        let product = product.map(|product| if self.tune.reckless { product.reckless() } else { product });
-        Method {
-            index,
-            product,
-            block_rows: machine.kernel(choice.multiplied.is_some()).block(choice.search) as usize,
+        if self.context.tune.reckless {
+            method.product = method.product.map(Product::reckless);
         }
+        method.block_rows = machine.block(problem, choice.search, choice.multiplied.is_some()) as usize;
+        method.mirrored = machine.mirrors(problem, survey, choice.search, choice.multiplied);
+        method
+    }
+}
+
+/// The indexes that the hints allow.
+fn searches(problem: &Problem<'_>, context: Context<'_>) -> Vec<Search> {
+    let most = problem.columns().min(MOST_CELL_AXES);
+    let grids = (0..=most).map(Search::Grid);
+    match (context.tune.index, context.tune.indexed_dims) {
+        (Some(IndexKind::Scan), _) => vec![Search::Scan],
+        (Some(IndexKind::Tree), _) => vec![Search::Tree],
+        (_, Some(asked)) => {
+            if asked > most {
+                context.recorder.warn(format!("indexed-dims is limited to {most} here"));
+            }
+            vec![Search::Grid(asked.min(most))]
+        }
+        (Some(IndexKind::Grid), None) => grids.collect(),
+        (None, None) => [Search::Scan, Search::Tree].into_iter().chain(grids).collect(),
     }
 }

@@ -31,7 +31,7 @@ pub struct Overlap {
 impl Overlap {
     /// `effort` is the predicted time of the join, in seconds of one core.
     pub fn sample(problem: &Problem<'_>, effort: f64) -> Self {
-        let (frame, sample, columns) = (&problem.frame, &problem.sample, problem.columns().min(TREE_COLUMNS));
+        let (frame, sample, columns) = (problem.frame, problem.sample, problem.columns().min(TREE_COLUMNS));
         let point = |row: usize| {
             let mut point = [0.0; TREE_COLUMNS];
             point.iter_mut().zip(&frame.columns).for_each(|(value, column)| {
@@ -41,7 +41,7 @@ impl Overlap {
         };
         let mut points: Vec<_> = (0..sample.rows.len()).map(point).collect();
         let every = (points.len() / if effort > 0.2 { 256 } else { 96 }).max(1);
-        let weight = problem.right().usable.len() as f64 / points.len().max(1) as f64;
+        let weight = problem.right.usable.len() as f64 / points.len().max(1) as f64;
         let mut probes = Vec::new();
         descend(&mut points, (0, every), columns, weight, &mut Vec::new(), &mut probes);
         let norm = problem.metric.norm();

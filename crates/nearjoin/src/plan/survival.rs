@@ -26,9 +26,9 @@ type Counts = (Vec<f64>, [f64; 4]);
 impl Survival {
     /// `effort` is the predicted time of the join, in seconds of one core.
     pub fn sample(problem: &Problem<'_>, effort: f64) -> Self {
-        let (frame, right, columns) = (&problem.frame, &problem.sample, problem.columns());
+        let (frame, right, columns) = (problem.frame, problem.sample, problem.columns());
         let rows = BUDGET * effort / (SECONDS_FOR_VALUE * (right.rows.len() * columns.min(128)) as f64);
-        let left = Sample::of(&problem.left, (rows as usize).clamp(8, 512), 5);
+        let left = Sample::of(problem.left, (rows as usize).clamp(8, 512), 5);
         let centred = |sample: &Sample| -> Vec<Vec<f32>> {
             let values = |column: &crate::prepare::Column| {
                 sample
@@ -48,7 +48,8 @@ impl Survival {
             let square: f64 = xs.iter().map(|column| (f64::from(column[row]) / frame.scale).powi(2)).sum();
             let bands = [Format::Integer, Format::Half].map(|format| {
                 let product = Product::new(format, frame, problem.radius, columns);
-                let band = product.unsure_band(format, square * product.scale.powi(2));
+                let aim = product.aim(problem.radius, columns);
+                let band = product.unsure_band(format, aim, square * product.scale.powi(2));
                 band.map(|total| (total * (frame.scale / product.scale).powi(2)) as f32)
             });
             let itself = |other: &u32| problem.is_self_join() && *other == left.rows[row];

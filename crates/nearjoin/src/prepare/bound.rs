@@ -9,8 +9,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Frame;
 use super::frame::CLAMP;
+use super::{Frame, Table};
 use crate::metric::Norm;
 use crate::{Error, Result};
 
@@ -23,14 +23,15 @@ const ROUNDOFF: f64 = 1.01 / (1u64 << 24) as f64;
 /// Covers underflow in the working copy and its squares, even where subnormals are flushed to zero.
 const WORKING_SLACK: f64 = 1.0 / (1u64 << 50) as f64;
 
-pub fn check_eps(eps: f64) -> Result<()> {
+/// Checks the argument `name`, which limits the distance of a pair.
+pub fn check_radius(name: &str, eps: f64) -> Result<()> {
     if eps.is_nan() || eps < 0.0 {
         Err(Error::InvalidArgument(format!(
-            "eps is {eps}; it is a distance, so give a number that is 0 or more"
+            "{name} is {eps}; it is a distance, so give a number that is 0 or more"
         )))
     } else if eps > 0.0 && eps < SLACK {
         Err(Error::InvalidArgument(format!(
-            "eps is {eps:e}, below the limit of 1e-150; use 0, or multiply the data and eps by a common factor"
+            "{name} is {eps:e}, below the limit of 1e-150; use 0, or multiply the data and {name} by a common factor"
         )))
     } else {
         Ok(())
@@ -50,6 +51,32 @@ impl Radius {
             outer: radius * (1.0 + REFERENCE_ERROR) + SLACK,
             inner: radius * (1.0 - REFERENCE_ERROR) - SLACK,
         }
+    }
+}
+
+/// Takes a radius to a kernel's units, and widens it as [`Radius::outer`] is. `gpu/nearest.cuh` has its twin.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Scale {
+    gain: f64,
+    floor: f64,
+}
+
+impl Scale {
+    /// For units that are `factor` times the input's.
+    pub fn new(factor: f64) -> Self {
+        Self { gain: factor * (1.0 + REFERENCE_ERROR), floor: factor * SLACK + WORKING_SLACK }
+    }
+
+    #[inline(always)]
+    pub fn outer(self, radius: f64) -> f64 {
+        radius * self.gain + self.floor
+    }
+
+    /// Given a true distance in the kernel's units, one within which lies every row that could rank before a row there.
+    #[inline(always)]
+    pub fn rivals(self, distance: f64) -> f64 {
+        distance * (1.0 + 3.0 * REFERENCE_ERROR) + 3.0 * self.floor
     }
 }
 
@@ -76,25 +103,26 @@ pub struct Limits {
 }
 
 impl Bound {
-    pub fn new(radius: Radius, norm: Norm, frame: &Frame) -> Self {
+    pub fn new(radius: Radius, norm: Norm, frame: &Frame, left: &Table<'_>) -> Self {
         let unclamped = f64::from(CLAMP) / 4.0;
         Self {
             outer: radius.outer * frame.scale + WORKING_SLACK,
             inner: (radius.inner * frame.scale).min(unclamped) - WORKING_SLACK,
-            rounding: if frame.exact { 0.0 } else { 2.0 * ROUNDOFF },
+            rounding: if frame.exact && left.is_single() { 0.0 } else { 2.0 * ROUNDOFF },
             summing: (frame.columns.len() + 8) as f64 * ROUNDOFF,
             unclamped,
             norm: norm as u64,
         }
     }
 
+    #[inline(always)]
     pub fn norm(&self) -> Norm {
         [Norm::Squares, Norm::Sum, Norm::Largest][self.norm as usize]
     }
 
     /// The limits for left rows of at most this length.
     pub fn limits(&self, length: f64) -> Limits {
-        let (outer, inner) = (self.outer + self.rounding * length, self.inner - self.rounding * length);
+        let inner = self.inner - self.rounding * length;
         let sure = if inner > 0.0 && length <= self.unclamped {
             self.norm().total(inner) * (1.0 - self.summing)
         } else {
@@ -102,6 +130,21 @@ impl Bound {
         };
         // Where the square underflows, rounding could raise it.
         let sure = (sure as f32).next_down();
-        Limits { maybe: (self.norm().total(outer) * (1.0 + self.summing)) as f32, sure }
+        Limits { maybe: self.largest_sum(self.outer, length), sure }
+    }
+
+    /// The largest sum that a row of this length can have against a row within `outer`, in working units.
+    #[inline(always)]
+    pub fn largest_sum(&self, outer: f64, length: f64) -> f32 {
+        (self.norm().total(outer + self.rounding * length) * (1.0 + self.summing)) as f32
+    }
+
+    /// The largest true distance, in working units, at which a row of this length can have this sum.
+    #[inline(always)]
+    pub fn largest_distance(&self, sum: f32, length: f64) -> f64 {
+        let distance = self.norm().distance(f64::from(sum) * (1.0 + 2.0 * self.summing))
+            + self.rounding * length
+            + WORKING_SLACK;
+        if distance.max(length) <= self.unclamped { distance } else { f64::INFINITY }
     }
 }

@@ -1,4 +1,5 @@
-//! Masses of equal rows. No bound can separate them, so a count asks once for each group instead.
+//! Masses of equal rows, which no bound can separate. A count asks once for each group, and a search for the
+//! nearest rows needs only the first few of each.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
@@ -6,27 +7,24 @@ use rayon::prelude::*;
 
 use super::{Rows, Table};
 
-/// Grouping pays once the average row has this many twins.
-const TWINS: f64 = 1024.0;
-
 pub struct EqualRows {
     /// The first row of each group.
     pub leaders: Rows,
-    /// Each other row, and its leader.
+    /// Each other row, and its leader. A group's rows are adjacent and ascending.
     pub followers: Vec<(u32, u32)>,
 }
 
 impl EqualRows {
-    /// Groups the usable rows, if a sample shows masses of equal ones.
-    pub fn find(table: &Table<'_>) -> Option<Self> {
+    /// Groups the usable rows, if a sample shows that the average row has so many twins.
+    pub fn find(table: &Table<'_>, twins: usize) -> Option<Self> {
         let count = table.usable.len();
-        if (count as f64) < TWINS {
+        if count < twins {
             return None;
         }
         let sample = Rows::List(table.usable.sample((count / 16).min(2048), 2));
-        let twins = |group: &[(u64, u32)]| (group.len() * (group.len() - 1)) as f64;
-        let equal_pairs: f64 = hashed(table, &sample).chunk_by(|a, b| a.0 == b.0).map(twins).sum();
-        if equal_pairs / (sample.len() as f64).powi(2) * (count as f64) < TWINS {
+        let pairs = |group: &[(u64, u32)]| (group.len() * (group.len() - 1)) as f64;
+        let equal_pairs: f64 = hashed(table, &sample).chunk_by(|a, b| a.0 == b.0).map(pairs).sum();
+        if equal_pairs * count as f64 <= twins as f64 * (sample.len() as f64).powi(2) {
             return None;
         }
         let (mut leaders, mut followers) = (Vec::new(), Vec::new());
@@ -43,6 +41,16 @@ impl EqualRows {
         }
         leaders.par_sort_unstable();
         Some(Self { leaders: Rows::List(leaders), followers })
+    }
+
+    /// The rows that can be among any row's `k` nearest, even if that row is itself left out: each leader and its
+    /// first `k` followers.
+    pub fn contenders(&self, k: usize) -> Rows {
+        let groups = self.followers.chunk_by(|a, b| a.1 == b.1);
+        let mut rows: Vec<u32> = groups.flat_map(|group| group.iter().take(k).map(|&(row, _)| row)).collect();
+        rows.extend((0..self.leaders.len()).map(|place| self.leaders.get(place)));
+        rows.par_sort_unstable();
+        Rows::List(rows)
     }
 }
 

@@ -56,7 +56,7 @@ pub struct Frame {
     pub columns: Vec<Column>,
     /// A power of two that brings the data's spread near 1.
     pub scale: f64,
-    /// Whether working values hold the input without rounding. `f32` input needs no centre and stays exact.
+    /// Whether working values hold `f32` input without rounding, because the frame has no centre.
     pub exact: bool,
 }
 

@@ -8,76 +8,104 @@ mod reference;
 mod rows;
 mod table;
 
-pub use bound::{Bound, Limits, Radius};
+pub use bound::{Bound, Limits, Radius, Scale, check_radius};
 pub use equal::EqualRows;
 pub use frame::{CLAMP, Column, Frame, Sample};
-pub use product::{Format, Product, TENSOR_ERROR, TERM_COLUMNS};
+pub use product::{Aim, Format, Product, TENSOR_ERROR, TERM_COLUMNS};
 pub use reference::Reference;
 pub use rows::Rows;
 pub use table::{Stored, Table};
 
-use crate::stats::Recorder;
-use crate::tune::Tune;
-use crate::{Error, Metric, Options, Points, Result, Side};
+use crate::Metric;
+
+/// The right side of a join, and the frame that both sides are copied in.
+pub struct Base<'a> {
+    pub table: Table<'a>,
+    pub metric: Metric,
+    frame: Frame,
+    sample: Sample,
+}
+
+impl<'a> Base<'a> {
+    /// `single_left` says that the left side, as far as it is known, needs no more than `f32`.
+    pub fn new(table: Table<'a>, metric: Metric, single_left: bool, reorder: bool) -> Self {
+        let sample = Sample::of(&table, (table.usable.len() / 16).clamp(64, 4096), 1);
+        let frame = Frame::new(&sample, single_left && table.is_single(), reorder);
+        Self { table, metric, frame, sample }
+    }
+}
+
+/// What a k-nearest-neighbour join keeps for each left row.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    /// The length of a list.
+    pub k: usize,
+    pub own: Own,
+}
+
+/// What becomes of the right row that has the left row's own number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Own {
+    /// It is another row: the sides are two sets.
+    Unrelated,
+    Dropped,
+    /// It heads the list.
+    First,
+}
+
+impl Wanted {
+    /// The places at the head of a list that need no search.
+    pub fn given(self) -> usize {
+        usize::from(self.own == Own::First)
+    }
+}
 
 /// A validated join, which is all that the later stages see of the caller's input.
+#[derive(Clone, Copy)]
 pub struct Problem<'a> {
-    pub left: Table<'a>,
-    /// `None` in a self-join.
-    other: Option<Table<'a>>,
+    pub left: &'a Table<'a>,
+    /// The same table in a self-join.
+    pub right: &'a Table<'a>,
+    /// No pair further apart than this is wanted.
     pub eps: f64,
+    /// `None` in a range join.
+    pub wanted: Option<Wanted>,
     pub metric: Metric,
     pub radius: Radius,
-    pub frame: Frame,
+    pub frame: &'a Frame,
     pub bound: Bound,
-    /// Right rows, for the frame and the plan.
-    pub sample: Sample,
+    /// Right rows, for the plan.
+    pub sample: &'a Sample,
 }
 
 impl<'a> Problem<'a> {
-    pub fn new(
-        left: Points<'a>,
-        right: Option<Points<'a>>,
-        eps: f64,
-        options: &Options,
-        tune: &Tune,
-        recorder: &Recorder,
-    ) -> Result<Self> {
-        bound::check_eps(eps)?;
-        if let Some(right) = right.filter(|right| right.columns() != left.columns()) {
-            return Err(Error::WidthMismatch { left: left.columns(), right: right.columns() });
-        }
-        let left = Table::new(left, Side::Left, options)?;
-        let other = right.map(|right| Table::new(right, Side::Right, options)).transpose()?;
-        recorder.edit(|stats| {
-            stats.skipped_left = left.skipped();
-            stats.skipped_right = other.as_ref().map_or(0, Table::skipped);
-        });
-        let right = other.as_ref().unwrap_or(&left);
-        let sample = Sample::of(right, (right.usable.len() / 16).clamp(64, 4096), 1);
-        let exact = [&left, right]
-            .iter()
-            .all(|table| matches!(table.values, Stored::F32(_)) && table.lengths.is_empty());
-        let frame = Frame::new(&sample, exact, tune.reorder);
-        let metric = options.metric;
+    pub fn new(left: &'a Table<'a>, base: &'a Base<'a>, eps: f64, wanted: Option<Wanted>) -> Self {
+        let Base { table: right, metric, frame, sample } = base;
         let radius = Radius::new(metric.radius(eps));
-        let bound = Bound::new(radius, metric.norm(), &frame);
-        Ok(Self { left, other, eps, metric, radius, frame, bound, sample })
+        let bound = Bound::new(radius, metric.norm(), frame, left);
+        Self { left, right, eps, wanted, metric: *metric, radius, frame, bound, sample }
     }
 
-    pub fn right(&self) -> &Table<'a> {
-        self.other.as_ref().unwrap_or(&self.left)
+    /// The same join with another `eps`.
+    pub fn within(self, eps: f64) -> Self {
+        let radius = Radius::new(self.metric.radius(eps));
+        Self { eps, radius, bound: Bound::new(radius, self.metric.norm(), self.frame, self.left), ..self }
     }
 
     pub fn is_self_join(&self) -> bool {
-        self.other.is_none()
+        std::ptr::eq(self.left, self.right)
     }
 
     pub fn columns(&self) -> usize {
         self.left.columns
     }
 
-    pub fn reference(&self) -> Reference<'_> {
-        Reference { left: &self.left, right: self.right(), metric: self.metric }
+    /// How many neighbours of a left row have to be searched for, if the join asks for the nearest.
+    pub fn sought(&self) -> usize {
+        self.wanted.map_or(0, |wanted| (wanted.k - wanted.given()).min(self.right.usable.len()))
+    }
+
+    pub fn reference(&self) -> Reference<'a> {
+        Reference { left: self.left, right: self.right, metric: self.metric }
     }
 }

@@ -32,6 +32,15 @@ impl Rows {
         }
     }
 
+    /// Those that lie in `span`.
+    pub fn within(&self, span: Range<u32>) -> Self {
+        let place = |row: u32| match self {
+            Self::Span(all) => (row.clamp(all.start, all.end) - all.start) as usize,
+            Self::List(list) => list.partition_point(|&other| other < row),
+        };
+        self.part(place(span.start)..place(span.end))
+    }
+
     /// From the first row to the last, with any gaps.
     pub fn span(&self) -> Range<u32> {
         if self.len() == 0 { 0..0 } else { self.get(0)..self.get(self.len() - 1) + 1 }

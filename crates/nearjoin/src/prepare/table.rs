@@ -25,7 +25,7 @@ pub struct Table<'a> {
     /// The rows that take part.
     pub usable: Rows,
     /// Under cosine, the length that each row is divided by. Otherwise empty.
-    pub lengths: Vec<f64>,
+    pub lengths: Cow<'a, [f64]>,
 }
 
 impl<'a> Table<'a> {
@@ -57,7 +57,49 @@ impl<'a> Table<'a> {
             Stored::F32(values) => usable(values, columns, &lengths, skip, f32::is_finite),
             Stored::F64(values) => usable(values, columns, &lengths, skip, |value| value.abs() <= LARGEST),
         };
-        Ok(Self { values, rows, columns, usable: usable.map_err(at)?, lengths })
+        Ok(Self { values, rows, columns, usable: usable.map_err(at)?, lengths: lengths.into() })
+    }
+
+    /// The same table with no borrowed values.
+    pub fn into_owned(self) -> Table<'static> {
+        let values = match self.values {
+            Stored::F32(values) => Stored::F32(owned(values)),
+            Stored::F64(values) => Stored::F64(owned(values)),
+        };
+        Table { values, lengths: owned(self.lengths), ..self }
+    }
+
+    /// A view in which only these rows take part.
+    pub fn only(&self, usable: Rows) -> Table<'_> {
+        let values = match &self.values {
+            Stored::F32(values) => Stored::F32(Cow::Borrowed(values)),
+            Stored::F64(values) => Stored::F64(Cow::Borrowed(values)),
+        };
+        Table { values, usable, lengths: Cow::Borrowed(&self.lengths), ..*self }
+    }
+
+    /// A copy of some rows, numbered afresh.
+    pub fn extract(&self, rows: &[u32]) -> Table<'static> {
+        fn pick<T: Copy>(values: &[T], width: usize, rows: &[u32]) -> Cow<'static, [T]> {
+            let row = |&row: &u32| values.iter().skip(row as usize * width).take(width);
+            rows.iter().flat_map(row).copied().collect()
+        }
+        let values = match &self.values {
+            Stored::F32(values) => Stored::F32(pick(values, self.columns, rows)),
+            Stored::F64(values) => Stored::F64(pick(values, self.columns, rows)),
+        };
+        let (usable, lengths) = (Rows::Span(0..rows.len() as u32), pick(&self.lengths, 1, rows));
+        Table { values, rows: rows.len(), columns: self.columns, usable, lengths }
+    }
+
+    /// Whether the two are views of one table.
+    pub fn shares_values(&self, other: &Table<'_>) -> bool {
+        std::ptr::eq(self.bytes(), other.bytes()) && self.rows == other.rows
+    }
+
+    /// Whether `f32` holds the values that the metric's norm sees.
+    pub fn is_single(&self) -> bool {
+        matches!(self.values, Stored::F32(_)) && self.lengths.is_empty()
     }
 
     pub fn skipped(&self) -> usize {
@@ -95,6 +137,17 @@ impl<'a> Table<'a> {
         let width = self.bytes().len() / self.rows;
         &self.bytes()[row as usize * width..][..width]
     }
+}
+
+fn owned<T: Copy + Send + Sync>(values: Cow<'_, [T]>) -> Cow<'static, [T]> {
+    Cow::Owned(match values {
+        Cow::Owned(values) => values,
+        Cow::Borrowed(values) => {
+            let mut copy = host::roomy(values.len());
+            copy.par_extend(values.par_iter().with_min_len(CHUNK).copied());
+            copy
+        }
+    })
 }
 
 /// A row, a column and what is wrong there.

@@ -1,0 +1,222 @@
+//! Leads a block through the tree, nearest boxes first, while its rows' radii shrink.
+//!
+//! A box is entered only if some row of the block can reach it. Where the left rows are not the right rows, a block may
+//! span much of the tree, so each row first takes a radius from the leaf that it would fall in.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use super::judge::Judge;
+use super::selection::Selection;
+use crate::cpu::CpuWorker;
+use crate::cpu::boxes::{Boxes, add_gap};
+use crate::cpu::direct::lengths;
+use crate::cpu::layout::{Layout, copy_rows};
+use crate::cpu::simd::{Kernel, Lanes, Line, TILE};
+use crate::cpu::sort::{PADDING, sort_list};
+use crate::host::lock;
+use crate::index::tree::TREE_COLUMNS;
+use crate::metric::Norm;
+use crate::prepare::Scale;
+
+/// A child that is still to be visited, and the total of its gaps from the block's box.
+#[derive(Clone, Copy)]
+struct Waiting {
+    level: u32,
+    child: u32,
+    gap: f32,
+}
+
+#[derive(Default)]
+pub struct Walk {
+    stack: Vec<Waiting>,
+    /// The block's rows in the tree's columns, and the lowest and highest value in each.
+    lines: Vec<Line>,
+    extents: Vec<[f32; 2]>,
+}
+
+impl Walk {
+    /// Joins a block of at most a tile, and returns the number of pairs evaluated.
+    pub fn run(
+        &mut self,
+        worker: &CpuWorker<'_>,
+        left: &Layout,
+        block: Range<usize>,
+        tiles: &[Line],
+        selection: &mut Selection<'_, '_>,
+    ) -> u64 {
+        let (judge, simd) = (selection.judge, worker.context.tune.simd);
+        let (problem, rows, Some(boxes)) = (judge.problem, &left.rows()[block.clone()], judge.right.boxes())
+        else {
+            return 0;
+        };
+        let (columns, norm) = (problem.columns().min(TREE_COLUMNS), problem.metric.norm());
+        self.lines.resize(columns, Line([0.0; TILE]));
+        if judge.product.is_some() {
+            copy_rows(problem.left, problem.frame, rows, &mut self.lines);
+        } else {
+            self.lines.copy_from_slice(&tiles[..columns]);
+        }
+        self.extents.clear();
+        self.extents.extend(self.lines.iter().map(|line| {
+            line.0[..rows.len()].iter().fold([f32::MAX, f32::MIN], |[low, high], &value| {
+                [if value < low { value } else { low }, if value > high { value } else { high }]
+            })
+        }));
+        if !std::ptr::eq(left, judge.right) && judge.rank <= judge.right.len {
+            let leaves = simd.run(Descend { lines: &self.lines, rows: rows.len(), boxes, norm });
+            let mut distances = [0.0; TILE];
+            distances
+                .iter_mut()
+                .zip(rows)
+                .zip(leaves)
+                .for_each(|((seed, &row), leaf)| *seed = furthest_around(judge, row, leaf));
+            selection.seed(&distances[..rows.len()]);
+        }
+
+        // Boxes are in working units, whatever the kernel.
+        let to_working = judge.product.map(|product| Scale::new(problem.frame.scale / product.scale));
+        let lengths = lengths(norm, &self.lines);
+        let (mut limits, mut largest, mut changes, mut evaluated) = (Line([-1.0; TILE]), 0.0, 0, 0);
+        self.stack.clear();
+        self.stack.push(Waiting { level: boxes.top() as u32 + 1, child: 0, gap: 0.0 });
+        loop {
+            if changes != selection.changes {
+                changes = selection.changes;
+                let lists = lock(&selection.slots[0].lists);
+                for (lane, limit) in limits.0[..rows.len()].iter_mut().enumerate() {
+                    *limit = match to_working {
+                        None => f32::from_bits(lists.limits[lane] as u32),
+                        Some(scale) => {
+                            problem.bound.largest_sum(scale.outer(lists.radii[lane]), lengths[lane].into())
+                        }
+                    };
+                }
+                largest = f32::from_bits(
+                    limits.0.iter().fold(0, |most, limit| most.max(limit.to_bits() as i32)) as u32,
+                );
+            }
+            let Some(tile) = simd.run(Next { walk: self, boxes, norm, limits: &limits, largest }) else {
+                return evaluated;
+            };
+            let range = tile * TILE..judge.right.len.min((tile + 1) * TILE);
+            evaluated += (block.len() * range.len()) as u64;
+            worker.run_kernel(block.clone(), tiles, std::slice::from_ref(&range), selection);
+        }
+    }
+}
+
+/// The largest reference distance from a left row to enough right rows in and around a leaf.
+fn furthest_around(judge: &Judge<'_>, row: u32, leaf: usize) -> f64 {
+    let start = (leaf * TILE + TILE / 2).saturating_sub(judge.rank / 2).min(judge.right.len - judge.rank);
+    let mut furthest = 0.0;
+    for others in judge.right.rows()[start..start + judge.rank].chunks(TILE) {
+        let mut distances = [MaybeUninit::new(0.0); TILE];
+        judge.problem.reference().distances(row, others, &mut distances[..others.len()]);
+        // SAFETY: all were initialised to begin with.
+        furthest =
+            distances.iter().map(|distance| unsafe { distance.assume_init() }).fold(furthest, f64::max);
+    }
+    furthest
+}
+
+/// The totals of the gaps between a box and each of a node's children.
+#[inline(always)]
+fn gaps<L: Lanes>(
+    lanes: L,
+    norm: Norm,
+    children: &[[Line; 2]],
+    own: impl Iterator<Item = [f32; 2]>,
+) -> L::Floats {
+    let mut totals = lanes.splat(0.0);
+    for ([low, high], own) in children.iter().zip(own) {
+        let own = [lanes.splat(own[0]), lanes.splat(own[1])];
+        totals = add_gap(lanes, norm, totals, [lanes.load(low), lanes.load(high)], own);
+    }
+    totals
+}
+
+/// Keys that order the lanes in `mask` by their totals, each with its lane in the last bits.
+#[inline(always)]
+fn keys(totals: Line, mask: u32) -> [u32; TILE] {
+    std::array::from_fn(|lane| {
+        if mask & 1 << lane != 0 { totals.0[lane].to_bits() & !15 | lane as u32 } else { PADDING }
+    })
+}
+
+/// For each row, the leaf that is reached by always taking the nearest box.
+struct Descend<'a> {
+    lines: &'a [Line],
+    rows: usize,
+    boxes: &'a Boxes,
+    norm: Norm,
+}
+
+impl Kernel for Descend<'_> {
+    type Output = [usize; TILE];
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, lanes: L) -> [usize; TILE] {
+        let mut nodes = [0; TILE];
+        for level in (0..=self.boxes.top()).rev() {
+            for (lane, node) in nodes[..self.rows].iter_mut().enumerate() {
+                let (children, exist) = self.boxes.children(level, *node);
+                let totals =
+                    gaps(lanes, self.norm, children, self.lines.iter().map(|line| [line.0[lane]; 2]));
+                *node = *node * TILE
+                    + keys(lanes.store(totals), exist).into_iter().fold(PADDING, u32::min) as usize % TILE;
+            }
+        }
+        nodes
+    }
+}
+
+/// The next tile that some row can reach.
+struct Next<'a> {
+    walk: &'a mut Walk,
+    boxes: &'a Boxes,
+    norm: Norm,
+    limits: &'a Line,
+    largest: f32,
+}
+
+impl Kernel for Next<'_> {
+    type Output = Option<usize>;
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, lanes: L) -> Option<usize> {
+        let Self { walk: Walk { stack, lines, extents }, boxes, norm, limits, largest } = self;
+        loop {
+            let Waiting { level, child, gap } = stack.pop()?;
+            let (level, child) = (level as usize, child as usize);
+            if gap > largest {
+                continue;
+            }
+            if level <= boxes.top() {
+                let mut totals = lanes.splat(0.0);
+                for (extent, line) in boxes.children(level, child / TILE).0.iter().zip(&*lines) {
+                    let (low, high) =
+                        (lanes.splat(extent[0].0[child % TILE]), lanes.splat(extent[1].0[child % TILE]));
+                    totals = add_gap(lanes, norm, totals, [low, high], [lanes.load(line); 2]);
+                }
+                if lanes.at_most(totals, lanes.load(limits)) == 0 {
+                    continue;
+                }
+            }
+            if level == 0 {
+                return Some(child);
+            }
+            let (children, exist) = boxes.children(level - 1, child);
+            let totals = gaps(lanes, norm, children, extents.iter().copied());
+            let reached = lanes.at_most(totals, lanes.splat(largest)) & exist;
+            let from_centre =
+                gaps(lanes, norm, children, extents.iter().map(|extent| [(extent[0] + extent[1]) / 2.0; 2]));
+            let (mut order, totals) = ([keys(lanes.store(from_centre), reached)], lanes.store(totals));
+            sort_list(lanes, &mut order);
+            stack.extend(order[0][..reached.count_ones() as usize].iter().rev().map(|&key| {
+                let lane = key as usize % TILE;
+                Waiting { level: level as u32 - 1, child: (child * TILE + lane) as u32, gap: totals.0[lane] }
+            }));
+        }
+    }
+}

@@ -1,0 +1,325 @@
+//! The search for each left row's nearest right rows. The kernels are in `select.cu` and `walk.cu`.
+//!
+//! Under a tree, one kernel does all of it. Otherwise the range join's filter finds candidates, which are merged into
+//! the lists. A grid does that once, at one radius. A scan does it in rounds, over ever larger parts of the shuffled
+//! right rows, and each round searches only as far as a row's list reaches by then.
+
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use nearjoin_cuda::{Argument, Buffer, Kernel, Result, Shape};
+
+use super::filter::{Pass, Totals};
+use super::layout::{Layout, TILE, address};
+use super::lists::PIECE;
+use super::tiling::RIGHT_ROWS;
+use super::{GpuWorker, programs};
+use crate::index::Structure;
+use crate::monitor::Progress;
+use crate::prepare::{Rows, Scale, Wanted};
+use crate::schedule::{Goal, Keep, Lists, Slice, Target, Task};
+
+/// A mirrored scan takes its radii from one right row in this many.
+pub const MIRROR_SAMPLE: usize = 8;
+/// Longer heaps would leave too few warps on a multiprocessor, and so lie in global memory.
+const LONGEST_SHARED_HEAP: usize = 64;
+/// Values of candidates that are measured between two looks at the monitor.
+const MERGED_VALUES: u64 = 1 << 36;
+
+/// `Nearest` in `nearest.cuh`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct NearestView {
+    distances: u64,
+    rows: u64,
+    k: u64,
+    eps: f64,
+    scale: Scale,
+    first_row: u32,
+    absent: u32,
+    given: u32,
+    sought: u32,
+    drops_own: u32,
+    padding: u32,
+}
+
+/// The lists of a span of left rows.
+struct CardLists<'a> {
+    worker: &'a GpuWorker<'a>,
+    right: Buffer<u32>,
+    distances: Buffer<f64>,
+}
+
+impl Lists for CardLists<'_> {
+    fn write(
+        &self,
+        _: &[u64],
+        _: Range<usize>,
+        target: Target<'_>,
+        progress: Progress<'_>,
+    ) -> crate::Result<()> {
+        let (drain, distances) = (&self.worker.drain, target.distances.unwrap_or_default());
+        let mut pieces =
+            target.right.chunks_mut(PIECE).zip(distances.chunks_mut(PIECE)).zip((0..).step_by(PIECE));
+        self.worker.context.pool.run(|| {
+            pieces.try_for_each(|((right, distances), start)| {
+                progress.reach(start as f64 / self.right.len() as f64);
+                progress.check()?;
+                drain.download(&self.right, start, right)?;
+                Ok(drain.download(&self.distances, start, distances)?)
+            })
+        })
+    }
+}
+
+impl GpuWorker<'_> {
+    /// How many times larger each round of a scan makes the part of the right rows that is done. A round should bring
+    /// a row enough candidates for a warp.
+    fn growth(&self) -> usize {
+        (1 + 32 / self.problem.sought().max(1)).clamp(2, 16)
+    }
+
+    /// About how many candidates a row has at a time.
+    fn candidates(&self, mirrored: bool) -> f64 {
+        let times = match self.method.index {
+            Structure::Tree => return 0.0,
+            _ if !self.method.is_scan() => 3,
+            _ if mirrored && self.method.mirrored => self.growth().max(2 * MIRROR_SAMPLE),
+            _ => self.growth(),
+        };
+        (self.problem.sought() * times).max(RIGHT_ROWS).min(self.right.layout.len()) as f64
+    }
+
+    pub(super) fn nearest_load(&self, task: &Task, wanted: Wanted) -> f64 {
+        let (rows, k, candidates) =
+            (task.rows.span().len() as f64, wanted.k as f64, self.candidates(task.mirrored));
+        // An entry of a list is three times the size of a pair.
+        let each = (2.0 * candidates / self.room.records as f64)
+            .max((candidates + 3.0 * k) / self.room.pairs as f64);
+        rows * self.context.tune.batch.map_or(each, |batch| each.max(k / batch as f64))
+    }
+
+    /// Returns `None` if the candidates need more room than the card has, or the join was cancelled.
+    pub(super) fn nearest(
+        &self,
+        task: &Task,
+        wanted: Wanted,
+        progress: Progress<'_>,
+    ) -> Result<Option<Slice<'_>>> {
+        let (span, entries) = (task.rows.span(), task.rows.span().len() * wanted.k);
+        let lists = CardLists {
+            worker: self,
+            right: self.stream.allocate(entries)?,
+            distances: self.stream.allocate(entries)?,
+        };
+        let view = NearestView {
+            distances: lists.distances.at(0),
+            rows: lists.right.at(0),
+            k: wanted.k as u64,
+            first_row: span.start,
+            absent: self.problem.right.rows as u32,
+            given: wanted.given() as u32,
+            sought: self.problem.sought() as u32,
+            drops_own: (task.keep == Keep::Others).into(),
+            ..NearestView::zeroed()
+        };
+        let done = self.arranged(task, |left| {
+            let search = Search::new(self, task, left, view);
+            search.clear()?;
+            if view.sought == 0 { Ok(true) } else { search.run(progress) }
+        })?;
+        self.stream.finish()?;
+        let lists = Some(Box::new(lists) as _);
+        Ok(done.then(|| Slice { span, pairs: entries as u64, records: 0, offsets: Vec::new(), lists }))
+    }
+}
+
+/// One task on one worker. Its steps return whether they finished.
+struct Search<'a, 'w> {
+    worker: &'a GpuWorker<'w>,
+    task: &'a Task,
+    left: &'a Layout,
+    view: NearestView,
+}
+
+impl<'a, 'w> Search<'a, 'w> {
+    fn new(worker: &'a GpuWorker<'w>, task: &'a Task, left: &'a Layout, view: NearestView) -> Self {
+        let scale =
+            Scale::new(worker.method.product.map_or(worker.problem.frame.scale, |product| product.scale));
+        Self { worker, task, left, view: NearestView { eps: worker.problem.eps, scale, ..view } }
+    }
+
+    fn kernel(&self, name: &'static str) -> Result<Kernel> {
+        self.worker.stream.card().module(&programs::select(self.worker.problem.metric))?.kernel(name)
+    }
+
+    /// Launches a kernel of `select.cu` with a thread for each of `items`.
+    fn launch(&self, name: &'static str, items: usize, arguments: &[&dyn Argument]) -> Result<()> {
+        self.worker.stream.launch(self.kernel(name)?, Shape::covering(items), arguments)
+    }
+
+    fn clear(&self) -> Result<()> {
+        let entries = self.task.rows.span().len() * self.view.k as usize;
+        self.launch("clear_lists", entries, &[&self.view, &(entries as u64)])?;
+        self.launch(
+            "head_lists",
+            self.left.len() * self.view.given as usize,
+            &[&self.view, &self.left.view()],
+        )
+    }
+
+    fn run(&self, progress: Progress<'_>) -> Result<bool> {
+        let worker = self.worker;
+        match worker.method.index {
+            Structure::Tree => worker.context.recorder.time("refine", || self.walk(progress)),
+            _ if worker.method.is_scan() => self.scan(progress),
+            _ => {
+                let (pass, mirrored) = (Pass::whole(self.left, &worker.right.layout), self.task.mirrored);
+                let candidates = 3.0 * f64::from(self.view.sought) + 8.0;
+                Ok(self.round(&pass, mirrored, candidates, progress.part(0.0, 0.5))?
+                    && self.hand_over(progress.part(0.5, 1.0))?)
+            }
+        }
+    }
+
+    /// Finds candidates, about so many for each left row, and merges them into the lists.
+    fn round(
+        &self,
+        pass: &Pass<'_>,
+        mirrored: bool,
+        candidates: f64,
+        progress: Progress<'_>,
+    ) -> Result<bool> {
+        let (worker, recorder, span, len) =
+            (self.worker, self.worker.context.recorder, self.task.rows.span(), pass.left.len());
+        let mut task = Task { mirrored, ..Task::new(Rows::Span(span.clone()), Goal::Lists, self.task.keep) };
+        task.expected.records = len as f64 * candidates.min(pass.window.len().div_ceil(TILE / 2) as f64);
+        let Some(records) =
+            recorder.time("refine", || worker.filter(&task, pass, progress.part(0.0, 0.8)))?
+        else {
+            return Ok(false);
+        };
+        let (matches, _) = recorder.time("settle", || worker.settle(&task, pass, &records, progress))?;
+        recorder.time("order", || {
+            if progress.cancelled() {
+                return Ok(false);
+            }
+            let (offsets, pairs) = worker.offsets(pass, &span, &matches)?;
+            let candidates = worker.scatter(pass, &records, &offsets, span.start, pairs)?;
+            let work = pairs * (worker.problem.columns() as u64 + 32 + u64::from(self.view.sought) / 8);
+            let piece = len.div_ceil(work.div_ceil(MERGED_VALUES).max(1) as usize);
+            for first in (0..len).step_by(piece).take_while(|_| !progress.cancelled()) {
+                let count = piece.min(len - first);
+                worker.stream.launch(
+                    self.kernel("merge")?,
+                    Shape::new(count.div_ceil(4), 128),
+                    &[
+                        &self.view,
+                        &pass.left.view(),
+                        &offsets,
+                        &candidates,
+                        &worker.reference,
+                        &(first as u32),
+                        &(count as u32),
+                    ],
+                )?;
+                worker.stream.finish()?;
+            }
+            Ok(!progress.cancelled())
+        })
+    }
+
+    fn radii(&self, left: &Layout) -> Result<Buffer<f32>> {
+        let radii = self.worker.stream.allocate(left.len())?;
+        self.launch("find_radii", left.len(), &[&self.view, &left.view(), &radii]).map(|()| radii)
+    }
+
+    fn scan(&self, progress: Progress<'_>) -> Result<bool> {
+        let (worker, sought) = (self.worker, self.view.sought as usize);
+        let (right, mirrored) = (&worker.right.layout, self.task.mirrored && worker.method.mirrored);
+        let first = (sought + 1).next_multiple_of(RIGHT_ROWS);
+        let last = if mirrored {
+            (right.len() / MIRROR_SAMPLE).next_multiple_of(RIGHT_ROWS).max(first)
+        } else {
+            usize::MAX
+        };
+        let last = last.min(right.len());
+        let share = |done: usize| done as f64 / (last + if mirrored { right.len() / 2 } else { 0 }) as f64;
+        let mut window = 0..first.min(last);
+        while !window.is_empty() {
+            let progress = progress.part(share(window.start), share(window.end));
+            let candidates = 2.0 * (sought * window.len()) as f64 / window.start.max(1) as f64 + 4.0;
+            let next = window.end..last.min(window.end * worker.growth());
+            let pass = Pass { left: self.left, right, window, radii: Some(self.radii(self.left)?) };
+            if !self.round(&pass, false, candidates, progress)? {
+                return Ok(false);
+            }
+            window = next;
+        }
+        if last == right.len() {
+            return Ok(true);
+        }
+
+        // With the rows in order of falling radius, a pair that either row wants is within the earlier one's radius.
+        let (stream, len) = (&worker.stream, right.len());
+        let (mut keys, mut rows) = (stream.allocate(len)?, stream.allocate(len)?);
+        self.launch("radius_keys", len, &[&right.view(), &self.radii(right)?, &keys, &rows])?;
+        stream.sort(&mut keys, &mut rows, 0..32)?;
+        let sorted = worker.lay_out(rows)?;
+        let pass = Pass { radii: Some(self.radii(&sorted)?), ..Pass::whole(&sorted, &sorted) };
+        self.clear()?;
+        self.round(&pass, true, (4 * MIRROR_SAMPLE * sought) as f64, progress.part(share(last), 1.0))
+    }
+
+    /// Gives the rows that found too few neighbours to the method's fallback.
+    fn hand_over(&self, progress: Progress<'_>) -> Result<bool> {
+        let (worker, stream) = (self.worker, &self.worker.stream);
+        let Some(method) = &worker.method.fallback else { return Ok(true) };
+        let (rows, count) = (stream.allocate::<u32>(self.left.len())?, stream.zeros::<u32>(1)?);
+        self.launch("find_short", self.left.len(), &[&self.view, &self.left.view(), &rows, &count])?;
+        let [count] = stream.read(&count, 0)?;
+        worker.context.recorder.count("handed-over", count.into());
+        if count == 0 {
+            return Ok(true);
+        }
+        stream.release_memory();
+        let (problem, kept) = (worker.problem.within(method.eps), worker.fallback.get().cloned());
+        let tables = Some([worker.left.clone(), worker.right.table.clone()]);
+        let tree = &GpuWorker::start(problem, Clone::clone(method), kept, tables, worker.context)?;
+        worker.fallback.get_or_init(|| tree.right.clone());
+        let left = worker.context.recorder.time("index", || tree.lay_out(rows.truncated(count as usize)))?;
+        Search::new(tree, self.task, &left, self.view).run(progress)
+    }
+
+    fn walk(&self, progress: Progress<'_>) -> Result<bool> {
+        let (worker, stream, sought) = (self.worker, &self.worker.stream, self.view.sought as usize);
+        let (kernel, units) = (worker.filter.kernel("walk")?, self.left.len().div_ceil(TILE));
+        let heap_size = (self.left.len().min(TILE) * sought * 3).div_ceil(2);
+        let shared = sought <= LONGEST_SHARED_HEAP;
+        let shape = Shape {
+            shared_bytes: if shared { heap_size * size_of::<f64>() } else { 0 },
+            ..Shape::new(0, TILE)
+        };
+        let blocks = kernel.resident_blocks(shape)?.min(units);
+        let heaps = (!shared).then(|| stream.allocate::<f64>(blocks * heap_size)).transpose()?;
+        let (next, totals) = (stream.zeros::<u32>(1)?, stream.zeros::<Totals>(1)?);
+        stream.finish()?;
+        stream.launch(
+            kernel,
+            Shape { blocks, ..shape },
+            &[
+                &self.view,
+                &self.left.view(),
+                &worker.right.layout.view(),
+                &worker.reference,
+                &worker.problem.bound,
+                &address(&heaps),
+                &(heap_size as u64),
+                &next,
+                &totals,
+            ],
+        )?;
+        worker.watch(&next, [units, blocks], progress)?;
+        worker.totals(&totals).map(|_| !progress.cancelled())
+    }
+}

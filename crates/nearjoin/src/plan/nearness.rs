@@ -1,0 +1,104 @@
+//! How far away the k-th neighbour is: a histogram from a few left rows against a sample of the right rows.
+//!
+//! A sample's neighbours are further off than the real ones. The way that they thin out with distance gives the data's
+//! own dimension, and that scales them down.
+
+use super::Method;
+use crate::Result;
+use crate::cpu::CpuWorker;
+use crate::index::Structure;
+use crate::join::Context;
+use crate::monitor::Progress;
+use crate::prepare::{Own, Problem, Rows, Wanted};
+use crate::schedule::{Goal, Keep, Task, Worker};
+use crate::sink::Columns;
+use crate::stats::Recorder;
+
+const PROBES: usize = 64;
+/// The fewest sampled neighbours that say something of a distance.
+const FEWEST: usize = 12;
+/// The share of a join's predicted time that this sample may take, and its seconds for each right value.
+const BUDGET: f64 = 0.01;
+const SECONDS_FOR_VALUE: f64 = 12e-9;
+
+pub struct Nearness {
+    /// Each probe's distance to its k-th neighbour, ascending.
+    distances: Vec<f64>,
+    /// The number of neighbours grows with this power of the distance.
+    dimension: f64,
+    sought: usize,
+}
+
+impl Nearness {
+    /// `effort` is the predicted time of the join, in seconds of one core.
+    pub fn sample(
+        problem: &Problem<'_>,
+        effort: f64,
+        context: Context<'_>,
+        progress: Progress<'_>,
+    ) -> Result<Self> {
+        let (all, sought) = (problem.right.usable.len(), problem.sought().max(1));
+        let affordable = BUDGET * effort / (SECONDS_FOR_VALUE * (problem.columns() + 4) as f64);
+        let rows = problem
+            .right
+            .usable
+            .sample((affordable as usize).clamp(512, (1 << 24) / problem.columns().max(64)), 6);
+        let share = rows.len() as f64 / all.max(1) as f64;
+        let (left, right) = (
+            problem.left.extract(&problem.left.usable.sample(PROBES, 7)),
+            problem.right.only(Rows::List(rows)),
+        );
+        let k = ((sought as f64 * share).ceil() as usize).clamp(FEWEST, 1024).min(right.usable.len());
+        if left.rows == 0 || k == 0 {
+            return Ok(Self { distances: vec![0.0], dimension: 1.0, sought });
+        }
+        let wanted = Some(Wanted { k, own: Own::Unrelated });
+        let sampled = Problem { left: &left, right: &right, wanted, ..*problem }.within(f64::INFINITY);
+        let method = Method::new(Structure::scan(), f64::INFINITY);
+        let recorder = &Recorder::new();
+        let worker = CpuWorker::new(sampled, method, None, Context { recorder, ..context });
+        let (mut table, progress) = (Columns::new(false, true), progress.part(0.0, 0.0));
+        if let Some(slice) =
+            worker.join(&Task::new(left.usable.clone(), Goal::Nearest, Keep::All), progress)?
+        {
+            table.append_table(&slice, 0, progress)?;
+        }
+        let lists = table.distances.unwrap_or_default();
+
+        // Levina and Bickel's estimate, pooled over the probes.
+        let logs =
+            lists.chunks(k).flat_map(|list| list[..k - 1].iter().map(|near| (list[k - 1] / near).ln()));
+        let (count, sum) = logs
+            .filter(|log| log.is_finite())
+            .fold((1.0f64, 0.5), |(count, sum), log| (count + 1.0, sum + log));
+        let dimension = (count / sum).clamp(0.5, 1000.0);
+        let factor = (sought as f64 * share / k as f64).powf(1.0 / dimension);
+        let mut distances: Vec<f64> = lists.chunks(k).map(|list| list[k - 1] * factor).collect();
+        distances.sort_by(f64::total_cmp);
+        Ok(Self { distances, dimension, sought })
+    }
+
+    /// The distance that a typical row searches to.
+    pub fn usual(&self) -> f64 {
+        self.distances[self.distances.len() * 2 / 3]
+    }
+
+    /// The radius of HybridKNN-Join's range search: enough for nearly all rows if the density is even, and otherwise as
+    /// large as leaves the dense rows few surplus neighbours.
+    pub fn dense(&self) -> f64 {
+        let most = (1.5 + 4.0 / (self.sought as f64).sqrt()) * self.distances.len() as f64;
+        let least = self.distances.iter().copied().find(|&distance| distance > 0.0).unwrap_or(0.0);
+        let surplus = |distance: &f64| (least / distance.max(least)).powf(self.dimension);
+        if least == 0.0 {
+            0.0
+        } else {
+            least * (most / self.distances.iter().map(surplus).sum::<f64>()).powf(1.0 / self.dimension)
+        }
+    }
+
+    /// The share of rows that have too few neighbours within `eps`.
+    pub fn sparse_share(&self, eps: f64) -> f64 {
+        let within = self.distances.partition_point(|&distance| distance <= eps);
+        (1.0 - within as f64 / self.distances.len() as f64).max(0.02)
+    }
+}
