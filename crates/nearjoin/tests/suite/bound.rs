@@ -74,7 +74,7 @@ fn check(device: Device, widths: &[usize], rows: usize) {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Trap {
+pub enum Trap {
     /// The groups as they are.
     LastBits,
     /// Each row has one value in all its columns, so that rounding errors add up instead of cancelling.
@@ -90,10 +90,10 @@ enum Trap {
 }
 
 impl Trap {
-    const ALL: [Self; 6] =
+    pub const ALL: [Self; 6] =
         [Self::LastBits, Self::Diagonal, Self::Offset, Self::Clumps, Self::Outlier, Self::Subnormal];
 
-    fn problem(self, rows: usize, columns: usize) -> Problem {
+    pub fn problem(self, rows: usize, columns: usize) -> Problem {
         let rng = &mut Rng::with_seed((columns * Self::ALL.len() + self as usize) as u64);
         let single = !matches!(self, Self::Clumps | Self::Subnormal) && rng.bool();
         let (element, last_bit) =

@@ -37,15 +37,15 @@ pub fn check(device: Device, metric: Metric, table: Table, eps: f64, answer: &[(
 }
 
 /// Spreads the rows, in order, through a crowd of others on all sides of them. Also gives their new numbers.
-fn bury(metric: Metric, table: &Table, eps: f64) -> (Table, Vec<u32>) {
+pub fn bury(metric: Metric, table: &Table, eps: f64) -> (Table, Vec<u32>) {
     let rng = &mut Rng::with_seed(1);
     // Nothing is far away in an 8-bit type or by angle, so such a crowd matches itself.
     let cramped = table.element == Element::I8 || metric == Metric::Cosine;
-    let crowd = if table.columns > 100 || cramped { 300 } else { 1200 };
+    let crowd: usize = if table.columns > 100 || cramped { 300 } else { 1200 };
     let unit = if eps > 0.0 { eps } else { 1.0 };
     let (mut values, mut places) = (Vec::new(), Vec::new());
     for row in 0..table.rows() {
-        for _ in 0..crowd / table.rows() {
+        for _ in 0..crowd.div_ceil(table.rows()) {
             values.extend(table.row(0).iter().map(|centre| {
                 let offset = unit * (200.0 + 1000.0 * rng.f64());
                 (centre + if rng.bool() { offset } else { -offset }).clamp(-1e150, 1e150)

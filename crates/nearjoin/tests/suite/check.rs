@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use nearjoin::{Metric, RangeJoin, Stats};
+use nearjoin::{Index, Metric, RangeJoin, Stats};
 
 use crate::configurations::Configuration;
 use crate::oracle::{self, Hit};
@@ -78,12 +78,7 @@ impl Problem {
 
     /// Checks all five finishers.
     pub fn check(&self, configuration: &Configuration, form: Form) {
-        let run = self.run(configuration, form);
-        run.pairs();
-        run.graph();
-        run.stream();
-        run.count();
-        run.count_per_row();
+        self.run(configuration, form).every_finisher();
     }
 
     /// Checks all five finishers, and the lists of pairs in every form.
@@ -111,6 +106,16 @@ impl Problem {
         Run { problem: self, configuration, form, join }
     }
 
+    /// The same join from an index of the right rows, which was built under `configuration`.
+    pub fn run_from<'a>(&'a self, index: &'a Index, configuration: &'a Configuration) -> Run<'a> {
+        Run {
+            problem: self,
+            configuration,
+            form: Form::FULL,
+            join: index.range(self.left.points(), self.eps),
+        }
+    }
+
     fn valid_rows(&self) -> (usize, Option<usize>) {
         let (left, right) = self.invalid_rows;
         (self.left.rows() - left, self.right.as_ref().map(|table| table.rows() - right))
@@ -126,6 +131,14 @@ pub struct Run<'a> {
 }
 
 impl Run<'_> {
+    pub fn every_finisher(&self) {
+        self.pairs();
+        self.graph();
+        self.stream();
+        self.count();
+        self.count_per_row();
+    }
+
     pub fn pairs(&self) {
         let _context = Context(self, "pairs");
         let pairs = self.join.pairs().unwrap();

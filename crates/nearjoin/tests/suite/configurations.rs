@@ -55,6 +55,26 @@ impl Configuration {
         all
     }
 
+    /// Each way to find the nearest neighbours: every index with every kernel that it has, and for a self-join
+    /// also the scans that evaluate each pair once.
+    pub fn each_knn_route(device: Device, metric: Metric, self_join: bool) -> Vec<Self> {
+        let mut all = Vec::new();
+        for kernel in kernels(metric) {
+            all.extend(INDEXES.iter().map(|index| Self::forced(device, index, kernel)));
+            all.extend(self_join.then(|| Self::forced(device, "scan", kernel).tune("symmetry", "on")));
+        }
+        all.retain(|route| {
+            !(device == Device::Gpu && route.has("index", "tree") && route.has("kernel", "matrix"))
+        });
+        all
+    }
+
+    /// Each way to build an `Index`.
+    pub fn each_reusable(device: Device, metric: Metric) -> Vec<Self> {
+        let both = |kernel: &&str| ["tree", "scan"].map(|index| Self::forced(device, index, kernel));
+        kernels(metric).iter().flat_map(both).collect()
+    }
+
     /// The levels below the best, which is the default. A GPU has none.
     pub fn each_lower_simd_level(&self) -> Vec<Self> {
         if self.device == Device::Cpu { self.each("simd", &SIMD_LEVELS[1..]) } else { Vec::new() }
@@ -104,7 +124,11 @@ impl Configuration {
     }
 
     pub fn is_scan(&self) -> bool {
-        self.hints.iter().any(|(key, value)| *key == "index" && value == "scan")
+        self.has("index", "scan")
+    }
+
+    pub fn has(&self, key: &str, value: &str) -> bool {
+        self.hints.iter().any(|hint| hint.0 == key && hint.1 == value)
     }
 
     /// Expects no pairs and has room for `batch`, so that a larger result fills the buffer.

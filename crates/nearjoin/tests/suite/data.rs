@@ -13,7 +13,7 @@ use crate::{oracle, skip};
 
 on_each_device!(large_letter, large_shuttle, large_lidar, large_sift, minilm);
 
-fn load(name: &str) -> Option<Table> {
+pub fn load(name: &str) -> Option<Table> {
     let default = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data");
     let path = PathBuf::from(std::env::var_os("NEARJOIN_TEST_DATA").unwrap_or(default.into())).join(name);
     if !path.exists() {
@@ -24,6 +24,7 @@ fn load(name: &str) -> Option<Table> {
     assert_eq!(file.layout(), Layout::RowMajor);
     let (values, element) = match file.values() {
         Values::U8(values) => (values.iter().copied().map(f64::from).collect(), Element::U8),
+        Values::I32(values) => (values.iter().copied().map(f64::from).collect(), Element::I32),
         Values::F16(values) => (values.iter().copied().map(f64::from).collect(), Element::F16),
         Values::F32(values) => (values.iter().copied().map(f64::from).collect(), Element::F32),
         Values::F64(values) => (values.to_vec(), Element::F64),

@@ -31,13 +31,13 @@ pub fn errors(join: &RangeJoin<'_>) -> [Error; 5] {
 }
 
 #[track_caller]
-fn assert_mentions(error: &Error, words: &[&str]) {
+pub fn assert_mentions(error: &Error, words: &[&str]) {
     let message = error.to_string();
     assert!(words.iter().all(|word| message.contains(word)), "{message:?} must mention {words:?}");
 }
 
 #[track_caller]
-fn assert_bad_argument(error: &Error, words: &[&str]) {
+pub fn assert_bad_argument(error: &Error, words: &[&str]) {
     assert!(matches!(error, Error::InvalidArgument(_)), "{error:?}");
     assert_mentions(error, words);
 }
@@ -51,11 +51,11 @@ fn assert_bad_value(join: &RangeJoin<'_>, expected: (Side, usize, usize, Flaw), 
     }
 }
 
-fn on(device: Device) -> Options {
+pub fn on(device: Device) -> Options {
     Configuration::new(device).options()
 }
 
-fn origin() -> Points<'static> {
+pub fn origin() -> Points<'static> {
     Points::new(&[0.0, 0.0], 2).unwrap()
 }
 

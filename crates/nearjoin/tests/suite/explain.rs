@@ -24,7 +24,7 @@ fn explain(table: &Table, eps: f64, configuration: &Configuration) -> nearjoin::
 
 /// The rest of the line that holds `heading`.
 #[track_caller]
-fn after<'a>(text: &'a str, heading: &str) -> &'a str {
+pub fn after<'a>(text: &'a str, heading: &str) -> &'a str {
     let found = text.lines().find_map(|line| line.split_once(heading));
     found.unwrap_or_else(|| panic!("{heading:?} is missing from:\n{text}")).1
 }

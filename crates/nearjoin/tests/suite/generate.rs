@@ -15,6 +15,11 @@ pub fn uniform(rng: &mut Rng, rows: usize, columns: usize) -> Vec<f64> {
     (0..rows * columns).map(|_| rng.f64()).collect()
 }
 
+/// A table of values in the unit cube.
+pub fn cube(seed: u64, rows: usize, columns: usize, element: Element) -> Table {
+    Table::new(uniform(&mut Rng::with_seed(seed), rows, columns), columns, element)
+}
+
 pub fn shuffle_rows(rng: &mut Rng, values: &[f64], columns: usize) -> Vec<f64> {
     let mut rows: Vec<_> = values.chunks(columns).collect();
     rng.shuffle(&mut rows);
@@ -24,6 +29,13 @@ pub fn shuffle_rows(rng: &mut Rng, values: &[f64], columns: usize) -> Vec<f64> {
 /// The problem that `seed` stands for, with one of the given numbers of columns.
 pub fn problem(seed: u64, metric: Metric, widths: &[usize]) -> Problem {
     let rng = &mut Rng::with_seed(seed);
+    let (name, left, right) = inputs(rng, widths);
+    let eps = radius(rng, metric, &left, right.as_ref().unwrap_or(&left));
+    Problem::under(metric, format!("seed {seed}, {name}"), left, right, eps)
+}
+
+/// A description, a left side and perhaps a right side.
+pub fn inputs(rng: &mut Rng, widths: &[usize]) -> (String, Table, Option<Table>) {
     let columns = *rng.choice(widths).unwrap();
     let element = any_element(rng);
     let shape = rng.choice(Shape::ALL).unwrap();
@@ -44,8 +56,7 @@ pub fn problem(seed: u64, metric: Metric, widths: &[usize]) -> Problem {
         let element = if rng.u8(..3) == 0 { any_element(rng) } else { element };
         table(rng, right, columns, element)
     });
-    let eps = radius(rng, metric, &left, right.as_ref().unwrap_or(&left));
-    Problem::under(metric, format!("seed {seed}, {shape:?} times {scale:e} plus {shift:e}"), left, right, eps)
+    (format!("{shape:?} times {scale:e} plus {shift:e}"), left, right)
 }
 
 /// Layouts with a spread of about 10.
@@ -156,7 +167,7 @@ fn table(rng: &mut Rng, mut values: Vec<f64>, columns: usize, element: Element) 
 }
 
 /// Mostly the distance of an actual pair, or the number just below it.
-fn radius(rng: &mut Rng, metric: Metric, left: &Table, right: &Table) -> f64 {
+pub fn radius(rng: &mut Rng, metric: Metric, left: &Table, right: &Table) -> f64 {
     if left.rows() == 0 || right.rows() == 0 {
         return 1.0;
     }

@@ -42,6 +42,8 @@ mod data;
 mod equal_rows;
 mod errors;
 mod explain;
+mod index;
+mod knn;
 mod long_rows;
 mod metrics;
 mod properties;

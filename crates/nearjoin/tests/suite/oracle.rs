@@ -3,6 +3,7 @@
 use std::fmt;
 
 use nearjoin::Metric;
+use rayon::prelude::*;
 
 /// A pair and the bits of its distance, so that equality is exact and sorting gives the contract's order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,11 +17,15 @@ impl Hit {
     pub fn new(left: u32, right: u32, distance: f64) -> Self {
         Self { left, right, distance_bits: distance.to_bits() }
     }
+
+    pub fn distance(self) -> f64 {
+        f64::from_bits(self.distance_bits)
+    }
 }
 
 impl fmt::Debug for Hit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "({}, {}) at {:?}", self.left, self.right, f64::from_bits(self.distance_bits))
+        write!(f, "({}, {}) at {:?}", self.left, self.right, self.distance())
     }
 }
 
@@ -49,6 +54,37 @@ pub fn range(metric: Metric, left: &[f64], right: Option<&[f64]>, columns: usize
             }
         }
     }
+    hits
+}
+
+/// For each left row, its `k` nearest valid rows in order. Without `right`, those of `left` but for itself.
+pub fn nearest(
+    metric: Metric,
+    left: &[f64],
+    right: Option<&[f64]>,
+    columns: usize,
+    k: usize,
+) -> Vec<Vec<Hit>> {
+    let candidates = valid_rows(metric, right.unwrap_or(left), columns);
+    let list = |(i, row): (usize, &[f64])| {
+        if !is_valid(metric, row) {
+            return Vec::new();
+        }
+        let (i, a) = (i as u32, embed(metric, row));
+        let others = candidates.iter().filter(|(j, _)| right.is_some() || *j != i);
+        first_by_distance(others.map(|(j, b)| Hit::new(i, *j, between(metric, &a, b))).collect(), k)
+    };
+    left.par_chunks(columns).enumerate().map(list).collect()
+}
+
+/// The first `k` by distance and then right row. The bits of a distance order as the numbers do.
+pub fn first_by_distance(mut hits: Vec<Hit>, k: usize) -> Vec<Hit> {
+    let rank = |hit: &Hit| (hit.distance_bits, hit.right);
+    if k < hits.len() {
+        hits.select_nth_unstable_by_key(k, rank);
+        hits = hits[..k].to_vec();
+    }
+    hits.sort_unstable_by_key(rank);
     hits
 }
 

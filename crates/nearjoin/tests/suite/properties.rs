@@ -11,7 +11,7 @@ use crate::check::Form;
 use crate::configurations::Configuration;
 use crate::generate;
 
-const CPU_WIDTHS: &[usize] =
+pub const CPU_WIDTHS: &[usize] =
     &[1, 1, 2, 2, 2, 3, 3, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 31, 32, 33, 64, 65, 130];
 /// Few, since the GPU's kernels are compiled anew for each.
 const GPU_WIDTHS: &[usize] = &[1, 2, 3, 8, 19];
@@ -51,7 +51,7 @@ fn search(device: Device, metrics: &[Metric], widths: &[usize], seeds: Range<u64
     );
 }
 
-fn seeds_from_environment() -> Option<Range<u64>> {
+pub fn seeds_from_environment() -> Option<Range<u64>> {
     let text = std::env::var("NEARJOIN_SEEDS").ok()?;
     let parse = || text.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
     Some(parse().filter(|seeds| !seeds.is_empty()).expect("NEARJOIN_SEEDS takes a range such as 0..1000"))

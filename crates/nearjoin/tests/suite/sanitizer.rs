@@ -1,11 +1,13 @@
-//! One short test that reaches every GPU path, to be run under `compute-sanitizer`.
+//! One short test that reaches every GPU path of the range join, to be run under `compute-sanitizer`.
+//!
+//! Its race check is very slow, above all in the sorts and the matrix kernel, so each path runs about once.
 
 use fastrand::Rng;
 use nearjoin::Device;
 
 use crate::check::{Form, Problem};
 use crate::configurations::Configuration;
-use crate::generate::uniform;
+use crate::generate::{cube, uniform};
 use crate::table::{Element, Table};
 use crate::{long_rows, skip};
 
@@ -14,39 +16,35 @@ fn every_path_gpu() {
     if !skip::has_gpu() {
         return;
     }
-    let rng = &mut Rng::with_seed(4);
-    let mut narrow = uniform(rng, 700, 2);
-    narrow[..200].fill(0.5);
+    let mut narrow = uniform(&mut Rng::with_seed(4), 300, 2);
+    narrow[..80].fill(0.5);
     narrow[301] = f64::NAN;
-    let narrow = Problem::new("narrow", Table::new(narrow, 2, Element::F64), None, 0.06);
-    let wide = Problem::new("wide", Table::new(uniform(rng, 300, 19), 19, Element::F32), None, 1.3);
-    let wider = Problem::new("wider", Table::new(uniform(rng, 300, 200), 200, Element::F32), None, 5.3);
-    let long = long_rows::lists(&[3, 0, 40, 300, 2100, 20_100]);
-    assert!([&narrow, &wide, &wider, &long].iter().all(|problem| problem.has_hits_and_misses()));
+    let narrow = Problem::new("narrow", Table::new(narrow, 2, Element::F64), None, 0.08);
+    let wide = Problem::new("wide", cube(5, 140, 19, Element::F32), None, 1.3);
+    // Both of these take the matrix kernel more than once round its ring of tiles.
+    let wider = Problem::new("wider", cube(6, 140, 200, Element::F32), None, 5.3);
+    let many = Problem::new("many", cube(7, 5, 2, Element::F32), Some(cube(8, 1200, 2, Element::F32)), 0.1);
+    // A list for each sort. The last is longer than a piece in shared memory.
+    let long = long_rows::lists(&[3, 0, 40, 300, 8200]);
+    assert!([&narrow, &wide, &wider, &many, &long].iter().all(|problem| problem.has_hits_and_misses()));
 
     let forced = |index: &str, kernel: &str| Configuration::forced(Device::Gpu, index, kernel);
-    let third = narrow.hits.len() / 3;
+    let pairs =
+        |problem: &Problem, configuration: &Configuration| problem.run(configuration, Form::FULL).pairs();
+    let half = narrow.hits.len() / 2;
 
     let grid = forced("grid", "direct");
-    narrow.check_every_form(&grid);
-    narrow.check(&grid.clone().tune("symmetry", "off").tune("work-order", "off"), Form::FULL);
-    narrow.check(&grid.clone().tune("batch", third), Form::FULL);
-    narrow.check(&grid.clone().overflowing(third), Form::FULL);
-    wide.check(&grid, Form::FULL);
-    long.check(&grid, Form::FULL);
-    long.check(&grid.overflowing(1000), Form { distances: false, unordered: false });
-
-    for configuration in [forced("scan", "direct"), forced("tree", "direct"), forced("tree", "matrix")] {
-        narrow.check_kernel(&configuration);
-        wide.check_kernel(&configuration);
-        long.check_kernel(&configuration);
-        narrow.check_kernel(&configuration.overflowing(third));
+    narrow.check(&grid, Form::FULL);
+    pairs(&narrow, &grid.clone().tune("symmetry", "off").tune("work-order", "off"));
+    pairs(&narrow, &grid.clone().overflowing(half));
+    pairs(&long, &grid);
+    pairs(&wide, &forced("scan", "direct"));
+    pairs(&wide, &forced("tree", "direct"));
+    pairs(&narrow, &forced("tree", "matrix").overflowing(half));
+    narrow.run(&forced("grid", "matrix"), Form::FULL).count();
+    for configuration in forced("scan", "matrix").each("wgmma", &["on", "off"]) {
+        pairs(&many, &configuration);
+        pairs(&wider, &configuration.tune("filter-dims", 200));
     }
-
-    for configuration in forced("grid", "matrix").each("wgmma", &["on", "off"]) {
-        narrow.check_kernel(&configuration);
-        narrow.check_kernel(&configuration.clone().overflowing(third));
-        wider.check_kernel(&configuration.clone().tune("filter-dims", 200));
-        wider.check_kernel(&configuration.tune("filter-dims", 16));
-    }
+    pairs(&wider, &forced("grid", "matrix").tune("filter-dims", 16));
 }

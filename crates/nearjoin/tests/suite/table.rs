@@ -120,6 +120,11 @@ impl Table {
         Self::new(rows.as_flattened().to_vec(), COLUMNS, element)
     }
 
+    /// The same shape and type, with each value changed.
+    pub fn map(&self, change: impl FnMut(f64) -> f64) -> Self {
+        Self::new(self.values.iter().copied().map(change).collect(), self.columns, self.element)
+    }
+
     pub fn rows(&self) -> usize {
         self.values.len() / self.columns
     }

@@ -14,18 +14,18 @@ const COLUMNS: usize = 5;
 const EPS: f64 = 0.01;
 
 /// Sixty clusters of four sizes, in random order. The last column has few values, so that splits fall on ties.
-fn clustered(rows: usize) -> Table {
+pub fn clustered(rows: usize, columns: usize) -> Table {
     let rng = &mut Rng::with_seed(8);
-    let centres = uniform(rng, 60, COLUMNS);
+    let centres = uniform(rng, 60, columns);
     let mut values: Vec<f64> = Vec::new();
     for _ in 0..rows {
         let cluster = rng.usize(..60);
         let side: f64 = [0.02, 0.04, 0.1, 0.4][cluster % 4];
-        values.extend(centres[cluster * COLUMNS..][..COLUMNS].iter().map(|centre| centre + side * rng.f64()));
+        values.extend(centres[cluster * columns..][..columns].iter().map(|centre| centre + side * rng.f64()));
         let last = values.len() - 1;
         values[last] = (values[last] * 128.0).round() / 128.0;
     }
-    Table::new(values, COLUMNS, Element::F64)
+    Table::new(values, columns, Element::F64)
 }
 
 fn trees(device: Device) -> [Configuration; 2] {
@@ -33,7 +33,7 @@ fn trees(device: Device) -> [Configuration; 2] {
 }
 
 fn deep_tree_equals_the_grid(device: Device) {
-    let table = clustered(40_001);
+    let table = clustered(40_001, COLUMNS);
     let join =
         |configuration: &Configuration| RangeJoin::new(table.points(), EPS).options(configuration.options());
     let expected = join(&Configuration::forced(device, "grid", "direct")).pairs().unwrap();
@@ -54,7 +54,7 @@ fn deep_tree_equals_the_grid(device: Device) {
 
 /// The short table is the start of the long one.
 fn deep_tree_equals_the_oracle_for_some_rows(device: Device) {
-    let (few, many) = (clustered(300), clustered(40_001));
+    let (few, many) = (clustered(300, COLUMNS), clustered(40_001, COLUMNS));
     for (left, right) in [(few.clone(), many.clone()), (many, few)] {
         let problem = Problem::new("clusters", left, Some(right), EPS);
         assert!(problem.has_hits_and_misses());
