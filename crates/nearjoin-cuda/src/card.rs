@@ -12,6 +12,9 @@ use crate::error::{check, describe};
 use crate::ring::Ring;
 use crate::{Compiler, Error, Program, Result, Shape, cache, lock};
 
+/// The dynamic shared memory that a kernel may have without asking.
+const DEFAULT_SHARED_BYTES: usize = 48 << 10;
+
 /// What the driver says of a card.
 #[derive(Clone, Debug, Default)]
 pub struct CardInfo {
@@ -224,9 +227,12 @@ impl Kernel {
         let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the function's module is never unloaded.
         unsafe {
-            self.card.call("sizing a launch", || {
-                sys::cuFuncSetAttribute(function, attribute, shared_bytes as i32)
-            })?;
+            // The limit belongs to the function, so lowering it would fail another thread's larger launch.
+            if shared_bytes > DEFAULT_SHARED_BYTES {
+                self.card.call("sizing a launch", || {
+                    sys::cuFuncSetAttribute(function, attribute, shared_bytes as i32)
+                })?;
+            }
             self.card.call("sizing a launch", || {
                 sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
                     &mut blocks,

@@ -108,6 +108,7 @@ impl<const VNNI: bool> Lanes for Avx512<VNNI> {
         fn abs(values: __m512) -> __m512 { _mm512_abs_ps(values) }
         fn splat_int(value: u32) -> __m512i { _mm512_set1_epi32(value as i32) }
         fn add_ints(a: __m512i, b: __m512i) -> __m512i { _mm512_add_epi32(a, b) }
+        fn sub_ints(a: __m512i, b: __m512i) -> __m512i { _mm512_sub_epi32(a, b) }
         fn and(a: __m512i, b: __m512i) -> __m512i { _mm512_and_si512(a, b) }
         fn max_ints(a: __m512i, b: __m512i) -> __m512i { _mm512_max_epi32(a, b) }
         fn add_dots(sums: __m512i, a: __m512i, b: __m512i) -> __m512i {

@@ -49,6 +49,7 @@ impl<S: Simd> Lanes for Library<S> {
         fn store_ints(values: i32x16<S>) -> [u32; TILE] { bytemuck::cast(values.to_array()) }
         fn splat_int(value: u32) -> i32x16<S> { i32x16::splat(simd, value as i32) }
         fn add_ints(a: i32x16<S>, b: i32x16<S>) -> i32x16<S> { a + b }
+        fn sub_ints(a: i32x16<S>, b: i32x16<S>) -> i32x16<S> { a - b }
         fn and(a: i32x16<S>, b: i32x16<S>) -> i32x16<S> { a & b }
         fn max_ints(a: i32x16<S>, b: i32x16<S>) -> i32x16<S> { a.max(b) }
         fn not_negative(values: i32x16<S>) -> u32 { values.simd_lt(0).to_bitmask() as u32 ^ 0xffff }

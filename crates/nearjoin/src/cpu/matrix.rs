@@ -180,12 +180,12 @@ pub fn verdicts<L: Lanes>(lanes: L, sums: &Square, gaps: [&Line; 2]) -> ([u32; T
     let [left_gaps, right_gaps]: [&[u32; TILE]; 2] = gaps.map(cast_ref);
     let (mut sure, mut maybe) = ([0; TILE], [0; TILE]);
     let can_be_sure = !lanes.above(right_gaps, NEVER as i32 - 1);
-    let less_gaps = lanes.load_ints(&right_gaps.map(u32::wrapping_neg));
+    let right_gaps = lanes.load_ints(right_gaps);
     for lane in 0..TILE {
         let sums = lanes.load_ints(&sums[lane]);
         maybe[lane] = lanes.not_negative(sums);
         let limit = if left_gaps[lane] < NEVER { left_gaps[lane] as i32 } else { i32::MAX };
-        sure[lane] = lanes.above(&lanes.store_ints(lanes.add_ints(sums, less_gaps)), limit)
+        sure[lane] = lanes.above(&lanes.store_ints(lanes.sub_ints(sums, right_gaps)), limit)
             & maybe[lane]
             & can_be_sure;
     }

@@ -44,6 +44,7 @@ pub trait Lanes: Copy + Send + Sync {
     fn store_ints(self, values: Self::Ints) -> [u32; TILE];
     fn splat_int(self, value: u32) -> Self::Ints;
     fn add_ints(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn sub_ints(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn and(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     /// The larger of each lane, as signed numbers.
     fn max_ints(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;

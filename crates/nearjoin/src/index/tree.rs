@@ -13,6 +13,8 @@ use crate::prepare::{Frame, Table};
 pub const TREE_COLUMNS: usize = 16;
 /// Rows that choose a node's column.
 const SAMPLE: usize = 16;
+/// A node of this many rows fits a core's cache.
+const CACHED: usize = 1 << 13;
 
 /// Orders `rows` down to leaves of `leaf` positions, a power of two.
 pub fn arrange(table: &Table<'_>, frame: &Frame, rows: &mut [u32], leaf: usize) {
@@ -20,7 +22,20 @@ pub fn arrange(table: &Table<'_>, frame: &Frame, rows: &mut [u32], leaf: usize) 
     let value = |row: u32, column: usize| {
         frame.working(&frame.columns[column], table.value(row, frame.columns[column].source))
     };
-    split(&mut entries, leaf, table.columns.min(TREE_COLUMNS), &value);
+    let columns = table.columns.min(TREE_COLUMNS);
+    split(&mut entries, leaf.max(CACHED), columns, &value);
+    // From here down, a node's working values are copied out once, side by side.
+    entries.par_chunks_mut(leaf.max(CACHED)).for_each(|entries| {
+        let mut values = Vec::with_capacity(entries.len() * columns);
+        for (place, &entry) in entries.iter().enumerate() {
+            entries.get(place + 16).into_iter().for_each(|&ahead| table.prefetch(ahead as u32));
+            values.extend((0..columns).map(|column| value(entry as u32, column)));
+        }
+        let mut places: Vec<u64> = (0..entries.len() as u64).collect();
+        split(&mut places, leaf, columns, &|place, column| values[place as usize * columns + column]);
+        places.iter_mut().for_each(|place| *place = entries[*place as u32 as usize]);
+        entries.copy_from_slice(&places);
+    });
     rows.par_iter_mut().zip(entries).for_each(|(row, entry)| *row = entry as u32);
 }
 

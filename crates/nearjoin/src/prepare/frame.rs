@@ -58,6 +58,8 @@ pub struct Frame {
     pub scale: f64,
     /// Whether working values hold `f32` input without rounding, because the frame has no centre.
     pub exact: bool,
+    /// Hardly a row is further than this from the medians.
+    pub long: f64,
 }
 
 impl Frame {
@@ -69,7 +71,16 @@ impl Frame {
         }
         let spread = columns.iter().map(|column| column.high - column.low).fold(0.0, f64::max);
         let exponent = if spread > 0.0 { spread.log2().clamp(-500.0, 500.0) as i32 } else { 0 };
-        Self { columns, scale: f64::from_bits(((1023 - exponent) as u64) << 52), exact }
+        let mut squares = vec![0.0; sample.rows.len()];
+        for Column { source, median, .. } in &columns {
+            squares
+                .iter_mut()
+                .zip(sample.column(*source))
+                .for_each(|(square, value)| *square += (value - median).powi(2));
+        }
+        let long = squares.len().checked_sub(1 + squares.len() / 256);
+        let long = long.map_or(0.0, |place| squares.select_nth_unstable_by(place, f64::total_cmp).1.sqrt());
+        Self { columns, scale: f64::from_bits(((1023 - exponent) as u64) << 52), exact, long }
     }
 
     /// How far a typical row is from the medians, in the leading `columns`.

@@ -64,7 +64,12 @@ impl Product {
         let typical = frame.typical_length(columns);
         // Integers have a fixed step, so typical rows fill as much of the range as leaves room for a long tail.
         let (target, longest, summing, slack) = match format {
-            Format::Integer => (2048.0, ((1 << 29) - 1) as f64, 0.0, 1.0),
+            Format::Integer => (
+                7680.0 / (frame.long / typical.max(1e-300)).clamp(1.0, 3.75),
+                ((1 << 29) - 1) as f64,
+                0.0,
+                1.0,
+            ),
             Format::Half => {
                 let products = (columns + TERM_COLUMNS).next_multiple_of(64) + 4;
                 (64.0, (1 << 26) as f64, products as f64 * TENSOR_ERROR * 1.05, 1.0 / (1 << 20) as f64)

@@ -26,6 +26,9 @@ pub struct Judge<'a> {
     pub sought: usize,
     /// The entries that a shortlist needs, to be sure of those.
     pub rank: usize,
+    /// The entries that it takes between two prunings, and the length that it may reach that way.
+    pub step: usize,
+    pub most: usize,
 }
 
 impl<'a> Judge<'a> {
@@ -34,8 +37,24 @@ impl<'a> Judge<'a> {
         let scale = Scale::new(product.map_or(problem.frame.scale, |product| product.scale));
         let (sought, skips_diagonal) = (problem.sought(), drops_own && std::ptr::eq(left, right));
         let rank = (sought + usize::from(drops_own && !skips_diagonal)).max(1);
+        let step = rank.max(TILE) / 2;
+        // Wide rows are dear to measure, and their distances lie close together, so more of them may stay in doubt.
+        let most = rank + step + (step / 2).max(rank * problem.columns().min(256) / 64);
         let reports_short = worker.method.fallback.is_some();
-        Self { problem, left, right, product, scale, drops_own, skips_diagonal, reports_short, sought, rank }
+        Self {
+            problem,
+            left,
+            right,
+            product,
+            scale,
+            drops_own,
+            skips_diagonal,
+            reports_short,
+            sought,
+            rank,
+            step,
+            most,
+        }
     }
 
     /// What each row of a left tile adds to the error of its keys: its length, or its gap.

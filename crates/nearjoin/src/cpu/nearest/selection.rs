@@ -180,7 +180,9 @@ impl Sink for Selection<'_, '_> {
     fn take_products<L: Lanes>(&mut self, lanes: L, meeting: Meeting, products: &Square, _: [&Line; 2]) {
         let mut keys = [Line([0.0; TILE]); TILE];
         for (keys, products) in keys.iter_mut().zip(products) {
-            *keys = bytemuck::cast(products.map(u32::wrapping_neg));
+            *keys = bytemuck::cast(
+                lanes.store_ints(lanes.sub_ints(lanes.splat_int(0), lanes.load_ints(products))),
+            );
         }
         self.take(lanes, meeting, bytemuck::cast_ref(&keys));
     }

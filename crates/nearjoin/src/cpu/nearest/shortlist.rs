@@ -43,15 +43,10 @@ pub struct Ranking {
     pub short: Vec<u32>,
 }
 
-/// The length at which a shortlist that has a radius is pruned.
-fn full(rank: usize) -> usize {
-    rank + rank.max(TILE) / 2 + 1
-}
-
 impl Shortlists {
     /// A tile of keys may arrive just before a list is full, and whole tiles are read and written.
     pub fn stride(judge: &Judge<'_>) -> usize {
-        full(judge.rank) + 2 * TILE
+        judge.most + 2 * TILE
     }
 
     pub fn reset(&mut self, judge: &Judge<'_>, block: Range<usize>, tile: &[Line]) {
@@ -65,6 +60,11 @@ impl Shortlists {
             self.limits[lane] = judge.limit(self.radii[lane], self.errors[lane]);
         }
         self.block = block;
+    }
+
+    #[inline(always)]
+    fn positions(&self, lane: usize) -> &[u32] {
+        &self.positions[lane * self.stride..][..self.lengths[lane]]
     }
 
     /// Lowers a row's radius to this, unless it is lower already.
@@ -132,10 +132,9 @@ impl Shortlists {
         lane: usize,
         ranking: &'r mut Ranking,
     ) -> (&'r [u32], &'r [f64]) {
-        let positions = &self.positions[lane * self.stride..][..self.lengths[lane]];
         let Ranking { rows, distances, measured, .. } = ranking;
         rows.clear();
-        rows.extend(positions.iter().map(|&position| judge.right.rows()[position as usize]));
+        rows.extend(self.positions(lane).iter().map(|&position| judge.right.rows()[position as usize]));
         distances.resize(rows.len(), MaybeUninit::uninit());
         judge.problem.reference().distances(judge.left.rows()[self.block.start + lane], rows, distances);
         *measured += rows.len() as u64;
@@ -192,13 +191,13 @@ impl Kernel for Prune<'_> {
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) {
         let Self { judge, lists, ranking, due } = self;
-        let full = full(judge.rank);
+
         for lane in crate::cpu::simd::ones(due) {
             lists.shrink(lanes, judge, lane, ranking);
-            if lists.lengths[lane] > (judge.rank + 3 * full) / 4 {
+            if lists.lengths[lane] + judge.step > judge.most {
                 lists.settle(judge, lane, ranking);
             }
-            lists.due[lane] = full;
+            lists.due[lane] = lists.lengths[lane].max(judge.rank) + judge.step;
         }
     }
 }
@@ -220,6 +219,9 @@ impl Kernel for Rank<'_> {
         for lane in 0..lists.block.len() {
             if lists.lengths[lane] > judge.rank {
                 lists.shrink(lanes, judge, lane, ranking);
+            }
+            for &position in lists.positions(lane) {
+                judge.problem.right.prefetch(judge.right.rows()[position as usize]);
             }
         }
         let (mut sorted, mut ranked) =
