@@ -3,25 +3,94 @@
 nearjoin is called once to warm up and then timed, from an array in ordinary memory to the whole ordered
 result. S is the mean number of neighbours of a row, and "rechecked" is the number of pairs that needed the
 reference distance, as a share of those that match. The exit status is 1 if an answer of nearjoin's is wrong
-or missing; a missed target is only reported.
+or missing; a missed target is only reported. Each measurement also goes to standard error once it is made.
 """
 
 import argparse
-import multiprocessing
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ProcessPoolExecutor
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import nearjoin as nj
-from bench import report
+from bench import cache, report
 from bench.arguments import positive, share
-from bench.measure import Measurement, measure_nearjoin, measure_peer
+from bench.measure import Measurement, measure_nearjoin, measure_peer, start_peer
 from bench.peers import PEERS
 from bench.report import DEFAULT, Outcome
 from bench.rows import GROUPS, ROWS, Row
+from bench.workers import TaskFailed, Worker
+
+_START = time.monotonic()
+
+
+class _Run:
+    """Measures rows in turn, and reports each measurement as soon as it is made.
+
+    Each contender has a fresh process for each row, so that no other's memory or threads disturb it. A peer
+    on the GPU keeps one process, which is idle between its rows.
+    """
+
+    def __init__(self, arguments: argparse.Namespace, devices: nj.Devices) -> None:
+        self.arguments, self.devices = arguments, devices
+        self.outcomes: list[Outcome] = []
+        self.workers = {name: Worker() for name in PEERS}
+        self.unusable = {name: "not installed" for name, peer in PEERS.items() if not peer.is_installed()}
+
+    def prepare(self, rows: list[Row]) -> None:
+        """Fills the cache and starts the peers on the GPU, all at once, and all before anything is timed."""
+
+        def start(name: str) -> None:
+            theirs = [row for row in rows if name in row.peers]
+            if theirs and PEERS[name].card and name not in self.unusable:
+                try:
+                    self.workers[name].run(partial(start_peer, name, theirs), self.arguments.peer_limit)
+                except TaskFailed as failure:
+                    self.unusable[name] = "not run, since it failed to start"
+                    _note(f"{name} failed to start: {failure}")
+
+        with ThreadPoolExecutor(len(PEERS)) as pool:
+            starting = pool.map(start, set(self.arguments.peers))
+            if self.arguments.cache:
+                cache.fill(rows, self.arguments.cache)
+            list(starting)
+
+    def measure(self, row: Row) -> None:
+        arguments, outcome = self.arguments, Outcome(row, ours=[], peers=[])
+        self.outcomes.append(outcome)
+        with closing(Worker()) as worker:
+            for label, options in _variants(row, arguments):
+                task = partial(measure_nearjoin, row, label, options, arguments.runs, arguments.cache)
+                self._record(outcome.ours, label, partial(worker.run, task, arguments.limit))
+        for name in (name for name in row.peers if name in arguments.peers):
+            if name in self.unusable:
+                _note(f"{row.name}: {name}: {self.unusable[name]}")
+                continue
+            task = partial(
+                measure_peer, row, name, arguments.peer_runs, arguments.peer_share, arguments.cache
+            )
+            self._record(outcome.peers, name, partial(self.workers[name].run, task, arguments.peer_limit))
+            if not PEERS[name].card:
+                self.workers[name].close()
+
+    def close(self) -> None:
+        for worker in self.workers.values():
+            worker.close()
+
+    def _record(
+        self, measurements: list[Measurement], label: str, measure: Callable[[], Measurement]
+    ) -> None:
+        try:
+            measurements.append(measure())
+        except TaskFailed as failure:
+            measurements.append(Measurement(label, fault=str(failure)))
+        _note(report.line(self.outcomes[-1].row, measurements[-1]))
+        if self.arguments.json:
+            report.write_json(self.arguments.json, self.outcomes, self.devices.details)
 
 
 def main() -> int:
@@ -30,32 +99,16 @@ def main() -> int:
     _note(str(devices))
 
     names = arguments.rows or [arguments.device or ("gpu" if devices.has_gpu else "cpu")]
-    rows = dict.fromkeys(row for name in names for row in GROUPS.get(name) or [ROWS[name]])
-    outcomes = []
-    for row in rows:
-        outcomes.append(_run_row(row, arguments))
-        if arguments.json:
-            report.write_json(arguments.json, outcomes, devices.details)
-    print(report.table(outcomes))
-    return int(any(ours.fault for outcome in outcomes for ours in outcome.ours))
-
-
-def _run_row(row: Row, arguments: argparse.Namespace) -> Outcome:
-    variants = {
-        label: partial(measure_nearjoin, row, label, options, arguments.runs)
-        for label, options in _variants(row, arguments)
-    }
-    outcome = Outcome(row, ours=_in_new_process(row, variants), peers=[])
-    for name in row.peers:
-        if name not in arguments.peers:
-            continue
-        if PEERS[name].is_installed():
-            outcome.peers += _in_new_process(
-                row, {name: partial(measure_peer, row, name, arguments.peer_runs, arguments.peer_share)}
-            )
-        else:
-            _note(f"{row.name}: {name} is not installed")
-    return outcome
+    rows = list(dict.fromkeys(row for name in names for row in GROUPS.get(name) or [ROWS[name]]))
+    with closing(_Run(arguments, devices)) as run:
+        run.prepare(rows)
+        _note("prepared")
+        if arguments.prepare:
+            return 0
+        for row in rows:
+            run.measure(row)
+    print(report.table(run.outcomes))
+    return int(any(ours.fault for outcome in run.outcomes for ours in outcome.ours))
 
 
 def _variants(row: Row, arguments: argparse.Namespace) -> Iterator[tuple[str, nj.Options]]:
@@ -67,23 +120,8 @@ def _variants(row: Row, arguments: argparse.Namespace) -> Iterator[tuple[str, nj
             yield label, nj.Options(device=device, threads=threads, tune=tune)
 
 
-def _in_new_process(row: Row, tasks: Mapping[str, Callable[[], Measurement]]) -> list[Measurement]:
-    """Runs tasks in turn in one fresh process, so that no other row's memory or threads disturb them."""
-    measurements = []
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
-        for label, task in tasks.items():
-            try:
-                measurement = worker.submit(task).result()
-            except Exception as error:
-                measurement = Measurement(label, fault=f"{type(error).__name__}: {error}")
-            seconds = None if measurement.seconds is None else f"{measurement.seconds:.3f} s"
-            _note(f"{row.name}: {label}: {'; '.join(filter(None, [seconds, measurement.fault]))}")
-            measurements.append(measurement)
-    return measurements
-
-
 def _note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(f"[{time.monotonic() - _START:5.1f} s] {message}", file=sys.stderr, flush=True)
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -119,7 +157,22 @@ def _parse_arguments() -> argparse.Namespace:
         type=share,
         default=1.0,
         metavar="F",
-        help="time brute-force peers on this share of the queries and scale up (default: 1; torch: 0.1)",
+        help="time slow peers on this share of the queries and scale up (default: 1; torch: 0.1)",
+    )
+    add(
+        "--limit", type=positive, metavar="SECONDS", help="give up on a variant of nearjoin's after this long"
+    )
+    add(
+        "--peer-limit",
+        type=positive,
+        metavar="SECONDS",
+        help="give up on a peer's start or row after this long",
+    )
+    add("--cache", type=Path, metavar="FOLDER", help="keep the workloads and their true answers here")
+    add(
+        "--prepare",
+        action="store_true",
+        help="only fill that folder, and let the peers compile their kernels",
     )
     add("--json", type=Path, metavar="FILE", help="also write every measurement here")
     return parser.parse_args()

@@ -8,7 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import nearjoin as nj
+from bench import oracle
 from bench.oracle import Truth
+from bench.rows import Digest, Row
+from bench.workloads import Points
 
 _CHUNK = 1 << 22
 
@@ -18,13 +21,12 @@ class Answer:
     """What a self-join returned.
 
     Attributes:
-        pairs: The number of pairs, each counted once.
         agrees: Whether the result is consistent and has the true neighbours for the sampled rows.
         nbytes: The size of the result, where the memory limit needs it.
         stats: nearjoin's own report.
     """
 
-    pairs: int
+    digest: Digest
     agrees: Callable[[Truth], bool]
     nbytes: int = 0
     stats: dict[str, Any] | None = None
@@ -41,7 +43,7 @@ def from_pairs(pairs: nj.Pairs) -> Answer:
     def agrees(truth: Truth) -> bool:
         return all(np.array_equal(later_neighbours(row), near[near > row]) for row, near in truth.items())
 
-    return Answer(len(pairs), agrees, pairs.left.nbytes + pairs.right.nbytes, pairs.stats)
+    return Answer(Digest(len(pairs)), agrees, pairs.left.nbytes + pairs.right.nbytes, pairs.stats)
 
 
 def from_graph(graph: nj.Graph) -> Answer:
@@ -53,7 +55,7 @@ def from_graph(graph: nj.Graph) -> Answer:
             return False
         return all(np.array_equal(indices[offsets[row] : offsets[row + 1]], truth[row]) for row in truth)
 
-    return Answer(len(indices) // 2, agrees, offsets.nbytes + indices.nbytes, graph.stats)
+    return Answer(Digest(len(indices) // 2), agrees, offsets.nbytes + indices.nbytes, graph.stats)
 
 
 def from_count(count: nj.Count, count_per_row: Callable[[], nj.RowCounts]) -> Answer:
@@ -63,7 +65,24 @@ def from_count(count: nj.Count, count_per_row: Callable[[], nj.RowCounts]) -> An
         counts = count_per_row()
         return int(counts.sum()) == 2 * count and all(counts[row] == len(truth[row]) for row in truth)
 
-    return Answer(int(count), agrees, stats=count.stats)
+    return Answer(Digest(int(count)), agrees, stats=count.stats)
+
+
+def from_nearest(found: nj.Neighbors, points: Points, row: Row) -> Answer:
+    """The lists of a kNN join. The sampled ones must have the true order, and distances true to the bit."""
+    indices, distances = found.indices, found.distances
+
+    def agrees(truth: Truth) -> bool:
+        return indices.shape == distances.shape == (len(points), row.k) and all(
+            np.array_equal(indices[sampled], near)
+            and np.array_equal(distances[sampled], oracle.distances(points, sampled, near, row.metric))
+            for sampled, near in truth.items()
+        )
+
+    digest = Digest(
+        found.stats["pairs"], float(distances[:, -1].mean()), int(indices[:, -1].sum(dtype=np.int64))
+    )
+    return Answer(digest, agrees, indices.nbytes + distances.nbytes, found.stats)
 
 
 def from_unordered_pairs(pairs: NDArray[Any], rows: int) -> Answer:
@@ -77,7 +96,7 @@ def from_unordered_pairs(pairs: NDArray[Any], rows: int) -> Answer:
         both = np.concatenate([kept, kept[:, ::-1]])
         return all(np.array_equal(np.sort(both[both[:, 0] == row, 1]), truth[row]) for row in truth)
 
-    return Answer(len(pairs), agrees)
+    return Answer(Digest(len(pairs)), agrees)
 
 
 def from_neighbour_lists(lists: Sequence[NDArray[Any]]) -> Answer:
@@ -86,4 +105,4 @@ def from_neighbour_lists(lists: Sequence[NDArray[Any]]) -> Answer:
     def agrees(truth: Truth) -> bool:
         return all(np.array_equal(np.sort(lists[row][lists[row] != row]), truth[row]) for row in truth)
 
-    return Answer(sum(int(np.count_nonzero(near > row)) for row, near in enumerate(lists)), agrees)
+    return Answer(Digest(sum(int(np.count_nonzero(near > row)) for row, near in enumerate(lists))), agrees)

@@ -1,8 +1,9 @@
-"""Inputs named on a command line: a row, a group of rows, or `FILE:EPS[:METRIC]`."""
+"""Inputs named on a command line: a row, a group, `FILE:EPS[:METRIC]`, or for kNN `FILE:kK[:METRIC]`."""
 
 import argparse
 import csv
 import gzip
+import math
 import re
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -10,7 +11,7 @@ from typing import Any, cast, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from bench import workloads
+from bench import cache
 from bench.rows import GROUPS, ROWS, Metric, Row
 
 _SUFFIXES = (".npy", ".csv", ".csv.gz")
@@ -22,25 +23,27 @@ def parse(text: str) -> list[Row]:
     if text in GROUPS or text in ROWS:
         return GROUPS.get(text) or [ROWS[text]]
     metrics = "|".join(get_args(Metric))
-    match = re.fullmatch(rf"(.+):((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(?::({metrics}))?", text)
+    match = re.fullmatch(rf"(.+):(k[1-9]\d*|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(?::({metrics}))?", text)
     if match is None or not match[1].endswith(_SUFFIXES):
         raise argparse.ArgumentTypeError(
-            f"{text!r} is neither FILE:EPS[:{metrics}], with a file that ends in {', '.join(_SUFFIXES)}, "
-            f"nor one of {', '.join([*GROUPS, *ROWS])}"
+            f"{text!r} is neither FILE:EPS or FILE:k10, with an optional :{metrics} and a file that ends in "
+            f"{', '.join(_SUFFIXES)}, nor one of {', '.join([*GROUPS, *ROWS])}"
         )
-    path, eps, metric = match.groups("euclidean")
+    path, reach, metric = match.groups("euclidean")
     if not Path(path).is_file():
         raise argparse.ArgumentTypeError(f"there is no file {path}")
-    return [Row(Path(path).name, path, "pairs", float(eps), None, metric=cast(Metric, metric))]
+    job, eps, k = ("knn", math.inf, int(reach[1:])) if reach.startswith("k") else ("pairs", float(reach), 0)
+    return [Row(Path(path).name, path, job, eps, None, metric=cast(Metric, metric), k=k)]
 
 
-def load(row: Row) -> NDArray[Any]:
+def load(row: Row, folder: Path | None) -> NDArray[Any]:
+    """`folder` is that of `cache`."""
     if row.workload.endswith(".npy"):
         points: NDArray[Any] = np.load(row.workload)
         return points.reshape(len(points), -1)
     if row.workload.endswith(_SUFFIXES):
         return _read_places(row.workload)
-    return workloads.generate(row.workload)
+    return cache.points(row.workload, folder)
 
 
 def _read_places(path: str) -> NDArray[np.float64]:

@@ -34,10 +34,18 @@ def _count(points: Points, row: Row, options: nj.Options) -> Call:
     return Call(lambda: nj.range_count(points, eps=row.eps, **options), read)
 
 
+def _knn(points: Points, row: Row, options: nj.Options) -> Call:
+    return Call(
+        lambda: nj.knn_join(points, k=row.k, **options),
+        lambda found: answers.from_nearest(found, points, row),
+    )
+
+
 JOBS: dict[str, Callable[[Points, Row, nj.Options], Call]] = {
     "pairs": _pairs,
     "graph": _graph,
     "count": _count,
+    "knn": _knn,
 }
 
 

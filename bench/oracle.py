@@ -5,6 +5,7 @@ A matrix product with a wide margin picks the candidates, and the reference dist
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,28 +14,63 @@ from bench.rows import Metric
 from bench.workloads import Points
 
 Truth = dict[int, NDArray[np.int64]]
-"""For each sampled row, its neighbours in ascending order, itself left out."""
+"""For each sampled row, its neighbours in order, itself left out."""
 
 _Matrix = NDArray[np.float64]
 
 _SAMPLES = 48
+_STRIDE = 32
 _VALUES_IN_A_BLOCK = 1 << 19
 _MARGIN = 1e-9
 """As a share of the two squared norms. The product's error is below 1e-10 of them at 65,536 columns."""
 
 
 def sampled_neighbours(points: Points, eps: float, metric: Metric = "euclidean") -> Truth:
-    """Samples the first row, the last, and a few dozen others."""
-    rows, columns = points.shape
+    """The rows within `eps` of each sampled row, in ascending order."""
+    sampled = _sample(len(points))
+    return _within(points, sampled, np.full(len(sampled), eps), metric)
+
+
+def sampled_nearest(points: Points, k: int, metric: Metric = "euclidean") -> Truth:
+    """The `k` nearest rows of each sampled row, by distance and then row.
+
+    Any `k + 1` rows give a radius that holds them. The best of an evenly spaced few give a short one.
+    """
+    sampled = _sample(len(points))
+    few = np.arange(0, len(points), max(1, min(_STRIDE, len(points) // (8 * (k + 1)))))
+    values = points[few].astype(np.float64)
+    products, norms = points[sampled].astype(np.float64) @ values.T, np.einsum("ij,ij->i", values, values)
+    scores = -products / np.sqrt(norms) if metric == "cosine" else norms / 2 - products
+    best = few[np.argpartition(scores, min(k, len(few) - 1), axis=1)[:, : k + 1]]
+    radii = np.array(
+        [distances(points, row, near, metric).max() for row, near in zip(sampled, best, strict=True)]
+    )
+    return {
+        row: near[np.argsort(distances(points, row, near, metric), kind="stable")[:k]]
+        for row, near in _within(points, sampled, radii, metric).items()
+    }
+
+
+def distances(points: Points, row: int, others: NDArray[Any], metric: Metric) -> NDArray[np.float64]:
+    """The reference distance from one row to each of some others."""
+    return _distances(points[[row]].astype(np.float64), points[others].astype(np.float64), metric)
+
+
+def _sample(rows: int) -> NDArray[np.int64]:
+    """The first row, the last, and a few dozen others."""
     drawn = np.random.default_rng(0).choice(rows, min(rows, _SAMPLES), replace=False)
-    sampled = np.unique([0, rows - 1, *drawn])
+    return np.unique([0, rows - 1, *drawn])
+
+
+def _within(points: Points, sampled: NDArray[np.int64], radii: NDArray[np.float64], metric: Metric) -> Truth:
+    rows, columns = points.shape
     queries = points[sampled].astype(np.float64)
     step = max(1, _VALUES_IN_A_BLOCK // max(columns, len(sampled)))
 
     def search(start: int) -> NDArray[np.int64]:
         block = points[start : start + step].astype(np.float64)
-        query, row = _candidates(queries, block, eps, metric)
-        near = _distances(queries[query], block[row], metric) <= eps
+        query, row = _candidates(queries, block, radii, metric)
+        near = _distances(queries[query], block[row], metric) <= radii[query]
         return np.stack([sampled[query[near]], start + row[near]])
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -42,8 +78,10 @@ def sampled_neighbours(points: Points, eps: float, metric: Metric = "euclidean")
     return {row: right[(left == row) & (right != row)] for row in sampled.tolist()}
 
 
-def _candidates(queries: _Matrix, block: _Matrix, eps: float, metric: Metric) -> tuple[NDArray[np.intp], ...]:
-    """The pairs within a Euclidean radius that holds every match, sorted by query and row."""
+def _candidates(
+    queries: _Matrix, block: _Matrix, eps: NDArray[np.float64], metric: Metric
+) -> tuple[NDArray[np.intp], ...]:
+    """The pairs within a Euclidean radius that holds every match of each query, sorted by query and row."""
     products = queries @ block.T
     query_norms, norms = (np.einsum("ij,ij->i", side, side) for side in (queries, block))
     if metric == "cosine":

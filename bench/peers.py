@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import answers, searches
+from bench import answers, gpu_searches, knn_searches, searches
 from bench.jobs import Call
 from bench.rows import Row
 from bench.searches import Search
@@ -41,27 +41,42 @@ def _vesin_pairs(points: Points, row: Row) -> Call:
 
 
 @dataclass(frozen=True)
+class Card:
+    """How a library on the GPU waits for its work there, and gives back its memory there."""
+
+    wait: Callable[[], None]
+    release: Callable[[], None]
+
+
+@dataclass(frozen=True)
 class Peer:
     """A library, by its import name, and its way of doing the jobs.
 
     Attributes:
         jobs: The jobs for which it has a self-join of its own.
-        search: How it does the others.
-        brute_force_from: The number of columns from which `search` compares every pair.
-        share: The most of the queries that are timed when it does.
+        search: How it does the other range jobs.
+        knn_search: How it does kNN.
+        sampled_from: The number of columns from which a search is so slow that a share of it may be timed.
+        share: The most of the queries that are timed then.
+        card: Set if it runs on the GPU. Such a library is slow to start, so one process serves all its rows.
     """
 
     module: str
     jobs: dict[str, Callable[[Points, Row], Call]] = field(default_factory=dict)
     search: Callable[[Points, Row], Search] | None = None
-    brute_force_from: int = 1
+    knn_search: Callable[[Points, Row], Search] | None = None
+    sampled_from: int = 1
     share: float = 1
+    card: Card | None = None
 
     def is_installed(self) -> bool:
         return find_spec(self.module) is not None
 
+    def search_for(self, row: Row) -> Callable[[Points, Row], Search] | None:
+        return self.knn_search if row.k else self.search
+
     def call(self, points: Points, row: Row) -> Call:
-        """The whole job."""
+        """A whole range job."""
         if row.job in self.jobs or self.search is None:
             return self.jobs[row.job](points, row)
         search = self.search(points, row)
@@ -72,9 +87,23 @@ class Peer:
 
 
 PEERS: dict[str, Peer] = {
-    "scipy": Peer("scipy", {"pairs": _scipy_pairs}),
+    "scipy": Peer("scipy", {"pairs": _scipy_pairs}, knn_search=knn_searches.scipy_search, sampled_from=16),
+    "pykdtree": Peer("pykdtree", knn_search=knn_searches.pykdtree_search, sampled_from=16),
     "vesin": Peer("vesin", {"pairs": _vesin_pairs}),
-    "sklearn": Peer("sklearn", search=searches.sklearn_search, brute_force_from=16),
-    "faiss": Peer("faiss", search=searches.faiss_search),
-    "torch": Peer("torch", search=searches.torch_search, share=0.1),
+    "sklearn": Peer(
+        "sklearn", search=searches.sklearn_search, knn_search=knn_searches.sklearn_search, sampled_from=16
+    ),
+    "faiss": Peer("faiss", search=searches.faiss_search, knn_search=knn_searches.faiss_search),
+    "torch": Peer(
+        "torch",
+        search=gpu_searches.torch_search,
+        knn_search=gpu_searches.torch_knn_search,
+        share=0.1,
+        card=Card(gpu_searches.torch_wait, gpu_searches.torch_release),
+    ),
+    "cupy": Peer(
+        "cupy",
+        knn_search=gpu_searches.cupy_knn_search,
+        card=Card(gpu_searches.cupy_wait, gpu_searches.cupy_release),
+    ),
 }

@@ -1,8 +1,9 @@
-"""Times the default plan beside each forced choice of index and kernel, and checks that their counts agree.
+"""Times the default plan beside each forced choice of index and kernel, and checks that their answers agree.
 
-The choices are scan, tree and grid with each kernel, and the grid over one column fewer and one more than the
-planner takes for that kernel. A choice is skipped if it is over 10 times slower than the default on a tenth
-of the rows. The exit status is 1 if a choice fails or the counts differ; a missed target is only reported.
+The choices are scan, tree and grid with each kernel, and for a range join the grid over one column fewer and
+one more than the planner takes for that kernel. A choice is skipped if it is over 10 times slower than the
+default on a tenth of the rows. The exit status is 1 if a choice fails or the answers differ; a missed target
+is only reported.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -19,7 +21,7 @@ from numpy.typing import NDArray
 import nearjoin as nj
 from bench import inputs, jobs, report
 from bench.arguments import positive
-from bench.rows import GROUPS, Row
+from bench.rows import GROUPS, Digest, Row
 
 TARGET = 1.3
 _PILOT_STEP = 10
@@ -35,7 +37,7 @@ _Tune = dict[str, str | int]
 @dataclass(frozen=True)
 class _Timing:
     seconds: float
-    pairs: int
+    digest: Digest
     stats: dict[str, Any]
 
 
@@ -43,7 +45,7 @@ class _Comparison:
     """The choices on one input, each printed as soon as it is timed."""
 
     def __init__(self, row: Row, points: NDArray[Any], arguments: argparse.Namespace) -> None:
-        self.row = replace(row, job="count") if arguments.count else row
+        self.row = replace(row, job="count") if arguments.count and not row.k else row
         self.points = points
         self.pilot_points = np.ascontiguousarray(points[::_PILOT_STEP])
         self.device: Literal["auto", "cpu", "gpu"] = arguments.device or row.device
@@ -52,23 +54,24 @@ class _Comparison:
         self.faults: list[str] = []
 
     def run(self) -> bool:
-        """Returns whether every choice gave the same, right count."""
+        """Returns whether every choice gave the same, right answer."""
         row, (rows, columns) = self.row, self.points.shape
-        _print(f"{row.name}: {rows:,} x {columns}, {row.metric} {row.eps:g}, {row.job}")
+        reach = f"k {row.k}" if row.k else f"{row.eps:g}"
+        _print(f"{row.name}: {rows:,} x {columns}, {row.metric} {reach}, {row.job}")
         pilot = self._best(self.pilot_points, {}, 3, math.inf)
         default = self._best(self.points, {}, self.runs, math.inf)
         self._show({}, default)
-        if row.expected and not row.expected.accepts(default.pairs, rows):
+        if row.expected and not row.expected.accepts(default.digest, rows):
             self.faults.append(f"expected {row.expected}")
 
         forced = {_label(tune): timing.seconds for tune, timing in self._forced(pilot, default)}
         if self.faults:
-            _print(f"  {default.pairs:,} pairs by default; FAILED: {'; '.join(self.faults)}")
+            _print(f"  {default.digest} by default; FAILED: {'; '.join(self.faults)}")
         elif forced:
             best = min(forced, key=forced.__getitem__)
             ratio = default.seconds / forced[best]
             _print(
-                f"  {default.pairs:,} pairs from all; best {best}; default/best {ratio:.2f}, "
+                f"  {default.digest} from all; best {best}; default/best {ratio:.2f}, "
                 f"target {TARGET} {'met' if ratio <= TARGET else 'MISSED'}"
             )
         return not self.faults
@@ -78,22 +81,25 @@ class _Comparison:
         choices: list[_Tune] = [
             {"index": index, "kernel": kernel} for index in ("scan", "tree", "grid") for kernel in kernels
         ]
+        if self.row.k and default.stats["device"] == "gpu":
+            # It would run the direct kernel again.
+            choices = [tune for tune in choices if tune != {"index": "tree", "kernel": "matrix"}]
         while choices:
             tune = choices.pop(0)
             try:
                 timing = self._best(self.pilot_points, tune, 2, _PILOT_LIMIT * pilot.seconds)
-                self._check(f"the pilot of {_label(tune)}", timing.pairs, pilot.pairs)
+                self._check(f"the pilot of {_label(tune)}", timing.digest, pilot.digest)
                 if (ratio := timing.seconds / pilot.seconds) > _PILOT_LIMIT:
                     _print(f"  {_label(tune):16} skipped: its pilot took {ratio:,.0f} times the default's")
                 else:
                     timing = self._best(self.points, tune, self.runs, _REPEAT_LIMIT * default.seconds)
-                    self._check(_label(tune), timing.pairs, default.pairs)
+                    self._check(_label(tune), timing.digest, default.digest)
                     self._show(tune, timing)
                     yield tune, timing
             except (MemoryError, RuntimeError) as error:
                 self.faults.append(f"{_label(tune)}: {error}")
                 continue
-            if tune["index"] == "grid" and "indexed-dims" not in tune:
+            if tune["index"] == "grid" and "indexed-dims" not in tune and not self.row.k:
                 planned = int(timing.stats["plan"].get("indexed-dims", 0))
                 beside = (dims for dims in (planned - 1, planned + 1) if 0 <= dims <= self.points.shape[1])
                 choices += [{**tune, "indexed-dims": dims} for dims in beside]
@@ -104,19 +110,18 @@ class _Comparison:
         timings: list[_Timing] = []
         for _ in range(runs):
             timings.append(_timed(call))
-            self._check(f"a repeat of {_label(tune)}", timings[-1].pairs, timings[0].pairs)
+            self._check(f"a repeat of {_label(tune)}", timings[-1].digest, timings[0].digest)
             may_have_compiled = len(timings) == 1 and timings[0].stats["device"] == "gpu"
             if min(timing.seconds for timing in timings) > hopeless + may_have_compiled * _COMPILE_SECONDS:
                 break
         return min(timings, key=lambda timing: timing.seconds)
 
-    def _check(self, what: str, pairs: int, expected: int) -> None:
-        if pairs != expected:
-            self.faults.append(f"{what} found {pairs:,} pairs, not {expected:,}")
+    def _check(self, what: str, found: Digest, expected: Digest) -> None:
+        if found != expected:
+            self.faults.append(f"{what} found {found}, not {expected}")
 
     def _show(self, tune: _Tune, timing: _Timing) -> None:
-        counters = timing.stats["counters"]
-        work = " ".join(f"{name}={counters.get(name, 0):.2e}" for name in ("evaluated", "rechecked"))
+        work = report.counters(timing.stats)
         stages = f" | {report.stages(timing.stats)}" if self.stages else ""
         _print(
             f"  {_label(tune):16}{timing.seconds * 1e3:9.1f} ms  {report.plan(timing.stats)} | {work}{stages}"
@@ -129,7 +134,7 @@ def _timed(call: jobs.Call) -> _Timing:
     result = call.run()
     seconds = time.perf_counter() - start
     answer = call.read(result)
-    return _Timing(seconds, answer.pairs, answer.stats or {})
+    return _Timing(seconds, answer.digest, answer.stats or {})
 
 
 def _label(tune: _Tune) -> str:
@@ -147,7 +152,7 @@ def main() -> int:
     passed = True
     for row in dict.fromkeys(row for group in groups for row in group):
         try:
-            passed &= _Comparison(row, inputs.load(row), arguments).run()
+            passed &= _Comparison(row, inputs.load(row, arguments.cache), arguments).run()
         except (MemoryError, RuntimeError, ValueError) as error:
             _print(f"{row.name}: FAILED: {error}")
             passed = False
@@ -165,12 +170,13 @@ def _parse_arguments() -> argparse.Namespace:
         "inputs",
         nargs="*",
         type=inputs.parse,
-        metavar="ROW|FILE:EPS[:METRIC]",
+        metavar="ROW|FILE:EPS[:METRIC]|FILE:kK[:METRIC]",
         help="rows or groups of `python -m bench`, .npy files, or .csv and .csv.gz files with the columns "
         "lat and lon or latitude and longitude (default: the device's groups)",
     )
     add("--device", choices=["cpu", "gpu"], help="default: cpu for CPU rows, otherwise nearjoin's choice")
-    add("--count", action="store_true", help="time counting, instead of the row's job or a file's pairs")
+    add("--count", action="store_true", help="time counting, instead of a range row's job or a file's pairs")
+    add("--cache", type=Path, metavar="FOLDER", help="read workloads that `python -m bench` has kept here")
     add("--runs", type=positive, default=3, metavar="N", help="take the best of this many (default: 3)")
     add("--quiet-stages", action="store_true", help="leave out the time of each stage")
     return parser.parse_args()

@@ -24,10 +24,11 @@ _HEADINGS = (
     "peak/limit MB",
     "pairs",
     "S",
+    "mean k-th",
     "rechecked",
     "",
 )
-_FOOTNOTE = "* Scaled up from a share of the queries, which are also all that the check covers."
+_FOOTNOTE = "* Scaled up from a share of the queries, which are also all that the check can cover."
 _TEXT_COLUMNS = {0, 1, len(_HEADINGS) - 1}
 
 
@@ -64,7 +65,7 @@ class Outcome:
 
 
 def table(outcomes: list[Outcome]) -> str:
-    """One line a contender, with nearjoin's plan and stage times under each of its own."""
+    """One line a contender, with nearjoin's plan, stage times and counters under each of its own."""
     lines = [_HEADINGS, *(line for outcome in outcomes for line in _lines(outcome))]
     if any(peer.share < 1 for outcome in outcomes for peer in outcome.peers):
         lines.append(_FOOTNOTE)
@@ -80,6 +81,22 @@ def table(outcomes: list[Outcome]) -> str:
     return "\n".join(line if isinstance(line, str) else aligned(line) for line in lines)
 
 
+def line(row: Row, run: Measurement) -> str:
+    """All that is known of one measurement, before there is a table to put it in."""
+    parts = [
+        _number(run.seconds, "{:.3f} s" + _mark(run)),
+        _number(run.first_seconds, "first {:.3f} s"),
+        _number(run.build_seconds, "index {:.3f} s"),
+        f"{run.share:.1%} of the queries" if run.share < 1 else "",
+        _memory(run) and f"{_memory(run)} MB",
+        _number(run.pairs, "{:,} pairs"),
+        _number(run.mean_distance, "mean k-th {:.7g}"),
+        run.fault or "ok",
+    ]
+    details = f" | {_details(run.stats)}" if run.stats else ""
+    return f"{row.name}: {run.contender}: {'; '.join(filter(None, parts))}{details}"
+
+
 def write_json(path: Path, outcomes: list[Outcome], devices: dict[str, Any]) -> None:
     def judged(outcome: Outcome, ours: Measurement) -> dict[str, Any]:
         return {
@@ -92,13 +109,17 @@ def write_json(path: Path, outcomes: list[Outcome], devices: dict[str, Any]) -> 
     rows = [
         {
             **asdict(outcome.row),
+            "eps": None if outcome.row.k else outcome.row.eps,
             "nearjoin": [judged(outcome, ours) for ours in outcome.ours],
             "peers": [asdict(peer) for peer in outcome.peers],
         }
         for outcome in outcomes
     ]
     report = {"version": nj.__version__, "platform": platform.platform(), "devices": devices, "rows": rows}
-    path.write_text(json.dumps(report, indent=1) + "\n")
+    # A run that is killed now leaves the report before this one.
+    partial = path.with_name(f"{path.name}.partial")
+    partial.write_text(json.dumps(report, indent=1) + "\n")
+    partial.replace(path)
 
 
 def plan(stats: dict[str, Any]) -> str:
@@ -107,6 +128,14 @@ def plan(stats: dict[str, Any]) -> str:
 
 def stages(stats: dict[str, Any]) -> str:
     return "ms: " + " ".join(f"{stage}={seconds * 1e3:.1f}" for stage, seconds in stats["stages"].items())
+
+
+def counters(stats: dict[str, Any]) -> str:
+    return " ".join(f"{name}={count:.3g}" for name, count in stats["counters"].items())
+
+
+def _details(stats: dict[str, Any]) -> str:
+    return f"{plan(stats)} | {stages(stats)} | {counters(stats)}"
 
 
 def _lines(outcome: Outcome) -> Iterator[tuple[str, ...] | str]:
@@ -118,7 +147,7 @@ def _lines(outcome: Outcome) -> Iterator[tuple[str, ...] | str]:
         speedup = _number(outcome.speedup(ours), "{:.1f}x" + _mark(outcome.fastest_peer()))
         yield _cells(outcome.row, name, ours, speedup, target, verdict)
         if ours.stats is not None:
-            yield f"    {plan(ours.stats)} | {stages(ours.stats)}"
+            yield f"    {_details(ours.stats)}"
     for peer in outcome.peers:
         verdict = (
             f"{'failed' if peer.seconds is None else 'inexact'}: {peer.fault}" if peer.fault else "exact"
@@ -137,6 +166,7 @@ def _cells(row: Row, name: str, run: Measurement, speedup: str, target: str, ver
         _memory(run),
         _number(run.pairs, "{:,}"),
         _number(run.selectivity, "{:,.1f}"),
+        _number(run.mean_distance, "{:.6g}"),
         _number(_rechecked(run), "{:.1%}"),
         verdict,
     )

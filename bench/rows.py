@@ -1,9 +1,30 @@
 """The benchmarks, as data. Every row is a self-join."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 Metric = Literal["euclidean", "cosine", "manhattan", "chebyshev"]
+
+
+@dataclass(frozen=True)
+class Digest:
+    """A whole result in a few numbers, which are the same for every run and plan.
+
+    Attributes:
+        pairs: The number of pairs. A range join counts each once, and kNN counts the neighbours.
+        mean_distance: For kNN, the mean distance of the last neighbours, which a missed neighbour changes.
+        checksum: For kNN, the sum of their row numbers.
+    """
+
+    pairs: int
+    mean_distance: float | None = None
+    checksum: int | None = None
+
+    def __str__(self) -> str:
+        if self.mean_distance is None:
+            return f"{self.pairs:,} pairs"
+        return f"{self.pairs:,} neighbours, the last at {self.mean_distance:.7g} (checksum {self.checksum})"
 
 
 @dataclass(frozen=True)
@@ -12,8 +33,8 @@ class Exactly:
 
     pairs: int
 
-    def accepts(self, pairs: int, rows: int) -> bool:
-        return pairs == self.pairs
+    def accepts(self, digest: Digest, rows: int) -> bool:
+        return digest.pairs == self.pairs
 
     def __str__(self) -> str:
         return f"{self.pairs:,} pairs"
@@ -26,11 +47,27 @@ class Selectivity:
     mean: float
     rounded_to: float = 1
 
-    def accepts(self, pairs: int, rows: int) -> bool:
-        return abs(2 * pairs / rows - self.mean) <= max(0.02 * self.mean, self.rounded_to / 2)
+    def accepts(self, digest: Digest, rows: int) -> bool:
+        return abs(2 * digest.pairs / rows - self.mean) <= max(0.02 * self.mean, self.rounded_to / 2)
 
     def __str__(self) -> str:
         return f"about {self.mean:,g} neighbours a row"
+
+
+@dataclass(frozen=True)
+class MeanDistance:
+    """A known mean distance from a row to the k-th nearest other row, to be met within its rounding."""
+
+    mean: float
+    rounded_to: float
+
+    def accepts(self, digest: Digest, rows: int) -> bool:
+        return (
+            digest.mean_distance is not None and abs(digest.mean_distance - self.mean) <= self.rounded_to / 2
+        )
+
+    def __str__(self) -> str:
+        return f"a mean k-th distance of {self.mean:g}"
 
 
 @dataclass(frozen=True)
@@ -40,21 +77,24 @@ class Row:
     Attributes:
         workload: A name that `workloads.generate` understands.
         job: A key of `jobs.JOBS`.
-        expected: The size of the result. Without one, the sampled rows are the only check.
+        eps: The radius. It is infinite for kNN.
+        expected: What is known of the whole result. Without one, the sampled rows are the only check.
         peers: The keys of `peers.PEERS` that can finish this row in reasonable time and memory.
         gpu_seconds: The target on one H100.
         cpu_speedup: The target on the CPU, as a ratio to the fastest peer on the same cores.
+        k: The number of neighbours for kNN, and otherwise 0.
     """
 
     name: str
     workload: str
     job: str
     eps: float
-    expected: Exactly | Selectivity | None
+    expected: Exactly | Selectivity | MeanDistance | None
     peers: tuple[str, ...] = ()
     gpu_seconds: float | None = None
     cpu_speedup: float | None = None
     metric: Metric = "euclidean"
+    k: int = 0
 
     @property
     def device(self) -> Literal["auto", "cpu"]:
@@ -62,6 +102,20 @@ class Row:
         return "cpu" if self.cpu_speedup else "auto"
 
 
+def _knn(
+    workload: str,
+    k: int,
+    peers: tuple[str, ...],
+    expected: MeanDistance | None = None,
+    *,
+    gpu_seconds: float | None = None,
+    cpu_speedup: float | None = None,
+) -> Row:
+    return Row(f"{workload}-k{k}", workload, "knn", math.inf, expected, peers, gpu_seconds, cpu_speedup, k=k)
+
+
+_TREES = ("pykdtree", "scipy")
+_CUPY = ("cupy",)
 _BRUTE_FORCE = ("faiss", "sklearn")
 _TORCH = ("torch",)
 _EXPO2D2M_COUNT = Row("expo2d2m-count", "expo2d2m", "count", 0.002, Selectivity(9_392), gpu_seconds=0.1)
@@ -142,6 +196,24 @@ GROUPS: dict[str, list[Row]] = {
         ),
         Row("embed1024d1m", "embed1024d1m", "graph", 0.1, None, _TORCH, metric="cosine"),
     ],
+    "knn-cpu": [
+        _knn("unif3d1m", 16, (*_TREES, "sklearn"), MeanDistance(0.0156513, 1e-7), cpu_speedup=5),
+        _knn("expo16d200k", 10, (*_BRUTE_FORCE, "pykdtree"), MeanDistance(0.051097, 1e-6), cpu_speedup=5),
+        _knn("embed384d50k", 10, _BRUTE_FORCE, MeanDistance(0.51332, 1e-5), cpu_speedup=3),
+    ],
+    "knn-gpu": [
+        _knn("unif3d10m", 16, _CUPY, MeanDistance(0.007233, 1e-6), gpu_seconds=0.3),
+        _knn("expo16d2m", 10, _TORCH, gpu_seconds=1.5),
+        _knn("embed384d1m", 10, _TORCH, gpu_seconds=2.2),
+    ],
+    "knn-gpu-more": [
+        _knn("expo3d10m", 16, _CUPY),
+        _knn("unif3d1m", 1, _CUPY),
+        _knn("unif3d1m", 100, _CUPY),
+        # These lists take 12 GB of host memory. CuPy's time grows with the square of k.
+        _knn("unif3d1m", 1000, _TORCH),
+        *(_knn("expo16d200k", k, _TORCH) for k in (1, 100, 1000)),
+    ],
     "papers": [
         _EXPO2D2M_COUNT,
         Row("expo4d2m-count", "expo4d2m", "count", 0.01, Selectivity(9_262)),
@@ -167,6 +239,15 @@ GROUPS: dict[str, list[Row]] = {
             Exactly(14_010),
             (*_BRUTE_FORCE, *_TORCH),
             metric="cosine",
+        ),
+        Row(
+            "tiny-knn",
+            "unif3d20k",
+            "knn",
+            math.inf,
+            MeanDistance(0.0389563, 1e-7),
+            (*_TREES, *_BRUTE_FORCE, *_CUPY, *_TORCH),
+            k=5,
         ),
     ],
 }

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 Points = NDArray[np.float32]
 
 _SEED = 1
+_ROWS_IN_A_BLOCK = 1024
 _MULTIPLIERS = {"k": 1_000, "m": 1_000_000}
 
 
@@ -28,9 +30,18 @@ def _embeddings(rng: np.random.Generator, rows: int, columns: int) -> Points:
     """Unit vectors in clusters of about 100, each row at its own spread from its centre."""
     centres = rng.standard_normal((rows // 100, columns), dtype=np.float32)
     values = rng.standard_normal((rows, columns), dtype=np.float32)
-    values *= rng.uniform(0.1, 1.0, (rows, 1)).astype(np.float32)
-    values += centres[rng.integers(0, len(centres), rows)]
-    values /= np.linalg.norm(values, axis=1, keepdims=True)
+    spreads = rng.uniform(0.1, 1.0, (rows, 1)).astype(np.float32)
+    clusters = rng.integers(0, len(centres), rows)
+
+    def place(start: int) -> None:
+        span = slice(start, start + _ROWS_IN_A_BLOCK)
+        block = values[span]
+        block *= spreads[span]
+        block += centres[clusters[span]]
+        block /= np.linalg.norm(block, axis=1, keepdims=True)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(place, range(0, rows, _ROWS_IN_A_BLOCK)))
     return values
 
 

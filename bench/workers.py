@@ -1,0 +1,56 @@
+"""A process that runs tasks in turn, so that a crash or a hang costs only the task."""
+
+import multiprocessing
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+
+class TaskFailed(Exception):
+    """The task raised an exception, ran out of time, or took its process down."""
+
+
+class Worker:
+    """Starts its process on demand. A failure ends the process, since a CUDA error would outlast the task."""
+
+    def __init__(self) -> None:
+        self._running: tuple[BaseProcess, Connection] | None = None
+
+    def run(self, task: Callable[[], Any], seconds: float | None = None) -> Any:
+        """What the task returns, within `seconds`."""
+        if self._running is None:
+            context = multiprocessing.get_context("spawn")
+            ours, theirs = context.Pipe()
+            self._running = context.Process(target=_serve, args=(theirs,)), ours
+            self._running[0].start()
+            theirs.close()
+        process, connection = self._running
+        try:
+            connection.send(task)
+            fault, result = connection.recv() if connection.poll(seconds) else (f"over {seconds:g} s", None)
+        except (EOFError, OSError):
+            process.join()
+            fault = f"its process ended with status {process.exitcode}"
+        if fault:
+            self.close()
+            raise TaskFailed(fault)
+        return result
+
+    def close(self) -> None:
+        if self._running is not None:
+            (process, connection), self._running = self._running, None
+            process.kill()
+            process.join()
+            connection.close()
+
+
+def _serve(connection: Connection) -> None:
+    with suppress(EOFError):
+        while True:
+            task = connection.recv()
+            try:
+                connection.send((None, task()))
+            except Exception as error:
+                connection.send((f"{type(error).__name__}: {error}", None))
