@@ -88,6 +88,13 @@ pub struct Stream {
     arena: Arc<Arena>,
 }
 
+impl Drop for Stream {
+    /// A buffer that outlives the stream keeps the arena alive.
+    fn drop(&mut self) {
+        self.arena.release();
+    }
+}
+
 impl Stream {
     /// A new stream.
     pub fn new(card: &'static Card) -> Result<Self> {

@@ -20,7 +20,7 @@ use crate::schedule::{Goal, Task};
 /// A block's candidates are dealt out in stripes of this many positions when blocks are too few for the threads.
 const STRIPE: usize = 64 * TILE;
 /// The most values of right rows that one unit of work reads, so that a join can stop between units.
-const UNIT_VALUES: usize = 1 << 26;
+pub const UNIT_VALUES: usize = 1 << 26;
 
 /// A thread's buffers.
 #[derive(Default)]

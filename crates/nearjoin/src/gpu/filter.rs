@@ -59,11 +59,13 @@ pub struct Pass<'a> {
     /// left position, in the kernel's units.
     pub window: Range<usize>,
     pub radii: Option<Buffer<f32>>,
+    /// The pass is given up if it has more.
+    pub most_records: usize,
 }
 
 impl<'a> Pass<'a> {
     pub fn whole(left: &'a Layout, right: &'a Layout) -> Self {
-        Self { left, right, window: 0..right.len(), radii: None }
+        Self { left, right, window: 0..right.len(), radii: None, most_records: usize::MAX }
     }
 }
 
@@ -132,7 +134,8 @@ impl GpuWorker<'_> {
         let shape = Shape { blocks: resident.min(units.div_ceil(takers)), ..shape };
 
         let unfilled = RECORD_RUN * shape.blocks * senders;
-        let room = if left.len() == 1 { usize::MAX } else { self.room.records + unfilled };
+        let room =
+            if left.len() == 1 { usize::MAX } else { self.room.records.min(pass.most_records) + unfilled };
         // A count records only its unsure pairs.
         let unsure = left.len() * if self.right.tiling.is_some() { 128 } else { 8 };
         let guess = if task.goal == Goal::Total { unsure } else { self.expected_records(task) as usize };

@@ -47,12 +47,6 @@ struct Indexed {
 pub struct GpuWorker<'a> {
     problem: Problem<'a>,
     context: Context<'a>,
-    /// Finds pairs.
-    stream: Stream,
-    /// Sends them to the host.
-    drain: Stream,
-    /// Reads progress while a kernel runs.
-    watch: Stream,
     method: Method,
     /// The filter kernel, or the tree search for the nearest rows.
     filter: Module,
@@ -66,6 +60,14 @@ pub struct GpuWorker<'a> {
     room: Room,
     /// The index of the method's fallback, once a row has needed it.
     fallback: OnceLock<Arc<Indexed>>,
+
+    // The streams are dropped last, so that they free every buffer which is not kept.
+    /// Finds pairs.
+    stream: Stream,
+    /// Sends them to the host.
+    drain: Stream,
+    /// Reads progress while a kernel runs.
+    watch: Stream,
 }
 
 impl<'a> GpuWorker<'a> {
@@ -231,7 +233,6 @@ impl Worker for GpuWorker<'_> {
     }
 
     fn keep(&self) -> Kept {
-        self.stream.release_memory();
         self.right.clone()
     }
 }

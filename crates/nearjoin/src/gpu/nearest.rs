@@ -79,23 +79,24 @@ impl GpuWorker<'_> {
         (1 + 32 / self.problem.sought().max(1)).clamp(2, 16)
     }
 
-    /// About how many candidates a row has at a time.
+    /// About how many candidates a row has in the fullest round.
     fn candidates(&self, mirrored: bool) -> f64 {
-        let times = match self.method.index {
-            Structure::Tree => return 0.0,
-            _ if !self.method.is_scan() => 3,
-            _ if mirrored && self.method.mirrored => self.growth().max(2 * MIRROR_SAMPLE),
-            _ => self.growth(),
+        let sought = self.problem.sought();
+        let candidates = match self.method.index {
+            Structure::Tree => 0,
+            _ if !self.method.is_scan() => 3 * sought + 8,
+            _ if mirrored && self.method.mirrored => (3 * MIRROR_SAMPLE * sought).max(RIGHT_ROWS),
+            _ => (2 * self.growth() * sought).max(RIGHT_ROWS),
         };
-        (self.problem.sought() * times).max(RIGHT_ROWS).min(self.right.layout.len()) as f64
+        candidates.min(self.right.layout.len()) as f64
     }
 
     pub(super) fn nearest_load(&self, task: &Task, wanted: Wanted) -> f64 {
         let (rows, k, candidates) =
             (task.rows.span().len() as f64, wanted.k as f64, self.candidates(task.mirrored));
         // An entry of a list is three times the size of a pair.
-        let each = (2.0 * candidates / self.room.records as f64)
-            .max((candidates + 3.0 * k) / self.room.pairs as f64);
+        let each =
+            (candidates / self.room.records as f64).max((candidates + 3.0 * k) / self.room.pairs as f64);
         rows * self.context.tune.batch.map_or(each, |batch| each.max(k / batch as f64))
     }
 
@@ -170,16 +171,22 @@ impl<'a, 'w> Search<'a, 'w> {
 
     fn run(&self, progress: Progress<'_>) -> Result<bool> {
         let worker = self.worker;
-        match worker.method.index {
-            Structure::Tree => worker.context.recorder.time("refine", || self.walk(progress)),
-            _ if worker.method.is_scan() => self.scan(progress),
+        let (share, has_fallback) = worker.method.fallback.as_ref().map_or((1.0, false), |_| (0.5, true));
+        let done = match worker.method.index {
+            Structure::Tree => worker.context.recorder.time("refine", || self.walk(progress))?,
+            _ if worker.method.is_scan() => self.scan(progress.part(0.0, share))?,
             _ => {
-                let (pass, mirrored) = (Pass::whole(self.left, &worker.right.layout), self.task.mirrored);
-                let candidates = 3.0 * f64::from(self.view.sought) + 8.0;
-                Ok(self.round(&pass, mirrored, candidates, progress.part(0.0, 0.5))?
-                    && self.hand_over(progress.part(0.5, 1.0))?)
+                let (mut pass, candidates) =
+                    (Pass::whole(self.left, &worker.right.layout), worker.candidates(false));
+                if has_fallback {
+                    // A crowd that the sample missed is better left to the tree. The lists are then still empty.
+                    pass.most_records = (4.0 * candidates) as usize * self.left.len();
+                }
+                self.round(&pass, self.task.mirrored, candidates, progress.part(0.0, share))?
+                    || has_fallback && !progress.cancelled()
             }
-        }
+        };
+        Ok(done && self.hand_over(progress.part(share, 1.0))?)
     }
 
     /// Finds candidates, about so many for each left row, and merges them into the lists.
@@ -250,7 +257,7 @@ impl<'a, 'w> Search<'a, 'w> {
             let progress = progress.part(share(window.start), share(window.end));
             let candidates = 2.0 * (sought * window.len()) as f64 / window.start.max(1) as f64 + 4.0;
             let next = window.end..last.min(window.end * worker.growth());
-            let pass = Pass { left: self.left, right, window, radii: Some(self.radii(self.left)?) };
+            let pass = Pass { window, radii: Some(self.radii(self.left)?), ..Pass::whole(self.left, right) };
             if !self.round(&pass, false, candidates, progress)? {
                 return Ok(false);
             }
@@ -268,7 +275,7 @@ impl<'a, 'w> Search<'a, 'w> {
         let sorted = worker.lay_out(rows)?;
         let pass = Pass { radii: Some(self.radii(&sorted)?), ..Pass::whole(&sorted, &sorted) };
         self.clear()?;
-        self.round(&pass, true, (4 * MIRROR_SAMPLE * sought) as f64, progress.part(share(last), 1.0))
+        self.round(&pass, true, worker.candidates(true), progress.part(share(last), 1.0))
     }
 
     /// Gives the rows that found too few neighbours to the method's fallback.

@@ -33,11 +33,11 @@ extern "C" __global__ void find_short(Nearest nearest, Layout left, u32* rows, u
 }
 
 // One warp serves each left row. It measures 32 candidates at a time, and merges them into the row's list. No
-// candidate may be in the list already.
+// candidate may be in the list already. The last rows go first, since they have the most in a mirrored scan.
 extern "C" __global__ void __launch_bounds__(128)
     merge(Nearest nearest, Layout left, const u64* offsets, const u32* candidates, Reference reference, u32 first, u32 count) {
   if (thread_index() / 32 >= count) return;
-  const u32 row = left.rows[first + thread_index() / 32], lane = lane_index();
+  const u32 row = left.rows[left.count - 1 - first - thread_index() / 32], lane = lane_index();
   const List list = nearest.list(row);
   const u64 end = offsets[row - nearest.first_row + 1];
   for (u64 at = offsets[row - nearest.first_row]; at < end; at += 32) {

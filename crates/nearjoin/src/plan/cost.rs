@@ -251,12 +251,18 @@ impl Machine {
                 left * (seconds + pairs * self.pair(problem, survey, None, pairs / right.max(1.0)));
             self.building(problem, Search::Tree) + walking(searching) * share.sqrt()
         };
+        // There, too, one warp moves a row's whole list for each 32 candidates.
+        let merging = |each: f64| {
+            let moves = each.min(right) * k / 1024.0;
+            offers(each)
+                + if self.is_gpu() { moves * 1e-6 * (32.0 * left / self.threads).max(1.0) } else { 0.0 }
+        };
         left * k * neighbour
             + match search {
-                Search::Scan => searching + offers(16.0 + 2.0 * k * (right / k).max(1.0).ln()),
+                Search::Scan => searching + merging(16.0 + 2.0 * k * (right / k).max(1.0).ln()),
                 Search::Tree => walking(searching),
                 Search::Grid(_) => {
-                    searching + offers(3.0 * k) + if survey.sparse > 0.0 { tree(survey.sparse) } else { 0.0 }
+                    searching + merging(3.0 * k) + if survey.sparse > 0.0 { tree(survey.sparse) } else { 0.0 }
                 }
             }
     }

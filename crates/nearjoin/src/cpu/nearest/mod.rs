@@ -16,7 +16,7 @@ use rayon::prelude::*;
 
 use super::CpuWorker;
 use super::layout::Layout;
-use super::refine::Scratch;
+use super::refine::{Scratch, UNIT_VALUES};
 use super::simd::{Line, TILE};
 use crate::Result;
 use crate::host::{Scattered, lock};
@@ -27,6 +27,9 @@ use judge::Judge;
 use selection::{Selection, Slot};
 use shortlist::{Rank, Ranking};
 use walk::Walk;
+
+/// A grid hands over the rows that have more candidates than this, beyond what their lists need.
+const CROWD: u64 = 1 << 15;
 
 /// A task whose search waits until there is somewhere to put its lists.
 struct Deferred<'a> {
@@ -137,6 +140,28 @@ impl CpuWorker<'_> {
         )
     }
 
+    /// Runs the kernel over the ranges of `scratch`, piece by piece if they hold so many pairs that it would take long.
+    fn run_stoppably(
+        &self,
+        block: Range<usize>,
+        scratch: &Scratch,
+        pairs: u64,
+        selection: &mut Selection<'_, '_>,
+        progress: Progress<'_>,
+    ) {
+        let (Scratch { tiles, ranges, .. }, step) =
+            (scratch, (UNIT_VALUES / self.problem.columns()).next_multiple_of(TILE));
+        if pairs <= (step * block.len()) as u64 {
+            return self.run_kernel(block, tiles, ranges, selection);
+        }
+        let pieces = ranges.iter().flat_map(|range| {
+            range.clone().step_by(step).map(move |start| start..range.end.min(start + step))
+        });
+        for piece in pieces.take_while(|_| !progress.cancelled()) {
+            self.run_kernel(block.clone(), tiles, std::slice::from_ref(&piece), selection);
+        }
+    }
+
     fn select(
         &self,
         task: &Task,
@@ -179,12 +204,15 @@ impl CpuWorker<'_> {
                 Selection::new(judge, own, units.mirrored.then_some((&shared, block.end)), ranking)
             };
             if self.right.boxes().is_some() {
-                *evaluated += walk.run(self, left, block, &scratch.tiles, &mut selection);
+                *evaluated += walk.run(self, left, block, &scratch.tiles, &mut selection, progress);
             } else {
-                *evaluated +=
+                let pairs =
                     self.find_candidates(left, &unit, if units.mirrored { block.start } else { 0 }, scratch);
-                let Scratch { tiles, ranges, .. } = scratch;
-                self.run_kernel(block, tiles, ranges, &mut selection);
+                // A crowd that the sample missed is better left to the tree.
+                if !judge.reports_short || pairs / block.len() as u64 <= CROWD + 64 * judge.rank as u64 {
+                    *evaluated += pairs;
+                    self.run_stoppably(block, scratch, pairs, &mut selection, progress);
+                }
             }
             if shared.is_empty() {
                 rank(selection.slots, ranking);

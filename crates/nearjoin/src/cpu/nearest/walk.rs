@@ -17,6 +17,7 @@ use crate::cpu::sort::{PADDING, sort_list};
 use crate::host::lock;
 use crate::index::tree::TREE_COLUMNS;
 use crate::metric::Norm;
+use crate::monitor::Progress;
 use crate::prepare::Scale;
 
 /// A child that is still to be visited, and the total of its gaps from the block's box.
@@ -44,6 +45,7 @@ impl Walk {
         block: Range<usize>,
         tiles: &[Line],
         selection: &mut Selection<'_, '_>,
+        progress: Progress<'_>,
     ) -> u64 {
         let (judge, simd) = (selection.judge, worker.context.tune.simd);
         let (problem, rows, Some(boxes)) = (judge.problem, &left.rows()[block.clone()], judge.right.boxes())
@@ -96,7 +98,10 @@ impl Walk {
                     limits.0.iter().fold(0, |most, limit| most.max(limit.to_bits() as i32)) as u32,
                 );
             }
-            let Some(tile) = simd.run(Next { walk: self, boxes, norm, limits: &limits, largest }) else {
+            let Some(tile) = simd
+                .run(Next { walk: self, boxes, norm, limits: &limits, largest })
+                .filter(|_| !progress.cancelled())
+            else {
                 return evaluated;
             };
             let range = tile * TILE..judge.right.len.min((tile + 1) * TILE);
