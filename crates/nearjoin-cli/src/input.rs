@@ -27,6 +27,10 @@ pub struct InputFlags {
 }
 
 impl InputFlags {
+    pub fn is_self_join(&self) -> bool {
+        self.right.is_none()
+    }
+
     /// The files that will be read.
     pub fn paths(&self) -> Vec<&Path> {
         [Some(self.left.as_path()), self.right.as_deref()].into_iter().flatten().map(input_file).collect()

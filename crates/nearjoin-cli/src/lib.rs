@@ -1,12 +1,13 @@
 //! The `nearjoin` command, as a library so that any launcher can ship it.
 //!
-//! Each subcommand has a file in `commands`, and is put together from the shared parts: `input`, `output`,
-//! `settings` and `watch`. Every failure comes back to [`run`], the one place that prints errors.
+//! Each subcommand has a file in `commands`. The joins run as a `job`, which is put together from `input`,
+//! `output`, `settings` and `watch`. Every failure comes back to [`run`], the one place that prints errors.
 
 mod commands;
 mod console;
 mod failure;
 mod input;
+mod job;
 mod output;
 mod settings;
 mod watch;

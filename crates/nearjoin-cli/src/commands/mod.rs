@@ -1,6 +1,7 @@
 //! The subcommands.
 
 mod devices;
+mod knn;
 mod range;
 
 use crate::failure::Result;
@@ -10,6 +11,9 @@ pub enum Command {
     /// Find every pair of rows within a distance
     #[command(after_help = range::EXAMPLES)]
     Range(Box<range::Range>),
+    /// Find the k nearest neighbours of every row
+    #[command(after_help = knn::EXAMPLES)]
+    Knn(Box<knn::Knn>),
     /// Show the CPU and the GPUs that a join can use
     Devices,
 }
@@ -18,6 +22,7 @@ impl Command {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Range(range) => range.run(),
+            Self::Knn(knn) => knn.run(),
             Self::Devices => devices::run(),
         }
     }

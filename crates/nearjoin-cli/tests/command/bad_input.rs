@@ -2,15 +2,20 @@
 
 use crate::{ARCHIVE, Folder, POINTS, assert_mentions, finish, npy_file};
 
-/// Runs `range` with no GPU in sight. Unless the arguments name outputs, it runs both with and without them.
 #[track_caller]
 fn assert_refused(folder: &Folder, arguments: &str, phrases: &[&str]) {
+    assert_command_refused(folder, &format!("range {arguments}"), phrases);
+}
+
+/// Runs with no GPU in sight. Unless the arguments name outputs, it runs both with and without them.
+#[track_caller]
+fn assert_command_refused(folder: &Folder, arguments: &str, phrases: &[&str]) {
     let before = folder.names();
     let has_outputs = arguments.contains(" -o ") || arguments.contains("--stats");
     let extras: &[&str] =
         if has_outputs { &[""] } else { &["", "--count", "--explain", "-o out.csv --stats out.json"] };
-    for extra in extras {
-        let mut command = folder.command(&format!("range {arguments} {extra}"));
+    for extra in extras.iter().filter(|&&extra| extra != "--count" || arguments.starts_with("range")) {
+        let mut command = folder.command(&format!("{arguments} {extra}"));
         let (stdout, stderr) = finish(command.env("CUDA_VISIBLE_DEVICES", ""), 2);
         assert_mentions(&stderr, phrases);
         assert_eq!(stdout, "");
@@ -109,6 +114,33 @@ fn a_bad_eps() {
         assert_refused(&Folder::new(), &format!("points.csv --eps {eps}"), &[eps, "0 or more"]);
     }
     assert_refused(&Folder::new(), "points.csv --eps 1e-200", &["1e-150"]);
+}
+
+#[test]
+fn a_bad_knn_request() {
+    let folder = Folder::new()
+        .with("wide.csv", "a,b,c\n1,2,3\n")
+        .with("gap.csv", "x,y\n1,2\n,4\n")
+        .with("huge.csv", "x,y\n0,0\n3e200,4e200\n");
+    for (arguments, phrase) in [
+        ("points.csv", "-k <K>"),
+        ("points.csv -k 0", "1 or more"),
+        ("points.csv -k -3", "1 or more"),
+        ("points.csv -k 2.5", "whole number"),
+        ("points.csv -k 1 --max-distance -1", "0 or more"),
+        ("points.csv -k 1 --max-distance NaN", "0 or more"),
+        ("points.csv -k 1 --max-distance 1e-200", "1e-150"),
+        ("points.csv -k 1 --eps 1", "--eps"),
+        ("points.csv points.csv -k 1 --include-self", "--include-self applies only"),
+        ("points.csv wide.csv -k 1", "2 in points.csv and 3 in wide.csv"),
+        ("points.csv gap.csv -k 1", "gap.csv: row 1 (line 3), column \"x\""),
+        ("huge.csv -k 1", "1e150"),
+        ("points.csv -k 1 -o out.parquet", ".csv or .npy"),
+        ("points.csv -k 1 -o points.csv", "overwrite the input"),
+        ("points.csv -k 1 --device gpu", "no usable GPU"),
+    ] {
+        assert_command_refused(&folder, &format!("knn {arguments}"), &[phrase]);
+    }
 }
 
 #[test]

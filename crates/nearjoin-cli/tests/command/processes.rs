@@ -12,6 +12,9 @@ fn endless() -> Folder {
     Folder::new().with("line.csv", (0..100_000).map(|row| format!("{row}\n")).collect::<String>())
 }
 
+/// Joins of `line.csv` whose output never ends in practice.
+const ENDLESS_JOINS: [&str; 2] = ["range line.csv --eps 1e6", "knn line.csv -k 50000"];
+
 /// A running command, which a failed test does not leave behind.
 struct Running(Child);
 
@@ -74,22 +77,25 @@ fn a_full_disk_is_a_failure() {
 
 #[test]
 fn a_closed_pipe_is_quiet() {
-    let folder = endless();
-    let errors = std::fs::File::create(folder.path("errors")).unwrap();
-    let mut command = folder.command("range line.csv --eps 1e6 --quiet");
-    let mut running = Running(command.stdout(Stdio::piped()).stderr(errors).spawn().unwrap());
-    let first = BufReader::new(running.0.stdout.take().unwrap()).lines().nth(1).unwrap().unwrap();
-    assert_eq!(first, "0,1,1.0");
-    assert_eq!(running.status(), Some(0));
-    assert_eq!(folder.text("errors"), "");
+    for join in ENDLESS_JOINS {
+        let folder = endless();
+        let errors = std::fs::File::create(folder.path("errors")).unwrap();
+        let mut command = folder.command(&format!("{join} --quiet"));
+        let mut running = Running(command.stdout(Stdio::piped()).stderr(errors).spawn().unwrap());
+        let first = BufReader::new(running.0.stdout.take().unwrap()).lines().nth(1).unwrap().unwrap();
+        assert_eq!(first, "0,1,1.0");
+        assert_eq!(running.status(), Some(0));
+        assert_eq!(folder.text("errors"), "");
+    }
 }
 
 #[test]
 fn a_signal_during_the_join_leaves_no_file() {
-    for (signal, status) in [("INT", 130), ("TERM", 143)] {
+    let [range, knn] = ENDLESS_JOINS;
+    for (join, signal, status) in [(range, "INT", 130), (range, "TERM", 143), (knn, "INT", 130)] {
         let folder = endless();
         let before = folder.names();
-        let mut running = Running::start(&folder, "range line.csv --eps 1e6 -q -o out.csv --stats out.json");
+        let mut running = Running::start(&folder, &format!("{join} -q -o out.csv --stats out.json"));
         wait_until("output begins", || {
             folder.names().iter().any(|path| !before.contains(path) && path.metadata().unwrap().len() > 0)
         });

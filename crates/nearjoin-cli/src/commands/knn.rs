@@ -1,0 +1,65 @@
+//! `nearjoin knn`.
+
+use std::num::IntErrorKind;
+
+use nearjoin::KnnJoin;
+
+use crate::failure::{Failure, Result};
+use crate::job::{JobFlags, parse_distance};
+
+pub const EXAMPLES: &str = "\
+The result is left,right,distance: for each left row, a line for each of its neighbours, nearest first.
+Rows count from 0, and a tie goes to the lower row.
+
+Examples:
+  nearjoin knn airports.csv --columns lat,lon -k 3
+  nearjoin knn queries.fvecs base.fvecs -k 100 -o neighbours.npy
+  nearjoin knn model.npz:embeddings --metric cosine -k 10 --max-distance 0.3";
+
+/// The flags of a k-nearest-neighbour join.
+#[derive(clap::Args)]
+pub struct Knn {
+    /// Number of neighbours of each left row
+    #[arg(short, value_name = "K", allow_hyphen_values = true, value_parser = parse_k)]
+    k: usize,
+    /// Leave out neighbours that are farther than this
+    #[arg(long, value_name = "D", allow_hyphen_values = true, value_parser = parse_distance)]
+    max_distance: Option<f64>,
+    /// With one file, list each row as the first of its own K neighbours
+    #[arg(long)]
+    include_self: bool,
+    #[command(flatten)]
+    job: JobFlags,
+}
+
+fn parse_k(text: &str) -> Result<usize, &'static str> {
+    match text.parse() {
+        Ok(k @ 1..) => Ok(k),
+        // Any k past the number of rows gives the same lines.
+        Err(error) if *error.kind() == IntErrorKind::PosOverflow => Ok(usize::MAX),
+        _ => Err("the number of neighbours must be a whole number that is 1 or more, such as 10"),
+    }
+}
+
+impl Knn {
+    pub fn run(&self) -> Result<()> {
+        if self.include_self && !self.job.input.is_self_join() {
+            return Err(Failure::BadInput(
+                "--include-self applies only to a file joined with itself; leave out the flag or RIGHT"
+                    .into(),
+            ));
+        }
+        self.job.run(|job, output| {
+            let mut join =
+                KnnJoin::new(job.left()?, self.k).include_self(self.include_self).options(job.options());
+            if let Some(right) = job.right()? {
+                join = join.right(right);
+            }
+            if let Some(distance) = self.max_distance {
+                join = join.max_distance(distance);
+            }
+            job.explain(|| join.explain())?;
+            job.write_pairs(output, |sink| join.stream(sink))
+        })
+    }
+}
