@@ -7,22 +7,30 @@ cosine distances equal them within rounding.
 >>> import nearjoin as nj
 >>> nj.range_join([[0, 0], [5, 12], [5, 12.5]], eps=13)
 Pairs(2 pairs, left=[0 1], right=[1 2], distance=[13.   0.5])
+>>> nj.knn_join([[0, 0], [5, 12], [5, 12.5]], k=1).indices.tolist()
+[[1], [2], [1]]
 """
 
 from nearjoin import _devices, _native
 from nearjoin._devices import Devices, devices
-from nearjoin._options import Options
+from nearjoin._index import Index
+from nearjoin._knn import knn_join
+from nearjoin._options import Options, QueryOptions
 from nearjoin._range import range_count, range_graph, range_join
-from nearjoin._results import Count, Graph, Pairs, RowCounts
+from nearjoin._results import Count, Graph, Neighbors, Pairs, RowCounts
 
 __all__ = [
     "Count",
     "Devices",
     "Graph",
+    "Index",
+    "Neighbors",
     "Options",
     "Pairs",
+    "QueryOptions",
     "RowCounts",
     "devices",
+    "knn_join",
     "range_count",
     "range_graph",
     "range_join",

@@ -1,7 +1,7 @@
 """The options that every join takes."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Literal, NamedTuple, TypedDict
 
 
@@ -16,7 +16,8 @@ class Options(TypedDict, total=False):
         threads: The number of CPU threads; by default, one for each core.
         skip_invalid: Leave out rows that hold NaN, infinity or a masked value, and zero vectors under
             cosine, with a warning, instead of raising ``ValueError``. The other rows keep their numbers.
-        unordered: Allow the pairs to come in any order, which saves sorting them.
+        unordered: Allow the pairs to come in any order, which saves sorting them. It has no effect on
+            nearest neighbours.
         explain: Before joining, print to ``sys.stderr`` the plan, the alternatives that it rejected and the
             estimated size of the result.
         tune: Expert hints such as ``{"index": "scan", "shortc": False}``. They never change a result, and
@@ -32,6 +33,18 @@ class Options(TypedDict, total=False):
     tune: Mapping[str, str | int | bool] | None
 
 
+class QueryOptions(TypedDict, total=False):
+    """The `Options` that a query of an `Index` may set. The others belong to the index.
+
+    ``threads`` and ``skip_invalid`` default to the values that the index was built with.
+    """
+
+    threads: int | None
+    skip_invalid: bool
+    unordered: bool
+    explain: bool
+
+
 class Settings(NamedTuple):
     """The options with their defaults filled in, as the extension module reads them."""
 
@@ -40,15 +53,13 @@ class Settings(NamedTuple):
     threads: int | None
     skip_invalid: bool
     unordered: bool
+    explain: bool
     hints: list[tuple[str, str]]
 
 
 def as_settings(options: Options) -> Settings:
     """Checks the names and types of the options. The engine checks their values."""
-    for name in options:
-        if name not in Options.__optional_keys__:
-            known = ", ".join(Options.__annotations__)
-            raise TypeError(f"unexpected keyword argument {name!r}; the options are {known}")
+    _check_names(options, Options.__annotations__, "the options")
 
     metric = options.get("metric", "euclidean")
     if not isinstance(metric, str):
@@ -58,10 +69,6 @@ def as_settings(options: Options) -> Settings:
     if not isinstance(device, str):
         raise TypeError(f'device must be "auto", "cpu" or "gpu", not {device!r}')
 
-    threads = options.get("threads")
-    if threads is not None and not 1 <= operator.index(threads) <= 1024:
-        raise ValueError(f"threads must be from 1 to 1,024, or None for every core, not {threads}")
-
     tune = options.get("tune") or {}
     if not isinstance(tune, Mapping):
         raise TypeError(f'tune must be a mapping such as {{"index": "scan"}}, not {tune!r}')
@@ -69,11 +76,37 @@ def as_settings(options: Options) -> Settings:
     return Settings(
         metric=metric,
         device=device,
-        threads=threads,
+        threads=_as_threads(options.get("threads")),
         skip_invalid=bool(options.get("skip_invalid")),
         unordered=bool(options.get("unordered")),
+        explain=bool(options.get("explain")),
         hints=[(str(key), _hint_text(value)) for key, value in tune.items()],
     )
+
+
+def for_query(index: Settings, options: QueryOptions) -> Settings:
+    """The settings of an index, with those replaced that a query sets."""
+    if not options:
+        return index
+    _check_names(options, QueryOptions.__annotations__, "the options of a query")
+    return index._replace(
+        threads=_as_threads(options.get("threads", index.threads)),
+        skip_invalid=bool(options.get("skip_invalid", index.skip_invalid)),
+        unordered=bool(options.get("unordered")),
+        explain=bool(options.get("explain")),
+    )
+
+
+def _check_names(names: Iterable[str], known: Collection[str], kind: str) -> None:
+    for name in names:
+        if name not in known:
+            raise TypeError(f"unexpected keyword argument {name!r}; {kind} are {', '.join(known)}")
+
+
+def _as_threads(threads: int | None) -> int | None:
+    if threads is not None and not 1 <= operator.index(threads) <= 1024:
+        raise ValueError(f"threads must be from 1 to 1,024, or None for every core, not {threads}")
+    return threads
 
 
 def _hint_text(value: object) -> str:

@@ -1,14 +1,13 @@
 """The range join: every pair of rows within a distance."""
 
-import sys
-from typing import Any, Literal, NamedTuple, SupportsFloat, Unpack, overload
+from typing import Literal, Unpack, overload
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from nearjoin import _native
-from nearjoin._inputs import as_points
-from nearjoin._options import Options, Settings, as_settings
-from nearjoin._results import Count, Graph, Pairs, RowCounts, warn_about
+from nearjoin._options import Options
+from nearjoin._request import Request, as_distance, as_request, print_plan
+from nearjoin._results import Count, Graph, Pairs, RowCounts
 
 
 def range_join(
@@ -40,10 +39,7 @@ def range_join(
     >>> pairs.left.tolist(), pairs.right.tolist(), pairs.distance.tolist()
     ([0, 0, 1], [0, 2, 1], [5.0, 1.0, 1.0])
     """
-    request = _request(left, right, eps, options, distances=distances)
-    pairs = Pairs(*_native.range_pairs(request, bool(distances)))
-    warn_about(pairs.stats, request.settings.metric)
-    return pairs
+    return find_pairs(as_request(left, right, options), eps, distances=distances)
 
 
 def range_graph(
@@ -61,11 +57,7 @@ def range_graph(
     >>> range_graph([0, 1, 2, 9], eps=1, distances=False)
     Graph(4 x 4, 4 stored, offsets=[0 1 3 4 4], indices=[1 0 2 1])
     """
-    request = _request(left, right, eps, options, distances=distances)
-    offsets, indices, values, stats = _native.range_graph(request, bool(distances))
-    warn_about(stats, request.settings.metric)
-    shape = len(request.left), len(request.left if request.right is None else request.right)
-    return Graph(offsets, indices, values, shape, stats)
+    return find_graph(as_request(left, right, options), eps, distances=distances)
 
 
 @overload
@@ -113,35 +105,41 @@ def range_count(
     >>> range_count([0, 1, 2, 9], eps=1, per_row=True).tolist()
     [1, 2, 1, 0]
     """
-    request = _request(left, right, eps, options, distances=False)
+    return count_pairs(as_request(left, right, options), eps, per_row=per_row)
+
+
+def find_pairs(request: Request, eps: float, *, distances: bool) -> Pairs:
+    eps = _begin(request, eps, distances=distances)
+    pairs = Pairs(*_native.range_pairs(request, eps, bool(distances)))
+    request.warn_about(pairs.stats)
+    return pairs
+
+
+def find_graph(request: Request, eps: float, *, distances: bool) -> Graph:
+    eps = _begin(request, eps, distances=distances)
+    offsets, indices, values, stats = _native.range_graph(request, eps, bool(distances))
+    request.warn_about(stats)
+    shape = len(request.left), len(request.left if request.right is None else request.right)
+    return Graph(offsets, indices, values, shape, stats)
+
+
+def count_pairs(request: Request, eps: float, *, per_row: bool) -> Count | RowCounts:
+    eps = _begin(request, eps, distances=False)
     result: Count | RowCounts
     if per_row:
-        counts, stats = _native.range_row_counts(request)
+        counts, stats = _native.range_row_counts(request, eps)
         result = counts.view(RowCounts)
     else:
-        total, stats = _native.range_count(request)
+        total, stats = _native.range_count(request, eps)
         result = Count(total)
     result.stats = stats
-    warn_about(stats, request.settings.metric)
+    request.warn_about(stats)
     return result
 
 
-class _Request(NamedTuple):
-    left: NDArray[Any]
-    right: NDArray[Any] | None
-    eps: float
-    settings: Settings
-
-
-def _request(
-    left: ArrayLike, right: ArrayLike | None, eps: SupportsFloat, options: Options, *, distances: bool
-) -> _Request:
-    """Checks the arguments, and prints the plan if the options ask for it."""
-    settings = as_settings(options)
-    if not hasattr(eps, "__float__"):
-        raise TypeError(f"eps must be a number, not {eps!r}")
-    right_points = None if right is None else as_points(right, "right")
-    request = _Request(as_points(left, "left"), right_points, float(eps), settings)
-    if options.get("explain"):
-        print(_native.range_explain(request, bool(distances)).rstrip(), file=sys.stderr, flush=True)
-    return request
+def _begin(request: Request, eps: float, *, distances: bool) -> float:
+    """Returns ``eps`` as a float, and prints the plan if the options ask for it."""
+    eps = as_distance(eps, "eps")
+    if request.settings.explain:
+        print_plan(_native.range_explain(request, eps, bool(distances)))
+    return eps

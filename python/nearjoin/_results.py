@@ -1,6 +1,5 @@
 """What joins return."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, SupportsIndex
 
@@ -75,6 +74,28 @@ class Graph:
         return f"Graph({self.shape[0]:,} x {self.shape[1]:,}, {len(self.indices):,} stored, {arrays})"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Neighbors:
+    """The nearest right rows of each left row, by distance and then by row.
+
+    A missing neighbour has the number of right rows as its index, so that indexing with it fails, and the
+    distance ``inf``.
+
+    Attributes:
+        indices: The right row of each neighbour, in the shape (left rows, k).
+        distances: The distance of each neighbour, in the same shape.
+        stats: What the join did and how long it took.
+    """
+
+    indices: NDArray[np.int32]
+    distances: NDArray[np.float64]
+    stats: dict[str, Any]
+
+    def __repr__(self) -> str:
+        rows, k = self.indices.shape
+        return f"Neighbors({rows:,} x {k:,}, {_preview(indices=self.indices, distances=self.distances)})"
+
+
 class Count(int):
     """A number of pairs: an ``int`` that also has ``stats``."""
 
@@ -100,21 +121,23 @@ class RowCounts(np.ndarray[tuple[int], np.dtype[np.int64]]):
         self.stats = stats
 
 
-def warn_about(stats: dict[str, Any], metric: str) -> None:
-    """Issues a join's warnings, blaming the caller of the public function that calls this one."""
+def warnings_in(stats: dict[str, Any], metric: str) -> list[str]:
+    """What to tell the user about a join or a build."""
     messages = list(stats["warnings"])
     flaws = "missing or infinite values" + (", or only zeros" if metric == "cosine" else "")
     for side in ("left", "right"):
         if skipped := stats[f"skipped_{side}"]:
             rows = "row" if skipped == 1 else "rows"
             messages.append(f"skipped {skipped:,} {rows} of the {side} input with {flaws}")
-    for message in messages:
-        warnings.warn(message, UserWarning, stacklevel=3)
+    return messages
 
 
 def _preview(**arrays: NDArray[Any] | None) -> str:
-    return ", ".join(
-        f"{name}={np.array2string(array, max_line_width=200, precision=4, threshold=8, edgeitems=3)}"
-        for name, array in arrays.items()
-        if array is not None
+    return ", ".join(f"{name}={_one_line(array)}" for name, array in arrays.items() if array is not None)
+
+
+def _one_line(array: NDArray[Any]) -> str:
+    edge = 3 if array.ndim == 1 else 2
+    return np.array2string(array, max_line_width=200, precision=4, threshold=8, edgeitems=edge).replace(
+        "\n", ""
     )

@@ -7,7 +7,7 @@ import pytest
 
 import nearjoin as nj
 
-pytest.register_assert_rewrite("checks")
+pytest.register_assert_rewrite("checks", "processes")
 
 
 @pytest.fixture(scope="session")

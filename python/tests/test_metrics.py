@@ -2,13 +2,11 @@
 
 import numpy as np
 import pytest
-from checks import check_against, random_points
+from checks import check_against, random_points, reference
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 import nearjoin as nj
-
-SCIPY_NAMES = {"euclidean": "euclidean", "manhattan": "cityblock", "chebyshev": "chebyshev"}
 
 
 @pytest.fixture(params=[2, 3, 16, 17, 65, 384])
@@ -16,22 +14,6 @@ def columns(request, device):
     if device == "gpu" and request.param not in (3, 17):
         pytest.skip("the GPU compiles kernels for each width")
     return request.param
-
-
-def sum_of_squares(columns):
-    """Adds in column order, which `np.sum` does not."""
-    total = 0.0
-    for column in columns:
-        total = total + column * column
-    return total
-
-
-def reference(left, right, metric):
-    left, right = left.astype(float), right.astype(float)
-    if metric in SCIPY_NAMES:
-        return cdist(left, right, SCIPY_NAMES[metric])
-    left, right = (side.T / np.sqrt(sum_of_squares(side.T)) for side in (left, right))
-    return sum_of_squares(np.subtract.outer(x, y) for x, y in zip(left, right, strict=True)) / 2
 
 
 def check_metric(metric, columns, dtype, options):

@@ -1,31 +1,12 @@
 """Living in a Python process: forks, threads, interrupts and imports."""
 
-import os
-import subprocess
-import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from processes import posix_only, run_script
 
 import nearjoin as nj
-
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
-
-PRELUDE = """
-import os, signal, sys, threading, time
-import numpy as np
-import nearjoin as nj
-points = np.random.default_rng(0).random((20_000, 3))
-"""
-
-
-def run_script(body):
-    """Runs in a process of its own, so that a hang or a stray signal cannot harm the other tests."""
-    script = PRELUDE + textwrap.dedent(body)
-    finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
-    assert finished.returncode == 0, finished.stderr
 
 
 @posix_only
@@ -50,23 +31,12 @@ def test_a_forked_child_gets_the_same_answer(device):
 @pytest.mark.parametrize("join", ["range_count", "range_join"])
 def test_ctrl_c_stops_a_long_join_within_a_second(join, device):
     rows = 4_000_000 if device == "gpu" else 1_000_000
-    # The signal comes from a Python thread, which can run only if the join has released the GIL.
     run_script(f"""
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         options = dict(eps=0.5, device={device!r}, tune=dict(index="scan"))
         wide = np.random.default_rng(1).random(({rows}, 24), dtype="f4")
         nj.{join}(wide[:5000], **options)
         expected = nj.range_count(points, eps=0.05, device={device!r})
-
-        delay, start = 0.7, time.monotonic()
-        threading.Timer(delay, os.kill, [os.getpid(), signal.SIGINT]).start()
-        try:
-            nj.{join}(wide, **options)
-        except KeyboardInterrupt:
-            late = time.monotonic() - start - delay
-            assert late < 1, f"stopped {{late:.2f}} s after the signal"
-        else:
-            sys.exit("the join ended before the signal")
+        interrupt(lambda: nj.{join}(wide, **options), 0.7)
         assert nj.range_count(points, eps=0.05, device={device!r}) == expected
     """)
 

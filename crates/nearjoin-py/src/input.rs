@@ -11,30 +11,8 @@ use crate::call::exception;
 /// An array of any element type.
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
 
-/// The inputs of a join. A self-join has no right side.
-#[derive(Clone, Copy)]
-pub struct Inputs<'a> {
-    pub left: Points<'a>,
-    pub right: Option<Points<'a>>,
-    /// An upper bound on the work, in coordinates compared.
-    pub cost: usize,
-}
-
-impl<'a> Inputs<'a> {
-    /// Borrows arrays that are two-dimensional, aligned, in native byte order and in C or Fortran order.
-    pub fn borrow(left: &'a Array<'_>, right: Option<&'a Array<'_>>) -> PyResult<Self> {
-        /// Storing a pair costs about as much as comparing this many coordinates.
-        const PAIR_COST: usize = 16;
-
-        let (left_points, right_points) = (points(left)?, right.map(points).transpose()?);
-        let rows = |array: &Array<'_>| array.shape()[0].max(1);
-        let pairs = rows(left).saturating_mul(rows(right.unwrap_or(left)));
-        let cost = pairs.saturating_mul(left.shape()[1].max(PAIR_COST));
-        Ok(Self { left: left_points, right: right_points, cost })
-    }
-}
-
-fn points<'a>(array: &'a Array<'_>) -> PyResult<Points<'a>> {
+/// Borrows an array that is two-dimensional, aligned, in native byte order and in C or Fortran order.
+pub fn points<'a>(array: &'a Array<'_>) -> PyResult<Points<'a>> {
     macro_rules! try_each {
         ($($element:ty),*) => {$(
             if let Ok(typed) = array.cast::<PyArray2<$element>>() {

@@ -4,8 +4,12 @@
 //! comes back. `_native.pyi` there lists the signatures.
 
 mod call;
+mod index;
 mod input;
+mod knn;
+mod output;
 mod range;
+mod request;
 
 use pyo3::prelude::*;
 
@@ -15,6 +19,10 @@ mod _native {
 
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use crate::index::Index;
+    #[pymodule_export]
+    use crate::knn::{knn_explain, knn_neighbors};
     #[pymodule_export]
     use crate::range::{range_count, range_explain, range_graph, range_pairs, range_row_counts};
 

@@ -1,0 +1,135 @@
+"""An index that is built once and queried many times."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Literal, NoReturn, SupportsIndex, Unpack, final, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nearjoin import _native
+from nearjoin._inputs import as_points
+from nearjoin._knn import find_neighbors
+from nearjoin._options import Options, QueryOptions, as_settings, for_query
+from nearjoin._range import count_pairs, find_graph, find_pairs
+from nearjoin._request import Request
+from nearjoin._results import Count, Graph, Neighbors, Pairs, RowCounts, warnings_in
+
+
+@final
+class Index:
+    """Points that are prepared once, for many joins.
+
+    Each method returns what the function of its name returns with the queries as the left side and these
+    points as the right. Several threads may query at once.
+
+    Args:
+        points: Real numbers of shape (rows, columns), or (rows,) for one column. The index keeps a copy.
+        metric: The distance of every query; see `Options`.
+        device: Where the index stays and its queries run.
+        threads: The number of CPU threads for the build, and the default for queries.
+        skip_invalid: Leave out invalid rows of ``points``, with a warning. It is also the default for
+            queries.
+        tune: Expert hints.
+
+    Raises:
+        TypeError: The points are not real numbers.
+        ValueError: An option or a coordinate is invalid. The message calls the points the right input.
+        RuntimeError: The GPU was demanded and is not usable, or a device failed.
+
+    >>> index = Index([[3, 4], [9, 8], [0, 1]], device="cpu")
+    >>> index
+    Index(3 x 2, metric='euclidean', device='cpu')
+    >>> index.knn_join([[0, 0]], k=2)
+    Neighbors(1 x 2, indices=[[2 0]], distances=[[1. 5.]])
+    >>> index.range_count([[0, 0], [9, 9]], eps=5)
+    3
+    """
+
+    def __init__(
+        self,
+        points: ArrayLike,
+        *,
+        metric: Literal["euclidean", "cosine", "manhattan", "chebyshev"] = "euclidean",
+        device: Literal["auto", "cpu", "gpu"] = "auto",
+        threads: int | None = None,
+        skip_invalid: bool = False,
+        tune: Mapping[str, str | int | bool] | None = None,
+    ) -> None:
+        options = Options(metric=metric, device=device, threads=threads, skip_invalid=skip_invalid, tune=tune)
+        self._settings = as_settings(options)
+        self._index = _native.Index(as_points(points, "right"), self._settings)
+        for message in warnings_in(self.stats, metric):
+            warnings.warn(message, UserWarning, stacklevel=2)
+
+    @property
+    def stats(self) -> dict[str, Any]:
+        """What the build did and how long it took."""
+        return self._index.stats()
+
+    def knn_join(
+        self,
+        queries: ArrayLike,
+        *,
+        k: SupportsIndex,
+        max_distance: float | None = None,
+        **options: Unpack[QueryOptions],
+    ) -> Neighbors:
+        """Finds the ``k`` nearest points of each query; see `nearjoin.knn_join`."""
+        return find_neighbors(self._request(queries, options), k, max_distance, include_self=False)
+
+    def range_join(
+        self, queries: ArrayLike, *, eps: float, distances: bool = True, **options: Unpack[QueryOptions]
+    ) -> Pairs:
+        """Finds every pair of a query and a point within ``eps``; see `nearjoin.range_join`."""
+        return find_pairs(self._request(queries, options), eps, distances=distances)
+
+    def range_graph(
+        self, queries: ArrayLike, *, eps: float, distances: bool = True, **options: Unpack[QueryOptions]
+    ) -> Graph:
+        """Lists, for each query, the points within ``eps``; see `nearjoin.range_graph`."""
+        return find_graph(self._request(queries, options), eps, distances=distances)
+
+    @overload
+    def range_count(
+        self,
+        queries: ArrayLike,
+        *,
+        eps: float,
+        per_row: Literal[False] = False,
+        **options: Unpack[QueryOptions],
+    ) -> Count: ...
+    @overload
+    def range_count(
+        self, queries: ArrayLike, *, eps: float, per_row: Literal[True], **options: Unpack[QueryOptions]
+    ) -> RowCounts: ...
+    @overload
+    def range_count(
+        self, queries: ArrayLike, *, eps: float, per_row: bool, **options: Unpack[QueryOptions]
+    ) -> Count | RowCounts: ...
+    def range_count(
+        self, queries: ArrayLike, *, eps: float, per_row: bool = False, **options: Unpack[QueryOptions]
+    ) -> Count | RowCounts:
+        """Counts the points within ``eps``, in all or for each query; see `nearjoin.range_count`."""
+        return count_pairs(self._request(queries, options), eps, per_row=per_row)
+
+    def __len__(self) -> int:
+        """The number of points, with any that were skipped. It marks a missing neighbour."""
+        return len(self._index)
+
+    def __repr__(self) -> str:
+        shape = f"{len(self):,} x {self._index.columns():,}"
+        return f"Index({shape}, metric={self._settings.metric!r}, device={self.stats['device']!r})"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("an Index cannot be pickled or copied; keep the points and build another from them")
+
+    def _request(self, queries: ArrayLike, options: QueryOptions) -> Request:
+        settings = for_query(self._settings, options)
+        left, columns = as_points(queries, "left"), self._index.columns()
+        if columns > 1 and left.shape == (columns, 1) and np.ndim(queries) == 1:
+            raise ValueError(
+                f"the queries have shape ({columns},), which means {columns} rows of one column; "
+                f"give a single query the shape (1, {columns})"
+            )
+        return Request(left, self._index, settings)

@@ -1,0 +1,72 @@
+"""The k-nearest-neighbour join."""
+
+import operator
+import sys
+from typing import SupportsIndex, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nearjoin import _native
+from nearjoin._options import Options
+from nearjoin._request import Request, as_distance, as_request, print_plan
+from nearjoin._results import Neighbors
+
+
+def knn_join(
+    left: ArrayLike,
+    right: ArrayLike | None = None,
+    *,
+    k: SupportsIndex,
+    max_distance: float | None = None,
+    include_self: bool = False,
+    **options: Unpack[Options],
+) -> Neighbors:
+    """Finds the ``k`` nearest right rows of each left row. A tie goes to the lower row.
+
+    Args:
+        left: Real numbers of shape (rows, columns), or (rows,) for one column.
+        right: A second set of the same width. Without it, ``left`` is joined with itself, and a row is not
+            its own neighbour, though its duplicates are.
+        k: The number of neighbours, 1 or more. Where there are fewer, the rest are missing; see `Neighbors`.
+        max_distance: The greatest distance of a neighbour. It is never a squared distance.
+        include_self: In a self-join, make each row the first of its own ``k`` neighbours.
+        **options: ``metric``, ``device``, ``threads``, ``skip_invalid``, ``explain`` and ``tune``; see
+            `Options`.
+
+    Raises:
+        TypeError: An input does not hold real numbers, or ``k`` is not an integer.
+        ValueError: An argument or a coordinate is invalid. The message names the row and column.
+        MemoryError: The result would not fit in memory.
+        RuntimeError: The GPU was demanded and is not usable, or a device failed.
+
+    >>> neighbors = knn_join([[0, 0], [9, 9]], [[3, 4], [9, 8], [0, 1]], k=2, max_distance=5)
+    >>> neighbors.indices.tolist(), neighbors.distances.tolist()
+    ([[2, 0], [1, 3]], [[1.0, 5.0], [1.0, inf]])
+    """
+    return find_neighbors(as_request(left, right, options), k, max_distance, include_self=include_self)
+
+
+def find_neighbors(
+    request: Request, k: SupportsIndex, max_distance: float | None, *, include_self: bool
+) -> Neighbors:
+    k = _as_k(k)
+    limit = None if max_distance is None else as_distance(max_distance, "max_distance")
+    wanted = k, limit, bool(include_self)
+    if request.settings.explain:
+        print_plan(_native.knn_explain(request, wanted))
+    indices, distances, stats = _native.knn_neighbors(request, wanted)
+    request.warn_about(stats)
+    shape = len(request.left), k
+    return Neighbors(indices.reshape(shape), distances.reshape(shape), stats)
+
+
+def _as_k(value: SupportsIndex) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"k must be an integer, not {value!r}")
+    k = operator.index(value)
+    if k < 1:
+        raise ValueError(f"k is the number of neighbours, so it must be 1 or more, not {k}")
+    if k > sys.maxsize:
+        raise ValueError(f"k is {k}, which is more columns than an array can have")
+    return k

@@ -1,0 +1,222 @@
+"""An index that is built once and queried many times."""
+
+import gc
+import pickle
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from checks import check_neighbors, nearest, random_points, reference
+from numpy.testing import assert_array_equal
+from processes import posix_only, run_script
+
+import nearjoin as nj
+
+POINTS = random_points(1500, 3, "f4", seed=1)
+QUERIES = random_points(60, 3, "f4", seed=2)
+
+
+@pytest.fixture(params=["tree", "scan"])
+def backend(request, device):
+    """An index is never a grid."""
+    return {"device": device, "tune": {"index": request.param}}
+
+
+def check_queries(index, points, queries, metric="euclidean"):
+    """Checks every method, with a distance that occurs as the limit."""
+    distances = reference(queries, points, metric)
+    eps = np.quantile(distances, 0.01, method="lower")
+    near = distances <= eps
+
+    neighbors = index.knn_join(queries, k=9)
+    check_neighbors(neighbors, nearest(distances, 9))
+    assert neighbors.stats["device"] == index.stats["device"]
+    check_neighbors(index.knn_join(queries, k=9, max_distance=eps), nearest(distances, 9, max_distance=eps))
+
+    pairs = index.range_join(queries, eps=eps)
+    assert_array_equal([pairs.left, pairs.right], np.nonzero(near))
+    assert pairs.distance.tobytes() == distances[near].tobytes()
+
+    graph = index.range_graph(queries, eps=eps, distances=False)
+    assert graph.distances is None
+    assert_array_equal(graph.to_scipy().toarray(), near)
+
+    assert index.range_count(queries, eps=eps) == near.sum()
+    assert_array_equal(index.range_count(queries, eps=eps, per_row=True), near.sum(axis=1))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "chebyshev"])
+def test_every_metric(metric, backend):
+    index = nj.Index(POINTS, metric=metric, **backend)
+    assert len(index) == 1500
+    assert repr(index) == f"Index(1,500 x 3, metric={metric!r}, device={backend['device']!r})"
+    for queries in (QUERIES, QUERIES[:1], POINTS[:40]):
+        check_queries(index, POINTS, queries, metric)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_wide_rows(metric, plan):
+    points = random_points(700, 65, "f4", seed=3)
+    check_queries(
+        nj.Index(points, metric=metric, **plan), points, random_points(60, 65, "f4", seed=4), metric
+    )
+
+
+def test_queries_far_outside_the_points(plan):
+    index = nj.Index(POINTS, **plan)
+    queries = QUERIES.astype(float)
+    # Past the ranges of f16 and f32, and then so far that every point is at the same distance.
+    for scale in (1e3, 1e7, 1e14, 1e40, 1e140):
+        check_queries(index, POINTS, queries * scale)
+    check_queries(index, POINTS, np.vstack([queries, queries + 1e6, queries * 1e100]))
+
+
+def test_float64_queries_are_not_rounded_to_a_float32_index(plan):
+    queries = POINTS[:60] + 1e-10 * QUERIES.astype(float)
+    index = nj.Index(POINTS, **plan)
+    check_queries(index, POINTS, queries)
+    assert index.knn_join(queries, k=1).distances.all()
+    assert index.range_count(queries, eps=0) == 0
+
+
+@pytest.mark.parametrize(("points", "queries"), [("f8", "f4"), ("u1", "f8"), ("f2", "i1")])
+def test_any_dtype_and_layout(points, queries):
+    points, queries = random_points(300, 3, points, seed=5), random_points(60, 3, queries, seed=6)
+    check_queries(nj.Index(np.asfortranarray(points)), points, queries[::2])
+
+
+def test_the_index_owns_a_copy(backend):
+    points = POINTS.copy()
+    index, alive = nj.Index(points, **backend), weakref.ref(points)
+    points[:] = np.nan
+    check_queries(index, POINTS, QUERIES)
+    del points
+    assert alive() is None
+    check_queries(index, POINTS, QUERIES)
+
+
+def test_results_and_other_indexes_outlive_an_index(device):
+    first, second = nj.Index(POINTS, device=device), nj.Index(POINTS[:900], device=device)
+    neighbors = first.knn_join(QUERIES, k=9)
+    del first
+    gc.collect()
+    check_queries(second, POINTS[:900], QUERIES)
+    check_neighbors(neighbors, nearest(reference(QUERIES, POINTS, "euclidean"), 9))
+
+
+def test_an_index_may_end_on_another_thread_or_with_the_process(device):
+    run_script(f"""
+        indexes = [nj.Index(points, device={device!r}) for _ in range(2)]
+        thread = threading.Thread(target=lambda: indexes.pop().knn_join(points[:9], k=1))
+        thread.start()
+        thread.join()
+        assert indexes[0].knn_join(points[:3], k=1).indices.tolist() == [[0], [1], [2]]
+    """)
+
+
+def test_queries_from_several_threads(backend):
+    index = nj.Index(POINTS, **backend)
+    with ThreadPoolExecutor(4) as pool:
+        batches = [random_points(rows, 3, "f4", seed=rows) for rows in range(1, 200, 17)]
+        list(pool.map(lambda queries: check_queries(index, POINTS, queries), batches))
+
+
+def test_empty_sides(backend):
+    empty = nj.Index(POINTS[:0], **backend)
+    assert len(empty) == 0
+    check_neighbors(empty.knn_join(QUERIES, k=2), (np.zeros((60, 2), dtype="i4"), np.full((60, 2), np.inf)))
+    assert empty.range_graph(QUERIES, eps=1).shape == (60, 0)
+    index = nj.Index(POINTS, **backend)
+    assert index.knn_join(QUERIES[:0], k=2).indices.shape == (0, 2)
+    assert len(index.range_join(QUERIES[:0], eps=1)) == 0
+
+
+def test_bad_rows_are_named_or_skipped_and_the_build_warns_once(backend):
+    points = [[0, 0], [np.nan, 0], [0.5, 0]]
+    with pytest.raises(ValueError, match=r"right input, row 1, column 0: .*skip_invalid"):
+        nj.Index(points, **backend)
+    with pytest.warns(UserWarning, match="skipped 1 row of the right input") as at_build:
+        index = nj.Index(points, skip_invalid=True, **backend)
+    assert (len(index), index.stats["skipped_right"]) == (3, 1)
+    assert index.knn_join([[1, 0]], k=3).indices.tolist() == [[2, 0, 3]]
+
+    with pytest.warns(UserWarning, match="skipped 1 row of the left input") as at_query:
+        assert index.knn_join(points, k=1).indices.tolist() == [[0], [3], [2]]
+    assert [warning.filename for warning in [*at_build, *at_query]] == [__file__] * 2
+    with pytest.raises(ValueError, match="left input, row 1, column 0"):
+        index.range_count(points, eps=1, skip_invalid=False)
+
+
+def test_an_unknown_hint_warns_only_at_the_build():
+    with pytest.warns(UserWarning, match="turbo"):
+        index = nj.Index(POINTS, tune={"turbo": True})
+    check_queries(index, POINTS, QUERIES)
+
+
+def test_the_options_of_a_query(capsys):
+    index = nj.Index(POINTS, threads=2)
+    assert index.knn_join(QUERIES, k=1).stats["threads"] == 2
+    assert index.knn_join(QUERIES, k=1, threads=1).stats["threads"] == 1
+    ordered, unordered = (index.range_join(QUERIES, eps=0.5, unordered=flag) for flag in (False, True))
+    assert_array_equal(unordered.right[np.lexsort([unordered.right, unordered.left])], ordered.right)
+    assert capsys.readouterr() == ("", "")
+    index.knn_join(QUERIES, k=1, explain=True)
+    index.range_count(QUERIES, eps=1, explain=True)
+    assert capsys.readouterr().err.count("Plan:") == 2
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda index: nj.Index(POINTS, metric="hamming"), ValueError, "chebyshev"),
+        (lambda index: nj.Index(POINTS, threads=0), ValueError, "threads"),
+        (lambda index: nj.Index(["a"]), TypeError, "dtype"),
+        (lambda index: index.knn_join(QUERIES, k=0), ValueError, "1 or more"),
+        (lambda index: index.knn_join(QUERIES, k=1, max_distance=-1), ValueError, "max_distance"),
+        (lambda index: index.knn_join(QUERIES[:, :2], k=1), ValueError, "2 columns .* 3"),
+        (lambda index: index.knn_join(QUERIES[0], k=1), ValueError, r"shape \(3,\).*\(1, 3\)"),
+        (lambda index: index.knn_join(QUERIES, k=1, metric="cosine"), TypeError, "'metric'.*of a query"),
+        (lambda index: index.range_join(QUERIES, eps=-1), ValueError, "eps"),
+        (lambda index: index.range_graph(QUERIES[:, :2], eps=1), ValueError, "2 columns .* 3"),
+        (lambda index: index.range_count(QUERIES, eps=1, threads=0), ValueError, "threads"),
+        (lambda index: nj.knn_join(QUERIES, index, k=1), TypeError, "Index"),
+        (pickle.dumps, TypeError, "build another"),
+    ],
+)
+def test_bad_arguments(call, error, message):
+    index = nj.Index(POINTS)
+    with pytest.raises(error, match=message):
+        call(index)
+    assert index.knn_join(POINTS[:1], k=1).indices.tolist() == [[0]]
+
+
+@posix_only
+def test_a_forked_child_uses_an_index_on_the_cpu_and_never_hangs(device):
+    run_script(f"""
+        index = nj.Index(points, device={device!r})
+        before = index.knn_join(points, k=3).indices
+        if os.fork() == 0:
+            signal.alarm(20)
+            try:
+                assert np.array_equal(index.knn_join(points, k=3).indices, before)
+            except RuntimeError:
+                # A CUDA context does not survive a fork.
+                assert {device!r} == "gpu"
+            del index
+            os._exit(0)
+        assert os.wait()[1] == 0
+        assert np.array_equal(index.knn_join(points, k=3).indices, before)
+    """)
+
+
+@posix_only
+def test_ctrl_c_stops_a_long_query_and_leaves_the_index_usable(device):
+    rows = 4_000_000 if device == "gpu" else 500_000
+    run_script(f"""
+        wide = np.random.default_rng(1).random(({rows}, 24), dtype="f4")
+        index = nj.Index(wide, device={device!r}, tune=dict(index="scan"))
+        expected = index.knn_join(wide[:9], k=2).indices
+        interrupt(lambda: index.knn_join(wide, k=2), 0.5)
+        assert np.array_equal(index.knn_join(wide[:9], k=2).indices, expected)
+    """)
