@@ -220,3 +220,12 @@ def test_ctrl_c_stops_a_long_query_and_leaves_the_index_usable(device):
         interrupt(lambda: index.knn_join(wide, k=2), 0.5)
         assert np.array_equal(index.knn_join(wide[:9], k=2).indices, expected)
     """)
+
+
+@posix_only
+def test_ctrl_c_stops_a_build():
+    run_script("""
+        many = np.random.default_rng(1).random((6_000_000, 3), dtype="f4")
+        interrupt(lambda: nj.Index(many, device="cpu", threads=1, tune=dict(index="tree")), 0.1)
+        assert len(nj.Index(points)) == len(points)
+    """)

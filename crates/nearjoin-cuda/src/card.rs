@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::null_mut;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use rayon::prelude::*;
@@ -107,7 +107,8 @@ pub struct Card {
     /// What the driver says of it.
     pub info: CardInfo,
     context: Handle<sys::CUcontext>,
-    modules: Mutex<HashMap<Program, Module>>,
+    /// Each has a lock of its own, so that threads which need one program compile it once.
+    modules: Mutex<HashMap<Program, Arc<Mutex<Option<Module>>>>>,
     pub(crate) ring: Ring,
 }
 
@@ -172,7 +173,9 @@ impl Card {
 
     /// Loads a program: from memory, else from the disk cache, else through the compiler.
     pub fn module(&'static self, program: &Program) -> Result<Module> {
-        if let Some(&module) = lock(&self.modules).get(program) {
+        let slot = lock(&self.modules).entry(program.clone()).or_default().clone();
+        let mut slot = lock(&slot);
+        if let Some(module) = *slot {
             return Ok(module);
         }
         let image = cache::image(Compiler::get()?, program, self.info.capability)?;
@@ -181,9 +184,7 @@ impl Card {
         self.call("loading kernels", || unsafe {
             sys::cuModuleLoadData(&mut handle, image.as_ptr().cast())
         })?;
-        Ok(*lock(&self.modules)
-            .entry(program.clone())
-            .or_insert(Module { card: self, handle: Handle(handle) }))
+        Ok(*slot.insert(Module { card: self, handle: Handle(handle) }))
     }
 
     /// Loads several programs, side by side on the current rayon pool.

@@ -61,8 +61,8 @@ pub enum Error {
     },
     /// The whole result does not fit in memory.
     #[error(
-        "the result, about {pairs} pairs in {:.1} GB, does not fit in the {:.1} GB of free memory; count the pairs, \
-         lower eps or k, or stream them (the command with `-o FILE`, or `stream` in Rust)",
+        "the result, about {pairs} pairs in {:.1} GB, does not fit in the {:.1} GB of free memory; stream it (the command \
+         with `-o FILE`, or `stream` in Rust), lower eps or k, or count a range join's pairs instead",
         *bytes as f64 / 1e9, *available as f64 / 1e9
     )]
     ResultTooLarge {
@@ -115,7 +115,7 @@ impl fmt::Display for Flaw {
             Self::TooLarge(value) => {
                 write!(
                     f,
-                    "{value:e} is beyond the limit of 1e150; divide the data and eps by a common factor"
+                    "{value:e} is beyond the limit of 1e150; divide the data, and any distance that limits the join, by a common factor"
                 )
             }
             Self::InexactInteger(value) => write!(

@@ -34,6 +34,8 @@ pub struct Context<'a> {
     pub tune: &'a Tune,
     pub pool: &'a Pool,
     pub recorder: &'a Recorder,
+    /// Of the whole call.
+    pub progress: Progress<'a>,
 }
 
 impl Context<'_> {
@@ -47,7 +49,7 @@ impl Context<'_> {
     pub fn enter(
         options: &Options,
         values: usize,
-        call: impl FnOnce(Context<'_>, Progress<'_>) -> Result<u64>,
+        call: impl FnOnce(Context<'_>) -> Result<u64>,
     ) -> Result<Stats> {
         let (recorder, abandoned) = (&Recorder::new(), false.into());
         let progress = options.monitor.begin(&abandoned);
@@ -63,7 +65,7 @@ impl Context<'_> {
             None => host::cores(),
         })?;
         recorder.edit(|stats| stats.threads = pool.threads());
-        let pairs = call(Context { tune, pool, recorder }, progress)?;
+        let pairs = call(Context { tune, pool, recorder, progress })?;
         progress.reach(1.0);
         Ok(recorder.finish(pairs))
     }
@@ -115,7 +117,8 @@ impl<'a> Request<'a> {
         }
         let read =
             if let Right::Index(index) = self.right { index.rows_read(self.left.rows()) } else { rows };
-        Context::enter(&self.options, (self.left.rows() + read) * columns, |context, progress| {
+        Context::enter(&self.options, (self.left.rows() + read) * columns, |context| {
+            let progress = context.progress;
             let join = |problem: &Problem<'_>, (worker, outline): (Box<dyn Worker + '_>, Outline)| {
                 let Context { tune, recorder, .. } = context;
                 let pairs = if problem.left.usable.len() == 0 || problem.right.usable.len() == 0 {
@@ -154,8 +157,7 @@ impl<'a> Request<'a> {
             let whole = Problem::new(left.as_ref().unwrap_or(&base.table), &base, eps, wanted);
             let problem = &Problem { right: trimmed.as_ref().unwrap_or(whole.right), ..whole };
             progress.check()?;
-            let plan =
-                context.stage("plan", || Plan::new(problem, self.options.device, context, progress))?;
+            let plan = context.stage("plan", || Plan::new(problem, self.options.device, context))?;
             join(problem, plan.start()?)
         })
     }

@@ -48,7 +48,7 @@ impl Index {
     /// here.
     pub fn new(points: Points<'_>, options: Options) -> Result<Self> {
         let mut built = None;
-        let stats = Context::enter(&options, points.rows() * points.columns(), |context, progress| {
+        let stats = Context::enter(&options, points.rows() * points.columns(), |context| {
             let prepare = || -> Result<_> {
                 let table = Table::new(points, Side::Right, &options)?.into_owned();
                 let equal = EqualRows::find(&table, TWINS_TO_TRIM);
@@ -56,13 +56,12 @@ impl Index {
             };
             let (base, equal) = context.stage("prepare", prepare)?;
             context.recorder.edit(|stats| stats.skipped_right = base.table.skipped());
-            progress.check()?;
+            context.progress.check()?;
             let wanted = Wanted { k: USUAL_K, own: Own::Dropped };
             let problem = Problem::new(&base.table, &base, f64::INFINITY, Some(wanted));
-            let plan =
-                context.stage("plan", || Plan::for_reuse(&problem, options.device, context, progress))?;
+            let plan = context.stage("plan", || Plan::for_reuse(&problem, options.device, context))?;
             let (kept, outline) = plan.start().map(|(worker, outline)| (worker.keep(), outline))?;
-            progress.check()?;
+            context.progress.check()?;
             built = Some((base, equal, kept, outline.kept()));
             Ok(0)
         })?;
@@ -150,6 +149,8 @@ impl Index {
         }
         let right = self.base.table.only(context.stage("prepare", || equal.contenders(most_k)));
         let kept = self.outline.start(Problem { right: &right, ..problem }, None, context)?.keep();
+        // A cancelled build leaves a poor order.
+        context.progress.check()?;
         let trimmed = Arc::new(Trimmed { most_k, rows: right.usable, kept });
         Ok(Some(lock(&self.trimmed).insert(trimmed).clone()))
     }

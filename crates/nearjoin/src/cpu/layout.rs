@@ -11,6 +11,7 @@ use super::simd::{Level, Line, TILE};
 use super::sort::sort_by_key;
 use crate::host;
 use crate::index::{Adjacent, Grid, Structure, tree};
+use crate::monitor::Progress;
 use crate::plan::Method;
 use crate::prepare::{Bound, CLAMP, Frame, Rows, Table};
 
@@ -31,7 +32,13 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(table: &Table<'_>, chosen: &Rows, frame: &Frame, method: &Method) -> Self {
+    pub fn new(
+        table: &Table<'_>,
+        chosen: &Rows,
+        frame: &Frame,
+        method: &Method,
+        progress: Progress<'_>,
+    ) -> Self {
         let len = chosen.len();
         let mut padded = host::zeros(len + TILE);
         let rows = &mut padded[..len];
@@ -50,7 +57,7 @@ impl Layout {
                 Directory::Grid { grid: grid.clone(), keys }
             }
             Structure::Tree => {
-                tree::arrange(table, frame, rows, TILE);
+                tree::arrange(table, frame, rows, TILE, progress);
                 Directory::Tree(Boxes::new(table, frame, rows))
             }
         };

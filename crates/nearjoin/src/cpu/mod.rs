@@ -45,7 +45,15 @@ pub struct CpuWorker<'a> {
 
 impl<'a> CpuWorker<'a> {
     pub fn new(problem: Problem<'a>, method: Method, kept: Option<&Kept>, context: Context<'a>) -> Self {
-        let index = || Arc::new(Layout::new(problem.right, &problem.right.usable, problem.frame, &method));
+        let index = || {
+            Arc::new(Layout::new(
+                problem.right,
+                &problem.right.usable,
+                problem.frame,
+                &method,
+                context.progress,
+            ))
+        };
         let right = kept
             .and_then(|kept| kept.clone().downcast().ok())
             .unwrap_or_else(|| context.stage("index", index));
@@ -69,7 +77,11 @@ impl<'a> CpuWorker<'a> {
         if self.problem.is_self_join() && rows.len() == self.right.len {
             return self.right.clone();
         }
-        Arc::new(self.context.recorder.time("index", || Layout::new(left, rows, frame, &self.method)))
+        Arc::new(
+            self.context
+                .recorder
+                .time("index", || Layout::new(left, rows, frame, &self.method, self.context.progress)),
+        )
     }
 }
 

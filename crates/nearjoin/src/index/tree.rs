@@ -7,6 +7,7 @@
 
 use rayon::prelude::*;
 
+use crate::monitor::Progress;
 use crate::prepare::{Frame, Table};
 
 /// Splits and boxes use at most this many leading columns. Boxes in more would cost more and prune no better.
@@ -16,23 +17,29 @@ const SAMPLE: usize = 16;
 /// A node of this many rows fits a core's cache.
 const CACHED: usize = 1 << 13;
 
-/// Orders `rows` down to leaves of `leaf` positions, a power of two.
-pub fn arrange(table: &Table<'_>, frame: &Frame, rows: &mut [u32], leaf: usize) {
+/// Orders `rows` down to leaves of `leaf` positions, a power of two. Stops early if cancelled.
+pub fn arrange(table: &Table<'_>, frame: &Frame, rows: &mut [u32], leaf: usize, progress: Progress<'_>) {
     let mut entries: Vec<u64> = rows.par_iter().map(|&row| row.into()).collect();
     let value = |row: u32, column: usize| {
         frame.working(&frame.columns[column], table.value(row, frame.columns[column].source))
     };
     let columns = table.columns.min(TREE_COLUMNS);
-    split(&mut entries, leaf.max(CACHED), columns, &value);
+    split(&mut entries, leaf.max(CACHED), columns, &value, progress);
     // From here down, a node's working values are copied out once, side by side.
-    entries.par_chunks_mut(leaf.max(CACHED)).for_each(|entries| {
+    entries.par_chunks_mut(leaf.max(CACHED)).filter(|_| !progress.cancelled()).for_each(|entries| {
         let mut values = Vec::with_capacity(entries.len() * columns);
         for (place, &entry) in entries.iter().enumerate() {
             entries.get(place + 16).into_iter().for_each(|&ahead| table.prefetch(ahead as u32));
             values.extend((0..columns).map(|column| value(entry as u32, column)));
         }
         let mut places: Vec<u64> = (0..entries.len() as u64).collect();
-        split(&mut places, leaf, columns, &|place, column| values[place as usize * columns + column]);
+        split(
+            &mut places,
+            leaf,
+            columns,
+            &|place, column| values[place as usize * columns + column],
+            progress,
+        );
         places.iter_mut().for_each(|place| *place = entries[*place as u32 as usize]);
         entries.copy_from_slice(&places);
     });
@@ -40,10 +47,16 @@ pub fn arrange(table: &Table<'_>, frame: &Frame, rows: &mut [u32], leaf: usize) 
 }
 
 /// An entry is a row, with room for a sort key in its upper half.
-fn split(entries: &mut [u64], leaf: usize, columns: usize, value: &(impl Fn(u32, usize) -> f32 + Sync)) {
+fn split(
+    entries: &mut [u64],
+    leaf: usize,
+    columns: usize,
+    value: &(impl Fn(u32, usize) -> f32 + Sync),
+    progress: Progress<'_>,
+) {
     const PARALLEL: usize = 1 << 12;
     let len = entries.len();
-    if len <= leaf {
+    if len <= leaf || progress.cancelled() {
         return;
     }
     let count = if len > PARALLEL { 8 * SAMPLE } else { SAMPLE.min(len) };
@@ -60,10 +73,13 @@ fn split(entries: &mut [u64], leaf: usize, columns: usize, value: &(impl Fn(u32,
     entries.select_nth_unstable(middle);
     let (lower, upper) = entries.split_at_mut(middle);
     if len > PARALLEL {
-        rayon::join(|| split(lower, leaf, columns, value), || split(upper, leaf, columns, value));
+        rayon::join(
+            || split(lower, leaf, columns, value, progress),
+            || split(upper, leaf, columns, value, progress),
+        );
     } else {
-        split(lower, leaf, columns, value);
-        split(upper, leaf, columns, value);
+        split(lower, leaf, columns, value, progress);
+        split(upper, leaf, columns, value, progress);
     }
 }
 

@@ -69,13 +69,15 @@ impl Machine {
             _ if problem.wanted.is_none() => true,
             Search::Tree => return false,
             Search::Grid(_) if !self.is_gpu() => return false,
-            // The card finds its radii in a sample first, and then has more candidates to measure.
-            Search::Scan if self.is_gpu() => {
-                let saved = 0.3 * sizes(problem)[1] * self.pair(problem, survey, multiplied, 1.0);
-                saved
-                    > (1.5 * MIRROR_SAMPLE as f64)
-                        * problem.sought() as f64
-                        * (self.offer + self.recheck(problem))
+            Search::Scan => {
+                let time = |mirrored| {
+                    self.scanning(
+                        problem,
+                        mirrored,
+                        sizes(problem)[1] * self.pair(problem, survey, multiplied, 1.0),
+                    )
+                };
+                time(true) < time(false)
             }
             _ => true,
         };
@@ -124,13 +126,13 @@ impl Machine {
         let ([left, right, _], columns) = (sizes(problem), problem.columns().min(TREE_COLUMNS) as f64);
         let least = (block + kernel.tile + problem.sought() as f64) * 2f64.powf(columns.min(3.0));
         let sampled = match &survey.overlap {
-            // A walk tests each row of a block by itself.
+            // A walk tests each row of a block by itself, and the rows mostly reach the same tiles.
             Some(overlap) if problem.wanted.is_some() => {
                 let together = overlap.share([block * right / left.max(1.0), kernel.tile]);
-                right * together.min(block * overlap.share([1.0, kernel.tile]))
+                right * together.min(1.5 * overlap.share([1.0, kernel.tile]))
             }
             Some(overlap) => right * overlap.share([block * right / left.max(1.0), kernel.tile]),
-            None if problem.wanted.is_some() => least * (2f64.powf(columns - 3.0) - 1.0).max(0.0),
+            None if problem.wanted.is_some() => least * (1.6f64.powf(columns - 3.0) - 1.0).max(0.0),
             None => right,
         };
         let pairs = (sampled + least).min(right);
@@ -207,7 +209,8 @@ impl Machine {
     ) -> f64 {
         let ([left, right, rows], columns) = (sizes(problem), problem.columns());
         let (kernel, reach) = (self.kernel(multiplied.is_some()), reach[usize::from(multiplied.is_some())]);
-        let share = if self.mirrors(problem, survey, search, multiplied) { 0.5 } else { 1.0 };
+        let mirrored = self.mirrors(problem, survey, search, multiplied);
+        let share = if mirrored { 0.5 } else { 1.0 };
         let (all, pairs) = (left * right * share, reach.pairs * share);
         let (survival, candidates) = (survey.survival.as_ref(), (pairs / all).max(1e-18));
         let matches = survival.map_or(0.0, Survival::matches);
@@ -224,46 +227,72 @@ impl Machine {
             + pairs * self.pair(problem, survey, multiplied, candidates)
             + all * unsure.min(candidates) * self.recheck(problem);
         if problem.wanted.is_some() {
-            return preparing + self.selecting(problem, survey, search, searching);
+            let selecting = match search {
+                Search::Scan => left * self.scanning(problem, mirrored, searching / share / left.max(1.0)),
+                Search::Tree => self.walking(problem, searching, multiplied.is_some()),
+                Search::Grid(_) => {
+                    1.1 * (searching
+                        + left * self.offering(problem, 2.0, false)
+                        + self.handing_over(problem, survey))
+                }
+            };
+            let measuring = if self.is_gpu() { 0.0 } else { self.recheck_column * columns as f64 };
+            return preparing + selecting + left * problem.sought() as f64 * (self.neighbour + measuring);
         }
         let groups_hit = pairs / kernel.group * (1.0 - (-0.7 * kernel.group * kept / candidates).exp());
         preparing + searching + groups_hit * kernel.hit + all * matches * self.output
     }
 
-    /// The time to find the nearest rows, given that of the kernel and the index.
-    fn selecting(&self, problem: &Problem<'_>, survey: &Survey, search: Search, searching: f64) -> f64 {
-        let ([left, right, _], k) = (sizes(problem), problem.sought().max(1) as f64);
-        // The card measures every offer, and the CPU only the last few.
-        let measuring = self.recheck_column * problem.columns() as f64;
-        let (offer, neighbour) = if self.is_gpu() {
-            (self.offer + measuring, self.neighbour)
-        } else {
-            (self.offer, self.neighbour + measuring)
-        };
-        let offers = |each: f64| left * each.min(right) * offer;
-        // On the card, one thread walks the tree for each row.
-        let idle = if self.is_gpu() { (self.threads / left.max(1.0)).max(1.0) } else { 1.0 };
-        let walking = |searching: f64| (searching + offers(4.0 * k)) * idle;
-        let tree = |share: f64| {
-            let Reach { seconds, pairs } =
-                self.tree_reach(problem, survey, &self.direct, self.direct.blocks[0]);
-            let searching =
-                left * (seconds + pairs * self.pair(problem, survey, None, pairs / right.max(1.0)));
-            self.building(problem, Search::Tree) + walking(searching) * share.sqrt()
-        };
-        // There, too, one warp moves a row's whole list for each 32 candidates.
-        let merging = |each: f64| {
-            let moves = each.min(right) * k / 1024.0;
-            offers(each)
-                + if self.is_gpu() { moves * 1e-6 * (32.0 * left / self.threads).max(1.0) } else { 0.0 }
-        };
-        left * k * neighbour
-            + match search {
-                Search::Scan => searching + merging(16.0 + 2.0 * k * (right / k).max(1.0).ln()),
-                Search::Tree => walking(searching),
-                Search::Grid(_) => {
-                    searching + merging(3.0 * k) + if survey.sparse > 0.0 { tree(survey.sparse) } else { 0.0 }
-                }
+    /// For one left row: the time to offer its list so many pairs for each place.
+    fn offering(&self, problem: &Problem<'_>, each: f64, shared: bool) -> f64 {
+        let ([left, right, _], k) = (sizes(problem), problem.sought() as f64);
+        let (offers, offer) =
+            ((16.0 + each * k).min(right), if shared { self.shared_offer } else { self.offer });
+        if !self.is_gpu() {
+            return offers * offer;
+        }
+        // The card measures every offer, and one warp moves the whole list for each 32.
+        let moving = k / 1024.0 * 1e-6 * (32.0 / self.threads).max(1.0 / left.max(1.0));
+        offers * (offer + self.recheck(problem) + moving)
+    }
+
+    /// For one left row: the time of a scan for its nearest rows, given the kernel's time against all right rows.
+    fn scanning(&self, problem: &Problem<'_>, mirrored: bool, kernel: f64) -> f64 {
+        let each = 2.0 * (sizes(problem)[1] / problem.sought().max(1) as f64).max(1.0).ln();
+        match (mirrored, self.is_gpu().then_some(MIRROR_SAMPLE as f64)) {
+            (false, _) => kernel + self.offering(problem, each, false),
+            (true, None) => kernel / 2.0 + self.offering(problem, each, true),
+            // The card finds its radii in a sample first, and then has more candidates.
+            (true, Some(sample)) => {
+                kernel * (0.5 + 1.0 / sample) + self.offering(problem, each + sample, true)
             }
+        }
+    }
+
+    /// The time of a tree search for the nearest rows, given that of the kernel and the boxes.
+    fn walking(&self, problem: &Problem<'_>, searching: f64, matrix: bool) -> f64 {
+        let (left, k) = (sizes(problem)[0], problem.sought() as f64);
+        if !self.is_gpu() {
+            // The matrix kernel gains least on single tiles.
+            return (searching + left * self.offering(problem, 3.0, false)) * if matrix { 1.4 } else { 1.0 };
+        }
+        // One thread walks for each row, and keeps its heap.
+        let offers = left
+            * (32.0 + 4.0 * k)
+            * (self.offer * (k + 2.0).log2() / 8.0 + self.recheck_column * problem.columns() as f64);
+        (searching + offers) * (self.threads / left.max(1.0)).max(1.0)
+    }
+
+    /// The time of the tree search that follows a grid's.
+    fn handing_over(&self, problem: &Problem<'_>, survey: &Survey) -> f64 {
+        if survey.sparse == 0.0 {
+            return 0.0;
+        }
+        let [left, right, _] = sizes(problem);
+        let Reach { seconds, pairs } = self.tree_reach(problem, survey, &self.direct, self.direct.blocks[0]);
+        let searching = left * (seconds + pairs * self.pair(problem, survey, None, pairs / right.max(1.0)));
+        // Scattered rows share less of their walks.
+        self.building(problem, Search::Tree)
+            + self.walking(problem, searching, false) * survey.sparse.powf(0.6)
     }
 }

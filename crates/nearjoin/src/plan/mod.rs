@@ -14,7 +14,7 @@ use crate::gpu::GpuWorker;
 use crate::index::{Grid, MOST_CELL_AXES, Structure};
 use crate::join::Context;
 use crate::metric::Norm;
-use crate::monitor::Progress;
+
 use crate::prepare::{Problem, Product};
 use crate::schedule::Worker;
 use crate::tune::{IndexKind, KernelKind};
@@ -83,22 +83,12 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(
-        problem: &'a Problem<'a>,
-        device: Device,
-        context: Context<'a>,
-        progress: Progress<'_>,
-    ) -> Result<Self> {
-        Self::among(searches(problem, context), problem, device, context, progress)
+    pub fn new(problem: &'a Problem<'a>, device: Device, context: Context<'a>) -> Result<Self> {
+        Self::among(searches(problem, context), problem, device, context)
     }
 
     /// A plan whose index serves any radius.
-    pub fn for_reuse(
-        problem: &'a Problem<'a>,
-        device: Device,
-        context: Context<'a>,
-        progress: Progress<'_>,
-    ) -> Result<Self> {
+    pub fn for_reuse(problem: &'a Problem<'a>, device: Device, context: Context<'a>) -> Result<Self> {
         let mut searches = searches(problem, context);
         searches.retain(|search| !matches!(search, Search::Grid(_)));
         if searches.is_empty() {
@@ -107,7 +97,7 @@ impl<'a> Plan<'a> {
                 .warn("a reusable index cannot be a grid, whose cells suit one eps; it is a tree".into());
             searches.push(Search::Tree);
         }
-        Self::among(searches, problem, device, context, progress)
+        Self::among(searches, problem, device, context)
     }
 
     fn among(
@@ -115,7 +105,6 @@ impl<'a> Plan<'a> {
         problem: &'a Problem<'a>,
         device: Device,
         context: Context<'a>,
-        progress: Progress<'_>,
     ) -> Result<Self> {
         let (tune, threads) = (context.tune, context.pool.threads());
         let machines = [Machine::cpu(threads, tune.simd), Machine::gpu(Card::any_open())];
@@ -138,7 +127,7 @@ impl<'a> Plan<'a> {
         }
         let (effort, survey) = (quickest.unwrap_or(0.0) * threads as f64, &mut plan.survey);
         if problem.wanted.is_some() {
-            let nearness = Nearness::sample(problem, effort, context, progress)?;
+            let nearness = Nearness::sample(problem, effort, context)?;
             survey.usual = nearness.usual().min(problem.eps);
             // One range search to `max_distance` beats two stages, unless it is much wider.
             survey.cells =

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::cpu::CpuWorker;
 use crate::index::Structure;
 use crate::join::Context;
-use crate::monitor::Progress;
+
 use crate::prepare::{Own, Problem, Rows, Wanted};
 use crate::schedule::{Goal, Keep, Task, Worker};
 use crate::sink::Columns;
@@ -18,7 +18,7 @@ const PROBES: usize = 64;
 /// The fewest sampled neighbours that say something of a distance.
 const FEWEST: usize = 12;
 /// The share of a join's predicted time that this sample may take, and its seconds for each right value.
-const BUDGET: f64 = 0.01;
+const BUDGET: f64 = 0.005;
 const SECONDS_FOR_VALUE: f64 = 12e-9;
 
 pub struct Nearness {
@@ -31,12 +31,7 @@ pub struct Nearness {
 
 impl Nearness {
     /// `effort` is the predicted time of the join, in seconds of one core.
-    pub fn sample(
-        problem: &Problem<'_>,
-        effort: f64,
-        context: Context<'_>,
-        progress: Progress<'_>,
-    ) -> Result<Self> {
+    pub fn sample(problem: &Problem<'_>, effort: f64, context: Context<'_>) -> Result<Self> {
         let (all, sought) = (problem.right.usable.len(), problem.sought().max(1));
         let affordable = BUDGET * effort / (SECONDS_FOR_VALUE * (problem.columns() + 4) as f64);
         let rows = problem
@@ -57,7 +52,7 @@ impl Nearness {
         let method = Method::new(Structure::scan(), f64::INFINITY);
         let recorder = &Recorder::new();
         let worker = CpuWorker::new(sampled, method, None, Context { recorder, ..context });
-        let (mut table, progress) = (Columns::new(false, true), progress.part(0.0, 0.0));
+        let (mut table, progress) = (Columns::new(false, true), context.progress.part(0.0, 0.0));
         if let Some(slice) =
             worker.join(&Task::new(left.usable.clone(), Goal::Nearest, Keep::All), progress)?
         {
@@ -80,7 +75,7 @@ impl Nearness {
 
     /// The distance that a typical row searches to.
     pub fn usual(&self) -> f64 {
-        self.distances[self.distances.len() * 2 / 3]
+        self.distances[self.distances.len() / 2]
     }
 
     /// The radius of HybridKNN-Join's range search: enough for nearly all rows if the density is even, and otherwise as

@@ -122,5 +122,9 @@ impl fmt::Display for Outline {
 pub fn rounded(number: f64) -> String {
     let step = ((number.max(1.0).log10() / 3.0) as usize).min(6);
     let scaled = number / 1000f64.powi(step as i32);
-    format!("{scaled:.*} {}", usize::from(scaled < 100.0), ["", "k", "M", "G", "T", "P", "E"][step])
+    format!(
+        "{scaled:.*} {}",
+        usize::from(scaled < 100.0 && scaled.fract() != 0.0),
+        ["", "k", "M", "G", "T", "P", "E"][step]
+    )
 }

@@ -3,8 +3,11 @@
 //! The sample's tree ends well above the real leaves. So each of some sampled rows takes the box of its sampled
 //! node, and halves it round itself until it would hold a block of real rows.
 
+use std::sync::Mutex;
+
 use rayon::prelude::*;
 
+use crate::host::lock;
 use crate::index::tree::{TREE_COLUMNS, widest};
 use crate::metric::Norm;
 use crate::prepare::Problem;
@@ -26,6 +29,8 @@ pub struct Overlap {
     columns: usize,
     norm: Norm,
     limit: f32,
+    /// The answers so far, since the cost model asks again for each plan.
+    known: Mutex<Vec<([f64; 2], f64)>>,
 }
 
 impl Overlap {
@@ -45,11 +50,29 @@ impl Overlap {
         let mut probes = Vec::new();
         descend(&mut points, (0, every), columns, weight, &mut Vec::new(), &mut probes);
         let norm = problem.metric.norm();
-        Self { probes, columns, norm, limit: norm.total(problem.radius.outer * frame.scale) as f32 }
+        Self {
+            probes,
+            columns,
+            norm,
+            limit: norm.total(problem.radius.outer * frame.scale) as f32,
+            known: Mutex::default(),
+        }
     }
 
     /// The share of pairs that lie in nodes of these two sizes whose boxes are in reach of each other.
     pub fn share(&self, sizes: [f64; 2]) -> f64 {
+        let known = lock(&self.known).iter().find(|known| known.0 == sizes).copied();
+        known.map_or_else(
+            || {
+                let share = self.count(sizes);
+                lock(&self.known).push((sizes, share));
+                share
+            },
+            |known| known.1,
+        )
+    }
+
+    fn count(&self, sizes: [f64; 2]) -> f64 {
         let [left, right] = sizes
             .map(|size| self.probes.iter().map(|probe| probe.extent(size, self.columns)).collect::<Vec<_>>());
         let in_reach = |a: &Extent, b: &Extent| {

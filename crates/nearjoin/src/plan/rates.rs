@@ -43,8 +43,10 @@ pub struct Machine {
     pub output: f64,
     pub recheck: f64,
     pub recheck_column: f64,
-    /// In a search for the nearest rows: offering one pair to a list, and ranking and writing one neighbour.
+    /// In a search for the nearest rows: offering one pair to a list, the same in a mirrored scan, whose lists are
+    /// not in cache, and ranking and writing one neighbour.
     pub offer: f64,
+    pub shared_offer: f64,
     pub neighbour: f64,
     /// Sending one byte of input.
     pub byte: f64,
@@ -87,15 +89,16 @@ impl Machine {
                 scattering: 1.45,
             },
             grid_row: 70.0 * ns,
-            tree_level: 33.0 * ns,
+            tree_level: 16.0 * ns,
             lookup: 45.0 * ns,
             box_column: 0.4 * ns,
             walk_test: 4.0,
             output: 15.0 * ns,
             recheck: 120.0 * ns,
             recheck_column: 0.8 * ns,
-            offer: 25.0 * ns,
-            neighbour: 15.0 * ns,
+            offer: 12.0 * ns,
+            shared_offer: 60.0 * ns,
+            neighbour: 12.0 * ns,
             byte: 0.0,
         }
     }
@@ -137,6 +140,7 @@ impl Machine {
             recheck: 100.0 * PS,
             recheck_column: 4.0 * PS,
             offer: 100.0 * PS,
+            shared_offer: 100.0 * PS,
             neighbour: 600.0 * PS,
             byte: 40.0 * PS,
         }
