@@ -23,6 +23,7 @@ on_each_device!(
     sorted_rows,
     slices_of_every_size,
     grid_hands_over_its_sparse_rows,
+    grid_hands_over_rows_beside_a_crowd,
     large_self_join,
 );
 
@@ -153,6 +154,16 @@ fn grid_hands_over_its_sparse_rows(device: Device) {
     let counter = text.split_once("\"handed-over\": ").unwrap_or_else(|| panic!("no counter in {text}")).1;
     let handed: usize = counter.split([',', '}']).next().unwrap().parse().unwrap();
     assert!((1..3000).contains(&handed), "{handed} rows were handed over");
+}
+
+/// The left rows are spread evenly, so their sample says nothing of the speck that holds most right rows.
+fn grid_hands_over_rows_beside_a_crowd(device: Device) {
+    let speck = cube(5, 150_000, 2, F64).map(|value| 0.5 + 1e-6 * value);
+    let right = Table::new([cube(6, 3000, 2, F64).values, speck.values].concat(), 2, F64);
+    let problem = Problem::new("a speck", cube(7, 600, 2, F64), Some(right), 8);
+    let grid = Configuration::forced(device, "grid", "direct");
+    problem.answer(nearest(8)).check(&grid.clone().tune("indexed-dims", 1));
+    problem.answer(nearest(8)).check(&grid.tune("indexed-dims", 0).tune("sortidu", "off"));
 }
 
 /// Too many rows for the oracle, which checks the first of them. All the routes must agree on the rest.
