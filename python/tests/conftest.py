@@ -1,6 +1,7 @@
 """Fixtures that run a test on every device, index and kernel."""
 
 import os
+import warnings
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,8 @@ def backend(request, device):
 @pytest.fixture(params=["direct", "matrix"])
 def plan(request, backend):
     """The options that force one device, one index and one kernel."""
+    # The GPU's tree search for the nearest rows has only the direct kernel, and says so.
+    warnings.filterwarnings("ignore", "this GPU cannot run the matrix kernel in a tree search")
     return {**backend, "tune": {**backend["tune"], "kernel": request.param}}
 
 
