@@ -194,7 +194,7 @@ def test_calls_from_several_threads(device):
 def test_ctrl_c_stops_a_long_join_within_a_second(device):
     rows = 4_000_000 if device == "gpu" else 500_000
     run_script(f"""
-        options = dict(k=2, device={device!r}, tune=dict(index="scan"))
+        options = dict(k=2, device={device!r}, tune=dict(index="scan", kernel="direct"))
         wide = np.random.default_rng(1).random(({rows}, 24), dtype="f4")
         expected = nj.knn_join(wide[:5000], **options).indices
         interrupt(lambda: nj.knn_join(wide, **options), 0.7)
