@@ -25,7 +25,7 @@ use crate::prepare::{Problem, Table};
 use crate::schedule::{Goal, Kept, Slice, Task, Worker};
 use filter::Pass;
 use layout::{CardTable, Layout, TableView};
-pub use nearest::MIRROR_SAMPLE;
+pub use nearest::{LONGEST_SHARED_HEAP, MIRROR_SAMPLE};
 use programs::Source;
 pub use tiling::DEEPEST_RESIDENT;
 use tiling::Tiling;

@@ -22,7 +22,7 @@ use crate::schedule::{Goal, Keep, Lists, Slice, Target, Task};
 /// A mirrored scan takes its radii from one right row in this many.
 pub const MIRROR_SAMPLE: usize = 8;
 /// Longer heaps would leave too few warps on a multiprocessor, and so lie in global memory.
-const LONGEST_SHARED_HEAP: usize = 64;
+pub const LONGEST_SHARED_HEAP: usize = 64;
 /// Values of candidates that are measured between two looks at the monitor.
 const MERGED_VALUES: u64 = 1 << 36;
 

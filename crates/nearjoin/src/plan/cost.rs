@@ -6,7 +6,7 @@ use super::overlap::Overlap;
 use super::rates::{KernelRates, Machine};
 use super::survival::Survival;
 use crate::Metric;
-use crate::gpu::{DEEPEST_RESIDENT, MIRROR_SAMPLE};
+use crate::gpu::{DEEPEST_RESIDENT, LONGEST_SHARED_HEAP, MIRROR_SAMPLE};
 use crate::index::tree::TREE_COLUMNS;
 use crate::prepare::Problem;
 use crate::tune::Tune;
@@ -252,8 +252,8 @@ impl Machine {
             return offers * offer;
         }
         // The card measures every offer, and one warp moves the whole list for each 32.
-        let moving = k / 1024.0 * 1e-6 * (32.0 / self.threads).max(1.0 / left.max(1.0));
-        offers * (offer + self.recheck(problem) + moving)
+        let moving = k / 1024.0 * 0.4e-6 * (32.0 / self.threads).max(1.0 / left.max(1.0));
+        offers * (offer + 0.35 * self.recheck(problem) + moving)
     }
 
     /// For one left row: the time of a scan for its nearest rows, given the kernel's time against all right rows.
@@ -276,10 +276,10 @@ impl Machine {
             // The matrix kernel gains least on single tiles.
             return (searching + left * self.offering(problem, 3.0, false)) * if matrix { 1.4 } else { 1.0 };
         }
-        // One thread walks for each row, and keeps its heap.
-        let offers = left
-            * (32.0 + 4.0 * k)
-            * (self.offer * (k + 2.0).log2() / 8.0 + self.recheck_column * problem.columns() as f64);
+        // One thread walks for each row, and keeps its heap, which is slow once it is out of shared memory.
+        let heap = if problem.sought() > LONGEST_SHARED_HEAP { 0.7 * k.powf(0.42) } else { 0.5 };
+        let offers =
+            left * (32.0 + 4.0 * k) * (self.offer * heap + self.recheck_column * problem.columns() as f64);
         (searching + offers) * (self.threads / left.max(1.0)).max(1.0)
     }
 

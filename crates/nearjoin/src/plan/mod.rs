@@ -120,12 +120,14 @@ impl<'a> Plan<'a> {
         // A first look is cheap. Its answer says how much a closer look may cost, and none can shorten a start-up.
         plan.rank(&searches, can_multiply && problem.wanted.is_some());
         let quickest =
-            plan.choices.first().map(|choice| choice.seconds - plan.machines[usize::from(choice.gpu)].start);
-        if quickest.is_some_and(|seconds| seconds <= 1e-3) && tune.kernel != Some(KernelKind::Matrix) {
+            plan.choices.first().map(|choice| (choice.seconds, &plan.machines[usize::from(choice.gpu)]));
+        let (seconds, brief) =
+            quickest.map_or((0.0, 0.0), |(seconds, machine)| (seconds - machine.start, machine.brief));
+        if seconds <= brief && tune.kernel != Some(KernelKind::Matrix) {
             plan.choices.retain(|choice| choice.multiplied.is_none());
             return Ok(plan);
         }
-        let (effort, survey) = (quickest.unwrap_or(0.0) * threads as f64, &mut plan.survey);
+        let (effort, survey) = (seconds * threads as f64, &mut plan.survey);
         if problem.wanted.is_some() {
             let nearness = Nearness::sample(problem, effort, context)?;
             survey.usual = nearness.usual().min(problem.eps);

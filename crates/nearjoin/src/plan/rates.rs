@@ -27,6 +27,9 @@ pub struct KernelRates {
 pub struct Machine {
     pub format: Format,
     pub start: f64,
+    /// A join that should take no longer is not worth a closer look. A small one leaves much of a card idle, and so takes
+    /// longer than predicted.
+    pub brief: f64,
     /// The threads that keep it busy.
     pub threads: f64,
     pub direct: KernelRates,
@@ -65,6 +68,7 @@ impl Machine {
         Self {
             format: Format::Integer,
             start: 0.0,
+            brief: 1e-3,
             threads: threads as f64,
             direct: KernelRates {
                 blocks: [16.0, 16.0],
@@ -108,6 +112,7 @@ impl Machine {
         Self {
             format: Format::Half,
             start: if started { 3e-3 } else { 0.6 },
+            brief: 5e-4,
             threads: 64e3,
             direct: KernelRates {
                 blocks: [32.0, 32.0],
@@ -139,9 +144,9 @@ impl Machine {
             output: 500.0 * PS,
             recheck: 100.0 * PS,
             recheck_column: 4.0 * PS,
-            offer: 100.0 * PS,
-            shared_offer: 100.0 * PS,
-            neighbour: 600.0 * PS,
+            offer: 40.0 * PS,
+            shared_offer: 40.0 * PS,
+            neighbour: 300.0 * PS,
             byte: 40.0 * PS,
         }
     }
