@@ -123,7 +123,8 @@ impl<'a> Plan<'a> {
             plan.choices.first().map(|choice| (choice.seconds, &plan.machines[usize::from(choice.gpu)]));
         let (seconds, brief) =
             quickest.map_or((0.0, 0.0), |(seconds, machine)| (seconds - machine.start, machine.brief));
-        if seconds <= brief && tune.kernel != Some(KernelKind::Matrix) {
+        // A grid for the nearest rows has no cells until the closer look.
+if !plan.choices.is_empty() && seconds <= brief && tune.kernel != Some(KernelKind::Matrix) {
             plan.choices.retain(|choice| choice.multiplied.is_none());
             return Ok(plan);
         }
