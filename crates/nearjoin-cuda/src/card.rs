@@ -163,6 +163,20 @@ impl Card {
         status
     }
 
+    /// The address at which kernels can read `bytes` where they are, if all of them are page-locked.
+    pub fn mapped_address(&self, bytes: &[u8]) -> Option<u64> {
+        let address = |byte: &u8| {
+            let (mut address, host) = (0, std::ptr::from_ref(byte).cast_mut().cast());
+            // SAFETY: the driver only looks the address up.
+            let status = self.status(|| unsafe { sys::cuMemHostGetDevicePointer_v2(&mut address, host, 0) });
+            (status == CUresult::CUDA_SUCCESS).then_some(address)
+        };
+        // Locked ranges are whole pages, and may have gaps between them.
+        let first = address(bytes.first()?)?;
+        let mut places = (0..bytes.len()).step_by(1 << 20).chain([bytes.len() - 1]);
+        places.all(|place| address(&bytes[place]) == Some(first + place as u64)).then_some(first)
+    }
+
     /// The bytes that are free on the card now.
     pub fn free_memory(&self) -> Result<usize> {
         let (mut free, mut total) = (0, 0);

@@ -59,10 +59,30 @@ pub enum Error {
         /// Columns of the right input.
         right: usize,
     },
+    /// Two key columns hold values that cannot be compared.
+    #[error(
+        "key {key} has {left} on the left and {right} on the right, which cannot be compared; convert one side"
+    )]
+    KeyMismatch {
+        /// Its place among the key columns, from 0.
+        key: usize,
+        /// `"numbers"`, `"text"` or `"times"`.
+        left: &'static str,
+        /// The same for the right side.
+        right: &'static str,
+    },
+    /// A group's exact sum does not fit its type.
+    #[error(
+        "the sum of measure {measure} overflows 64 bits; scale the values down, or convert integers to floats"
+    )]
+    Overflow {
+        /// Its place among the measures, from 0.
+        measure: usize,
+    },
     /// The whole result does not fit in memory.
     #[error(
         "the result, about {pairs} pairs in {:.1} GB, does not fit in the {:.1} GB of free memory; stream it (the command \
-         with `-o FILE`, or `stream` in Rust), lower eps or k, or count a range join's pairs instead",
+         with `-o FILE`, or `stream` in Rust), lower eps or k, or only count the pairs",
         *bytes as f64 / 1e9, *available as f64 / 1e9
     )]
     ResultTooLarge {

@@ -1,12 +1,10 @@
 //! What every distance join does first: prepare, plan and index.
 
-use crate::host::{self, Pool};
-use crate::monitor::Progress;
+use crate::context::{Call, Context};
 use crate::plan::{Outline, Plan};
 use crate::prepare::{Base, EqualRows, Problem, Table, Wanted};
 use crate::schedule::{Scheduler, Worker};
-use crate::stats::Recorder;
-use crate::tune::Tune;
+
 use crate::{Error, Index, Options, Points, Result, Side, Stats};
 
 /// A search for the nearest rows drops surplus equal rows once the average row has this many twins.
@@ -26,49 +24,6 @@ pub struct Request<'a> {
     pub left: Points<'a>,
     pub right: Right<'a>,
     pub options: Options,
-}
-
-/// What the stages of one call share.
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    pub tune: &'a Tune,
-    pub pool: &'a Pool,
-    pub recorder: &'a Recorder,
-    /// Of the whole call.
-    pub progress: Progress<'a>,
-}
-
-impl Context<'_> {
-    /// Runs `work` on the pool, as part of a stage.
-    pub fn stage<T: Send>(self, stage: &'static str, work: impl FnOnce() -> T + Send) -> T {
-        self.recorder.time(stage, || self.pool.run(work))
-    }
-
-    /// Makes the context of a call that reads about so many values, and reports on what `call` does in it.
-    /// That returns the number of pairs.
-    pub fn enter(
-        options: &Options,
-        values: usize,
-        call: impl FnOnce(Context<'_>) -> Result<u64>,
-    ) -> Result<Stats> {
-        let (recorder, abandoned) = (&Recorder::new(), false.into());
-        let progress = options.monitor.begin(&abandoned);
-        let tune = &Tune::parse(&options.hints, recorder);
-        let pool = &Pool::new(match options.threads {
-            Some(threads @ 1..=1024) => threads,
-            Some(threads) => {
-                let reason = format!("threads is {threads}; give a number from 1 to 1,024");
-                return Err(Error::InvalidArgument(reason));
-            }
-            // Waking more threads would take longer than a small join does.
-            None if values <= 8192 => 1,
-            None => host::cores(),
-        })?;
-        recorder.edit(|stats| stats.threads = pool.threads());
-        let pairs = call(Context { tune, pool, recorder, progress })?;
-        progress.reach(1.0);
-        Ok(recorder.finish(pairs))
-    }
 }
 
 /// A join that is ready to run.
@@ -117,7 +72,7 @@ impl<'a> Request<'a> {
         }
         let read =
             if let Right::Index(index) = self.right { index.rows_read(self.left.rows()) } else { rows };
-        Context::enter(&self.options, (self.left.rows() + read) * columns, |context| {
+        Call::run(&self.options, (self.left.rows() + read) * columns, |context| {
             let progress = context.progress;
             let join = |problem: &Problem<'_>, (worker, outline): (Box<dyn Worker + '_>, Outline)| {
                 let Context { tune, recorder, .. } = context;

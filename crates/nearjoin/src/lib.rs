@@ -16,8 +16,10 @@
 //! # Ok::<(), nearjoin::Error>(())
 //! ```
 
+mod context;
 mod cpu;
 mod devices;
+mod equi;
 mod error;
 mod gpu;
 mod host;
@@ -40,6 +42,7 @@ mod tests;
 mod tune;
 
 pub use devices::{Devices, devices};
+pub use equi::{Aggregate, Column, EquiJoin, Grouping, Groups, How, KeyPairs, KeyTable, Measured, TimeUnit};
 pub use error::{Error, Flaw, Result, Side};
 pub use knn::{KnnJoin, Neighbors};
 pub use metric::Metric;

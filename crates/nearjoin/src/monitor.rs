@@ -32,9 +32,13 @@ impl Monitor {
         f64::from_bits(self.0.fraction.load(Relaxed))
     }
 
-    /// Starts over, for a new join. `abandoned` stops that join alone.
-    pub(crate) fn begin<'a>(&'a self, abandoned: &'a AtomicBool) -> Progress<'a> {
+    /// Starts over, for a new join.
+    pub(crate) fn restart(&self) {
         self.0.fraction.store(0, Relaxed);
+    }
+
+    /// The whole of a join's progress. `abandoned` stops that join alone.
+    pub(crate) fn progress<'a>(&'a self, abandoned: &'a AtomicBool) -> Progress<'a> {
         Progress { state: &self.0, abandoned, start: 0.0, length: 1.0 }
     }
 }

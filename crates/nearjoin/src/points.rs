@@ -9,7 +9,7 @@ const MOST_COLUMNS: usize = 65_536;
 /// A type that coordinates can have: `half::f16`, `f32`, `f64`, and the integers up to 64 bits.
 pub trait Coordinate: sealed::Sealed {}
 
-mod sealed {
+pub(crate) mod sealed {
     pub trait Sealed: Copy + Sync {
         fn erase(values: &[Self]) -> super::Values<'_>;
     }

@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
+use crate::context::{Call, Context};
 use crate::host::lock;
-use crate::join::{Context, Request, Right, TWINS_TO_TRIM};
+use crate::join::{Request, Right, TWINS_TO_TRIM};
 use crate::plan::{Outline, Plan};
 use crate::prepare::{Base, EqualRows, Own, Problem, Rows, Table, Wanted};
 use crate::schedule::{Kept, Worker};
@@ -48,7 +49,7 @@ impl Index {
     /// here.
     pub fn new(points: Points<'_>, options: Options) -> Result<Self> {
         let mut built = None;
-        let stats = Context::enter(&options, points.rows() * points.columns(), |context| {
+        let stats = Call::run(&options, points.rows() * points.columns(), |context| {
             let prepare = || -> Result<_> {
                 let table = Table::new(points, Side::Right, &options)?.into_owned();
                 let equal = EqualRows::find(&table, TWINS_TO_TRIM);

@@ -149,6 +149,25 @@ impl Columns {
         Ok(())
     }
 
+    /// Appends `count` pairs, which `fill` writes as left rows and right rows. There must be no column of distances.
+    ///
+    /// # Safety
+    /// If `fill` succeeds, it must have written every element.
+    pub unsafe fn append_pairs(
+        &mut self,
+        count: usize,
+        final_size: u64,
+        fill: impl FnOnce(&mut [MaybeUninit<u32>], &mut [MaybeUninit<u32>]) -> Result<()>,
+    ) -> Result<()> {
+        assert!(self.distances.is_none());
+        self.room_for(count, final_size)?;
+        let left = self.left.as_mut().map_or(&mut [][..], |left| &mut left.spare_capacity_mut()[..count]);
+        fill(left, &mut self.right.spare_capacity_mut()[..count])?;
+        // SAFETY: by the caller's promise.
+        unsafe { self.set_len(self.right.len() + count) };
+        Ok(())
+    }
+
     /// Extends a table to `length` entries with missing neighbours.
     pub fn pad_table(&mut self, length: usize, absent: u32, final_size: u64) -> Result<()> {
         self.room_for(length - self.right.len(), final_size)?;

@@ -1,5 +1,6 @@
 //! Expert hints. They change the time of a join and never its result, so one that makes no sense only warns.
 
+use crate::Side;
 use crate::cpu::Level;
 use crate::stats::Recorder;
 
@@ -41,6 +42,18 @@ pub struct Tune {
     pub batch: Option<u64>,
     /// Replaces the sampled number of pairs.
     pub estimate: Option<u64>,
+    /// The bits of a key's hash that are kept.
+    pub hash_bits: u32,
+    /// The side that an equi-join builds its table on.
+    pub build: Option<Side>,
+    /// Sort the keys by their place in the GPU's table before they go in.
+    pub partitioned: Option<bool>,
+    /// Gather a block's matches in shared memory before they are written.
+    pub result_cache: bool,
+    /// Let kernels read page-locked input where it is.
+    pub direct_transfer: bool,
+    /// The most rows in a table on the card.
+    pub table_rows: Option<usize>,
     /// Sets the matrix kernel's bound to zero, which breaks it.
     #[cfg(test)]
     pub reckless: bool,
@@ -62,6 +75,12 @@ impl Tune {
             simd: Level::best(),
             batch: None,
             estimate: None,
+            hash_bits: 64,
+            build: None,
+            partitioned: None,
+            result_cache: true,
+            direct_transfer: true,
+            table_rows: None,
             #[cfg(test)]
             reckless: false,
         };
@@ -109,6 +128,12 @@ impl Tune {
                 self.batch = Some(number().ok().filter(|&pairs| pairs > 0).ok_or("expected 1 or more")?)
             }
             "estimate" => self.estimate = Some(number()?),
+            "hash-bits" => self.hash_bits = number()?.min(64) as u32,
+            "build" => self.build = Some(pick(value, &[("left", Side::Left), ("right", Side::Right)])?),
+            "partitioned" => self.partitioned = Some(switch()?),
+            "result-cache" => self.result_cache = switch()?,
+            "transfer" => self.direct_transfer = pick(value, &[("direct", true), ("ring", false)])?,
+            "table-rows" => self.table_rows = Some((number()? as usize).max(1)),
             _ => return Err("unknown key".into()),
         }
         Ok(())

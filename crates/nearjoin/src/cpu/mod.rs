@@ -24,7 +24,7 @@ use std::sync::{Arc, OnceLock};
 pub use simd::Level;
 
 use crate::Result;
-use crate::join::Context;
+use crate::context::Context;
 use crate::monitor::Progress;
 use crate::plan::Method;
 use crate::prepare::{Problem, Rows};

@@ -17,13 +17,14 @@ use std::sync::{Arc, OnceLock};
 use nearjoin_cuda::{Card, Module, Stream};
 
 use crate::Result;
+use crate::context::Context;
 use crate::index::Structure;
-use crate::join::Context;
 use crate::monitor::Progress;
 use crate::plan::Method;
 use crate::prepare::{Problem, Table};
 use crate::schedule::{Goal, Kept, Slice, Task, Worker};
 use filter::Pass;
+pub use layout::address;
 use layout::{CardTable, Layout, TableView};
 pub use nearest::{LONGEST_SHARED_HEAP, MIRROR_SAMPLE};
 use programs::Source;

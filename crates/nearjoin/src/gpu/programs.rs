@@ -140,6 +140,7 @@ mod tests {
                 walk(Metric::Euclidean, 3, true),
                 walk(Metric::Cosine, 19, true),
             ]);
+            programs.extend([crate::equi::program(false, true), crate::equi::program(true, false)]);
             programs.push(direct(Source::Grid, 1, Norm::Squares, true));
             programs.push(direct(Source::Tree, 19, Norm::Sum, true));
             programs.push(direct(Source::Rounds, 65_536, Norm::Largest, false));

@@ -10,9 +10,9 @@ mod survival;
 
 use nearjoin_cuda::Card;
 
+use crate::context::Context;
 use crate::gpu::GpuWorker;
 use crate::index::{Grid, MOST_CELL_AXES, Structure};
-use crate::join::Context;
 use crate::metric::Norm;
 
 use crate::prepare::{Problem, Product};
@@ -22,9 +22,10 @@ use crate::{Device, Error, Result};
 use cost::Survey;
 use crowding::Crowding;
 use nearness::Nearness;
-pub use outline::{NO_PLAN, Outline, rounded};
+pub use outline::{NO_PLAN, Outline, duration, rounded};
 use overlap::Overlap;
 use rates::Machine;
+pub use rates::gpu_start;
 use survival::Survival;
 
 /// What a worker is to do.
@@ -124,7 +125,7 @@ impl<'a> Plan<'a> {
         let (seconds, brief) =
             quickest.map_or((0.0, 0.0), |(seconds, machine)| (seconds - machine.start, machine.brief));
         // A grid for the nearest rows has no cells until the closer look.
-if !plan.choices.is_empty() && seconds <= brief && tune.kernel != Some(KernelKind::Matrix) {
+        if !plan.choices.is_empty() && seconds <= brief && tune.kernel != Some(KernelKind::Matrix) {
             plan.choices.retain(|choice| choice.multiplied.is_none());
             return Ok(plan);
         }

@@ -5,9 +5,9 @@
 
 use super::Method;
 use crate::Result;
+use crate::context::Context;
 use crate::cpu::CpuWorker;
 use crate::index::Structure;
-use crate::join::Context;
 
 use crate::prepare::{Own, Problem, Rows, Wanted};
 use crate::schedule::{Goal, Keep, Task, Worker};

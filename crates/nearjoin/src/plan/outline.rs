@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::{Choice, Method, Search};
 use crate::Result;
+use crate::context::Context;
 use crate::cpu::CpuWorker;
 use crate::gpu::GpuWorker;
-use crate::join::Context;
 use crate::prepare::Problem;
 use crate::schedule::{Kept, Worker};
 
@@ -96,10 +96,7 @@ impl Outline {
 
 impl fmt::Display for Outline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let time = |choice: Choice| match choice.seconds {
-            seconds @ ..1.0 => format!("in about {:.1} ms", seconds * 1e3),
-            seconds => format!("in about {seconds:.1} s"),
-        };
+        let time = |choice: Choice| duration(choice.seconds);
         write!(f, "Plan: {}", self.describe(self.chosen))?;
         let Some(rejected) = &self.rejected else {
             return f.write_str(".\nRejected: nothing, because the index is built already.");
@@ -115,6 +112,14 @@ impl fmt::Display for Outline {
             let reason = if quicker { ", which this machine cannot do (see `nearjoin devices`)" } else { "" };
             write!(f, "\n  {}, {}{reason}", self.describe(choice), time(choice))
         })
+    }
+}
+
+pub fn duration(seconds: f64) -> String {
+    if seconds < 1.0 {
+        format!("in about {:.1} ms", seconds * 1e3)
+    } else {
+        format!("in about {seconds:.1} s")
     }
 }
 

@@ -55,6 +55,11 @@ pub struct Machine {
     pub byte: f64,
 }
 
+/// The fixed time of a join on the GPU, given whether the process has used it before.
+pub fn gpu_start(started: bool) -> f64 {
+    if started { 3e-3 } else { 0.6 }
+}
+
 impl Machine {
     pub fn cpu(threads: usize, simd: Level) -> Self {
         let ns = 1e-9 / threads as f64;
@@ -111,7 +116,7 @@ impl Machine {
         const PS: f64 = 1e-12;
         Self {
             format: Format::Half,
-            start: if started { 3e-3 } else { 0.6 },
+            start: gpu_start(started),
             brief: 5e-4,
             threads: 64e3,
             direct: KernelRates {

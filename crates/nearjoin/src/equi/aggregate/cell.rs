@@ -1,0 +1,129 @@
+//! What a group has gathered so far.
+
+use std::cmp::Ordering;
+
+use super::sum::{Number, Sum};
+use super::{Aggregate, Measured};
+use crate::equi::column::{Column, Data, Value};
+use crate::points::Values;
+
+/// The narrowest type that holds a measure, among the columns seen so far.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Unsigned,
+    Signed,
+    Float,
+}
+
+impl Kind {
+    pub fn of(column: &Column<'_>) -> Self {
+        match column.data {
+            Data::Numbers(Values::F16(_) | Values::F32(_) | Values::F64(_)) => Self::Float,
+            Data::Numbers(Values::U8(_) | Values::U16(_) | Values::U32(_) | Values::U64(_)) => Self::Unsigned,
+            _ => Self::Signed,
+        }
+    }
+}
+
+/// A row's value, unless it is null. A time is its number of ticks.
+#[inline]
+pub fn number(column: &Column<'_>, row: usize) -> Option<Number> {
+    match (column.value(row), column.data) {
+        (Value::Integer(value), _) => Some(Number::Integer(value)),
+        (Value::Float(bits), _) => Some(Number::Float(f64::from_bits(bits))),
+        (Value::Time(_), Data::Times(ticks, _)) => Some(Number::Integer(ticks[row].into())),
+        _ => None,
+    }
+}
+
+impl Number {
+    fn float(self) -> f64 {
+        match self {
+            Self::Integer(value) => value as f64,
+            Self::Float(value) => value,
+        }
+    }
+
+    /// NaN is the largest. A float here is no integer of 64 bits, so rounding one cannot make the two equal.
+    #[inline]
+    fn compare(self, other: Self) -> Ordering {
+        match (self, other) {
+            (Self::Integer(a), Self::Integer(b)) => a.cmp(&b),
+            (a, b) => a.float().total_cmp(&b.float()),
+        }
+    }
+}
+
+/// One measure of one group.
+#[derive(Clone, Debug)]
+pub enum Tally {
+    /// With the number of values in it.
+    Sum(Sum, u64),
+    /// The value that is furthest in this direction.
+    Extreme(Option<Number>, Ordering),
+}
+
+impl Tally {
+    pub fn new(aggregate: Aggregate) -> Self {
+        match aggregate {
+            Aggregate::Sum | Aggregate::Mean => Self::Sum(Sum::default(), 0),
+            Aggregate::Min => Self::Extreme(None, Ordering::Less),
+            Aggregate::Max => Self::Extreme(None, Ordering::Greater),
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, value: Option<Number>, times: u64) {
+        match (self, value) {
+            (_, None) => {}
+            (Self::Sum(sum, count), Some(value)) => {
+                sum.add(value, times);
+                *count += times;
+            }
+            (Self::Extreme(best, direction), Some(value)) => {
+                if best.is_none_or(|best| value.compare(best) == *direction) {
+                    *best = Some(value);
+                }
+            }
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        match (self, other) {
+            (Self::Sum(sum, count), Self::Sum(others, their_count)) => {
+                sum.merge(others);
+                *count += their_count;
+            }
+            (own, Self::Extreme(best, _)) => own.add(*best, 1),
+            (Self::Extreme(..), Self::Sum(..)) => unreachable!("a measure has one aggregate"),
+        }
+    }
+}
+
+/// One measure of all groups, or `None` if a sum overflows.
+pub fn measured<'t>(
+    aggregate: Aggregate,
+    kind: Kind,
+    tallies: impl Iterator<Item = &'t Tally>,
+) -> Option<Measured> {
+    // The outer option is for overflow, and the inner one for a group that has only nulls.
+    fn integer<T: TryFrom<i128>>(tally: &Tally) -> Option<Option<T>> {
+        match *tally {
+            Tally::Sum(ref sum, 1..) => T::try_from(sum.integer()?).ok().map(Some),
+            Tally::Extreme(Some(Number::Integer(value)), _) => T::try_from(value).ok().map(Some),
+            _ => Some(None),
+        }
+    }
+    let float = |tally: &Tally| match *tally {
+        Tally::Sum(_, 0) => Some(None),
+        Tally::Sum(ref sum, count) => {
+            sum.float(if aggregate == Aggregate::Mean { count } else { 1 }).map(Some)
+        }
+        Tally::Extreme(best, _) => Some(best.map(Number::float)),
+    };
+    match if aggregate == Aggregate::Mean { Kind::Float } else { kind } {
+        Kind::Unsigned => tallies.map(integer).collect::<Option<_>>().map(Measured::Unsigned),
+        Kind::Signed => tallies.map(integer).collect::<Option<_>>().map(Measured::Signed),
+        Kind::Float => tallies.map(float).collect::<Option<_>>().map(Measured::Float),
+    }
+}

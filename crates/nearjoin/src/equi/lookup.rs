@@ -1,0 +1,117 @@
+//! What a device does for an equi-join: it holds the build side's codes in a hash table, and looks probe codes up.
+//!
+//! A *place* counts the build rows that have a code. Of the places with one code, the table holds one, their *leader*.
+//! Which one may differ from run to run, and nothing else depends on it.
+
+use std::mem::MaybeUninit;
+
+use rayon::prelude::*;
+
+use super::encode::Code;
+use crate::Result;
+use crate::context::Context;
+
+/// No leader.
+pub const NONE: u32 = u32::MAX;
+
+/// A leader in the high half, and another place with its code in the low half.
+pub type Repeat = u64;
+
+pub trait Lookup<C: Code>: Send + Sync {
+    /// The probe rows that it takes best at a time.
+    fn slice_rows(&self) -> usize;
+
+    /// The codes are numbered from `first`.
+    fn probe(&self, codes: &[C], first: u32, context: Context<'_>) -> Result<Box<dyn Found + '_>>;
+
+    /// The number of codes that have a leader, and the sum of those leaders' sizes, without finding out which. A leader's
+    /// size is the step from its place in `starts` to the next, or 1.
+    fn count(&self, codes: &[C], starts: Option<&[u32]>, context: Context<'_>) -> Result<[u64; 2]> {
+        let leaders = self.probe(codes, 0, context)?.into_leaders(context)?;
+        let size = |leader: usize| starts.map_or(1, |starts| u64::from(starts[leader + 1] - starts[leader]));
+        let add = |a: [u64; 2], b: [u64; 2]| [a[0] + b[0], a[1] + b[1]];
+        let chunk = |leaders: &[u32]| {
+            leaders
+                .iter()
+                .filter(|&&leader| leader != NONE)
+                .map(|&leader| [1, size(leader as usize)])
+                .fold([0; 2], add)
+        };
+        Ok(context.pool.run(|| leaders.par_chunks(CHUNK).map(chunk).reduce(|| [0; 2], add)))
+    }
+}
+
+/// What a probe found, still in its device's own form.
+pub trait Found: Send {
+    /// The number of codes that have a leader.
+    fn matches(&self) -> usize;
+
+    /// Fills all of `rows` with the numbers of those codes, ascending, and `leaders` with their leaders.
+    fn write(
+        &self,
+        rows: &mut [MaybeUninit<u32>],
+        leaders: &mut [MaybeUninit<u32>],
+        context: Context<'_>,
+    ) -> Result<()>;
+
+    /// Each code's leader, or [`NONE`].
+    fn into_leaders(self: Box<Self>, context: Context<'_>) -> Result<Vec<u32>>;
+}
+
+/// The rows in one parallel task.
+pub const CHUNK: usize = 1 << 13;
+
+/// Each code's leader in host memory, and how many have one in each chunk.
+pub struct Leaders {
+    pub first: u32,
+    pub leaders: Vec<u32>,
+    pub matches: Vec<usize>,
+}
+
+impl Leaders {
+    pub fn count(leaders: &[u32]) -> usize {
+        leaders.iter().map(|&leader| u32::from(leader != NONE)).sum::<u32>() as usize
+    }
+}
+
+impl Found for Leaders {
+    fn matches(&self) -> usize {
+        self.matches.iter().sum()
+    }
+
+    fn write(
+        &self,
+        mut rows: &mut [MaybeUninit<u32>],
+        mut leaders: &mut [MaybeUninit<u32>],
+        context: Context<'_>,
+    ) -> Result<()> {
+        let split = |&count: &usize| {
+            (
+                rows.split_off_mut(..count).unwrap_or_default(),
+                leaders.split_off_mut(..count).unwrap_or_default(),
+            )
+        };
+        let targets: Vec<_> = self.matches.iter().map(split).collect();
+        context.pool.run(|| {
+            targets.into_par_iter().zip(self.leaders.par_chunks(CHUNK)).enumerate().for_each(
+                |(chunk, ((rows, targets), leaders))| {
+                    // Which codes match is unpredictable, so each is written, and then kept or overwritten.
+                    let mut filled = 0;
+                    for (row, &leader) in (self.first + (chunk * CHUNK) as u32..).zip(leaders) {
+                        let (Some(slot), Some(target)) = (rows.get_mut(filled), targets.get_mut(filled))
+                        else {
+                            break;
+                        };
+                        (*slot, *target) = (MaybeUninit::new(row), MaybeUninit::new(leader));
+                        filled += usize::from(leader != NONE);
+                    }
+                },
+            );
+        });
+        Ok(())
+    }
+
+    fn into_leaders(self: Box<Self>, _: Context<'_>) -> Result<Vec<u32>> {
+        Ok(self.leaders)
+    }
+}

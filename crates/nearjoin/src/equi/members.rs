@@ -1,0 +1,93 @@
+//! The build rows behind each leader.
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::column::{Column, same};
+use super::lookup::{CHUNK, NONE, Repeat};
+
+pub struct Members {
+    /// Where each place's rows start in `rows`, and then the end. Only leaders have any. If `None`, each place has one.
+    pub starts: Option<Vec<u32>>,
+    /// Ascending for each leader. If `None`, places are rows.
+    rows: Option<Vec<u32>>,
+    /// For a leader whose hash other keys share: the leaders of those.
+    rivals: HashMap<u32, Vec<u32>>,
+    pub places: usize,
+}
+
+impl Members {
+    /// `rows` has the row at each place, unless they are the same. `hashed` has the keys, if the codes are their hashes.
+    pub fn new(
+        places: usize,
+        rows: Option<Vec<u32>>,
+        mut repeats: Vec<Repeat>,
+        hashed: Option<&[Column<'_>]>,
+    ) -> Self {
+        let mut rivals = HashMap::default();
+        if repeats.is_empty() {
+            return Self { starts: None, rows, rivals, places };
+        }
+        let row = |place: u32| rows.as_ref().map_or(place, |rows| rows[place as usize]);
+        let parts = |repeat: Repeat| ((repeat >> 32) as u32, repeat as u32);
+        let mut followers = vec![false; places];
+        repeats.iter().for_each(|&repeat| followers[repeat as u32 as usize] = true);
+        if let Some(keys) = hashed {
+            let differs =
+                |repeat: &&mut Repeat| !same(keys, row(parts(**repeat).0), keys, row(parts(**repeat).1));
+            let collided: Vec<_> = repeats.par_iter_mut().with_min_len(CHUNK).filter(differs).collect();
+            for repeat in collided {
+                let (leader, place) = parts(*repeat);
+                let others: &mut Vec<u32> = rivals.entry(leader).or_default();
+                let own = others.iter().copied().find(|&other| same(keys, row(other), keys, row(place)));
+                others.extend(own.is_none().then_some(place));
+                *repeat = u64::from(own.unwrap_or(place)) << 32 | u64::from(place);
+            }
+        }
+        let leaders = (0..places as u64).into_par_iter().filter(|&place| !followers[place as usize]);
+        repeats.par_extend(leaders.map(|place| place << 32 | place));
+        repeats.par_sort_unstable();
+        let mut starts = Vec::with_capacity(places + 1);
+        for (at, &repeat) in repeats.iter().enumerate() {
+            starts.resize(parts(repeat).0 as usize + 1, at as u32);
+        }
+        starts.resize(places + 1, places as u32);
+        let rows = repeats.par_iter().with_min_len(CHUNK).map(|&repeat| row(parts(repeat).1)).collect();
+        Self { starts: Some(starts), rows: Some(rows), rivals, places }
+    }
+
+    /// Whether each leader is its one row.
+    pub fn are_leaders(&self) -> bool {
+        self.rows.is_none()
+    }
+
+    #[inline]
+    pub fn size(&self, leader: u32) -> usize {
+        self.starts
+            .as_ref()
+            .map_or(1, |starts| (starts[leader as usize + 1] - starts[leader as usize]) as usize)
+    }
+
+    #[inline]
+    pub fn of<'s>(&'s self, leader: &'s u32) -> &'s [u32] {
+        let start = self.starts.as_ref().map_or(*leader, |starts| starts[*leader as usize]) as usize;
+        self.rows
+            .as_ref()
+            .map_or(std::slice::from_ref(leader), |rows| &rows[start..start + self.size(*leader)])
+    }
+
+    /// Among the leaders with the hash of this one, that whose first row passes `is_equal`, or [`NONE`].
+    #[inline]
+    pub fn verify(&self, leader: u32, is_equal: impl Fn(u32) -> bool) -> u32 {
+        if is_equal(self.of(&leader)[0]) {
+            return leader;
+        }
+        self.rivals
+            .get(&leader)
+            .into_iter()
+            .flatten()
+            .copied()
+            .find(|other| is_equal(self.of(other)[0]))
+            .unwrap_or(NONE)
+    }
+}

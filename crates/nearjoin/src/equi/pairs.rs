@@ -1,0 +1,176 @@
+//! From each probe row's leader to the rows of the result.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::column::Column;
+use super::lookup::{CHUNK, NONE};
+use super::probe::{Build, Probed};
+use crate::context::Context;
+use crate::monitor::Progress;
+use crate::prepare::Rows;
+use crate::schedule::{Lists, Slice, Target};
+use crate::sink::Columns;
+use crate::{Batch, Result};
+
+/// The lists of a slice. A join that keeps only left rows lists each as itself.
+struct Expansion<'a> {
+    build: &'a Build<'a>,
+    leaders: Vec<u32>,
+    first: usize,
+    context: Context<'a>,
+}
+
+impl Lists for Expansion<'_> {
+    /// The work is cut by pairs and not by rows, so that one crowded key keeps all threads busy.
+    fn write(
+        &self,
+        offsets: &[u64],
+        rows: Range<usize>,
+        target: Target<'_>,
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        let (build, absent) = (self.build, self.build.rows() as u32);
+        let fill = |(chunk, mut rest): (usize, &mut [MaybeUninit<u32>])| {
+            let at = offsets[rows.start] + (chunk * 8 * CHUNK) as u64;
+            let start = offsets.partition_point(|&offset| offset <= at) - 1;
+            let mut skipped = (at - offsets[start]) as usize;
+            for (row, leader) in self
+                .leaders
+                .iter()
+                .enumerate()
+                .skip(start)
+                .filter(|&(row, _)| offsets[row + 1] > offsets[row])
+            {
+                let own = (self.first + row) as u32;
+                let list = match *leader {
+                    _ if !build.how.has_right() => std::slice::from_ref(&own),
+                    NONE => std::slice::from_ref(&absent),
+                    _ => &build.members.of(leader)[std::mem::take(&mut skipped)..],
+                };
+                let run = rest.split_off_mut(..list.len().min(rest.len())).unwrap_or_default();
+                run.iter_mut().zip(list).for_each(|(slot, &row)| *slot = MaybeUninit::new(row));
+                if rest.is_empty() {
+                    break;
+                }
+            }
+            progress.check()
+        };
+        self.context.pool.run(|| target.right.par_chunks_mut(8 * CHUNK).enumerate().try_for_each(fill))
+    }
+}
+
+impl Build<'_> {
+    /// Empty columns for the result. Without right rows, the left ones go where those would.
+    pub fn columns(&self) -> Columns {
+        Columns::new(self.how.has_right(), false)
+    }
+
+    fn slice<'s>(
+        &'s self,
+        probed: Probed<'_>,
+        keys: &[Column<'_>],
+        context: Context<'s>,
+    ) -> Result<Slice<'s>> {
+        let rows = probed.rows.clone();
+        let leaders = self.leaders(probed, keys, context)?;
+        let mut offsets = vec![0; leaders.len() + 1];
+        context.pool.run(|| {
+            let sum = |(offsets, leaders): (&mut [u64], &[u32])| {
+                offsets.iter_mut().zip(leaders).fold(0, |before, (offset, &leader)| {
+                    *offset = before + self.yield_of(leader) as u64;
+                    *offset
+                })
+            };
+            let mut sums: Vec<u64> =
+                offsets[1..].par_chunks_mut(CHUNK).zip(leaders.par_chunks(CHUNK)).map(sum).collect();
+            sums.iter_mut().fold(0, |before, sum| before + std::mem::replace(sum, before));
+            offsets[1..]
+                .par_chunks_mut(CHUNK)
+                .zip(sums)
+                .for_each(|(offsets, before)| offsets.iter_mut().for_each(|offset| *offset += before));
+        });
+        let (span, pairs) = (rows.start as u32..rows.end as u32, offsets[leaders.len()]);
+        let lists = Some(Box::new(Expansion { build: self, leaders, first: rows.start, context }) as _);
+        Ok(Slice { span, pairs, records: 0, offsets, lists })
+    }
+
+    /// About how many rows these probe rows give the result, from short runs of them.
+    pub fn estimate(&self, keys: &[Column<'_>], context: Context<'_>) -> Result<u64> {
+        const RUNS: usize = 16;
+        const RUN: usize = 256;
+        if let Some(estimate) = context.tune.estimate {
+            return Ok(estimate);
+        }
+        let rows = keys[0].rows();
+        let starts = Rows::Span(0..rows.div_ceil(RUN) as u32)
+            .sample(RUNS, 8)
+            .into_iter()
+            .map(|run| run as usize * RUN);
+        let runs: Vec<_> = starts.map(|start| start..rows.min(start + RUN)).collect();
+        let sampled = runs.iter().map(Range::len).sum::<usize>();
+        let leaders = self.sample(keys, &runs, context)?;
+        let found = leaders.into_iter().map(|leader| self.yield_of(leader) as f64).sum::<f64>();
+        Ok((found * rows as f64 / sampled.max(1) as f64) as u64)
+    }
+
+    /// The whole result. A result that cannot fit in memory is refused.
+    pub fn collect(&self, keys: &[Column<'_>], context: Context<'_>) -> Result<Columns> {
+        let (mut columns, rows) = (self.columns(), keys[0].rows());
+        let mut expected = context.recorder.time("estimate", || self.estimate(keys, context))?;
+        if columns.admit(expected).is_err() {
+            // One crowded key can mislead a sample, and a count is quick.
+            expected = self.count(keys, Context { progress: context.progress.part(0.0, 0.0), ..context })?;
+            columns.admit(expected)?;
+        }
+        self.for_each(keys, context, |probed| {
+            let so_far = columns.right.len() as u64;
+            let guess = if probed.rows.len() == rows { 0 } else { expected.max(so_far) / 4 * 5 };
+            if let Some(found) = self.as_pairs(&probed) {
+                // SAFETY: `write` fills both columns.
+                return unsafe {
+                    columns
+                        .append_pairs(found.matches(), guess, |left, right| found.write(left, right, context))
+                };
+            }
+            let slice = self.slice(probed, keys, context)?;
+            columns.append(&slice, 0..slice.span.len(), guess, context.pool, context.progress.part(0.0, 0.0))
+        })?;
+        let unmatched = self.unmatched();
+        // SAFETY: both columns are filled.
+        unsafe {
+            columns.append_pairs(unmatched.len(), 0, |left, right| {
+                left.fill(MaybeUninit::new(rows as u32));
+                right.iter_mut().zip(&unmatched).for_each(|(slot, &row)| *slot = MaybeUninit::new(row));
+                Ok(())
+            })?;
+        }
+        columns.trim();
+        Ok(columns)
+    }
+
+    /// Hands `sink` the rows that these probe rows give the result, and returns their number.
+    pub fn stream(
+        &self,
+        keys: &[Column<'_>],
+        context: Context<'_>,
+        sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>,
+    ) -> Result<u64> {
+        let (mut columns, mut pairs) = (self.columns(), 0);
+        let sink = &mut |batch: Batch<'_>| {
+            sink(if self.how.has_right() {
+                batch
+            } else {
+                Batch { left: batch.right, right: &[], distance: None }
+            })
+        };
+        self.for_each(keys, context, |probed| {
+            let slice = self.slice(probed, keys, context)?;
+            pairs += slice.pairs;
+            columns.stream(&slice, context.pool, context.progress.part(0.0, 0.0), sink)
+        })?;
+        Ok(pairs)
+    }
+}
