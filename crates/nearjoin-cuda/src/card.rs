@@ -165,16 +165,32 @@ impl Card {
 
     /// The address at which kernels can read `bytes` where they are, if all of them are page-locked.
     pub fn mapped_address(&self, bytes: &[u8]) -> Option<u64> {
-        let address = |byte: &u8| {
-            let (mut address, host) = (0, std::ptr::from_ref(byte).cast_mut().cast());
-            // SAFETY: the driver only looks the address up.
-            let status = self.status(|| unsafe { sys::cuMemHostGetDevicePointer_v2(&mut address, host, 0) });
-            (status == CUresult::CUDA_SUCCESS).then_some(address)
+        use sys::CUpointer_attribute::*;
+        let mut asked = [
+            CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+            CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+            CU_POINTER_ATTRIBUTE_BUFFER_ID,
+        ];
+        let mut look_up = |byte: &u8| {
+            let (mut kind, mut address, mut allocation) = (0u32, 0u64, 0u64);
+            let mut answers =
+                [(&raw mut kind).cast(), (&raw mut address).cast(), (&raw mut allocation).cast()];
+            // SAFETY: each answer has its attribute's type. Unlike its siblings, this call accepts any address.
+            let status = self.status(|| unsafe {
+                sys::cuPointerGetAttributes(
+                    3,
+                    asked.as_mut_ptr(),
+                    answers.as_mut_ptr(),
+                    std::ptr::from_ref(byte).addr() as u64,
+                )
+            });
+            let locked =
+                status == CUresult::CUDA_SUCCESS && kind == sys::CUmemorytype::CU_MEMORYTYPE_HOST as u32;
+            (locked && address != 0).then_some((address, allocation))
         };
-        // Locked ranges are whole pages, and may have gaps between them.
-        let first = address(bytes.first()?)?;
-        let mut places = (0..bytes.len()).step_by(1 << 20).chain([bytes.len() - 1]);
-        places.all(|place| address(&bytes[place]) == Some(first + place as u64)).then_some(first)
+        // Two locked ranges may have a gap between them, so both ends must lie in one.
+        let (first, allocation) = look_up(bytes.first()?)?;
+        (look_up(bytes.last()?)? == (first + bytes.len() as u64 - 1, allocation)).then_some(first)
     }
 
     /// The bytes that are free on the card now.

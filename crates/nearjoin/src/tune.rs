@@ -52,6 +52,8 @@ pub struct Tune {
     pub result_cache: bool,
     /// Let kernels read page-locked input where it is.
     pub direct_transfer: bool,
+    /// Aggregate on the card where the groups are few.
+    pub fused: bool,
     /// The most rows in a table on the card.
     pub table_rows: Option<usize>,
     /// Sets the matrix kernel's bound to zero, which breaks it.
@@ -80,6 +82,7 @@ impl Tune {
             partitioned: None,
             result_cache: true,
             direct_transfer: true,
+            fused: true,
             table_rows: None,
             #[cfg(test)]
             reckless: false,
@@ -133,6 +136,7 @@ impl Tune {
             "partitioned" => self.partitioned = Some(switch()?),
             "result-cache" => self.result_cache = switch()?,
             "transfer" => self.direct_transfer = pick(value, &[("direct", true), ("ring", false)])?,
+            "fused" => self.fused = switch()?,
             "table-rows" => self.table_rows = Some((number()? as usize).max(1)),
             _ => return Err("unknown key".into()),
         }

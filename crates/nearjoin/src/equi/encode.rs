@@ -134,6 +134,16 @@ impl Encoder {
         Self { domain, nulls_equal, mask: half(hash_bits.div_ceil(2)) << 32 | half(hash_bits / 2) }
     }
 
+    /// Codes each value of a column of numbers or times as its bits: those of an `i64`, a `u64` or an `f64`.
+    pub fn for_values(column: &Column<'_>) -> Self {
+        let domain = match Domain::of(column) {
+            Domain::Integers(..0, _) => Domain::Integers(i64::MIN.into(), i64::MAX.into()),
+            Domain::Integers(..) => Domain::Integers(0, u64::MAX.into()),
+            other => other,
+        };
+        Self { domain, nulls_equal: false, mask: u64::MAX }
+    }
+
     /// Whether equal codes mean equal keys.
     pub fn is_exact(&self) -> bool {
         self.domain != Domain::Hashes

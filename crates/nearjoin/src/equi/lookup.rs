@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 
 use rayon::prelude::*;
 
-use super::encode::Code;
+use super::encode::{Code, Coded};
 use crate::Result;
 use crate::context::Context;
 
@@ -39,6 +39,41 @@ pub trait Lookup<C: Code>: Send + Sync {
         };
         Ok(context.pool.run(|| leaders.par_chunks(CHUNK).map(chunk).reduce(|| [0; 2], add)))
     }
+
+    /// Whether it can [`tally`](Self::tally), and that is quicker than aggregating on the host.
+    fn tallies(&self) -> bool {
+        false
+    }
+
+    /// Adds each row to its cell of a ledger, and returns one or more copies of the cells, which together hold all rows.
+    fn tally(&self, _codes: &[C], _ledger: &Ledger<'_>, _context: Context<'_>) -> Result<Vec<u64>> {
+        Err(crate::Error::Device("this table cannot aggregate".into()))
+    }
+}
+
+/// A dense array of cells, and what decides each probe row's part in them. `aggregate/fused.rs` has the cells' layout.
+pub struct Ledger<'a> {
+    /// The partner of each leader, and that of a row without one. Rows whose partner is [`NONE`] are left out. They must
+    /// be the same for every slice.
+    pub partners: &'a [u32],
+    pub absent: u32,
+    pub partner_count: usize,
+    /// For each row: its class, unless all are in class 0, and whether it can match, unless all can.
+    pub classes: Option<&'a [u32]>,
+    pub valid: Option<Vec<bool>>,
+    /// A row's cell is `class * partner_count + partner`.
+    pub cells: usize,
+    pub cell_words: usize,
+    pub measures: Vec<Entry<'a>>,
+}
+
+/// One measure in a [`Ledger`]. Its numbers are those of `gpu/table.cu`.
+pub struct Entry<'a> {
+    pub values: Coded<'a, u64>,
+    pub kind: u32,
+    pub action: u32,
+    /// Where it starts in a cell.
+    pub word: usize,
 }
 
 /// What a probe found, still in its device's own form.

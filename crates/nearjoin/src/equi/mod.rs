@@ -200,7 +200,7 @@ impl<'a> EquiJoin<'a> {
         let mut groups = Groups::default();
         let stats = self.run(false, self.how.has_right(), |build, probe, swapped, context| {
             let mut aggregator =
-                Aggregator::new(build, grouping, if swapped { Side::Right } else { Side::Left })?;
+                Aggregator::new(build, grouping, if swapped { Side::Right } else { Side::Left }, context)?;
             aggregator.add(build, probe, grouping, context)?;
             groups = aggregator.finish(build, grouping, context)?;
             Ok(groups.counts.iter().sum())

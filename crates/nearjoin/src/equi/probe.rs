@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::How;
 use super::column::{Column, same};
 use super::encode::{Code, Coded, Encoder};
-use super::lookup::{CHUNK, Found, Lookup, NONE};
+use super::lookup::{CHUNK, Found, Ledger, Lookup, NONE};
 use super::members::Members;
 use super::plan;
 use crate::context::Context;
@@ -98,7 +98,7 @@ impl<'a> Build<'a> {
     }
 
     /// Consecutive slices of some probe rows.
-    fn slices(
+    pub fn slices(
         &self,
         rows: usize,
         context: Context<'_>,
@@ -274,6 +274,42 @@ impl<'a> Build<'a> {
             How::Anti => unmatched,
             _ => pairs + unmatched,
         })
+    }
+
+    /// Whether the device can aggregate by itself. It cannot verify a hash, or note which leaders were found.
+    pub fn tallies(&self) -> bool {
+        let able = match &self.table {
+            Table::Narrow(table) => table.tallies(),
+            Table::Wide(table) => table.tallies(),
+        };
+        able && self.encoder.is_exact() && !self.how.keeps_right()
+    }
+
+    /// See [`Lookup::tally`]. This sets the ledger's `valid`.
+    pub fn tally(
+        &self,
+        keys: &[Column<'_>],
+        rows: Range<usize>,
+        ledger: Ledger<'_>,
+        context: Context<'_>,
+    ) -> Result<Vec<u64>> {
+        match &self.table {
+            Table::Narrow(table) => self.tally_in(&**table, keys, rows, ledger, context),
+            Table::Wide(table) => self.tally_in(&**table, keys, rows, ledger, context),
+        }
+    }
+
+    fn tally_in<C: Code>(
+        &self,
+        table: &dyn Lookup<C>,
+        keys: &[Column<'_>],
+        rows: Range<usize>,
+        ledger: Ledger<'_>,
+        context: Context<'_>,
+    ) -> Result<Vec<u64>> {
+        context.progress.check()?;
+        let Coded { codes, valid } = context.stage("prepare", || self.encoder.encode(keys, rows));
+        context.recorder.time("refine", || table.tally(&codes, &Ledger { valid, ..ledger }, context))
     }
 
     /// If the join keeps them: the build rows that nothing has matched so far, ascending.

@@ -63,7 +63,7 @@ impl<'a> KeyTable<'a> {
         self.part(left, |build, aggregator, context| {
             let aggregator = match aggregator {
                 Some(aggregator) => aggregator,
-                None => aggregator.insert(Aggregator::new(build, grouping, Side::Left)?),
+                None => aggregator.insert(Aggregator::new(build, grouping, Side::Left, context)?),
             };
             aggregator.add(build, left, grouping, context)
         })

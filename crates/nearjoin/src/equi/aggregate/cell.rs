@@ -7,12 +7,12 @@ use super::{Aggregate, Measured};
 use crate::equi::column::{Column, Data, Value};
 use crate::points::Values;
 
-/// The narrowest type that holds a measure, among the columns seen so far.
+/// The narrowest type that holds a measure, among the columns seen so far. The values are shared with the GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
-    Unsigned,
-    Signed,
-    Float,
+    Unsigned = 0,
+    Signed = 1,
+    Float = 2,
 }
 
 impl Kind {
@@ -28,15 +28,22 @@ impl Kind {
 /// A row's value, unless it is null. A time is its number of ticks.
 #[inline]
 pub fn number(column: &Column<'_>, row: usize) -> Option<Number> {
-    match (column.value(row), column.data) {
-        (Value::Integer(value), _) => Some(Number::Integer(value)),
-        (Value::Float(bits), _) => Some(Number::Float(f64::from_bits(bits))),
-        (Value::Time(_), Data::Times(ticks, _)) => Some(Number::Integer(ticks[row].into())),
-        _ => None,
+    match column.data {
+        Data::Times(ticks, _) if !column.is_null(row) => Some(Number::Integer(ticks[row].into())),
+        _ => Number::of(column.value(row)),
     }
 }
 
 impl Number {
+    #[inline]
+    pub fn of(value: Value<'_>) -> Option<Self> {
+        match value {
+            Value::Integer(value) => Some(Self::Integer(value)),
+            Value::Float(bits) => Some(Self::Float(f64::from_bits(bits))),
+            _ => None,
+        }
+    }
+
     fn float(self) -> f64 {
         match self {
             Self::Integer(value) => value as f64,
@@ -73,12 +80,12 @@ impl Tally {
     }
 
     #[inline]
-    pub fn add(&mut self, value: Option<Number>, times: u64) {
+    pub fn add(&mut self, value: Option<Number>) {
         match (self, value) {
             (_, None) => {}
             (Self::Sum(sum, count), Some(value)) => {
-                sum.add(value, times);
-                *count += times;
+                sum.add(value);
+                *count += 1;
             }
             (Self::Extreme(best, direction), Some(value)) => {
                 if best.is_none_or(|best| value.compare(best) == *direction) {
@@ -88,13 +95,14 @@ impl Tally {
         }
     }
 
-    pub fn merge(&mut self, other: &Self) {
+    /// Adds the values of another so many times.
+    pub fn merge(&mut self, other: &Self, times: u64) {
         match (self, other) {
             (Self::Sum(sum, count), Self::Sum(others, their_count)) => {
-                sum.merge(others);
-                *count += their_count;
+                sum.merge(others, times);
+                *count += their_count * times;
             }
-            (own, Self::Extreme(best, _)) => own.add(*best, 1),
+            (own, Self::Extreme(best, _)) => own.add(*best),
             (Self::Extreme(..), Self::Sum(..)) => unreachable!("a measure has one aggregate"),
         }
     }

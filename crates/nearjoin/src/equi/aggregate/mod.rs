@@ -1,14 +1,15 @@
 //! Aggregation in the course of the probe, with no pairs listed.
 //!
 //! A group is a class of probe rows and a class of build rows. A probe row that matches one build row goes straight into
-//! its group. Probe rows that match several are gathered by their leader, and meet its rows once, at the end. So the time
+//! its group. Probe rows that match several are gathered by their leader, and meet each class of its rows once, at the end. So the time
 //! does not grow with the number of pairs.
 
 mod cell;
 mod classes;
+mod fused;
+mod grouping;
 mod sum;
 
-use std::str::FromStr;
 use std::sync::Mutex;
 
 use foldhash::HashMap;
@@ -22,122 +23,11 @@ use crate::host::lock;
 use crate::{Error, Result, Side, Stats};
 use cell::{Kind, Tally, measured, number};
 use classes::Classes;
-
-/// What is worked out from a column in each group. Nulls are left out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Aggregate {
-    /// The exact sum, rounded once. A total that its type cannot hold is an error.
-    Sum,
-    /// The smallest value.
-    Min,
-    /// The largest value. NaN is larger than any number.
-    Max,
-    /// The exact mean, rounded once.
-    Mean,
-}
-
-impl FromStr for Aggregate {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "sum" => Ok(Self::Sum),
-            "min" => Ok(Self::Min),
-            "max" => Ok(Self::Max),
-            "mean" => Ok(Self::Mean),
-            _ => {
-                Err(Error::InvalidArgument(format!("unknown aggregate {name:?}; use sum, min, max or mean")))
-            }
-        }
-    }
-}
-
-/// How to group the rows of an equi-join, and what to measure.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct Grouping<'a> {
-    by: Vec<(Side, Column<'a>)>,
-    measures: Vec<(Aggregate, Side, Column<'a>)>,
-}
-
-impl<'a> Grouping<'a> {
-    /// One group, which is only counted.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Parts the groups by one more column. Its values compare as keys do, and nulls form a group.
-    pub fn by(mut self, side: Side, column: Column<'a>) -> Self {
-        self.by.push((side, column));
-        self
-    }
-
-    /// Adds a measure over a column of numbers, or for `Min` and `Max` also of times.
-    pub fn measure(mut self, aggregate: Aggregate, side: Side, column: Column<'a>) -> Self {
-        self.measures.push((aggregate, side, column));
-        self
-    }
-
-    fn by_side(&self, side: Side) -> Vec<Column<'a>> {
-        self.by.iter().filter(|by| by.0 == side).map(|by| by.1).collect()
-    }
-
-    /// Checks the columns of a side that has so many rows, or none that the join keeps.
-    fn check(&self, side: Side, rows: Option<usize>) -> Result<()> {
-        let refuse = |reason| Err(Error::InvalidArgument(reason));
-        let measured = self.measures.iter().map(|&(aggregate, side, column)| (Some(aggregate), side, column));
-        let all = self.by.iter().map(|&(side, column)| (None, side, column)).chain(measured);
-        all.filter(|entry| entry.1 == side).try_for_each(|(aggregate, _, column)| {
-            match (rows, aggregate, column.kind()) {
-                (None, ..) => {
-                    refuse("a semi or anti join has no right columns; group and measure left ones".into())
-                }
-                (Some(rows), ..) if rows != column.rows() => refuse(format!(
-                    "the {side} side has keys of {rows} rows and another column of {}; give them one length",
-                    column.rows()
-                )),
-                (_, Some(aggregate), kind @ "text")
-                | (_, Some(aggregate @ (Aggregate::Sum | Aggregate::Mean)), kind @ "times") => {
-                    refuse(format!("{aggregate:?} cannot be taken of {kind}; measure a column of numbers"))
-                }
-                _ => Ok(()),
-            }
-        })
-    }
-}
-
-/// The groups of an equi-join, ordered by [`left`](Self::left) and then [`right`](Self::right), with `None` last.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Groups {
-    /// For each group, the first left row that has its values of the left `by` columns. It is `None` if there are no such
-    /// columns, or if the values are null for want of a left row and no row has them.
-    pub left: Vec<Option<u64>>,
-    /// The same for the right side.
-    pub right: Vec<Option<u64>>,
-    /// The number of joined rows in each.
-    pub counts: Vec<u64>,
-    /// One for each measure.
-    pub measures: Vec<Measured>,
-    /// How the join ran.
-    pub stats: Stats,
-}
-
-/// One measure of every group. It is `None` for a group that has only nulls.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Measured {
-    /// Of signed integers, or of times as their ticks.
-    Signed(Vec<Option<i64>>),
-    /// Of unsigned integers.
-    Unsigned(Vec<Option<u64>>),
-    /// Of floats, and every mean.
-    Float(Vec<Option<f64>>),
-}
+use fused::Partners;
+pub use grouping::{Aggregate, Grouping, Groups, Measured};
 
 /// What probe rows were matched with.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Partner {
     /// A build row of this class, whose values are in the cell already.
     Class(u32),
@@ -166,6 +56,8 @@ pub struct Aggregator {
     empty: Cell,
     /// Each thread takes one of these for a while.
     cells: Mutex<Vec<Cells>>,
+    /// Once a device has been asked to aggregate.
+    partners: Option<Partners>,
 }
 
 type Outline = (Vec<Side>, Vec<(Aggregate, Side)>);
@@ -178,29 +70,43 @@ fn outline(grouping: &Grouping<'_>) -> Outline {
 }
 
 impl Cell {
-    /// Adds one side's values of a row, so many times.
+    /// Adds one side's values of a row.
     #[inline]
-    fn add(&mut self, grouping: &Grouping<'_>, side: Side, row: usize, times: u64) {
+    fn add(&mut self, grouping: &Grouping<'_>, side: Side, row: usize) {
         for (tally, (_, own, column)) in self.tallies.iter_mut().zip(&grouping.measures) {
             if *own == side {
-                tally.add(number(column, row), times);
+                tally.add(number(column, row));
             }
         }
     }
 
     fn merge(&mut self, other: &Self) {
         self.count += other.count;
-        self.tallies.iter_mut().zip(&other.tallies).for_each(|(own, other)| own.merge(other));
+        self.tallies.iter_mut().zip(&other.tallies).for_each(|(own, other)| own.merge(other, 1));
+    }
+
+    /// Adds every pair of a row of one cell and a row of the other. The two are of different sides.
+    fn add_pairs(&mut self, a: &Self, b: &Self) {
+        self.count += a.count * b.count;
+        for (own, (of_a, of_b)) in self.tallies.iter_mut().zip(a.tallies.iter().zip(&b.tallies)) {
+            own.merge(of_a, b.count);
+            own.merge(of_b, a.count);
+        }
     }
 }
 
 impl Aggregator {
     /// `probed` is the input that the probe rows are from.
-    pub fn new(build: &Build<'_>, grouping: &Grouping<'_>, probed: Side) -> Result<Self> {
+    pub fn new(
+        build: &Build<'_>,
+        grouping: &Grouping<'_>,
+        probed: Side,
+        context: Context<'_>,
+    ) -> Result<Self> {
         let sides = [probed, if probed == Side::Left { Side::Right } else { Side::Left }];
         grouping.check(sides[1], build.how.has_right().then_some(build.rows()))?;
         let mut classes = [Classes::default(), Classes::default()];
-        let build_classes = classes[1].assign(&grouping.by_side(sides[1]), build.rows(), &mut Vec::new());
+        let build_classes = classes[1].assign(&grouping.by_side(sides[1]), &mut Vec::new(), context)?;
         let empty = Cell {
             count: 0,
             tallies: grouping.measures.iter().map(|measure| Tally::new(measure.0)).collect(),
@@ -214,6 +120,7 @@ impl Aggregator {
             kinds,
             empty,
             cells: Mutex::default(),
+            partners: None,
         })
     }
 
@@ -230,6 +137,16 @@ impl Aggregator {
         self.build_classes.as_ref().map_or(0, |classes| classes[row as usize])
     }
 
+    /// The partner of a probe row with this leader, and the build row if that is a class.
+    #[inline]
+    fn partner(&self, build: &Build<'_>, leader: &u32) -> (Partner, Option<u32>) {
+        match if *leader != NONE && build.how.has_right() { build.members.of(leader) } else { &[] } {
+            [] => (Partner::Absent, None),
+            &[row] => (Partner::Class(self.build_class(row)), Some(row)),
+            _ => (Partner::Leader(*leader), None),
+        }
+    }
+
     /// Adds some probe rows, and returns those that begin a class.
     pub fn add(
         &mut self,
@@ -244,25 +161,20 @@ impl Aggregator {
             .iter_mut()
             .zip(&grouping.measures)
             .for_each(|(kind, measure)| *kind = Kind::of(&measure.2).max(*kind));
-        let classes = context
-            .recorder
-            .time("prepare", || self.classes[0].assign(&grouping.by_side(probed), rows, &mut fresh));
+        let classes = self.classes[0].assign(&grouping.by_side(probed), &mut fresh, context)?;
+        if self.add_fused(build, (keys, classes.as_deref()), grouping, context)? {
+            return Ok(fresh);
+        }
         let add_chunk = |first: usize, leaders: &[u32]| {
             let mut cells = lock(&self.cells).pop().unwrap_or_default();
             for (row, leader) in (first..).zip(leaders).filter(|(_, leader)| build.yield_of(**leader) > 0) {
-                let partners =
-                    if *leader != NONE && build.how.has_right() { build.members.of(leader) } else { &[] };
-                let partner = match *partners {
-                    [] => Partner::Absent,
-                    [other] => Partner::Class(self.build_class(other)),
-                    _ => Partner::Leader(*leader),
-                };
+                let (partner, only) = self.partner(build, leader);
                 let class = classes.as_ref().map_or(0, |classes| classes[row]);
                 let cell = cells.entry((class, partner)).or_insert_with(|| self.empty.clone());
                 cell.count += 1;
-                cell.add(grouping, probed, row, 1);
-                if let [other] = *partners {
-                    cell.add(grouping, built, other as usize, 1);
+                cell.add(grouping, probed, row);
+                if let Some(other) = only {
+                    cell.add(grouping, built, other as usize);
                 }
             }
             lock(&self.cells).push(cells);
@@ -289,33 +201,35 @@ impl Aggregator {
     ) -> Result<Groups> {
         self.check(build, grouping)?;
         let absent = [0, 1].map(|side| self.classes[side].absent(grouping.by_side(self.sides[side]).len()));
-        let mut groups: HashMap<[u32; 2], Cell> = HashMap::default();
-        let mut add = |classes: [u32; 2], cell: &Cell, build_row: Option<u32>| {
-            let group = groups.entry(classes).or_insert_with(|| self.empty.clone());
-            group.merge(cell);
-            build_row
-                .into_iter()
-                .for_each(|row| group.add(grouping, self.sides[1], row as usize, cell.count));
+        let by_class = |rows: &[u32]| {
+            let mut cells: HashMap<u32, Cell> = HashMap::default();
+            for &row in rows {
+                let cell = cells.entry(self.build_class(row)).or_insert_with(|| self.empty.clone());
+                cell.count += 1;
+                cell.add(grouping, self.sides[1], row as usize);
+            }
+            cells
         };
-        for ((class, partner), cell) in std::mem::take(&mut *lock(&self.cells)).into_iter().flatten() {
-            context.progress.check()?;
-            match partner {
-                Partner::Class(other) => add([class, other], &cell, None),
-                Partner::Absent => add([class, absent[1]], &cell, None),
-                Partner::Leader(leader) => {
-                    build
-                        .members
-                        .of(&leader)
-                        .iter()
-                        .for_each(|&row| add([class, self.build_class(row)], &cell, Some(row)));
+        let mut cells: Vec<_> = std::mem::take(&mut *lock(&self.cells)).into_iter().flatten().collect();
+        context.pool.run(|| cells.par_sort_unstable_by_key(|((_, partner), _)| *partner));
+        let mut groups: HashMap<[u32; 2], Cell> = HashMap::default();
+        for cells in cells.chunk_by(|a, b| a.0.1 == b.0.1) {
+            let alone = |class: u32| HashMap::from_iter([(class, Cell { count: 1, ..self.empty.clone() })]);
+            let others = match cells[0].0.1 {
+                Partner::Class(class) => alone(class),
+                Partner::Absent => alone(absent[1]),
+                Partner::Leader(leader) => by_class(build.members.of(&leader)),
+            };
+            for ((class, _), cell) in cells {
+                context.progress.check()?;
+                for (&other, rows) in &others {
+                    groups.entry([*class, other]).or_insert_with(|| self.empty.clone()).add_pairs(cell, rows);
                 }
             }
         }
-        let alone = Cell { count: 1, ..self.empty.clone() };
-        build
-            .unmatched()
-            .into_iter()
-            .for_each(|row| add([absent[0], self.build_class(row)], &alone, Some(row)));
+        for (class, rows) in by_class(&build.unmatched()) {
+            groups.entry([absent[0], class]).or_insert_with(|| self.empty.clone()).merge(&rows);
+        }
 
         let firsts = |classes: [u32; 2]| {
             let [probed, built] = [0, 1].map(|side| self.classes[side].firsts[classes[side] as usize]);

@@ -23,9 +23,20 @@ pub struct Sum {
 }
 
 impl Sum {
-    /// Adds `value` so many times. A digit gains less than 2^32 for each time, and there are fewer than 2^64 in all.
+    /// From digits whose first counts `2^(32 * lowest)`, and the sum of the values that are not finite.
+    pub fn from_digits(digits: &[u64], lowest: i32, special: f64) -> Self {
+        let start = digits.iter().position(|&digit| digit != 0).unwrap_or(0);
+        let end = digits.iter().rposition(|&digit| digit != 0).map_or(0, |last| last + 1);
+        Self {
+            digits: digits[start..end].iter().map(|&digit| (digit as i64).into()).collect(),
+            lowest: lowest + start as i32,
+            special,
+        }
+    }
+
+    /// A digit gains less than 2^32 for each value, and there are fewer than 2^64 of them.
     #[inline]
-    pub fn add(&mut self, value: Number, times: u64) {
+    pub fn add(&mut self, value: Number) {
         let (mantissa, exponent) = match value {
             Number::Integer(value) => (value, 0),
             Number::Float(value) if !value.is_finite() => return self.special += value,
@@ -35,19 +46,20 @@ impl Sum {
             }
         };
         if mantissa != 0 {
-            let (shifted, times) = (mantissa << exponent.rem_euclid(32), i128::from(times));
+            let shifted = mantissa << exponent.rem_euclid(32);
             let pieces = [shifted & 0xffff_ffff, shifted >> 32 & 0xffff_ffff, shifted >> 64];
-            self.add_digits(exponent.div_euclid(32), &pieces.map(|piece| piece * times));
+            self.add_digits(exponent.div_euclid(32), &pieces, 1);
         }
     }
 
-    pub fn merge(&mut self, other: &Self) {
+    /// Adds another sum so many times.
+    pub fn merge(&mut self, other: &Self, times: u64) {
         self.special += other.special;
-        self.add_digits(other.lowest, &other.digits);
+        self.add_digits(other.lowest, &other.digits, times);
     }
 
     #[inline]
-    fn add_digits(&mut self, lowest: i32, digits: &[i128]) {
+    fn add_digits(&mut self, lowest: i32, digits: &[i128], times: u64) {
         if self.digits.is_empty() {
             self.lowest = lowest;
         } else if lowest < self.lowest && !digits.is_empty() {
@@ -58,7 +70,10 @@ impl Sum {
         if self.digits.len() < start + digits.len() {
             self.digits.resize(start + digits.len(), 0);
         }
-        self.digits[start..].iter_mut().zip(digits).for_each(|(own, digit)| *own += digit);
+        self.digits[start..]
+            .iter_mut()
+            .zip(digits)
+            .for_each(|(own, digit)| *own += digit * i128::from(times));
     }
 
     /// The sum divided by `count`.

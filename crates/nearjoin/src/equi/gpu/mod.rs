@@ -8,12 +8,12 @@ mod passes;
 use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable, cast_slice};
 use nearjoin_cuda::{Buffer, Card, Module, Program, Shape, Stream};
 use rayon::prelude::*;
 
 use super::encode::Code;
-use super::lookup::{CHUNK, Found, Lookup, NONE, Repeat};
+use super::lookup::{CHUNK, Found, Ledger, Lookup, NONE, Repeat};
 use crate::Result;
 use crate::context::Context;
 use crate::gpu::address;
@@ -28,6 +28,8 @@ const CACHED: usize = 32 << 20;
 /// The most that building takes for each row: its code, two slots, two copies of its hash and place, and a repeat.
 const BUILD_BYTES: usize = 8 + 16 + 24 + 8;
 const SLICE_ROWS: usize = 1 << 24;
+/// A ledger's cells are copied until they fill so many words.
+const LEDGER_WORDS: usize = 1 << 16;
 
 pub fn program(wide: bool, result_cache: bool) -> Program {
     let defines = [("WIDE", wide.into()), ("RESULT_CACHE", result_cache.into()), ("PROBE_TILE", TILE)];
@@ -70,12 +72,21 @@ struct TableView {
     mask: u64,
 }
 
+/// `Ledger` in `table.cu`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct LedgerView {
+    addresses: [u64; 5],
+    numbers: [u32; 6],
+}
+
 struct CardTable<C> {
     view: TableView,
     module: Module,
     _buffers: (Buffer<u64>, Option<Buffer<C>>),
-    /// What a count needs of the build side's members, once one has.
+    /// What a count and a ledger need to know of each leader, once one has.
     starts: OnceLock<Buffer<u32>>,
+    partners: OnceLock<Buffer<u32>>,
     stream: Stream,
     drain: Stream,
 }
@@ -124,15 +135,33 @@ impl<C: Code> CardTable<C> {
                 .map(|repeats| (slots, view, repeats))
         })?;
         let (_buffers, drain) = ((slots, wide.then_some(codes)), Stream::new(card)?);
-        Ok((Self { view, module, _buffers, starts: OnceLock::new(), stream, drain }, repeats))
+        Ok((
+            Self {
+                view,
+                module,
+                _buffers,
+                starts: OnceLock::new(),
+                partners: OnceLock::new(),
+                stream,
+                drain,
+            },
+            repeats,
+        ))
+    }
+
+    /// The address of some values that are sent only the first time.
+    fn resident(&self, kept: &OnceLock<Buffer<u32>>, values: &[u32], context: Context<'_>) -> Result<u64> {
+        if let Some(kept) = kept.get() {
+            return Ok(kept.at(0));
+        }
+        let sent = context.stage("upload", || self.stream.upload(values))?;
+        Ok(kept.get_or_init(|| sent).at(0))
     }
 
     /// Where a kernel can read these codes, and their copy on the card if that is what it reads.
     fn reach(&self, codes: &[C], context: Context<'_>) -> Result<(u64, Option<Buffer<C>>)> {
-        let mapped = context
-            .tune
-            .direct_transfer
-            .then(|| self.stream.card().mapped_address(bytemuck::cast_slice(codes)));
+        let mapped =
+            context.tune.direct_transfer.then(|| self.stream.card().mapped_address(cast_slice(codes)));
         context.recorder.choice("transfer", if mapped.flatten().is_some() { "direct" } else { "ring" });
         if let Some(address) = mapped.flatten() {
             return Ok((address, None));
@@ -173,18 +202,67 @@ impl<C: Code> Lookup<C> for CardTable<C> {
     }
 
     fn count(&self, codes: &[C], starts: Option<&[u32]>, context: Context<'_>) -> Result<[u64; 2]> {
-        if let Some(starts) = starts.filter(|_| self.starts.get().is_none()) {
-            let starts = context.stage("upload", || self.stream.upload(starts))?;
-            self.starts.get_or_init(|| starts);
-        }
+        let starts = starts.map_or(Ok(0), |starts| self.resident(&self.starts, starts, context))?;
         let (totals, (address, _copy)) = (self.stream.zeros::<u64>(2)?, self.reach(codes, context)?);
-        let starts = self.starts.get().map_or(0, |starts| starts.at(0));
+
         self.stream.launch(
             self.module.kernel("count")?,
             Shape::new(codes.len().div_ceil(TILE), 256),
             &[&self.view, &address, &(codes.len() as u32), &starts, &totals],
         )?;
         Ok(self.stream.read(&totals, 0)?)
+    }
+
+    fn tallies(&self) -> bool {
+        true
+    }
+
+    fn tally(&self, codes: &[C], ledger: &Ledger<'_>, context: Context<'_>) -> Result<Vec<u64>> {
+        let (stream, blocks, mut sent) = (&self.stream, codes.len().div_ceil(TILE), Vec::new());
+        let mut send = |bytes: Option<&[u8]>| -> Result<u64> {
+            sent.push(bytes.map(|bytes| context.stage("upload", || stream.upload(bytes))).transpose()?);
+            Ok(sent.last().map_or(0, address))
+        };
+        let mut measures = Vec::new();
+        for entry in &ledger.measures {
+            let [values, valid] = [
+                send(Some(cast_slice(&entry.values.codes)))?,
+                send(entry.values.valid.as_deref().map(cast_slice))?,
+            ];
+            measures.push([
+                values,
+                valid,
+                u64::from(entry.action) << 32 | u64::from(entry.kind),
+                entry.word as u64,
+            ]);
+        }
+        let copies = (LEDGER_WORDS / (ledger.cells * ledger.cell_words).max(1)).clamp(1, blocks.max(1));
+        let words = stream.zeros::<u64>(copies * ledger.cells * ledger.cell_words)?;
+        let addresses = [
+            words.at(0),
+            self.resident(&self.partners, ledger.partners, context)?,
+            send(ledger.classes.map(cast_slice))?,
+            send(ledger.valid.as_deref().map(cast_slice))?,
+            send(Some(cast_slice(&measures)))?,
+        ];
+        let numbers = [
+            measures.len(),
+            ledger.absent as usize,
+            ledger.partner_count,
+            ledger.cells,
+            ledger.cell_words,
+            copies,
+        ];
+        let (view, (address, _copy)) = (
+            LedgerView { addresses, numbers: numbers.map(|number| number as u32) },
+            self.reach(codes, context)?,
+        );
+        stream.launch(
+            self.module.kernel("tally")?,
+            Shape::new(blocks, 256),
+            &[&self.view, &address, &(codes.len() as u32), &view],
+        )?;
+        Ok(context.pool.run(|| stream.fetch_into(&words, Vec::new()))?)
     }
 }
 

@@ -162,3 +162,65 @@ extern "C" __global__ void __launch_bounds__(THREADS) count(Table table, const C
   __syncthreads();
   if (threadIdx.x < 2 && sums[threadIdx.x]) atomicAdd(&totals[threadIdx.x], sums[threadIdx.x]);
 }
+
+// aggregate/fused.rs explains these.
+constexpr u32 SIGNED = 1, FLOAT = 2, SUM = 0, MIN = 1;
+
+struct Measure {
+  const u64* values;
+  const bool* valid;  // or null
+  u32 kind, action;
+  u64 word;
+};
+
+struct Ledger {
+  u64* words;
+  const u32* partners;
+  const u32* classes;  // or null
+  const bool* valid;   // or null
+  const Measure* measures;
+  u32 measure_count, absent, partner_count, cells, cell_words, copies;
+};
+
+__device__ __forceinline__ void add_value(u64* words, const Measure& measure, u64 bits) {
+  constexpr u64 SIGN = 1ull << 63, INFINITE = 0x7ffull << 52;
+  const bool negative = measure.kind != 0 && bits & SIGN, is_nan = (bits & ~SIGN) > INFINITE;
+  atomicAdd(words++, 1ull);
+  if (measure.action != SUM) {
+    u64 key = measure.kind == SIGNED ? bits ^ SIGN : bits;
+    if (measure.kind == FLOAT) key = is_nan ? ~0ull : negative ? ~bits : bits | SIGN;
+    atomicMax(words, measure.action == MIN ? ~key : key);
+  } else if (measure.kind != FLOAT) {
+    atomicAdd(words, bits & 0xffffffffu);
+    if (bits >> 32) atomicAdd(words + 1, bits >> 32 | (negative ? ~0ull << 32 : 0));
+  } else if ((bits & INFINITE) == INFINITE) {
+    atomicOr(words, is_nan ? 3ull : negative ? 2ull : 1ull);
+  } else {
+    const u32 exponent = (bits & INFINITE) >> 52, place = max(exponent, 1u) + 13;
+    const u64 mantissa = (bits & ~(SIGN | INFINITE)) | (u64)(exponent > 0) << 52, low = mantissa << place % 32;
+    const u64 pieces[3] = {low & 0xffffffffu, low >> 32, mantissa >> 32 >> (32 - place % 32)};
+#pragma unroll
+    for (u32 i = 0; i < 3; i++) {
+      if (pieces[i]) atomicAdd(words + 1 + place / 32 + i, negative ? 0 - pieces[i] : pieces[i]);
+    }
+  }
+}
+
+// Adds each row to its cell. Blocks use different copies of the cells, so that few groups do not mean long queues.
+extern "C" __global__ void __launch_bounds__(THREADS) tally(Table table, const Code* codes, u32 count, Ledger ledger) {
+  u32 found[EACH];
+  const u64 first = find_in_tile(table, codes, count, found);
+#pragma unroll
+  for (u32 i = 0; i < EACH; i++) {
+    const u64 row = first + 32 * i;
+    if (row >= count) break;
+    const u32 partner = found[i] == NONE || (ledger.valid && !ledger.valid[row]) ? ledger.absent : ledger.partners[found[i]];
+    if (partner == NONE) continue;
+    const u64 cell = (ledger.classes ? ledger.classes[row] : 0) * ledger.partner_count + partner;
+    u64* words = ledger.words + ((u64)(blockIdx.x % ledger.copies) * ledger.cells + cell) * ledger.cell_words;
+    atomicAdd(words, 1ull);
+    for (const Measure* measure = ledger.measures; measure < ledger.measures + ledger.measure_count; measure++) {
+      if (!measure->valid || measure->valid[row]) add_value(words + measure->word, *measure, measure->values[row]);
+    }
+  }
+}

@@ -1,0 +1,147 @@
+//! Aggregation inside a device's probe, where the groups are few enough for a dense array of cells.
+//!
+//! A cell is 64-bit words: its number of rows, and then each measure over the probe side. That is a number of values, and:
+//! - for a sum of integers, the sums of their low and their high halves;
+//! - for a sum of floats, bits for the two infinities (a NaN sets both), and a fixed-point sum in digits of 32 bits;
+//! - for a minimum or maximum, the largest of keys that order as the values do, inverted for a minimum.
+
+use foldhash::HashMap;
+
+use super::cell::{Kind, Tally};
+use super::sum::{Number, Sum};
+use super::{Aggregate, Aggregator, Cell, Cells, Grouping, Partner};
+use crate::Result;
+use crate::context::Context;
+use crate::equi::column::{Column, Value};
+use crate::equi::encode::Encoder;
+use crate::equi::lookup::{Entry, Ledger, NONE};
+use crate::equi::probe::Build;
+use crate::host::lock;
+
+/// Digits that cover every finite `f64`, and the power of 2^32 that the first counts.
+const FLOAT_DIGITS: usize = 67;
+const LOWEST_DIGIT: i32 = -34;
+/// Cells may take so many words, or one for each 8 probe rows of a slice. More would cost more to read than they save.
+const FEW_WORDS: usize = 1 << 16;
+
+/// Numbers for the partners that probe rows can have.
+pub struct Partners {
+    of_leaders: Vec<u32>,
+    absent: u32,
+    all: Vec<Partner>,
+}
+
+fn words(aggregate: Aggregate, kind: Kind) -> usize {
+    match (aggregate, kind) {
+        (Aggregate::Min | Aggregate::Max, _) => 2,
+        (_, Kind::Float) => 2 + FLOAT_DIGITS,
+        _ => 3,
+    }
+}
+
+fn read(words: &[u64], aggregate: Aggregate, kind: Kind) -> Tally {
+    const SIGN: u64 = 1 << 63;
+    let (mut tally, count) = (Tally::new(aggregate), words[0]);
+    let key = if aggregate == Aggregate::Min { !words[1] } else { words[1] };
+    let extreme = match (&tally, kind) {
+        (Tally::Sum(..), Kind::Float) => {
+            let special = [0.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN][words[1] as usize % 4];
+            return Tally::Sum(Sum::from_digits(&words[2..2 + FLOAT_DIGITS], LOWEST_DIGIT, special), count);
+        }
+        (Tally::Sum(..), _) => return Tally::Sum(Sum::from_digits(&words[1..3], 0, 0.0), count),
+        (_, Kind::Unsigned) => Value::Integer(key.into()),
+        (_, Kind::Signed) => Value::Integer(((key ^ SIGN) as i64).into()),
+        (_, Kind::Float) => Value::float(f64::from_bits(if key & SIGN == 0 { !key } else { key ^ SIGN })),
+    };
+    tally.add(Number::of(extreme).filter(|_| count > 0));
+    tally
+}
+
+impl Aggregator {
+    /// Leaders share a partner only if nothing but the class of their one row matters.
+    fn number_partners(&self, build: &Build<'_>, grouping: &Grouping<'_>) -> Partners {
+        let measures_build = grouping.measures.iter().any(|measure| measure.1 == self.sides[1]);
+        let (mut numbers, mut all) = (HashMap::default(), Vec::new());
+        let mut number = |leader: u32| {
+            if build.yield_of(leader) == 0 || leader != NONE && build.members.size(leader) == 0 {
+                return NONE;
+            }
+            let partner = match self.partner(build, &leader) {
+                (Partner::Class(_), _) if measures_build => Partner::Leader(leader),
+                (partner, _) => partner,
+            };
+            *numbers.entry(partner).or_insert_with(|| {
+                all.push(partner);
+                all.len() as u32 - 1
+            })
+        };
+        let (absent, of_leaders) = (number(NONE), (0..build.members.places as u32).map(number).collect());
+        Partners { of_leaders, absent, all }
+    }
+
+    /// Adds some probe rows on the device. Returns `false`, and adds nothing, if that is impossible or would be slow.
+    pub(super) fn add_fused<'g>(
+        &mut self,
+        build: &Build<'_>,
+        (keys, classes): (&[Column<'_>], Option<&[u32]>),
+        grouping: &Grouping<'g>,
+        context: Context<'_>,
+    ) -> Result<bool> {
+        let rows = keys[0].rows();
+        let room = FEW_WORDS.max(build.slices(rows, context).next().map_or(0, |slice| slice.len() / 8));
+        let measures_build = grouping.measures.iter().any(|measure| measure.1 == self.sides[1]);
+        if !context.tune.fused || !build.tallies() || measures_build && build.members.places > room {
+            return Ok(false);
+        }
+        let partners = self.partners.take().unwrap_or_else(|| self.number_partners(build, grouping));
+        let Partners { of_leaders, absent, all } = &*self.partners.insert(partners);
+        let (mut cell_words, cells) = (1, self.classes[0].firsts.len() * all.len());
+        let mut own = Vec::new();
+        for (place, &(aggregate, _, column)) in
+            grouping.measures.iter().enumerate().filter(|(_, measure)| measure.1 == self.sides[0])
+        {
+            own.push((place, aggregate, column, cell_words));
+            cell_words += words(aggregate, Kind::of(&column));
+        }
+        if cells.saturating_mul(cell_words) > room {
+            return Ok(false);
+        }
+
+        let mut gathered: Cells = lock(&self.cells).pop().unwrap_or_default();
+        for slice in build.slices(rows, context) {
+            let entry = |&(_, aggregate, column, word): &(usize, Aggregate, Column<'g>, usize)| Entry {
+                values: Encoder::for_values(&column).encode(&[column], slice.clone()),
+                kind: Kind::of(&column) as u32,
+                action: u32::from(aggregate == Aggregate::Min) + 2 * u32::from(aggregate == Aggregate::Max),
+                word,
+            };
+            let ledger = Ledger {
+                partners: of_leaders,
+                absent: *absent,
+                partner_count: all.len(),
+                classes: classes.map(|classes| &classes[slice.clone()]),
+                valid: None,
+                cells,
+                cell_words,
+                measures: context.stage("prepare", || own.iter().map(entry).collect()),
+            };
+            let words = build.tally(keys, slice.clone(), ledger, context)?;
+            for (words, at) in
+                words.chunks(cell_words).zip((0..cells).cycle()).filter(|(words, _)| words[0] > 0)
+            {
+                let mut cell = Cell { count: words[0], ..self.empty.clone() };
+                for &(place, aggregate, column, word) in &own {
+                    cell.tallies[place] = read(&words[word..], aggregate, Kind::of(&column));
+                }
+                gathered
+                    .entry(((at / all.len()) as u32, all[at % all.len()]))
+                    .or_insert_with(|| self.empty.clone())
+                    .merge(&cell);
+            }
+            context.recorder.count("fused", slice.len() as u64);
+            context.progress.reach(slice.end as f64 / rows as f64);
+        }
+        lock(&self.cells).push(gathered);
+        Ok(true)
+    }
+}
