@@ -4,28 +4,35 @@ nearjoin is called once to warm up and then timed, from an array in ordinary mem
 result. S is the mean number of neighbours of a row, and "rechecked" is the number of pairs that needed the
 reference distance, as a share of those that match. The exit status is 1 if an answer of nearjoin's is wrong
 or missing; a missed target is only reported. Each measurement also goes to standard error once it is made.
+
+An equi-join's pairs are all compared with the true ones. Its share of the link is the bytes of the left keys
+over the time of the whole call, against a copy from page-locked memory in the same process.
 """
 
 import argparse
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import nearjoin as nj
 from bench import cache, report
 from bench.arguments import positive, share
+from bench.equi import measure as equi
+from bench.equi.rows import KEY_GROUPS, KeyRow
 from bench.measure import Measurement, measure_nearjoin, measure_peer, start_peer
 from bench.peers import PEERS
 from bench.report import DEFAULT, Outcome
-from bench.rows import GROUPS, ROWS, Row
+from bench.rows import GROUPS, Row
 from bench.workers import TaskFailed, Worker
 
 _START = time.monotonic()
+_GROUPS: dict[str, Sequence[Row | KeyRow]] = {**GROUPS, **KEY_GROUPS}
+_ROWS = {row.name: row for group in _GROUPS.values() for row in group}
 
 
 class _Run:
@@ -59,20 +66,18 @@ class _Run:
                 cache.fill(rows, self.arguments.cache)
             list(starting)
 
-    def measure(self, row: Row) -> None:
+    def measure(self, row: Row | KeyRow) -> None:
         arguments, outcome = self.arguments, Outcome(row, ours=[], peers=[])
         self.outcomes.append(outcome)
         with closing(Worker()) as worker:
             for label, options in _variants(row, arguments):
-                task = partial(measure_nearjoin, row, label, options, arguments.runs, arguments.cache)
+                task = self._our_task(row, label, options)
                 self._record(outcome.ours, label, partial(worker.run, task, arguments.limit))
         for name in (name for name in row.peers if name in arguments.peers):
             if name in self.unusable:
                 _note(f"{row.name}: {name}: {self.unusable[name]}")
                 continue
-            task = partial(
-                measure_peer, row, name, arguments.peer_runs, arguments.peer_share, arguments.cache
-            )
+            task = self._peer_task(row, name)
             self._record(outcome.peers, name, partial(self.workers[name].run, task, arguments.peer_limit))
             if not PEERS[name].card:
                 self.workers[name].close()
@@ -80,6 +85,18 @@ class _Run:
     def close(self) -> None:
         for worker in self.workers.values():
             worker.close()
+
+    def _our_task(self, row: Row | KeyRow, label: str, options: nj.EquiOptions) -> Callable[[], Measurement]:
+        runs, folder = self.arguments.runs, self.arguments.cache
+        if isinstance(row, KeyRow):
+            return partial(equi.measure_nearjoin, row, label, options, runs)
+        return partial(measure_nearjoin, row, label, cast(nj.Options, options), runs, folder)
+
+    def _peer_task(self, row: Row | KeyRow, name: str) -> Callable[[], Measurement]:
+        arguments = self.arguments
+        if isinstance(row, KeyRow):
+            return partial(equi.measure_peer, row, name, arguments.peer_runs)
+        return partial(measure_peer, row, name, arguments.peer_runs, arguments.peer_share, arguments.cache)
 
     def _record(
         self, measurements: list[Measurement], label: str, measure: Callable[[], Measurement]
@@ -99,9 +116,9 @@ def main() -> int:
     _note(str(devices))
 
     names = arguments.rows or [arguments.device or ("gpu" if devices.has_gpu else "cpu")]
-    rows = list(dict.fromkeys(row for name in names for row in GROUPS.get(name) or [ROWS[name]]))
+    rows = list(dict.fromkeys(row for name in names for row in _GROUPS.get(name) or [_ROWS[name]]))
     with closing(_Run(arguments, devices)) as run:
-        run.prepare(rows)
+        run.prepare([row for row in rows if isinstance(row, Row)])
         _note("prepared")
         if arguments.prepare:
             return 0
@@ -111,13 +128,13 @@ def main() -> int:
     return int(any(ours.fault for outcome in run.outcomes for ours in outcome.ours))
 
 
-def _variants(row: Row, arguments: argparse.Namespace) -> Iterator[tuple[str, nj.Options]]:
+def _variants(row: Row | KeyRow, arguments: argparse.Namespace) -> Iterator[tuple[str, nj.EquiOptions]]:
     device: Literal["auto", "cpu", "gpu"] = arguments.device or row.device
     for tune in arguments.variant or [{}]:
         for threads in arguments.threads or [None]:
             settings = tune if threads is None else {**tune, "threads": threads}
             label = ",".join(f"{key}={value}" for key, value in settings.items()) or DEFAULT
-            yield label, nj.Options(device=device, threads=threads, tune=tune)
+            yield label, nj.EquiOptions(device=device, threads=threads, tune=tune)
 
 
 def _note(message: str) -> None:
@@ -125,7 +142,7 @@ def _note(message: str) -> None:
 
 
 def _parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name}: {' '.join(row.name for row in rows)}" for name, rows in GROUPS.items())
+    listing = "\n".join(f"  {name}: {' '.join(row.name for row in rows)}" for name, rows in _GROUPS.items())
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description=__doc__,
@@ -179,8 +196,8 @@ def _parse_arguments() -> argparse.Namespace:
 
 
 def _row_name(text: str) -> str:
-    if text not in ROWS and text not in GROUPS:
-        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join([*GROUPS, *ROWS])}")
+    if text not in _ROWS and text not in _GROUPS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join([*_GROUPS, *_ROWS])}")
     return text
 
 

@@ -38,6 +38,8 @@ class Measurement:
         build_seconds: The part of a peer's time that went on its index, which is not scaled.
         compared: How many of a peer's lists were compared with nearjoin's, if not just the sampled rows.
         wrong: How many of those hold other rows.
+        link_rate: The host link's bytes a second, as measured in the same process.
+        link_share: The rate of an equi-join's left keys over the whole call, as a share of that.
     """
 
     contender: str
@@ -55,6 +57,8 @@ class Measurement:
     build_seconds: float | None = None
     compared: int | None = None
     wrong: int | None = None
+    link_rate: float | None = None
+    link_share: float | None = None
 
 
 @dataclass(frozen=True)
@@ -193,7 +197,7 @@ def _measure(
     if start_bytes is not None and peak_bytes is not None:
         measurement.peak_bytes = subject.points.nbytes + max(0, peak_bytes - start_bytes)
     if answer.stats is not None:
-        measurement.limit_bytes = memory.limit(subject.points, answer.nbytes)
+        measurement.limit_bytes = memory.limit(subject.points.nbytes, len(subject.points), answer.nbytes)
 
     if len(digests) > 1:
         measurement.fault = f"the answer changed between runs: {'; '.join(sorted(map(str, digests)))}"

@@ -3,12 +3,10 @@
 import re
 from pathlib import Path
 
-from bench.workloads import Points
 
-
-def limit(points: Points, result_bytes: int) -> int:
+def limit(input_bytes: int, rows: int, result_bytes: int) -> int:
     """Three times the input, 64 bytes a row, 256 MB, and one and a half times a result held in memory."""
-    return 3 * points.nbytes + 64 * len(points) + 256_000_000 + result_bytes * 3 // 2
+    return 3 * input_bytes + 64 * rows + 256_000_000 + result_bytes * 3 // 2
 
 
 def resident() -> int | None:

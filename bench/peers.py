@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from bench import answers, gpu_searches, knn_searches, searches
+from bench.equi.peers import Join, duckdb_join, polars_join, torch_join
+from bench.equi.workloads import Keys
 from bench.jobs import Call
 from bench.rows import Row
 from bench.searches import Search
@@ -56,6 +58,7 @@ class Peer:
         jobs: The jobs for which it has a self-join of its own.
         search: How it does the other range jobs.
         knn_search: How it does kNN.
+        equi_join: How it joins keys.
         sampled_from: The number of columns from which a search is so slow that a share of it may be timed.
         share: The most of the queries that are timed then.
         card: Set if it runs on the GPU. Such a library is slow to start, so one process serves all its rows.
@@ -65,6 +68,7 @@ class Peer:
     jobs: dict[str, Callable[[Points, Row], Call]] = field(default_factory=dict)
     search: Callable[[Points, Row], Search] | None = None
     knn_search: Callable[[Points, Row], Search] | None = None
+    equi_join: Callable[[Keys, Keys], Join] | None = None
     sampled_from: int = 1
     share: float = 1
     card: Card | None = None
@@ -94,10 +98,13 @@ PEERS: dict[str, Peer] = {
         "sklearn", search=searches.sklearn_search, knn_search=knn_searches.sklearn_search, sampled_from=16
     ),
     "faiss": Peer("faiss", search=searches.faiss_search, knn_search=knn_searches.faiss_search),
+    "duckdb": Peer("duckdb", equi_join=duckdb_join),
+    "polars": Peer("polars", equi_join=polars_join),
     "torch": Peer(
         "torch",
         search=gpu_searches.torch_search,
         knn_search=gpu_searches.torch_knn_search,
+        equi_join=torch_join,
         share=0.1,
         card=Card(gpu_searches.torch_wait, gpu_searches.torch_release),
     ),

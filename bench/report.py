@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import nearjoin as nj
+from bench.equi.rows import KeyRow
 from bench.measure import Measurement
 from bench.rows import Row
 
@@ -36,7 +37,7 @@ _TEXT_COLUMNS = {0, 1, len(_HEADINGS) - 1}
 class Outcome:
     """Everything measured on one row."""
 
-    row: Row
+    row: Row | KeyRow
     ours: list[Measurement]
     peers: list[Measurement]
 
@@ -56,6 +57,8 @@ class Outcome:
         """The target for the device that ran, and whether it was met, if that can be told."""
         if ours.contender != DEFAULT or ours.fault or ours.stats is None or ours.seconds is None:
             return "", None
+        if isinstance(self.row, KeyRow) and self.row.link_share and ours.link_share:
+            return f"{self.row.link_share:.0%} of the link", ours.link_share >= self.row.link_share
         if ours.stats["device"] == "gpu" and self.row.gpu_seconds:
             return f"{self.row.gpu_seconds:g} s", ours.seconds <= self.row.gpu_seconds
         if ours.stats["device"] == "cpu" and self.row.cpu_speedup:
@@ -81,7 +84,7 @@ def table(outcomes: list[Outcome]) -> str:
     return "\n".join(line if isinstance(line, str) else aligned(line) for line in lines)
 
 
-def line(row: Row, run: Measurement) -> str:
+def line(row: Row | KeyRow, run: Measurement) -> str:
     """All that is known of one measurement, before there is a table to put it in."""
     parts = [
         _number(run.seconds, "{:.3f} s" + _mark(run)),
@@ -91,6 +94,7 @@ def line(row: Row, run: Measurement) -> str:
         _memory(run) and f"{_memory(run)} MB",
         _number(run.pairs, "{:,} pairs"),
         _number(run.mean_distance, "mean k-th {:.7g}"),
+        _link(run),
         run.fault or "ok",
     ]
     details = f" | {_details(run.stats)}" if run.stats else ""
@@ -109,7 +113,7 @@ def write_json(path: Path, outcomes: list[Outcome], devices: dict[str, Any]) -> 
     rows = [
         {
             **asdict(outcome.row),
-            "eps": None if outcome.row.k else outcome.row.eps,
+            **({"eps": None} if isinstance(outcome.row, Row) and outcome.row.k else {}),
             "nearjoin": [judged(outcome, ours) for ours in outcome.ours],
             "peers": [asdict(peer) for peer in outcome.peers],
         }
@@ -143,7 +147,7 @@ def _lines(outcome: Outcome) -> Iterator[tuple[str, ...] | str]:
         target, met = outcome.target(ours)
         target += {True: " met", False: " MISSED", None: ""}[met]
         name = "nearjoin" if ours.contender == DEFAULT else ours.contender
-        verdict = f"FAILED: {ours.fault}" if ours.fault else "ok"
+        verdict = f"FAILED: {ours.fault}" if ours.fault else "; ".join(filter(None, ["ok", _link(ours)]))
         speedup = _number(outcome.speedup(ours), "{:.1f}x" + _mark(outcome.fastest_peer()))
         yield _cells(outcome.row, name, ours, speedup, target, verdict)
         if ours.stats is not None:
@@ -155,7 +159,9 @@ def _lines(outcome: Outcome) -> Iterator[tuple[str, ...] | str]:
         yield _cells(outcome.row, peer.contender, peer, "", "", verdict)
 
 
-def _cells(row: Row, name: str, run: Measurement, speedup: str, target: str, verdict: str) -> tuple[str, ...]:
+def _cells(
+    row: Row | KeyRow, name: str, run: Measurement, speedup: str, target: str, verdict: str
+) -> tuple[str, ...]:
     return (
         row.name,
         name,
@@ -179,6 +185,12 @@ def _memory(run: Measurement) -> str:
     if run.limit_bytes is None:
         return peak
     return f"{'OVER ' if run.peak_bytes > run.limit_bytes else ''}{peak}/{run.limit_bytes / 1e6:,.0f}"
+
+
+def _link(run: Measurement) -> str:
+    if run.link_rate is None or run.link_share is None:
+        return ""
+    return f"{run.link_share:.1%} of the link's {run.link_rate / 1e9:.1f} GB/s"
 
 
 def _rechecked(run: Measurement) -> float | None:

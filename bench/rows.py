@@ -1,4 +1,4 @@
-"""The benchmarks, as data. Every row is a self-join."""
+"""The benchmarks on distance, as data. Every row is a self-join."""
 
 import math
 from dataclasses import dataclass

@@ -9,27 +9,36 @@ cosine distances equal them within rounding.
 Pairs(2 pairs, left=[0 1], right=[1 2], distance=[13.   0.5])
 >>> nj.knn_join([[0, 0], [5, 12], [5, 12.5]], k=1).indices.tolist()
 [[1], [2], [1]]
+>>> nj.equi_join(["b", "c", "a"], ["a", "b"])
+KeyPairs(2 pairs, left=[0 2], right=[1 0])
 """
 
 from nearjoin import _devices, _native
 from nearjoin._devices import Devices, devices
+from nearjoin._equi import equi_aggregate, equi_count, equi_join
 from nearjoin._index import Index
 from nearjoin._knn import knn_join
-from nearjoin._options import Options, QueryOptions
+from nearjoin._options import EquiOptions, Options, QueryOptions
 from nearjoin._range import range_count, range_graph, range_join
-from nearjoin._results import Count, Graph, Neighbors, Pairs, RowCounts
+from nearjoin._results import Count, Graph, Groups, KeyPairs, Neighbors, Pairs, RowCounts
 
 __all__ = [
     "Count",
     "Devices",
+    "EquiOptions",
     "Graph",
+    "Groups",
     "Index",
+    "KeyPairs",
     "Neighbors",
     "Options",
     "Pairs",
     "QueryOptions",
     "RowCounts",
     "devices",
+    "equi_aggregate",
+    "equi_count",
+    "equi_join",
     "knn_join",
     "range_count",
     "range_graph",

@@ -3,12 +3,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nearjoin._buffers import Buffers
+from nearjoin._equi import KeyRequest
 from nearjoin._options import Settings
 from nearjoin._request import Request
 
 _Stats: TypeAlias = dict[str, Any]
 _Distances: TypeAlias = NDArray[np.float64] | None
 _Wanted: TypeAlias = tuple[int, float | None, bool]
+_WithMask: TypeAlias = tuple[NDArray[Any], NDArray[np.bool_]]
 
 VERSION: str
 
@@ -33,3 +36,9 @@ def knn_neighbors(
     request: Request, wanted: _Wanted
 ) -> tuple[NDArray[np.int32], NDArray[np.float64], _Stats]: ...
 def knn_explain(request: Request, wanted: _Wanted) -> str: ...
+def equi_pairs(request: KeyRequest) -> tuple[NDArray[Any], NDArray[np.int32] | None, _Stats]: ...
+def equi_count(request: KeyRequest) -> tuple[int, _Stats]: ...
+def equi_groups(
+    request: KeyRequest, terms: list[tuple[str | None, bool, Buffers]]
+) -> tuple[_WithMask, _WithMask, NDArray[np.int64], list[_WithMask], _Stats]: ...
+def equi_explain(request: KeyRequest) -> str: ...

@@ -2,11 +2,11 @@
 
 import operator
 from collections.abc import Collection, Iterable, Mapping
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal, NamedTuple, TypedDict, cast
 
 
 class Options(TypedDict, total=False):
-    """Keyword options of every join.
+    """Keyword options of every join on distance.
 
     Attributes:
         metric: ``"euclidean"`` (the default), ``"cosine"`` (one minus the cosine of the angle, from 0 to 2),
@@ -43,6 +43,16 @@ class QueryOptions(TypedDict, total=False):
     skip_invalid: bool
     unordered: bool
     explain: bool
+
+
+class EquiOptions(TypedDict, total=False):
+    """The `Options` that an equi-join takes."""
+
+    device: Literal["auto", "cpu", "gpu"]
+    threads: int | None
+    unordered: bool
+    explain: bool
+    tune: Mapping[str, str | int | bool] | None
 
 
 class Settings(NamedTuple):
@@ -82,6 +92,12 @@ def as_settings(options: Options) -> Settings:
         explain=bool(options.get("explain")),
         hints=[(str(key), _hint_text(value)) for key, value in tune.items()],
     )
+
+
+def for_keys(options: EquiOptions) -> Settings:
+    """The settings of an equi-join."""
+    _check_names(options, EquiOptions.__annotations__, "the options of an equi-join")
+    return as_settings(cast(Options, options))
 
 
 def for_query(index: Settings, options: QueryOptions) -> Settings:

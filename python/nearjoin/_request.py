@@ -1,4 +1,4 @@
-"""The arguments that every join shares: its two sides and its options."""
+"""The arguments that every join on distance shares: its two sides and its options."""
 
 import sys
 import warnings

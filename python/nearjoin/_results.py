@@ -1,10 +1,12 @@
 """What joins return."""
 
 from dataclasses import dataclass
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+Masked: TypeAlias = "np.ma.MaskedArray[Any, np.dtype[Any]]"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,6 +98,59 @@ class Neighbors:
         return f"Neighbors({rows:,} x {k:,}, {_preview(indices=self.indices, distances=self.distances)})"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class KeyPairs:
+    """Pairs of rows with equal keys, sorted by (left, right) unless ``unordered`` was set.
+
+    In an outer join, an absent row is given as that side's number of rows, so that indexing with it fails.
+    The right rows that match nothing therefore come last.
+
+    Attributes:
+        left: The left row of each pair. It is ``int64`` only if the left side has 2^31 rows or more.
+        right: The right row of each pair, or ``None`` for a semi or anti join.
+        stats: What the join did and how long it took.
+    """
+
+    left: NDArray[np.int32 | np.int64]
+    right: NDArray[np.int32] | None
+    stats: dict[str, Any]
+
+    def __len__(self) -> int:
+        return len(self.left)
+
+    def __repr__(self) -> str:
+        noun = ("row" if self.right is None else "pair") + ("" if len(self) == 1 else "s")
+        return f"KeyPairs({len(self):,} {noun}, {_preview(left=self.left, right=self.right)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Groups:
+    """The groups of an equi-join, each of which has at least one pair.
+
+    They are ordered by the first left row, and then the first right row, that holds their values. A masked
+    value is null.
+
+    Attributes:
+        by: For each column of ``by``, a masked array of each group's value.
+        counts: The number of pairs in each group.
+        measures: For each measure, a masked array of each group's result.
+        stats: What the join did and how long it took.
+    """
+
+    by: tuple[Masked, ...]
+    counts: NDArray[np.int64]
+    measures: tuple[Masked, ...]
+    stats: dict[str, Any]
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __repr__(self) -> str:
+        by, measures = (", ".join(map(_masked_line, arrays)) for arrays in (self.by, self.measures))
+        size = f"{len(self):,} {'group' if len(self) == 1 else 'groups'}"
+        return f"Groups({size}, by=({by}), {_preview(counts=self.counts)}, measures=({measures}))"
+
+
 class Count(int):
     """A number of pairs: an ``int`` that also has ``stats``."""
 
@@ -134,6 +189,11 @@ def warnings_in(stats: dict[str, Any], metric: str) -> list[str]:
 
 def _preview(**arrays: NDArray[Any] | None) -> str:
     return ", ".join(f"{name}={_one_line(array)}" for name, array in arrays.items() if array is not None)
+
+
+def _masked_line(array: Masked) -> str:
+    shown = [*array] if len(array) <= 8 else [*array[:3], "...", *array[-3:]]
+    return f"[{' '.join(map(str, shown))}]"
 
 
 def _one_line(array: NDArray[Any]) -> str:

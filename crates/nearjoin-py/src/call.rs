@@ -1,13 +1,14 @@
 //! What every join shares: its options, running without the GIL, interrupts, and errors as exceptions.
 
 use std::any::Any;
+use std::io::ErrorKind;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::thread;
 use std::time::Duration;
 
 use nearjoin::{Error, Monitor, Options};
-use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyMemoryError, PyOverflowError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
 /// A join of at most this cost ends too soon to be worth interrupting, or worth starting a thread for.
@@ -17,7 +18,7 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 const STACK_BYTES: usize = 8 << 20;
 
 /// The options of a call, read from the attributes of `nearjoin._options.Settings`.
-#[derive(FromPyObject)]
+#[derive(Clone, FromPyObject)]
 pub struct Settings {
     metric: String,
     device: String,
@@ -86,7 +87,10 @@ pub fn exception(error: Error) -> PyErr {
         Error::InvalidArgument(_) | Error::InvalidValue { .. } | Error::WidthMismatch { .. } => {
             PyValueError::new_err(message)
         }
+        Error::KeyMismatch { .. } => PyTypeError::new_err(message),
+        Error::Overflow { .. } => PyOverflowError::new_err(message),
         Error::ResultTooLarge { .. } => PyMemoryError::new_err(message),
+        Error::Sink(cause) if cause.kind() == ErrorKind::OutOfMemory => PyMemoryError::new_err(message),
         _ => PyRuntimeError::new_err(message),
     }
 }

@@ -4,6 +4,8 @@
 //! comes back. `_native.pyi` there lists the signatures.
 
 mod call;
+mod columns;
+mod equi;
 mod index;
 mod input;
 mod knn;
@@ -19,6 +21,8 @@ mod _native {
 
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use crate::equi::{equi_count, equi_explain, equi_groups, equi_pairs};
     #[pymodule_export]
     use crate::index::Index;
     #[pymodule_export]

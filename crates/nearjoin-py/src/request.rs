@@ -1,4 +1,4 @@
-//! The arguments that every join shares: its two sides and its options.
+//! The arguments that every join on distance shares: its two sides and its options.
 
 use nearjoin::{Options, Points};
 use pyo3::prelude::*;
@@ -8,7 +8,7 @@ use crate::index::Index;
 use crate::input::{Array, points};
 
 /// Storing a pair costs about as much as comparing this many coordinates.
-const PAIR_COST: usize = 16;
+pub const PAIR_COST: usize = 16;
 /// Ranking a neighbour costs about as much as storing this many pairs.
 const RANK_COST: usize = 16;
 /// A query seldom comes near its bound, and may take less time than starting a thread does. So it stays on the

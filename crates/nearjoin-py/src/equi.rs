@@ -1,0 +1,222 @@
+//! The equi-join in each of its result forms. Every form is a tuple that ends with the statistics.
+//!
+//! A left side with more rows than a column can have goes through a [`KeyTable`] in parts.
+
+use std::io;
+use std::ops::Range;
+
+use nearjoin::{
+    Aggregate, Column, EquiJoin, Error, Grouping, How, KeyTable, Measured, Options, Result, Side, Stats,
+};
+use numpy::{Element, IntoPyArray};
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use pythonize::pythonize;
+
+use crate::call::{Settings, exception, run};
+use crate::columns::Buffers;
+use crate::output::{counts, rows};
+use crate::request::PAIR_COST;
+
+/// Hashing a row and finding its slot costs about as much as storing this many pairs.
+const ROW_COST: usize = 8;
+
+/// The keys and options of a join, read from the attributes of `nearjoin._equi.KeyRequest`.
+#[derive(FromPyObject)]
+pub struct Request<'py> {
+    left: Vec<Buffers<'py>>,
+    right: Vec<Buffers<'py>>,
+    how: String,
+    nulls_equal: bool,
+    /// The most left rows that are joined at once.
+    most_rows: usize,
+    settings: Settings,
+}
+
+/// A column to group by or, with the name of an aggregate, to measure, and whether it is a left one.
+#[derive(FromPyObject)]
+pub struct Term<'py>(Option<String>, bool, Buffers<'py>);
+
+/// A request with its columns borrowed.
+struct Join<'a> {
+    /// The left keys of each part, and the row at which it starts. There is at least one.
+    parts: Vec<(usize, Vec<Column<'a>>)>,
+    left_rows: usize,
+    right: Vec<Column<'a>>,
+    how: How,
+    nulls_equal: bool,
+    options: Options,
+}
+
+impl Request<'_> {
+    fn left_rows(&self) -> usize {
+        self.left.first().map_or(0, Buffers::rows)
+    }
+
+    fn is_whole(&self) -> bool {
+        self.left_rows() <= self.most_rows
+    }
+
+    fn parts(&self) -> impl Iterator<Item = Range<usize>> {
+        let rows = self.left_rows();
+        // Half of the limit is a power of two, which keeps every part as aligned as the first.
+        let step = if self.is_whole() { rows } else { self.most_rows.div_ceil(2) }.max(1);
+        (0..rows.max(1)).step_by(step).map(move |start| start..rows.min(start + step))
+    }
+
+    fn run<T: Send>(&self, py: Python<'_>, finish: impl FnOnce(Join<'_>) -> Result<T> + Send) -> PyResult<T> {
+        let keys = |rows: Range<usize>| {
+            let columns = self.left.iter().map(|column| column.part(rows.clone()));
+            Ok((rows.start, columns.collect::<PyResult<_>>()?))
+        };
+        let parts = self.parts().map(keys).collect::<PyResult<_>>()?;
+        let right = self.right.iter().map(Buffers::whole).collect::<PyResult<_>>()?;
+        let (how, nulls_equal) = (self.how.parse().map_err(exception)?, self.nulls_equal);
+        let (left_rows, right_rows) = (self.left_rows(), self.right.first().map_or(0, Buffers::rows));
+        let cost = (left_rows + ROW_COST).saturating_mul(right_rows + ROW_COST).saturating_mul(PAIR_COST);
+        run(py, self.settings.clone(), cost, |options| {
+            finish(Join { parts, left_rows, right, how, nulls_equal, options })
+        })
+    }
+}
+
+impl<'a> Join<'a> {
+    fn first_part(&self) -> EquiJoin<'a> {
+        EquiJoin::new(&self.parts[0].1, &self.right)
+            .how(self.how)
+            .nulls_equal(self.nulls_equal)
+            .options(self.options.clone())
+    }
+
+    fn table(&self) -> Result<KeyTable<'a>> {
+        self.first_part().table(self.left_rows as u64)
+    }
+
+    fn count_in_parts(&self) -> Result<(u64, Stats)> {
+        let mut table = self.table()?;
+        for (_, keys) in &self.parts {
+            table.count(keys)?;
+        }
+        let stats = table.finish();
+        Ok((stats.pairs, stats))
+    }
+
+    /// Counts first, so that a result that cannot fit is refused before any of it is stored.
+    fn pairs_in_parts(&self) -> Result<(Vec<i64>, Option<Vec<u32>>, Stats)> {
+        let (pairs, counting) = self.count_in_parts()?;
+        let mut left = room_for(pairs)?;
+        let mut right = (!matches!(self.how, How::Semi | How::Anti)).then(|| room_for(pairs)).transpose()?;
+        let mut table = self.table()?;
+        for (start, keys) in &self.parts {
+            table.stream(keys, |batch| {
+                left.extend(batch.left.iter().map(|&row| *start as i64 + i64::from(row)));
+                if let Some(right) = &mut right {
+                    right.extend_from_slice(batch.right);
+                }
+                Ok(())
+            })?;
+        }
+        if let Some(right) = &mut right {
+            right.extend(table.unmatched());
+            left.resize(right.len(), self.left_rows as i64);
+        }
+        let mut stats = table.finish();
+        stats.seconds += counting.seconds;
+        Ok((left, right, stats))
+    }
+}
+
+fn room_for<T>(pairs: u64) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    values.try_reserve_exact(pairs.try_into().unwrap_or(usize::MAX)).map_err(|_| {
+        let message = format!("the result, {pairs} pairs, does not fit in memory; count or aggregate them");
+        Error::Sink(io::Error::new(io::ErrorKind::OutOfMemory, message))
+    })?;
+    Ok(values)
+}
+
+/// Left rows, and right rows or `None`.
+#[pyfunction]
+pub fn equi_pairs<'py>(py: Python<'py>, request: Request<'_>) -> PyResult<Bound<'py, PyTuple>> {
+    let (left, right, stats) = if request.is_whole() {
+        let pairs = request.run(py, |join| join.first_part().pairs())?;
+        (rows(py, pairs.left).into_any(), pairs.right, pairs.stats)
+    } else {
+        let (left, right, stats) = request.run(py, |join| join.pairs_in_parts())?;
+        (left.into_pyarray(py).into_any(), right, stats)
+    };
+    (left, right.map(|right| rows(py, right)), pythonize(py, &stats)?).into_pyobject(py)
+}
+
+/// The number of pairs.
+#[pyfunction]
+pub fn equi_count<'py>(py: Python<'py>, request: Request<'_>) -> PyResult<Bound<'py, PyTuple>> {
+    let (pairs, stats) = if request.is_whole() {
+        request.run(py, |join| join.first_part().count().map(|count| (count.pairs, count.stats)))?
+    } else {
+        request.run(py, |join| join.count_in_parts())?
+    };
+    (pairs, pythonize(py, &stats)?).into_pyobject(py)
+}
+
+/// Each group's first left row, first right row, size and measures. All but the sizes come with a mask.
+#[pyfunction]
+pub fn equi_groups<'py>(
+    py: Python<'py>,
+    request: Request<'_>,
+    terms: Vec<Term<'_>>,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let groupings = request.parts().map(|rows| grouping(&terms, rows)).collect::<PyResult<Vec<_>>>()?;
+    let groups = if request.is_whole() {
+        request.run(py, |join| join.first_part().aggregate(&groupings[0]))?
+    } else {
+        request.run(py, |join| {
+            let mut table = join.table()?;
+            for ((_, keys), grouping) in join.parts.iter().zip(&groupings) {
+                table.aggregate(keys, grouping)?;
+            }
+            table.groups(&groupings[groupings.len() - 1])
+        })?
+    };
+    let measures = groups.measures.into_iter().map(|measured| match measured {
+        Measured::Signed(values) => masked(py, values),
+        Measured::Unsigned(values) => masked(py, values),
+        Measured::Float(values) => masked(py, values),
+        _ => Err(PyRuntimeError::new_err("internal error in nearjoin: a measure has an unknown type")),
+    });
+    let measures = measures.collect::<PyResult<Vec<_>>>()?;
+    let (left, right) = (masked(py, groups.left)?, masked(py, groups.right)?);
+    (left, right, counts(py, groups.counts), measures, pythonize(py, &groups.stats)?).into_pyobject(py)
+}
+
+fn grouping<'a>(terms: &'a [Term<'_>], left_rows: Range<usize>) -> PyResult<Grouping<'a>> {
+    terms.iter().try_fold(Grouping::new(), |grouping, Term(aggregate, is_left, buffers)| {
+        let (side, column) = if *is_left {
+            (Side::Left, buffers.part(left_rows.clone())?)
+        } else {
+            (Side::Right, buffers.whole()?)
+        };
+        Ok(match aggregate {
+            Some(name) => grouping.measure(name.parse::<Aggregate>().map_err(exception)?, side, column),
+            None => grouping.by(side, column),
+        })
+    })
+}
+
+/// The values, with 0 for those that are missing, and which those are.
+fn masked<T: Element + Default>(py: Python<'_>, values: Vec<Option<T>>) -> PyResult<Bound<'_, PyTuple>> {
+    let mask: Vec<bool> = values.iter().map(Option::is_none).collect();
+    let values: Vec<T> = values.into_iter().map(Option::unwrap_or_default).collect();
+    (values.into_pyarray(py), mask.into_pyarray(py)).into_pyobject(py)
+}
+
+/// The plan in words, without joining.
+#[pyfunction]
+pub fn equi_explain(py: Python<'_>, request: Request<'_>) -> PyResult<String> {
+    if request.is_whole() {
+        request.run(py, |join| join.first_part().explain())
+    } else {
+        request.run(py, |join| Ok(join.table()?.explain()))
+    }
+}
