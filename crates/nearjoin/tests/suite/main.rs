@@ -40,6 +40,7 @@ mod cases;
 mod control;
 mod data;
 mod equal_rows;
+mod equi;
 mod errors;
 mod explain;
 mod index;
