@@ -66,3 +66,9 @@ impl From<nearjoin::Error> for Failure {
         }
     }
 }
+
+impl From<arrow_schema::ArrowError> for Failure {
+    fn from(error: arrow_schema::ArrowError) -> Self {
+        Self::Other(format!("cannot put the result together: {error}"))
+    }
+}

@@ -1,10 +1,12 @@
 //! The `nearjoin` command, as a library so that any launcher can ship it.
 //!
-//! Each subcommand has a file in `commands`. The joins run as a `job`, which is put together from `input`,
-//! `output`, `settings` and `watch`. Every failure comes back to [`run`], the one place that prints errors.
+//! Each subcommand has a file in `commands`. The joins of points run as a `job`, which is put together from
+//! `input`, `output`, `settings` and `watch`. The join of tables, in `equi`, shares the last three.
+//! Every failure comes back to [`run`], the one place that prints errors.
 
 mod commands;
 mod console;
+mod equi;
 mod failure;
 mod input;
 mod job;

@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use nearjoin::Stats;
-use nearjoin_io::{Format, Output};
+use nearjoin_io::{Format, Output, TableFormat};
+use serde::Serialize;
 
 use crate::failure::{Failure, Result};
 use crate::watch::Watch;
@@ -29,6 +29,10 @@ impl OutputFlags {
 
     pub fn format(&self) -> Result<Format> {
         Ok(self.result_path().map_or(Ok(Format::Csv), Format::from_path)?)
+    }
+
+    pub fn table_format(&self) -> Result<TableFormat> {
+        Ok(self.result_path().map_or(Ok(TableFormat::Csv), TableFormat::from_path)?)
     }
 
     /// Whether the result lands on a terminal, where a progress bar would get in its way.
@@ -77,7 +81,7 @@ pub struct Report(Option<Output>);
 
 impl Report {
     /// Writes the report and puts both files in place; the result last, so that it marks success.
-    pub fn commit_with(self, result: Output, stats: &Stats) -> Result<()> {
+    pub fn commit_with(self, result: Output, stats: &impl Serialize) -> Result<()> {
         if let Some(mut report) = self.0 {
             let json =
                 serde_json::to_string_pretty(stats).map_err(|error| Failure::Other(error.to_string()))?;

@@ -30,6 +30,11 @@ impl Settings {
         self.threads.map(usize::from)
     }
 
+    /// The last value that `--tune` gave to `key`.
+    pub fn hint(&self, key: &str) -> Option<&str> {
+        self.tune.iter().rfind(|hint| hint.0 == key).map(|hint| hint.1.as_str())
+    }
+
     pub fn console(&self) -> Console {
         Console { quiet: self.quiet }
     }

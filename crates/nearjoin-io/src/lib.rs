@@ -1,4 +1,5 @@
-//! File formats for nearjoin: tables of coordinates in, pairs of rows out. Nothing here knows how to join.
+//! File formats for nearjoin: coordinates in and pairs of rows out, and tables of any columns both ways, as
+//! Arrow record batches. Nothing here knows how to join.
 //!
 //! ```
 //! use nearjoin_io::{Values, read_points};
@@ -16,9 +17,11 @@
 mod error;
 mod read;
 mod table;
+mod text;
 mod write;
 
 pub use error::{Error, Result};
-pub use read::{input_file, read_points};
+pub use read::{Part, Parts, TableFile, input_file, read_points};
 pub use table::{Layout, Table, Values};
-pub use write::{Format, Output, PairWriter};
+pub use text::to_text;
+pub use write::{Format, Output, PairWriter, TableFormat, TableWriter};

@@ -192,7 +192,12 @@ impl Lines {
         }
     }
 
-    fn find(&self, row: usize) -> Option<u64> {
+    /// Adds the lines of rows that follow the first `rows`.
+    pub fn append(&mut self, rows: usize, more: &Self) {
+        more.0.iter().for_each(|&(row, line)| self.push(rows + row, line));
+    }
+
+    pub fn find(&self, row: usize) -> Option<u64> {
         let run = self.0.partition_point(|&(first, _)| first <= row).checked_sub(1)?;
         let (first, start) = self.0[run];
         Some(start.saturating_add((row - first) as u64))

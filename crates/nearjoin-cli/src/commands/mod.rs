@@ -1,6 +1,7 @@
 //! The subcommands.
 
 mod devices;
+mod equi;
 mod knn;
 mod range;
 
@@ -14,6 +15,9 @@ pub enum Command {
     /// Find the k nearest neighbours of every row
     #[command(after_help = knn::EXAMPLES)]
     Knn(Box<knn::Knn>),
+    /// Join two tables on equal keys
+    #[command(after_help = equi::EXAMPLES)]
+    Equi(Box<equi::Equi>),
     /// Show the CPU and the GPUs that a join can use
     Devices,
 }
@@ -23,6 +27,7 @@ impl Command {
         match self {
             Self::Range(range) => range.run(),
             Self::Knn(knn) => knn.run(),
+            Self::Equi(equi) => equi.run(),
             Self::Devices => devices::run(),
         }
     }

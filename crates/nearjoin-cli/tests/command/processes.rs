@@ -127,3 +127,44 @@ fn an_interrupt_ends_a_blocked_write() {
     assert_eq!(running.status(), Some(130));
     assert_eq!(folder.names(), before);
 }
+
+/// Each row matches every row, which makes 10^10 joined rows.
+fn equal_keys() -> Folder {
+    Folder::new().with("same.csv", format!("k\n{}", "7\n".repeat(100_000)))
+}
+
+#[test]
+fn an_equi_join_stops_for_a_closed_pipe_or_a_signal() {
+    let folder = equal_keys();
+    let mut running = Running::start(&folder, "equi same.csv same.csv --on k --select none");
+    assert_eq!(BufReader::new(running.0.stdout.take().unwrap()).lines().nth(2).unwrap().unwrap(), "0,1");
+    assert_eq!(running.status(), Some(0));
+
+    let before = folder.names();
+    let mut running = Running::start(&folder, "equi same.csv same.csv --on k -o out.parquet");
+    wait_until("output begins", || folder.names() != before);
+    running.signal("INT");
+    assert_eq!(running.status(), Some(130));
+    assert_eq!(folder.names(), before);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_streamed_side_of_an_equi_join_takes_bounded_memory() {
+    let folder = Folder::new().with("right.csv", "k,w\n1,a\n2,b\n");
+    let mut running =
+        Running::start(&folder, "equi /dev/stdin right.csv --on k --device cpu --threads 2 -o /dev/null");
+    let status = format!("/proc/{}/status", running.0.id());
+    let mut input = running.0.stdin.take().unwrap();
+    input.write_all(b"k,v\n").unwrap();
+    let megabyte = format!("1,{}\n", "x".repeat(997)).repeat(1000);
+    let mut peak_kilobytes_after = |megabytes| -> u64 {
+        (0..megabytes).for_each(|_| input.write_all(megabyte.as_bytes()).unwrap());
+        let status = std::fs::read_to_string(&status).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    };
+    let (early, late) = (peak_kilobytes_after(80), peak_kilobytes_after(200));
+    assert!(late < early + 60_000, "the peak grew from {early} to {late} kB");
+    drop(input);
+    assert_eq!(running.status(), Some(0));
+}

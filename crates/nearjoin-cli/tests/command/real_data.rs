@@ -8,7 +8,7 @@ use std::{env, fs};
 use crate::{Folder, finish, plans, repository};
 
 /// The paths of files of the test data, or `None` if one is absent.
-fn find(names: &[&str]) -> Option<Vec<PathBuf>> {
+pub fn find(names: &[&str]) -> Option<Vec<PathBuf>> {
     let data = env::var_os("NEARJOIN_TEST_DATA").map_or(repository().join("../shared/data"), PathBuf::from);
     let paths = names.iter().map(|name| data.join(name).canonicalize()).collect::<io::Result<Vec<_>>>();
     if paths.is_err() {

@@ -5,6 +5,7 @@ mod npy;
 mod npz;
 mod select;
 mod source;
+mod tables;
 mod vecs;
 
 use std::fs::File;
@@ -14,11 +15,12 @@ use std::path::Path;
 use crate::error::Fault;
 use crate::{Error, Result, Table};
 use source::Source;
+pub use tables::{Part, Parts, TableFile};
 
 /// The first bytes of formats that would otherwise be taken for garbled CSV.
 const UNSUPPORTED: [(&[u8], &str); 8] = [
-    (b"PAR1\x15", "Parquet"),
-    (b"ARROW1\0", "Arrow"),
+    (tables::PARQUET_MAGIC, "Parquet"),
+    (tables::ARROW_MAGIC, "Arrow"),
     (b"\x89HDF", "HDF5"),
     (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
     (b"\xfd7zXZ", "compressed with xz"),

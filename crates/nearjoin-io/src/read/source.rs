@@ -1,7 +1,7 @@
 //! The bytes of an input: decompressed, with a look at their start that also works on a pipe.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
 
 use flate2::read::MultiGzDecoder;
 use memmap2::Mmap;
@@ -45,6 +45,20 @@ impl Source {
         // SAFETY: the map is read-only, and `read_points` requires that the file does not change while it is
         // in use. Every bit pattern is a valid value of the types that it is read as.
         unsafe { Mmap::map(file) }.ok()
+    }
+
+    /// The input as a file that can be read in any order. A pipe or gzipped data is copied to a temporary one.
+    pub fn into_file(mut self) -> io::Result<File> {
+        let mut file = match self.rest {
+            Rest::Plain(file) if file.metadata()?.is_file() => file,
+            _ => {
+                let mut copy = tempfile::tempfile()?;
+                io::copy(&mut self, &mut copy)?;
+                copy
+            }
+        };
+        file.rewind()?;
+        Ok(file)
     }
 
     /// The input without its byte order mark.

@@ -1,16 +1,18 @@
-//! Output: pairs of rows, streamed in the format that the file's name asks for.
+//! Output: pairs of rows or whole tables, streamed in the format that the file's name asks for.
 
 mod csv;
 mod npy;
 mod output;
+mod tables;
 
 use std::io;
 use std::path::Path;
 
 use crate::{Error, Result};
 pub use output::Output;
+pub use tables::{TableFormat, TableWriter};
 
-/// A format for results.
+/// A format for pairs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {

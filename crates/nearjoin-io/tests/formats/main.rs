@@ -5,6 +5,7 @@ mod mangled;
 mod npy;
 mod npz;
 mod output;
+mod tables;
 mod vecs;
 
 use std::io::{Cursor, Write};

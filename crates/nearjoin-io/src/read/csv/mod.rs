@@ -1,8 +1,9 @@
-//! Comma-separated text, read as `f64`.
+//! Comma-separated text, read as `f64` here and as columns of text in [`table`].
 
 mod cell;
 mod records;
 mod schema;
+pub mod table;
 
 use std::io::BufRead;
 
@@ -45,7 +46,7 @@ struct Rows {
 impl Rows {
     fn push(&mut self, record: &Record) -> Result<(), Fault> {
         if record.width() != self.schema.width {
-            return Err(self.ragged(record));
+            return Err(ragged(record, self.schema.width, self.first_line, self.count == 0));
         }
         self.begin_row(record.line)?;
         for (&position, name) in self.schema.chosen.iter().zip(&self.schema.names) {
@@ -73,23 +74,6 @@ impl Rows {
         Ok(())
     }
 
-    fn ragged(&self, record: &Record) -> Fault {
-        let remedy = if record.width() < self.schema.width {
-            "complete or remove the line or, if the file is truncated, copy it again"
-        } else if self.count == 0 {
-            "start the file with a header that names every column, with no title above it"
-        } else {
-            "quote any field that holds a comma, and use decimal points"
-        };
-        Fault::Invalid(format!(
-            "line {} has {}, but line {} has {}; {remedy}",
-            record.line,
-            counted(record.width(), "field"),
-            self.first_line,
-            self.schema.width
-        ))
-    }
-
     fn into_table(self) -> Table {
         let length = size_of_val(&self.values[..]);
         Table {
@@ -103,6 +87,22 @@ impl Rows {
             notes: self.schema.notes,
         }
     }
+}
+
+/// The fault of a record that lacks the `width` of the first line.
+fn ragged(record: &Record, width: usize, first_line: u64, is_first_row: bool) -> Fault {
+    let remedy = if record.width() < width {
+        "complete or remove the line or, if the file is truncated, copy it again"
+    } else if is_first_row {
+        "start the file with a header that names every column, with no title above it"
+    } else {
+        "quote any field that holds a comma, and use decimal points"
+    };
+    Fault::Invalid(format!(
+        "line {} has {}, but line {first_line} has {width}; {remedy}",
+        record.line,
+        counted(record.width(), "field")
+    ))
 }
 
 fn refused(refusal: Refusal, line: u64, column: &str, cell: &[u8]) -> Fault {

@@ -27,6 +27,8 @@ pub struct Record {
     text: Vec<u8>,
     ends: Vec<usize>,
     width: usize,
+    /// The record as the file has it.
+    raw: Vec<u8>,
 }
 
 impl Record {
@@ -36,13 +38,40 @@ impl Record {
 
     /// A field, without its quotes and padding.
     pub fn field(&self, index: usize) -> &[u8] {
+        self.padded_field(index).trim_ascii()
+    }
+
+    /// A field, without its quotes.
+    pub fn padded_field(&self, index: usize) -> &[u8] {
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
-        self.text[start..self.ends[index]].trim_ascii()
+        &self.text[start..self.ends[index]]
+    }
+
+    /// Finds out which fields were in quotes, which the parser does not tell.
+    pub fn find_quoted(&self, quoted: &mut Vec<bool>) {
+        quoted.clear();
+        if self.raw.contains(&b'"') {
+            let mut rest = &self.raw[..];
+            while !rest.is_empty() {
+                quoted.push(rest[0] == b'"');
+                // A doubled quote closes one stretch and opens the next.
+                while let Some(inside) = rest.strip_prefix(b"\"") {
+                    rest = after(inside, b'"');
+                }
+                rest = after(rest, b',');
+            }
+        }
+        quoted.resize(self.width, false);
     }
 
     pub fn fields(&self) -> impl Iterator<Item = &[u8]> {
         (0..self.width).map(|index| self.field(index))
     }
+}
+
+/// What follows the first `mark`.
+fn after(bytes: &[u8], mark: u8) -> &[u8] {
+    bytes.iter().position(|&byte| byte == mark).map_or(&[], |position| &bytes[position + 1..])
 }
 
 /// Counts the lines and quotes that have gone by. A line ends with LF, CRLF or CR.
@@ -68,7 +97,14 @@ impl<R: BufRead> Records<R> {
             input,
             parser: csv_core::Reader::new(),
             position: Position { line: 1, quotes: 0, after_return: false },
-            record: Record { line: 0, blanks_before: 0, text: vec![0; 1024], ends: vec![0; 64], width: 0 },
+            record: Record {
+                line: 0,
+                blanks_before: 0,
+                text: vec![0; 1024],
+                ends: vec![0; 64],
+                width: 0,
+                raw: Vec::new(),
+            },
         }
     }
 
@@ -106,9 +142,10 @@ impl<R: BufRead> Records<R> {
     }
 
     fn parse(&mut self) -> Result<(), Fault> {
-        let Record { line, text, ends, width, .. } = &mut self.record;
+        let Record { line, text, ends, width, raw, .. } = &mut self.record;
         let mut length = 0;
         *width = 0;
+        raw.clear();
         loop {
             let buffer = self.input.fill_buf()?;
             // A line end stands in for the end of the file. It finishes the record unless a quote is open.
@@ -117,6 +154,7 @@ impl<R: BufRead> Records<R> {
             let (result, read, written, fields) =
                 self.parser.read_record(buffer, &mut text[length..], &mut ends[*width..]);
             self.position.pass(&buffer[..read]);
+            raw.extend_from_slice(&buffer[..read]);
             if !at_end {
                 self.input.consume(read);
             }

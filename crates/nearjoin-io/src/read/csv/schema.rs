@@ -73,7 +73,7 @@ fn check_names(names: &[String], line: u64) -> Result<(), Fault> {
     Ok(())
 }
 
-fn check_separator(first: &Record) -> Result<(), Fault> {
+pub fn check_separator(first: &Record) -> Result<(), Fault> {
     for (separator, name) in [(b';', "semicolons"), (b'\t', "tabs"), (b'|', "bars")] {
         if first.fields().any(|field| field.contains(&separator)) {
             return Err(Fault::Invalid(format!(

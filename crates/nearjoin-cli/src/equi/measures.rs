@@ -1,0 +1,134 @@
+//! The columns under `--aggregate`: their values for the engine, and its totals as a column.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Decimal128Type, Decimal256Type, Float64Type};
+use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray, UInt64Array};
+use arrow_schema::DataType;
+use nearjoin::{Aggregate, Measured};
+use nearjoin_io::Part;
+
+use super::cells::{self, Refusal};
+use super::columns::{Joined, NULL_REMEDY, excerpt};
+use super::keys::Kind;
+use super::values::{Values, from_ticks, ticks};
+use crate::failure::{Failure, Result};
+
+/// A sum, minimum, maximum or mean of a column that has one.
+pub struct Measure {
+    pub aggregate: Aggregate,
+    pub column: Joined,
+    kind: Kind,
+}
+
+impl Measure {
+    pub fn new(aggregate: Aggregate, column: Joined) -> Result<Self> {
+        let data_type = column.field.data_type();
+        let is_csv = column.source.is_csv || column.fallback.as_ref().is_some_and(|right| right.is_csv);
+        let reason = match Kind::of(data_type, is_csv) {
+            None | Some(Kind::Text) => "it holds neither numbers nor times",
+            Some(Kind::Local | Kind::Zoned | Kind::TimeOfDay | Kind::Duration) if !is_extreme(aggregate) => {
+                "times take only min and max"
+            }
+            Some(kind) => return Ok(Self { aggregate, column, kind }),
+        };
+        Err(Failure::BadInput(format!("cannot aggregate {}: {reason}", column.source.describe())))
+    }
+
+    /// `part` knows the lines of `array`.
+    pub fn values(&self, array: &ArrayRef, part: Option<&Part>) -> Result<Values> {
+        Ok(Values::new(&match self.kind {
+            Kind::Csv => self.parse(array.as_string(), part)?,
+            Kind::Decimal => Arc::new(self.unscaled(array)?),
+            _ => array.clone(),
+        }))
+    }
+
+    /// Unsigned integers come first: they mix with any other part, so a total never depends on where parts end.
+    fn parse(&self, text: &LargeStringArray, part: Option<&Part>) -> Result<ArrayRef> {
+        fn all<T, E>(
+            text: &LargeStringArray,
+            parse: fn(&str) -> Result<T, E>,
+        ) -> Result<Vec<Option<T>>, (usize, E)> {
+            let value = |(row, cell): (usize, Option<&str>)| {
+                cell.map(|cell| parse(cell.trim_ascii())).transpose().map_err(|error| (row, error))
+            };
+            text.iter().enumerate().map(value).collect()
+        }
+        if let Ok(values) = all(text, str::parse::<u64>) {
+            return Ok(Arc::new(UInt64Array::from(values)));
+        }
+        if let Ok(values) = all(text, str::parse::<i64>) {
+            return Ok(Arc::new(Int64Array::from(values)));
+        }
+        let values = all(text, cells::float::<f64>).map_err(|(row, refusal)| {
+            let cell = excerpt(text.value(row));
+            let reason = match refusal {
+                Refusal::Malformed => format!("{cell} is not a number; {NULL_REMEDY}"),
+                Refusal::Beyond => format!(
+                    "{cell} has no exact f64 form, and the column does not fit in 64-bit integers; scale the \
+                     values down, or write it with a decimal point to accept the rounding"
+                ),
+            };
+            self.column.source.refuse(part.and_then(|part| part.line(row)), &reason)
+        })?;
+        Ok(Arc::new(Float64Array::from(values)))
+    }
+
+    /// Decimals as whole numbers of their last place.
+    fn unscaled(&self, array: &ArrayRef) -> Result<Int64Array> {
+        let narrow = |value: Option<i128>| value.and_then(|value| i64::try_from(value).ok()).ok_or(());
+        let values = match array.data_type() {
+            DataType::Decimal128(..) => {
+                array.as_primitive::<Decimal128Type>().try_unary(|value| narrow(Some(value)))
+            }
+            DataType::Decimal256(..) => {
+                array.as_primitive::<Decimal256Type>().try_unary(|value| narrow(value.to_i128()))
+            }
+            _ => Ok(Int64Array::new(ticks(array), array.nulls().cloned())),
+        };
+        let reason = "a decimal is beyond the limit of 18 digits for aggregates; save the column with fewer places, or as floats";
+        values.map_err(|()| self.column.source.refuse(None, reason))
+    }
+
+    pub fn result(&self, measured: Measured) -> Result<ArrayRef> {
+        use DataType::{Decimal32, Decimal64, Decimal128, Decimal256};
+        let data_type = self.column.field.data_type();
+        let scale = match *data_type {
+            Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) | Decimal256(_, scale) => scale,
+            _ => 0,
+        };
+        let signed = match measured {
+            Measured::Float(values) => {
+                let unit = 10f64.powi(scale.into());
+                return Ok(Arc::new(
+                    Float64Array::from(values).unary::<_, Float64Type>(|value| value / unit),
+                ));
+            }
+            Measured::Signed(values) => Int64Array::from(values),
+            Measured::Unsigned(values) => {
+                let values = UInt64Array::from(values);
+                match values.try_unary(i64::try_from) {
+                    Ok(signed) if !data_type.is_unsigned_integer() => signed,
+                    _ => return Ok(Arc::new(values)),
+                }
+            }
+            _ => return Err(Failure::Other("the engine gave totals of an unknown type".into())),
+        };
+        Ok(match self.kind {
+            Kind::Decimal => {
+                Arc::new(signed.unary::<_, Decimal128Type>(i128::from).with_precision_and_scale(38, scale)?)
+            }
+            Kind::Boolean if is_extreme(self.aggregate) => {
+                Arc::new(BooleanArray::from_unary(&signed, |value| value != 0))
+            }
+            _ if data_type.is_temporal() => from_ticks(signed, data_type)?,
+            _ => Arc::new(signed),
+        })
+    }
+}
+
+fn is_extreme(aggregate: Aggregate) -> bool {
+    matches!(aggregate, Aggregate::Min | Aggregate::Max)
+}

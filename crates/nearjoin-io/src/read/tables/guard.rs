@@ -1,0 +1,32 @@
+//! Turns the panic of a decoder, which trusted a damaged file, into an error.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use crate::error::Fault;
+
+thread_local! {
+    static DECODING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// After an error, whatever `decode` has changed must not be used again.
+pub fn catch<T>(decode: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !DECODING.get() {
+                report(panic);
+            }
+        }));
+    });
+    let before = DECODING.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(decode));
+    DECODING.set(before);
+    outcome.unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let reason = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("the decoder gave up");
+        Err(super::damaged("file's", reason.lines().next().unwrap_or_default()))
+    })
+}

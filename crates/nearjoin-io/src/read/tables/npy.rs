@@ -1,0 +1,76 @@
+//! A .npy array as a table whose columns are named 0, 1, 2 and so on.
+
+use std::ops::Range;
+
+use arrow_array::types::*;
+use arrow_array::{ArrayRef, ArrowPrimitiveType, PrimitiveArray};
+use arrow_schema::Field;
+
+use super::{Decoded, Decoder, PART_BYTES, PART_ROWS, Reader};
+use crate::error::Fault;
+use crate::read::source::Source;
+use crate::table::Lines;
+use crate::{Layout, Table, Values};
+
+/// An array without rows may claim any width at all.
+const MAX_COLUMNS: usize = 65_536;
+
+pub struct Npy(Table);
+
+impl Npy {
+    pub fn open(source: Source) -> Result<Self, Fault> {
+        let table = crate::read::npy::read(source, None)?;
+        if table.columns() > MAX_COLUMNS {
+            return Err(Fault::Invalid(format!(
+                "the array has {} columns, beyond the limit of {MAX_COLUMNS}; save only those that are needed",
+                table.columns()
+            )));
+        }
+        Ok(Self(table))
+    }
+
+    fn column(&self, column: usize, rows: Range<usize>) -> ArrayRef {
+        let (start, step) = match self.0.layout() {
+            Layout::RowMajor => (column, self.0.columns()),
+            Layout::ColumnMajor => (column * self.0.rows(), 1),
+        };
+        let places = rows.map(|row| start + row * step);
+        match self.0.values() {
+            Values::F16(values) => gather::<Float16Type>(values, places),
+            Values::F32(values) => gather::<Float32Type>(values, places),
+            Values::F64(values) => gather::<Float64Type>(values, places),
+            Values::I8(values) => gather::<Int8Type>(values, places),
+            Values::I16(values) => gather::<Int16Type>(values, places),
+            Values::I32(values) => gather::<Int32Type>(values, places),
+            Values::I64(values) => gather::<Int64Type>(values, places),
+            Values::U8(values) => gather::<UInt8Type>(values, places),
+            Values::U16(values) => gather::<UInt16Type>(values, places),
+            Values::U32(values) => gather::<UInt32Type>(values, places),
+            Values::U64(values) => gather::<UInt64Type>(values, places),
+        }
+    }
+}
+
+fn gather<T: ArrowPrimitiveType>(values: &[T::Native], places: impl Iterator<Item = usize>) -> ArrayRef {
+    std::sync::Arc::new(PrimitiveArray::<T>::from_iter_values(places.map(|place| values[place])))
+}
+
+impl Reader for Npy {
+    fn fields(&self) -> Vec<Field> {
+        let data_type = self.column(0, 0..0).data_type().clone();
+        (0..self.0.columns()).map(|column| Field::new(column.to_string(), data_type.clone(), true)).collect()
+    }
+
+    fn rows(&self) -> Option<u64> {
+        Some(self.0.rows() as u64)
+    }
+
+    fn read(self: Box<Self>, columns: Vec<usize>) -> Result<Decoder, Fault> {
+        let part_rows = (PART_BYTES / size_of::<u64>() / columns.len().max(1)).min(PART_ROWS);
+        Ok(Box::new((0..self.0.rows()).step_by(part_rows).map(move |start| {
+            let rows = start..self.0.rows().min(start + part_rows);
+            let columns = columns.iter().map(|&column| self.column(column, rows.clone())).collect();
+            Ok(Decoded { columns, rows: rows.len(), lines: Lines::default() })
+        })))
+    }
+}
