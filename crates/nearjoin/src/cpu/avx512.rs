@@ -119,6 +119,9 @@ impl<const VNNI: bool> Lanes for Avx512<VNNI> {
         fn above(values: &[u32; TILE], limit: i32) -> u32 {
             _mm512_cmpgt_epi32_mask(cast(*values), _mm512_set1_epi32(limit)).into()
         }
+        fn equal(values: &[u32; TILE], value: u32) -> u32 {
+            _mm512_cmpeq_epi32_mask(cast(*values), _mm512_set1_epi32(value as i32)).into()
+        }
         fn having(values: &[u32; TILE], bits: u32) -> u32 {
             _mm512_test_epi32_mask(cast(*values), _mm512_set1_epi32(bits as i32)).into()
         }

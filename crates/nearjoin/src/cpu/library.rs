@@ -86,6 +86,11 @@ impl<S: Simd> Lanes for Library<S> {
     }
 
     #[inline(always)]
+    fn equal(self, values: &[u32; TILE], value: u32) -> u32 {
+        self.load_ints(values).simd_eq(value as i32).to_bitmask() as u32
+    }
+
+    #[inline(always)]
     fn having(self, values: &[u32; TILE], bits: u32) -> u32 {
         (self.load_ints(values) & bits as i32).simd_gt(0).to_bitmask() as u32
     }

@@ -21,7 +21,7 @@ mod sort;
 
 use std::sync::{Arc, OnceLock};
 
-pub use simd::Level;
+pub use simd::{Kernel, Lanes, Level};
 
 use crate::Result;
 use crate::context::Context;

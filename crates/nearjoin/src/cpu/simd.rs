@@ -58,6 +58,7 @@ pub trait Lanes: Copy + Send + Sync {
     fn exchange<const HALF: usize, const FLIP: usize>(self, values: Self::Ints) -> Self::Ints;
     /// The lanes above `limit`, as signed numbers.
     fn above(self, values: &[u32; TILE], limit: i32) -> u32;
+    fn equal(self, values: &[u32; TILE], value: u32) -> u32;
     /// The lanes that have any of `bits` set.
     fn having(self, values: &[u32; TILE], bits: u32) -> u32;
 

@@ -130,6 +130,11 @@ impl<'a> Column<'a> {
         self.rows
     }
 
+    /// The same nulls over as many other values.
+    pub(super) fn with_numbers<T: Coordinate>(self, values: &'a [T]) -> Self {
+        Self { data: Data::Numbers(T::erase(values)), ..self }
+    }
+
     pub(super) fn kind(&self) -> &'static str {
         match self.data {
             Data::Numbers(_) => "numbers",
@@ -144,8 +149,12 @@ impl<'a> Column<'a> {
             .is_some_and(|(bitmap, offset)| bitmap[(offset + row) / 8] >> ((offset + row) % 8) & 1 == 0)
     }
 
-    pub(super) fn has_nulls(&self, mut rows: Range<usize>) -> bool {
-        self.validity.is_some() && rows.any(|row| self.is_null(row))
+    pub(super) fn has_nulls(&self, rows: Range<usize>) -> bool {
+        let Some((bitmap, offset)) = self.validity else { return false };
+        let bytes =
+            bitmap.get((offset + rows.start).div_ceil(8)..(offset + rows.end) / 8).unwrap_or_default();
+        let mut ends = rows.clone().take(8).chain(rows.rev().take(8));
+        ends.any(|row| self.is_null(row)) || bytes.iter().fold(u8::MAX, |all, byte| all & byte) != u8::MAX
     }
 
     #[inline]

@@ -5,6 +5,7 @@
 //! many misses in flight and leaves the probe rows in their order. No code is reserved: a slot is empty by its place.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
@@ -13,11 +14,14 @@ use super::encode::{Code, share};
 use super::lookup::{CHUNK, Found, Leaders, Lookup, NONE, Repeat};
 use crate::Result;
 use crate::context::Context;
+use crate::cpu::{Kernel, Lanes};
 use crate::host::{self, prefetch};
 
 const SLOTS: usize = 8;
 /// How many codes ahead a line is fetched.
-const AHEAD: usize = 24;
+const AHEAD: usize = 64;
+/// The codes whose hashes are worked out together.
+const BLOCK: usize = 1024;
 
 pub struct CpuTable<'a, C: Code> {
     /// A tag in the high half, and one more than a place in the low half.
@@ -31,49 +35,41 @@ pub struct CpuTable<'a, C: Code> {
 struct Shape {
     /// The slots before the first bucket, which starts a cache line.
     skipped: usize,
-    buckets: usize,
+    buckets: u32,
     mask: u64,
 }
 
 impl Shape {
-    /// A code's first bucket, and its tag as a slot has it.
+    /// A code's first bucket, and its tag.
     #[inline(always)]
-    fn locate<C: Code>(self, code: C) -> (usize, u64) {
+    fn locate<C: Code>(self, code: C) -> (u32, u32) {
         let hash = code.hash() & (self.mask | if size_of::<C>() == 4 { u32::MAX.into() } else { 0 });
-        (share(hash, self.buckets), hash << 32)
+        (share(hash, self.buckets as usize) as u32, hash as u32)
     }
 
     #[inline(always)]
-    fn bucket<T>(self, slots: &[T], bucket: usize) -> &[T; SLOTS] {
-        &slots[self.skipped + bucket * SLOTS..][..SLOTS].as_chunks().0[0]
+    fn bucket<T>(self, slots: &[T], bucket: u32) -> &[T; SLOTS] {
+        &slots[self.skipped + bucket as usize * SLOTS..][..SLOTS].as_chunks().0[0]
     }
 
     #[inline(always)]
-    fn next(self, bucket: usize) -> usize {
+    fn next(self, bucket: u32) -> u32 {
         if bucket + 1 == self.buckets { 0 } else { bucket + 1 }
     }
 
-    /// Calls `visit` with each code's number, first bucket and tag.
     #[inline(always)]
-    fn for_each<C: Code, T>(self, slots: &[T], codes: &[C], mut visit: impl FnMut(usize, usize, u64)) {
-        const BLOCK: usize = 512;
-        let mut located = [(0, 0); BLOCK + AHEAD];
-        for start in (0..codes.len()).step_by(BLOCK) {
-            located.iter_mut().zip(&codes[start..]).for_each(|(slot, &code)| *slot = self.locate(code));
-            for (at, window) in (start..codes.len()).zip(located.windows(AHEAD + 1)) {
-                prefetch(slots.as_ptr().wrapping_add(self.skipped + window[AHEAD].0 * SLOTS));
-                visit(at, window[0].0, window[0].1);
-            }
+    fn prefetch<T>(self, slots: &[T], bucket: u32) {
+        prefetch(slots.as_ptr().wrapping_add(self.skipped + bucket as usize * SLOTS));
+    }
+
+    /// The first buckets and the tags of a block of codes, and of those just after it.
+    #[inline(always)]
+    fn locate_block<C: Code>(self, codes: &[C], located: &mut [[u32; BLOCK + AHEAD]; 2]) {
+        let [buckets, tags] = located;
+        for ((bucket, tag), &code) in buckets.iter_mut().zip(tags).zip(codes) {
+            (*bucket, *tag) = self.locate(code);
         }
     }
-}
-
-/// The place in a slot of a bucket that has a tag, or [`NONE`].
-#[inline(always)]
-fn find(bucket: &[u64; SLOTS], tag: u64) -> u32 {
-    // An empty slot adds nothing, even to the tag 0.
-    let places = bucket.map(|slot| if (slot >> 32) as u32 == (tag >> 32) as u32 { slot as u32 } else { 0 });
-    places.into_iter().fold(0, |found, place| found.max(place)).wrapping_sub(1)
 }
 
 impl<'a, C: Code> CpuTable<'a, C> {
@@ -81,49 +77,32 @@ impl<'a, C: Code> CpuTable<'a, C> {
         Self::buckets(rows) * SLOTS * size_of::<u64>()
     }
 
-    /// At this load, one bucket in twenty is full.
+    /// At this load, one bucket in seven is full. A larger table costs more in page faults than it saves.
     fn buckets(rows: usize) -> usize {
-        rows / 4 + 1
+        rows / 5 + 1
     }
 
     /// `mask` has the bits of a hash that are kept.
     pub fn build(codes: Cow<'a, [C]>, mask: u64, context: Context<'_>) -> Result<(Self, Vec<Repeat>)> {
         let buckets = Self::buckets(codes.len());
         let mut slots: Vec<u64> = host::zeros((buckets + 1) * SLOTS);
-        let shape = Shape { skipped: slots.as_ptr().align_offset(64).min(SLOTS), buckets, mask };
+        let shape =
+            Shape { skipped: slots.as_ptr().align_offset(64).min(SLOTS), buckets: buckets as u32, mask };
         assert!(slots.as_ptr().cast::<AtomicU64>().is_aligned());
         // SAFETY: the two types have one layout, and the slots are borrowed exclusively meanwhile.
         let shared: &[AtomicU64] =
             unsafe { std::slice::from_raw_parts(slots.as_mut_ptr().cast(), slots.len()) };
-        let insert = |place: usize, mut bucket: usize, tag: u64| loop {
-            for slot in shape.bucket(shared, bucket) {
-                let mut held = slot.load(Relaxed);
-                if held == 0 {
-                    let Err(other) = slot.compare_exchange(0, tag | (place as u64 + 1), Relaxed, Relaxed)
-                    else {
-                        return None;
-                    };
-                    held = other;
-                }
-                let leader = held as u32 as usize - 1;
-                if held >> 32 == tag >> 32 && (size_of::<C>() == 4 || codes[leader] == codes[place]) {
-                    return Some((leader << 32 | place) as Repeat);
-                }
-            }
-            bucket = shape.next(bucket);
-        };
-        let chunks = codes.par_chunks(CHUNK).enumerate().filter(|_| !context.progress.cancelled());
-        let repeats = chunks.flat_map_iter(|(chunk, own)| {
-            let mut repeats = Vec::new();
-            shape.for_each(shared, own, |at, bucket, tag| {
-                repeats.extend(insert(chunk * CHUNK + at, bucket, tag))
-            });
-            repeats
+        let chunks =
+            (0..codes.len().div_ceil(CHUNK)).into_par_iter().filter(|_| !context.progress.cancelled());
+        let repeats = chunks.flat_map_iter(|chunk| {
+            let places = chunk * CHUNK..codes.len().min((chunk + 1) * CHUNK);
+            context.tune.simd.run(Insert { slots: shared, shape, codes: &codes, places })
         });
         let repeats = context.pool.run(|| {
             // Random writes would have the threads wait on each other's page faults.
             shared
                 .par_chunks(1 << 18)
+                .filter(|_| !context.progress.cancelled())
                 .for_each(|part| part.iter().step_by(512).for_each(|slot| slot.store(0, Relaxed)));
             repeats.collect()
         });
@@ -132,7 +111,7 @@ impl<'a, C: Code> CpuTable<'a, C> {
         Ok((Self { slots, shape, codes }, repeats))
     }
 
-    /// The plain search, which the quick one leaves the rare cases to.
+    /// The plain search, for a code whose tag another has.
     #[cold]
     fn search(&self, code: C) -> u32 {
         let (mut bucket, tag) = self.shape.locate(code);
@@ -140,7 +119,8 @@ impl<'a, C: Code> CpuTable<'a, C> {
             for &slot in self.shape.bucket(&self.slots, bucket) {
                 let leader = (slot as u32).wrapping_sub(1);
                 if slot == 0
-                    || slot >> 32 == tag >> 32 && (size_of::<C>() == 4 || self.codes[leader as usize] == code)
+                    || (slot >> 32) as u32 == tag
+                        && (size_of::<C>() == 4 || self.codes[leader as usize] == code)
                 {
                     return leader;
                 }
@@ -149,33 +129,131 @@ impl<'a, C: Code> CpuTable<'a, C> {
         }
     }
 
-    fn probe_chunk(&self, codes: &[C], leaders: &mut [u32]) {
-        // The codes whose first bucket is full and lacks them wait until the next one has been fetched.
-        let (mut later, mut count) = ([0u16; CHUNK], 0);
-        self.shape.for_each(&self.slots, codes, |at, bucket, tag| {
-            let slots = self.shape.bucket(&self.slots, bucket);
-            leaders[at] = find(slots, tag);
-            later[count % CHUNK] = at as u16;
-            count += usize::from((leaders[at] == NONE) & (slots[SLOTS - 1] != 0));
-        });
-        for (place, &at) in later[..count].iter().enumerate() {
-            let ahead = self.shape.locate(codes[later[(place + AHEAD).min(count - 1)] as usize]).0;
-            prefetch(self.shape.bucket(&self.slots, self.shape.next(ahead)));
-            leaders[at as usize] = self.search(codes[at as usize]);
-        }
-        if size_of::<C>() == 4 {
-            return;
-        }
-        for (at, &code) in codes.iter().enumerate() {
-            leaders
-                .get(at + AHEAD)
-                .and_then(|&ahead| self.codes.get(ahead as usize))
-                .into_iter()
-                .for_each(|code| prefetch(code));
-            if leaders[at] != NONE && self.codes.get(leaders[at] as usize) != Some(&code) {
-                leaders[at] = self.search(code);
+    /// The place in the first slot of a bucket that has a tag, or [`NONE`]; and whether the search has to go on.
+    #[inline(always)]
+    fn find<L: Lanes>(&self, lanes: L, bucket: u32, tag: u32) -> (u32, bool) {
+        const TAGS: u32 = if cfg!(target_endian = "little") { 0xaaaa } else { 0x5555 };
+        let slots = self.shape.bucket(&self.slots, bucket);
+        // An empty slot has the tag 0, but comes after all others and gives no place.
+        let matches = lanes.equal(bytemuck::cast_ref(slots), tag) & TAGS;
+        let place = slots[matches.trailing_zeros() as usize / 2 % SLOTS] as u32 * u32::from(matches != 0);
+        (place.wrapping_sub(1), (matches == 0) & (slots[SLOTS - 1] != 0))
+    }
+}
+
+/// Inserts the codes at some places, and returns those that have a leader already.
+struct Insert<'a, C> {
+    slots: &'a [AtomicU64],
+    shape: Shape,
+    codes: &'a [C],
+    places: Range<usize>,
+}
+
+impl<C: Code> Kernel for Insert<'_, C> {
+    type Output = Vec<Repeat>;
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, _: L) -> Vec<Repeat> {
+        let Self { slots, shape, codes, places } = self;
+        let (mut repeats, mut located) = (Vec::new(), [[0; BLOCK + AHEAD]; 2]);
+        // Codes whose first bucket is full wait until the next one has been fetched.
+        let mut later = Vec::with_capacity(BLOCK);
+        for start in places.clone().step_by(BLOCK) {
+            shape.locate_block(&codes[start..], &mut located);
+            for (at, place) in (start..places.end).take(BLOCK).enumerate() {
+                shape.prefetch(slots, located[0][at + AHEAD]);
+                let (bucket, tag) = (located[0][at], located[1][at]);
+                if !try_insert(shape.bucket(slots, bucket), codes, (place, tag), &mut repeats) {
+                    shape.prefetch(slots, shape.next(bucket));
+                    later.push((place, shape.next(bucket), tag));
+                }
+            }
+            for (place, mut bucket, tag) in later.drain(..) {
+                while !try_insert(shape.bucket(slots, bucket), codes, (place, tag), &mut repeats) {
+                    bucket = shape.next(bucket);
+                }
             }
         }
+        repeats
+    }
+}
+
+/// Returns `false` if the bucket is full of other codes.
+#[inline(always)]
+fn try_insert<C: Code>(
+    bucket: &[AtomicU64; SLOTS],
+    codes: &[C],
+    (place, tag): (usize, u32),
+    repeats: &mut Vec<Repeat>,
+) -> bool {
+    let mut open = 0u32;
+    for (at, slot) in bucket.iter().enumerate() {
+        let held = slot.load(Relaxed);
+        open |= u32::from((held == 0) | ((held >> 32) as u32 == tag)) << at;
+    }
+    for slot in &bucket[(open.trailing_zeros() as usize).min(SLOTS)..] {
+        let mut held = slot.load(Relaxed);
+        if held == 0 {
+            let own = u64::from(tag) << 32 | (place as u64 + 1);
+            let Err(other) = slot.compare_exchange(0, own, Relaxed, Relaxed) else { return true };
+            held = other;
+        }
+        let leader = held as u32 as usize - 1;
+        if (held >> 32) as u32 == tag && (size_of::<C>() == 4 || codes[leader] == codes[place]) {
+            repeats.push((leader as u64) << 32 | place as u64);
+            return true;
+        }
+    }
+    false
+}
+
+/// Finds the leaders of at most a chunk of codes, and returns how many have one.
+struct Probe<'a, C: Code> {
+    table: &'a CpuTable<'a, C>,
+    codes: &'a [C],
+    leaders: &'a mut [u32],
+}
+
+impl<C: Code> Kernel for Probe<'_, C> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, lanes: L) -> usize {
+        let Self { table, codes, leaders } = self;
+        let shape = table.shape;
+        let mut located = [[0; BLOCK + AHEAD]; 2];
+        // Codes whose search goes on, each with the last bucket that it tried.
+        let (mut later, mut count) = ([(0, 0); CHUNK], 0);
+        for (leaders, start) in leaders.chunks_mut(BLOCK).zip((0..).step_by(BLOCK)) {
+            shape.locate_block(&codes[start..], &mut located);
+            for (at, leader) in leaders.iter_mut().enumerate() {
+                shape.prefetch(&table.slots, located[0][at + AHEAD]);
+                let goes_on;
+                (*leader, goes_on) = table.find(lanes, located[0][at], located[1][at]);
+                later[count % CHUNK] = ((start + at) as u32, located[0][at]);
+                count += usize::from(goes_on);
+            }
+        }
+        while count > 0 {
+            let waiting = std::mem::take(&mut count);
+            for place in 0..waiting {
+                shape.prefetch(&table.slots, later[(place + AHEAD).min(waiting - 1)].1 + 1);
+                let (at, bucket) = (later[place].0 as usize, shape.next(later[place].1));
+                let goes_on;
+                (leaders[at], goes_on) = table.find(lanes, bucket, shape.locate(codes[at]).1);
+                later[count] = (at as u32, bucket);
+                count += usize::from(goes_on);
+            }
+        }
+        // A tag is only half of a wide code.
+        for (at, &code) in codes.iter().enumerate().filter(|_| size_of::<C>() > 4) {
+            let ahead = leaders.get(at + AHEAD).map_or(0, |&ahead| if ahead == NONE { 0 } else { ahead });
+            prefetch(table.codes.as_ptr().wrapping_add(ahead as usize));
+            if table.codes.get(leaders[at] as usize).is_some_and(|&held| held != code) {
+                leaders[at] = table.search(code);
+            }
+        }
+        Leaders::count(leaders)
     }
 }
 
@@ -187,10 +265,8 @@ impl<C: Code> Lookup<C> for CpuTable<'_, C> {
     fn probe(&self, codes: &[C], first: u32, context: Context<'_>) -> Result<Box<dyn Found + '_>> {
         let mut leaders = vec![0; codes.len()];
         let chunks = leaders.par_chunks_mut(CHUNK).zip(codes.par_chunks(CHUNK));
-        let matches = chunks.map(|(leaders, codes)| {
-            self.probe_chunk(codes, leaders);
-            Leaders::count(leaders)
-        });
+        let matches =
+            chunks.map(|(leaders, codes)| context.tune.simd.run(Probe { table: self, codes, leaders }));
         let matches = context.pool.run(|| matches.collect());
         Ok(Box::new(Leaders { first, leaders, matches }))
     }

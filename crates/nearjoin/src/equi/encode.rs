@@ -134,14 +134,18 @@ impl Encoder {
         Self { domain, nulls_equal, mask: half(hash_bits.div_ceil(2)) << 32 | half(hash_bits / 2) }
     }
 
-    /// Codes each value of a column of numbers or times as its bits: those of an `i64`, a `u64` or an `f64`.
-    pub fn for_values(column: &Column<'_>) -> Self {
-        let domain = match Domain::of(column) {
-            Domain::Integers(..0, _) => Domain::Integers(i64::MIN.into(), i64::MAX.into()),
-            Domain::Integers(..) => Domain::Integers(0, u64::MAX.into()),
-            other => other,
+    /// The values of a column of numbers or times, as the bits of an `i64`, a `u64` or an `f64`.
+    pub fn values<'a>(column: Column<'a>, rows: Range<usize>) -> Coded<'a, u64> {
+        let domain = match (column.data, Domain::of(&column)) {
+            // Unlike keys, values need no single form for zero and NaN.
+            (Data::Numbers(Values::F64(values)), _) => {
+                return Self::values(column.with_numbers(cast_slice::<_, u64>(values)), rows);
+            }
+            (_, Domain::Integers(..0, _)) => Domain::Integers(i64::MIN.into(), i64::MAX.into()),
+            (_, Domain::Integers(..)) => Domain::Integers(0, u64::MAX.into()),
+            (_, other) => other,
         };
-        Self { domain, nulls_equal: false, mask: u64::MAX }
+        Self { domain, nulls_equal: false, mask: u64::MAX }.encode(&[column], rows)
     }
 
     /// Whether equal codes mean equal keys.

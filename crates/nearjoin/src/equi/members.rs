@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::column::{Column, same};
 use super::lookup::{CHUNK, NONE, Repeat};
+use crate::host;
 
 pub struct Members {
     /// Where each place's rows start in `rows`, and then the end. Only leaders have any. If `None`, each place has one.
@@ -30,8 +31,6 @@ impl Members {
         }
         let row = |place: u32| rows.as_ref().map_or(place, |rows| rows[place as usize]);
         let parts = |repeat: Repeat| ((repeat >> 32) as u32, repeat as u32);
-        let mut followers = vec![false; places];
-        repeats.iter().for_each(|&repeat| followers[repeat as u32 as usize] = true);
         if let Some(keys) = hashed {
             let differs =
                 |repeat: &&mut Repeat| !same(keys, row(parts(**repeat).0), keys, row(parts(**repeat).1));
@@ -44,16 +43,26 @@ impl Members {
                 *repeat = u64::from(own.unwrap_or(place)) << 32 | u64::from(place);
             }
         }
-        let leaders = (0..places as u64).into_par_iter().filter(|&place| !followers[place as usize]);
-        repeats.par_extend(leaders.map(|place| place << 32 | place));
+        // The first row with a rival key leads its own.
+        repeats.retain(|&repeat| parts(repeat).0 != parts(repeat).1);
         repeats.par_sort_unstable();
-        let mut starts = Vec::with_capacity(places + 1);
-        for (at, &repeat) in repeats.iter().enumerate() {
-            starts.resize(parts(repeat).0 as usize + 1, at as u32);
+        let mut followers = vec![false; places];
+        repeats.iter().for_each(|&repeat| followers[parts(repeat).1 as usize] = true);
+        let (mut starts, mut listed, mut rest) = (host::roomy(places + 1), host::roomy(places), &repeats[..]);
+        for (leader, follows) in (0..).zip(followers) {
+            starts.push(listed.len() as u32);
+            if follows {
+                continue;
+            }
+            let own = rest.iter().take_while(|&&repeat| parts(repeat).0 == leader).count();
+            let own = rest.split_off(..own).unwrap_or_default();
+            let (before, after) = own.split_at(own.partition_point(|&repeat| parts(repeat).1 < leader));
+            listed.extend(before.iter().map(|&repeat| row(parts(repeat).1)));
+            listed.push(row(leader));
+            listed.extend(after.iter().map(|&repeat| row(parts(repeat).1)));
         }
-        starts.resize(places + 1, places as u32);
-        let rows = repeats.par_iter().with_min_len(CHUNK).map(|&repeat| row(parts(repeat).1)).collect();
-        Self { starts: Some(starts), rows: Some(rows), rivals, places }
+        starts.push(places as u32);
+        Self { starts: Some(starts), rows: Some(listed), rivals, places }
     }
 
     /// Whether each leader is its one row.

@@ -235,12 +235,13 @@ impl<'a> EquiJoin<'a> {
         Ok(text)
     }
 
-    /// Builds a table of the right keys, for a left side that comes in parts and has about so many rows in all. This
-    /// join's own left columns give only their types, and may be empty.
+    /// Builds a table of the right keys, for a left side that comes in parts and has about so many rows in all, or 0 if that is
+    /// unknown. This join's own left columns give only their types, and may be empty.
     pub fn table(&self, expected_left_rows: u64) -> Result<KeyTable<'a>> {
         let [_, rows] = check_keys(&self.left, &self.right)?;
-        let call = Call::new(&self.options, rows.saturating_add(expected_left_rows as usize))?;
-        let build = Build::new(&self.right, self.terms(Side::Right, expected_left_rows), call.context())?;
+        let probes = if expected_left_rows == 0 { rows.max(1 << 20) as u64 } else { expected_left_rows };
+        let call = Call::new(&self.options, rows.saturating_add(probes as usize))?;
+        let build = Build::new(&self.right, self.terms(Side::Right, probes), call.context())?;
         Ok(KeyTable::new(build, call, expected_left_rows))
     }
 

@@ -33,7 +33,7 @@ pub fn build<'a, C: Code>(
     let (rows, probes, recorder) = (codes.len() as f64, probes as f64, context.recorder);
     let bytes = CpuTable::<C>::bytes(codes.len());
     let cpu =
-        (2.0 * rows + probes) * if bytes > CACHED { 9e-9 } else { 3e-9 } / context.pool.threads() as f64;
+        (2.0 * rows + probes) * if bytes > CACHED { 6e-9 } else { 3e-9 } / context.pool.threads() as f64;
     // The link brings the codes, and takes about as long for the matches.
     let gpu =
         gpu_start(Card::any_open()) + (rows + 1.5 * probes) * size_of::<C>() as f64 / 30e9 + rows * 0.2e-9;
@@ -51,7 +51,7 @@ pub fn build<'a, C: Code>(
 
     let mut reason = "";
     if device == Device::Gpu || device == Device::Auto && gpu < cpu {
-        match gpu::build(&codes, mask, context) {
+        match gpu::build(&codes, mask, device == Device::Gpu, context) {
             Ok((lookup, repeats)) => {
                 recorder.edit(|stats| stats.device = "gpu".into());
                 return Ok(Built { lookup, repeats, outline: outline(&on_gpu, &on_cpu) });

@@ -104,7 +104,7 @@ impl<'a> KeyTable<'a> {
     ) -> Result<T> {
         let ([rows, _], context) = (check_keys(left, &self.build.keys)?, self.call.context());
         let [from, to] = [self.seen, self.seen + rows as u64]
-            .map(|seen| (seen as f64 / self.expected.max(1) as f64).min(1.0));
+            .map(|seen| if self.expected == 0 { 0.0 } else { (seen as f64 / self.expected as f64).min(1.0) });
         self.seen += rows as u64;
         context.progress.check()?;
         work(

@@ -5,8 +5,6 @@
 //! - for a sum of floats, bits for the two infinities (a NaN sets both), and a fixed-point sum in digits of 32 bits;
 //! - for a minimum or maximum, the largest of keys that order as the values do, inverted for a minimum.
 
-use foldhash::HashMap;
-
 use super::cell::{Kind, Tally};
 use super::sum::{Number, Sum};
 use super::{Aggregate, Aggregator, Cell, Cells, Grouping, Partner};
@@ -61,19 +59,26 @@ impl Aggregator {
     /// Leaders share a partner only if nothing but the class of their one row matters.
     fn number_partners(&self, build: &Build<'_>, grouping: &Grouping<'_>) -> Partners {
         let measures_build = grouping.measures.iter().any(|measure| measure.1 == self.sides[1]);
-        let (mut numbers, mut all) = (HashMap::default(), Vec::new());
+        // The partner of each class, and then of rows that have none.
+        let (mut shared, mut all) = (vec![NONE; self.classes[1].firsts.len() + 1], Vec::new());
         let mut number = |leader: u32| {
             if build.yield_of(leader) == 0 || leader != NONE && build.members.size(leader) == 0 {
                 return NONE;
             }
-            let partner = match self.partner(build, &leader) {
-                (Partner::Class(_), _) if measures_build => Partner::Leader(leader),
-                (partner, _) => partner,
+            let (partner, known) = match self.partner(build, &leader).0 {
+                Partner::Class(class) if !measures_build => {
+                    (Partner::Class(class), shared.get_mut(class as usize))
+                }
+                Partner::Absent => (Partner::Absent, shared.last_mut()),
+                _ => (Partner::Leader(leader), None),
             };
-            *numbers.entry(partner).or_insert_with(|| {
-                all.push(partner);
-                all.len() as u32 - 1
-            })
+            match known {
+                Some(&mut number) if number != NONE => return number,
+                Some(number) => *number = all.len() as u32,
+                None => {}
+            }
+            all.push(partner);
+            all.len() as u32 - 1
         };
         let (absent, of_leaders) = (number(NONE), (0..build.members.places as u32).map(number).collect());
         Partners { of_leaders, absent, all }
@@ -110,7 +115,7 @@ impl Aggregator {
         let mut gathered: Cells = lock(&self.cells).pop().unwrap_or_default();
         for slice in build.slices(rows, context) {
             let entry = |&(_, aggregate, column, word): &(usize, Aggregate, Column<'g>, usize)| Entry {
-                values: Encoder::for_values(&column).encode(&[column], slice.clone()),
+                values: Encoder::values(column, slice.clone()),
                 kind: Kind::of(&column) as u32,
                 action: u32::from(aggregate == Aggregate::Min) + 2 * u32::from(aggregate == Aggregate::Max),
                 word,

@@ -15,7 +15,7 @@ use std::sync::Mutex;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::column::Column;
+use super::column::{Column, Data, TimeUnit};
 use super::lookup::{CHUNK, NONE};
 use super::probe::Build;
 use crate::context::Context;
@@ -50,7 +50,7 @@ pub struct Aggregator {
     sides: [Side; 2],
     classes: [Classes; 2],
     build_classes: Option<Vec<u32>>,
-    /// What a grouping asks for, apart from its columns, which must stay the same from part to part.
+    /// What a grouping asks for, apart from the values, which must stay the same from part to part.
     outline: Outline,
     kinds: Vec<Kind>,
     empty: Cell,
@@ -60,13 +60,16 @@ pub struct Aggregator {
     partners: Option<Partners>,
 }
 
-type Outline = (Vec<Side>, Vec<(Aggregate, Side)>);
+/// The `by` columns, and then the measures: the side, the aggregate, the kind of values, and the unit of measured times.
+type Outline = Vec<(Side, Option<Aggregate>, &'static str, Option<TimeUnit>)>;
 
 fn outline(grouping: &Grouping<'_>) -> Outline {
-    (
-        grouping.by.iter().map(|by| by.0).collect(),
-        grouping.measures.iter().map(|measure| (measure.0, measure.1)).collect(),
-    )
+    let unit = |column: &Column<'_>| if let Data::Times(_, unit) = column.data { Some(unit) } else { None };
+    let measures = grouping
+        .measures
+        .iter()
+        .map(|(aggregate, side, column)| (*side, Some(*aggregate), column.kind(), unit(column)));
+    grouping.by.iter().map(|(side, column)| (*side, None, column.kind(), None)).chain(measures).collect()
 }
 
 impl Cell {
@@ -127,7 +130,7 @@ impl Aggregator {
     fn check(&self, build: &Build<'_>, grouping: &Grouping<'_>) -> Result<()> {
         if outline(grouping) != self.outline {
             return Err(Error::InvalidArgument(
-                "the grouping has changed; give every part the same one".into(),
+                "the grouping has changed; give every part the same one, with the same kinds of values and units of time".into(),
             ));
         }
         grouping.check(self.sides[1], build.how.has_right().then_some(build.rows()))
@@ -185,9 +188,10 @@ impl Aggregator {
                 leaders
                     .par_chunks(CHUNK)
                     .enumerate()
+                    .filter(|_| !context.progress.cancelled())
                     .for_each(|(chunk, leaders)| add_chunk(first + chunk * CHUNK, leaders))
             });
-            Ok(())
+            context.progress.check()
         })?;
         Ok(fresh)
     }

@@ -14,10 +14,10 @@ use rayon::prelude::*;
 
 use super::encode::Code;
 use super::lookup::{CHUNK, Found, Ledger, Lookup, NONE, Repeat};
-use crate::Result;
 use crate::context::Context;
 use crate::gpu::address;
 use crate::host::{self, Scattered};
+use crate::{Error, Result};
 use passes::Passes;
 
 /// The probe codes of one block.
@@ -40,10 +40,12 @@ pub fn program(wide: bool, result_cache: bool) -> Program {
     }
 }
 
-/// Builds one table, or prepares several passes if that would outgrow the card.
+/// Builds one table or, if that would outgrow the card and the GPU was `demanded`, prepares several passes. They are no
+/// quicker than the CPU.
 pub fn build<C: Code>(
     codes: &[C],
     mask: u64,
+    demanded: bool,
     context: Context<'_>,
 ) -> Result<(Box<dyn Lookup<C>>, Vec<Repeat>)> {
     let card = context.recorder.time("start", || Card::open(0))?;
@@ -54,6 +56,9 @@ pub fn build<C: Code>(
         .table_rows
         .map_or_else(|| card.free_memory().map(|free| free / 4 * 3 / BUILD_BYTES), Ok)?;
     let passes = codes.len().div_ceil(most.max(1)).max(1);
+    if passes > 1 && !demanded {
+        return Err(Error::Device("the hash table would not fit the card".into()));
+    }
     context.recorder.choice("passes", passes);
     if passes > 1 {
         return Passes::build(card, codes, mask, most.max(1), context)
@@ -102,14 +107,14 @@ impl<C: Code> CardTable<C> {
         let programs = [program(wide, tune.result_cache), nearjoin_cuda::primitives_program()];
         let module = context.stage("compile", || card.modules(&programs))?[0];
         let (stream, len, count) = (Stream::new(card)?, codes.len(), codes.len() as u32);
-        let codes = context.stage("upload", || stream.upload(codes))?;
+        let (codes, copy) = reach(&stream, codes, !wide, context)?;
         context.progress.check()?;
         let buckets = len / 2 + 1;
         let partitioned = tune.partitioned.unwrap_or(buckets * SLOTS * size_of::<u64>() > CACHED);
         recorder.choice("variant", if partitioned { "partitioned" } else { "plain" });
         let (slots, view, repeats) = context.stage("index", || {
             let slots = stream.zeros::<u64>(buckets * SLOTS)?;
-            let view = TableView { slots: slots.at(0), codes: codes.at(0), buckets: buckets as u64, mask };
+            let view = TableView { slots: slots.at(0), codes, buckets: buckets as u64, mask };
             let (mut hashes, mut places) = (None, None);
             if partitioned {
                 let (hashes, places) =
@@ -134,7 +139,7 @@ impl<C: Code> CardTable<C> {
                 .fetch_into(&repeats.truncated(repeated as usize), Vec::new())
                 .map(|repeats| (slots, view, repeats))
         })?;
-        let (_buffers, drain) = ((slots, wide.then_some(codes)), Stream::new(card)?);
+        let (_buffers, drain) = ((slots, copy.filter(|_| wide)), Stream::new(card)?);
         Ok((
             Self {
                 view,
@@ -157,18 +162,24 @@ impl<C: Code> CardTable<C> {
         let sent = context.stage("upload", || self.stream.upload(values))?;
         Ok(kept.get_or_init(|| sent).at(0))
     }
+}
 
-    /// Where a kernel can read these codes, and their copy on the card if that is what it reads.
-    fn reach(&self, codes: &[C], context: Context<'_>) -> Result<(u64, Option<Buffer<C>>)> {
-        let mapped =
-            context.tune.direct_transfer.then(|| self.stream.card().mapped_address(cast_slice(codes)));
-        context.recorder.choice("transfer", if mapped.flatten().is_some() { "direct" } else { "ring" });
-        if let Some(address) = mapped.flatten() {
-            return Ok((address, None));
-        }
-        let copy = context.stage("upload", || self.stream.upload(codes))?;
-        Ok((copy.at(0), Some(copy)))
+/// Where a kernel can read some codes, and their copy on the card if that is what it reads.
+fn reach<C: Code>(
+    stream: &Stream,
+    codes: &[C],
+    in_place: bool,
+    context: Context<'_>,
+) -> Result<(u64, Option<Buffer<C>>)> {
+    let mapped = (in_place && context.tune.direct_transfer)
+        .then(|| stream.card().mapped_address(cast_slice(codes)))
+        .flatten();
+    context.recorder.choice("transfer", if mapped.is_some() { "direct" } else { "ring" });
+    if let Some(address) = mapped {
+        return Ok((address, None));
     }
+    let copy = context.stage("upload", || stream.upload(codes))?;
+    Ok((copy.at(0), Some(copy)))
 }
 
 impl<C: Code> Lookup<C> for CardTable<C> {
@@ -178,7 +189,7 @@ impl<C: Code> Lookup<C> for CardTable<C> {
 
     fn probe(&self, codes: &[C], first: u32, context: Context<'_>) -> Result<Box<dyn Found + '_>> {
         let (stream, len, shape) = (&self.stream, codes.len(), Shape::new(codes.len().div_ceil(TILE), 256));
-        let (address, _copy) = self.reach(codes, context)?;
+        let (address, _copy) = reach(&self.stream, codes, true, context)?;
         let [spaced_rows, spaced_leaders, rows, leaders] = [(); 4].map(|()| stream.allocate::<u32>(len));
         let (spaced_rows, spaced_leaders, rows, leaders) = (spaced_rows?, spaced_leaders?, rows?, leaders?);
         let matches = stream.allocate::<u32>(shape.blocks)?;
@@ -203,7 +214,8 @@ impl<C: Code> Lookup<C> for CardTable<C> {
 
     fn count(&self, codes: &[C], starts: Option<&[u32]>, context: Context<'_>) -> Result<[u64; 2]> {
         let starts = starts.map_or(Ok(0), |starts| self.resident(&self.starts, starts, context))?;
-        let (totals, (address, _copy)) = (self.stream.zeros::<u64>(2)?, self.reach(codes, context)?);
+        let (totals, (address, _copy)) =
+            (self.stream.zeros::<u64>(2)?, reach(&self.stream, codes, true, context)?);
 
         self.stream.launch(
             self.module.kernel("count")?,
@@ -218,10 +230,16 @@ impl<C: Code> Lookup<C> for CardTable<C> {
     }
 
     fn tally(&self, codes: &[C], ledger: &Ledger<'_>, context: Context<'_>) -> Result<Vec<u64>> {
-        let (stream, blocks, mut sent) = (&self.stream, codes.len().div_ceil(TILE), Vec::new());
+        let (stream, blocks, mut sent) =
+            (&self.stream, codes.len().div_ceil(TILE), Vec::<(_, Buffer<u8>)>::new());
+        // Several measures of one column share its copy.
         let mut send = |bytes: Option<&[u8]>| -> Result<u64> {
-            sent.push(bytes.map(|bytes| context.stage("upload", || stream.upload(bytes))).transpose()?);
-            Ok(sent.last().map_or(0, address))
+            let Some(bytes) = bytes else { return Ok(0) };
+            let known = sent.iter().position(|(source, _)| *source == bytes.as_ptr_range());
+            if known.is_none() {
+                sent.push((bytes.as_ptr_range(), context.stage("upload", || stream.upload(bytes))?));
+            }
+            Ok(sent[known.unwrap_or(sent.len() - 1)].1.at(0))
         };
         let mut measures = Vec::new();
         for entry in &ledger.measures {
@@ -255,7 +273,7 @@ impl<C: Code> Lookup<C> for CardTable<C> {
         ];
         let (view, (address, _copy)) = (
             LedgerView { addresses, numbers: numbers.map(|number| number as u32) },
-            self.reach(codes, context)?,
+            reach(&self.stream, codes, true, context)?,
         );
         stream.launch(
             self.module.kernel("tally")?,

@@ -10,6 +10,7 @@ on_each_device!(
     keys_that_cannot_be_compared,
     bad_shapes,
     bad_parts,
+    measured_times_keep_their_unit,
     bad_groupings,
     overflow_names_its_measure,
     large_result_is_refused_up_front,
@@ -90,6 +91,17 @@ fn bad_parts(device: Device) {
     for error in errors(&[numbers(2), text(2)]) {
         assert!(matches!(error, Error::KeyMismatch { key: 1, left: "text", right: "numbers" }), "{error:?}");
     }
+}
+
+/// Ticks of two units cannot be compared.
+fn measured_times_keep_their_unit(device: Device) {
+    let keys = [Column::numbers(&[1])];
+    let earliest =
+        |ticks, unit| Grouping::new().measure(Aggregate::Min, Side::Left, Column::times(ticks, unit));
+    let mut table = EquiJoin::new(&keys, &keys).options(on(device)).table(2).unwrap();
+    table.aggregate(&keys, &earliest(&[5], TimeUnit::Seconds)).unwrap();
+    let error = table.aggregate(&keys, &earliest(&[1000], TimeUnit::Milliseconds)).unwrap_err();
+    assert!(error.to_string().contains("units of time"), "{error}");
 }
 
 fn bad_groupings(device: Device) {
