@@ -274,7 +274,7 @@ impl Machine {
         let (left, k) = (sizes(problem)[0], problem.sought() as f64);
         if !self.is_gpu() {
             // The matrix kernel gains least on single tiles.
-            return (searching + left * self.offering(problem, 3.0, false)) * if matrix { 1.4 } else { 1.0 };
+            return (searching + left * self.offering(problem, 3.0, false)) * if matrix { 1.9 } else { 1.0 };
         }
         // One thread walks for each row, and keeps its heap, which is slow once it is out of shared memory.
         let heap = if problem.sought() > LONGEST_SHARED_HEAP { 0.7 * k.powf(0.42) } else { 0.5 };

@@ -95,7 +95,7 @@ impl Machine {
                 hit: 330.0 * ns,
                 group: 256.0,
                 value: 5.0 * ns,
-                scattering: 1.45,
+                scattering: 1.25,
             },
             grid_row: 70.0 * ns,
             tree_level: 16.0 * ns,
