@@ -9,8 +9,8 @@ use crate::schedule::{Goal, Keep, Scheduler, Task};
 use crate::sink::{BATCH_PAIRS, Columns};
 use crate::{Batch, Error, Options, Points, Result, Stats};
 
-/// A stream holds a table of this many bytes at a time, plus as many as the left input has.
-const STREAMED_BYTES: usize = 128 << 20;
+/// A stream holds a table of this many bytes at a time, plus half as many as the left input has.
+const STREAMED_BYTES: usize = 96 << 20;
 
 /// A request for the `k` nearest right rows of each left row, ordered by reference distance and then by row.
 ///
@@ -105,7 +105,7 @@ impl<'a> KnnJoin<'a> {
         let k = self.k.min(self.absent().max(1) as usize);
         self.request.run(self.max_distance, Some(self.wanted(k)?), |run| {
             let (mut table, mut pairs, left) = (Table::new(k, self.absent()), 0, run.problem().left);
-            let room = (STREAMED_BYTES + left.bytes().len()) / table.columns.bytes(k as u64) as usize;
+            let room = (STREAMED_BYTES + left.bytes().len() / 2) / table.columns.bytes(k as u64) as usize;
             let step = room.min(run.context.tune.batch.map_or(usize::MAX, |batch| batch as usize / k)).max(1);
             for start in (0..left.rows).step_by(step) {
                 let end = left.rows.min(start + step);

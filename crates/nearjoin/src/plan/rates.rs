@@ -99,7 +99,7 @@ impl Machine {
             },
             grid_row: 70.0 * ns,
             tree_level: 16.0 * ns,
-            lookup: 45.0 * ns,
+            lookup: 32.0 * ns,
             box_column: 0.4 * ns,
             walk_test: 4.0,
             output: 15.0 * ns,
