@@ -41,7 +41,8 @@ def as_buffers(column: Column) -> Buffers:
         buffers = Buffers(_codes(column.values.tolist(), {}))
     else:
         values = _borrowable(column.values)
-        buffers = Buffers(values.view(np.uint8) if values.dtype.kind == "b" else values)
+        # Any byte but 0 is true.
+        buffers = Buffers(np.minimum(values.view(np.uint8), 1) if values.dtype.kind == "b" else values)
     return _with_nulls(buffers, column)
 
 

@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -52,19 +52,40 @@ def _split(keys: Any, name: str) -> list[Any]:
         return list(zip(*keys, strict=True))
     if isinstance(keys, list) and keys and np.ndim(keys[0]) > 0:
         raise TypeError(f"{name} are a list of arrays; give columns as a tuple, or rows as a 2-D array")
-    if isinstance(keys, list | range):
+    if _is_sequence(keys) or _nullable_items(keys) is not None:
         return [keys]
+    if hasattr(keys, "columns"):
+        # NumPy would choose one type for all.
+        raise TypeError(f"{name} are a data frame; give its key columns as a tuple")
     array = keys if isinstance(keys, np.ma.MaskedArray) else np.asarray(keys)
     if array.dtype.names is not None:
         return [array[field] for field in array.dtype.names]
     return list(array.T) if array.ndim == 2 else [array]
 
 
+def _is_sequence(values: Any) -> bool:
+    return isinstance(values, Sequence) and not isinstance(values, str | bytes | memoryview)
+
+
+def _nullable_items(values: Any) -> list[Any] | None:
+    """The items of a pandas, Polars or Arrow column that has nulls, which NumPy would turn into floats."""
+    if hasattr(values, "columns"):
+        return None
+    if hasattr(values, "null_count"):
+        count = values.null_count() if callable(values.null_count) else values.null_count
+        return list((getattr(values, "to_pylist", None) or values.to_list)()) if count else None
+    if hasattr(values, "isna") and not isinstance(values.dtype, np.dtype) and values.isna().any():
+        return [None if null else item for item, null in zip(values.tolist(), values.isna(), strict=True)]
+    return None
+
+
 def as_column(values: Values, name: str) -> Column:
     """A contiguous array of numbers is neither copied nor read. `name` is for error messages."""
-    if isinstance(values, list | tuple | range):
+    if (nullable := _nullable_items(values)) is not None:
+        return _from_objects(nullable, name)
+    if _is_sequence(values):
         # NumPy would choose one type for all, and round integers or print numbers to make them fit.
-        return _from_objects(list(values), name)
+        return _from_objects(list(cast(Sequence[Any], values)), name)
     array = np.asarray(values)
     if array.ndim == 0:
         raise TypeError(f"{name} must be an array or a list; a tuple of keys stands for several columns")
@@ -118,7 +139,7 @@ def _from_objects(items: list[Any], name: str) -> Column:
     missing = None
     # Among text or times, NaN is how a data frame marks a missing value.
     nan_is_null = any(issubclass(each, str | bytes | datetime.date | np.datetime64) for each in types)
-    if types.intersection(_NULLS) or (nan_is_null and float in types):
+    if types.intersection(_NULLS) or (nan_is_null and any(issubclass(each, _FLOATS) for each in types)):
         flags = [type(item) in _NULLS or (nan_is_null and item != item) for item in items]
         present = [item for item, is_null in zip(items, flags, strict=True) if not is_null]
         types, missing = set(map(type, present)), _if_any(np.array(flags, dtype=bool))

@@ -1,5 +1,6 @@
 """The forms that keys come in, and those that are refused."""
 
+import collections
 import datetime as dt
 import math
 import tracemalloc
@@ -165,3 +166,28 @@ def test_bad_keys_and_options(left, right, options, error, words):
 def test_bad_aggregates(options, error, words):
     with pytest.raises(error, match=words):
         nj.equi_aggregate([1, 2], [1], **options)
+
+
+class NullableColumn:
+    """Has the interface of an Arrow column, and its conversion to NumPy."""
+
+    null_count = 1
+
+    def to_pylist(self):
+        return [2**60 + 1, None]
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array([2**60 + 1, math.nan])
+
+
+def test_other_containers_keep_their_values():
+    assert nj.equi_count(collections.deque([2**60 + 1, 0.5]), [2**60]) == 0
+    assert nj.equi_count(NullableColumn(), [2**60, math.nan]) == 0
+    assert nj.equi_count(NullableColumn(), NullableColumn()) == 1
+    assert nj.equi_count(["a", np.float64("nan")], ["a", None]) == 1
+    assert nj.equi_count(np.array([2, 0], "u1").view(bool), [True]) == 1
+
+
+def test_a_data_frame_is_refused():
+    with pytest.raises(TypeError, match="as a tuple"):
+        nj.equi_count(type("Frame", (), {"columns": ["a"]})(), [1])

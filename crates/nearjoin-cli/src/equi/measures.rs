@@ -1,5 +1,6 @@
 //! The columns under `--aggregate`: their values for the engine, and its totals as a column.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -20,6 +21,18 @@ pub struct Measure {
     pub aggregate: Aggregate,
     pub column: Joined,
     kind: Kind,
+    seen: RefCell<Seen>,
+}
+
+/// What the parts of a CSV column have held so far. Its type is that of the whole column, wherever the parts end.
+#[derive(Default)]
+struct Seen {
+    floats: bool,
+    negative: bool,
+    /// Above the signed 64-bit integers.
+    huge: bool,
+    /// The first integer that no float equals, which is an error once the column turns out to be floats.
+    inexact: Option<Failure>,
 }
 
 impl Measure {
@@ -31,7 +44,7 @@ impl Measure {
             Some(Kind::Local | Kind::Zoned | Kind::TimeOfDay | Kind::Duration) if !is_extreme(aggregate) => {
                 "times take only min and max"
             }
-            Some(kind) => return Ok(Self { aggregate, column, kind }),
+            Some(kind) => return Ok(Self { aggregate, column, kind, seen: RefCell::default() }),
         };
         Err(Failure::BadInput(format!("cannot aggregate {}: {reason}", column.source.describe())))
     }
@@ -45,7 +58,7 @@ impl Measure {
         }))
     }
 
-    /// Unsigned integers come first: they mix with any other part, so a total never depends on where parts end.
+    /// Unsigned integers come first, since they mix with any other part.
     fn parse(&self, text: &LargeStringArray, part: Option<&Part>) -> Result<ArrayRef> {
         fn all<T, E>(
             text: &LargeStringArray,
@@ -56,14 +69,9 @@ impl Measure {
             };
             text.iter().enumerate().map(value).collect()
         }
-        if let Ok(values) = all(text, str::parse::<u64>) {
-            return Ok(Arc::new(UInt64Array::from(values)));
-        }
-        if let Ok(values) = all(text, str::parse::<i64>) {
-            return Ok(Arc::new(Int64Array::from(values)));
-        }
-        let values = all(text, cells::float::<f64>).map_err(|(row, refusal)| {
-            let cell = excerpt(text.value(row));
+        let floats = || {
+            all(text, cells::float::<f64>).map_err(|(row, refusal)| {
+let cell = excerpt(text.value(row));
             let reason = match refusal {
                 Refusal::Malformed => format!("{cell} is not a number; {NULL_REMEDY}"),
                 Refusal::Beyond => format!(
@@ -72,8 +80,29 @@ impl Measure {
                 ),
             };
             self.column.source.refuse(part.and_then(|part| part.line(row)), &reason)
-        })?;
-        Ok(Arc::new(Float64Array::from(values)))
+        })
+        };
+        let seen = &mut *self.seen.borrow_mut();
+        let (integers, largest): (Option<ArrayRef>, _) = if let Ok(values) = all(text, str::parse::<u64>) {
+            let largest = values.iter().flatten().copied().max();
+            seen.huge |= largest > Some(i64::MAX as u64);
+            (Some(Arc::new(UInt64Array::from(values))), largest)
+        } else if let Ok(values) = all(text, str::parse::<i64>) {
+            let largest = values.iter().flatten().map(|value| value.unsigned_abs()).max();
+            seen.negative = true;
+            (Some(Arc::new(Int64Array::from(values))), largest)
+        } else {
+            (None, None)
+        };
+        seen.floats |= integers.is_none() || seen.negative && seen.huge;
+        if let Some(integers) = integers.filter(|_| !seen.floats) {
+            if seen.inexact.is_none() && largest > Some(1 << 53) {
+                seen.inexact = floats().err();
+            }
+            return Ok(integers);
+        }
+        let values = floats()?;
+        seen.inexact.take().map_or(Ok(Arc::new(Float64Array::from(values))), Err)
     }
 
     /// Decimals as whole numbers of their last place.

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float16Type, Float32Type, Float64Type, UInt64Type};
-use arrow_array::{Array, ArrayRef, Decimal128Array, Float64Array, Int64Array, UInt64Array, new_null_array};
+use arrow_array::{
+    Array, ArrayRef, Decimal128Array, Float64Array, Int64Array, LargeBinaryArray, UInt64Array, new_null_array,
+};
 use arrow_schema::DataType;
 
 use super::columns::Source;
@@ -27,8 +29,13 @@ pub fn common_type(left: &DataType, right: &DataType) -> DataType {
         _ if both(|side| side.is_floating() || (side.is_integer() && !matches!(side, Int64 | UInt64))) => {
             Float64
         }
+        _ if both(is_bytes) => DataType::LargeBinary,
         _ => LargeUtf8,
     }
+}
+
+fn is_bytes(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::LargeUtf8 | DataType::LargeBinary | DataType::FixedSizeBinary(_))
 }
 
 /// Gives values of `source` their own type or one from [`common_type`].
@@ -55,6 +62,12 @@ pub fn convert(array: ArrayRef, to: &DataType, source: &Source) -> Result<ArrayR
         }
         (_, DataType::Int64) => Arc::new(Int64Array::new(ticks(&array), nulls)),
         (_, DataType::UInt64) => Arc::new(UInt64Array::new(ticks(&array).into_inner().into(), nulls)),
+        (DataType::LargeUtf8, DataType::LargeBinary) => {
+            Arc::new(LargeBinaryArray::from(array.as_string::<i64>().clone()))
+        }
+        (_, DataType::LargeBinary) => {
+            Arc::new(array.as_fixed_size_binary().iter().collect::<LargeBinaryArray>())
+        }
         (from, &ANY_INTEGER) => {
             let values = match from {
                 DataType::UInt64 => array

@@ -14,6 +14,8 @@ use crate::failure::Result;
 
 /// The most joined rows that are gathered at once.
 const CHUNK_ROWS: usize = 1 << 15;
+/// Fewer are, if they could take more bytes than this.
+const CHUNK_BYTES: usize = 64 << 20;
 
 /// A join that is ready for its streamed side.
 pub struct Probe<'a> {
@@ -99,16 +101,19 @@ impl Probe<'_> {
     pub fn pairs(self, mut sink: impl FnMut(&Pairs<'_>) -> Result<()>) -> Result<Stats> {
         let Self { mut table, held, mut stream, how } = self;
         let (side, absent) = (stream.side, held.rows() as u32);
+        let widest_held = held.widest_row();
+        let chunk_rows =
+            |part: &Part| (CHUNK_BYTES / (1 + widest_held + part.widest_row())).clamp(1, CHUNK_ROWS);
         let mut deliver = |streamed: Picks<'_>, rows| {
             let held = Picks { part: held, start: 0, rows };
             sink(&Pairs(if side == Side::Left { [streamed, held] } else { [held, streamed] }))
         };
         stream.for_each(|part, start, keys| {
-            let mut failure = None;
+            let (mut failure, step) = (None, chunk_rows(part));
             let outcome = table.stream(keys, |batch| {
-                for (chunk, left) in batch.left.chunks(CHUNK_ROWS).enumerate() {
+                for (chunk, left) in batch.left.chunks(step).enumerate() {
                     let right = match has_right_columns(how) {
-                        true => picked(&batch.right[chunk * CHUNK_ROWS..][..left.len()], absent),
+                        true => picked(&batch.right[chunk * step..][..left.len()], absent),
                         false => UInt32Array::new_null(left.len()),
                     };
                     if let Err(error) = deliver(Picks { part, start, rows: left.to_vec().into() }, right) {
@@ -121,7 +126,7 @@ impl Probe<'_> {
             failure.map_or(Ok(()), Err).and(outcome.map_err(Into::into))
         })?;
         let part = &stream.empty();
-        for rows in table.unmatched().chunks(CHUNK_ROWS) {
+        for rows in table.unmatched().chunks(chunk_rows(part)) {
             deliver(Picks { part, start: 0, rows: UInt32Array::new_null(rows.len()) }, rows.to_vec().into())?;
         }
         Ok(table.finish())

@@ -20,7 +20,9 @@ fn mistakes_are_explained() {
         .with_table("t.parquet", &columns)
         .with_table("t.arrow", &columns)
         .with("c.csv", "n,word,day,d,d\n1,a,2024-01-31,,\n\nNA,a,2024-01-31,,\n")
-        .with("text.parquet", "n\n1\n");
+        .with("text.parquet", "n\n1\n")
+        .with("quote.csv", "n,v\n1,\"abc\n2,def\n3,\"x\n")
+        .with("late.csv", format!("n,v\n1,9007199254740993\n{}1,0.5\n", "1,1\n".repeat(140_000)));
     let cut = |name| fs::read(folder.path(name)).unwrap()[..300].to_vec();
     let (parquet, arrow) = (cut("t.parquet"), cut("t.arrow"));
     let folder = folder.with("cut.parquet", parquet).with("cut.arrow", arrow);
@@ -61,6 +63,8 @@ fn mistakes_are_explained() {
         ("cut.parquet c.csv --on n", &["cut.parquet", "truncated"]),
         ("c.csv cut.arrow --on n", &["cut.arrow", "truncated"]),
         ("text.parquet c.csv --on n", &["does not start like a .parquet file"]),
+        ("quote.csv c.csv --on n --count", &["quote.csv: line 2, field 2", "closing quote"]),
+        ("late.csv c.csv --on n --aggregate max:v", &["late.csv: line 2", "no exact f64 form"]),
         ("absent.csv c.csv --on n", &["cannot open absent.csv"]),
     ];
     for (arguments, phrases) in cases {

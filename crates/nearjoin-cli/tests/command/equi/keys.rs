@@ -116,3 +116,12 @@ fn an_array_has_numbered_columns() {
         Folder::new().with("a.npy", npy_file("'fortran_order': False, 'shape': (2, 2)", &[0, 9, 4, 8]));
     assert_eq!(folder.equi("a.npy points.csv --on 0 --right-on x"), "0,1,x,y 0,9,0,0");
 }
+
+#[test]
+fn a_key_of_bytes_and_text_stays_bytes() {
+    let bytes = arrow_array::BinaryArray::from(vec![&b"\xff"[..], "é".as_bytes()]);
+    let folder = Folder::new().with_table("b.arrow", &[("k", array(bytes))]).with("t.csv", "k\né\n\\xFF\n");
+    folder.equi("b.arrow t.csv --on k --how full -o out.arrow");
+    assert_eq!(folder.types("out.arrow"), ["LargeBinary"]);
+    assert_eq!(folder.equi("out.arrow b.arrow --on k --select none"), "left,right 0,0 1,1");
+}

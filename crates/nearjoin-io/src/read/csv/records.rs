@@ -47,8 +47,9 @@ impl Record {
         &self.text[start..self.ends[index]]
     }
 
-    /// Finds out which fields were in quotes, which the parser does not tell.
-    pub fn find_quoted(&self, quoted: &mut Vec<bool>) {
+    /// Finds out which fields were in quotes, which the parser does not tell. Refuses text after a closing quote, where it
+    /// would drop the quotes, and perhaps swallow the rows between them.
+    pub fn find_quoted(&self, quoted: &mut Vec<bool>) -> Result<(), Fault> {
         quoted.clear();
         if self.raw.contains(&b'"') {
             let mut rest = &self.raw[..];
@@ -58,10 +59,20 @@ impl Record {
                 while let Some(inside) = rest.strip_prefix(b"\"") {
                     rest = after(inside, b'"');
                 }
+                if quoted.last() == Some(&true)
+                    && rest.trim_ascii_start().first().is_some_and(|&byte| byte != b',')
+                {
+                    return Err(Fault::Invalid(format!(
+                        "line {}, field {}: text follows a closing quote; put the whole field in quotes, and double those inside it",
+                        self.line,
+                        quoted.len()
+                    )));
+                }
                 rest = after(rest, b',');
             }
         }
         quoted.resize(self.width, false);
+        Ok(())
     }
 
     pub fn fields(&self) -> impl Iterator<Item = &[u8]> {

@@ -56,7 +56,7 @@ impl<R: BufRead> Csv<R> {
             lines.push(rows, record.line - blanks);
             rows += blanks as usize + 1;
 
-            record.find_quoted(&mut quoted);
+            record.find_quoted(&mut quoted)?;
             for (builder, &column) in builders.iter_mut().zip(columns) {
                 let cell = record.padded_field(column);
                 let is_null = cell.is_empty() || self.nulls.iter().any(|null| null.as_bytes() == cell);

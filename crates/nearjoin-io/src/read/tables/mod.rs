@@ -11,6 +11,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::{fmt, iter};
 
+use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch, new_empty_array};
 use arrow_schema::{DataType, Field};
 
@@ -259,6 +260,18 @@ impl Part {
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.rows
+    }
+
+    /// About the most bytes that one row takes. A nested column counts by its average.
+    pub fn widest_row(&self) -> usize {
+        let longest =
+            |offsets: &[i64]| offsets.windows(2).map(|ends| (ends[1] - ends[0]) as usize).max().unwrap_or(0);
+        let widest = |column: &ArrayRef| match column.data_type() {
+            DataType::LargeUtf8 => longest(column.as_string::<i64>().value_offsets()),
+            DataType::LargeBinary => longest(column.as_binary::<i64>().value_offsets()),
+            _ => column.to_data().get_slice_memory_size().unwrap_or(0) / self.rows.max(1),
+        };
+        self.columns.iter().map(widest).sum()
     }
 
     /// The column at this position in the file.

@@ -31,8 +31,10 @@ pub fn array(stored: ArrayRef) -> Result<ArrayRef, Fault> {
         DataType::BinaryView => Arc::new(stored.as_binary_view().iter().collect::<LargeBinaryArray>()),
         DataType::Dictionary(..) => {
             let dictionary = stored.as_any_dictionary();
-            let values = arrow_select::take::take(dictionary.values(), dictionary.keys(), None);
-            array(values.map_err(|error| super::damaged("dictionary", error))?)?
+            // Widened first, since the unpacked text may pass 2 GiB.
+            let values =
+                arrow_select::take::take(&array(dictionary.values().clone())?, dictionary.keys(), None);
+            values.map_err(|error| super::damaged("dictionary", error))?
         }
         _ => stored,
     })
