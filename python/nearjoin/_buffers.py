@@ -41,8 +41,11 @@ def as_buffers(column: Column) -> Buffers:
         buffers = Buffers(_codes(column.values.tolist(), {}))
     else:
         values = _borrowable(column.values)
-        # Any byte but 0 is true.
-        buffers = Buffers(np.minimum(values.view(np.uint8), 1) if values.dtype.kind == "b" else values)
+        if values.dtype.kind == "b":
+            # Any byte but 0 is true.
+            values = values.view(np.uint8)
+            values = np.minimum(values, 1) if values.max(initial=0) > 1 else values
+        buffers = Buffers(values)
     return _with_nulls(buffers, column)
 
 

@@ -167,7 +167,11 @@ impl Machine {
         let lookups =
             if self.is_gpu() { cells * kernel.blocks[0] / 32.0 } else { cells.min(nearby + runs as f64) };
 
-        Reach { seconds: lookups * self.lookup / block_rows, pairs: candidates * lanes / block_rows }
+        let sorting = if sorted { self.sorted_row } else { 0.0 };
+        Reach {
+            seconds: lookups * self.lookup / block_rows + sorting,
+            pairs: candidates * lanes / block_rows,
+        }
     }
 
     /// The time for one pair, among a share of all pairs.
@@ -231,7 +235,7 @@ impl Machine {
                 Search::Scan => left * self.scanning(problem, mirrored, searching / share / left.max(1.0)),
                 Search::Tree => self.walking(problem, searching, multiplied.is_some()),
                 Search::Grid(_) => {
-                    1.1 * (searching
+                    1.2 * (searching
                         + left * self.offering(problem, 2.0, false)
                         + self.handing_over(problem, survey))
                 }

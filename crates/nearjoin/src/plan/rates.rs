@@ -34,8 +34,9 @@ pub struct Machine {
     pub threads: f64,
     pub direct: KernelRates,
     pub matrix: KernelRates,
-    /// For each row: sorting it into a grid, and one level of a tree.
+    /// For each row: sorting it into a grid, what a sorted axis adds to that and to the search, and one level of a tree.
     pub grid_row: f64,
+    pub sorted_row: f64,
     pub tree_level: f64,
     /// For each block: finding one cell, and testing one column of one box.
     pub lookup: f64,
@@ -94,10 +95,11 @@ impl Machine {
                 column: 0.024 * dots * ns,
                 hit: 330.0 * ns,
                 group: 256.0,
-                value: 5.0 * ns,
+                value: 8.0 * ns,
                 scattering: 1.25,
             },
-            grid_row: 70.0 * ns,
+            grid_row: 50.0 * ns,
+            sorted_row: 40.0 * ns,
             tree_level: 16.0 * ns,
             lookup: 32.0 * ns,
             box_column: 0.4 * ns,
@@ -142,6 +144,7 @@ impl Machine {
                 scattering: 1.0,
             },
             grid_row: 500.0 * PS,
+            sorted_row: 0.0,
             tree_level: 400.0 * PS,
             lookup: 200.0 * PS,
             box_column: 1.0 * PS,
