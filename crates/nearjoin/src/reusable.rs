@@ -48,25 +48,22 @@ impl Index {
     /// Copies and indexes `points`. The metric, the device and the hints that choose an index or a kernel are fixed
     /// here.
     pub fn new(points: Points<'_>, options: Options) -> Result<Self> {
-        let mut built = None;
-        let stats = Call::run(&options, points.rows() * points.columns(), |context| {
-            let prepare = || -> Result<_> {
-                let table = Table::new(points, Side::Right, &options)?.into_owned();
-                let equal = EqualRows::find(&table, TWINS_TO_TRIM);
-                Ok((Base::new(table, options.metric, true, context.tune.reorder), equal))
-            };
-            let (base, equal) = context.stage("prepare", prepare)?;
-            context.recorder.edit(|stats| stats.skipped_right = base.table.skipped());
-            context.progress.check()?;
-            let wanted = Wanted { k: USUAL_K, own: Own::Dropped };
-            let problem = Problem::new(&base.table, &base, f64::INFINITY, Some(wanted));
-            let plan = context.stage("plan", || Plan::for_reuse(&problem, options.device, context))?;
-            let (kept, outline) = plan.start().map(|(worker, outline)| (worker.keep(), outline))?;
-            context.progress.check()?;
-            built = Some((base, equal, kept, outline.kept()));
-            Ok(0)
-        })?;
-        let (base, equal, kept, outline) = built.ok_or(Error::Cancelled)?;
+        let call = Call::new(&options, points.rows() * points.columns())?;
+        let context = call.context();
+        let prepare = || -> Result<_> {
+            let table = Table::new(points, Side::Right, &options)?.into_owned();
+            let equal = EqualRows::find(&table, TWINS_TO_TRIM);
+            Ok((Base::new(table, options.metric, true, context.tune.reorder), equal))
+        };
+        let (base, equal) = context.stage("prepare", prepare)?;
+        context.recorder.edit(|stats| stats.skipped_right = base.table.skipped());
+        context.progress.check()?;
+        let wanted = Wanted { k: USUAL_K, own: Own::Dropped };
+        let problem = Problem::new(&base.table, &base, f64::INFINITY, Some(wanted));
+        let plan = context.stage("plan", || Plan::for_reuse(&problem, options.device, context))?;
+        let (kept, outline) = plan.start().map(|(worker, outline)| (worker.keep(), outline.kept()))?;
+        context.progress.check()?;
+        let stats = call.finish(0);
         let options = options.monitor(Monitor::new());
         Ok(Self { base, options, outline, kept, equal, trimmed: Mutex::default(), stats })
     }

@@ -93,8 +93,8 @@ fn kept_records(task: &Task) -> f64 {
 
 impl Worker for CpuWorker<'_> {
     fn join(&self, task: &Task, progress: Progress<'_>) -> Result<Option<Slice<'_>>> {
-        if task.goal == Goal::Nearest {
-            return Ok(Some(self.nearest(task)));
+        if let Some(wanted) = self.problem.wanted {
+            return Ok(Some(self.nearest(task, wanted)));
         }
         self.context.pool.run(|| {
             let (left, recorder) = (self.arrange(&task.rows), self.context.recorder);

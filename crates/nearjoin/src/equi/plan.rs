@@ -9,7 +9,7 @@ use super::encode::Code;
 use super::gpu;
 use super::lookup::{Lookup, Repeat};
 use crate::context::Context;
-use crate::plan::{duration, gpu_start};
+use crate::plan::{duration, gpu_start, warn_of_fallback};
 use crate::{Device, Error, Result, Side, host};
 
 /// A table of more bytes than this misses the CPU's caches.
@@ -57,11 +57,7 @@ pub fn build<'a, C: Code>(
                 return Ok(Built { lookup, repeats, outline: outline(&on_gpu, &on_cpu) });
             }
             Err(error) if device == Device::Gpu || matches!(error, Error::Cancelled) => return Err(error),
-            // Having no card at all is not worth a warning.
-            Err(error) if nearjoin_cuda::cards().is_ok() => {
-                recorder.warn(format!("running on the CPU: {error}"))
-            }
-            Err(_) => {}
+            Err(error) => warn_of_fallback(&error, context),
         }
         reason = ", which this machine cannot do (see `nearjoin devices`)";
     }

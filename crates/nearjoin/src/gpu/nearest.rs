@@ -145,8 +145,7 @@ struct Search<'a, 'w> {
 
 impl<'a, 'w> Search<'a, 'w> {
     fn new(worker: &'a GpuWorker<'w>, task: &'a Task, left: &'a Layout, view: NearestView) -> Self {
-        let scale =
-            Scale::new(worker.method.product.map_or(worker.problem.frame.scale, |product| product.scale));
+        let scale = worker.method.scale(worker.problem.frame);
         Self { worker, task, left, view: NearestView { eps: worker.problem.eps, scale, ..view } }
     }
 

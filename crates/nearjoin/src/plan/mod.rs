@@ -15,7 +15,7 @@ use crate::gpu::GpuWorker;
 use crate::index::{Grid, MOST_CELL_AXES, Structure};
 use crate::metric::Norm;
 
-use crate::prepare::{Problem, Product};
+use crate::prepare::{Frame, Problem, Product, Scale};
 use crate::schedule::Worker;
 use crate::tune::{IndexKind, KernelKind};
 use crate::{Device, Error, Result};
@@ -48,6 +48,11 @@ impl Method {
     /// With the direct kernel.
     fn new(index: Structure, eps: f64) -> Self {
         Self { index, product: None, block_rows: 16, eps, mirrored: false, fallback: None }
+    }
+
+    /// From input distances to the kernel's units.
+    pub fn scale(&self, frame: &Frame) -> Scale {
+        Scale::new(self.product.map_or(frame.scale, |product| product.scale))
     }
 
     pub fn is_scan(&self) -> bool {
@@ -207,10 +212,7 @@ impl<'a> Plan<'a> {
                 }
                 Ok(None) => tensor_cores = false,
                 Err(error) => {
-                    // Having no card at all is not worth a warning.
-                    if nearjoin_cuda::cards().is_ok() {
-                        recorder.warn(format!("running on the CPU: {error}"));
-                    }
+                    warn_of_fallback(&error, context);
                     gpu_failure = Some(error);
                 }
             }
@@ -243,6 +245,13 @@ impl<'a> Plan<'a> {
         method.block_rows = machine.block(problem, choice.search, choice.multiplied.is_some()) as usize;
         method.mirrored = machine.mirrors(problem, survey, choice.search, choice.multiplied);
         method
+    }
+}
+
+/// Says why a join leaves the GPU for the CPU. Having no card at all is not worth a warning.
+pub fn warn_of_fallback(error: &Error, context: Context<'_>) {
+    if nearjoin_cuda::cards().is_ok() {
+        context.recorder.warn(format!("running on the CPU: {error}"));
     }
 }
 

@@ -64,16 +64,25 @@ fn cancelled_between_batches(device: Device) {
 #[test]
 fn cancelled_from_another_thread_cpu() {
     let table = Table::new(uniform(&mut Rng::with_seed(6), 300_000, 32), 32, Element::F32);
+    assert_stops_when_cancelled(Duration::from_millis(200), |options| {
+        RangeJoin::new(table.points(), 1.5).options(options).count().map(drop)
+    });
+}
+
+/// Cancels a long join under each index on the CPU, once it has run for `delay` past its first progress.
+pub fn assert_stops_when_cancelled(
+    delay: Duration,
+    join: impl Fn(nearjoin::Options) -> nearjoin::Result<()> + Sync,
+) {
     for configuration in Configuration::each_index(Device::Cpu) {
         let monitor = Monitor::new();
         let options = configuration.options().threads(2).monitor(monitor.clone());
         thread::scope(|scope| {
-            let join =
-                scope.spawn(|| RangeJoin::new(table.points(), 1.5).options(options).count().map(|_| ()));
+            let join = scope.spawn(|| join(options));
             while monitor.fraction() == 0.0 && !join.is_finished() {
                 thread::sleep(Duration::from_millis(1));
             }
-            thread::sleep(Duration::from_millis(200));
+            thread::sleep(delay);
             let start = Instant::now();
             monitor.cancel();
             let result = join.join().unwrap();

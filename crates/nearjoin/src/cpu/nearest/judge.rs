@@ -34,7 +34,7 @@ pub struct Judge<'a> {
 impl<'a> Judge<'a> {
     pub fn new(worker: &'a CpuWorker<'a>, left: &'a Layout, drops_own: bool) -> Self {
         let (problem, right, product) = (&worker.problem, &*worker.right, worker.method.product);
-        let scale = Scale::new(product.map_or(problem.frame.scale, |product| product.scale));
+        let scale = worker.method.scale(problem.frame);
         let (sought, skips_diagonal) = (problem.sought(), drops_own && std::ptr::eq(left, right));
         let rank = (sought + usize::from(drops_own && !skips_diagonal)).max(1);
         let step = rank.max(TILE) / 2;

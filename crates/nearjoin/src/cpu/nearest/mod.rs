@@ -102,13 +102,10 @@ struct Searcher {
 }
 
 impl CpuWorker<'_> {
-    pub(super) fn nearest(&self, task: &Task) -> Slice<'_> {
+    pub(super) fn nearest(&self, task: &Task, wanted: Wanted) -> Slice<'_> {
         let span = task.rows.span();
-        let lists = self
-            .problem
-            .wanted
-            .map(|wanted| Box::new(Deferred { worker: self, task: task.clone(), wanted }) as _);
-        let pairs = span.len() as u64 * self.problem.wanted.map_or(0, |wanted| wanted.k as u64);
+        let lists = Some(Box::new(Deferred { worker: self, task: task.clone(), wanted }) as _);
+        let pairs = span.len() as u64 * wanted.k as u64;
         Slice { span, pairs, records: 0, offsets: Vec::new(), lists }
     }
 

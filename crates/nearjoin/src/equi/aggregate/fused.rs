@@ -57,8 +57,7 @@ fn read(words: &[u64], aggregate: Aggregate, kind: Kind) -> Tally {
 
 impl Aggregator {
     /// Leaders share a partner only if nothing but the class of their one row matters.
-    fn number_partners(&self, build: &Build<'_>, grouping: &Grouping<'_>) -> Partners {
-        let measures_build = grouping.measures.iter().any(|measure| measure.1 == self.sides[1]);
+    fn number_partners(&self, build: &Build<'_>, measures_build: bool) -> Partners {
         // The partner of each class, and then of rows that have none.
         let (mut shared, mut all) = (vec![NONE; self.classes[1].firsts.len() + 1], Vec::new());
         let mut number = |leader: u32| {
@@ -98,7 +97,7 @@ impl Aggregator {
         if !context.tune.fused || !build.tallies() || measures_build && build.members.places > room {
             return Ok(false);
         }
-        let partners = self.partners.take().unwrap_or_else(|| self.number_partners(build, grouping));
+        let partners = self.partners.take().unwrap_or_else(|| self.number_partners(build, measures_build));
         let Partners { of_leaders, absent, all } = &*self.partners.insert(partners);
         let (mut cell_words, cells) = (1, self.classes[0].firsts.len() * all.len());
         let mut own = Vec::new();

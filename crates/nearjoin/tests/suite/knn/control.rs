@@ -1,12 +1,13 @@
 //! A running kNN join and its caller: cancellation, progress, a failing sink, and other joins beside it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{io, thread};
 
 use nearjoin::{Device, Error, KnnJoin, Metric, Monitor, Options};
 
 use super::check::{Problem, nearest};
 use crate::configurations::Configuration;
+use crate::control::assert_stops_when_cancelled;
 use crate::generate::cube;
 use crate::table::{Element, Table};
 
@@ -67,24 +68,9 @@ fn cancelled_between_batches(device: Device) {
 #[test]
 fn cancelled_from_another_thread_cpu() {
     let table = cube(2, 200_000, 32, Element::F32);
-    for configuration in Configuration::each_index(Device::Cpu) {
-        let monitor = Monitor::new();
-        let options = configuration.options().threads(2).monitor(monitor.clone());
-        thread::scope(|scope| {
-            let join =
-                scope.spawn(|| KnnJoin::new(table.points(), K).options(options).neighbors().map(|_| ()));
-            while monitor.fraction() == 0.0 && !join.is_finished() {
-                thread::sleep(Duration::from_millis(1));
-            }
-            thread::sleep(Duration::from_millis(100));
-            let start = Instant::now();
-            monitor.cancel();
-            let result = join.join().unwrap();
-            assert!(matches!(result, Err(Error::Cancelled)), "{configuration}: {result:?}");
-            // Generous, since the other tests compete for the cores.
-            assert!(start.elapsed() < Duration::from_secs(10), "{configuration}: {:?}", start.elapsed());
-        });
-    }
+    assert_stops_when_cancelled(Duration::from_millis(100), |options| {
+        KnnJoin::new(table.points(), K).options(options).neighbors().map(drop)
+    });
 }
 
 fn progress_rises_to_one(device: Device) {
