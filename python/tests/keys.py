@@ -21,7 +21,7 @@ HINTS = {
         {"partitioned": False, "result-cache": False},
         {"partitioned": False, "result-cache": True, "batch": 16},
         {"transfer": "direct", "hash-bits": 2},
-        {"transfer": "ring", "build": "left"},
+        {"transfer": "copy", "build": "left"},
         {"table-rows": 16, "build": "right"},
         {"partitioned": True, "table-rows": 16, "hash-bits": 0},
     ],

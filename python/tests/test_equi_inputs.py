@@ -105,7 +105,7 @@ def test_the_missing_value_of_a_string_dtype_is_null(null):
         # The first of these wraps round to 0 in 64-bit seconds.
         (np.array([2**62, 1], "M8[m]"), np.array([0, 60], "M8[s]"), [(1, 1)]),
         (np.array([5, 6], ">M8[s]"), np.array([6], "M8[s]"), [(1, 0)]),
-        (np.array(["NaT"], "M8"), np.array([0], "M8[s]"), []),
+        (np.array(["NaT"], "M8[D]"), np.array([0], "M8[s]"), []),
         ([dt.date(2013, 1, 2), None, dt.datetime(2013, 1, 2, 1)], [np.datetime64("2013-01-02")], [(0, 0)]),
         ([dt.datetime.fromisoformat("2013-01-02T01:00+01:00")], [dt.date(2013, 1, 2)], [(0, 0)]),
     ],

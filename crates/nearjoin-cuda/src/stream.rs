@@ -202,11 +202,18 @@ impl Stream {
         }
     }
 
-    /// Copies an array to the card, on the threads of the current rayon pool.
+    /// Copies an array to the card: at once if it is page-locked, and otherwise on the threads of the current rayon pool.
     pub fn upload<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>> {
-        let buffer = self.allocate(values.len())?;
+        let (buffer, bytes) = (self.allocate(values.len())?, bytemuck::cast_slice(values));
+        if self.card().mapped_address(bytes).is_some() {
+            // SAFETY: both ranges are whole arrays of one size, and the copy ends before this returns.
+            self.queue.call("copying to the card", |stream| unsafe {
+                sys::cuMemcpyHtoDAsync_v2(buffer.at(0), bytes.as_ptr().cast(), bytes.len(), stream)
+            })?;
+            return self.finish().map(|()| buffer);
+        }
         self.finish()?;
-        self.card().ring.upload(self.card(), bytemuck::cast_slice(values), buffer.at(0))?;
+        self.card().ring.upload(self.card(), bytes, buffer.at(0))?;
         Ok(buffer)
     }
 

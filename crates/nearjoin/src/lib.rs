@@ -33,6 +33,7 @@ mod plan;
 mod points;
 mod prepare;
 mod range;
+mod relay;
 mod reusable;
 mod schedule;
 mod sink;

@@ -194,7 +194,7 @@ pub struct Started<'s, 'a> {
 impl<'a> Started<'_, 'a> {
     /// Hands `consume` all slices in order, on this thread, each with its stretch of the progress.
     pub fn finish(self, mut consume: impl FnMut(Slice<'a>, Progress<'a>) -> Result<()>) -> Result<()> {
-        let Self { first, slices } = self;
+        let Self { first, mut slices } = self;
         let &Scheduler { recorder, progress: whole, .. } = slices.scheduler;
         let mut take = |found: Result<(Slice<'a>, Progress<'a>)>| {
             let (slice, progress) = found?;
@@ -204,22 +204,12 @@ impl<'a> Started<'_, 'a> {
         if slices.is_finished() {
             return take(Ok(first));
         }
-        overlap([Ok(first)], slices, whole, take)
+        std::thread::scope(|scope| {
+            let (sender, receiver) = sync_channel(0);
+            scope.spawn(move || slices.try_for_each(|found| sender.send(found).map_err(drop)));
+            [Ok(first)].into_iter().chain(receiver).try_for_each(take).inspect_err(|_| whole.abandon())
+        })
     }
-}
-
-/// Hands `take` the items that are `ready` and then the `rest`, on this thread, while another makes the next one.
-pub fn overlap<T: Send>(
-    ready: impl IntoIterator<Item = T>,
-    mut rest: impl Iterator<Item = T> + Send,
-    whole: Progress<'_>,
-    take: impl FnMut(T) -> Result<()>,
-) -> Result<()> {
-    std::thread::scope(|scope| {
-        let (sender, receiver) = sync_channel(0);
-        scope.spawn(move || rest.try_for_each(|item| sender.send(item).map_err(drop)));
-        ready.into_iter().chain(receiver).try_for_each(take).inspect_err(|_| whole.abandon())
-    })
 }
 
 struct Slices<'s, 'a> {

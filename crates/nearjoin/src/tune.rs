@@ -46,7 +46,7 @@ pub struct Tune {
     pub hash_bits: u32,
     /// The side that an equi-join builds its table on.
     pub build: Option<Side>,
-    /// Sort the keys by their place in the GPU's table before they go in.
+    /// Group the keys by their place in the GPU's table before they go in.
     pub partitioned: Option<bool>,
     /// Gather a block's matches in shared memory before they are written.
     pub result_cache: bool,
@@ -81,7 +81,7 @@ impl Tune {
             build: None,
             partitioned: None,
             result_cache: true,
-            direct_transfer: true,
+            direct_transfer: false,
             fused: true,
             table_rows: None,
             #[cfg(test)]
@@ -135,7 +135,7 @@ impl Tune {
             "build" => self.build = Some(pick(value, &[("left", Side::Left), ("right", Side::Right)])?),
             "partitioned" => self.partitioned = Some(switch()?),
             "result-cache" => self.result_cache = switch()?,
-            "transfer" => self.direct_transfer = pick(value, &[("direct", true), ("ring", false)])?,
+            "transfer" => self.direct_transfer = pick(value, &[("direct", true), ("copy", false)])?,
             "fused" => self.fused = switch()?,
             "table-rows" => self.table_rows = Some((number()? as usize).max(1)),
             _ => return Err("unknown key".into()),

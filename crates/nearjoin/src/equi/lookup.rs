@@ -21,6 +21,11 @@ pub trait Lookup<C: Code>: Send + Sync {
     /// The probe rows that it takes best at a time.
     fn slice_rows(&self) -> usize;
 
+    /// How many slices it takes best at once, each from a thread of its own.
+    fn lanes(&self) -> usize {
+        1
+    }
+
     /// The codes are numbered from `first`.
     fn probe(&self, codes: &[C], first: u32, context: Context<'_>) -> Result<Box<dyn Found + '_>>;
 

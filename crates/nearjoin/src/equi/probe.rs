@@ -13,7 +13,7 @@ use super::lookup::{CHUNK, Found, Ledger, Lookup, NONE};
 use super::members::Members;
 use super::plan;
 use crate::context::Context;
-use crate::schedule::overlap;
+use crate::relay::relay;
 use crate::{Device, Result, Side};
 
 enum Table<'a> {
@@ -173,21 +173,36 @@ impl<'a> Build<'a> {
         context: Context<'_>,
         mut take: impl FnMut(Probed<'_>) -> Result<()>,
     ) -> Result<()> {
-        let rows = keys[0].rows();
-        let mut slices = self.slices(rows, context).map(|rows| self.probe(keys, rows, context));
-        let take = |probed: Result<Probed<'_>>| {
-            let end = probed.as_ref().map_or(0, |probed| probed.rows.end);
-            context.recorder.count("slices", 1);
-            context
-                .recorder
-                .time("write", || take(probed?))
-                .map(|()| context.progress.reach(end as f64 / rows as f64))
+        self.relay(
+            keys[0].rows(),
+            context,
+            |rows| self.probe(keys, rows, context),
+            |probed| context.recorder.time("write", || take(probed)),
+        )
+    }
+
+    /// Hands `take` what `make` gives for each slice of so many rows, in order.
+    fn relay<T: Send>(
+        &self,
+        rows: usize,
+        context: Context<'_>,
+        make: impl Fn(Range<usize>) -> Result<T> + Sync,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let lanes = match &self.table {
+            Table::Narrow(table) => table.lanes(),
+            Table::Wide(table) => table.lanes(),
         };
-        if slices.len() <= 1 {
-            slices.try_for_each(take)
-        } else {
-            overlap([], slices, context.progress, take)
-        }
+        let slices: Vec<_> = self.slices(rows, context).collect();
+        relay(
+            [slices.len(), lanes],
+            context.progress,
+            |slice| Ok((slices[slice].end, make(slices[slice].clone())?)),
+            |(end, made)| {
+                context.recorder.count("slices", 1);
+                take(made).map(|()| context.progress.reach(end as f64 / rows as f64))
+            },
+        )
     }
 
     /// A slice's matches, if they are the join's pairs as they stand.
@@ -234,15 +249,15 @@ impl<'a> Build<'a> {
 
     /// The number of rows that these probe rows give the result.
     pub fn count(&self, keys: &[Column<'_>], context: Context<'_>) -> Result<u64> {
-        let (mut total, rows) = (0, keys[0].rows());
-        for slice in self.slices(rows, context) {
-            total += match &self.table {
-                Table::Narrow(table) => self.count_in(&**table, keys, slice.clone(), context)?,
-                Table::Wide(table) => self.count_in(&**table, keys, slice.clone(), context)?,
-            };
-            context.recorder.count("slices", 1);
-            context.progress.reach(slice.end as f64 / rows as f64);
-        }
+        let mut total = 0;
+        let count = |rows| match &self.table {
+            Table::Narrow(table) => self.count_in(&**table, keys, rows, context),
+            Table::Wide(table) => self.count_in(&**table, keys, rows, context),
+        };
+        self.relay(keys[0].rows(), context, count, |count| {
+            total += count;
+            Ok(())
+        })?;
         Ok(total)
     }
 

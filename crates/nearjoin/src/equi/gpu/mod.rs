@@ -1,12 +1,13 @@
 //! The GPU's hash table. The kernels are in `table.cu`.
 //!
-//! Probe codes come through the transfer ring, or are read by the kernel where they are if that memory is page-locked.
-//! Only the matches go back, on a second stream, so that they overlap with the next slice.
+//! Probe codes are copied to the card or, on request, read by the kernel where they are if that memory is page-locked.
+//! Several slices are probed at once, each on a stream of its own, so that the link never waits for a kernel. Only the
+//! matches go back.
 
 mod passes;
 
 use std::mem::MaybeUninit;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use bytemuck::{Pod, Zeroable, cast_slice};
 use nearjoin_cuda::{Buffer, Card, Module, Program, Shape, Stream};
@@ -16,7 +17,7 @@ use super::encode::Code;
 use super::lookup::{CHUNK, Found, Ledger, Lookup, NONE, Repeat};
 use crate::context::Context;
 use crate::gpu::address;
-use crate::host::{self, Scattered};
+use crate::host::{self, Scattered, lock};
 use crate::{Error, Result};
 use passes::Passes;
 
@@ -25,14 +26,25 @@ const TILE: usize = 2048;
 const SLOTS: usize = 4;
 /// A table of more bytes than this outgrows the card's cache.
 const CACHED: usize = 32 << 20;
-/// The most that building takes for each row: its code, two slots, two copies of its hash and place, and a repeat.
-const BUILD_BYTES: usize = 8 + 16 + 24 + 8;
+/// The partitioned variant's parts, and the codes that one block deals into them.
+const PARTS: usize = 256;
+const PART_TILE: usize = 4096;
+/// The most that building takes for each row: its code, two slots, a copy of its code and place, and a repeat.
+const BUILD_BYTES: usize = 8 + 16 + 16 + 8;
+/// One slice crosses the link while one is probed, and one is ready to follow.
+const LANES: usize = 3;
 const SLICE_ROWS: usize = 1 << 24;
 /// A ledger's cells are copied until they fill so many words.
 const LEDGER_WORDS: usize = 1 << 16;
 
 pub fn program(wide: bool, result_cache: bool) -> Program {
-    let defines = [("WIDE", wide.into()), ("RESULT_CACHE", result_cache.into()), ("PROBE_TILE", TILE)];
+    let defines = [
+        ("WIDE", wide.into()),
+        ("RESULT_CACHE", result_cache.into()),
+        ("PROBE_TILE", TILE),
+        ("PARTS", PARTS),
+        ("PART_TILE", PART_TILE),
+    ];
     Program {
         source: include_str!("table.cu"),
         headers: &[],
@@ -92,7 +104,8 @@ struct CardTable<C> {
     /// What a count and a ledger need to know of each leader, once one has.
     starts: OnceLock<Buffer<u32>>,
     partners: OnceLock<Buffer<u32>>,
-    stream: Stream,
+    /// The streams that no slice is using.
+    idle: Mutex<Vec<Stream>>,
     drain: Stream,
 }
 
@@ -107,32 +120,30 @@ impl<C: Code> CardTable<C> {
         let programs = [program(wide, tune.result_cache), nearjoin_cuda::primitives_program()];
         let module = context.stage("compile", || card.modules(&programs))?[0];
         let (stream, len, count) = (Stream::new(card)?, codes.len(), codes.len() as u32);
-        let (codes, copy) = reach(&stream, codes, !wide, context)?;
-        context.progress.check()?;
         let buckets = len / 2 + 1;
         let partitioned = tune.partitioned.unwrap_or(buckets * SLOTS * size_of::<u64>() > CACHED);
+        let (codes, copy) = reach(&stream, codes, !wide && !partitioned, context)?;
+        context.progress.check()?;
         recorder.choice("variant", if partitioned { "partitioned" } else { "plain" });
         let (slots, view, repeats) = context.stage("index", || {
             let slots = stream.zeros::<u64>(buckets * SLOTS)?;
             let view = TableView { slots: slots.at(0), codes, buckets: buckets as u64, mask };
-            let (mut hashes, mut places) = (None, None);
-            if partitioned {
-                let (hashes, places) =
-                    (hashes.insert(stream.allocate(len)?), places.insert(stream.allocate(len)?));
-                stream.launch(
-                    module.kernel("hash_codes")?,
-                    Shape::covering(len),
-                    &[&view, &count, hashes, places],
-                )?;
-                // A part of the table should take half of the cache at most.
-                let bits = if slots.len() * size_of::<u64>() / 256 > CACHED / 2 { 16 } else { 8 };
-                stream.sort(hashes, places, 64 - bits..64)?;
-            }
+            let deal = || {
+                let shape = Shape::new(len.div_ceil(PART_TILE), 256);
+                let (sizes, dealt) =
+                    (stream.allocate(PARTS * shape.blocks)?, stream.allocate::<[C; 2]>(len)?);
+                stream.launch(module.kernel("count_parts")?, shape, &[&view, &count, &sizes])?;
+                let starts = stream.prefix_sums(&sizes)?;
+                stream
+                    .launch(module.kernel("deal_parts")?, shape, &[&view, &count, &starts, &dealt])
+                    .map(|()| dealt)
+            };
+            let dealt = partitioned.then(deal).transpose()?;
             let (repeats, repeated) = (stream.allocate::<Repeat>(len)?, stream.zeros::<u32>(1)?);
             stream.launch(
                 module.kernel("insert")?,
                 Shape::covering(len),
-                &[&view, &count, &address(&hashes), &address(&places), &repeats, &repeated],
+                &[&view, &count, &address(&dealt), &repeats, &repeated],
             )?;
             let [repeated] = stream.read(&repeated, 0)?;
             stream
@@ -147,11 +158,21 @@ impl<C: Code> CardTable<C> {
                 _buffers,
                 starts: OnceLock::new(),
                 partners: OnceLock::new(),
-                stream,
+                idle: vec![stream].into(),
                 drain,
             },
             repeats,
         ))
+    }
+
+    /// Lends `work` a stream. Its kernels may be reading the caller's memory, so they have ended when this returns.
+    fn on_stream<T>(&self, work: impl FnOnce(&Stream) -> Result<T>) -> Result<T> {
+        let idle = lock(&self.idle).pop();
+        let stream = idle.map_or_else(|| Stream::new(self.drain.card()), Ok)?;
+        let outcome = work(&stream);
+        stream.finish()?;
+        lock(&self.idle).push(stream);
+        outcome
     }
 
     /// The address of some values that are sent only the first time.
@@ -159,7 +180,7 @@ impl<C: Code> CardTable<C> {
         if let Some(kept) = kept.get() {
             return Ok(kept.at(0));
         }
-        let sent = context.stage("upload", || self.stream.upload(values))?;
+        let sent = context.stage("upload", || self.drain.upload(values))?;
         Ok(kept.get_or_init(|| sent).at(0))
     }
 }
@@ -174,7 +195,7 @@ fn reach<C: Code>(
     let mapped = (in_place && context.tune.direct_transfer)
         .then(|| stream.card().mapped_address(cast_slice(codes)))
         .flatten();
-    context.recorder.choice("transfer", if mapped.is_some() { "direct" } else { "ring" });
+    context.recorder.choice("transfer", if mapped.is_some() { "direct" } else { "copy" });
     if let Some(address) = mapped {
         return Ok((address, None));
     }
@@ -187,42 +208,46 @@ impl<C: Code> Lookup<C> for CardTable<C> {
         SLICE_ROWS
     }
 
+    fn lanes(&self) -> usize {
+        LANES
+    }
+
     fn probe(&self, codes: &[C], first: u32, context: Context<'_>) -> Result<Box<dyn Found + '_>> {
-        let (stream, len, shape) = (&self.stream, codes.len(), Shape::new(codes.len().div_ceil(TILE), 256));
-        let (address, _copy) = reach(&self.stream, codes, true, context)?;
-        let [spaced_rows, spaced_leaders, rows, leaders] = [(); 4].map(|()| stream.allocate::<u32>(len));
-        let (spaced_rows, spaced_leaders, rows, leaders) = (spaced_rows?, spaced_leaders?, rows?, leaders?);
-        let matches = stream.allocate::<u32>(shape.blocks)?;
-        stream.launch(
-            self.module.kernel("probe")?,
-            shape,
-            &[&self.view, &address, &(len as u32), &first, &spaced_rows, &spaced_leaders, &matches],
-        )?;
-        // From here on the kernel may be reading the caller's memory, so it has to end before this returns.
-        let gathered = stream.prefix_sums(&matches).and_then(|starts| {
+        let (len, shape) = (codes.len(), Shape::new(codes.len().div_ceil(TILE), 256));
+        let (rows, leaders) = self.on_stream(|stream| {
+            let (address, _copy) = reach(stream, codes, true, context)?;
+            let [spaced_rows, spaced_leaders, rows, leaders] = [(); 4].map(|()| stream.allocate::<u32>(len));
+            let (spaced_rows, spaced_leaders, rows, leaders) =
+                (spaced_rows?, spaced_leaders?, rows?, leaders?);
+            let matches = stream.allocate::<u32>(shape.blocks)?;
+            stream.launch(
+                self.module.kernel("probe")?,
+                shape,
+                &[&self.view, &address, &(len as u32), &first, &spaced_rows, &spaced_leaders, &matches],
+            )?;
+            let starts = stream.prefix_sums(&matches)?;
             stream.launch(
                 self.module.kernel("close_gaps")?,
                 shape,
                 &[&spaced_rows, &spaced_leaders, &starts, &rows, &leaders],
             )?;
-            stream.read(&starts, shape.blocks)
-        });
-        let [total] = stream.finish().and(gathered)?;
-        let (rows, leaders) = (rows.truncated(total as usize), leaders.truncated(total as usize));
+            let [total] = stream.read(&starts, shape.blocks)?;
+            Ok((rows.truncated(total as usize), leaders.truncated(total as usize)))
+        })?;
         Ok(Box::new(Matches { drain: &self.drain, rows, leaders, first, len }))
     }
 
     fn count(&self, codes: &[C], starts: Option<&[u32]>, context: Context<'_>) -> Result<[u64; 2]> {
         let starts = starts.map_or(Ok(0), |starts| self.resident(&self.starts, starts, context))?;
-        let (totals, (address, _copy)) =
-            (self.stream.zeros::<u64>(2)?, reach(&self.stream, codes, true, context)?);
-
-        self.stream.launch(
-            self.module.kernel("count")?,
-            Shape::new(codes.len().div_ceil(TILE), 256),
-            &[&self.view, &address, &(codes.len() as u32), &starts, &totals],
-        )?;
-        Ok(self.stream.read(&totals, 0)?)
+        self.on_stream(|stream| {
+            let (totals, (address, _copy)) = (stream.zeros::<u64>(2)?, reach(stream, codes, true, context)?);
+            stream.launch(
+                self.module.kernel("count")?,
+                Shape::new(codes.len().div_ceil(TILE), 256),
+                &[&self.view, &address, &(codes.len() as u32), &starts, &totals],
+            )?;
+            Ok(stream.read(&totals, 0)?)
+        })
     }
 
     fn tallies(&self) -> bool {
@@ -230,8 +255,19 @@ impl<C: Code> Lookup<C> for CardTable<C> {
     }
 
     fn tally(&self, codes: &[C], ledger: &Ledger<'_>, context: Context<'_>) -> Result<Vec<u64>> {
-        let (stream, blocks, mut sent) =
-            (&self.stream, codes.len().div_ceil(TILE), Vec::<(_, Buffer<u8>)>::new());
+        self.on_stream(|stream| self.tally_on(stream, codes, ledger, context))
+    }
+}
+
+impl<C: Code> CardTable<C> {
+    fn tally_on(
+        &self,
+        stream: &Stream,
+        codes: &[C],
+        ledger: &Ledger<'_>,
+        context: Context<'_>,
+    ) -> Result<Vec<u64>> {
+        let (blocks, mut sent) = (codes.len().div_ceil(TILE), Vec::<(_, Buffer<u8>)>::new());
         // Several measures of one column share its copy.
         let mut send = |bytes: Option<&[u8]>| -> Result<u64> {
             let Some(bytes) = bytes else { return Ok(0) };
@@ -273,7 +309,7 @@ impl<C: Code> Lookup<C> for CardTable<C> {
         ];
         let (view, (address, _copy)) = (
             LedgerView { addresses, numbers: numbers.map(|number| number as u32) },
-            reach(&self.stream, codes, true, context)?,
+            reach(stream, codes, true, context)?,
         );
         stream.launch(
             self.module.kernel("tally")?,
@@ -304,11 +340,13 @@ impl Found for Matches<'_> {
         leaders: &mut [MaybeUninit<u32>],
         context: Context<'_>,
     ) -> Result<()> {
-        Ok(context.pool.run(|| {
-            self.drain
-                .download(&self.rows, 0, rows)
-                .and_then(|()| self.drain.download(&self.leaders, 0, leaders))
-        })?)
+        let (rows, leaders) = context.pool.run(|| {
+            rayon::join(
+                || self.drain.download(&self.rows, 0, rows),
+                || self.drain.download(&self.leaders, 0, leaders),
+            )
+        });
+        Ok(rows.and(leaders)?)
     }
 
     fn into_leaders(self: Box<Self>, context: Context<'_>) -> Result<Vec<u32>> {

@@ -1,5 +1,5 @@
-// The equi-join's hash table, after Kaldewey et al. Compiled for WIDE codes or narrow ones, for PROBE_TILE and for
-// RESULT_CACHE. Blocks have 256 threads.
+// The equi-join's hash table, after Kaldewey et al. Compiled for WIDE codes or narrow ones, for PROBE_TILE, PARTS,
+// PART_TILE and RESULT_CACHE. Blocks have 256 threads.
 //
 // A slot is a tag in the high half and one more than a place in the low half, or 0. A bucket is one 32-byte sector of four
 // slots, filled from the front by compare-and-swap.
@@ -73,19 +73,46 @@ struct Table {
 __device__ __forceinline__ u64 thread_index() { return (u64)blockIdx.x * THREADS + threadIdx.x; }
 __device__ __forceinline__ u32 lanes_before(u32 mask) { return __popc(mask & ((1u << threadIdx.x % 32) - 1)); }
 
-// For the partitioned variant, which sorts these by their leading bits so that a part of the table is filled at a time.
-extern "C" __global__ void hash_codes(Table table, u32 count, u64* hashes, u32* places) {
-  if (thread_index() >= count) return;
-  hashes[thread_index()] = table.hash(table.codes[thread_index()]);
-  places[thread_index()] = thread_index();
+// The partitioned variant deals the codes into parts by their hashes, so that one stretch of the table is filled at a time.
+// This visits the part and the place of each code in a block's tile.
+template <class Visit>
+__device__ __forceinline__ void each_in_tile(const Table& table, u32 count, Visit visit) {
+  const u64 start = (u64)blockIdx.x * PART_TILE, end = min(start + PART_TILE, (u64)count);
+#pragma unroll 8
+  for (u64 place = start + threadIdx.x; place < end; place += THREADS) {
+    const Code code = table.codes[place];
+    visit((table.hash(code) >> 32) * PARTS >> 32, code, (u32)place);
+  }
 }
 
-// Inserts the codes in their order, or in that of `hashes` and `places`. Lists those that have a leader already.
-extern "C" __global__ void insert(Table table, u32 count, const u64* hashes, const u32* places, u64* repeats, u32* repeated) {
+// `sizes` has each part's codes in each block, part by part.
+extern "C" __global__ void count_parts(Table table, u32 count, u32* sizes) {
+  __shared__ u32 own[PARTS];
+  for (u32 part = threadIdx.x; part < PARTS; part += THREADS) own[part] = 0;
+  __syncthreads();
+  each_in_tile(table, count, [&](u32 part, Code, u32) { atomicAdd(&own[part], 1u); });
+  __syncthreads();
+  for (u32 part = threadIdx.x; part < PARTS; part += THREADS) sizes[(u64)part * gridDim.x + blockIdx.x] = own[part];
+}
+
+struct __align__(2 * sizeof(Code)) Placed {
+  Code code, place;
+};
+
+extern "C" __global__ void deal_parts(Table table, u32 count, const u64* starts, Placed* dealt) {
+  __shared__ u32 next[PARTS];
+  for (u32 part = threadIdx.x; part < PARTS; part += THREADS) next[part] = starts[(u64)part * gridDim.x + blockIdx.x];
+  __syncthreads();
+  each_in_tile(table, count, [&](u32 part, Code code, u32 place) { dealt[atomicAdd(&next[part], 1u)] = {code, place}; });
+}
+
+// Inserts the codes in their order, or as they were `dealt`. Lists those that have a leader already.
+extern "C" __global__ void insert(Table table, u32 count, const Placed* dealt, u64* repeats, u32* repeated) {
   u32 leader = NONE, place = 0;
   if (thread_index() < count) {
-    place = places ? places[thread_index()] : thread_index();
-    leader = table.insert(hashes ? hashes[thread_index()] : table.hash(table.codes[place]), place);
+    const Placed own = dealt ? dealt[thread_index()] : Placed{table.codes[thread_index()], (Code)thread_index()};
+    place = own.place;
+    leader = table.insert(table.hash(own.code), place);
   }
   const u32 mask = __ballot_sync(WARP, leader != NONE);
   if (!mask) return;

@@ -66,7 +66,7 @@ fn follows_the_hints_gpu() {
     };
     assert_eq!(plan("partitioned", "on", "variant"), "partitioned");
     assert_eq!(plan("partitioned", "off", "variant"), "plain");
-    assert_eq!(plan("transfer", "ring", "passes"), "1");
+    assert_eq!(plan("transfer", "copy", "passes"), "1");
     assert!(plan("table-rows", "1000", "passes").parse::<u32>().unwrap() >= 3);
-    assert_eq!(plan("transfer", "ring", "transfer"), "ring");
+    assert_eq!(plan("transfer", "copy", "transfer"), "copy");
 }

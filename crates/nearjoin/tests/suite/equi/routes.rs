@@ -25,7 +25,9 @@ impl Route {
         let built = |side| Self::new(device).tune("build", side);
         let mut all = vec![built("right"), built("left").threads(3).tune("batch", rows / 3 + 1)];
         if device == Device::Gpu {
-            all.push(built("right").tune("partitioned", "on").tune("transfer", "ring").tune("fused", "off"));
+            all.push(
+                built("right").tune("partitioned", "on").tune("transfer", "direct").tune("fused", "off"),
+            );
             all.push(built("right").tune("result-cache", "off").tune("table-rows", rows / 2 + 1));
         }
         all
@@ -59,7 +61,7 @@ impl Route {
                 ("partitioned", ["on", "off"]),
                 ("result-cache", ["on", "off"]),
                 ("fused", ["on", "off"]),
-                ("transfer", ["direct", "ring"]),
+                ("transfer", ["direct", "copy"]),
             ] {
                 if rng.u8(..3) != 0 {
                     drawn = drawn.tune(key, rng.choice(values).unwrap());
