@@ -12,7 +12,7 @@ use cudarc::nvrtc::sys::{self, nvrtcResult};
 use crate::{Error, Result, lock};
 
 /// CUDA C++ source, with all that decides its machine code but the architecture.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Program {
     /// The main file.
     pub source: &'static str,
@@ -20,6 +20,13 @@ pub struct Program {
     pub headers: &'static [(&'static str, &'static str)],
     /// Macros and their values.
     pub defines: Vec<(&'static str, String)>,
+}
+
+/// A program is looked up for most launches, and reading its whole text would take longer than they do.
+impl std::hash::Hash for Program {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (self.source.len(), &self.defines).hash(state);
+    }
 }
 
 /// The loaded NVRTC library.

@@ -4,6 +4,7 @@
 //! The driver and NVRTC are loaded at run time, so one build serves machines with and without them. This
 //! crate is an internal part of `nearjoin`, and its interface may change with any version.
 
+mod allowance;
 mod cache;
 mod card;
 mod compiler;
@@ -13,6 +14,7 @@ mod primitives;
 mod ring;
 mod stream;
 
+pub use allowance::Allowance;
 pub use card::{Card, CardInfo, Kernel, Module, cards};
 pub use compiler::{Compiler, Program, add_compiler_directory};
 pub use error::{Error, Result};

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use cudarc::driver::sys::{self, CUresult};
 
 use crate::error::check;
-use crate::{Card, Error, Result, lock};
+use crate::{Allowance, Error, Result, lock};
 
 #[derive(Clone, Copy)]
 struct Block {
@@ -19,13 +19,15 @@ struct Block {
 
 /// The blocks that one stream has finished with. They return to the driver when the arena is dropped.
 pub(crate) struct Arena {
-    card: &'static Card,
+    pub allowance: Allowance,
     idle: Mutex<Vec<Block>>,
 }
 
 impl Arena {
-    pub fn new(card: &'static Card) -> Arc<Self> {
-        Arc::new(Self { card, idle: Mutex::default() })
+    pub fn new(allowance: &Allowance) -> Arc<Self> {
+        let arena = Arc::new(Self { allowance: allowance.clone(), idle: Mutex::default() });
+        allowance.enrol(&arena);
+        arena
     }
 
     pub fn allocate<T>(self: &Arc<Self>, len: usize) -> Result<Buffer<T>> {
@@ -43,16 +45,27 @@ impl Arena {
 
     fn fresh(&self, wanted: usize) -> Result<Block> {
         // Large requests that differ a little, as those of consecutive batches do, should share a block.
-        let bytes = if wanted > 1 << 24 { wanted.saturating_add(wanted / 16) } else { wanted };
-        for _ in 0..2 {
+        let roomy = if wanted > 1 << 24 { wanted.saturating_add(wanted / 16) } else { wanted };
+        for (attempt, bytes) in [roomy, wanted].into_iter().enumerate() {
+            if attempt > 0 {
+                self.allowance.release();
+            }
+            if !self.allowance.charge(bytes) {
+                continue;
+            }
             let mut address = 0;
             // SAFETY: the pointer is to a live local.
-            match self.card.status(|| unsafe { sys::cuMemAlloc_v2(&mut address, bytes) }) {
-                CUresult::CUDA_ERROR_OUT_OF_MEMORY => self.release(),
-                status => return check(status, "allocating").map(|()| Block { address, bytes }),
+            match self.allowance.card().status(|| unsafe { sys::cuMemAlloc_v2(&mut address, bytes) }) {
+                CUresult::CUDA_SUCCESS => return Ok(Block { address, bytes }),
+                status => {
+                    self.allowance.refund(bytes);
+                    if status != CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+                        check(status, "allocating")?;
+                    }
+                }
             }
         }
-        Err(Error::OutOfMemory(bytes))
+        Err(Error::OutOfMemory(wanted))
     }
 
     pub fn idle_bytes(&self) -> usize {
@@ -62,7 +75,8 @@ impl Arena {
     pub fn release(&self) {
         for block in lock(&self.idle).drain(..) {
             // SAFETY: no buffer refers to an idle block, and the driver waits for work that still uses it.
-            let _ = self.card.status(|| unsafe { sys::cuMemFree_v2(block.address) });
+            let _ = self.allowance.card().status(|| unsafe { sys::cuMemFree_v2(block.address) });
+            self.allowance.refund(block.bytes);
         }
     }
 }

@@ -55,11 +55,11 @@ impl Stream {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Card;
+    use crate::{Allowance, Card};
 
     fn stream() -> Option<Stream> {
         match Card::open(0) {
-            Ok(card) => return Some(Stream::new(card).unwrap()),
+            Ok(card) => return Some(Stream::new(&Allowance::unlimited(card)).unwrap()),
             Err(error) if std::env::var_os("NEARJOIN_REQUIRE_GPU").is_some_and(|value| value == "1") => {
                 panic!("{error}")
             }

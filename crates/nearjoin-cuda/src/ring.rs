@@ -14,12 +14,13 @@ use rayon::prelude::*;
 
 use crate::card::Handle;
 use crate::stream::Queue;
-use crate::{Card, Result, lock};
+use crate::{Allowance, Card, Result, lock};
 
 /// One huge page, so that no two threads fault on the same page.
 const SLOT_BYTES: usize = 2 << 20;
-/// More threads than this add page-locked memory and no speed.
-const MOST_THREADS: usize = 16;
+/// More threads than these add page-locked memory and no speed. Those of a download take page faults too.
+const UPLOAD_THREADS: usize = 12;
+const DOWNLOAD_THREADS: usize = 16;
 
 struct Slot {
     queue: Queue,
@@ -46,11 +47,12 @@ impl Ring {
     /// Runs `work` on as many threads as `bytes` can keep busy, each with two slots that are idle before and after.
     fn on_lanes(
         &self,
-        card: &'static Card,
-        bytes: usize,
+        allowance: &Allowance,
+        [bytes, threads]: [usize; 2],
         work: impl Fn(&[Slot; 2]) -> Result<()> + Sync,
     ) -> Result<()> {
-        let lanes = bytes.div_ceil(SLOT_BYTES).min(rayon::current_num_threads()).min(MOST_THREADS);
+        let (card, most) = (allowance.card(), allowance.copiers().min(threads));
+        let lanes = bytes.div_ceil(SLOT_BYTES).min(rayon::current_num_threads()).min(most);
         (0..lanes).into_par_iter().with_max_len(1).try_for_each(|_| {
             let slots = [self.take(card)?, self.take(card)?];
             let outcome = work(&slots).and(slots[0].queue.finish()).and(slots[1].queue.finish());
@@ -59,9 +61,9 @@ impl Ring {
         })
     }
 
-    pub fn upload(&self, card: &'static Card, source: &[u8], address: u64) -> Result<()> {
+    pub fn upload(&self, allowance: &Allowance, source: &[u8], address: u64) -> Result<()> {
         let pieces = Mutex::new(source.chunks(SLOT_BYTES).zip((address..).step_by(SLOT_BYTES)));
-        self.on_lanes(card, source.len(), |slots| {
+        self.on_lanes(allowance, [source.len(), UPLOAD_THREADS], |slots| {
             for slot in slots.iter().cycle() {
                 let Some((piece, address)) = lock(&pieces).next() else { break };
                 slot.queue.finish()?;
@@ -75,7 +77,12 @@ impl Ring {
         })
     }
 
-    pub fn download(&self, card: &'static Card, address: u64, target: &mut [MaybeUninit<u8>]) -> Result<()> {
+    pub fn download(
+        &self,
+        allowance: &Allowance,
+        address: u64,
+        target: &mut [MaybeUninit<u8>],
+    ) -> Result<()> {
         let (bytes, start) = (target.len(), target.as_ptr().addr());
         let (head, rest) = target.split_at_mut((start.next_multiple_of(SLOT_BYTES) - start).min(bytes));
         let pieces = Mutex::new(
@@ -90,7 +97,7 @@ impl Ring {
             })?;
             Ok(Some(piece))
         };
-        self.on_lanes(card, bytes, |[first, second]| {
+        self.on_lanes(allowance, [bytes, DOWNLOAD_THREADS], |[first, second]| {
             let (mut slot, mut other) = (first, second);
             let mut arriving = request(slot)?;
             while let Some(piece) = arriving {

@@ -12,7 +12,7 @@ use cudarc::driver::sys::{self, CUresult};
 use crate::card::Handle;
 use crate::error::check;
 use crate::memory::Arena;
-use crate::{Buffer, Card, Kernel, Result};
+use crate::{Allowance, Buffer, Card, Kernel, Result};
 
 /// A value that can be passed to a kernel: plain data by value, or a [`Buffer`] as a pointer.
 pub trait Argument {
@@ -97,8 +97,8 @@ impl Drop for Stream {
 
 impl Stream {
     /// A new stream.
-    pub fn new(card: &'static Card) -> Result<Self> {
-        Ok(Self { queue: Queue::new(card)?, arena: Arena::new(card) })
+    pub fn new(allowance: &Allowance) -> Result<Self> {
+        Ok(Self { queue: Queue::new(allowance.card())?, arena: Arena::new(allowance) })
     }
 
     /// The stream's card.
@@ -106,14 +106,9 @@ impl Stream {
         self.queue.card
     }
 
-    /// The bytes that this stream could still allocate.
-    pub fn available_memory(&self) -> Result<usize> {
-        Ok(self.card().free_memory()? + self.arena.idle_bytes())
-    }
-
-    /// Gives the memory that this stream has finished with back to the card, for other streams.
-    pub fn release_memory(&self) {
-        self.arena.release();
+    /// What it may allocate.
+    pub fn allowance(&self) -> &Allowance {
+        &self.arena.allowance
     }
 
     /// An array with arbitrary content.
@@ -204,17 +199,23 @@ impl Stream {
 
     /// Copies an array to the card: at once if it is page-locked, and otherwise on the threads of the current rayon pool.
     pub fn upload<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>> {
-        let (buffer, bytes) = (self.allocate(values.len())?, bytemuck::cast_slice(values));
-        if self.card().mapped_address(bytes).is_some() {
-            // SAFETY: both ranges are whole arrays of one size, and the copy ends before this returns.
-            self.queue.call("copying to the card", |stream| unsafe {
-                sys::cuMemcpyHtoDAsync_v2(buffer.at(0), bytes.as_ptr().cast(), bytes.len(), stream)
-            })?;
-            return self.finish().map(|()| buffer);
+        let buffer = self.allocate(values.len())?;
+        self.upload_into(values, &buffer).map(|()| buffer)
+    }
+
+    /// The same into the front of a buffer.
+    pub fn upload_into<T: Pod>(&self, values: &[T], buffer: &Buffer<T>) -> Result<()> {
+        assert!(values.len() <= buffer.len());
+        let bytes = bytemuck::cast_slice(values);
+        if self.card().mapped_address(bytes).is_none() {
+            self.finish()?;
+            return self.card().ring.upload(self.allowance(), bytes, buffer.at(0));
         }
-        self.finish()?;
-        self.card().ring.upload(self.card(), bytes, buffer.at(0))?;
-        Ok(buffer)
+        // SAFETY: both ranges are in bounds, and the copy ends before this returns.
+        self.queue.call("copying to the card", |stream| unsafe {
+            sys::cuMemcpyHtoDAsync_v2(buffer.at(0), bytes.as_ptr().cast(), bytes.len(), stream)
+        })?;
+        self.finish()
     }
 
     /// Waits for queued work, then fills all of `target` from `buffer[start..]`, on the threads of the current
@@ -230,7 +231,7 @@ impl Stream {
         // SAFETY: the same memory, viewed as bytes that may also be uninitialised.
         let bytes =
             unsafe { std::slice::from_raw_parts_mut(target.as_mut_ptr().cast(), size_of_val(target)) };
-        self.card().ring.download(self.card(), buffer.at(start), bytes)
+        self.card().ring.download(self.allowance(), buffer.at(start), bytes)
     }
 
     /// [`download`](Self::download)s a whole buffer into the spare room of `values`, which grows if need be.

@@ -1,17 +1,21 @@
-//! What the stages of one call share: its threads, its hints, its report and its progress.
+//! What the stages of one call share: its threads, its memory, its cards, its hints, its report and its progress.
 
 use std::sync::atomic::AtomicBool;
 
+use crate::budget::Budget;
+use crate::cards::Cards;
 use crate::host::{self, Pool};
 use crate::monitor::Progress;
 use crate::stats::Recorder;
 use crate::tune::Tune;
-use crate::{Error, Monitor, Options, Result, Stats};
+use crate::{Monitor, Options, Result, Stats};
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub tune: &'a Tune,
     pub pool: &'a Pool,
+    pub budget: &'a Budget,
+    pub cards: &'a Cards,
     pub recorder: &'a Recorder,
     /// Of the whole call.
     pub progress: Progress<'a>,
@@ -28,6 +32,8 @@ impl Context<'_> {
 pub struct Call {
     tune: Tune,
     pool: Pool,
+    budget: Budget,
+    cards: Cards,
     recorder: Recorder,
     monitor: Monitor,
     abandoned: AtomicBool,
@@ -38,29 +44,37 @@ impl Call {
     pub fn new(options: &Options, values: usize) -> Result<Self> {
         let recorder = Recorder::new();
         let tune = Tune::parse(&options.hints, &recorder);
-        let pool = Pool::new(match options.threads {
-            Some(threads @ 1..=1024) => threads,
-            Some(threads) => {
-                let reason = format!("threads is {threads}; give a number from 1 to 1,024");
-                return Err(Error::InvalidArgument(reason));
-            }
-            // Waking more threads would take longer than a small join does.
-            None if values <= 8192 => 1,
-            None => host::cores(),
-        })?;
+        options.check()?;
+        // Waking more threads, or asking what memory is free, would take longer than a small join does.
+        let small = values <= 8192;
+        let pool = Pool::new(options.threads.unwrap_or_else(|| if small { 1 } else { host::cores() }))?;
+        let budget =
+            if small && options.memory.is_none() { Budget::unlimited() } else { Budget::new(options.memory) };
+        let cards = Cards::new(options, &budget);
         recorder.edit(|stats| stats.threads = pool.threads());
         options.monitor.restart();
-        Ok(Self { tune, pool, recorder, monitor: options.monitor.clone(), abandoned: false.into() })
+        Ok(Self {
+            tune,
+            pool,
+            budget,
+            cards,
+            recorder,
+            monitor: options.monitor.clone(),
+            abandoned: false.into(),
+        })
     }
 
     pub fn context(&self) -> Context<'_> {
-        let Self { tune, pool, recorder, monitor, abandoned } = self;
-        Context { tune, pool, recorder, progress: monitor.progress(abandoned) }
+        let Self { tune, pool, budget, cards, recorder, monitor, abandoned } = self;
+        Context { tune, pool, budget, cards, recorder, progress: monitor.progress(abandoned) }
     }
 
     /// The report of a call that found so many pairs.
     pub fn finish(&self, pairs: u64) -> Stats {
         self.context().progress.reach(1.0);
+        if self.cards.peak() > 0 {
+            self.recorder.count("card-bytes", self.cards.peak());
+        }
         self.recorder.finish(pairs)
     }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::plan::rounded;
+
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -81,16 +83,16 @@ pub enum Error {
     },
     /// The whole result does not fit in memory.
     #[error(
-        "the result, about {pairs} pairs in {:.1} GB, does not fit in the {:.1} GB of free memory; stream it (the command \
-         with `-o FILE`, or `stream` in Rust), lower eps or k, or only count the pairs",
-        *bytes as f64 / 1e9, *available as f64 / 1e9
+        "the result, about {pairs} pairs in {}B, does not fit in the {}B of memory that it may use; stream it (the command \
+         with `-o FILE`, `range_batches` in Python, or `stream` in Rust), lower eps or k, or only count the pairs",
+        rounded(*bytes as f64), rounded(*available as f64)
     )]
     ResultTooLarge {
         /// The estimated number of pairs.
         pairs: u64,
         /// Their size.
         bytes: u64,
-        /// The memory that was free.
+        /// The memory that was free for it, within any limit that was set.
         available: u64,
     },
     /// A GPU was demanded and none is usable. The text says what is missing.

@@ -6,7 +6,7 @@ use crate::join::{Request, Right, Run};
 use crate::plan::{NO_PLAN, rounded};
 use crate::prepare::{Own, Wanted, check_radius};
 use crate::schedule::{Goal, Keep, Scheduler, Task};
-use crate::sink::{BATCH_PAIRS, Columns};
+use crate::sink::{Columns, batch_pairs};
 use crate::{Batch, Error, Options, Points, Result, Stats};
 
 /// A stream holds a table of this many bytes at a time, plus half as many as the left input has.
@@ -118,7 +118,7 @@ impl<'a> KnnJoin<'a> {
                     Scheduler { progress: progress.part(0.0, 0.7), ..run.scheduler },
                     start as u32..end as u32,
                 )?;
-                table.stream(start as u32, |batch, share| {
+                table.stream(start as u32, batch_pairs(run.context.budget) / 4, |batch, share| {
                     progress.check()?;
                     pairs += batch.left.len() as u64;
                     sink(batch).map(|()| progress.reach(0.7 + 0.3 * share)).map_err(Error::Sink)
@@ -208,7 +208,12 @@ impl Table {
     }
 
     /// Hands `sink` the neighbours as batches of pairs, each with the share of the table that is then done.
-    fn stream(&self, first_row: u32, mut sink: impl FnMut(Batch<'_>, f64) -> Result<()>) -> Result<()> {
+    fn stream(
+        &self,
+        first_row: u32,
+        batch: u64,
+        mut sink: impl FnMut(Batch<'_>, f64) -> Result<()>,
+    ) -> Result<()> {
         let (indices, distances) =
             (&self.columns.right, self.columns.distances.as_deref().unwrap_or_default());
         let lists = indices.chunks(self.k).zip(distances.chunks(self.k)).zip(first_row..);
@@ -219,7 +224,7 @@ impl Table {
             right.extend_from_slice(&list[..length]);
             distance.extend_from_slice(&distances[..length]);
             done += self.k;
-            if left.len() as u64 >= BATCH_PAIRS / 4 || done == indices.len() && !left.is_empty() {
+            if left.len() as u64 >= batch || done == indices.len() && !left.is_empty() {
                 sink(
                     Batch { left: &left, right: &right, distance: Some(&distance) },
                     done as f64 / indices.len() as f64,

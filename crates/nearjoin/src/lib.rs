@@ -16,6 +16,8 @@
 //! # Ok::<(), nearjoin::Error>(())
 //! ```
 
+mod budget;
+mod cards;
 mod context;
 mod cpu;
 mod devices;

@@ -8,13 +8,15 @@ use crate::{Error, Metric, Monitor};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Device {
-    /// The GPU when there is one and it saves more than its start-up costs; otherwise the CPU.
+    /// Whatever is predicted to be quickest, start-up included: the CPU, the GPUs, or all of them together.
     #[default]
     Auto,
     /// The CPU.
     Cpu,
-    /// The GPU, or an error that says what is missing.
+    /// The GPUs, or an error that says what is missing or what failed.
     Gpu,
+    /// The GPUs, with the CPU beside them wherever it can shorten the join. If a GPU is missing or fails, the others go on.
+    Hybrid,
 }
 
 impl FromStr for Device {
@@ -25,7 +27,10 @@ impl FromStr for Device {
             "auto" => Ok(Self::Auto),
             "cpu" => Ok(Self::Cpu),
             "gpu" => Ok(Self::Gpu),
-            _ => Err(Error::InvalidArgument(format!("unknown device {name:?}; use auto, cpu or gpu"))),
+            "hybrid" => Ok(Self::Hybrid),
+            _ => {
+                Err(Error::InvalidArgument(format!("unknown device {name:?}; use auto, cpu, gpu or hybrid")))
+            }
         }
     }
 }
@@ -37,6 +42,9 @@ pub struct Options {
     pub(crate) metric: Metric,
     pub(crate) device: Device,
     pub(crate) threads: Option<usize>,
+    pub(crate) gpus: Option<Vec<usize>>,
+    pub(crate) memory: Option<u64>,
+    pub(crate) gpu_memory: Option<u64>,
     pub(crate) skip_invalid: bool,
     pub(crate) unordered: bool,
     pub(crate) hints: Vec<(String, String)>,
@@ -67,6 +75,26 @@ impl Options {
         self
     }
 
+    /// Names the GPUs that may be used, by their places in [`devices`](crate::devices). The default is the first. One that is
+    /// named twice gets two workers, which share its memory.
+    pub fn gpus(mut self, gpus: impl IntoIterator<Item = usize>) -> Self {
+        self.gpus = Some(gpus.into_iter().collect());
+        self
+    }
+
+    /// Limits the host memory that the join allocates, a whole result included, to so many bytes. The default is seven eighths
+    /// of what the machine or its container has free.
+    pub fn memory(mut self, bytes: u64) -> Self {
+        self.memory = Some(bytes);
+        self
+    }
+
+    /// Limits the memory that the join allocates on each GPU to so many bytes. The default is what is free.
+    pub fn gpu_memory(mut self, bytes: u64) -> Self {
+        self.gpu_memory = Some(bytes);
+        self
+    }
+
     /// Leaves out rows that hold NaN or infinity. The other rows keep their numbers.
     pub fn skip_invalid(mut self, skip: bool) -> Self {
         self.skip_invalid = skip;
@@ -90,5 +118,24 @@ impl Options {
     pub fn monitor(mut self, monitor: Monitor) -> Self {
         self.monitor = monitor;
         self
+    }
+}
+
+impl Options {
+    /// Refuses what no join could run with.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let refuse = |reason| Err(Error::InvalidArgument(reason));
+        if let Some(threads) = self.threads.filter(|threads| !(1..=1024).contains(threads)) {
+            return refuse(format!("threads is {threads}; give a number from 1 to 1,024"));
+        }
+        if let Some(gpus) = self.gpus.as_ref().filter(|gpus| !(1..=64).contains(&gpus.len())) {
+            return refuse(format!("gpus names {} GPUs; name 1 to 64, or choose the cpu device", gpus.len()));
+        }
+        for (name, bytes) in [("memory", self.memory), ("GPU memory", self.gpu_memory)] {
+            if let Some(bytes @ ..1_000_000) = bytes {
+                return refuse(format!("the limit on {name} is {bytes} bytes; give at least 1 MB"));
+            }
+        }
+        Ok(())
     }
 }

@@ -145,7 +145,7 @@ impl<'a> RangeJoin<'a> {
             let task = run.task(&run.problem().left.usable, self.lists(), Keep::Later)?;
             run.scheduler.start(task)?.finish(|slice, progress| {
                 pairs += slice.pairs;
-                columns.stream(&slice, run.context.pool, progress, sink)
+                columns.stream(&slice, run.context, progress, sink)
             })?;
             Ok(pairs)
         })

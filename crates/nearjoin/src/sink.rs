@@ -6,15 +6,20 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
+use crate::budget::{Budget, Hold};
+use crate::context::Context;
 use crate::host::{self, Pool};
 use crate::monitor::Progress;
 use crate::schedule::{Slice, Target};
 use crate::{Error, Result};
 
-/// The most pairs in a streamed batch, unless one row has more.
-pub(crate) const BATCH_PAIRS: u64 = 1 << 21;
 /// A result of at most this many bytes is not worth asking the system about.
 const SMALL: u64 = 1 << 28;
+
+/// The most pairs in a streamed batch, unless one row has more. The caller may well keep a copy or two of it.
+pub(crate) fn batch_pairs(budget: &Budget) -> u64 {
+    (budget.total() / 256).min(1 << 21)
+}
 
 /// Consecutive pairs of a streamed result. The slices have one length.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +40,8 @@ pub(crate) struct Columns {
     pub distances: Option<Vec<f64>>,
     /// Pairs whose room was faulted in ahead, and so no longer shows as free memory.
     resident: usize,
+    /// If they are a whole result: their place in the call's budget.
+    hold: Option<Hold>,
 }
 
 impl Columns {
@@ -44,7 +51,13 @@ impl Columns {
             right: Vec::new(),
             distances: distances.then(Vec::new),
             resident: 0,
+            hold: None,
         }
+    }
+
+    /// Counts these columns against a budget from now on.
+    pub fn charge_to(&mut self, budget: &Budget) {
+        self.hold = Some(budget.hold(0));
     }
 
     pub fn bytes(&self, pairs: u64) -> u64 {
@@ -54,11 +67,24 @@ impl Columns {
     /// Refuses a result of this many pairs in all, if what is still missing of it cannot fit.
     pub fn admit(&self, pairs: u64) -> Result<()> {
         let missing = self.bytes(pairs.saturating_sub(self.right.len().max(self.resident) as u64));
-        if self.bytes(pairs) > SMALL && missing > host::available_memory() {
+        if self.bytes(pairs) > self.allowed()
+            || self.bytes(pairs) > SMALL && missing > host::available_memory()
+        {
             Err(self.too_large(pairs))
         } else {
             Ok(())
         }
+    }
+
+    /// The same, and reserves their room in the budget.
+    pub fn expect(&mut self, pairs: u64) -> Result<()> {
+        let bytes = self.admit(pairs).map(|()| self.bytes(pairs))?;
+        self.hold.iter_mut().for_each(|hold| hold.raise(bytes));
+        Ok(())
+    }
+
+    fn allowed(&self) -> u64 {
+        self.hold.as_ref().map_or(u64::MAX, Hold::most)
     }
 
     /// The scratch space that a whole result of this many pairs may use: a share of its size, if that is free too.
@@ -69,7 +95,8 @@ impl Columns {
     }
 
     fn too_large(&self, pairs: u64) -> Error {
-        let available = host::available_memory().saturating_add(self.bytes(self.right.len() as u64));
+        let available =
+            host::available_memory().saturating_add(self.bytes(self.right.len() as u64)).min(self.allowed());
         Error::ResultTooLarge { pairs, bytes: self.bytes(pairs), available }
     }
 
@@ -110,7 +137,7 @@ impl Columns {
     /// Makes room for `count` more pairs, and returns it. `final_size` is a guess, to save growing again.
     fn room_for(&mut self, count: usize, final_size: u64) -> Result<Target<'_>> {
         let length = self.right.len() + count;
-        self.admit(length as u64)?;
+        self.expect(length as u64)?;
         if length > self.right.capacity()
             && !self.reserve(length.max(final_size as usize))
             && !self.reserve(length)
@@ -211,24 +238,24 @@ impl Columns {
     pub fn stream(
         &mut self,
         slice: &Slice<'_>,
-        pool: &Pool,
+        context: Context<'_>,
         progress: Progress<'_>,
         sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>,
     ) -> Result<()> {
-        let offsets = &slice.offsets;
+        let (offsets, most) = (&slice.offsets, batch_pairs(context.budget));
         let share = |row: usize| offsets[row] as f64 / slice.pairs as f64;
         let mut first = 0;
         while offsets[first] < slice.pairs {
             progress.check()?;
-            let limit = (offsets[first] + BATCH_PAIRS)
-                .max(offsets[offsets.partition_point(|&at| at <= offsets[first])]);
+            let limit =
+                (offsets[first] + most).max(offsets[offsets.partition_point(|&at| at <= offsets[first])]);
             let end = offsets.partition_point(|&at| at <= limit) - 1;
             self.clear();
             self.append(
                 slice,
                 first..end,
-                slice.pairs.min(BATCH_PAIRS),
-                pool,
+                slice.pairs.min(most),
+                context.pool,
                 progress.part(share(first), share(end)),
             )?;
             let left = self.left.as_deref().unwrap_or_default();

@@ -17,7 +17,7 @@ use crate::host::lock;
 pub struct Stats {
     /// The number of matching pairs. A self-join counts each pair once.
     pub pairs: u64,
-    /// `"cpu"` or `"gpu"`.
+    /// `"cpu"`, `"gpu"`, or `"hybrid"` if both did part of the work.
     pub device: String,
     /// Left rows that [`Options::skip_invalid`](crate::Options::skip_invalid) left out.
     pub skipped_left: usize,
@@ -28,9 +28,25 @@ pub struct Stats {
     /// Things to tell the user, such as a hint that was not understood.
     pub warnings: Vec<String>,
     pub(crate) threads: usize,
+    pub(crate) workers: BTreeMap<String, Share>,
     pub(crate) plan: BTreeMap<&'static str, String>,
     pub(crate) counters: BTreeMap<&'static str, u64>,
     pub(crate) stages: BTreeMap<&'static str, f64>,
+}
+
+/// One worker's part in a join. Times are seconds.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Share {
+    /// Of the work that was delivered.
+    share: f64,
+    units: u64,
+    busy: f64,
+    /// The rest of the time from the start of any worker's first unit to the end of any worker's last.
+    idle: f64,
+    /// When its last unit ended, from the start of the call.
+    finished: f64,
+    #[serde(skip)]
+    started: f64,
 }
 
 /// Collects [`Stats`] from any thread while a join runs.
@@ -69,7 +85,36 @@ impl Recorder {
         result
     }
 
+    /// Records that a worker, whose name begins with `cpu` or `gpu`, has just delivered a unit that it began at `start`.
+    /// `size` is in any measure that the call's units share.
+    pub fn delivered(&self, worker: &str, start: Instant, size: f64) {
+        let (start, end) =
+            (start.duration_since(self.start).as_secs_f64(), self.start.elapsed().as_secs_f64());
+        self.edit(|stats| {
+            let own =
+                stats.workers.entry(worker.into()).or_insert(Share { started: start, ..Share::default() });
+            // Its units may overlap.
+            own.busy += (end - start.max(own.finished)).max(0.0);
+            (own.share, own.units, own.finished) = (own.share + size, own.units + 1, end.max(own.finished));
+        });
+    }
+
     pub fn finish(&self, pairs: u64) -> Stats {
-        Stats { pairs, seconds: self.start.elapsed().as_secs_f64(), ..std::mem::take(&mut lock(&self.stats)) }
+        let mut stats = std::mem::take(&mut *lock(&self.stats));
+        let (total, from, to) =
+            stats.workers.values().fold((0.0, f64::MAX, 0.0f64), |(total, from, to), own| {
+                (total + own.share, from.min(own.started), to.max(own.finished))
+            });
+        for own in stats.workers.values_mut() {
+            (own.share, own.idle) =
+                (own.share / f64::max(total, f64::MIN_POSITIVE), (to - from - own.busy).max(0.0));
+        }
+        match ["cpu", "gpu"].map(|kind| stats.workers.keys().any(|name| name.starts_with(kind))) {
+            [true, true] => stats.device = "hybrid".into(),
+            [true, false] => stats.device = "cpu".into(),
+            [false, true] => stats.device = "gpu".into(),
+            [false, false] => {}
+        }
+        Stats { pairs, seconds: self.start.elapsed().as_secs_f64(), ..stats }
     }
 }

@@ -56,6 +56,16 @@ pub struct Tune {
     pub fused: bool,
     /// The most rows in a table on the card.
     pub table_rows: Option<usize>,
+    /// Deal the work out to all workers. By default, wherever that is predicted to be quicker.
+    pub share: Option<bool>,
+    /// The workers that the CPU's threads are divided among.
+    pub cpu_workers: usize,
+    /// The most rows in a block of either side, as if memory were short.
+    pub block_rows: Option<usize>,
+    /// The share of a card's cores that a search may fill.
+    pub gpu_share: f64,
+    /// A drill: the first worker fails at its step of this number, from 0.
+    pub fault: Option<u64>,
     /// Sets the matrix kernel's bound to zero, which breaks it.
     #[cfg(test)]
     pub reckless: bool,
@@ -84,6 +94,11 @@ impl Tune {
             direct_transfer: false,
             fused: true,
             table_rows: None,
+            share: None,
+            cpu_workers: 1,
+            block_rows: None,
+            gpu_share: 1.0,
+            fault: None,
             #[cfg(test)]
             reckless: false,
         };
@@ -138,6 +153,17 @@ impl Tune {
             "transfer" => self.direct_transfer = pick(value, &[("direct", true), ("copy", false)])?,
             "fused" => self.fused = switch()?,
             "table-rows" => self.table_rows = Some((number()? as usize).max(1)),
+            "share" => self.share = Some(switch()?),
+            "cpu-workers" => self.cpu_workers = number()?.clamp(1, 64) as usize,
+            "block-rows" => self.block_rows = Some((number()? as usize).max(1)),
+            "gpu-share" => {
+                self.gpu_share = value
+                    .parse()
+                    .ok()
+                    .filter(|share| (1e-6..=1.0).contains(share))
+                    .ok_or("expected a number above 0 and up to 1")?
+            }
+            "fault" => self.fault = Some(number()?),
             _ => return Err("unknown key".into()),
         }
         Ok(())

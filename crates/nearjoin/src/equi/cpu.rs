@@ -258,8 +258,8 @@ impl<C: Code> Kernel for Probe<'_, C> {
 }
 
 impl<C: Code> Lookup<C> for CpuTable<'_, C> {
-    fn slice_rows(&self) -> usize {
-        1 << 20
+    fn slice_rows(&self) -> [usize; 2] {
+        [1 << 20; 2]
     }
 
     fn probe(&self, codes: &[C], first: u32, context: Context<'_>) -> Result<Box<dyn Found + '_>> {

@@ -18,8 +18,8 @@ pub const NONE: u32 = u32::MAX;
 pub type Repeat = u64;
 
 pub trait Lookup<C: Code>: Send + Sync {
-    /// The probe rows that it takes best at a time.
-    fn slice_rows(&self) -> usize;
+    /// The fewest probe rows that are worth a slice, and the most that it takes.
+    fn slice_rows(&self) -> [usize; 2];
 
     /// How many slices it takes best at once, each from a thread of its own.
     fn lanes(&self) -> usize {

@@ -169,7 +169,7 @@ impl Build<'_> {
         self.for_each(keys, context, |probed| {
             let slice = self.slice(probed, keys, context)?;
             pairs += slice.pairs;
-            columns.stream(&slice, context.pool, context.progress.part(0.0, 0.0), sink)
+            columns.stream(&slice, context, context.progress.part(0.0, 0.0), sink)
         })?;
         Ok(pairs)
     }

@@ -97,18 +97,17 @@ impl<'a> Build<'a> {
         self.keys[0].rows()
     }
 
-    /// Consecutive slices of some probe rows.
-    pub fn slices(
-        &self,
-        rows: usize,
-        context: Context<'_>,
-    ) -> impl ExactSizeIterator<Item = Range<usize>> + Send + use<> {
+    /// Consecutive slices of some probe rows. They are short at both ends, where nothing overlaps with them.
+    pub fn slices(&self, rows: usize, context: Context<'_>) -> Vec<Range<usize>> {
         let usual = match &self.table {
             Table::Narrow(table) => table.slice_rows(),
             Table::Wide(table) => table.slice_rows(),
         };
-        let step = context.tune.batch.map_or(usual, |batch| batch.min(1 << 31) as usize);
-        (0..rows).step_by(step).map(move |start| start..rows.min(start + step))
+        let [least, most] = context.tune.batch.map_or(usual, |batch| [batch.min(1 << 31) as usize; 2]);
+        let from = |start: usize| {
+            (start < rows).then(|| start..rows.min(start + start.min((rows - start) / 3).clamp(least, most)))
+        };
+        std::iter::successors(from(0), |slice| from(slice.end)).collect()
     }
 
     fn probe(&self, keys: &[Column<'_>], rows: Range<usize>, context: Context<'_>) -> Result<Probed<'_>> {
@@ -193,7 +192,7 @@ impl<'a> Build<'a> {
             Table::Narrow(table) => table.lanes(),
             Table::Wide(table) => table.lanes(),
         };
-        let slices: Vec<_> = self.slices(rows, context).collect();
+        let slices = self.slices(rows, context);
         relay(
             [slices.len(), lanes],
             context.progress,

@@ -195,10 +195,7 @@ impl Lists for CardLists<'_> {
                 let places = start..len.min(start + piece);
                 drain.download(&self.right, first + start, &mut right[places.clone()])?;
                 if let Some(distances) = &mut distances {
-                    let measured = drain.allocate::<f64>(places.len()).or_else(|_| {
-                        self.worker.stream.release_memory();
-                        drain.allocate(places.len())
-                    })?;
+                    let measured = drain.allocate::<f64>(places.len())?;
                     let (rows, from, count) =
                         (self.offsets.len() as u32 - 1, (first + start) as u64, places.len() as u64);
                     drain.launch(

@@ -74,9 +74,11 @@ pub struct GpuWorker<'a> {
 impl<'a> GpuWorker<'a> {
     /// Whether the card can run the matrix kernel over so many columns, and has passed its self-test.
     pub fn can_multiply(columns: usize, context: Context<'_>) -> Result<bool> {
-        let card = context.recorder.time("start", || Card::open(0))?;
+        let allowance = &context.recorder.time("start", || context.cards.open(0))?;
+        let card = allowance.card();
         let Some(tiling) = Tiling::new(columns, &card.info, context.tune.wgmma) else { return Ok(false) };
-        let passed = context.stage("compile", || self_test::passes(&Stream::new(card)?, tiling.wgmma))?;
+        let passed =
+            context.stage("compile", || self_test::passes(&Stream::new(allowance)?, tiling.wgmma))?;
         if !passed {
             let warning =
                 "this GPU's tensor cores failed the self-test of the error bound, so they are not used";
@@ -105,6 +107,7 @@ impl<'a> GpuWorker<'a> {
     ) -> nearjoin_cuda::Result<Self> {
         let Context { tune, recorder, .. } = context;
         let card = recorder.time("start", || Card::open(0))?;
+        let allowance = &nearjoin_cuda::Allowance::unlimited(card);
         recorder.choice("card", &card.info.name);
         let tiling = match &kept {
             Some(kept) => kept.tiling,
@@ -133,7 +136,7 @@ impl<'a> GpuWorker<'a> {
         all.extend(nearest.then(|| programs::select(metric)));
         let modules = recorder.time("compile", || card.modules(&all))?;
 
-        let stream = Stream::new(card)?;
+        let stream = Stream::new(allowance)?;
         let upload = |table: &Table<'_>| {
             recorder.time("upload", || CardTable::upload(&stream, table, problem.frame).map(Arc::new))
         };
@@ -155,7 +158,7 @@ impl<'a> GpuWorker<'a> {
         };
         let right = kept.map_or_else(|| recorder.time("index", index), Ok)?;
         // Records may take two fifths of the card, and each of two slices' lists one fifth.
-        let fifth = stream.available_memory()? / 5;
+        let fifth = allowance.available()? / 5;
         let mut room = Room { records: 2 * fifth / filter::RECORD_BYTES, pairs: fifth / size_of::<u32>() };
         if let Some(batch) = tune.batch.filter(|_| !nearest) {
             room = Room { records: room.records.min(batch as usize), pairs: batch as usize };
@@ -164,8 +167,8 @@ impl<'a> GpuWorker<'a> {
             problem,
             context,
             stream,
-            drain: Stream::new(card)?,
-            watch: Stream::new(card)?,
+            drain: Stream::new(allowance)?,
+            watch: Stream::new(allowance)?,
             method,
             filter: modules[0],
             lists: modules[1],

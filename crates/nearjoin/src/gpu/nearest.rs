@@ -288,7 +288,6 @@ impl<'a, 'w> Search<'a, 'w> {
         if count == 0 {
             return Ok(true);
         }
-        stream.release_memory();
         let (problem, kept) = (worker.problem.within(method.eps), worker.fallback.get().cloned());
         let tables = Some([worker.left.clone(), worker.right.table.clone()]);
         let tree = &GpuWorker::start(problem, Clone::clone(method), kept, tables, worker.context)?;

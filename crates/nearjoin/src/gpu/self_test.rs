@@ -77,7 +77,7 @@ fn grouped(rows: &[Vec<f64>], depth: usize) -> Vec<[f16; 8]> {
 
 #[cfg(test)]
 mod tests {
-    use nearjoin_cuda::Card;
+    use nearjoin_cuda::{Allowance, Card};
 
     use super::*;
 
@@ -89,7 +89,7 @@ mod tests {
         let card = Card::open(0).unwrap();
         for wgmma in [(80..=u32::MAX, false), (90..=90, true)] {
             if wgmma.0.contains(&card.info.capability) {
-                let worst = worst_error(&Stream::new(card).unwrap(), wgmma.1).unwrap();
+                let worst = worst_error(&Stream::new(&Allowance::unlimited(card)).unwrap(), wgmma.1).unwrap();
                 eprintln!("wgmma {}: {worst:.3} of the bound", wgmma.1);
                 assert!(worst > 0.01 && worst <= 1.0, "{worst}");
             }

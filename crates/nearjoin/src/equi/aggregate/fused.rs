@@ -92,7 +92,8 @@ impl Aggregator {
         context: Context<'_>,
     ) -> Result<bool> {
         let rows = keys[0].rows();
-        let room = FEW_WORDS.max(build.slices(rows, context).next().map_or(0, |slice| slice.len() / 8));
+        let room =
+            FEW_WORDS.max(build.slices(rows, context).iter().map(|slice| slice.len() / 8).max().unwrap_or(0));
         let measures_build = grouping.measures.iter().any(|measure| measure.1 == self.sides[1]);
         if !context.tune.fused || !build.tallies() || measures_build && build.members.places > room {
             return Ok(false);

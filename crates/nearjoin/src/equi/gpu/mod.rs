@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use std::sync::{Mutex, OnceLock};
 
 use bytemuck::{Pod, Zeroable, cast_slice};
-use nearjoin_cuda::{Buffer, Card, Module, Program, Shape, Stream};
+use nearjoin_cuda::{Allowance, Buffer, Module, Program, Shape, Stream};
 use rayon::prelude::*;
 
 use super::encode::Code;
@@ -24,16 +24,18 @@ use passes::Passes;
 /// The probe codes of one block.
 const TILE: usize = 2048;
 const SLOTS: usize = 4;
-/// A table of more bytes than this outgrows the card's cache.
-const CACHED: usize = 32 << 20;
+/// Filling a smaller table in parts saves no more than dealing its codes costs, though it outgrows the cache long before.
+const PARTITIONED_BYTES: usize = 4 << 30;
 /// The partitioned variant's parts, and the codes that one block deals into them.
 const PARTS: usize = 256;
 const PART_TILE: usize = 4096;
 /// The most that building takes for each row: its code, two slots, a copy of its code and place, and a repeat.
 const BUILD_BYTES: usize = 8 + 16 + 16 + 8;
-/// One slice crosses the link while one is probed, and one is ready to follow.
-const LANES: usize = 3;
-const SLICE_ROWS: usize = 1 << 24;
+/// One slice crosses the link while another is probed.
+const LANES: usize = 2;
+/// The shortest and the longest slice, and what a lane may take for each of its rows: a code, and two copies of a match.
+const SLICE_ROWS: [usize; 2] = [1 << 24, 1 << 26];
+const SLICE_BYTES: usize = 8 + 2 * 8;
 /// A ledger's cells are copied until they fill so many words.
 const LEDGER_WORDS: usize = 1 << 16;
 
@@ -60,13 +62,13 @@ pub fn build<C: Code>(
     demanded: bool,
     context: Context<'_>,
 ) -> Result<(Box<dyn Lookup<C>>, Vec<Repeat>)> {
-    let card = context.recorder.time("start", || Card::open(0))?;
-    context.recorder.choice("card", &card.info.name);
+    let card = &context.recorder.time("start", || context.cards.open(0))?;
+    context.recorder.choice("card", &card.card().info.name);
     // The rest is for the slices in flight.
     let most = context
         .tune
         .table_rows
-        .map_or_else(|| card.free_memory().map(|free| free / 4 * 3 / BUILD_BYTES), Ok)?;
+        .map_or_else(|| card.available().map(|free| free / 4 * 3 / BUILD_BYTES), Ok)?;
     let passes = codes.len().div_ceil(most.max(1)).max(1);
     if passes > 1 && !demanded {
         return Err(Error::Device("the hash table would not fit the card".into()));
@@ -97,6 +99,14 @@ struct LedgerView {
     numbers: [u32; 6],
 }
 
+/// Where one slice is probed. Its buffers are made for the longest, since freeing many would take as long as a slice.
+struct Lane<C> {
+    codes: Buffer<C>,
+    /// Each tile's rows, with gaps, and then their leaders.
+    spaced: Buffer<u32>,
+    stream: Stream,
+}
+
 struct CardTable<C> {
     view: TableView,
     module: Module,
@@ -104,25 +114,24 @@ struct CardTable<C> {
     /// What a count and a ledger need to know of each leader, once one has.
     starts: OnceLock<Buffer<u32>>,
     partners: OnceLock<Buffer<u32>>,
-    /// The streams that no slice is using.
-    idle: Mutex<Vec<Stream>>,
+    /// The lanes that no slice is using.
+    idle: Mutex<Vec<Lane<C>>>,
+    /// Staged uploads take turns, so that one fills the link while another's kernels run.
+    link: Mutex<()>,
+    longest: usize,
     drain: Stream,
 }
 
 impl<C: Code> CardTable<C> {
-    fn build(
-        card: &'static Card,
-        codes: &[C],
-        mask: u64,
-        context: Context<'_>,
-    ) -> Result<(Self, Vec<Repeat>)> {
+    fn build(card: &Allowance, codes: &[C], mask: u64, context: Context<'_>) -> Result<(Self, Vec<Repeat>)> {
         let (Context { tune, recorder, .. }, wide) = (context, size_of::<C>() == 8);
         let programs = [program(wide, tune.result_cache), nearjoin_cuda::primitives_program()];
-        let module = context.stage("compile", || card.modules(&programs))?[0];
+        let module = context.stage("compile", || card.card().modules(&programs))?[0];
         let (stream, len, count) = (Stream::new(card)?, codes.len(), codes.len() as u32);
         let buckets = len / 2 + 1;
-        let partitioned = tune.partitioned.unwrap_or(buckets * SLOTS * size_of::<u64>() > CACHED);
-        let (codes, copy) = reach(&stream, codes, !wide && !partitioned, context)?;
+        let partitioned = tune.partitioned.unwrap_or(buckets * SLOTS * size_of::<u64>() > PARTITIONED_BYTES);
+        let copy = context.stage("upload", || stream.upload(codes))?;
+        let codes = copy.at(0);
         context.progress.check()?;
         recorder.choice("variant", if partitioned { "partitioned" } else { "plain" });
         let (slots, view, repeats) = context.stage("index", || {
@@ -150,7 +159,8 @@ impl<C: Code> CardTable<C> {
                 .fetch_into(&repeats.truncated(repeated as usize), Vec::new())
                 .map(|repeats| (slots, view, repeats))
         })?;
-        let (_buffers, drain) = ((slots, copy.filter(|_| wide)), Stream::new(card)?);
+        let (_buffers, drain) = ((slots, wide.then_some(copy)), stream);
+        let longest = (card.available()? / (3 * LANES * SLICE_BYTES)).clamp(TILE, SLICE_ROWS[1]);
         Ok((
             Self {
                 view,
@@ -158,20 +168,45 @@ impl<C: Code> CardTable<C> {
                 _buffers,
                 starts: OnceLock::new(),
                 partners: OnceLock::new(),
-                idle: vec![stream].into(),
+                idle: Mutex::default(),
+                link: Mutex::default(),
+                longest,
                 drain,
             },
             repeats,
         ))
     }
 
-    /// Lends `work` a stream. Its kernels may be reading the caller's memory, so they have ended when this returns.
-    fn on_stream<T>(&self, work: impl FnOnce(&Stream) -> Result<T>) -> Result<T> {
-        let idle = lock(&self.idle).pop();
-        let stream = idle.map_or_else(|| Stream::new(self.drain.card()), Ok)?;
-        let outcome = work(&stream);
-        stream.finish()?;
-        lock(&self.idle).push(stream);
+    /// Lends `work` a lane, and the address at which its kernels find `codes`. That may be the caller's memory, so they have
+    /// ended when this returns.
+    fn with_codes<T>(
+        &self,
+        codes: &[C],
+        context: Context<'_>,
+        work: impl FnOnce(&Lane<C>, u64) -> Result<T>,
+    ) -> Result<T> {
+        let idle = lock(&self.idle).pop().filter(|lane| lane.codes.len() >= codes.len());
+        let fresh = || -> Result<_> {
+            let (stream, len) = (
+                Stream::new(self.drain.allowance())?,
+                if codes.len() < SLICE_ROWS[0] { codes.len() } else { codes.len().max(self.longest) },
+            );
+            Ok(Lane { codes: stream.allocate(len)?, spaced: stream.allocate(2 * len)?, stream })
+        };
+        let (lane, locked) =
+            (idle.map_or_else(fresh, Ok)?, self.drain.card().mapped_address(cast_slice(codes)));
+        let in_place = locked.filter(|_| context.tune.direct_transfer);
+        context.recorder.choice("transfer", if in_place.is_some() { "direct" } else { "copy" });
+        let upload = || lane.stream.upload_into(codes, &lane.codes);
+        if locked.is_none() {
+            let _turn = lock(&self.link);
+            context.stage("upload", upload)?;
+        } else if in_place.is_none() {
+            context.recorder.time("upload", upload)?;
+        }
+        let outcome = work(&lane, in_place.unwrap_or(lane.codes.at(0)));
+        lane.stream.finish()?;
+        lock(&self.idle).push(lane);
         outcome
     }
 
@@ -185,27 +220,9 @@ impl<C: Code> CardTable<C> {
     }
 }
 
-/// Where a kernel can read some codes, and their copy on the card if that is what it reads.
-fn reach<C: Code>(
-    stream: &Stream,
-    codes: &[C],
-    in_place: bool,
-    context: Context<'_>,
-) -> Result<(u64, Option<Buffer<C>>)> {
-    let mapped = (in_place && context.tune.direct_transfer)
-        .then(|| stream.card().mapped_address(cast_slice(codes)))
-        .flatten();
-    context.recorder.choice("transfer", if mapped.is_some() { "direct" } else { "copy" });
-    if let Some(address) = mapped {
-        return Ok((address, None));
-    }
-    let copy = context.stage("upload", || stream.upload(codes))?;
-    Ok((copy.at(0), Some(copy)))
-}
-
 impl<C: Code> Lookup<C> for CardTable<C> {
-    fn slice_rows(&self) -> usize {
-        SLICE_ROWS
+    fn slice_rows(&self) -> [usize; 2] {
+        [SLICE_ROWS[0].min(self.longest), self.longest]
     }
 
     fn lanes(&self) -> usize {
@@ -214,33 +231,31 @@ impl<C: Code> Lookup<C> for CardTable<C> {
 
     fn probe(&self, codes: &[C], first: u32, context: Context<'_>) -> Result<Box<dyn Found + '_>> {
         let (len, shape) = (codes.len(), Shape::new(codes.len().div_ceil(TILE), 256));
-        let (rows, leaders) = self.on_stream(|stream| {
-            let (address, _copy) = reach(stream, codes, true, context)?;
-            let [spaced_rows, spaced_leaders, rows, leaders] = [(); 4].map(|()| stream.allocate::<u32>(len));
-            let (spaced_rows, spaced_leaders, rows, leaders) =
-                (spaced_rows?, spaced_leaders?, rows?, leaders?);
-            let matches = stream.allocate::<u32>(shape.blocks)?;
+        let pairs = self.with_codes(codes, context, |Lane { spaced, stream, .. }, address| {
+            let (rows, leaders, matches) =
+                (spaced.at(0), spaced.at(len), stream.allocate::<u32>(shape.blocks)?);
             stream.launch(
                 self.module.kernel("probe")?,
                 shape,
-                &[&self.view, &address, &(len as u32), &first, &spaced_rows, &spaced_leaders, &matches],
+                &[&self.view, &address, &(len as u32), &first, &rows, &leaders, &matches],
             )?;
             let starts = stream.prefix_sums(&matches)?;
+            let total = stream.read::<_, 1>(&starts, shape.blocks)?[0] as usize;
+            let pairs = stream.allocate(2 * total)?;
             stream.launch(
                 self.module.kernel("close_gaps")?,
                 shape,
-                &[&spaced_rows, &spaced_leaders, &starts, &rows, &leaders],
+                &[&rows, &leaders, &starts, &pairs, &pairs.at(total)],
             )?;
-            let [total] = stream.read(&starts, shape.blocks)?;
-            Ok((rows.truncated(total as usize), leaders.truncated(total as usize)))
+            Ok(pairs)
         })?;
-        Ok(Box::new(Matches { drain: &self.drain, rows, leaders, first, len }))
+        Ok(Box::new(Matches { drain: &self.drain, pairs, first, len }))
     }
 
     fn count(&self, codes: &[C], starts: Option<&[u32]>, context: Context<'_>) -> Result<[u64; 2]> {
         let starts = starts.map_or(Ok(0), |starts| self.resident(&self.starts, starts, context))?;
-        self.on_stream(|stream| {
-            let (totals, (address, _copy)) = (stream.zeros::<u64>(2)?, reach(stream, codes, true, context)?);
+        self.with_codes(codes, context, |Lane { stream, .. }, address| {
+            let totals = stream.zeros::<u64>(2)?;
             stream.launch(
                 self.module.kernel("count")?,
                 Shape::new(codes.len().div_ceil(TILE), 256),
@@ -255,7 +270,9 @@ impl<C: Code> Lookup<C> for CardTable<C> {
     }
 
     fn tally(&self, codes: &[C], ledger: &Ledger<'_>, context: Context<'_>) -> Result<Vec<u64>> {
-        self.on_stream(|stream| self.tally_on(stream, codes, ledger, context))
+        self.with_codes(codes, context, |lane, address| {
+            self.tally_on(&lane.stream, (address, codes.len()), ledger, context)
+        })
     }
 }
 
@@ -263,11 +280,11 @@ impl<C: Code> CardTable<C> {
     fn tally_on(
         &self,
         stream: &Stream,
-        codes: &[C],
+        (address, len): (u64, usize),
         ledger: &Ledger<'_>,
         context: Context<'_>,
     ) -> Result<Vec<u64>> {
-        let (blocks, mut sent) = (codes.len().div_ceil(TILE), Vec::<(_, Buffer<u8>)>::new());
+        let (blocks, mut sent) = (len.div_ceil(TILE), Vec::<(_, Buffer<u8>)>::new());
         // Several measures of one column share its copy.
         let mut send = |bytes: Option<&[u8]>| -> Result<u64> {
             let Some(bytes) = bytes else { return Ok(0) };
@@ -307,14 +324,11 @@ impl<C: Code> CardTable<C> {
             ledger.cell_words,
             copies,
         ];
-        let (view, (address, _copy)) = (
-            LedgerView { addresses, numbers: numbers.map(|number| number as u32) },
-            reach(stream, codes, true, context)?,
-        );
+        let view = LedgerView { addresses, numbers: numbers.map(|number| number as u32) };
         stream.launch(
             self.module.kernel("tally")?,
             Shape::new(blocks, 256),
-            &[&self.view, &address, &(codes.len() as u32), &view],
+            &[&self.view, &address, &(len as u32), &view],
         )?;
         Ok(context.pool.run(|| stream.fetch_into(&words, Vec::new()))?)
     }
@@ -323,15 +337,15 @@ impl<C: Code> CardTable<C> {
 /// The matches of `len` codes, on the card.
 struct Matches<'a> {
     drain: &'a Stream,
-    rows: Buffer<u32>,
-    leaders: Buffer<u32>,
+    /// All rows, and then their leaders.
+    pairs: Buffer<u32>,
     first: u32,
     len: usize,
 }
 
 impl Found for Matches<'_> {
     fn matches(&self) -> usize {
-        self.rows.len()
+        self.pairs.len() / 2
     }
 
     fn write(
@@ -340,10 +354,11 @@ impl Found for Matches<'_> {
         leaders: &mut [MaybeUninit<u32>],
         context: Context<'_>,
     ) -> Result<()> {
+        let matches = self.matches();
         let (rows, leaders) = context.pool.run(|| {
             rayon::join(
-                || self.drain.download(&self.rows, 0, rows),
-                || self.drain.download(&self.leaders, 0, leaders),
+                || self.drain.download(&self.pairs, 0, rows),
+                || self.drain.download(&self.pairs, matches, leaders),
             )
         });
         Ok(rows.and(leaders)?)
@@ -351,15 +366,12 @@ impl Found for Matches<'_> {
 
     fn into_leaders(self: Box<Self>, context: Context<'_>) -> Result<Vec<u32>> {
         context.pool.run(|| {
-            let fetch = |buffer: &Buffer<u32>| self.drain.fetch_into(buffer, host::roomy(buffer.len()));
-            if self.rows.len() == self.len {
-                return Ok(fetch(&self.leaders)?);
-            }
-            let (rows, found, mut leaders) =
-                (fetch(&self.rows)?, fetch(&self.leaders)?, host::roomy(self.len));
+            let (pairs, mut leaders) =
+                (self.drain.fetch_into(&self.pairs, host::roomy(self.pairs.len()))?, host::roomy(self.len));
+            let (rows, found) = pairs.split_at(self.matches());
             leaders.par_extend(rayon::iter::repeat_n(NONE, self.len).with_min_len(CHUNK));
             let slots = Scattered::over(&mut leaders);
-            rows.par_iter().zip(found).with_min_len(CHUNK).for_each(|(&row, leader)| {
+            rows.par_iter().zip(found).with_min_len(CHUNK).for_each(|(&row, &leader)| {
                 // SAFETY: a row is listed once.
                 unsafe { slots.part((row - self.first) as usize, 1)[0] = MaybeUninit::new(leader) };
             });

@@ -4,7 +4,7 @@
 //! is built in turn and meets those that hash to it. A code is in one part only, so the slice keeps its order. Slices are
 //! as long as the build side, which at most doubles what crosses the link.
 
-use nearjoin_cuda::Card;
+use nearjoin_cuda::Allowance;
 use rayon::prelude::*;
 
 use super::{CardTable, SLICE_ROWS};
@@ -21,7 +21,7 @@ struct Part<C> {
 }
 
 pub struct Passes<C> {
-    card: &'static Card,
+    card: Allowance,
     /// Only the leaders.
     parts: Vec<Part<C>>,
     mask: u64,
@@ -55,7 +55,7 @@ fn deal<C: Code>(codes: &[C], count: usize) -> Vec<Part<C>> {
 
 impl<C: Code> Passes<C> {
     pub fn build(
-        card: &'static Card,
+        card: &Allowance,
         codes: &[C],
         mask: u64,
         most: usize,
@@ -82,7 +82,7 @@ impl<C: Code> Passes<C> {
                 if heirs[leader as usize] == NONE { leader } else { heirs[leader as usize] };
             *repeat = u64::from(heirs[place as usize]) << 32 | u64::from(place);
         }
-        Ok((Self { card, parts, mask, most }, all))
+        Ok((Self { card: card.clone(), parts, mask, most }, all))
     }
 }
 
@@ -99,15 +99,15 @@ impl<C: Code> Part<C> {
 }
 
 impl<C: Code> Lookup<C> for Passes<C> {
-    fn slice_rows(&self) -> usize {
-        self.parts.iter().map(|part| part.codes.len()).sum::<usize>().max(SLICE_ROWS)
+    fn slice_rows(&self) -> [usize; 2] {
+        [self.parts.iter().map(|part| part.codes.len()).sum::<usize>().max(SLICE_ROWS[0]); 2]
     }
 
     fn probe(&self, codes: &[C], first: u32, context: Context<'_>) -> Result<Box<dyn Found + '_>> {
-        let (mut leaders, step) = (vec![NONE; codes.len()], (self.most / 4).clamp(CHUNK, SLICE_ROWS));
+        let (mut leaders, step) = (vec![NONE; codes.len()], (self.most / 4).clamp(CHUNK, SLICE_ROWS[0]));
         let dealt = context.stage("prepare", || deal(codes, self.parts.len()));
         for (part, probes) in self.parts.iter().zip(dealt).filter(|(_, probes)| !probes.codes.is_empty()) {
-            let (table, _) = CardTable::build(self.card, &part.codes, self.mask, context)?;
+            let (table, _) = CardTable::build(&self.card, &part.codes, self.mask, context)?;
             for (codes, places) in probes.codes.chunks(step).zip(probes.places.chunks(step)) {
                 context.progress.check()?;
                 let found = table.probe(codes, 0, context)?.into_leaders(context)?;
