@@ -34,7 +34,7 @@ const BUILD_BYTES: usize = 8 + 16 + 16 + 8;
 /// One slice crosses the link while another is probed.
 const LANES: usize = 2;
 /// The shortest and the longest slice, and what a lane may take for each of its rows: a code, and two copies of a match.
-const SLICE_ROWS: [usize; 2] = [1 << 24, 1 << 26];
+const SLICE_ROWS: [usize; 2] = [1 << 24, 1 << 25];
 const SLICE_BYTES: usize = 8 + 2 * 8;
 /// A ledger's cells are copied until they fill so many words.
 const LEDGER_WORDS: usize = 1 << 16;
