@@ -43,6 +43,14 @@ pub fn cards() -> Result<&'static [CardInfo]> {
     Ok(found)
 }
 
+/// One of the [`cards`].
+pub fn card_info(ordinal: usize) -> Result<&'static CardInfo> {
+    let cards = cards()?;
+    cards.get(ordinal).ok_or_else(|| {
+        Error::Unavailable(format!("there is no GPU {ordinal}; the last is number {}", cards.len() - 1))
+    })
+}
+
 fn discover() -> Result<Vec<CardInfo>> {
     let missing = |what: &str| Err(Error::Unavailable(what.into()));
     // SAFETY: this only loads the driver library. cudarc would panic on any other call if it were absent.
@@ -117,8 +125,7 @@ static OPEN: Mutex<Vec<(usize, &'static Card)>> = Mutex::new(Vec::new());
 impl Card {
     /// Opens a card by its place in [`cards`], or returns it if it is open.
     pub fn open(ordinal: usize) -> Result<&'static Self> {
-        let info =
-            cards()?.get(ordinal).ok_or_else(|| Error::Unavailable(format!("there is no GPU {ordinal}")))?;
+        let info = card_info(ordinal)?;
         let mut open = lock(&OPEN);
         if let Some(&(_, card)) = open.iter().find(|(known, _)| *known == ordinal) {
             return Ok(card);

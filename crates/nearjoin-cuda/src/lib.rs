@@ -15,7 +15,7 @@ mod ring;
 mod stream;
 
 pub use allowance::Allowance;
-pub use card::{Card, CardInfo, Kernel, Module, cards};
+pub use card::{Card, CardInfo, Kernel, Module, card_info, cards};
 pub use compiler::{Compiler, Program, add_compiler_directory};
 pub use error::{Error, Result};
 pub use memory::Buffer;

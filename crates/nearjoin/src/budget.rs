@@ -4,7 +4,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::host;
+use crate::plan::rounded;
+use crate::{Error, Result, host};
 
 /// Clones are the same budget.
 #[derive(Clone)]
@@ -42,6 +43,17 @@ impl Budget {
     /// What could still be reserved.
     pub fn reservable(&self) -> u64 {
         (self.total() / 8 * 7).saturating_sub(self.0.held.load(Relaxed))
+    }
+
+    /// Refuses what cannot be done in parts, if it does not fit.
+    pub fn require(&self, bytes: u64, what: &str) -> Result<()> {
+        if bytes <= self.reservable() {
+            return Ok(());
+        }
+        let [needed, total] = [bytes, self.total()].map(|bytes| rounded(bytes as f64));
+        Err(Error::InvalidArgument(format!(
+            "{what} would take {needed}B, too much of the {total}B of memory that the join may use; allow more memory, or give fewer rows"
+        )))
     }
 
     /// Reserves so many bytes. Whether they fit is for the caller to ask first.

@@ -39,11 +39,16 @@ impl Cards {
     /// How many times longer a seat's kernels should take than on an H100 of their own. This loads the driver, but starts
     /// no card.
     pub fn slowness(&self, seat: usize) -> f64 {
-        let info = nearjoin_cuda::cards().ok().and_then(|cards| cards.get(self.ordinals[seat]));
+        let info = nearjoin_cuda::card_info(self.ordinals[seat]);
         let own = |info: &nearjoin_cuda::CardInfo| {
             132.0 / f64::from(info.multiprocessors) * if info.capability < 90 { 2.0 } else { 1.0 }
         };
         info.map_or(1.0, own) * self.sharers(seat) as f64
+    }
+
+    /// Whether a seat's card exists, without starting it.
+    pub fn check(&self, seat: usize) -> Result<()> {
+        Ok(nearjoin_cuda::card_info(self.ordinals[seat]).map(drop)?)
     }
 
     /// Starts a seat's card if need be.

@@ -1,10 +1,10 @@
 //! What every distance join does first: prepare, plan and index.
 
 use crate::context::{Call, Context};
-use crate::plan::{Outline, Plan};
+use crate::crew::Crew;
+use crate::plan::{Plan, Post};
 use crate::prepare::{Base, EqualRows, Problem, Table, Wanted};
-use crate::schedule::{Scheduler, Worker};
-
+use crate::schedule::Scheduler;
 use crate::{Error, Index, Options, Points, Result, Side, Stats};
 
 /// A search for the nearest rows drops surplus equal rows once the average row has this many twins.
@@ -30,7 +30,8 @@ pub struct Request<'a> {
 pub struct Run<'a> {
     pub scheduler: Scheduler<'a>,
     pub context: Context<'a>,
-    pub outline: &'a Outline,
+    /// The plan in words.
+    pub outline: &'a dyn std::fmt::Display,
 }
 
 impl<'a> Run<'a> {
@@ -74,19 +75,22 @@ impl<'a> Request<'a> {
             if let Right::Index(index) = self.right { index.rows_read(self.left.rows()) } else { rows };
         Call::run(&self.options, (self.left.rows() + read) * columns, |context| {
             let progress = context.progress;
-            let join = |problem: &Problem<'_>, (worker, outline): (Box<dyn Worker + '_>, Outline)| {
-                let Context { tune, recorder, .. } = context;
+            let join = |problem: &Problem<'_>, posts: Vec<Post>, usual: f64| {
+                let crew = Crew::new(*problem, posts, (self.options.device, usual), context)?;
                 let pairs = if problem.left.usable.len() == 0 || problem.right.usable.len() == 0 {
                     0
                 } else {
-                    let symmetry = tune.symmetry != Some(false);
-                    let scheduler = Scheduler { problem, worker: &*worker, symmetry, recorder, progress };
-                    finish(&Run { scheduler, context, outline: &outline })?
+                    finish(&Run {
+                        scheduler: Scheduler::new(problem, &crew, context),
+                        context,
+                        outline: &crew,
+                    })?
                 };
-                recorder.time("release", || drop(worker));
+                context.recorder.time("release", || drop(crew));
                 Ok(pairs)
             };
-            let left = context.stage("prepare", || Table::new(self.left, Side::Left, &self.options))?;
+            let left =
+                context.stage("prepare", || Table::new(self.left, Side::Left, &self.options, context))?;
             context.recorder.edit(|stats| stats.skipped_left = left.skipped());
             let (metric, single) = (self.options.metric, left.is_single());
             let frame =
@@ -98,7 +102,8 @@ impl<'a> Request<'a> {
                 }
                 Right::Same => (None, frame(left)),
                 Right::Points(right) => {
-                    let right = context.stage("prepare", || Table::new(right, Side::Right, &self.options))?;
+                    let right = context
+                        .stage("prepare", || Table::new(right, Side::Right, &self.options, context))?;
                     context.recorder.edit(|stats| stats.skipped_right = right.skipped());
                     (Some(left), frame(right))
                 }
@@ -106,14 +111,14 @@ impl<'a> Request<'a> {
             let trimmed = wanted.and_then(|Wanted { k, .. }| {
                 let twins = TWINS_TO_TRIM.max(k.saturating_mul(2));
                 context.stage("prepare", || {
-                    Some(base.table.only(EqualRows::find(&base.table, twins)?.contenders(k)))
+                    Some(base.table.only(EqualRows::find(&base.table, twins, context.budget)?.contenders(k)))
                 })
             });
             let whole = Problem::new(left.as_ref().unwrap_or(&base.table), &base, eps, wanted);
             let problem = &Problem { right: trimmed.as_ref().unwrap_or(whole.right), ..whole };
             progress.check()?;
             let plan = context.stage("plan", || Plan::new(problem, self.options.device, context))?;
-            join(problem, plan.start()?)
+            join(problem, plan.posts()?, plan.usual())
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use crate::budget::Budget;
 use crate::join::{Request, Right, Run};
 use crate::plan::{NO_PLAN, rounded};
 use crate::prepare::{Own, Wanted, check_radius};
@@ -10,7 +11,7 @@ use crate::sink::{Columns, batch_pairs};
 use crate::{Batch, Error, Options, Points, Result, Stats};
 
 /// A stream holds a table of this many bytes at a time, plus half as many as the left input has.
-const STREAMED_BYTES: usize = 96 << 20;
+const STREAMED_BYTES: u64 = 96 << 20;
 
 /// A request for the `k` nearest right rows of each left row, ordered by reference distance and then by row.
 ///
@@ -84,8 +85,13 @@ impl<'a> KnnJoin<'a> {
     pub fn neighbors(&self) -> Result<Neighbors> {
         let (mut table, wanted) = (Table::new(self.k, self.absent()), self.wanted(self.k)?);
         let (rows, size) = (self.request.left.rows(), self.size());
+        table.columns.charge_to(
+            &self.request.options.memory.map_or_else(Budget::unlimited, |memory| Budget::new(Some(memory))),
+        );
         table.columns.admit(size)?;
         let stats = self.request.run(self.max_distance, Some(wanted), |run| {
+            table.columns.charge_to(run.context.budget);
+            table.columns.expect(size)?;
             table.fill(run, run.scheduler, 0..rows as u32)?;
             Ok(table.present(run))
         })?;
@@ -105,7 +111,9 @@ impl<'a> KnnJoin<'a> {
         let k = self.k.min(self.absent().max(1) as usize);
         self.request.run(self.max_distance, Some(self.wanted(k)?), |run| {
             let (mut table, mut pairs, left) = (Table::new(k, self.absent()), 0, run.problem().left);
-            let room = (STREAMED_BYTES + left.bytes().len() / 2) / table.columns.bytes(k as u64) as usize;
+            let bytes = (STREAMED_BYTES + left.size() / 2).min(run.context.budget.free() / 3);
+            let (room, _hold) =
+                ((bytes / table.columns.bytes(k as u64)) as usize, run.context.budget.hold(bytes));
             let step = room.min(run.context.tune.batch.map_or(usize::MAX, |batch| batch as usize / k)).max(1);
             for start in (0..left.rows).step_by(step) {
                 let end = left.rows.min(start + step);

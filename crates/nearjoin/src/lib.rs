@@ -20,6 +20,7 @@ mod budget;
 mod cards;
 mod context;
 mod cpu;
+mod crew;
 mod devices;
 mod equi;
 mod error;

@@ -1,5 +1,6 @@
 //! The range join: all pairs within a distance.
 
+use crate::budget::Hold;
 use crate::host;
 use crate::join::{Request, Right, Run};
 use crate::plan::{NO_PLAN, rounded};
@@ -210,7 +211,9 @@ impl Run<'_> {
         columns: &mut Columns,
         mut offsets: Option<&mut Vec<u64>>,
     ) -> Result<u64> {
-        let rows = &self.problem().left.usable;
+        let (rows, budget) = (&self.problem().left.usable, self.context.budget);
+        let _offsets = offsets.is_some().then(|| self.hold_numbers()).transpose()?;
+        columns.charge_to(budget);
         let mut task = self.task(rows, goal, keep)?;
         let refusal = |task: &Task| columns.admit(task.expected_pairs() as u64);
         if refusal(&task).is_err() {
@@ -223,6 +226,7 @@ impl Run<'_> {
             refusal(&task)?;
         }
         let expected = task.expected_pairs() as u64;
+        columns.expect(expected)?;
         task.spare_bytes = columns.spare_bytes(expected);
         let started =
             columns.fault_in_during(expected, self.idle_threads(), || self.scheduler.start(task))?;
@@ -239,9 +243,15 @@ impl Run<'_> {
         Ok(columns.right.len() as u64)
     }
 
+    /// Reserves a result's number for each left row.
+    fn hold_numbers(&self) -> Result<Hold> {
+        let (budget, bytes) = (self.context.budget, 8 * self.problem().left.rows as u64);
+        budget.require(bytes, "the result's number for each left row").map(|()| budget.hold(bytes))
+    }
+
     fn equal_rows(&self) -> Option<EqualRows> {
         let left = self.problem().left;
-        self.context.stage("prepare", || EqualRows::find(left, TWINS_TO_GROUP))
+        self.context.stage("prepare", || EqualRows::find(left, TWINS_TO_GROUP, self.context.budget))
     }
 
     /// The number of entries in the graph.
@@ -259,7 +269,7 @@ impl Run<'_> {
     }
 
     fn count_rows(&self, equal: Option<EqualRows>) -> Result<Vec<u64>> {
-        let left = self.problem().left;
+        let (left, _counts) = (self.problem().left, self.hold_numbers()?);
         let mut counts: Vec<u64> = host::zeros(left.rows);
         let rows = equal.as_ref().map_or(&left.usable, |equal| &equal.leaders);
         self.scheduler.start(self.task(rows, Goal::Counts, Keep::Others)?)?.finish(|slice, _| {

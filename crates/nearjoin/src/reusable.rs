@@ -3,12 +3,13 @@
 use std::sync::{Arc, Mutex};
 
 use crate::context::{Call, Context};
+use crate::crew::Crew;
 use crate::host::lock;
 use crate::join::{Request, Right, TWINS_TO_TRIM};
-use crate::plan::{Outline, Plan};
+use crate::plan::{Plan, Post};
 use crate::prepare::{Base, EqualRows, Own, Problem, Rows, Table, Wanted};
-use crate::schedule::{Kept, Worker};
-use crate::{Error, KnnJoin, Metric, Monitor, Options, Points, RangeJoin, Result, Side, Stats};
+use crate::tune::Tune;
+use crate::{Device, Error, KnnJoin, Metric, Monitor, Options, Points, RangeJoin, Result, Side, Stats};
 
 /// The index is laid out for queries like its own rows that ask for this many neighbours.
 const USUAL_K: usize = 10;
@@ -30,8 +31,9 @@ const USUAL_K: usize = 10;
 pub struct Index {
     base: Base<'static>,
     options: Options,
-    outline: Outline,
-    kept: Kept,
+    post: Post,
+    /// The distance that a typical query searches to.
+    usual: f64,
     equal: Option<EqualRows>,
     /// If there are masses of equal rows: a second index without the surplus ones, for the last k or so.
     trimmed: Mutex<Option<Arc<Trimmed>>>,
@@ -41,7 +43,7 @@ pub struct Index {
 struct Trimmed {
     most_k: usize,
     rows: Rows,
-    kept: Kept,
+    post: Post,
 }
 
 impl Index {
@@ -51,8 +53,10 @@ impl Index {
         let call = Call::new(&options, points.rows() * points.columns())?;
         let context = call.context();
         let prepare = || -> Result<_> {
-            let table = Table::new(points, Side::Right, &options)?.into_owned();
-            let equal = EqualRows::find(&table, TWINS_TO_TRIM);
+            let table = Table::new(points, Side::Right, &options, context)?;
+            context.budget.require(table.size(), "the index's copy of the points")?;
+            let table = table.into_owned();
+            let equal = EqualRows::find(&table, TWINS_TO_TRIM, context.budget);
             Ok((Base::new(table, options.metric, true, context.tune.reorder), equal))
         };
         let (base, equal) = context.stage("prepare", prepare)?;
@@ -61,11 +65,11 @@ impl Index {
         let wanted = Wanted { k: USUAL_K, own: Own::Dropped };
         let problem = Problem::new(&base.table, &base, f64::INFINITY, Some(wanted));
         let plan = context.stage("plan", || Plan::for_reuse(&problem, options.device, context))?;
-        let (kept, outline) = plan.start().map(|(worker, outline)| (worker.keep(), outline.kept()))?;
-        context.progress.check()?;
+        let (mut post, usual) = (index_on(problem, plan.posts()?, context)?, plan.usual());
+        post.outline = post.outline.kept();
         let stats = call.finish(0);
         let options = options.monitor(Monitor::new());
-        Ok(Self { base, options, outline, kept, equal, trimmed: Mutex::default(), stats })
+        Ok(Self { base, options, post, usual, equal, trimmed: Mutex::default(), stats })
     }
 
     /// The number of points, those skipped as invalid included.
@@ -106,17 +110,17 @@ impl Index {
 
     /// About how many of its rows so many queries read, at the least.
     pub(crate) fn rows_read(&self, queries: usize) -> usize {
-        if self.outline.method.is_scan() { self.rows() } else { self.rows().min(64 * queries) }
+        if self.post.outline.method.is_scan() { self.rows() } else { self.rows().min(64 * queries) }
     }
 
-    /// Lets `join` run on a worker that has these rows on its right.
+    /// Lets `join` run with these rows on its right. The CPU stands in for a card that fails, unless the card was demanded.
     pub(crate) fn query(
         &self,
         left: &Table<'_>,
         metric: Metric,
         (eps, wanted): (f64, Option<Wanted>),
         context: Context<'_>,
-        join: impl FnOnce(&Problem<'_>, (Box<dyn Worker + '_>, Outline)) -> Result<u64>,
+        join: impl FnOnce(&Problem<'_>, Vec<Post>, f64) -> Result<u64>,
     ) -> Result<u64> {
         if metric != self.base.metric {
             return Err(Error::InvalidArgument(format!(
@@ -129,8 +133,18 @@ impl Index {
         let trimmed = wanted.map_or(Ok(None), |wanted| self.trimmed_for(wanted.k, problem, context))?;
         let right = trimmed.as_ref().map(|trimmed| self.base.table.only(trimmed.rows.clone()));
         problem.right = right.as_ref().unwrap_or(problem.right);
-        let kept = trimmed.as_ref().map_or(&self.kept, |trimmed| &trimmed.kept);
-        join(&problem, (self.outline.start(problem, Some(kept), context)?, self.outline.clone()))
+        let mut posts = vec![trimmed.as_ref().map_or(&self.post, |trimmed| &trimmed.post).clone()];
+        if self.post.card.is_some() && self.options.device != Device::Gpu {
+            posts.push(Post {
+                name: "cpu".into(),
+                outline: self.post.outline.on_cpu(),
+                card: None,
+                searching: 1e3 * self.post.searching,
+                kept: None,
+                ..self.post
+            });
+        }
+        join(&problem, posts, self.usual)
     }
 
     fn trimmed_for(
@@ -146,11 +160,35 @@ impl Index {
             return Ok(Some(trimmed));
         }
         let right = self.base.table.only(context.stage("prepare", || equal.contenders(most_k)));
-        let kept = self.outline.start(Problem { right: &right, ..problem }, None, context)?.keep();
-        // A cancelled build leaves a poor order.
-        context.progress.check()?;
-        let trimmed = Arc::new(Trimmed { most_k, rows: right.usable, kept });
+        let post = index_on(
+            Problem { left: &right, right: &right, ..problem },
+            vec![Post { kept: None, ..self.post.clone() }],
+            context,
+        )?;
+        let trimmed = Arc::new(Trimmed { most_k, rows: right.usable, post });
         Ok(Some(lock(&self.trimmed).insert(trimmed).clone()))
+    }
+}
+
+/// Indexes all right rows on the first of `posts` that has room for them.
+fn index_on(problem: Problem<'_>, mut posts: Vec<Post>, context: Context<'_>) -> Result<Post> {
+    let context = Context { tune: &Tune { block_rows: None, ..context.tune.clone() }, ..context };
+    loop {
+        if let Some(post) =
+            Crew::new(problem, posts.clone(), (Device::Auto, problem.eps), context)?.into_kept()
+        {
+            return Ok(post);
+        }
+        let name = posts.remove(0).name;
+        if posts.is_empty() {
+            return Err(Error::InvalidArgument(format!(
+                "an index of these points does not fit the memory that {name} may use; allow more, or join them without an index"
+            )));
+        }
+        context.recorder.warn(format!(
+            "the index does not fit the memory that {name} may use, so it goes to {}",
+            posts[0].name
+        ));
     }
 }
 

@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 
+use crate::context::Context;
 use crate::monitor::Progress;
 use crate::prepare::{Problem, Rows};
 use crate::stats::Recorder;
@@ -57,7 +58,7 @@ pub struct Size {
 }
 
 impl Size {
-    fn times(self, factor: f64) -> Self {
+    pub fn times(self, factor: f64) -> Self {
         Self { matches: self.matches * factor, records: self.records * factor }
     }
 }
@@ -118,8 +119,24 @@ pub struct Target<'a> {
     pub distances: Option<&'a mut [MaybeUninit<f64>]>,
 }
 
+impl Target<'_> {
+    /// Some of its entries.
+    pub fn part(&mut self, places: Range<usize>) -> Target<'_> {
+        Target {
+            right: &mut self.right[places.clone()],
+            distances: self.distances.as_mut().map(|distances| &mut distances[places]),
+        }
+    }
+
+    /// Makes it a table of missing neighbours.
+    pub fn fill_missing(&mut self, absent: u32) {
+        self.right.fill(MaybeUninit::new(absent));
+        self.distances.iter_mut().for_each(|distances| distances.fill(MaybeUninit::new(f64::INFINITY)));
+    }
+}
+
 /// A device with the right rows indexed on it.
-pub trait Worker: Sync {
+pub trait Worker: Send + Sync {
     /// Joins a task, or returns `None` if its result does not fit. A task of one row always fits.
     fn join(&self, task: &Task, progress: Progress<'_>) -> Result<Option<Slice<'_>>>;
 
@@ -131,9 +148,6 @@ pub trait Worker: Sync {
 
     /// Whether the host's cores are idle while it joins.
     fn leaves_host_idle(&self) -> bool;
-
-    /// Its index, for later joins against the same right rows.
-    fn keep(&self) -> Kept;
 }
 
 /// Right rows that stay indexed on a device. Only the kind of worker that made it can read it.
@@ -149,6 +163,11 @@ pub struct Scheduler<'a> {
 }
 
 impl<'a> Scheduler<'a> {
+    pub fn new(problem: &'a Problem<'a>, worker: &'a dyn Worker, context: Context<'a>) -> Self {
+        let Context { tune, recorder, progress, .. } = context;
+        Self { problem, worker, symmetry: tune.symmetry != Some(false), recorder, progress }
+    }
+
     /// The size of the result for these rows, from joining a sample of them: the usual one, times `effort`.
     pub fn estimate(&self, rows: &Rows, effort: usize) -> Result<Size> {
         let sample = Rows::List(rows.sample(effort * (rows.len() / 1024).clamp(32, 2048), 3));
@@ -176,7 +195,8 @@ impl<'a> Scheduler<'a> {
         Ok(Started { first: slices.find()?, slices })
     }
 
-    fn slices(&self, mut whole: Task, progress: Progress<'a>) -> Slices<'_, 'a> {
+    /// The slices of a task, each found when it is asked for.
+    pub fn slices(&self, mut whole: Task, progress: Progress<'a>) -> Slices<'_, 'a> {
         let all = whole.rows.len() == self.problem.right.usable.len();
         whole.mirrored = self.symmetry && self.problem.is_self_join() && all;
         let length = if self.worker.load(&whole) <= 1.0 { whole.rows.len() } else { 0 };
@@ -212,7 +232,7 @@ impl<'a> Started<'_, 'a> {
     }
 }
 
-struct Slices<'s, 'a> {
+pub(crate) struct Slices<'s, 'a> {
     scheduler: &'s Scheduler<'a>,
     whole: Task,
     done: usize,

@@ -244,12 +244,8 @@ impl Columns {
     ) -> Result<()> {
         let (offsets, most) = (&slice.offsets, batch_pairs(context.budget));
         let share = |row: usize| offsets[row] as f64 / slice.pairs as f64;
-        let mut first = 0;
-        while offsets[first] < slice.pairs {
+        for Range { start: first, end } in row_runs(offsets, 0..slice.span.len(), most) {
             progress.check()?;
-            let limit =
-                (offsets[first] + most).max(offsets[offsets.partition_point(|&at| at <= offsets[first])]);
-            let end = offsets.partition_point(|&at| at <= limit) - 1;
             self.clear();
             self.append(
                 slice,
@@ -261,10 +257,19 @@ impl Columns {
             let left = self.left.as_deref().unwrap_or_default();
             sink(Batch { left, right: &self.right, distance: self.distances.as_deref() })
                 .map_err(Error::Sink)?;
-            first = end;
         }
         Ok(())
     }
+}
+
+/// Cuts some rows into runs that have at most `most` pairs, unless one row has more. Every run has a pair.
+pub(crate) fn row_runs(offsets: &[u64], rows: Range<usize>, most: u64) -> impl Iterator<Item = Range<usize>> {
+    let offsets = &offsets[..=rows.end];
+    let from = move |first: usize| {
+        let next = offsets.get(offsets.partition_point(|&at| at <= offsets[first]))?;
+        Some(first..offsets.partition_point(|&at| at <= (offsets[first] + most).max(*next)) - 1)
+    };
+    std::iter::successors(from(rows.start), move |run| from(run.end))
 }
 
 /// Fills `target` with each row number from `first` on, as often as `offsets` says.

@@ -95,7 +95,8 @@ impl Recorder {
                 stats.workers.entry(worker.into()).or_insert(Share { started: start, ..Share::default() });
             // Its units may overlap.
             own.busy += (end - start.max(own.finished)).max(0.0);
-            (own.share, own.units, own.finished) = (own.share + size, own.units + 1, end.max(own.finished));
+            (own.share, own.units, own.finished) =
+                (own.share + size, own.units + u64::from(size > 0.0), end.max(own.finished));
         });
     }
 

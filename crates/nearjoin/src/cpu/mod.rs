@@ -39,31 +39,49 @@ pub struct CpuWorker<'a> {
     method: Method,
     right: Arc<Layout>,
     context: Context<'a>,
+    indexed: Arc<Indexed>,
+}
+
+struct Indexed {
+    layout: Arc<Layout>,
     /// The index of the method's fallback, once a row has needed it.
     fallback: OnceLock<Kept>,
+}
+
+/// The bytes that indexing takes for each row.
+pub fn row_bytes(columns: usize, method: &Method) -> usize {
+    let width = method.product.as_ref().map_or(columns, matrix::lines_in_tile);
+    4 * width
+        + if method.is_scan() { 12 } else { 32 }
+        + if method.fallback.is_some() { 4 * columns + 32 } else { 0 }
+}
+
+/// The bytes that a slice may hold: a fixed amount, a share of the input, and what the sink can spare, all within the budget.
+pub fn room_bytes(problem: &Problem<'_>, spare_bytes: u64, context: Context<'_>) -> u64 {
+    let left = problem.left;
+    ((144 << 20) + 8 * left.rows as u64 + left.size() + spare_bytes).min(context.budget.free() / 5)
 }
 
 impl<'a> CpuWorker<'a> {
     pub fn new(problem: Problem<'a>, method: Method, kept: Option<&Kept>, context: Context<'a>) -> Self {
         let index = || {
-            Arc::new(Layout::new(
-                problem.right,
-                &problem.right.usable,
-                problem.frame,
-                &method,
-                context.progress,
-            ))
+            let layout =
+                Layout::new(problem.right, &problem.right.usable, problem.frame, &method, context.progress);
+            Arc::new(Indexed { layout: Arc::new(layout), fallback: OnceLock::new() })
         };
-        let right = kept
+        let indexed = kept
             .and_then(|kept| kept.clone().downcast().ok())
             .unwrap_or_else(|| context.stage("index", index));
-        Self { problem, method, right, context, fallback: OnceLock::new() }
+        Self { problem, method, right: indexed.layout.clone(), context, indexed }
     }
 
-    /// The bytes that a task may hold: a fixed amount, a share of the input, and what the sink can spare.
+    /// Its index, for later joins against the same right rows.
+    pub fn keep(&self) -> Kept {
+        self.indexed.clone()
+    }
+
     fn room_bytes(&self, spare_bytes: u64) -> u64 {
-        let left = self.problem.left;
-        (144 << 20) + 8 * left.rows as u64 + left.bytes().len() as u64 + spare_bytes
+        room_bytes(&self.problem, spare_bytes, self.context)
     }
 
     /// The records that a task may hold.
@@ -122,20 +140,24 @@ impl Worker for CpuWorker<'_> {
     }
 
     fn load(&self, task: &Task) -> f64 {
+        let arranged = self.problem.is_self_join() && task.rows.len() == self.right.len;
+        let each_row = 24 + if arranged { 0 } else { row_bytes(self.problem.columns(), &self.method) };
+        let rows = (task.rows.len() * each_row) as f64 / (self.context.budget.free() / 4) as f64;
         if let Some(wanted) = self.problem.wanted {
             // Lists go straight to the sink, and take no room here.
             return self
                 .context
                 .tune
                 .batch
-                .map_or(0.0, |batch| task.rows.len() as f64 * wanted.k as f64 / batch as f64);
+                .map_or(0.0, |batch| task.rows.len() as f64 * wanted.k as f64 / batch as f64)
+                .max(rows);
         }
         let needed = if self.context.tune.batch.is_some() {
             task.expected_pairs()
         } else {
             1.1 * kept_records(task) * task.expected.records
         };
-        needed / self.room(task) as f64
+        (needed / self.room(task) as f64).max(rows)
     }
 
     fn slice_load(&self) -> f64 {
@@ -144,9 +166,5 @@ impl Worker for CpuWorker<'_> {
 
     fn leaves_host_idle(&self) -> bool {
         false
-    }
-
-    fn keep(&self) -> Kept {
-        self.right.clone()
     }
 }

@@ -124,7 +124,10 @@ impl GpuWorker<'_> {
             ),
         };
         let starts = left.block_starts(stream, &self.method.index, block_rows)?;
-        let (blocks, resident) = (starts.len() - 1, kernel.resident_blocks(shape)?);
+        // Each sender leaves some slots unfilled, which must not crowd out the records.
+        let affordable = (self.room.rows / (RECORD_BYTES * RECORD_RUN * senders)).max(1);
+        let (blocks, resident) =
+            (starts.len() - 1, self.allowed(kernel.resident_blocks(shape)?).min(affordable));
         let at_once = resident * takers;
         let ordered = self.context.tune.work_order && blocks > at_once && !self.method.is_scan();
         let order = ordered.then(|| self.heaviest_first(pass, &starts, task.mirrored)).transpose()?;

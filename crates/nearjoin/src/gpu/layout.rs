@@ -8,7 +8,7 @@ use super::tiling::{RIGHT_ROWS, Tiling};
 use crate::index::Structure;
 use crate::index::tree::TREE_COLUMNS;
 use crate::plan::Method;
-use crate::prepare::{Aim, CLAMP, Frame, Product, Rows, Stored, Table};
+use crate::prepare::{Aim, CLAMP, Frame, Product, Rows, Table};
 
 /// Rows in a tile.
 pub const TILE: usize = 32;
@@ -48,14 +48,14 @@ pub fn address<T>(buffer: &Option<Buffer<T>>) -> u64 {
 
 impl CardTable {
     pub fn upload(stream: &Stream, table: &Table<'_>, frame: &Frame) -> Result<Self> {
-        let values = stream.upload(table.bytes())?;
+        let values = stream.upload(table.values.bytes())?;
         let lengths = (!table.lengths.is_empty()).then(|| stream.upload(&table.lengths)).transpose()?;
         let columns = frame
             .columns
             .iter()
             .map(|column| [column.centre.to_bits(), column.median.to_bits(), column.source as u64]);
         let columns = stream.upload(&columns.collect::<Vec<_>>())?;
-        let wide = matches!(table.values, Stored::F64(_)).into();
+        let wide = table.values.is_wide().into();
         let table = TableView {
             values: values.at(0),
             lengths: address(&lengths),

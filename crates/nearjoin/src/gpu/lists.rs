@@ -188,7 +188,8 @@ impl Lists for CardLists<'_> {
         let GpuWorker { drain, lists: module, reference, context, .. } = self.worker;
         let Target { right, mut distances } = target;
         let (first, len) = (offsets[rows.start] as usize, right.len());
-        let piece = if distances.is_some() { MEASURED_PIECE } else { PIECE };
+        let measured = (self.worker.room.rows / 16).clamp(1 << 10, MEASURED_PIECE);
+        let piece = if distances.is_some() { measured } else { PIECE };
         context.pool.run(|| {
             for start in (0..len).step_by(piece) {
                 progress.check()?;

@@ -14,7 +14,7 @@ mod tiling;
 
 use std::sync::{Arc, OnceLock};
 
-use nearjoin_cuda::{Card, Module, Stream};
+use nearjoin_cuda::{Allowance, Module, Stream};
 
 use crate::Result;
 use crate::context::Context;
@@ -35,6 +35,8 @@ use tiling::Tiling;
 struct Room {
     records: usize,
     pairs: usize,
+    /// For the left rows, in bytes.
+    rows: usize,
 }
 
 /// The right rows on the card.
@@ -43,6 +45,26 @@ struct Indexed {
     layout: Layout,
     /// If the kernel is `matrix`.
     tiling: Option<Tiling>,
+    /// The index of the method's fallback, once a row has needed it.
+    fallback: OnceLock<Arc<Indexed>>,
+}
+
+/// Where workers run, one after another. Each reuses the memory that the last has finished with.
+#[derive(Clone)]
+pub struct Streams([Arc<Stream>; 3]);
+
+impl Streams {
+    pub fn new(allowance: &Allowance) -> Result<Self> {
+        let stream = || Stream::new(allowance).map(Arc::new);
+        Ok(Self([stream()?, stream()?, stream()?]))
+    }
+}
+
+/// The bytes that indexing takes on the card for each row, beside its values.
+pub fn row_bytes(columns: usize, method: &Method) -> usize {
+    let (direct, sorting) = (4 * columns, if method.is_scan() { 24 } else { 48 });
+    let working = method.product.map_or(direct, |product| Tiling::row_bytes(product.columns as usize));
+    working + sorting + if method.fallback.is_some() { direct + 16 } else { 0 }
 }
 
 pub struct GpuWorker<'a> {
@@ -59,22 +81,19 @@ pub struct GpuWorker<'a> {
     /// `Reference` in `reference.cuh`.
     reference: [TableView; 2],
     room: Room,
-    /// The index of the method's fallback, once a row has needed it.
-    fallback: OnceLock<Arc<Indexed>>,
 
     // The streams are dropped last, so that they free every buffer which is not kept.
     /// Finds pairs.
-    stream: Stream,
+    stream: Arc<Stream>,
     /// Sends them to the host.
-    drain: Stream,
+    drain: Arc<Stream>,
     /// Reads progress while a kernel runs.
-    watch: Stream,
+    watch: Arc<Stream>,
 }
 
 impl<'a> GpuWorker<'a> {
     /// Whether the card can run the matrix kernel over so many columns, and has passed its self-test.
-    pub fn can_multiply(columns: usize, context: Context<'_>) -> Result<bool> {
-        let allowance = &context.recorder.time("start", || context.cards.open(0))?;
+    pub fn can_multiply(allowance: &Allowance, columns: usize, context: Context<'_>) -> Result<bool> {
         let card = allowance.card();
         let Some(tiling) = Tiling::new(columns, &card.info, context.tune.wgmma) else { return Ok(false) };
         let passed =
@@ -91,10 +110,21 @@ impl<'a> GpuWorker<'a> {
         problem: Problem<'a>,
         method: Method,
         kept: Option<&Kept>,
+        streams: &Streams,
         context: Context<'a>,
     ) -> Result<Self> {
         let kept = kept.and_then(|kept| kept.clone().downcast().ok());
-        Ok(context.pool.run(|| Self::start(problem, method, kept, None, context))?)
+        Ok(context.pool.run(|| Self::start(problem, method, kept, None, streams.clone(), context))?)
+    }
+
+    /// Its index, for later joins against the same right rows.
+    pub fn keep(&self) -> Kept {
+        self.right.clone()
+    }
+
+    /// As many of a search kernel's `resident` blocks as may run.
+    fn allowed(&self, resident: usize) -> usize {
+        (resident as f64 * self.context.tune.gpu_share).ceil() as usize
     }
 
     /// `kept` and `tables` are what is on the card already.
@@ -103,11 +133,11 @@ impl<'a> GpuWorker<'a> {
         method: Method,
         kept: Option<Arc<Indexed>>,
         tables: Option<[Arc<CardTable>; 2]>,
+        Streams([stream, drain, watch]): Streams,
         context: Context<'a>,
     ) -> nearjoin_cuda::Result<Self> {
         let Context { tune, recorder, .. } = context;
-        let card = recorder.time("start", || Card::open(0))?;
-        let allowance = &nearjoin_cuda::Allowance::unlimited(card);
+        let card = stream.card();
         recorder.choice("card", &card.info.name);
         let tiling = match &kept {
             Some(kept) => kept.tiling,
@@ -136,12 +166,12 @@ impl<'a> GpuWorker<'a> {
         all.extend(nearest.then(|| programs::select(metric)));
         let modules = recorder.time("compile", || card.modules(&all))?;
 
-        let stream = Stream::new(allowance)?;
         let upload = |table: &Table<'_>| {
             recorder.time("upload", || CardTable::upload(&stream, table, problem.frame).map(Arc::new))
         };
         let [left, table] = match (tables, &kept) {
             (Some(tables), _) => tables,
+            (None, Some(kept)) if problem.is_self_join() => [kept.table.clone(), kept.table.clone()],
             (None, Some(kept)) => [upload(problem.left)?, kept.table.clone()],
             (None, None) if problem.left.shares_values(problem.right) => {
                 upload(problem.left).map(|both| [both.clone(), both])?
@@ -154,21 +184,22 @@ impl<'a> GpuWorker<'a> {
                 rows = layout::shuffled(&stream, &rows)?;
             }
             let layout = Layout::new(&stream, &table, rows, &method, tiling)?;
-            stream.finish().map(|()| Arc::new(Indexed { table, layout, tiling }))
+            stream.finish().map(|()| Arc::new(Indexed { table, layout, tiling, fallback: OnceLock::new() }))
         };
         let right = kept.map_or_else(|| recorder.time("index", index), Ok)?;
-        // Records may take two fifths of the card, and each of two slices' lists one fifth.
-        let fifth = allowance.available()? / 5;
-        let mut room = Room { records: 2 * fifth / filter::RECORD_BYTES, pairs: fifth / size_of::<u32>() };
+        // Records may take two fifths of the card, each of two slices' lists one fifth, and the left rows the last.
+        let fifth = stream.allowance().available()? / 5;
+        let mut room =
+            Room { records: 2 * fifth / filter::RECORD_BYTES, pairs: fifth / size_of::<u32>(), rows: fifth };
         if let Some(batch) = tune.batch.filter(|_| !nearest) {
-            room = Room { records: room.records.min(batch as usize), pairs: batch as usize };
+            room = Room { records: room.records.min(batch as usize), pairs: batch as usize, ..room };
         }
         Ok(Self {
             problem,
             context,
             stream,
-            drain: Stream::new(allowance)?,
-            watch: Stream::new(allowance)?,
+            drain,
+            watch,
             method,
             filter: modules[0],
             lists: modules[1],
@@ -176,7 +207,6 @@ impl<'a> GpuWorker<'a> {
             left,
             right,
             room,
-            fallback: OnceLock::new(),
         })
     }
 
@@ -220,11 +250,17 @@ impl Worker for GpuWorker<'_> {
     }
 
     fn load(&self, task: &Task) -> f64 {
+        let arranged = self.problem.is_self_join() && task.rows.len() == self.right.layout.len();
+        let on_card = 32 + if arranged { 0 } else { row_bytes(self.problem.columns(), &self.method) };
+        // The host gets an offset for each row.
+        let each_row =
+            (on_card as f64 / self.room.rows as f64).max(8.0 / (self.context.budget.free() / 4) as f64);
+        let rows = task.rows.len() as f64 * each_row;
         if let Some(wanted) = self.problem.wanted {
-            return self.nearest_load(task, wanted);
+            return self.nearest_load(task, wanted).max(rows);
         }
         let pairs = if task.goal == Goal::Counts { 0.0 } else { task.expected_pairs() };
-        (self.expected_records(task) / self.room.records as f64).max(pairs / self.room.pairs as f64)
+        (self.expected_records(task) / self.room.records as f64).max(pairs / self.room.pairs as f64).max(rows)
     }
 
     fn slice_load(&self) -> f64 {
@@ -234,9 +270,5 @@ impl Worker for GpuWorker<'_> {
 
     fn leaves_host_idle(&self) -> bool {
         true
-    }
-
-    fn keep(&self) -> Kept {
-        self.right.clone()
     }
 }

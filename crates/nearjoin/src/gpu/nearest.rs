@@ -13,7 +13,7 @@ use super::filter::{Pass, Totals};
 use super::layout::{Layout, TILE, address};
 use super::lists::PIECE;
 use super::tiling::RIGHT_ROWS;
-use super::{GpuWorker, programs};
+use super::{GpuWorker, Streams, programs};
 use crate::index::Structure;
 use crate::monitor::Progress;
 use crate::prepare::{Rows, Scale, Wanted};
@@ -288,10 +288,11 @@ impl<'a, 'w> Search<'a, 'w> {
         if count == 0 {
             return Ok(true);
         }
-        let (problem, kept) = (worker.problem.within(method.eps), worker.fallback.get().cloned());
+        let (problem, kept) = (worker.problem.within(method.eps), worker.right.fallback.get().cloned());
         let tables = Some([worker.left.clone(), worker.right.table.clone()]);
-        let tree = &GpuWorker::start(problem, Clone::clone(method), kept, tables, worker.context)?;
-        worker.fallback.get_or_init(|| tree.right.clone());
+        let streams = Streams([stream, &worker.drain, &worker.watch].map(Clone::clone));
+        let tree = &GpuWorker::start(problem, Clone::clone(method), kept, tables, streams, worker.context)?;
+        worker.right.fallback.get_or_init(|| tree.right.clone());
         let left = worker.context.recorder.time("index", || tree.lay_out(rows.truncated(count as usize)))?;
         Search::new(tree, self.task, &left, self.view).run(progress)
     }
@@ -305,7 +306,7 @@ impl<'a, 'w> Search<'a, 'w> {
             shared_bytes: if shared { heap_size * size_of::<f64>() } else { 0 },
             ..Shape::new(0, TILE)
         };
-        let blocks = kernel.resident_blocks(shape)?.min(units);
+        let blocks = worker.allowed(kernel.resident_blocks(shape)?).min(units);
         let heaps = (!shared).then(|| stream.allocate::<f64>(blocks * heap_size)).transpose()?;
         let (next, totals) = (stream.zeros::<u32>(1)?, stream.zeros::<Totals>(1)?);
         stream.finish()?;

@@ -23,6 +23,12 @@ pub struct Tiling {
 }
 
 impl Tiling {
+    /// The most bytes that a row takes in the working copy, with its terms.
+    pub fn row_bytes(columns: usize) -> usize {
+        let depth = (columns + TERM_COLUMNS).next_multiple_of(16);
+        2 * depth.next_multiple_of(if depth <= DEEPEST_RESIDENT { 16 } else { 64 }) + 40
+    }
+
     /// For a product over `columns` columns, or `None` if the card has no suitable tensor cores.
     pub fn new(columns: usize, card: &CardInfo, wgmma: bool) -> Option<Self> {
         let room = card.shared_memory.saturating_sub(BOOKKEEPING);

@@ -222,7 +222,7 @@ impl Machine {
             (Some(width), Some(survival)) => survival.kept_and_unsure(self.format, width, columns),
             _ => [matches, 0.0],
         };
-        let bytes = (problem.left.bytes().len() as f64 / left.max(1.0)) * rows;
+        let bytes = problem.left.row_size() as f64 * rows;
         let preparing = self.start
             + bytes * self.byte
             + rows * multiplied.unwrap_or(columns) as f64 * kernel.value
@@ -244,7 +244,14 @@ impl Machine {
             return preparing + selecting + left * problem.sought() as f64 * (self.neighbour + measuring);
         }
         let groups_hit = pairs / kernel.group * (1.0 - (-0.7 * kernel.group * kept / candidates).exp());
-        preparing + searching + groups_hit * kernel.hit + all * matches * self.output
+        preparing + searching + groups_hit * kernel.hit + self.writing(problem, survey)
+    }
+
+    /// The part of a range join's time that goes into its result.
+    pub fn writing(&self, problem: &Problem<'_>, survey: &Survey) -> f64 {
+        let ([left, right, _], share) = (sizes(problem), if problem.is_self_join() { 0.5 } else { 1.0 });
+        let survival = survey.survival.as_ref().filter(|_| problem.wanted.is_none());
+        left * right * share * survival.map_or(0.0, Survival::matches) * self.output
     }
 
     /// For one left row: the time to offer its list so many pairs for each place.

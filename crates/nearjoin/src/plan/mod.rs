@@ -5,18 +5,17 @@ mod crowding;
 mod nearness;
 mod outline;
 mod overlap;
+mod posts;
 mod rates;
 mod survival;
 
 use nearjoin_cuda::Card;
 
 use crate::context::Context;
-use crate::gpu::GpuWorker;
 use crate::index::{Grid, MOST_CELL_AXES, Structure};
 use crate::metric::Norm;
 
 use crate::prepare::{Frame, Problem, Product, Scale};
-use crate::schedule::Worker;
 use crate::tune::{IndexKind, KernelKind};
 use crate::{Device, Error, Result};
 use cost::Survey;
@@ -24,6 +23,7 @@ use crowding::Crowding;
 use nearness::Nearness;
 pub use outline::{NO_PLAN, Outline, duration, rounded};
 use overlap::Overlap;
+pub use posts::Post;
 use rates::Machine;
 pub use rates::gpu_start;
 use survival::Survival;
@@ -157,7 +157,7 @@ impl<'a> Plan<'a> {
     /// that turns out to have no other.
     fn rank(&mut self, searches: &[Search], with_matrix: bool) {
         let (problem, tune, survey) = (self.problem, self.context.tune, &self.survey);
-        self.choices.clear();
+        let mut choices = Vec::new();
         for (machine, gpu) in self.machines.iter().zip([false, true]) {
             if self.device == if gpu { Device::Cpu } else { Device::Gpu } {
                 continue;
@@ -175,49 +175,24 @@ impl<'a> Plan<'a> {
                 let walks = gpu && search == Search::Tree && problem.wanted.is_some();
                 for multiplied in widths.iter().copied().filter(|_| !walks).map(Some).chain([None]) {
                     let seconds = machine.seconds(problem, survey, (search, &reach), multiplied);
-                    self.choices.push(Choice { gpu, search, multiplied, seconds });
+                    choices.push(Choice { gpu, search, multiplied, seconds });
                 }
             }
         }
-        let unwanted =
-            |choice: &Choice| tune.kernel == Some(KernelKind::Matrix) && choice.multiplied.is_none();
-        self.choices.sort_by(|a, b| unwanted(a).cmp(&unwanted(b)).then(a.seconds.total_cmp(&b.seconds)));
+        self.sort(&mut choices);
+        self.choices = choices;
     }
 
-    /// Indexes the right rows in the quickest way that works.
-    pub fn start(&self) -> Result<(Box<dyn Worker + 'a>, Outline)> {
-        let (problem, context, recorder) = (self.problem, self.context, self.context.recorder);
-        let wants_matrix =
-            context.tune.kernel == Some(KernelKind::Matrix) && problem.metric.norm() == Norm::Squares;
-        let (mut gpu_failure, mut tensor_cores) = (None, true);
-        for &choice in &self.choices {
-            if choice.gpu && (gpu_failure.is_some() || choice.multiplied.is_some() && !tensor_cores) {
-                continue;
-            }
-            let start = || {
-                let checked = choice.multiplied.filter(|_| choice.gpu);
-                if !checked.map_or(Ok(true), |width| GpuWorker::can_multiply(width, context))? {
-                    return Ok(None);
-                }
-                let outline = Outline::new(self.method(choice), choice, &self.choices, problem.columns());
-                Ok(Some((outline.start(*problem, None, context)?, outline)))
-            };
-            match start() {
-                Ok(Some(started)) => {
-                    if wants_matrix && choice.multiplied.is_none() {
-                        let search = if tensor_cores { " in a tree search for the nearest rows" } else { "" };
-                        recorder.warn(format!("this GPU cannot run the matrix kernel{search}"));
-                    }
-                    return Ok(started);
-                }
-                Ok(None) => tensor_cores = false,
-                Err(error) => {
-                    warn_of_fallback(&error, context);
-                    gpu_failure = Some(error);
-                }
-            }
-        }
-        Err(gpu_failure.unwrap_or_else(|| Error::NoGpu("no kernel suits this card".into())))
+    fn sort(&self, choices: &mut [Choice]) {
+        let unwanted = |choice: &Choice| {
+            self.context.tune.kernel == Some(KernelKind::Matrix) && choice.multiplied.is_none()
+        };
+        choices.sort_by(|a, b| unwanted(a).cmp(&unwanted(b)).then(a.seconds.total_cmp(&b.seconds)));
+    }
+
+    /// The distance that a typical row searches to.
+    pub fn usual(&self) -> f64 {
+        self.survey.usual
     }
 
     /// Works out the details of a choice.

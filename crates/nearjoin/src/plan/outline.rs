@@ -6,7 +6,8 @@ use super::{Choice, Method, Search};
 use crate::Result;
 use crate::context::Context;
 use crate::cpu::CpuWorker;
-use crate::gpu::GpuWorker;
+use crate::gpu::{GpuWorker, Streams};
+use crate::index::Structure;
 use crate::prepare::Problem;
 use crate::schedule::{Kept, Worker};
 
@@ -46,13 +47,14 @@ impl Outline {
         Self { rejected: None, method: Method { mirrored: false, ..self.method }, ..self }
     }
 
-    /// Records the choice, and indexes the right rows unless they are `kept`.
-    pub fn start<'a>(
-        &self,
-        problem: Problem<'a>,
-        kept: Option<&Kept>,
-        context: Context<'a>,
-    ) -> Result<Box<dyn Worker + 'a>> {
+    /// A plain way to go on, should the card of an index that is kept fail.
+    pub fn on_cpu(&self) -> Self {
+        let chosen = Choice { gpu: false, search: Search::Tree, multiplied: None, ..self.chosen };
+        Self { method: Method::new(Structure::Tree, self.method.eps), chosen, ..self.clone() }
+    }
+
+    /// Puts the choice in the report.
+    pub fn record(&self, context: Context<'_>) {
         let (Choice { gpu, search, multiplied, seconds }, recorder) = (self.chosen, context.recorder);
         let (name, axes) = match search {
             Search::Scan => ("scan", 0),
@@ -67,12 +69,32 @@ impl Outline {
         if self.rejected.is_some() {
             recorder.choice("predicted", format!("{seconds:.4}"));
         }
-        let (problem, method) = (problem.within(self.method.eps.min(problem.eps)), self.method.clone());
-        if gpu {
-            return Ok(Box::new(GpuWorker::new(problem, method, kept, context)?));
+        if !gpu {
+            recorder.choice("simd", context.tune.simd.name());
         }
-        recorder.choice("simd", context.tune.simd.name());
-        Ok(Box::new(CpuWorker::new(problem, method, kept, context)))
+    }
+
+    /// Indexes the right rows unless they are `kept`, on the card if there are `streams`. Returns their index too.
+    pub fn start<'a>(
+        &self,
+        problem: Problem<'a>,
+        kept: Option<&Kept>,
+        streams: Option<&Streams>,
+        context: Context<'a>,
+    ) -> Result<(Box<dyn Worker + 'a>, Kept)> {
+        let mut method = self.method.clone();
+        method.fallback.take_if(|_| problem.eps <= method.eps);
+        method.fallback.iter_mut().for_each(|fallback| fallback.eps = fallback.eps.min(problem.eps));
+        let problem = problem.within(method.eps.min(problem.eps));
+        let (kept, worker): (_, Box<dyn Worker>) = if let Some(streams) = streams {
+            let worker = GpuWorker::new(problem, method, kept, streams, context)?;
+            (worker.keep(), Box::new(worker))
+        } else {
+            let worker = CpuWorker::new(problem, method, kept, context);
+            (worker.keep(), Box::new(worker))
+        };
+        // A cancelled build leaves a poor order.
+        context.progress.check().map(|()| (worker, kept))
     }
 
     fn describe(&self, choice: Choice) -> String {

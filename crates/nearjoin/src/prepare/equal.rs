@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use rayon::prelude::*;
 
 use super::{Rows, Table};
+use crate::budget::Budget;
 
 pub struct EqualRows {
     /// The first row of each group.
@@ -15,10 +16,10 @@ pub struct EqualRows {
 }
 
 impl EqualRows {
-    /// Groups the usable rows, if a sample shows that the average row has so many twins.
-    pub fn find(table: &Table<'_>, twins: usize) -> Option<Self> {
+    /// Groups the usable rows, if a sample shows that the average row has so many twins, and if there is room.
+    pub fn find(table: &Table<'_>, twins: usize, budget: &Budget) -> Option<Self> {
         let count = table.usable.len();
-        if count < twins {
+        if count < twins || 32 * count as u64 > budget.reservable() {
             return None;
         }
         let sample = Rows::List(table.usable.sample((count / 16).min(2048), 2));
@@ -48,7 +49,7 @@ impl EqualRows {
     pub fn contenders(&self, k: usize) -> Rows {
         let groups = self.followers.chunk_by(|a, b| a.1 == b.1);
         let mut rows: Vec<u32> = groups.flat_map(|group| group.iter().take(k).map(|&(row, _)| row)).collect();
-        rows.extend((0..self.leaders.len()).map(|place| self.leaders.get(place)));
+        rows.extend(self.leaders.iter());
         rows.par_sort_unstable();
         Rows::List(rows)
     }

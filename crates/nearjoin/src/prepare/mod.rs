@@ -6,6 +6,7 @@ mod frame;
 mod product;
 mod reference;
 mod rows;
+mod stored;
 mod table;
 
 pub use bound::{Bound, Limits, Radius, Scale, check_radius};
@@ -14,7 +15,8 @@ pub use frame::{CLAMP, Column, Frame, Sample};
 pub use product::{Aim, Format, Product, TENSOR_ERROR, TERM_COLUMNS};
 pub use reference::Reference;
 pub use rows::Rows;
-pub use table::{Stored, Table};
+pub use stored::Stored;
+pub use table::Table;
 
 use crate::Metric;
 

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::{Stored, Table};
+use super::{Rows, Stored, Table};
 use crate::Metric;
 use crate::metric::Norm;
 
@@ -37,7 +37,15 @@ impl Reference<'_> {
             (Stored::F32(a), Stored::F64(b)) => self.typed(a, b, left, rights),
             (Stored::F64(a), Stored::F32(b)) => self.typed(a, b, left, rights),
             (Stored::F64(a), Stored::F64(b)) => self.typed(a, b, left, rights),
+            _ => rights.map(|right| self.of_raw(left, right)),
         }
+    }
+
+    #[cold]
+    fn of_raw(self, left: u32, right: u32) -> f64 {
+        let (left, right) =
+            (&self.left.part(&Rows::Span(left..left + 1)), &self.right.part(&Rows::Span(right..right + 1)));
+        Reference { left, right, metric: self.metric }.distance(0, 0)
     }
 
     #[inline(always)]

@@ -25,6 +25,15 @@ impl Rows {
         }
     }
 
+    /// The memory that they take.
+    pub fn bytes(&self) -> u64 {
+        if let Self::List(list) = self { size_of_val(&list[..]) as u64 } else { 0 }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u32> {
+        (0..self.len()).map(|place| self.get(place))
+    }
+
     pub fn part(&self, places: Range<usize>) -> Self {
         match self {
             Self::Span(span) => Self::Span(span.start + places.start as u32..span.start + places.end as u32),

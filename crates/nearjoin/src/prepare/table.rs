@@ -1,22 +1,20 @@
-//! One side of a join, validated, and stored row by row as floats that hold its values exactly.
+//! One side of a join, validated.
 
 use std::borrow::Cow;
 
 use rayon::prelude::*;
 
 use super::Rows;
-use crate::points::Values;
+use super::stored::{CHUNK, Fault, Stored, owned, pick};
+use crate::budget::Hold;
+use crate::context::Context;
 use crate::{Error, Flaw, Metric, Options, Points, Result, Side, host};
 
 /// The square of a difference of two such values, times the most columns, is still finite.
 const LARGEST: f64 = 1e150;
-/// Values that one parallel task handles.
-const CHUNK: usize = 1 << 16;
-
-pub enum Stored<'a> {
-    F32(Cow<'a, [f32]>),
-    F64(Cow<'a, [f64]>),
-}
+/// Values that are checked between two looks at the monitor, and that many if they have to be converted first.
+const CHECKED: usize = 1 << 27;
+const CHECKED_RAW: usize = 1 << 20;
 
 pub struct Table<'a> {
     pub values: Stored<'a>,
@@ -26,80 +24,80 @@ pub struct Table<'a> {
     pub usable: Rows,
     /// Under cosine, the length that each row is divided by. Otherwise empty.
     pub lengths: Cow<'a, [f64]>,
+    _hold: Option<Hold>,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(points: Points<'a>, side: Side, options: &Options) -> Result<Self> {
-        let (rows, columns) = (points.rows(), points.columns());
-        let at = |(row, column, flaw)| Error::InvalidValue { side, row, column, flaw };
-        let values = match points.values {
-            Values::F32(values) if !points.column_major => Stored::F32(values.into()),
-            Values::F64(values) if !points.column_major => Stored::F64(values.into()),
-            Values::F32(values) => Stored::F32(convert(&points, values, |value| value)),
-            Values::F64(values) => Stored::F64(convert(&points, values, |value| value)),
-            Values::F16(values) => Stored::F32(convert(&points, values, f32::from)),
-            Values::I8(values) => Stored::F32(convert(&points, values, f32::from)),
-            Values::U8(values) => Stored::F32(convert(&points, values, f32::from)),
-            Values::I16(values) => Stored::F32(convert(&points, values, f32::from)),
-            Values::U16(values) => Stored::F32(convert(&points, values, f32::from)),
-            Values::I32(values) => integers(&points, values, f64::from).map_err(at)?,
-            Values::U32(values) => integers(&points, values, f64::from).map_err(at)?,
-            Values::I64(values) => integers(&points, values, |value| value as f64).map_err(at)?,
-            Values::U64(values) => integers(&points, values, |value| value as f64).map_err(at)?,
+    /// Input that needs converting stays raw if its copy would take much of the budget.
+    pub fn new(points: Points<'a>, side: Side, options: &Options, context: Context<'_>) -> Result<Self> {
+        let (rows, columns, budget) = (points.rows(), points.columns(), context.budget);
+        let at = |first: usize| {
+            move |(row, column, flaw)| Error::InvalidValue { side, row: first + row, column, flaw }
         };
-        let lengths = match &values {
-            _ if options.metric != Metric::Cosine => Vec::new(),
-            Stored::F32(values) => lengths(values, columns),
-            Stored::F64(values) => lengths(values, columns),
-        };
-        let skip = options.skip_invalid;
-        let usable = match &values {
-            Stored::F32(values) => usable(values, columns, &lengths, skip, f32::is_finite),
-            Stored::F64(values) => usable(values, columns, &lengths, skip, |value| value.abs() <= LARGEST),
-        };
-        Ok(Self { values, rows, columns, usable: usable.map_err(at)?, lengths: lengths.into() })
+        let (mut values, cosine) = (Stored::new(points).map_err(at(0))?, options.metric == Metric::Cosine);
+        let (copy, mut held) = (
+            (rows * columns) as u64 * if values.is_wide() { 8 } else { 4 },
+            8 * rows as u64 * u64::from(cosine),
+        );
+        budget.require(held, &format!("the lengths of the {side} rows"))?;
+        if values.is_raw() && held + copy <= budget.reservable() / 3 {
+            (values, held) = (values.converted(), held + copy);
+        }
+        let step = (if values.is_raw() { CHECKED_RAW } else { CHECKED } / columns).max(1);
+        let (mut lengths, mut listed) = (host::zeros(if cosine { rows } else { 0 }), None::<Vec<u32>>);
+        for first in (0..rows).step_by(step) {
+            context.progress.check()?;
+            let span = first as u32..rows.min(first + step) as u32;
+            let (lengths, skip) =
+                (lengths.get_mut(first..span.end as usize).unwrap_or_default(), options.skip_invalid);
+            let usable = match &values.part(&Rows::Span(span.clone()), columns) {
+                Stored::F32(values) => usable(values, columns, lengths, skip, f32::is_finite),
+                Stored::F64(values) => usable(values, columns, lengths, skip, |value| value.abs() <= LARGEST),
+                Stored::Raw { .. } => unreachable!("a part is converted"),
+            };
+            let usable = usable.map_err(at(first))?;
+            if usable.len() < span.len() && listed.is_none() {
+                held += 4 * rows as u64;
+                budget.require(held, &format!("the list of valid {side} rows"))?;
+                listed = Some((0..span.start).collect());
+            }
+            listed.iter_mut().for_each(|listed| listed.extend(usable.iter().map(|row| span.start + row)));
+        }
+        let usable = listed.map_or(Rows::Span(0..rows as u32), Rows::List);
+        Ok(Self { values, rows, columns, usable, lengths: lengths.into(), _hold: Some(budget.hold(held)) })
     }
 
     /// The same table with no borrowed values.
     pub fn into_owned(self) -> Table<'static> {
-        let values = match self.values {
-            Stored::F32(values) => Stored::F32(owned(values)),
-            Stored::F64(values) => Stored::F64(owned(values)),
-        };
-        Table { values, lengths: owned(self.lengths), ..self }
+        Table { values: self.values.into_owned(), lengths: owned(self.lengths), ..self }
     }
 
     /// A view in which only these rows take part.
     pub fn only(&self, usable: Rows) -> Table<'_> {
-        let values = match &self.values {
-            Stored::F32(values) => Stored::F32(Cow::Borrowed(values)),
-            Stored::F64(values) => Stored::F64(Cow::Borrowed(values)),
-        };
-        Table { values, usable, lengths: Cow::Borrowed(&self.lengths), ..*self }
+        Table {
+            values: self.values.view(),
+            usable,
+            lengths: Cow::Borrowed(&self.lengths),
+            _hold: None,
+            ..*self
+        }
     }
 
-    /// A copy of some rows, numbered afresh.
-    pub fn extract(&self, rows: &[u32]) -> Table<'static> {
-        fn pick<T: Copy>(values: &[T], width: usize, rows: &[u32]) -> Cow<'static, [T]> {
-            let row = |&row: &u32| values.iter().skip(row as usize * width).take(width);
-            rows.iter().flat_map(row).copied().collect()
-        }
-        let values = match &self.values {
-            Stored::F32(values) => Stored::F32(pick(values, self.columns, rows)),
-            Stored::F64(values) => Stored::F64(pick(values, self.columns, rows)),
-        };
-        let (usable, lengths) = (Rows::Span(0..rows.len() as u32), pick(&self.lengths, 1, rows));
-        Table { values, rows: rows.len(), columns: self.columns, usable, lengths }
+    /// Some rows as a table of their own, numbered afresh. It is never raw.
+    pub fn part(&self, rows: &Rows) -> Table<'_> {
+        let lengths = if self.lengths.is_empty() { Cow::default() } else { pick(&self.lengths, rows, 1) };
+        let (values, usable) = (self.values.part(rows, self.columns), Rows::Span(0..rows.len() as u32));
+        Table { values, rows: rows.len(), columns: self.columns, usable, lengths, _hold: None }
     }
 
     /// Whether the two are views of one table.
     pub fn shares_values(&self, other: &Table<'_>) -> bool {
-        std::ptr::eq(self.bytes(), other.bytes()) && self.rows == other.rows
+        std::ptr::eq(self.values.bytes(), other.values.bytes()) && self.rows == other.rows
     }
 
     /// Whether `f32` holds the values that the metric's norm sees.
     pub fn is_single(&self) -> bool {
-        matches!(self.values, Stored::F32(_)) && self.lengths.is_empty()
+        !self.values.is_wide() && self.lengths.is_empty()
     }
 
     pub fn skipped(&self) -> usize {
@@ -109,11 +107,7 @@ impl<'a> Table<'a> {
     /// A value as the metric's norm sees it.
     #[inline(always)]
     pub fn value(&self, row: u32, column: usize) -> f64 {
-        let at = row as usize * self.columns + column;
-        let stored = match &self.values {
-            Stored::F32(values) => values[at].into(),
-            Stored::F64(values) => values[at],
-        };
+        let stored = self.values.get(row as usize, column, self.columns);
         if self.lengths.is_empty() { stored } else { stored / self.lengths[row as usize] }
     }
 
@@ -123,84 +117,34 @@ impl<'a> Table<'a> {
         match &self.values {
             Stored::F32(values) => host::prefetch(&values[at]),
             Stored::F64(values) => host::prefetch(&values[at]),
+            Stored::Raw { .. } => {}
         }
     }
 
-    pub fn bytes(&self) -> &[u8] {
-        match &self.values {
-            Stored::F32(values) => bytemuck::cast_slice(values),
-            Stored::F64(values) => bytemuck::cast_slice(values),
-        }
+    /// The bytes of one converted row, with its length.
+    pub fn row_size(&self) -> usize {
+        self.columns * if self.values.is_wide() { 8 } else { 4 } + if self.lengths.is_empty() { 0 } else { 8 }
     }
 
-    pub fn row_bytes(&self, row: u32) -> &[u8] {
-        let width = self.bytes().len() / self.rows;
-        &self.bytes()[row as usize * width..][..width]
+    /// The same for all rows.
+    pub fn size(&self) -> u64 {
+        self.rows as u64 * self.row_size() as u64
     }
-}
 
-fn owned<T: Copy + Send + Sync>(values: Cow<'_, [T]>) -> Cow<'static, [T]> {
-    Cow::Owned(match values {
-        Cow::Owned(values) => values,
-        Cow::Borrowed(values) => {
-            let mut copy = host::roomy(values.len());
-            copy.par_extend(values.par_iter().with_min_len(CHUNK).copied());
-            copy
+    pub fn row_bytes(&self, row: u32) -> Cow<'_, [u8]> {
+        if self.values.is_raw() {
+            return (0..self.columns)
+                .flat_map(|column| self.values.get(row as usize, column, 0).to_ne_bytes())
+                .collect();
         }
-    })
-}
-
-/// A row, a column and what is wrong there.
-type Fault = (usize, usize, Flaw);
-
-fn convert<T: Copy + Sync, U: bytemuck::Pod + Send>(
-    points: &Points<'_>,
-    values: &[T],
-    widen: impl Fn(T) -> U + Sync,
-) -> Cow<'static, [U]> {
-    let (rows, columns) = (points.rows(), points.columns());
-    let chunk_rows = (CHUNK / columns).max(16);
-    let mut converted = host::zeros(values.len());
-    converted.par_chunks_mut(chunk_rows * columns).enumerate().for_each(|(chunk, target)| {
-        let first = chunk * chunk_rows;
-        if points.column_major {
-            for column in 0..columns {
-                let source = &values[column * rows + first..];
-                target
-                    .chunks_exact_mut(columns)
-                    .zip(source)
-                    .for_each(|(row, &value)| row[column] = widen(value));
-            }
-        } else {
-            target.iter_mut().zip(&values[first * columns..]).for_each(|(slot, &value)| *slot = widen(value));
-        }
-    });
-    converted.into()
-}
-
-/// Stores wide integers as `f32` if all are small, else as `f64` if that holds them all.
-fn integers<T: Copy + Sync + Into<i128>>(
-    points: &Points<'_>,
-    values: &[T],
-    widen: impl Fn(T) -> f64 + Sync,
-) -> Result<Stored<'static>, Fault> {
-    if values.par_chunks(CHUNK).all(|chunk| chunk.iter().all(|&value| value.into().abs() <= 1 << 24)) {
-        return Ok(Stored::F32(convert(points, values, |value| widen(value) as f32)));
-    }
-    let (rows, columns) = (points.rows(), points.columns());
-    let inexact = |value: T| value.into().abs() > 1 << 53 && widen(value) as i128 != value.into();
-    let place = |at| if points.column_major { (at % rows, at / rows) } else { (at / columns, at % columns) };
-    let faults = values.par_iter().enumerate().filter(|&(_, &value)| inexact(value));
-    match faults.map(|(at, &value)| (place(at), value.into())).min() {
-        Some(((row, column), value)) => Err((row, column, Flaw::InexactInteger(value))),
-        None => Ok(Stored::F64(convert(points, values, widen))),
+        let width = self.values.bytes().len() / self.rows;
+        self.values.bytes()[row as usize * width..][..width].into()
     }
 }
 
 /// Each row's length. The sums must run in column order, so several rows go side by side.
-fn lengths<T: Copy + Sync + Into<f64>>(values: &[T], columns: usize) -> Vec<f64> {
+fn measure<T: Copy + Sync + Into<f64>>(values: &[T], columns: usize, lengths: &mut [f64]) {
     const ROWS: usize = 8;
-    let mut lengths = host::zeros(values.len() / columns);
     lengths.par_chunks_mut(ROWS).zip(values.par_chunks(ROWS * columns)).for_each(|(lengths, values)| {
         let rows: [&[T]; ROWS] =
             std::array::from_fn(|row| &values[row.min(lengths.len() - 1) * columns..][..columns]);
@@ -210,17 +154,18 @@ fn lengths<T: Copy + Sync + Into<f64>>(values: &[T], columns: usize) -> Vec<f64>
         }
         lengths.iter_mut().zip(sums).for_each(|(length, sum)| *length = sum.sqrt());
     });
-    lengths
 }
 
 /// The rows whose values are all `sound` and whose length, if any, is not 0, or the first fault that cannot be skipped.
+/// It fills `lengths`, unless that is empty.
 fn usable<T: Copy + Sync + Into<f64>>(
     values: &[T],
     columns: usize,
-    lengths: &[f64],
+    lengths: &mut [f64],
     skip_invalid: bool,
     sound: impl Fn(T) -> bool + Sync,
 ) -> Result<Rows, Fault> {
+    measure(values, columns, lengths);
     let rows = 0..(values.len() / columns) as u32;
     // Without a branch for each value, this loop is vectorised.
     let all_sound =

@@ -22,7 +22,7 @@ use crate::Result;
 use crate::host::{Scattered, lock};
 use crate::monitor::Progress;
 use crate::prepare::{Rows, Wanted};
-use crate::schedule::{Keep, Lists, Slice, Target, Task, Worker};
+use crate::schedule::{Keep, Lists, Slice, Target, Task};
 use judge::Judge;
 use selection::{Selection, Slot};
 use shortlist::{Rank, Ranking};
@@ -48,14 +48,19 @@ pub struct Output<'a> {
 }
 
 impl Lists for Deferred<'_> {
-    fn write(&self, _: &[u64], _: Range<usize>, target: Target<'_>, progress: Progress<'_>) -> Result<()> {
+    fn write(
+        &self,
+        _: &[u64],
+        _: Range<usize>,
+        mut target: Target<'_>,
+        progress: Progress<'_>,
+    ) -> Result<()> {
         let Self { worker, task, wanted } = self;
-        let (right, distances) = (target.right, target.distances.unwrap_or_default());
         let (span, absent) = (task.rows.span(), worker.problem.right.rows as u32);
         if task.rows.len() < span.len() {
-            right.fill(MaybeUninit::new(absent));
-            distances.fill(MaybeUninit::new(f64::INFINITY));
+            target.fill_missing(absent);
         }
+        let (right, distances) = (target.right, target.distances.unwrap_or_default());
         let (right, distances) = (Scattered::new(right), Scattered::new(distances));
         let output = Output { first_row: span.start, wanted: *wanted, absent, right, distances };
         worker.context.pool.run(|| worker.search(task, &output, progress))
@@ -126,10 +131,10 @@ impl CpuWorker<'_> {
         let worker = CpuWorker::new(
             self.problem.within(fallback.eps),
             Clone::clone(fallback),
-            self.fallback.get(),
+            self.indexed.fallback.get(),
             self.context,
         );
-        self.fallback.get_or_init(|| worker.keep());
+        self.indexed.fallback.get_or_init(|| worker.keep());
         worker.search(
             &Task::new(Rows::List(short), task.goal, task.keep),
             output,

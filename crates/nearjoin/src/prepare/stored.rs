@@ -1,0 +1,199 @@
+//! The values of one side, row by row, as floats that hold them exactly.
+
+use std::borrow::Cow;
+
+use rayon::prelude::*;
+
+use super::Rows;
+use crate::points::Values;
+use crate::{Flaw, Points, host};
+
+/// Values that one parallel task handles.
+pub const CHUNK: usize = 1 << 16;
+
+/// A row, a column and what is wrong there.
+pub type Fault = (usize, usize, Flaw);
+
+pub enum Stored<'a> {
+    F32(Cow<'a, [f32]>),
+    F64(Cow<'a, [f64]>),
+    /// Input that is still to be converted, to `f64` if `wide`. No worker reads it: they get [`part`](Self::part)s.
+    Raw {
+        points: Points<'a>,
+        wide: bool,
+    },
+}
+
+/// Evaluates `$body` with the slice inside some [`Values`], and a function that widens one of them.
+macro_rules! with_values {
+    ($source:expr, |$values:ident, $widen:ident| $body:expr) => {
+        with_values!(@each $source, $values, $widen, $body; F32 f32, F64 f64, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64)
+    };
+    (@each $source:expr, $values:ident, $widen:ident, $body:expr; $($variant:ident $type:ty),*) => {
+        match $source {
+            Values::F16($values) => {
+                let $widen = |value: half::f16| f64::from(value.to_f32());
+                $body
+            }
+            $(Values::$variant($values) => {
+                let $widen = |value: $type| value as f64;
+                $body
+            })*
+        }
+    };
+}
+
+impl<'a> Stored<'a> {
+    /// Borrows the input. Wide integers are to be `f32` if all are small, and otherwise `f64` if that holds them all.
+    pub fn new(points: Points<'a>) -> Result<Self, Fault> {
+        let wide = match points.values {
+            Values::F32(values) if !points.column_major => return Ok(Self::F32(values.into())),
+            Values::F64(values) if !points.column_major => return Ok(Self::F64(values.into())),
+            Values::F64(_) => true,
+            Values::I32(values) => needs_width(&points, values)?,
+            Values::U32(values) => needs_width(&points, values)?,
+            Values::I64(values) => needs_width(&points, values)?,
+            Values::U64(values) => needs_width(&points, values)?,
+            _ => false,
+        };
+        Ok(Self::Raw { points, wide })
+    }
+
+    pub fn is_raw(&self) -> bool {
+        matches!(self, Self::Raw { .. })
+    }
+
+    pub fn is_wide(&self) -> bool {
+        matches!(self, Self::F64(_) | Self::Raw { wide: true, .. })
+    }
+
+    pub fn view(&self) -> Stored<'_> {
+        match self {
+            Self::F32(values) => Stored::F32(Cow::Borrowed(values)),
+            Self::F64(values) => Stored::F64(Cow::Borrowed(values)),
+            &Self::Raw { points, wide } => Stored::Raw { points, wide },
+        }
+    }
+
+    /// Some rows, converted. They are borrowed where they can be.
+    pub fn part(&self, rows: &Rows, columns: usize) -> Stored<'_> {
+        match self {
+            Self::F32(values) => Stored::F32(pick(values, rows, columns)),
+            Self::F64(values) => Stored::F64(pick(values, rows, columns)),
+            &Self::Raw { points, wide } => convert(points, rows, wide),
+        }
+    }
+
+    /// All rows, converted.
+    pub fn converted(self) -> Self {
+        match self {
+            Self::Raw { points, wide } => convert(points, &Rows::Span(0..points.rows() as u32), wide),
+            floats => floats,
+        }
+    }
+
+    pub fn into_owned(self) -> Stored<'static> {
+        match self {
+            Self::F32(values) => Stored::F32(owned(values)),
+            Self::F64(values) => Stored::F64(owned(values)),
+            raw => raw.converted().into_owned(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, row: usize, column: usize, columns: usize) -> f64 {
+        match self {
+            Self::F32(values) => values[row * columns + column].into(),
+            Self::F64(values) => values[row * columns + column],
+            Self::Raw { points, .. } => raw_value(points, row, column),
+        }
+    }
+
+    /// Empty if they are raw.
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::F32(values) => bytemuck::cast_slice(values),
+            Self::F64(values) => bytemuck::cast_slice(values),
+            Self::Raw { .. } => &[],
+        }
+    }
+}
+
+#[inline(never)]
+fn raw_value(points: &Points<'_>, row: usize, column: usize) -> f64 {
+    let at = if points.column_major { column * points.rows() + row } else { row * points.columns() + column };
+    with_values!(points.values, |values, widen| widen(values[at]))
+}
+
+pub fn owned<T: Copy + Send + Sync>(values: Cow<'_, [T]>) -> Cow<'static, [T]> {
+    Cow::Owned(match values {
+        Cow::Owned(values) => values,
+        Cow::Borrowed(values) => {
+            let mut copy = host::roomy(values.len());
+            copy.par_extend(values.par_iter().with_min_len(CHUNK).copied());
+            copy
+        }
+    })
+}
+
+/// Some rows of an array that is stored row by row.
+pub fn pick<'v, T: bytemuck::Pod + Send + Sync>(
+    values: &'v [T],
+    rows: &Rows,
+    columns: usize,
+) -> Cow<'v, [T]> {
+    match rows {
+        Rows::Span(span) => values[span.start as usize * columns..span.end as usize * columns].into(),
+        Rows::List(_) => gather(values, rows, [columns, 1], columns, |value| value),
+    }
+}
+
+fn convert(points: Points<'_>, rows: &Rows, wide: bool) -> Stored<'static> {
+    let columns = points.columns();
+    let strides = if points.column_major { [1, points.rows()] } else { [columns, 1] };
+    with_values!(points.values, |values, widen| match wide {
+        true => Stored::F64(gather(values, rows, strides, columns, widen)),
+        false => Stored::F32(gather(values, rows, strides, columns, |value| widen(value) as f32)),
+    })
+}
+
+/// `strides` are from one row to the next, and from one column to the next.
+fn gather<T: Copy + Sync, U: bytemuck::Pod + Send>(
+    values: &[T],
+    rows: &Rows,
+    strides: [usize; 2],
+    columns: usize,
+    widen: impl Fn(T) -> U + Sync,
+) -> Cow<'static, [U]> {
+    let chunk_rows = (CHUNK / columns).max(16);
+    let mut gathered = host::zeros(rows.len() * columns);
+    gathered.par_chunks_mut(chunk_rows * columns).enumerate().for_each(|(chunk, target)| {
+        let start = |place: usize| rows.get(chunk * chunk_rows + place) as usize * strides[0];
+        if strides[1] > 1 {
+            for column in 0..columns {
+                let targets = target.chunks_exact_mut(columns).enumerate();
+                targets
+                    .for_each(|(place, row)| row[column] = widen(values[start(place) + column * strides[1]]));
+            }
+        } else {
+            let run = if let Rows::Span(_) = rows { target.len() } else { columns };
+            for (place, run) in target.chunks_exact_mut(run).enumerate() {
+                run.iter_mut().zip(&values[start(place)..]).for_each(|(slot, &value)| *slot = widen(value));
+            }
+        }
+    });
+    gathered.into()
+}
+
+/// Whether some integers need `f64`.
+fn needs_width<T: Copy + Sync + Into<i128>>(points: &Points<'_>, values: &[T]) -> Result<bool, Fault> {
+    if values.par_chunks(CHUNK).all(|chunk| chunk.iter().all(|&value| value.into().abs() <= 1 << 24)) {
+        return Ok(false);
+    }
+    let (rows, columns) = (points.rows(), points.columns());
+    let inexact = |value: i128| value.abs() > 1 << 53 && value as f64 as i128 != value;
+    let place = |at| if points.column_major { (at % rows, at / rows) } else { (at / columns, at % columns) };
+    let faults = values.par_iter().enumerate().filter(|&(_, &value)| inexact(value.into()));
+    let first = faults.map(|(at, &value)| (place(at), value.into())).min();
+    first.map_or(Ok(true), |((row, column), value)| Err((row, column, Flaw::InexactInteger(value))))
+}
