@@ -1,5 +1,6 @@
 //! The flags that say how a join runs.
 
+use bytesize::ByteSize;
 use nearjoin::{Device, Options};
 
 use crate::console::Console;
@@ -8,12 +9,21 @@ use crate::console::Console;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Running")]
 pub struct Settings {
-    /// Where to run: auto, cpu or gpu
+    /// Where to run: auto, cpu, gpu, or hybrid for both together
     #[arg(long, default_value = "auto")]
     device: Device,
     /// Number of CPU threads [default: one for each core]
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+    /// GPUs that may be used, by their numbers in `nearjoin devices` [default: 0]
+    #[arg(long, value_name = "0,1", value_delimiter = ',')]
+    gpus: Option<Vec<usize>>,
+    /// Most memory to use, such as 4G [default: 7/8 of what is free]
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true, value_parser = parse_size)]
+    memory: Option<u64>,
+    /// Most memory to use on each GPU, such as 8G [default: what is free]
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true, value_parser = parse_size)]
+    gpu_memory: Option<u64>,
     /// Expert hint, such as index=scan; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_hint)]
     tune: Vec<(String, String)>,
@@ -30,6 +40,11 @@ impl Settings {
         self.threads.map(usize::from)
     }
 
+    /// The bytes that `--memory` allows.
+    pub fn memory(&self) -> Option<u64> {
+        self.memory
+    }
+
     /// The last value that `--tune` gave to `key`.
     pub fn hint(&self, key: &str) -> Option<&str> {
         self.tune.iter().rfind(|hint| hint.0 == key).map(|hint| hint.1.as_str())
@@ -44,6 +59,15 @@ impl Settings {
         if let Some(threads) = self.threads() {
             options = options.threads(threads);
         }
+        if let Some(gpus) = &self.gpus {
+            options = options.gpus(gpus.iter().copied());
+        }
+        if let Some(bytes) = self.memory() {
+            options = options.memory(bytes);
+        }
+        if let Some(bytes) = self.gpu_memory {
+            options = options.gpu_memory(bytes);
+        }
         self.tune.iter().fold(options, |options, (key, value)| options.tune(key, value))
     }
 }
@@ -51,4 +75,12 @@ impl Settings {
 fn parse_hint(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write a hint as KEY=VALUE, such as index=scan")?;
     Ok((key.to_owned(), value.to_owned()))
+}
+
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    match text.parse().map(|size: ByteSize| size.as_u64()) {
+        Ok(bytes @ 1_000_000..) => Ok(bytes),
+        Ok(_) => Err("the least is 1 MB, and a bare number counts bytes; write a size such as 64M or 4G"),
+        Err(_) => Err("write a size such as 64M, 64MB, 4G or 1GiB"),
+    }
 }
