@@ -36,11 +36,12 @@ impl InputFlags {
         [Some(self.left.as_path()), self.right.as_deref()].into_iter().flatten().map(input_file).collect()
     }
 
-    pub fn read(&self, console: Console) -> Result<Inputs<'_>> {
-        let left = Input::read(&self.left, self.columns.as_deref(), "--columns", console)?;
+    /// `room` is the most memory that the values of one file may take.
+    pub fn read(&self, room: u64, console: Console) -> Result<Inputs<'_>> {
+        let left = Input::read(&self.left, self.columns.as_deref(), "--columns", room, console)?;
         let Some(path) = &self.right else { return Ok(Inputs { left, right: None }) };
         let columns = self.right_columns.as_deref().or(self.columns.as_deref());
-        let right = Input::read(path, columns, "--right-columns", console)?;
+        let right = Input::read(path, columns, "--right-columns", room, console)?;
         if columns.is_none() {
             check_column_order(&left, &right)?;
         }
@@ -75,8 +76,14 @@ struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    fn read(path: &'a Path, columns: Option<&[String]>, flag: &str, console: Console) -> Result<Self> {
-        let table = nearjoin_io::read_points(path, columns).map_err(|error| match error {
+    fn read(
+        path: &'a Path,
+        columns: Option<&[String]>,
+        flag: &str,
+        room: u64,
+        console: Console,
+    ) -> Result<Self> {
+        let table = nearjoin_io::read_points_within(path, columns, room).map_err(|error| match error {
             nearjoin_io::Error::Columns { .. } => Failure::BadInput(format!("{error} with {flag}")),
             _ => error.into(),
         })?;
@@ -127,6 +134,11 @@ impl Inputs<'_> {
     /// `None` in a self-join.
     pub fn right(&self) -> Result<Option<Points<'_>>> {
         self.right.as_ref().map(Input::points).transpose()
+    }
+
+    /// The bytes of memory that they take.
+    pub fn memory(&self) -> u64 {
+        self.left.table.memory() + self.right.as_ref().map_or(0, |right| right.table.memory())
     }
 
     fn side(&self, side: Side) -> &Input<'_> {

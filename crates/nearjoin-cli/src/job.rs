@@ -8,8 +8,12 @@ use nearjoin_io::{Output, PairWriter};
 use crate::failure::{Failure, Result};
 use crate::input::{InputFlags, Inputs};
 use crate::output::OutputFlags;
-use crate::settings::Settings;
+use crate::settings::{LEAST_MEMORY, Settings};
 use crate::watch::Watch;
+
+/// The budget is divided by these to give the most for the values of one input, and for the writer's buffers.
+const INPUT_PART: u64 = 4;
+const WRITER_PART: u64 = 16;
 
 /// The flags that every join of points takes.
 #[derive(clap::Args)]
@@ -44,7 +48,9 @@ impl JobFlags {
         let console = self.settings.console();
         let watch = Watch::start()?;
         let (output, report) = self.output.open(&self.input.paths(), &watch)?;
-        let job = Job { flags: self, inputs: self.input.read(console)?, watch: &watch };
+        let budget = self.settings.budget();
+        let inputs = self.input.read(budget / INPUT_PART, console)?;
+        let job = Job { flags: self, inputs, budget, watch: &watch };
 
         let (output, stats) = join(&job, output)?;
 
@@ -59,6 +65,8 @@ impl JobFlags {
 pub struct Job<'a> {
     flags: &'a JobFlags,
     inputs: Inputs<'a>,
+    /// The bytes of memory for the whole command.
+    budget: u64,
     watch: &'a Watch,
 }
 
@@ -74,8 +82,10 @@ impl Job<'_> {
 
     pub fn options(&self) -> Options {
         let JobFlags { metric, unordered, input, settings, .. } = self.flags;
+        let held = self.inputs.memory() + self.budget / WRITER_PART;
         settings
             .options()
+            .memory(self.budget.saturating_sub(held).max(LEAST_MEMORY))
             .metric(*metric)
             .skip_invalid(input.skip_invalid)
             .unordered(*unordered)
@@ -112,6 +122,7 @@ impl Job<'_> {
         let flags = self.flags;
         let name = output.name().to_owned();
         let mut writer = PairWriter::new(output, flags.output.format()?, flags.settings.threads())?;
+        writer.limit(self.budget / WRITER_PART);
         let wants_bar = !flags.settings.console().quiet && !flags.output.is_terminal();
         let stats = self.watch.during(wants_bar, || {
             stream(&mut |batch| writer.write(batch.left, batch.right, batch.distance.unwrap_or_default()))

@@ -5,6 +5,9 @@ use nearjoin::{Device, Options};
 
 use crate::console::Console;
 
+/// The smallest budget that a join accepts.
+pub const LEAST_MEMORY: u64 = 1_000_000;
+
 /// Flags that change the time of a join and what is said about it, never its result.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Running")]
@@ -45,6 +48,11 @@ impl Settings {
         self.memory
     }
 
+    /// The same, or else most of what is free now.
+    pub fn budget(&self) -> u64 {
+        self.memory().unwrap_or_else(|| available_memory() / 8 * 7)
+    }
+
     /// The last value that `--tune` gave to `key`.
     pub fn hint(&self, key: &str) -> Option<&str> {
         self.tune.iter().rfind(|hint| hint.0 == key).map(|hint| hint.1.as_str())
@@ -72,6 +80,15 @@ impl Settings {
     }
 }
 
+/// The bytes that this process could still take, within its container's limit.
+fn available_memory() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let contained =
+        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    Some(system.available_memory()).filter(|&bytes| bytes > 0).unwrap_or(u64::MAX).min(contained)
+}
+
 fn parse_hint(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write a hint as KEY=VALUE, such as index=scan")?;
     Ok((key.to_owned(), value.to_owned()))
@@ -79,7 +96,7 @@ fn parse_hint(text: &str) -> Result<(String, String), &'static str> {
 
 fn parse_size(text: &str) -> Result<u64, &'static str> {
     match text.parse().map(|size: ByteSize| size.as_u64()) {
-        Ok(bytes @ 1_000_000..) => Ok(bytes),
+        Ok(bytes @ LEAST_MEMORY..) => Ok(bytes),
         Ok(_) => Err("the least is 1 MB, and a bare number counts bytes; write a size such as 64M or 4G"),
         Err(_) => Err("write a size such as 64M, 64MB, 4G or 1GiB"),
     }

@@ -21,7 +21,7 @@ mod text;
 mod write;
 
 pub use error::{Error, Result};
-pub use read::{Part, Parts, TableFile, input_file, read_points};
+pub use read::{Part, Parts, TableFile, input_file, read_points, read_points_within};
 pub use table::{Layout, Table, Values};
 pub use text::to_text;
 pub use write::{Format, Output, PairWriter, TableFormat, TableWriter};

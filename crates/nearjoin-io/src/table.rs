@@ -130,6 +130,12 @@ impl Table {
         self.lines.find(row).filter(|_| row < self.rows)
     }
 
+    /// The bytes of memory that the table takes. A mapped file takes none.
+    pub fn memory(&self) -> u64 {
+        let values = if let Storage::Owned(_, length) = self.storage { length } else { 0 };
+        (values + size_of_val(&self.lines.0[..])) as u64
+    }
+
     /// What the reader decided unasked, such as which columns to use. The user should see these.
     pub fn notes(&self) -> &[String] {
         &self.notes

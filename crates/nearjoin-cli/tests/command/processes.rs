@@ -106,6 +106,22 @@ fn a_signal_during_the_join_leaves_no_file() {
 }
 
 #[test]
+fn an_interrupt_ends_a_shared_join_or_one_in_blocks_within_a_second() {
+    let folder = endless();
+    let before = folder.names();
+    for (join, hints) in ENDLESS_JOINS.iter().zip(["share=on --tune cpu-workers=2", "block-rows=20000"]) {
+        let mut running = Running::start(&folder, &format!("{join} -q -o out.npy --tune {hints}"));
+        wait_until("the output is opened", || folder.names() != before);
+        sleep(Duration::from_millis(300));
+        running.signal("INT");
+        let start = Instant::now();
+        assert_eq!(running.status(), Some(130));
+        assert!(start.elapsed() < Duration::from_secs(1), "{join} took {:?}", start.elapsed());
+        assert_eq!(folder.names(), before);
+    }
+}
+
+#[test]
 fn an_interrupt_while_reading_leaves_no_file() {
     let folder = Folder::new();
     let before = folder.names();

@@ -5,6 +5,7 @@ mod npy;
 mod npz;
 mod select;
 mod source;
+mod spool;
 mod tables;
 mod vecs;
 
@@ -15,6 +16,7 @@ use std::path::Path;
 use crate::error::Fault;
 use crate::{Error, Result, Table};
 use source::Source;
+use spool::Spool;
 pub use tables::{Part, Parts, TableFile};
 
 /// The first bytes of formats that would otherwise be taken for garbled CSV.
@@ -37,9 +39,17 @@ const UNSUPPORTED: [(&[u8], &str); 8] = [
 ///
 /// A .npy file is mapped into memory where possible, so it must not change while the table lives.
 pub fn read_points(path: impl AsRef<Path>, columns: Option<&[String]>) -> Result<Table> {
+    read_points_within(path, columns, u64::MAX)
+}
+
+/// Like [`read_points`], but values that must be copied and take more than `bytes` go to an unnamed file in the
+/// system's temporary folder, which is mapped.
+pub fn read_points_within(path: impl AsRef<Path>, columns: Option<&[String]>, bytes: u64) -> Result<Table> {
     let (path, array) = npz::split(path.as_ref());
     let file = open(path).map_err(|source| Error::Open { path: path.to_owned(), source })?;
-    read_file(file, path, array, columns).map_err(|fault| fault.at(path))
+    let mut source = Source::new(file).map_err(|error| Fault::from(error).at(path))?;
+    source.room = bytes.try_into().unwrap_or(usize::MAX);
+    read_source(source, path, array, columns).map_err(|fault| fault.at(path))
 }
 
 /// The file that [`read_points`] opens for `path`: the path itself, less the `:NAME` of an array.
@@ -51,13 +61,12 @@ fn open(path: &Path) -> io::Result<File> {
     if path.is_dir() { Err(io::ErrorKind::IsADirectory.into()) } else { File::open(path) }
 }
 
-fn read_file(
-    file: File,
+fn read_source(
+    source: Source,
     path: &Path,
     array: Option<&str>,
     columns: Option<&[String]>,
 ) -> Result<Table, Fault> {
-    let source = Source::new(file)?;
     let start = source.start();
     if npz::MAGICS.iter().any(|magic| start.starts_with(magic)) {
         return npz::read(source, array, columns);
@@ -86,5 +95,5 @@ fn read_file(
                 .into(),
         ));
     }
-    csv::read(source.into_text(), columns)
+    csv::read(Spool::new(source.room), source.into_text(), columns)
 }

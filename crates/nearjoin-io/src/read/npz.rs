@@ -8,6 +8,7 @@ use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::source::Source;
+use super::spool::Spool;
 use super::{npy, select};
 use crate::Table;
 use crate::error::{Fault, counted, excerpt};
@@ -27,15 +28,20 @@ pub fn split(path: &Path) -> (&Path, Option<&str>) {
 
 pub fn read(mut source: Source, array: Option<&str>, wanted: Option<&[String]>) -> Result<Table, Fault> {
     if let Some(map) = source.map() {
-        return read_archive(&map, array, wanted);
+        return read_archive(&map, array, wanted, source.room);
     }
     // The list of members is at the end, and a stream cannot go back from there.
-    let mut bytes = Vec::new();
-    source.read_to_end(&mut bytes)?;
-    read_archive(&bytes, array, wanted)
+    let mut copy = Spool::new(source.room);
+    io::copy(&mut source, &mut copy)?;
+    read_archive(copy.finish()?.bytes(), array, wanted, source.room)
 }
 
-fn read_archive(bytes: &[u8], array: Option<&str>, wanted: Option<&[String]>) -> Result<Table, Fault> {
+fn read_archive(
+    bytes: &[u8],
+    array: Option<&str>,
+    wanted: Option<&[String]>,
+    room: usize,
+) -> Result<Table, Fault> {
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(unreadable)?;
     let (mut members, mut names) = (Vec::new(), Vec::new());
     for (member, file_name) in archive.file_names().enumerate() {
@@ -46,7 +52,7 @@ fn read_archive(bytes: &[u8], array: Option<&str>, wanted: Option<&[String]>) ->
     }
     let member = archive.by_index(members[choose(&names, array)?]).map_err(unreadable)?;
     let length = member.size();
-    npy::read_member(Member(member), length, wanted)
+    npy::read_member(Member(member), length, wanted, room)
 }
 
 fn choose(names: &[String], array: Option<&str>) -> Result<usize, Fault> {

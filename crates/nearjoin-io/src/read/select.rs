@@ -50,11 +50,9 @@ fn resolve(wanted: &[String], find: impl Fn(&str) -> Result<usize, Fault>) -> Re
     wanted.iter().map(find_once).collect()
 }
 
-/// Copies the chosen cells of one row, each of `size` bytes.
-pub fn copy_cells(from: &[u8], to: &mut [u8], chosen: &[usize], size: usize) {
-    for (&column, to) in chosen.iter().zip(to.chunks_exact_mut(size)) {
-        to.copy_from_slice(&from[column * size..][..size]);
-    }
+/// Appends the chosen cells of one row, each of `size` bytes.
+pub fn copy_cells(from: &[u8], to: &mut Vec<u8>, chosen: &[usize], size: usize) {
+    chosen.iter().for_each(|column| to.extend_from_slice(&from[column * size..][..size]));
 }
 
 /// Names for a message, cut short when there are many.

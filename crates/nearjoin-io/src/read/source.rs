@@ -16,6 +16,8 @@ const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
 pub struct Source {
     start: Cursor<Vec<u8>>,
     rest: Rest,
+    /// The most bytes of a copy that a reader may keep in memory.
+    pub room: usize,
 }
 
 enum Rest {
@@ -27,10 +29,10 @@ impl Source {
     pub fn new(mut file: File) -> io::Result<Self> {
         let start = read_start(&mut file)?;
         if !start.get_ref().starts_with(GZIP_MAGIC) {
-            return Ok(Self { start, rest: Rest::Plain(file) });
+            return Ok(Self { start, rest: Rest::Plain(file), room: usize::MAX });
         }
         let mut rest = Rest::Gzip(Box::new(MultiGzDecoder::new(start.chain(file))));
-        Ok(Self { start: read_start(&mut rest)?, rest })
+        Ok(Self { start: read_start(&mut rest)?, rest, room: usize::MAX })
     }
 
     /// The first few bytes.

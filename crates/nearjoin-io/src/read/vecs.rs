@@ -6,12 +6,11 @@
 use std::io::{BufReader, Read};
 use std::path::Path;
 
-use bytemuck::cast_slice_mut;
-
 use super::select;
 use super::source::Source;
+use super::spool::Spool;
 use crate::error::Fault;
-use crate::table::{Lines, Scalar, Storage};
+use crate::table::{Lines, Scalar};
 use crate::{Layout, Table};
 
 const WIDTH_BYTES: usize = 4;
@@ -37,28 +36,29 @@ pub fn read(source: Source, scalar: Scalar, wanted: Option<&[String]>) -> Result
     let size = scalar.size();
     let record_bytes = WIDTH_BYTES + width * size;
 
+    let (mut values, mut cells) = (Spool::new(source.room), Vec::new());
     let mut reader = BufReader::with_capacity(BUFFER_BYTES, source);
     let mut record = Vec::with_capacity(record_bytes);
-    let mut words = Vec::<u64>::new();
     let mut rows = 0;
     while reader.by_ref().take(record_bytes as u64).read_to_end(&mut record)? > 0 {
         check_record(&record, rows, width, record_bytes)?;
-        let place = rows * columns * size..(rows + 1) * columns * size;
-        words.try_reserve(place.end.div_ceil(8) - words.len())?;
-        words.resize(place.end.div_ceil(8), 0);
-        let (from, to) = (&record[WIDTH_BYTES..], &mut cast_slice_mut::<_, u8>(&mut words)[place]);
-        match &chosen {
-            None => to.copy_from_slice(from),
-            Some(chosen) => select::copy_cells(from, to, chosen, size),
-        }
+        let row = match &chosen {
+            None => &mut record[WIDTH_BYTES..],
+            Some(chosen) => {
+                cells.clear();
+                select::copy_cells(&record[WIDTH_BYTES..], &mut cells, chosen, size);
+                &mut cells
+            }
+        };
         if cfg!(target_endian = "big") {
-            to.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+            row.chunks_exact_mut(size).for_each(<[u8]>::reverse);
         }
+        values.push(row)?;
         record.clear();
         rows += 1;
     }
     Ok(Table {
-        storage: Storage::Owned(words, rows * columns * size),
+        storage: values.finish()?,
         scalar,
         rows,
         columns,

@@ -14,9 +14,14 @@ use super::Pairs;
 const CHUNK_PAIRS: usize = 8192;
 /// Spare chunks even out threads that run at different speeds.
 const CHUNKS_PER_THREAD: usize = 2;
+/// Two row numbers, the longest float and their separators.
+const LINE_BYTES: usize = 48;
+/// A smaller chunk is not worth handing to a thread.
+const LEAST_CHUNK_PAIRS: usize = 512;
 
 pub struct Encoder {
     threads: usize,
+    chunk_pairs: usize,
     /// Started by the first large batch, so that a small result never pays for it.
     pool: Option<ThreadPool>,
     begun: bool,
@@ -29,7 +34,24 @@ impl Encoder {
         let threads =
             threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from)).max(1);
         let buffers = vec![Vec::new(); threads * CHUNKS_PER_THREAD];
-        Self { threads, pool: None, begun: false, filling: buffers.clone(), ready: buffers }
+        Self {
+            threads,
+            chunk_pairs: CHUNK_PAIRS,
+            pool: None,
+            begun: false,
+            filling: buffers.clone(),
+            ready: buffers,
+        }
+    }
+
+    /// Keeps the text of both waves within `bytes`, with smaller chunks and then with fewer.
+    pub fn limit(&mut self, bytes: usize) {
+        let wave_pairs = bytes / (2 * LINE_BYTES);
+        self.chunk_pairs = (wave_pairs / self.filling.len()).clamp(LEAST_CHUNK_PAIRS, CHUNK_PAIRS);
+        let chunks = (wave_pairs / self.chunk_pairs).max(1);
+        self.filling.truncate(chunks);
+        self.ready.truncate(chunks);
+        self.threads = self.threads.min(chunks);
     }
 
     /// Writes the header, once.
@@ -39,10 +61,10 @@ impl Encoder {
 
     pub fn write(&mut self, output: &mut impl Write, pairs: Pairs<'_>) -> io::Result<()> {
         self.begin(output)?;
-        if self.threads > 1 && pairs.len() > CHUNK_PAIRS {
+        if self.threads > 1 && pairs.len() > self.chunk_pairs {
             return self.write_in_parallel(output, pairs);
         }
-        pairs.chunks(CHUNK_PAIRS).try_for_each(|chunk| {
+        pairs.chunks(self.chunk_pairs).try_for_each(|chunk| {
             format(chunk, &mut self.ready[0]);
             drain(&mut self.ready[..1], output)
         })
@@ -55,9 +77,9 @@ impl Encoder {
                 ThreadPoolBuilder::new().num_threads(self.threads).build().map_err(io::Error::other)?,
             ),
         };
-        for wave in pairs.chunks(CHUNK_PAIRS * self.filling.len()) {
+        for wave in pairs.chunks(self.chunk_pairs * self.filling.len()) {
             pool.in_place_scope(|scope| {
-                for (chunk, text) in wave.chunks(CHUNK_PAIRS).zip(&mut self.filling) {
+                for (chunk, text) in wave.chunks(self.chunk_pairs).zip(&mut self.filling) {
                     scope.spawn(move |_| format(chunk, text));
                 }
                 drain(&mut self.ready, output)

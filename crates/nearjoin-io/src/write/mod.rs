@@ -89,6 +89,13 @@ impl PairWriter {
         Ok(Self { output, encoder })
     }
 
+    /// Keeps the buffers within about so many bytes. Those of .npy output take under 400 kB in any case.
+    pub fn limit(&mut self, bytes: u64) {
+        if let Encoder::Csv(encoder) = &mut self.encoder {
+            encoder.limit(bytes.try_into().unwrap_or(usize::MAX));
+        }
+    }
+
     /// Appends one batch.
     ///
     /// # Panics

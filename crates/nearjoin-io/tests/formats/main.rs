@@ -5,6 +5,7 @@ mod mangled;
 mod npy;
 mod npz;
 mod output;
+mod spill;
 mod tables;
 mod vecs;
 

@@ -7,14 +7,15 @@ pub mod table;
 
 use std::io::BufRead;
 
+use super::spool::Spool;
 use crate::error::{Fault, counted, excerpt};
-use crate::table::{Lines, Scalar, Storage};
+use crate::table::{Lines, Scalar};
 use crate::{Layout, Table};
 use cell::Refusal;
 use records::{Record, Records};
 use schema::Schema;
 
-pub fn read(input: impl BufRead, wanted: Option<&[String]>) -> Result<Table, Fault> {
+pub fn read(values: Spool, input: impl BufRead, wanted: Option<&[String]>) -> Result<Table, Fault> {
     let mut records = Records::new(input);
     let Some(first) = records.next()? else {
         return Err(Fault::Invalid(
@@ -22,8 +23,7 @@ pub fn read(input: impl BufRead, wanted: Option<&[String]>) -> Result<Table, Fau
         ));
     };
     let schema = Schema::new(first, wanted)?;
-    let mut rows =
-        Rows { schema, first_line: first.line, values: Vec::new(), count: 0, lines: Lines::default() };
+    let mut rows = Rows { schema, first_line: first.line, values, count: 0, lines: Lines::default() };
     if !rows.schema.has_header {
         rows.push(first)?;
     }
@@ -31,14 +31,14 @@ pub fn read(input: impl BufRead, wanted: Option<&[String]>) -> Result<Table, Fau
         rows.push_blanks(record)?;
         rows.push(record)?;
     }
-    Ok(rows.into_table())
+    rows.into_table()
 }
 
 /// The rows read so far.
 struct Rows {
     schema: Schema,
     first_line: u64,
-    values: Vec<f64>,
+    values: Spool,
     count: usize,
     lines: Lines,
 }
@@ -48,10 +48,11 @@ impl Rows {
         if record.width() != self.schema.width {
             return Err(ragged(record, self.schema.width, self.first_line, self.count == 0));
         }
-        self.begin_row(record.line)?;
+        self.begin_row(record.line);
         for (&position, name) in self.schema.chosen.iter().zip(&self.schema.names) {
             let cell = record.field(position);
-            self.values.push(cell::parse(cell).map_err(|refusal| refused(refusal, record.line, name, cell))?);
+            let value = cell::parse(cell).map_err(|refusal| refused(refusal, record.line, name, cell))?;
+            self.values.push(&value.to_ne_bytes())?;
         }
         Ok(())
     }
@@ -60,24 +61,21 @@ impl Rows {
     fn push_blanks(&mut self, next: &Record) -> Result<(), Fault> {
         if self.schema.width == 1 {
             for line in next.line - next.blanks_before..next.line {
-                self.begin_row(line)?;
-                self.values.push(f64::NAN);
+                self.begin_row(line);
+                self.values.push(&f64::NAN.to_ne_bytes())?;
             }
         }
         Ok(())
     }
 
-    fn begin_row(&mut self, line: u64) -> Result<(), Fault> {
-        self.values.try_reserve(self.schema.chosen.len())?;
+    fn begin_row(&mut self, line: u64) {
         self.lines.push(self.count, line);
         self.count += 1;
-        Ok(())
     }
 
-    fn into_table(self) -> Table {
-        let length = size_of_val(&self.values[..]);
-        Table {
-            storage: Storage::Owned(self.values.into_iter().map(f64::to_bits).collect(), length),
+    fn into_table(self) -> Result<Table, Fault> {
+        Ok(Table {
+            storage: self.values.finish()?,
             scalar: Scalar::F64,
             rows: self.count,
             columns: self.schema.chosen.len(),
@@ -85,7 +83,7 @@ impl Rows {
             names: Some(self.schema.names),
             lines: self.lines,
             notes: self.schema.notes,
-        }
+        })
     }
 }
 
