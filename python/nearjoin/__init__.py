@@ -14,6 +14,7 @@ KeyPairs(2 pairs, left=[0 2], right=[1 0])
 """
 
 from nearjoin import _devices, _native
+from nearjoin._batches import Batches, range_batches
 from nearjoin._devices import Devices, devices
 from nearjoin._equi import equi_aggregate, equi_count, equi_join
 from nearjoin._index import Index
@@ -23,6 +24,7 @@ from nearjoin._range import range_count, range_graph, range_join
 from nearjoin._results import Count, Graph, Groups, KeyPairs, Neighbors, Pairs, RowCounts
 
 __all__ = [
+    "Batches",
     "Count",
     "Devices",
     "EquiOptions",
@@ -40,6 +42,7 @@ __all__ = [
     "equi_count",
     "equi_join",
     "knn_join",
+    "range_batches",
     "range_count",
     "range_graph",
     "range_join",

@@ -1,18 +1,18 @@
 """An index that is built once and queried many times."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NoReturn, SupportsIndex, Unpack, final, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nearjoin import _native
-from nearjoin._inputs import as_points
+from nearjoin._batches import Batches, start_batches
 from nearjoin._knn import find_neighbors
-from nearjoin._options import Options, QueryOptions, as_settings, for_query
+from nearjoin._options import Device, Options, QueryOptions, as_settings, for_query
 from nearjoin._range import count_pairs, find_graph, find_pairs
-from nearjoin._request import Request
+from nearjoin._request import Request, as_side
 from nearjoin._results import Count, Graph, Neighbors, Pairs, RowCounts, warnings_in
 
 
@@ -28,6 +28,9 @@ class Index:
         metric: The distance of every query; see `Options`.
         device: Where the index stays and its queries run.
         threads: The number of CPU threads for the build, and the default for queries.
+        gpus: The GPUs that may be used; see `Options`.
+        memory: The budget of the build, and the default for each query.
+        gpu_memory: The budget on a GPU.
         skip_invalid: Leave out invalid rows of ``points``, with a warning. It is also the default for
             queries.
         tune: Expert hints.
@@ -51,14 +54,17 @@ class Index:
         points: ArrayLike,
         *,
         metric: Literal["euclidean", "cosine", "manhattan", "chebyshev"] = "euclidean",
-        device: Literal["auto", "cpu", "gpu"] = "auto",
+        device: Device = "auto",
         threads: int | None = None,
+        gpus: Sequence[int] | None = None,
+        memory: int | str | None = None,
+        gpu_memory: int | str | None = None,
         skip_invalid: bool = False,
         tune: Mapping[str, str | int | bool] | None = None,
     ) -> None:
-        options = Options(metric=metric, device=device, threads=threads, skip_invalid=skip_invalid, tune=tune)
+        options = Options(metric=metric, device=device, threads=threads, gpus=gpus, memory=memory, gpu_memory=gpu_memory, skip_invalid=skip_invalid, tune=tune)
         self._settings = as_settings(options)
-        self._index = _native.Index(as_points(points, "right"), self._settings)
+        self._index = _native.Index(*as_side(points, "right", self._settings))
         for message in warnings_in(self.stats, metric):
             warnings.warn(message, UserWarning, stacklevel=2)
 
@@ -83,6 +89,12 @@ class Index:
     ) -> Pairs:
         """Finds every pair of a query and a point within ``eps``; see `nearjoin.range_join`."""
         return find_pairs(self._request(queries, options), eps, distances=distances)
+
+    def range_batches(
+        self, queries: ArrayLike, *, eps: float, distances: bool = True, **options: Unpack[QueryOptions]
+    ) -> Batches:
+        """Gives the pairs of `range_join` batch by batch; see `nearjoin.range_batches`."""
+        return start_batches(self._request(queries, options), eps, distances=distances)
 
     def range_graph(
         self, queries: ArrayLike, *, eps: float, distances: bool = True, **options: Unpack[QueryOptions]
@@ -125,8 +137,8 @@ class Index:
         raise TypeError("an Index cannot be pickled or copied; keep the points and build another from them")
 
     def _request(self, queries: ArrayLike, options: QueryOptions) -> Request:
-        settings = for_query(self._settings, options)
-        left, columns = as_points(queries, "left"), self._index.columns()
+        left, settings = as_side(queries, "left", for_query(self._settings, options))
+        columns = self._index.columns()
         if columns > 1 and left.shape == (columns, 1) and np.ndim(queries) == 1:
             raise ValueError(
                 f"the queries have shape ({columns},), which means {columns} rows of one column; "

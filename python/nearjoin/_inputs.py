@@ -1,15 +1,22 @@
 """Brings any array of real numbers into a form that the engine can borrow, without changing a value."""
 
+import tempfile
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 _EXACT_INTEGER_LIMIT = np.float64(2**53)
+_STEP_BYTES = 1 << 22
+_MOST_COPIED_OF_A_MAP = 1 << 28
 
 
-def as_points(values: ArrayLike, side: str) -> NDArray[Any]:
-    """Returns an aligned 2-D array in native byte order and C or Fortran order, copying only if it must."""
+def as_points(values: ArrayLike, side: str, memory: int | None) -> tuple[NDArray[Any], int]:
+    """Returns an aligned 2-D array in native byte order and C or Fortran order, copying only if it must.
+
+    Also returns the bytes that such a copy takes in memory. It goes to a file if it is over a quarter
+    of `memory` or, without that, a large part of a memory map.
+    """
     array = _as_matrix(values, side)
     mask = None if type(values) is np.ndarray else _mask(values)
     if mask is not None:
@@ -19,13 +26,35 @@ def as_points(values: ArrayLike, side: str) -> NDArray[Any]:
         _refuse_rounded_integers(values, array, side)
 
     if array.dtype.kind == "b":
-        array = array.astype(np.uint8)
+        # Any byte but 0 is true, though NumPy itself writes only 1.
+        stored = array.view(np.uint8)
+        array = stored if stored.max(initial=0) <= 1 else array.astype(np.uint8)
     elif array.dtype.type is np.longdouble:
         array = _narrow(array, side)
 
     if array.dtype.isnative and array.flags.aligned and array.flags.forc:
-        return array
-    return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+        return array, 0
+    dtype = array.dtype.newbyteorder("=")
+    room = _MOST_COPIED_OF_A_MAP if isinstance(values, np.memmap) else array.nbytes
+    if array.nbytes > (room if memory is None else memory // 4):
+        return _spill(array, dtype, side), 0
+    return np.array(array, dtype=dtype, order="C"), array.nbytes
+
+
+def _spill(array: NDArray[Any], dtype: np.dtype[Any], side: str) -> NDArray[Any]:
+    """Copies to an unnamed file, and maps it. Writing through the map would make a full disk fatal."""
+    step = max(1, _STEP_BYTES // array[0].nbytes)
+    try:
+        with tempfile.TemporaryFile() as file:
+            for start in range(0, len(array), step):
+                file.write(np.ascontiguousarray(array[start : start + step], dtype).data)
+            file.flush()
+            return np.asarray(np.memmap(file, dtype, "r", shape=array.shape))
+    except OSError as error:
+        raise MemoryError(
+            f"the {side} input must be copied and does not fit in memory, and writing it to "
+            f"{tempfile.gettempdir()} failed: {error}; set TMPDIR to a folder with room, or allow more memory"
+        ) from error
 
 
 def _as_matrix(values: ArrayLike, side: str) -> NDArray[Any]:

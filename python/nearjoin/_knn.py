@@ -31,8 +31,7 @@ def knn_join(
         k: The number of neighbours, 1 or more. Where there are fewer, the rest are missing; see `Neighbors`.
         max_distance: The greatest distance of a neighbour. It is never a squared distance.
         include_self: In a self-join, make each row the first of its own ``k`` neighbours.
-        **options: ``metric``, ``device``, ``threads``, ``skip_invalid``, ``explain`` and ``tune``; see
-            `Options`.
+        **options: ``metric``, ``device``, ``memory`` and the other `Options`.
 
     Raises:
         TypeError: An input does not hold real numbers, or ``k`` is not an integer.

@@ -1,8 +1,13 @@
 """The options that every join takes."""
 
 import operator
-from collections.abc import Collection, Iterable, Mapping
-from typing import Literal, NamedTuple, TypedDict, cast
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeAlias, TypedDict, cast
+
+from nearjoin import _native
+
+Device: TypeAlias = Literal["auto", "cpu", "gpu", "hybrid"]
+LEAST_MEMORY = 1_000_000
 
 
 class Options(TypedDict, total=False):
@@ -11,9 +16,14 @@ class Options(TypedDict, total=False):
     Attributes:
         metric: ``"euclidean"`` (the default), ``"cosine"`` (one minus the cosine of the angle, from 0 to 2),
             ``"manhattan"`` or ``"chebyshev"``.
-        device: ``"auto"`` (the default) uses the GPU when there is one and it saves more than its start-up
-            costs. ``"gpu"`` raises ``RuntimeError`` if none is usable.
+        device: ``"auto"`` (the default) uses whatever is predicted to be quickest, start-up included.
+            ``"gpu"`` raises ``RuntimeError`` if none is usable or it fails. ``"hybrid"`` uses the CPU beside
+            the GPUs wherever that shortens the join, and warns and goes on if one is missing or fails.
         threads: The number of CPU threads; by default, one for each core.
+        gpus: The GPUs that may be used, by their numbers in `devices`; by default, the first.
+        memory: The most that the join may allocate, a whole result included, in bytes or as a size such as
+            ``"4G"`` or ``"512MiB"``; by default, seven eighths of what is free.
+        gpu_memory: The same for each GPU; by default, what is free.
         skip_invalid: Leave out rows that hold NaN, infinity or a masked value, and zero vectors under
             cosine, with a warning, instead of raising ``ValueError``. The other rows keep their numbers.
         unordered: Allow the pairs to come in any order, which saves sorting them. It has no effect on
@@ -25,8 +35,11 @@ class Options(TypedDict, total=False):
     """
 
     metric: Literal["euclidean", "cosine", "manhattan", "chebyshev"]
-    device: Literal["auto", "cpu", "gpu"]
+    device: Device
     threads: int | None
+    gpus: Sequence[int] | None
+    memory: int | str | None
+    gpu_memory: int | str | None
     skip_invalid: bool
     unordered: bool
     explain: bool
@@ -36,10 +49,11 @@ class Options(TypedDict, total=False):
 class QueryOptions(TypedDict, total=False):
     """The `Options` that a query of an `Index` may set. The others belong to the index.
 
-    ``threads`` and ``skip_invalid`` default to the values that the index was built with.
+    ``threads``, ``memory`` and ``skip_invalid`` default to the values that the index was built with.
     """
 
     threads: int | None
+    memory: int | str | None
     skip_invalid: bool
     unordered: bool
     explain: bool
@@ -48,8 +62,11 @@ class QueryOptions(TypedDict, total=False):
 class EquiOptions(TypedDict, total=False):
     """The `Options` that an equi-join takes."""
 
-    device: Literal["auto", "cpu", "gpu"]
+    device: Device
     threads: int | None
+    gpus: Sequence[int] | None
+    memory: int | str | None
+    gpu_memory: int | str | None
     unordered: bool
     explain: bool
     tune: Mapping[str, str | int | bool] | None
@@ -61,6 +78,9 @@ class Settings(NamedTuple):
     metric: str
     device: str
     threads: int | None
+    gpus: list[int] | None
+    memory: int | None
+    gpu_memory: int | None
     skip_invalid: bool
     unordered: bool
     explain: bool
@@ -77,7 +97,7 @@ def as_settings(options: Options) -> Settings:
 
     device = options.get("device", "auto")
     if not isinstance(device, str):
-        raise TypeError(f'device must be "auto", "cpu" or "gpu", not {device!r}')
+        raise TypeError(f'device must be "auto", "cpu", "gpu" or "hybrid", not {device!r}')
 
     tune = options.get("tune") or {}
     if not isinstance(tune, Mapping):
@@ -87,6 +107,9 @@ def as_settings(options: Options) -> Settings:
         metric=metric,
         device=device,
         threads=_as_threads(options.get("threads")),
+        gpus=_as_gpus(options.get("gpus")),
+        memory=_as_size(options.get("memory"), "memory"),
+        gpu_memory=_as_size(options.get("gpu_memory"), "gpu_memory"),
         skip_invalid=bool(options.get("skip_invalid")),
         unordered=bool(options.get("unordered")),
         explain=bool(options.get("explain")),
@@ -107,6 +130,7 @@ def for_query(index: Settings, options: QueryOptions) -> Settings:
     _check_names(options, QueryOptions.__annotations__, "the options of a query")
     return index._replace(
         threads=_as_threads(options.get("threads", index.threads)),
+        memory=_as_size(options.get("memory", index.memory), "memory"),
         skip_invalid=bool(options.get("skip_invalid", index.skip_invalid)),
         unordered=bool(options.get("unordered")),
         explain=bool(options.get("explain")),
@@ -123,6 +147,30 @@ def _as_threads(threads: int | None) -> int | None:
     if threads is not None and not 1 <= operator.index(threads) <= 1024:
         raise ValueError(f"threads must be from 1 to 1,024, or None for every core, not {threads}")
     return threads
+
+
+def _as_gpus(gpus: Sequence[int] | None) -> list[int] | None:
+    if gpus is None:
+        return None
+    try:
+        numbers = [operator.index(number) for number in gpus]
+    except TypeError:
+        raise TypeError(f"gpus must be a list of numbers such as [0, 1], not {gpus!r}") from None
+    if not all(0 <= number < 2**31 for number in numbers):
+        raise ValueError(f"gpus are numbered from 0, as nearjoin.devices() lists them, not {gpus!r}")
+    return numbers
+
+
+def _as_size(size: int | str | None, name: str) -> int | None:
+    if size is None:
+        return None
+    forms = 'a whole number of bytes, or a size such as "64M", "4GB" or "1GiB"'
+    if not (isinstance(size, str) or hasattr(size, "__index__")):
+        raise TypeError(f"{name} must be {forms}, not {size!r}")
+    count = _native.parse_size(size) if isinstance(size, str) else operator.index(size)
+    if count is None or count < LEAST_MEMORY:
+        raise ValueError(f"{name} must be at least 1 MB, as {forms}, not {size!r}")
+    return min(count, 2**64 - 1)
 
 
 def _hint_text(value: object) -> str:

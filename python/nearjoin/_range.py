@@ -26,13 +26,12 @@ def range_join(
             comes once.
         eps: The greatest distance that matches. It is never a squared distance.
         distances: Whether to return the distances.
-        **options: ``metric``, ``device``, ``threads``, ``skip_invalid``, ``unordered``, ``explain`` and
-            ``tune``; see `Options`.
+        **options: ``metric``, ``device``, ``memory`` and the other `Options`.
 
     Raises:
         TypeError: An input does not hold real numbers.
         ValueError: An argument or a coordinate is invalid. The message names the row and column.
-        MemoryError: The result would not fit in memory.
+        MemoryError: The result would not fit in memory. `range_batches` has no such limit.
         RuntimeError: The GPU was demanded and is not usable, or a device failed.
 
     >>> pairs = range_join([[0, 0], [9, 9]], [[3, 4], [9, 8], [0, 1]], eps=5)
@@ -109,14 +108,14 @@ def range_count(
 
 
 def find_pairs(request: Request, eps: float, *, distances: bool) -> Pairs:
-    eps = _begin(request, eps, distances=distances)
+    eps = begin(request, eps, distances=distances)
     pairs = Pairs(*_native.range_pairs(request, eps, bool(distances)))
     request.warn_about(pairs.stats)
     return pairs
 
 
 def find_graph(request: Request, eps: float, *, distances: bool) -> Graph:
-    eps = _begin(request, eps, distances=distances)
+    eps = begin(request, eps, distances=distances)
     offsets, indices, values, stats = _native.range_graph(request, eps, bool(distances))
     request.warn_about(stats)
     shape = len(request.left), len(request.left if request.right is None else request.right)
@@ -124,7 +123,7 @@ def find_graph(request: Request, eps: float, *, distances: bool) -> Graph:
 
 
 def count_pairs(request: Request, eps: float, *, per_row: bool) -> Count | RowCounts:
-    eps = _begin(request, eps, distances=False)
+    eps = begin(request, eps, distances=False)
     result: Count | RowCounts
     if per_row:
         counts, stats = _native.range_row_counts(request, eps)
@@ -137,7 +136,7 @@ def count_pairs(request: Request, eps: float, *, per_row: bool) -> Count | RowCo
     return result
 
 
-def _begin(request: Request, eps: float, *, distances: bool) -> float:
+def begin(request: Request, eps: float, *, distances: bool) -> float:
     """Returns ``eps`` as a float, and prints the plan if the options ask for it."""
     eps = as_distance(eps, "eps")
     if request.settings.explain:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearjoin import _native
 from nearjoin._inputs import as_points
-from nearjoin._options import Options, Settings, as_settings
+from nearjoin._options import LEAST_MEMORY, Options, Settings, as_settings
 from nearjoin._results import warnings_in
 
 
@@ -30,8 +30,18 @@ class Request(NamedTuple):
 
 
 def as_request(left: ArrayLike, right: ArrayLike | None, options: Options) -> Request:
-    settings = as_settings(options)
-    return Request(as_points(left, "left"), None if right is None else as_points(right, "right"), settings)
+    points, settings = as_side(left, "left", as_settings(options))
+    if right is None:
+        return Request(points, None, settings)
+    return Request(points, *as_side(right, "right", settings))
+
+
+def as_side(values: ArrayLike, side: str, settings: Settings) -> tuple[NDArray[Any], Settings]:
+    """The points of one side, and the settings with a budget that is less by any copy in memory."""
+    points, copied = as_points(values, side, settings.memory)
+    if copied and settings.memory is not None:
+        settings = settings._replace(memory=max(settings.memory - copied, LEAST_MEMORY))
+    return points, settings
 
 
 def as_distance(value: SupportsFloat, name: str) -> float:

@@ -1,7 +1,7 @@
 //! What every join shares: its options, running without the GIL, interrupts, and errors as exceptions.
 
 use std::any::Any;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::thread;
@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 
 /// A join of at most this cost ends too soon to be worth interrupting, or worth starting a thread for.
 const INLINE_COST: usize = 1 << 26;
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// That of a main thread, since the kernel compiler may run on it.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -23,13 +23,16 @@ pub struct Settings {
     metric: String,
     device: String,
     threads: Option<usize>,
+    gpus: Option<Vec<usize>>,
+    memory: Option<u64>,
+    gpu_memory: Option<u64>,
     skip_invalid: bool,
     unordered: bool,
     hints: Vec<(String, String)>,
 }
 
 impl Settings {
-    fn into_options(self) -> nearjoin::Result<Options> {
+    pub fn into_options(self) -> nearjoin::Result<Options> {
         let mut options = Options::new()
             .metric(self.metric.parse()?)
             .device(self.device.parse()?)
@@ -38,6 +41,9 @@ impl Settings {
         if let Some(threads) = self.threads {
             options = options.threads(threads);
         }
+        options = self.gpus.into_iter().fold(options, Options::gpus);
+        options = self.memory.into_iter().fold(options, Options::memory);
+        options = self.gpu_memory.into_iter().fold(options, Options::gpu_memory);
         Ok(self.hints.into_iter().fold(options, |options, (key, value)| options.tune(key, value)))
     }
 }
@@ -60,11 +66,7 @@ pub fn run<T: Send>(
 fn run_interruptibly<T: Send>(monitor: &Monitor, work: impl FnOnce() -> PyResult<T> + Send) -> PyResult<T> {
     thread::scope(|scope| {
         let (sender, outcome) = channel();
-        thread::Builder::new()
-            .name("nearjoin".into())
-            .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, move || drop(sender.send(work())))
-            .map_err(|error| PyRuntimeError::new_err(format!("cannot start a thread: {error}")))?;
+        join_thread().spawn_scoped(scope, move || drop(sender.send(work()))).map_err(no_thread)?;
         loop {
             match outcome.recv_timeout(SIGNAL_INTERVAL) {
                 Ok(result) => return result,
@@ -78,6 +80,15 @@ fn run_interruptibly<T: Send>(monitor: &Monitor, work: impl FnOnce() -> PyResult
             }
         }
     })
+}
+
+/// A thread to run a join on.
+pub fn join_thread() -> thread::Builder {
+    thread::Builder::new().name("nearjoin".into()).stack_size(STACK_BYTES)
+}
+
+pub fn no_thread(error: io::Error) -> PyErr {
+    PyRuntimeError::new_err(format!("cannot start a thread: {error}"))
 }
 
 /// The built-in exception that fits an error.
@@ -96,7 +107,7 @@ pub fn exception(error: Error) -> PyErr {
 }
 
 /// PyO3's own exception for a panic would escape `except Exception`.
-fn internal_error(panic: Box<dyn Any + Send>) -> PyErr {
+pub fn internal_error(panic: Box<dyn Any + Send>) -> PyErr {
     let message =
         panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
     PyRuntimeError::new_err(format!("internal error in nearjoin: {}", message.unwrap_or("no message")))

@@ -3,6 +3,7 @@
 //! The package in `python/nearjoin` brings arrays and options into the forms accepted here, and wraps what
 //! comes back. `_native.pyi` there lists the signatures.
 
+mod batches;
 mod call;
 mod columns;
 mod equi;
@@ -22,6 +23,8 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
+    use crate::batches::Batches;
+    #[pymodule_export]
     use crate::equi::{equi_count, equi_explain, equi_groups, equi_pairs};
     #[pymodule_export]
     use crate::index::Index;
@@ -38,6 +41,12 @@ mod _native {
     fn devices(py: Python<'_>) -> PyResult<(bool, Bound<'_, PyAny>, String)> {
         let devices = py.detach(nearjoin::devices);
         Ok((devices.has_gpu(), pythonize::pythonize(py, &devices)?, devices.to_string()))
+    }
+
+    /// The bytes in a size such as `64M` or `1GiB`, if it is one.
+    #[pyfunction]
+    fn parse_size(text: &str) -> Option<u64> {
+        text.parse().ok().map(|size: bytesize::ByteSize| size.as_u64())
     }
 
     /// Registers a folder in which to look for NVRTC.

@@ -1,6 +1,6 @@
 //! The range join in each of its result forms. Every form is a tuple that ends with the statistics.
 
-use nearjoin::RangeJoin;
+use nearjoin::{Points, RangeJoin};
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -14,14 +14,15 @@ fn run<T: Send>(
     eps: f64,
     finish: impl FnOnce(RangeJoin<'_>) -> nearjoin::Result<T> + Send,
 ) -> PyResult<T> {
-    request.run(0, |left, right, options| {
-        let join = match right {
-            Right::Left => RangeJoin::new(left, eps),
-            Right::Points(right) => RangeJoin::new(left, eps).right(right),
-            Right::Index(index) => index.range(left, eps),
-        };
-        finish(join.options(options))
-    })
+    request.run(0, |left, right, options| finish(join(left, right, eps).options(options)))
+}
+
+pub fn join<'a>(left: Points<'a>, right: Right<'a>, eps: f64) -> RangeJoin<'a> {
+    match right {
+        Right::Left => RangeJoin::new(left, eps),
+        Right::Points(right) => RangeJoin::new(left, eps).right(right),
+        Right::Index(index) => index.range(left, eps),
+    }
 }
 
 /// Left rows, right rows, and distances or `None`.

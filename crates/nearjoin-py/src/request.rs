@@ -17,7 +17,7 @@ const INDEX_DISCOUNT: usize = 4;
 
 /// The left side, the right side unless this is a self-join, and the options. It is read from a tuple.
 #[derive(FromPyObject)]
-pub struct Request<'py>(Array<'py>, Option<Bound<'py, PyAny>>, Settings);
+pub struct Request<'py>(Array<'py>, Option<Bound<'py, PyAny>>, pub Settings);
 
 /// What the left rows are joined with.
 #[derive(Clone, Copy)]
@@ -34,17 +34,25 @@ impl Request<'_> {
         k: usize,
         join: impl FnOnce(Points<'_>, Right<'_>, Options) -> nearjoin::Result<T> + Send,
     ) -> PyResult<T> {
-        let Self(left, right, settings) = self;
-        let py = left.py();
-        let left = points(&left)?;
-        let right = match &right {
+        let (left, right) = self.sides()?;
+        run(self.0.py(), self.2.clone(), cost(left, right, k), |options| join(left, right, options))
+    }
+
+    pub fn sides(&self) -> PyResult<(Points<'_>, Right<'_>)> {
+        let left = points(&self.0)?;
+        let right = match &self.1 {
             None => Right::Left,
             Some(right) => match right.cast::<Index>() {
                 Ok(index) => Right::Index(&index.get().0),
                 Err(_) => Right::Points(points(right.cast()?)?),
             },
         };
-        run(py, settings, cost(left, right, k), |options| join(left, right, options))
+        Ok((left, right))
+    }
+
+    /// The objects that own what [`sides`](Self::sides) borrows.
+    pub fn into_owners(self) -> Vec<Py<PyAny>> {
+        [Some(self.0.into_any()), self.1].into_iter().flatten().map(Bound::unbind).collect()
     }
 }
 

@@ -1,0 +1,94 @@
+"""The range join, batch by batch."""
+
+import weakref
+from typing import Any, NoReturn, Self, Unpack, final
+
+from numpy.typing import ArrayLike
+
+from nearjoin import _native
+from nearjoin._options import Options
+from nearjoin._range import begin
+from nearjoin._request import Request, as_request
+from nearjoin._results import Pairs
+
+
+@final
+class Batches:
+    """An iterator over the consecutive `Pairs` of a running range join. No batch is empty.
+
+    The join stops at `close`, at the end of a ``with`` block, after an exception from `next`, and when the
+    iterator is collected.
+
+    Attributes:
+        stats: Empty until the last batch has been passed, and then what the join did. Each batch has the same
+            dict.
+    """
+
+    def __init__(self, request: Request, eps: float, *, distances: bool) -> None:
+        self.stats: dict[str, Any] = {}
+        self._request: Request | None = request
+        self._join = _native.Batches(request, eps, distances)
+        # This also runs at exit, before the GPU's driver is unloaded.
+        self._stop = weakref.finalize(self, self._join.close)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Pairs:
+        try:
+            found = self._join.next()
+        except BaseException:
+            self.close()
+            raise
+        if isinstance(found, tuple):
+            return Pairs(*found, self.stats)
+        self._end(found)
+        raise StopIteration
+
+    def close(self) -> None:
+        """Stops the join, and lets go of its inputs."""
+        self._stop()
+        self._request = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a running join cannot be pickled or copied; its batches can")
+
+    def _end(self, stats: dict[str, Any] | None) -> None:
+        request = self._request
+        self.close()
+        if stats and request:
+            self.stats.update(stats)
+            request.warn_about(stats)
+
+
+def range_batches(
+    left: ArrayLike,
+    right: ArrayLike | None = None,
+    *,
+    eps: float,
+    distances: bool = True,
+    **options: Unpack[Options],
+) -> Batches:
+    """Gives the pairs of `range_join` in the same order, in memory that does not grow with their number.
+
+    The arguments are those of `range_join`. The join starts at once, and waits whenever it is ahead of the
+    caller. Do not write to an input until it has ended. A bad argument or coordinate raises here or at the
+    first `next`.
+
+    >>> with range_batches([0, 1, 2, 9], eps=1) as batches:
+    ...     sum(len(pairs) for pairs in batches)
+    2
+    >>> batches.stats["pairs"]
+    2
+    """
+    return start_batches(as_request(left, right, options), eps, distances=distances)
+
+
+def start_batches(request: Request, eps: float, *, distances: bool) -> Batches:
+    return Batches(request, begin(request, eps, distances=distances), distances=bool(distances))
