@@ -21,7 +21,7 @@ from typing import Literal, cast
 
 import nearjoin as nj
 from bench import cache, report
-from bench.arguments import positive, share
+from bench.arguments import hints, positive, share
 from bench.equi import measure as equi
 from bench.equi.rows import KEY_GROUPS, KeyRow
 from bench.measure import Measurement, measure_nearjoin, measure_peer, start_peer
@@ -162,7 +162,7 @@ def _parse_arguments() -> argparse.Namespace:
         "--variant",
         nargs="+",
         action="extend",
-        type=_hints,
+        type=hints,
         metavar="KEY=VALUE,...",
         help=f"sets of tuning hints to compare; {DEFAULT!r} stands for none",
     )
@@ -199,15 +199,6 @@ def _row_name(text: str) -> str:
     if text not in _ROWS and text not in _GROUPS:
         raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join([*_GROUPS, *_ROWS])}")
     return text
-
-
-def _hints(text: str) -> dict[str, str]:
-    if text == DEFAULT:
-        return {}
-    hints = [hint.partition("=") for hint in text.split(",")]
-    if not all(key and value for key, _, value in hints):
-        raise argparse.ArgumentTypeError(f"{text!r} is not of the form KEY=VALUE,KEY=VALUE")
-    return {key: value for key, _, value in hints}
 
 
 if __name__ == "__main__":

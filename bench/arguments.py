@@ -1,6 +1,8 @@
-"""Numbers on the command line."""
+"""Numbers and hints on the command line."""
 
 import argparse
+
+from bench.report import DEFAULT
 
 
 def positive(text: str) -> int:
@@ -13,3 +15,12 @@ def share(text: str) -> float:
     if not 0 < float(text) <= 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not above 0 and at most 1")
     return float(text)
+
+
+def hints(text: str) -> dict[str, str]:
+    if text == DEFAULT:
+        return {}
+    parts = [hint.partition("=") for hint in text.split(",")]
+    if not all(key and value for key, _, value in parts):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form KEY=VALUE,KEY=VALUE")
+    return {key: value for key, _, value in parts}

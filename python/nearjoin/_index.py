@@ -62,7 +62,16 @@ class Index:
         skip_invalid: bool = False,
         tune: Mapping[str, str | int | bool] | None = None,
     ) -> None:
-        options = Options(metric=metric, device=device, threads=threads, gpus=gpus, memory=memory, gpu_memory=gpu_memory, skip_invalid=skip_invalid, tune=tune)
+        options = Options(
+            metric=metric,
+            device=device,
+            threads=threads,
+            gpus=gpus,
+            memory=memory,
+            gpu_memory=gpu_memory,
+            skip_invalid=skip_invalid,
+            tune=tune,
+        )
         self._settings = as_settings(options)
         self._index = _native.Index(*as_side(points, "right", self._settings))
         for message in warnings_in(self.stats, metric):

@@ -50,7 +50,11 @@ def test_no_pairs_make_no_batches():
 
 
 def test_errors_come_first_and_warnings_last():
-    for arguments, words in [({"eps": -1}, "eps"), ({"eps": 1, "metric": "taxi"}, "taxi"), ({"eps": 1}, "row 2")]:
+    for arguments, words in [
+        ({"eps": -1}, "eps"),
+        ({"eps": 1, "metric": "taxi"}, "taxi"),
+        ({"eps": 1}, "row 2"),
+    ]:
         with pytest.raises(ValueError, match=words):
             next(nj.range_batches([0, 1, np.nan], **arguments))
     with pytest.warns(UserWarning, match="skipped 1 row") as caught:

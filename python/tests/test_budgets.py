@@ -60,7 +60,8 @@ def test_a_fault_is_a_warning_or_an_error(device):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "order", "columns"), [("f2", "C", 0), ("i8", "F", 0), ("?", "C", 0), (">f4", "C", 0), ("f4", "C", 1)]
+    ("dtype", "order", "columns"),
+    [("f2", "C", 0), ("i8", "F", 0), ("?", "C", 0), (">f4", "C", 0), ("f4", "C", 1)],
 )
 def test_a_memory_map_is_not_copied_into_memory(dtype, order, columns, tmp_path):
     mapped = np.memmap(tmp_path / "points", dtype, "w+", shape=(200_000, 64), order=order)
@@ -107,7 +108,8 @@ def test_two_processes_share_a_kernel_cache_and_mend_it(tmp_path, monkeypatch):
     script = """
         import warnings
         warnings.simplefilter("error")
-        assert nj.range_count(np.arange(999), eps=1, device="gpu", tune=dict(index="scan", kernel="direct")) == 998
+        tune = dict(index="scan", kernel="direct")
+        assert nj.range_count(np.arange(999), eps=1, device="gpu", tune=tune) == 998
     """
 
     def run_two():
