@@ -139,14 +139,15 @@ impl Run<'_> {
         self.count_per_row();
     }
 
-    pub fn pairs(&self) {
+    pub fn pairs(&self) -> Stats {
         let _context = Context(self, "pairs");
         let pairs = self.join.pairs().unwrap();
         self.assert_hits(self.zip(&pairs.left, &pairs.right, pairs.distance.as_deref()), &self.problem.hits);
         self.assert_stats(&pairs.stats);
+pairs.stats
     }
 
-    pub fn graph(&self) {
+    pub fn graph(&self) -> Stats {
         let _context = Context(self, "graph");
         let graph = self.join.graph().unwrap();
         let mut offsets = vec![0];
@@ -155,31 +156,36 @@ impl Run<'_> {
         let rows: Vec<_> = self.problem.edges.iter().map(|edge| edge.left).collect();
         self.assert_hits(self.zip(&rows, &graph.indices, graph.distances.as_deref()), &self.problem.edges);
         self.assert_stats(&graph.stats);
+graph.stats
     }
 
-    pub fn stream(&self) {
+    pub fn stream(&self) -> Stats {
         let _context = Context(self, "stream");
         let mut found = Vec::new();
         let stats = self.join.stream(|batch| {
             found.extend(self.zip(batch.left, batch.right, batch.distance));
             Ok(())
         });
-        self.assert_stats(&stats.unwrap());
+        let stats = stats.unwrap();
+self.assert_stats(&stats);
         self.assert_hits(found, &self.problem.hits);
+stats
     }
 
-    pub fn count(&self) {
+    pub fn count(&self) -> Stats {
         let _context = Context(self, "count");
         let count = self.join.count().unwrap();
         assert_eq!(count.pairs, self.problem.hits.len() as u64);
         self.assert_stats(&count.stats);
+count.stats
     }
 
-    pub fn count_per_row(&self) {
+    pub fn count_per_row(&self) -> Stats {
         let _context = Context(self, "count_per_row");
         let counts = self.join.count_per_row().unwrap();
         assert_same(&counts.counts, &self.problem.row_counts(), "counts");
         self.assert_stats(&counts.stats);
+counts.stats
     }
 
     /// Distances that were not asked for read as 0.

@@ -26,13 +26,16 @@ fn kernels(metric: Metric) -> &'static [&'static str] {
 pub struct Configuration {
     device: Device,
     threads: Option<usize>,
+    gpus: Option<&'static [usize]>,
+    memory: Option<u64>,
+    gpu_memory: Option<u64>,
     hints: Vec<(&'static str, String)>,
 }
 
 impl Configuration {
     /// Everything but the device is left to the planner.
     pub fn new(device: Device) -> Self {
-        Self { device, threads: None, hints: Vec::new() }
+        Self { device, threads: None, gpus: None, memory: None, gpu_memory: None, hints: Vec::new() }
     }
 
     pub fn forced(device: Device, index: &str, kernel: &str) -> Self {
@@ -80,8 +83,8 @@ impl Configuration {
         if self.device == Device::Cpu { self.each("simd", &SIMD_LEVELS[1..]) } else { Vec::new() }
     }
 
-    /// Any mixture of hints, for a join of so many `columns` that finds so many `pairs`.
-    pub fn random(rng: &mut Rng, device: Device, metric: Metric, columns: usize, pairs: usize) -> Self {
+    /// Any mixture of hints, for a join that finds so many `pairs`, and whose longer side has so many `rows`.
+    pub fn random(rng: &mut Rng, device: Device, metric: Metric, [rows, columns]: [usize; 2], pairs: usize) -> Self {
         let mut drawn = Self::new(device);
         drawn.threads = Some(rng.choice([1, 2, 3, 8]).unwrap());
         if rng.u8(..8) != 0 {
@@ -115,7 +118,29 @@ impl Configuration {
         if rng.u8(..3) == 0 {
             drawn = drawn.tune("estimate", rng.choice([0, 0, pairs / 10, pairs * 10]).unwrap());
         }
+        if rng.u8(..3) == 0 {
+            drawn = rng.choice(drawn.each_crew()).unwrap().tune("share", rng.choice(["on", "on", "off"]).unwrap());
+        }
+        if rng.u8(..4) == 0 {
+            drawn = drawn.tune("block-rows", rows.div_ceil(rng.usize(1..=8)).max(1));
+        }
         drawn
+    }
+
+    /// Each way to have several workers: on the CPU, or else on one card and on both devices.
+    pub fn each_crew(&self) -> Vec<Self> {
+        if self.device == Device::Cpu {
+            return self.each("cpu-workers", &["2", "3"]);
+        }
+        vec![Self { gpus: Some(&[0, 0]), ..self.clone() }, Self { device: Device::Hybrid, ..self.clone() }]
+    }
+
+    pub fn memory(self, bytes: u64) -> Self {
+        Self { memory: Some(bytes), ..self }
+    }
+
+    pub fn gpu_memory(self, bytes: u64) -> Self {
+        Self { gpu_memory: Some(bytes), ..self }
     }
 
     pub fn tune(mut self, key: &'static str, value: impl ToString) -> Self {
@@ -139,6 +164,9 @@ impl Configuration {
     pub fn options(&self) -> Options {
         let options = Options::new().device(self.device);
         let options = self.threads.into_iter().fold(options, Options::threads);
+let options = self.gpus.into_iter().fold(options, |options, gpus| options.gpus(gpus.iter().copied()));
+let options = self.memory.into_iter().fold(options, Options::memory);
+let options = self.gpu_memory.into_iter().fold(options, Options::gpu_memory);
         self.hints.iter().fold(options, |options, (key, value)| options.tune(*key, value))
     }
 
@@ -152,7 +180,10 @@ impl Configuration {
         }
         // Not every processor has each SIMD level, nor every card `wgmma`.
         let excused = |warning: &str| warning.to_lowercase().contains("simd") || warning.contains("wgmma=on");
-        let mut unexpected = stats.warnings.iter().filter(|warning| !excused(warning.as_str()));
+        let mut unexpected = stats.warnings.iter().filter(|warning| !excused(warning.as_str())).peekable();
+        if self.hints.iter().any(|hint| hint.0 == "fault") {
+            unexpected.next_if(|warning| warning.contains("failed"));
+        }
         assert_eq!(unexpected.next(), None, "{self}");
     }
 
@@ -165,6 +196,9 @@ impl fmt::Display for Configuration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}", self.device)?;
         self.threads.iter().try_for_each(|threads| write!(f, " threads={threads}"))?;
-        self.hints.iter().try_for_each(|(key, value)| write!(f, " {key}={value}"))
+        self.gpus.iter().try_for_each(|gpus| write!(f, " gpus={gpus:?}"))?;
+self.memory.iter().try_for_each(|bytes| write!(f, " memory={bytes}"))?;
+self.gpu_memory.iter().try_for_each(|bytes| write!(f, " gpu-memory={bytes}"))?;
+self.hints.iter().try_for_each(|(key, value)| write!(f, " {key}={value}"))
     }
 }

@@ -38,6 +38,7 @@ mod table;
 mod bound;
 mod cases;
 mod control;
+mod crew;
 mod data;
 mod equal_rows;
 mod equi;

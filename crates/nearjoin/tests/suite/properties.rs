@@ -37,9 +37,10 @@ fn search(device: Device, metrics: &[Metric], widths: &[usize], seeds: Range<u64
     for seed in seeds_from_environment().unwrap_or(seeds) {
         let problem = generate::problem(seed, metrics[seed as usize % metrics.len()], widths);
         let rng = &mut Rng::with_seed(!seed);
-        for form in [Form::FULL, rng.choice(Form::ALL).unwrap()] {
+        let shape = problem.left.shape_beside(problem.right.as_ref());
+for form in [Form::FULL, rng.choice(Form::ALL).unwrap()] {
             let configuration =
-                Configuration::random(rng, device, problem.metric, problem.left.columns, problem.hits.len());
+                Configuration::random(rng, device, problem.metric, shape, problem.hits.len());
             problem.check(&configuration, form);
         }
         problems += 1;

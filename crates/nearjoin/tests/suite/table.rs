@@ -129,6 +129,11 @@ impl Table {
         self.values.len() / self.columns
     }
 
+    /// The rows of the longer of two sides, and their columns.
+    pub fn shape_beside(&self, other: Option<&Self>) -> [usize; 2] {
+        [self.rows().max(other.map_or(0, Self::rows)), self.columns]
+    }
+
     pub fn row(&self, row: usize) -> &[f64] {
         &self.values[row * self.columns..][..self.columns]
     }

@@ -179,6 +179,10 @@ impl Run<'_> {
 
     /// Gives the number of batches.
     pub fn stream(&self) -> usize {
+self.stream_with_stats().0
+}
+
+pub fn stream_with_stats(&self) -> (usize, Stats) {
         let _context = Context(self, "stream");
         let (mut found, mut batches) = (Vec::new(), 0);
         let stats = self.join.stream(|batch| {
@@ -193,7 +197,7 @@ impl Run<'_> {
         let stats = stats.unwrap();
         assert_same(&found, &self.answer.lists.concat(), "neighbours");
         self.assert_stats(&stats);
-        batches
+        (batches, stats)
     }
 
     fn assert_stats(&self, stats: &Stats) {
