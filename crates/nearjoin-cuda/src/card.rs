@@ -200,6 +200,14 @@ impl Card {
         (look_up(bytes.last()?)? == (first + bytes.len() as u64 - 1, allocation)).then_some(first)
     }
 
+    /// Whether either end of `bytes` is page-locked.
+    pub(crate) fn touches_locked(&self, bytes: &[u8]) -> bool {
+        [bytes.first(), bytes.last()]
+            .into_iter()
+            .flatten()
+            .any(|end| self.mapped_address(std::slice::from_ref(end)).is_some())
+    }
+
     /// The bytes that are free on the card now.
     pub fn free_memory(&self) -> Result<usize> {
         let (mut free, mut total) = (0, 0);
@@ -224,8 +232,15 @@ impl Card {
         Ok(*slot.insert(Module { card: self, handle: Handle(handle) }))
     }
 
-    /// Loads several programs, side by side on the current rayon pool.
+    /// Loads several programs, side by side on the current rayon pool unless they are loaded.
     pub fn modules(&'static self, programs: &[Program]) -> Result<Vec<Module>> {
+        let known = {
+            let modules = lock(&self.modules);
+            programs.iter().all(|program| modules.contains_key(program))
+        };
+        if known {
+            return programs.iter().map(|program| self.module(program)).collect();
+        }
         programs.par_iter().map(|program| self.module(program)).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
@@ -11,8 +11,12 @@ use cudarc::driver::sys::{self, CUresult};
 
 use crate::card::Handle;
 use crate::error::check;
+use crate::locked::STAYS_LOCKED;
 use crate::memory::Arena;
 use crate::{Allowance, Buffer, Card, Kernel, Result};
+
+/// The driver copies so many bytes sooner than other threads would wake.
+const SMALL_BYTES: usize = 256 << 10;
 
 /// A value that can be passed to a kernel: plain data by value, or a [`Buffer`] as a pointer.
 pub trait Argument {
@@ -197,7 +201,7 @@ impl Stream {
         }
     }
 
-    /// Copies an array to the card: at once if it is page-locked, and otherwise on the threads of the current rayon pool.
+    /// Copies an array to the card: at once if it is small or page-locked, and otherwise on the threads of the current rayon pool.
     pub fn upload<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>> {
         let buffer = self.allocate(values.len())?;
         self.upload_into(values, &buffer).map(|()| buffer)
@@ -207,7 +211,12 @@ impl Stream {
     pub fn upload_into<T: Pod>(&self, values: &[T], buffer: &Buffer<T>) -> Result<()> {
         assert!(values.len() <= buffer.len());
         let bytes = bytemuck::cast_slice(values);
-        if self.card().mapped_address(bytes).is_none() {
+        let locked = STAYS_LOCKED.read().unwrap_or_else(PoisonError::into_inner);
+        // The driver's own copy fails on a range that is only partly page-locked.
+        if self.card().mapped_address(bytes).is_none()
+            && (bytes.is_empty() || bytes.len() > SMALL_BYTES || self.card().touches_locked(bytes))
+        {
+            drop(locked);
             self.finish()?;
             return self.card().ring.upload(self.allowance(), bytes, buffer.at(0));
         }
@@ -229,8 +238,11 @@ impl Stream {
         assert!(start + target.len() <= buffer.len());
         self.finish()?;
         // SAFETY: the same memory, viewed as bytes that may also be uninitialised.
-        let bytes =
+        let bytes: &mut [MaybeUninit<u8>] =
             unsafe { std::slice::from_raw_parts_mut(target.as_mut_ptr().cast(), size_of_val(target)) };
+        if (1..=SMALL_BYTES).contains(&bytes.len()) {
+            return self.copy_out(buffer.at(start), bytes);
+        }
         self.card().ring.download(self.allowance(), buffer.at(start), bytes)
     }
 
@@ -243,20 +255,20 @@ impl Stream {
         Ok(values)
     }
 
-    /// Waits for queued work, then reads a few elements without the ring, which may be busy.
+    /// Waits for queued work, then reads a few elements.
     pub fn read<T: Pod, const N: usize>(&self, buffer: &Buffer<T>, start: usize) -> Result<[T; N]> {
-        assert!(start + N <= buffer.len());
-        let mut values = [T::zeroed(); N];
-        self.finish()?;
-        // SAFETY: both ranges are in bounds, and a copy to ordinary memory is complete when the call returns.
-        self.queue.call("reading a result", |stream| unsafe {
-            sys::cuMemcpyDtoHAsync_v2(
-                values.as_mut_ptr().cast(),
-                buffer.at(start),
-                size_of_val(&values),
-                stream,
-            )
+        let mut values = [MaybeUninit::uninit(); N];
+        self.download(buffer, start, &mut values)?;
+        // SAFETY: the download filled them.
+        Ok(values.map(|value| unsafe { value.assume_init() }))
+    }
+
+    /// Copies without the ring, which may be busy.
+    fn copy_out(&self, address: u64, target: &mut [MaybeUninit<u8>]) -> Result<()> {
+        // SAFETY: the caller owns the range on the card, and the copy ends before this returns.
+        self.queue.call("copying from the card", |stream| unsafe {
+            sys::cuMemcpyDtoHAsync_v2(target.as_mut_ptr().cast(), address, target.len(), stream)
         })?;
-        self.finish().map(|()| values)
+        self.finish()
     }
 }

@@ -5,7 +5,9 @@ use crate::{Folder, PAIRS, assert_mentions, finish};
 #[test]
 fn sizes_are_read_or_explained() {
     let folder = Folder::new();
-    for flags in ["--memory 64M", "--memory 64MB --gpu-memory 1GiB", "--memory 1000000 --device cpu --gpus 0,0"] {
+    for flags in
+        ["--memory 64M", "--memory 64MB --gpu-memory 1GiB", "--memory 1000000 --device cpu --gpus 0,0"]
+    {
         assert_eq!(folder.run(&format!("range points.csv --eps 13 {flags}")).0, PAIRS);
     }
     for flags in ["--memory 64", "--gpu-memory 8", "--memory lots", "--memory -1G"] {

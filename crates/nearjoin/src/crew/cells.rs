@@ -189,13 +189,28 @@ pub fn batches<'c>(parts: &[Part<'c>], most: usize) -> Vec<Vec<Part<'c>>> {
 pub fn union(choices: Vec<Rows>) -> Rows {
     let (len, spans) =
         (choices.iter().map(Rows::len).sum(), choices.iter().filter(|rows| rows.len() > 0).map(Rows::span));
-    let span = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
+    let span: Range<u32> = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
     if span.len() == len {
         return Rows::Span(span);
     }
-    let mut list = Vec::with_capacity(len);
-    choices.iter().for_each(|rows| list.extend(rows.iter()));
-    // Each choice is ascending, which this sort makes use of.
-    list.par_sort();
-    Rows::List(list)
+    // Each thread marks the rows of one stretch, and reads the marks back in order.
+    const STRETCH: usize = 1 << 18;
+    let stretch = |start: u32| {
+        let (within, mut marks) =
+            (start..span.end.min(start + STRETCH as u32), vec![0u64; STRETCH.min(span.len()).div_ceil(64)]);
+        for rows in &choices {
+            rows.places(within.clone())
+                .map(|place| rows.get(place) - start)
+                .for_each(|at| marks[at as usize / 64] |= 1 << (at % 64));
+        }
+        let mut list = Vec::with_capacity(marks.iter().map(|word| word.count_ones() as usize).sum());
+        for (mut word, first) in marks.into_iter().zip((start..).step_by(64)) {
+            while word != 0 {
+                list.push(first + word.trailing_zeros());
+                word &= word - 1;
+            }
+        }
+        list
+    };
+    Rows::List(span.clone().into_par_iter().step_by(STRETCH).map(stretch).collect::<Vec<_>>().concat())
 }

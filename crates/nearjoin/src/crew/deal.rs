@@ -21,8 +21,8 @@ use crate::{Error, Result};
 const CELLS: usize = 256;
 const CELLS_OF_MANY_ROWS: usize = 1024;
 /// Seconds of one core that dealing costs for each left value, and that merging costs for each entry of the result.
-const DEALING: f64 = 20e-9;
-const MERGING: f64 = 8e-9;
+const DEALING: f64 = 150e-9;
+const MERGING: f64 = 40e-9;
 /// What a row costs under an index, as so many pairs.
 const ROW_PAIRS: f64 = 32.0;
 
@@ -51,7 +51,7 @@ pub struct Deal<'d> {
     /// The outer radius of the join, and that of a typical row.
     radii: [f64; 2],
     /// Whether all members scan.
-    pub scanning: bool,
+    scanning: bool,
     /// The workload of all left cells against all right ones.
     pub total: f64,
 }
@@ -70,7 +70,7 @@ impl Deal<'_> {
     }
 }
 
-impl Crew<'_> {
+impl<'a> Crew<'a> {
     /// The seconds that a member would take for a task on its own, and the share of them that goes into the result.
     fn seconds(&self, member: &Member, task: &Task) -> [f64; 2] {
         let mut searching =
@@ -118,7 +118,7 @@ impl Crew<'_> {
         });
         let pace: f64 = members.iter().map(|member| 1.0 / self.seconds(member, dealt)[0]).sum();
         let values = (task.rows.len() * (4 + self.problem.columns().min(32))) as f64;
-        let together = 0.02 + 1.1 / pace + (values * DEALING + self.entries(task) * MERGING) / threads;
+        let together = 0.02 + 1.2 / pace + (values * DEALING + self.entries(task) * MERGING) / threads;
         (members.len() > 1 && together * if self.eager { 1.0 } else { 1.15 } < lead).then_some(members)
     }
 
@@ -126,10 +126,16 @@ impl Crew<'_> {
         let (rows, batch) = (task.rows.len() as f64, self.context.tune.batch);
         let (pairs, bytes) = match self.problem.wanted {
             Some(wanted) => (rows * wanted.k as f64, 0.0),
+            // A piece keeps the room of the pairs that it drops.
             // A row has a run for each block that it meets.
-            None => {
-                (self.entries(task), 4.5 * self.entries(task) + 16.0 * task.expected_pairs().min(8.0 * rows))
-            }
+            None => (
+                self.entries(task),
+                4.5 * if self.entries(task) > 0.0 && !task.mirrored {
+                    task.expected.matches
+                } else {
+                    self.entries(task)
+                } + 16.0 * task.expected_pairs().min(8.0 * rows),
+            ),
         };
         let own_cells = if self.has_right_cells(task) { 0.0 } else { 8.0 };
         let offsets = if matches!(task.goal, Goal::Total | Goal::Nearest) { 0.0 } else { 8.0 };
@@ -167,6 +173,15 @@ impl Crew<'_> {
     ) -> Result<(), Stop> {
         let (problem, space) = (&self.problem, &Space::new(&self.problem));
         let scanning = members.iter().all(|member| member.post.outline.method.is_scan());
+        if let Some(card) = members.iter().find_map(|member| member.post.card.as_ref()).filter(|_| scanning) {
+            let worth = |bytes: &&[u8]| {
+                (1 << 26..self.context.budget.reservable() / 2).contains(&(bytes.len() as u64))
+            };
+            let lock = |table: &'a Table<'a>| card.card().lock(Some(table.values.bytes()).filter(worth)?);
+            self.locked.get_or_init(|| {
+                self.context.recorder.time("lock", || [self.problem.right, self.problem.left].map(lock))
+            });
+        }
         let right =
             self.right_cells.get_or_init(|| self.cut(space, problem.right, &problem.right.usable, scanning));
         let own = (!self.has_right_cells(task)).then(|| self.cut(space, problem.left, &task.rows, scanning));
@@ -265,10 +280,10 @@ impl Crew<'_> {
         let (cards, cpus) = (gpus().count(), members.len() - gpus().count());
         let draining =
             gpus().map(|member| self.seconds(member, task)[1] * all as f64).sum::<f64>().round() as usize;
-        let kept = draining.min(all / 2);
+        let kept = draining.max(cards).min(all / 2);
         let own = |member: &&Member| match member.post.card {
             Some(_) if cpus == 0 => all / cards,
-            Some(_) => kept.max(all / 2) / cards,
+            Some(_) => kept.max(all / 4) / cards,
             None => (all - kept) / cpus,
         };
         members.iter().map(|member| own(member).max(1)).collect()

@@ -1,6 +1,6 @@
 //! HEGJoin's deque: cells in order of falling workload, which GPUs take from the front and the CPU from the back.
 //!
-//! A worker takes a *unit* of cells that should last half the time which the whole crew still needs. So units shrink towards
+//! A worker takes a *unit* of cells that should last two thirds of the time which the whole crew still needs. So units shrink towards
 //! the end, and no worker is left with a long one. Its pace is a prediction at first, and then measured.
 
 use std::ops::Range;
@@ -129,8 +129,9 @@ impl<'w> Deque<'w> {
             others().map(|other| other.pace).sum::<f64>(),
         );
         let fair = left * own.pace / (own.pace + pace);
-        // A prediction may be far out.
-        let wanted = if pace == 0.0 { f64::INFINITY } else { fair / if own.measured { 2.0 } else { 8.0 } };
+        // A prediction may be far out, and every unit has a fixed cost.
+        let (part, least) = (if own.measured { 1.5 } else { 6.0 }, 0.03 * own.pace / (own.pace + pace));
+        let wanted = if pace == 0.0 { f64::INFINITY } else { (fair / part).max(least.min(fair)) };
         while rest.start < rest.end {
             let share = (self.share)(if own.from_front { rest.start } else { rest.end - 1 }, rest.clone());
             if *rest != scope && *dealt - before + share / 2.0 > wanted {

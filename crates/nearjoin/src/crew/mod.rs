@@ -20,6 +20,8 @@ use std::ops::Range;
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
+use nearjoin_cuda::Locked;
+
 use crate::context::Context;
 use crate::host::lock;
 use crate::monitor::Progress;
@@ -42,6 +44,8 @@ pub struct Crew<'a> {
     starting: Mutex<()>,
     members: Vec<Member>,
     right_cells: OnceLock<Vec<Cell>>,
+    /// The inputs, if they cross the link so often that they were page-locked.
+    locked: OnceLock<[Option<Locked<'a>>; 2]>,
 }
 
 enum Route<'c> {
@@ -61,7 +65,7 @@ impl<'a> Crew<'a> {
         let members: Vec<_> =
             posts.into_iter().enumerate().map(|(place, post)| Member::new(post, drilled(place))).collect();
         let whole = members.iter().map(|_| OnceLock::new()).collect();
-        let (starting, right_cells) = Default::default();
+        let (starting, right_cells, locked) = Default::default();
         let crew = Self {
             problem,
             context,
@@ -71,6 +75,7 @@ impl<'a> Crew<'a> {
             starting,
             members,
             right_cells,
+            locked,
         };
         crew.start_leader().map(|()| crew)
     }

@@ -115,10 +115,7 @@ impl Table<'_> {
                 .map(|block| (block, crowd(cell, &blocks[block])))
                 .min_by(|a, b| b.1.total_cmp(&a.1))
         };
-        let homes: Vec<_> = cells
-            .iter()
-            .map(|cell| if deal.scanning { 0 } else { home(cell).map_or(0, |home| home.0) })
-            .collect();
+        let homes: Vec<_> = cells.iter().map(|cell| home(cell).map_or(0, |home| home.0)).collect();
         for (round, (block, parts)) in blocks.iter().enumerate().cycle().take(2 * blocks.len()).enumerate() {
             let at_home = round < blocks.len();
             let due = cells.par_iter().zip(&homes).filter(|&(cell, &home)| {

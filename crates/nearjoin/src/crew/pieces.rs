@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use crate::Result;
 use crate::context::Context;
-use crate::host::Scattered;
+use crate::host::{self, Scattered};
 use crate::monitor::Progress;
 use crate::prepare::{Problem, Rows};
 use crate::schedule::{Keep, Lists, Slice, Target};
@@ -17,6 +17,7 @@ use crate::sink::{Columns, batch_pairs, row_runs};
 const CHUNK: u64 = 1 << 17;
 
 /// Some of one row's matches.
+#[derive(Clone, Copy)]
 struct Run {
     row: u32,
     len: u32,
@@ -24,7 +25,6 @@ struct Run {
 }
 
 /// Runs in the order of their rows. A count has no right rows.
-#[derive(Default)]
 pub struct Piece {
     runs: Vec<Run>,
     right: Vec<u32>,
@@ -32,20 +32,31 @@ pub struct Piece {
 
 impl Piece {
     pub fn bytes(&self) -> u64 {
-        (size_of::<Self>() + size_of_val(&self.runs[..]) + size_of_val(&self.right[..])) as u64
+        if self.is_empty() {
+            0
+        } else {
+            (size_of::<Self>() + size_of_val(&self.runs[..]) + size_of_val(&self.right[..])) as u64
+        }
     }
 
-    fn push(&mut self, row: u32, list: impl Iterator<Item = u32>) {
-        let start = self.right.len();
-        self.right.extend(list);
-        let len = (self.right.len() - start) as u32;
-        self.runs.extend((len > 0).then_some(Run { row, len, start }));
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
     }
 
-    fn trimmed(mut self) -> Option<Self> {
-        self.runs.shrink_to_fit();
-        self.right.shrink_to_fit();
-        (!self.runs.is_empty()).then_some(self)
+    /// From pairs that each have their row in the high half.
+    fn from_pairs(mut pairs: Vec<u64>) -> Self {
+        if pairs.len() < CHUNK as usize {
+            pairs.sort_unstable()
+        } else {
+            pairs.par_sort_unstable()
+        }
+        let (mut right, mut start) = (host::roomy(pairs.len()), 0);
+        right.par_extend(pairs.par_iter().with_min_len(CHUNK as usize).map(|&pair| pair as u32));
+        let run = |run: &[u64]| {
+            start += run.len();
+            Run { row: (run[0] >> 32) as u32, len: run.len() as u32, start: start - run.len() }
+        };
+        Self { runs: pairs.chunk_by(|a, b| a >> 32 == b >> 32).map(run).collect(), right }
     }
 
     fn runs_of(&self, rows: &Range<u32>) -> &[Run] {
@@ -55,90 +66,80 @@ impl Piece {
 }
 
 /// Makes pieces of the slices of one small join.
+#[derive(Clone, Copy)]
 pub struct Sorter<'s> {
     /// The input's numbers of its left and its right rows.
-    numbers: [&'s Rows; 2],
-    keep: Keep,
+    pub numbers: [&'s Rows; 2],
+    pub keep: Keep,
     /// Whether the right rows get their pairs too.
-    both_ways: bool,
-    context: Context<'s>,
-    columns: Columns,
+    pub both_ways: bool,
+    pub context: Context<'s>,
 }
 
-impl<'s> Sorter<'s> {
-    pub fn new(numbers: [&'s Rows; 2], keep: Keep, both_ways: bool, context: Context<'s>) -> Self {
-        Self { numbers, keep, both_ways, context, columns: Columns::new(false, false) }
-    }
-
+impl Sorter<'_> {
     pub fn take(
-        &mut self,
+        self,
         slice: &Slice<'_>,
         progress: Progress<'_>,
-        mut store: impl FnMut(Vec<Piece>) -> Result<()>,
+        mut store: impl FnMut(Piece) -> Result<()>,
     ) -> Result<()> {
-        let (&Self { numbers: [left, right], keep, both_ways, context, .. }, offsets) =
-            (&*self, &slice.offsets);
-        let first = slice.span.start as usize;
-        let number = |place: usize| left.get(first + place);
+        let (offsets, first, context) = (&slice.offsets, slice.span.start as usize, self.context);
         if slice.lists.is_none() {
-            let lengths = offsets.windows(2).enumerate().filter(|(_, ends)| ends[1] > ends[0]);
-            let runs = lengths.map(|(place, ends)| Run {
-                row: number(place),
+            let lengths = offsets.windows(2).zip(first..).filter(|(ends, _)| ends[1] > ends[0]);
+            let runs = lengths.map(|(ends, place)| Run {
+                row: self.numbers[0].get(place),
                 len: (ends[1] - ends[0]) as u32,
                 start: 0,
             });
-            return store(Piece { runs: runs.collect(), right: Vec::new() }.trimmed().into_iter().collect());
+            return store(Piece { runs: runs.collect(), right: Vec::new() });
         }
-        let kept =
-            |row: u32, other: u32| keep == Keep::All || other > row || keep == Keep::Others && other < row;
         for rows in row_runs(
             offsets,
             0..slice.span.len(),
-            (4 * batch_pairs(context.budget)).min(context.budget.free() / 128),
+            (8 * batch_pairs(context.budget)).min(context.budget.free() / 128),
         ) {
-            self.columns.clear();
-            self.columns.append(slice, rows.clone(), 0, context.pool, progress.part(0.0, 0.0))?;
-            let (found, before) = (&self.columns.right, offsets[rows.start]);
-            let list = |place: usize| {
-                found[(offsets[place] - before) as usize..(offsets[place + 1] - before) as usize]
-                    .iter()
-                    .map(|&other| right.get(other as usize))
-            };
-            let chunks: Vec<_> = row_runs(offsets, rows, CHUNK).collect();
-            let forward = |places: &Range<usize>| {
-                let mut piece = Piece::default();
-                piece.right.reserve((offsets[places.end] - offsets[places.start]) as usize);
-                places
-                    .clone()
-                    .map(|place| (number(place), list(place)))
-                    .for_each(|(row, list)| piece.push(row, list.filter(|&other| kept(row, other))));
-                piece.trimmed()
-            };
-            let turned = |place: usize| {
-                let row = number(place);
-                list(place)
-                    .filter(move |&other| kept(other, row))
-                    .map(move |other| u64::from(other) << 32 | u64::from(row))
-            };
-            let backward = |pairs: &[u64]| {
-                let mut piece = Piece::default();
-                pairs
-                    .chunk_by(|a, b| a >> 32 == b >> 32)
-                    .for_each(|run| piece.push((run[0] >> 32) as u32, run.iter().map(|&pair| pair as u32)));
-                piece.trimmed()
-            };
-            store(context.stage("merge", || {
-                let mut pieces: Vec<_> = chunks.par_iter().filter_map(forward).collect();
-                if both_ways {
-                    let mut pairs: Vec<u64> =
-                        chunks.par_iter().flat_map_iter(|places| places.clone().flat_map(turned)).collect();
-                    pairs.par_sort_unstable();
-                    pieces.par_extend(pairs.par_chunks(CHUNK as usize).filter_map(backward));
-                }
-                pieces
-            }))?;
+            let mut columns = Columns::new(false, false);
+            columns.append(slice, rows.clone(), 0, context.pool, progress.part(0.0, 0.0))?;
+            let pieces = context.stage("merge", || {
+                self.renumber(columns.right, &offsets[rows.start..=rows.end], first + rows.start)
+            });
+            pieces.into_iter().try_for_each(&mut store)?;
         }
         Ok(())
+    }
+
+    /// Turns the lists of the left rows from `first` on into a piece where they lie, and makes one for their right rows.
+    fn renumber(self, mut right: Vec<u32>, offsets: &[u64], first: usize) -> [Piece; 2] {
+        let kept = |row: u32, other: u32| {
+            self.keep == Keep::All || other > row || self.keep == Keep::Others && other < row
+        };
+        let (at, mut rest) = (|place: usize| (offsets[place] - offsets[0]) as usize, &mut right[..]);
+        let split = |places: Range<usize>| {
+            (rest.split_off_mut(..at(places.end) - at(places.start)).unwrap_or_default(), places)
+        };
+        let chunks: Vec<_> = row_runs(offsets, 0..offsets.len() - 1, CHUNK).map(split).collect();
+        let chunk = |(lists, places): (&mut [u32], Range<usize>)| {
+            let (mut runs, mut turned, before) = (Vec::new(), Vec::new(), at(places.start));
+            for place in places.filter(|&place| at(place + 1) > at(place)) {
+                let (row, list, mut len) = (
+                    self.numbers[0].get(first + place),
+                    &mut lists[at(place) - before..at(place + 1) - before],
+                    0,
+                );
+                for entry in 0..list.len() {
+                    let other = self.numbers[1].get(list[entry] as usize);
+                    list[len] = other;
+                    len += usize::from(kept(row, other));
+                    if self.both_ways && kept(other, row) {
+                        turned.push(u64::from(other) << 32 | u64::from(row));
+                    }
+                }
+                runs.extend((len > 0).then(|| Run { row, len: len as u32, start: at(place) }));
+            }
+            (runs, turned)
+        };
+        let (runs, turned): (Vec<_>, Vec<_>) = chunks.into_par_iter().map(chunk).unzip();
+        [Piece { runs: runs.concat(), right }, Piece::from_pairs(turned.concat())]
     }
 }
 
@@ -155,7 +156,7 @@ impl Merged<'_> {
     /// The pairs before each of so many rows, and then all of them. Each of `surplus` was counted once too often.
     pub fn offsets(&self, rows: usize, surplus: Option<&Rows>) -> Vec<u64> {
         let (mut offsets, size) =
-            (crate::host::zeros(rows + 1), rows.div_ceil(4 * rayon::current_num_threads()).max(1 << 12));
+            (host::zeros(rows + 1), rows.div_ceil(4 * rayon::current_num_threads()).max(1 << 12));
         offsets[1..].par_chunks_mut(size).enumerate().for_each(|(chunk, lengths): (usize, &mut [u64])| {
             let first = self.first_row + (chunk * size) as u32;
             let rows = first..first + lengths.len() as u32;

@@ -28,6 +28,13 @@ struct Harvest {
     records: u64,
 }
 
+/// A block, the left rows that meet it, and whether it meets itself.
+struct Step<'c> {
+    right: Vec<Part<'c>>,
+    left: Vec<Part<'c>>,
+    itself: bool,
+}
+
 /// One unit on one member.
 struct Round<'r> {
     deal: &'r Deal<'r>,
@@ -98,32 +105,48 @@ impl Round<'_> {
             / self.deal.total
     }
 
+    fn step<'c>(&self, right: Vec<Part<'c>>, mut left: Vec<Part<'c>>, itself: bool) -> Step<'c> {
+        left.retain(|part| self.reaches(part, &right));
+        Step { right, left, itself }
+    }
+
+    fn steps<'c>(&'c self, own: Vec<Part<'c>>) -> Vec<Step<'c>> {
+        let task = self.deal.task;
+        let first = if task.keep == Keep::Later { task.rows.span().start + 1 } else { 0 };
+        let right = self.deal.right.iter().filter(|cell| cell.rows.span().end > first).map(Part::whole);
+        let blocks =
+            batches(&Vec::from_iter(right.filter(|part| self.reaches(part, &own))), self.shift.block_rows);
+        blocks.into_iter().map(|right| self.step(right, own.clone(), false)).collect()
+    }
+
+    fn mirrored_steps<'c>(&self, own: &[Part<'c>], mut others: Vec<Part<'c>>) -> Vec<Step<'c>> {
+        others.retain(|part| self.reaches(part, own));
+        let ([few, many], blocks) = (
+            [own, &others].map(|parts| parts.iter().map(Part::len).sum::<usize>()),
+            batches(own, self.shift.block_rows),
+        );
+        // Each left row searches the index, so the larger side is best indexed.
+        let last = (few < many && many <= self.shift.block_rows)
+            .then(|| self.step(std::mem::take(&mut others), own.to_vec(), false));
+        let after = |place: usize| [&blocks[place + 1..].concat()[..], &others].concat();
+        (0..blocks.len())
+            .map(|place| self.step(blocks[place].clone(), after(place), true))
+            .chain(last)
+            .collect()
+    }
+
     fn run(&self, unit: &Unit, progress: Progress<'_>) -> Result<()> {
         let Self { deal, shift, .. } = *self;
         let [own, others] = [&unit.own, &unit.others]
             .map(|cells| Vec::from_iter(deal.left[cells.clone()].iter().map(|cell| Part::whole(cell))));
-        let blocks = if deal.mirrored {
-            batches(&own, shift.block_rows)
-        } else {
-            let first = if deal.task.keep == Keep::Later { deal.task.rows.span().start + 1 } else { 0 };
-            let right = deal.right.iter().filter(|cell| cell.rows.span().end > first).map(Part::whole);
-            batches(&Vec::from_iter(right.filter(|part| self.reaches(part, &own))), shift.block_rows)
-        };
-        for (place, parts) in blocks.iter().enumerate() {
-            let mut left = if deal.mirrored {
-                [&blocks[place + 1..].concat()[..], &others].concat()
-            } else {
-                own.clone()
-            };
-            left.retain(|part| self.reaches(part, parts));
-            // The first blocks of a mirrored join have the most rows after them.
-            let done = |blocks_done: usize| blocks_done as f64 / blocks.len() as f64;
-            let [from, to] = [place, place + 1]
-                .map(done)
-                .map(|done| if deal.mirrored { done * (2.0 - done) } else { done });
-            let block = &shift.block(parts)?;
-            let mut work: Vec<_> = deal.mirrored.then_some(None).into_iter().collect();
-            work.extend(batches(&left, shift.batch_rows).into_iter().map(Some));
+        let steps = if deal.mirrored { self.mirrored_steps(&own, others) } else { self.steps(own) };
+        let weights: Vec<_> = steps.iter().map(|step| self.share(&step.left, &step.right) + 1e-9).collect();
+        let (total, mut to) = (weights.iter().sum::<f64>(), 0.0);
+        for (Step { right: parts, left, itself }, weight) in steps.iter().zip(weights) {
+            let (block, from) = (&shift.block(parts)?, to);
+            to += weight / total;
+            let mut work: Vec<_> = itself.then_some(None).into_iter().collect();
+            work.extend(batches(left, shift.batch_rows).into_iter().map(Some));
             shift.on_lanes(&work, |lane, step, batch| {
                 let progress = progress
                     .part(from, to)
@@ -157,7 +180,8 @@ impl Round<'_> {
             ..Task::new(left.table.usable.clone(), whole.goal, keep)
         };
         let both_ways = deal.mirrored && batch.is_some();
-        let mut sorter = Sorter::new([&left.rows, &right.rows], filter, both_ways, shift.context);
+        let sorter =
+            Sorter { numbers: [&left.rows, &right.rows], keep: filter, both_ways, context: shift.context };
         shift.join(
             (lane, block),
             Problem { left: &left.table, right: &right.table, ..shift.problem },
@@ -169,13 +193,13 @@ impl Round<'_> {
                 (harvest.pairs, harvest.records) =
                     (harvest.pairs + times * slice.pairs, harvest.records + times * slice.records);
                 drop(harvest);
-                sorter.take(&slice, progress, |pieces| {
-                    let bytes = pieces.iter().map(Piece::bytes).sum();
+                sorter.take(&slice, progress, |piece| {
+                    let bytes = piece.bytes();
                     let full = Error::ResultTooLarge { pairs: 0, bytes, available: 0 };
                     self.room
                         .fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes))
                         .map_err(|_| full)?;
-                    lock(&self.harvest).pieces.extend(pieces);
+                    lock(&self.harvest).pieces.extend(Some(piece).filter(|piece| !piece.is_empty()));
                     Ok(())
                 })
             },

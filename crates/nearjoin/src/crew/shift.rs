@@ -18,8 +18,8 @@ use crate::monitor::Progress;
 use crate::prepare::{Problem, Rows, Table};
 use crate::schedule::{Kept, Scheduler, Slice, Task};
 
-/// On a card that is short of memory, one batch crosses the link while another is joined.
-const LANES: usize = 2;
+/// On a card that is short of memory, one batch crosses the link while another is joined and a third is merged.
+const LANES: usize = 3;
 
 pub struct Shift<'s> {
     member: &'s Member,
@@ -72,11 +72,7 @@ impl<'s> Shift<'s> {
             let needed = problem.right.usable.len() as u64 * indexed;
             let for_blocks =
                 if whole.is_some() { 0 } else { (needed + needed / 4 + (1 << 20)).min(available / 16 * 9) };
-            let count = if needed > for_blocks && whole.is_none() {
-                std::env::var("NJ_LANES").map_or(LANES, |v| v.parse().unwrap())
-            } else {
-                1
-            };
+            let count = if needed > for_blocks && whole.is_none() { LANES } else { 1 };
             let for_lane = (available - for_blocks) / count as u64;
             indexing = Some(Streams::new(&card.part(for_blocks as usize + (available / 15) as usize))?);
             lanes = (0..count)
@@ -133,18 +129,33 @@ impl<'s> Shift<'s> {
             if self.is_whole() || matches!(rows, Rows::Span(_)) {
                 return rows;
             }
-            let widest = rows.iter().map(&radius).fold(0.0, f64::max);
             let mut boxes: Vec<_> = parts
                 .iter()
                 .map(|part| (space.gap(&own.cell.bounds, &part.cell.bounds), &part.cell.bounds))
                 .collect();
-            boxes.retain(|&(gap, _)| gap <= widest);
+            boxes.retain(|&(gap, _)| gap <= self.problem.radius.outer);
             boxes.sort_by(|a, b| a.0.total_cmp(&b.0));
+            // So is a cell that overlaps the block, or has much of it in reach.
+            if boxes.first().is_some_and(|nearest| nearest.0 == 0.0)
+                || self.problem.wanted.is_none() && boxes.len() > 8
+            {
+                return rows;
+            }
             let reaches = |&row: &u32| {
                 let (point, radius) = (space.point(self.problem.left, row), radius(row));
-                boxes.len() > 16 || boxes.iter().any(|(_, bounds)| space.gap(&point, bounds) <= radius)
+                boxes
+                    .iter()
+                    .take_while(|(gap, _)| *gap <= radius)
+                    .any(|(_, bounds)| space.gap(&point, bounds) <= radius)
             };
-            Rows::List(rows.iter().filter(reaches).collect())
+            Rows::List(
+                (0..rows.len())
+                    .into_par_iter()
+                    .with_min_len(2048)
+                    .map(|place| rows.get(place))
+                    .filter(reaches)
+                    .collect(),
+            )
         };
         self.context
             .stage("gather", || Excerpt::new(self.problem.left, union(batch.par_iter().map(near).collect())))
@@ -159,7 +170,10 @@ impl<'s> Shift<'s> {
         let rest = Mutex::new(items.iter().enumerate());
         let lane = |lane: usize| {
             let mut next = std::iter::from_fn(|| lock(&rest).next());
-            next.try_for_each(|(place, item)| work(lane, place, item))
+            // Its many small steps would each wait for a thread of the pool to wake.
+            self.context
+                .pool
+                .run(|| next.try_for_each(|(place, item)| work(lane, place, item)))
                 .inspect_err(|_| lock(&rest).by_ref().for_each(drop))
         };
         std::thread::scope(|scope| {

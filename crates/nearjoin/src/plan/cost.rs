@@ -114,10 +114,14 @@ impl Machine {
         let [_, right, indexed] = sizes(problem);
         // A tree's many small launches cost a fixed time on the card.
         let launches = if self.is_gpu() { 2e-3 } else { 0.0 };
+        // On the CPU its first splits leave most threads idle.
+        let serial = if self.is_gpu() { 0.0 } else { 50e-9 * (1.0 - 2.0 / self.threads).max(0.0) };
         match search {
             Search::Scan => 0.0,
             Search::Grid(_) => indexed * self.grid_row,
-            Search::Tree => launches + indexed * self.tree_level * (right / 16.0).max(2.0).log2(),
+            Search::Tree => {
+                launches + indexed * serial + indexed * self.tree_level * (right / 16.0).max(2.0).log2()
+            }
         }
     }
 

@@ -5,6 +5,7 @@ use nearjoin_cuda::Allowance;
 use super::{Choice, Outline, Plan, warn_of_fallback};
 use crate::gpu::GpuWorker;
 use crate::metric::Norm;
+use crate::prepare::Problem;
 use crate::tune::KernelKind;
 use crate::{Device, Error, Result};
 
@@ -82,8 +83,10 @@ impl Plan<'_> {
         let card = recorder.time("start", || context.cards.open(seat))?;
         let (mut choices, slowness) =
             (self.choices.clone(), context.cards.slowness(seat) / context.tune.gpu_share);
+        let in_blocks = self.cost_of_blocks(&card)?;
         for choice in choices.iter_mut().filter(|choice| choice.gpu) {
-            choice.seconds = start + (choice.seconds - start) * slowness;
+            let seconds = (choice.seconds - start) * slowness;
+            choice.seconds = start + in_blocks.map_or(seconds, |on_host| 3.0 * seconds + on_host);
         }
         self.sort(&mut choices);
         let (mut tensor_cores, mut chosen) = (true, None);
@@ -106,6 +109,16 @@ impl Plan<'_> {
         let post = self.post(context.cards.name(seat), chosen, &choices, Some((card, slowness)));
         choices.retain(|choice| tensor_cores || !choice.gpu || choice.multiplied.is_none());
         Ok((post, choices))
+    }
+
+    /// If the inputs seem too large for a card: the seconds that the host would spend on cutting them and merging the result.
+    fn cost_of_blocks(&self, card: &Allowance) -> Result<Option<f64>> {
+        let (Problem { left, right, .. }, gpu) = (self.problem, &self.machines[1]);
+        let fits = 2 * right.size() + 48 * right.rows as u64 <= card.available()? as u64;
+        let pairs =
+            gpu.writing(self.problem, &self.survey) / gpu.output + (left.rows * self.problem.sought()) as f64;
+        Ok((!fits)
+            .then(|| (left.rows as f64 * 2.4e-6 + pairs * 0.25e-6) / self.context.pool.threads() as f64))
     }
 
     fn post(&self, name: String, choice: Choice, ranking: &[Choice], card: Option<(Allowance, f64)>) -> Post {

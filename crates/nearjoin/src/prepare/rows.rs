@@ -43,11 +43,16 @@ impl Rows {
 
     /// Those that lie in `span`.
     pub fn within(&self, span: Range<u32>) -> Self {
+        self.part(self.places(span))
+    }
+
+    /// Where those are.
+    pub fn places(&self, span: Range<u32>) -> Range<usize> {
         let place = |row: u32| match self {
             Self::Span(all) => (row.clamp(all.start, all.end) - all.start) as usize,
             Self::List(list) => list.partition_point(|&other| other < row),
         };
-        self.part(place(span.start)..place(span.end))
+        place(span.start)..place(span.end)
     }
 
     /// From the first row to the last, with any gaps.

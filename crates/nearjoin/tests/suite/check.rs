@@ -144,7 +144,7 @@ impl Run<'_> {
         let pairs = self.join.pairs().unwrap();
         self.assert_hits(self.zip(&pairs.left, &pairs.right, pairs.distance.as_deref()), &self.problem.hits);
         self.assert_stats(&pairs.stats);
-pairs.stats
+        pairs.stats
     }
 
     pub fn graph(&self) -> Stats {
@@ -156,7 +156,7 @@ pairs.stats
         let rows: Vec<_> = self.problem.edges.iter().map(|edge| edge.left).collect();
         self.assert_hits(self.zip(&rows, &graph.indices, graph.distances.as_deref()), &self.problem.edges);
         self.assert_stats(&graph.stats);
-graph.stats
+        graph.stats
     }
 
     pub fn stream(&self) -> Stats {
@@ -167,9 +167,9 @@ graph.stats
             Ok(())
         });
         let stats = stats.unwrap();
-self.assert_stats(&stats);
+        self.assert_stats(&stats);
         self.assert_hits(found, &self.problem.hits);
-stats
+        stats
     }
 
     pub fn count(&self) -> Stats {
@@ -177,7 +177,7 @@ stats
         let count = self.join.count().unwrap();
         assert_eq!(count.pairs, self.problem.hits.len() as u64);
         self.assert_stats(&count.stats);
-count.stats
+        count.stats
     }
 
     pub fn count_per_row(&self) -> Stats {
@@ -185,7 +185,7 @@ count.stats
         let counts = self.join.count_per_row().unwrap();
         assert_same(&counts.counts, &self.problem.row_counts(), "counts");
         self.assert_stats(&counts.stats);
-counts.stats
+        counts.stats
     }
 
     /// Distances that were not asked for read as 0.

@@ -84,7 +84,13 @@ impl Configuration {
     }
 
     /// Any mixture of hints, for a join that finds so many `pairs`, and whose longer side has so many `rows`.
-    pub fn random(rng: &mut Rng, device: Device, metric: Metric, [rows, columns]: [usize; 2], pairs: usize) -> Self {
+    pub fn random(
+        rng: &mut Rng,
+        device: Device,
+        metric: Metric,
+        [rows, columns]: [usize; 2],
+        pairs: usize,
+    ) -> Self {
         let mut drawn = Self::new(device);
         drawn.threads = Some(rng.choice([1, 2, 3, 8]).unwrap());
         if rng.u8(..8) != 0 {
@@ -119,7 +125,10 @@ impl Configuration {
             drawn = drawn.tune("estimate", rng.choice([0, 0, pairs / 10, pairs * 10]).unwrap());
         }
         if rng.u8(..3) == 0 {
-            drawn = rng.choice(drawn.each_crew()).unwrap().tune("share", rng.choice(["on", "on", "off"]).unwrap());
+            drawn = rng
+                .choice(drawn.each_crew())
+                .unwrap()
+                .tune("share", rng.choice(["on", "on", "off"]).unwrap());
         }
         if rng.u8(..4) == 0 {
             drawn = drawn.tune("block-rows", rows.div_ceil(rng.usize(1..=8)).max(1));
@@ -164,9 +173,9 @@ impl Configuration {
     pub fn options(&self) -> Options {
         let options = Options::new().device(self.device);
         let options = self.threads.into_iter().fold(options, Options::threads);
-let options = self.gpus.into_iter().fold(options, |options, gpus| options.gpus(gpus.iter().copied()));
-let options = self.memory.into_iter().fold(options, Options::memory);
-let options = self.gpu_memory.into_iter().fold(options, Options::gpu_memory);
+        let options = self.gpus.into_iter().fold(options, |options, gpus| options.gpus(gpus.iter().copied()));
+        let options = self.memory.into_iter().fold(options, Options::memory);
+        let options = self.gpu_memory.into_iter().fold(options, Options::gpu_memory);
         self.hints.iter().fold(options, |options, (key, value)| options.tune(*key, value))
     }
 
@@ -197,8 +206,8 @@ impl fmt::Display for Configuration {
         write!(f, "{:?}", self.device)?;
         self.threads.iter().try_for_each(|threads| write!(f, " threads={threads}"))?;
         self.gpus.iter().try_for_each(|gpus| write!(f, " gpus={gpus:?}"))?;
-self.memory.iter().try_for_each(|bytes| write!(f, " memory={bytes}"))?;
-self.gpu_memory.iter().try_for_each(|bytes| write!(f, " gpu-memory={bytes}"))?;
-self.hints.iter().try_for_each(|(key, value)| write!(f, " {key}={value}"))
+        self.memory.iter().try_for_each(|bytes| write!(f, " memory={bytes}"))?;
+        self.gpu_memory.iter().try_for_each(|bytes| write!(f, " gpu-memory={bytes}"))?;
+        self.hints.iter().try_for_each(|(key, value)| write!(f, " {key}={value}"))
     }
 }

@@ -135,9 +135,10 @@ fn random_inputs(device: Device) {
         let rows = rows.unwrap_or_else(|| queries.clone());
         // These have nothing to do with the rows: another type, scale and place.
         let (other, strangers, _) = generate::inputs(rng, &[rows.columns]);
-        let configuration =
-            std::iter::repeat_with(|| Configuration::random(rng, device, metric, rows.shape_beside(None), 100_000))
-                .find(|drawn| !drawn.has("index", "grid"));
+        let configuration = std::iter::repeat_with(|| {
+            Configuration::random(rng, device, metric, rows.shape_beside(None), 100_000)
+        })
+        .find(|drawn| !drawn.has("index", "grid"));
         let indexes = Indexes::under(metric, Vec::from_iter(configuration), rows);
         for (queries, name) in [(queries, name.clone()), (strangers, format!("{other} against {name}"))] {
             let name = format!("seed {seed}, {name}");

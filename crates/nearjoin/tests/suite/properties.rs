@@ -38,9 +38,8 @@ fn search(device: Device, metrics: &[Metric], widths: &[usize], seeds: Range<u64
         let problem = generate::problem(seed, metrics[seed as usize % metrics.len()], widths);
         let rng = &mut Rng::with_seed(!seed);
         let shape = problem.left.shape_beside(problem.right.as_ref());
-for form in [Form::FULL, rng.choice(Form::ALL).unwrap()] {
-            let configuration =
-                Configuration::random(rng, device, problem.metric, shape, problem.hits.len());
+        for form in [Form::FULL, rng.choice(Form::ALL).unwrap()] {
+            let configuration = Configuration::random(rng, device, problem.metric, shape, problem.hits.len());
             problem.check(&configuration, form);
         }
         problems += 1;

@@ -23,7 +23,8 @@ fn every_type_under_a_megabyte(device: Device) {
         (Element::F32, true, Metric::Euclidean, 6.5),
     ];
     for (element, column_major, metric, eps) in kinds {
-        let table = |seed, rows| Table::with_layout(lattice(seed, rows, 19, 6).values, 19, element, column_major);
+        let table =
+            |seed, rows| Table::with_layout(lattice(seed, rows, 19, 6).values, 19, element, column_major);
         let (long, short) = (table(9, 16_000), table(10, 40));
         for (left, right) in [(&short, &long), (&long, &short)] {
             let problem = Problem::under(metric, "tight", left.clone(), Some(right.clone()), eps);
@@ -50,8 +51,12 @@ fn large_stream(device: Device) {
     let stats = RangeJoin::new(Points::new(&values, 1).unwrap(), 1000.0).options(options).stream(|batch| {
         assert!(16 * batch.left.len() as u64 <= 16 * MB, "a batch of {} pairs", batch.left.len());
         for ((&a, &b), &distance) in batch.left.iter().zip(batch.right).zip(batch.distance.unwrap()) {
-            (left, right) = if right < (left + 1000).min(ROWS - 1) { (left, right + 1) } else { (left + 1, left + 2) };
-            assert!((a, b, distance) == (left, right, f64::from(right - left)), "({a}, {b}) for ({left}, {right})");
+            (left, right) =
+                if right < (left + 1000).min(ROWS - 1) { (left, right + 1) } else { (left + 1, left + 2) };
+            assert!(
+                (a, b, distance) == (left, right, f64::from(right - left)),
+                "({a}, {b}) for ({left}, {right})"
+            );
         }
         pairs += batch.left.len() as u64;
         Ok(())
@@ -67,7 +72,8 @@ fn larger_than_the_card_gpu() {
     const ROWS: usize = 100_000;
     let mut values = vec![0f32; ROWS * 256];
     (0..ROWS).for_each(|row| values[row * 256] = (row / 2) as f32);
-    let (points, tight) = (Points::new(&values, 256).unwrap(), Configuration::new(Device::Gpu).gpu_memory(32 * MB));
+    let (points, tight) =
+        (Points::new(&values, 256).unwrap(), Configuration::new(Device::Gpu).gpu_memory(32 * MB));
     let pairs = RangeJoin::new(points, 0.5).options(tight.options()).pairs().unwrap();
     assert!(pairs.left.iter().copied().eq((0..ROWS as u32).step_by(2)));
     assert!(pairs.right.iter().copied().eq((1..ROWS as u32).step_by(2)));
@@ -90,7 +96,9 @@ fn whole_result_over_the_budget_is_refused(device: Device) {
             let join = RangeJoin::new(points, 190.0).options(way.options());
             let nearest = KnnJoin::new(points, 200).options(way.options()).neighbors();
             for error in [join.pairs().err(), join.graph().err(), nearest.err()] {
-                let Some(error @ Error::ResultTooLarge { bytes, available, .. }) = error else { panic!("{way}: {error:?}") };
+                let Some(error @ Error::ResultTooLarge { bytes, available, .. }) = error else {
+                    panic!("{way}: {error:?}")
+                };
                 assert!(available < bytes && available <= 8 * MB, "{way}: {error:?}");
                 // Had it been refused only once the budget was full, the whole size would be unknown.
                 assert!(!estimated || (40 * MB..120 * MB).contains(&bytes), "{way}: {error:?}");

@@ -12,7 +12,13 @@ use crate::generate::cube;
 use crate::knn::check::{self as knn, nearest};
 use crate::table::{Element, Table};
 
-on_each_device!(range, nearest_rows, equal_rows_in_several_blocks, far_blocks_are_skipped, shares_are_reported);
+on_each_device!(
+    range,
+    nearest_rows,
+    equal_rows_in_several_blocks,
+    far_blocks_are_skipped,
+    shares_are_reported
+);
 
 const ROWS: usize = 330;
 /// Each with its width, at which the other tests have compiled its kernels, and the side of its lattice and its radius.
@@ -90,7 +96,8 @@ fn far_blocks_are_skipped(device: Device) {
     let table = Table::new(values, 2, Element::F64);
     let whole = Configuration::forced(device, "scan", "direct").tune("symmetry", "off");
     let blocks = whole.clone().tune("block-rows", ROWS / 8);
-    let (pairs, lists) = (Problem::new("apart", table.clone(), None, 0.1), knn::Problem::new("apart", table, None, 3));
+    let (pairs, lists) =
+        (Problem::new("apart", table.clone(), None, 0.1), knn::Problem::new("apart", table, None, 3));
     let answer = lists.answer(nearest(3));
     let range = [&whole, &blocks].map(|way| pairs.run(way, Form::FULL).count());
     for [whole, blocks] in [range, [&whole, &blocks].map(|way| answer.run(way).neighbors())] {
@@ -103,12 +110,16 @@ fn far_blocks_are_skipped(device: Device) {
 fn shares_are_reported(device: Device) {
     let problem = Problem::new("uniform", cube(6, 3000, 3, Element::F32), None, 0.05);
     for crew in Configuration::new(device).each_crew() {
-        let workers = |share| report(&problem.run(&crew.clone().tune("share", share), Form::FULL).count())["workers"].take();
+        let workers = |share| {
+            report(&problem.run(&crew.clone().tune("share", share), Form::FULL).count())["workers"].take()
+        };
         assert_eq!(workers("off").as_object().unwrap().len(), 1, "{crew}");
         // One worker may take all of so short a join before another has woken.
         let shared = (0..50).map(|_| workers("on")).find(|workers| workers.as_object().unwrap().len() > 1);
         let shared = shared.unwrap_or_else(|| panic!("{crew} never shared"));
-        let each = |key: &'static str| shared.as_object().unwrap().values().map(move |own| own[key].as_f64().unwrap());
+        let each = |key: &'static str| {
+            shared.as_object().unwrap().values().map(move |own| own[key].as_f64().unwrap())
+        };
         assert!((each("share").sum::<f64>() - 1.0).abs() < 1e-9, "{shared}");
         assert!(each("units").all(|units| units >= 1.0) && each("idle").all(|idle| idle >= 0.0), "{shared}");
         assert!(each("busy").zip(each("finished")).all(|(busy, finished)| busy <= finished), "{shared}");

@@ -39,11 +39,13 @@ fn range_survives(device: Device) {
         assert!(problem.has_hits_and_misses());
         for way in each_way(device, problem.hits.len()) {
             sweep(&way, |way| problem.run(way, Form::FULL).pairs());
-sweep(&way, |way| problem.run(way, Form::FULL).graph());
-sweep(&way, |way| problem.run(way, Form::FULL).stream());
-sweep(&way, |way| problem.run(way, Form::FULL).count());
-sweep(&way, |way| problem.run(way, Form::FULL).count_per_row());
-}}}
+            sweep(&way, |way| problem.run(way, Form::FULL).graph());
+            sweep(&way, |way| problem.run(way, Form::FULL).stream());
+            sweep(&way, |way| problem.run(way, Form::FULL).count());
+            sweep(&way, |way| problem.run(way, Form::FULL).count_per_row());
+        }
+    }
+}
 
 fn nearest_rows_survive(device: Device) {
     for (left, right) in sides(ROWS, 3, 6) {
@@ -62,7 +64,9 @@ fn a_lone_worker_fails(device: Device) {
     for step in [0, 1] {
         let options = Configuration::new(device).tune("fault", step).options();
         let nearest = KnnJoin::new(table.points(), 3).options(options.clone()).neighbors().unwrap_err();
-        for error in errors(&RangeJoin::new(table.points(), 1.5).options(options)).into_iter().chain([nearest]) {
+        for error in
+            errors(&RangeJoin::new(table.points(), 1.5).options(options)).into_iter().chain([nearest])
+        {
             assert!(matches!(error, Error::Device(_)), "{error:?}");
             assert_mentions(&error, &["failed"]);
         }

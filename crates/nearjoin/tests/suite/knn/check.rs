@@ -179,10 +179,10 @@ impl Run<'_> {
 
     /// Gives the number of batches.
     pub fn stream(&self) -> usize {
-self.stream_with_stats().0
-}
+        self.stream_with_stats().0
+    }
 
-pub fn stream_with_stats(&self) -> (usize, Stats) {
+    pub fn stream_with_stats(&self) -> (usize, Stats) {
         let _context = Context(self, "stream");
         let (mut found, mut batches) = (Vec::new(), 0);
         let stats = self.join.stream(|batch| {

@@ -54,7 +54,13 @@ fn search(device: Device, metric: Metric, widths: &[usize], seeds: Range<u64>) {
         let answer = problem.answer(request);
         for _ in 0..2 {
             let places = problem.left.rows() * request.k;
-            answer.check(&Configuration::random(rng, device, metric, problem.left.shape_beside(problem.right.as_ref()), places));
+            answer.check(&Configuration::random(
+                rng,
+                device,
+                metric,
+                problem.left.shape_beside(problem.right.as_ref()),
+                places,
+            ));
         }
         problems += 1;
         tied += u32::from(problem.close_calls(request.k, 1.0) > 0);
