@@ -50,7 +50,7 @@ impl Settings {
 
     /// The same, or else most of what is free now.
     pub fn budget(&self) -> u64 {
-        self.memory().unwrap_or_else(|| available_memory() / 8 * 7)
+        self.memory().unwrap_or_else(nearjoin::default_memory)
     }
 
     /// The last value that `--tune` gave to `key`.
@@ -78,15 +78,6 @@ impl Settings {
         }
         self.tune.iter().fold(options, |options, (key, value)| options.tune(key, value))
     }
-}
-
-/// The bytes that this process could still take, within its container's limit.
-fn available_memory() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let contained =
-        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    Some(system.available_memory()).filter(|&bytes| bytes > 0).unwrap_or(u64::MAX).min(contained)
 }
 
 fn parse_hint(text: &str) -> Result<(String, String), &'static str> {

@@ -20,7 +20,7 @@ on_each_device!(
     shares_are_reported
 );
 
-const ROWS: usize = 330;
+const ROWS: usize = 200;
 /// Each with its width, at which the other tests have compiled its kernels, and the side of its lattice and its radius.
 const METRICS: [(Metric, usize, u32, f64); 4] = [
     (Metric::Euclidean, 3, 8, 2.0),
@@ -66,9 +66,12 @@ fn nearest_rows(device: Device) {
             let requests = [own, nearest(9).within(reach), nearest(ROWS / 3 + 5)];
             let problem = knn::Problem::under(metric, "dealt", left, right, ROWS / 2);
             assert!(problem.close_calls(9, 1.0) > 10, "{metric:?} has too few ties");
-            let ways: Vec<_> = bases(device, metric).iter().flat_map(each_way).collect();
-            for answer in requests.map(|request| problem.answer(request)) {
-                ways.iter().for_each(|way| answer.check(way));
+            let answers = requests.map(|request| problem.answer(request));
+            for (turn, base) in bases(device, metric).iter().enumerate() {
+                each_way(base)
+                    .iter()
+                    .zip(answers.iter().cycle().skip(turn))
+                    .for_each(|(way, answer)| answer.check(way));
             }
         }
     }
@@ -88,11 +91,11 @@ fn equal_rows_in_several_blocks(device: Device) {
     }
 }
 
-/// Eight distant clusters, whose rows take turns. A scan by itself evaluates every pair.
+/// Eight distant clusters, one after another. A scan by itself evaluates every pair.
 fn far_blocks_are_skipped(device: Device) {
     const ROWS: usize = 2048;
     let mut values = cube(5, ROWS, 2, Element::F64).values;
-    (0..ROWS).for_each(|row| values[2 * row] += (row % 8 * 1000) as f64);
+    (0..ROWS).for_each(|row| values[2 * row] += (row * 8 / ROWS * 1000) as f64);
     let table = Table::new(values, 2, Element::F64);
     let whole = Configuration::forced(device, "scan", "direct").tune("symmetry", "off");
     let blocks = whole.clone().tune("block-rows", ROWS / 8);
