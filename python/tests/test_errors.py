@@ -44,7 +44,7 @@ def test_mismatched_widths():
         ({"metric": "hamming"}, ValueError, "chebyshev"),
         ({"metric": len}, TypeError, "metric"),
         ({"eps": -1, "explain": True}, ValueError, "eps"),
-        ({"device": "tpu"}, ValueError, "auto, cpu or gpu"),
+        ({"device": "tpu"}, ValueError, "auto, cpu, gpu or hybrid"),
         ({"device": 0}, TypeError, "device"),
         ({"threads": 0}, ValueError, "threads"),
         ({"threads": -1}, ValueError, "threads"),

@@ -148,7 +148,7 @@ fn bad_flags() {
     let folder = Folder::new();
     for (flags, phrase) in [
         ("--threads 0", "1..=1024"),
-        ("--device tpu", "auto, cpu or gpu"),
+        ("--device tpu", "auto, cpu, gpu or hybrid"),
         ("--metric hamming", "chebyshev"),
         ("--tune scan", "KEY=VALUE"),
         ("--right-columns x", "RIGHT"),

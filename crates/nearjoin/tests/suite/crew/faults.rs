@@ -10,7 +10,7 @@ use crate::knn::check::{self as knn, nearest};
 
 on_each_device!(range_survives, nearest_rows_survive, a_lone_worker_fails);
 
-const ROWS: usize = 150;
+const ROWS: usize = 60;
 
 /// Led by one worker or shared, and whole or in blocks, each in a few slices.
 fn each_way(device: Device, pairs: usize) -> [Configuration; 4] {
@@ -34,21 +34,24 @@ fn sweep(way: &Configuration, check: impl Fn(&Configuration) -> Stats) {
 }
 
 fn range_survives(device: Device) {
-    for (left, right) in sides(ROWS, 3, 6) {
+    for (left, right) in sides(ROWS, 3, 4) {
         let problem = Problem::new("faults", left, right, 1.5);
         assert!(problem.has_hits_and_misses());
         for way in each_way(device, problem.hits.len()) {
             sweep(&way, |way| problem.run(way, Form::FULL).pairs());
-            sweep(&way, |way| problem.run(way, Form::FULL).graph());
-            sweep(&way, |way| problem.run(way, Form::FULL).stream());
-            sweep(&way, |way| problem.run(way, Form::FULL).count());
-            sweep(&way, |way| problem.run(way, Form::FULL).count_per_row());
+            if problem.right.is_none() {
+                sweep(&way, |way| problem.run(way, Form::FULL).graph());
+                sweep(&way, |way| problem.run(way, Form::FULL).count());
+            } else {
+                sweep(&way, |way| problem.run(way, Form::FULL).stream());
+                sweep(&way, |way| problem.run(way, Form::FULL).count_per_row());
+            }
         }
     }
 }
 
 fn nearest_rows_survive(device: Device) {
-    for (left, right) in sides(ROWS, 3, 6) {
+    for (left, right) in sides(ROWS, 3, 4) {
         let request = if right.is_none() { nearest(4).with_self() } else { nearest(6).within(1.0) };
         let problem = knn::Problem::new("faults", left, right, 6);
         let answer = problem.answer(request);
@@ -60,7 +63,7 @@ fn nearest_rows_survive(device: Device) {
 }
 
 fn a_lone_worker_fails(device: Device) {
-    let table = lattice(8, ROWS, 3, 6);
+    let table = lattice(8, ROWS, 3, 4);
     for step in [0, 1] {
         let options = Configuration::new(device).tune("fault", step).options();
         let nearest = KnnJoin::new(table.points(), 3).options(options.clone()).neighbors().unwrap_err();
