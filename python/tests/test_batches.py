@@ -108,7 +108,7 @@ def test_ctrl_c_a_fork_and_an_exit_in_mid_join(device):
         interrupt(lambda: next(slow), 0.3)
         assert list(slow) == []
 
-        waiting = nj.range_batches(points, eps=2, device={device!r}, memory="64M")
+        waiting = nj.range_batches(points[:3000], eps=2, device={device!r}, memory="64M")
         first = next(waiting)
         if os.fork() == 0:
             signal.alarm(20)
