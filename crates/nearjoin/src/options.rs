@@ -122,6 +122,11 @@ impl Options {
 }
 
 impl Options {
+    /// The bytes of host memory that a join would be allowed now, for a caller that holds data of its own beside it.
+    pub fn memory_limit(&self) -> u64 {
+        crate::budget::Budget::new(self.memory).total()
+    }
+
     /// Refuses what no join could run with.
     pub(crate) fn check(&self) -> Result<(), Error> {
         let refuse = |reason| Err(Error::InvalidArgument(reason));

@@ -46,16 +46,17 @@ impl<T> Drop for Runner<'_, T> {
     }
 }
 
-/// Hands `take` the items `0..count` in order, on this thread, while `lanes` others `make` the next ones. Fewer than
-/// `2 * lanes` items exist beside the one that is being taken. The first error in that order abandons the whole join.
+/// Hands `take` the items `0..count` in order, on this thread, while `lanes` others `make` the next ones, each given its
+/// lane and the next item that is free. Fewer than `2 * lanes` items exist beside the one that is being taken. The first
+/// error in that order abandons the whole join.
 pub fn relay<T: Send>(
     [count, lanes]: [usize; 2],
     whole: Progress<'_>,
-    make: impl Fn(usize) -> Result<T> + Sync,
+    make: impl Fn(usize, usize) -> Result<T> + Sync,
     mut take: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
     if count <= 1 {
-        return (0..count).try_for_each(|item| take(make(item)?));
+        return (0..count).try_for_each(|item| take(make(0, item)?));
     }
     let state = State { begun: 0, taken: 0, ready: BTreeMap::new(), stopped: false };
     let (relay, make) = (&Relay { state: Mutex::new(state), changed: Condvar::new() }, &make);
@@ -66,12 +67,12 @@ pub fn relay<T: Send>(
     };
     std::thread::scope(|scope| {
         let _runner = Runner(relay);
-        for _ in 0..lanes.min(count) {
+        for lane in 0..lanes.min(count) {
             scope.spawn(move || {
                 let _runner = Runner(relay);
                 while let Some(item) = relay.when(begin).filter(|&item| item < count) {
-                    let mut made = Some(make(item));
-                    relay.when(|state| Some(state.ready.extend(made.take().map(|made| (item, made)))));
+                    let mut made = Some(make(lane, item));
+                    relay.when(|state| made.take().map(|made| state.ready.insert(item, made)));
                 }
             });
         }

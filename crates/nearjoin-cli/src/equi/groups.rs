@@ -8,14 +8,15 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, UInt32Array, new_empty_array};
 use arrow_select::concat::concat;
-use nearjoin::{Column, EquiJoin, Grouping, Groups, KeyTable, Options, Side, Stats};
-use nearjoin_io::Part;
+use nearjoin::{Column, EquiJoin, Grouping, Groups, KeyTable, Side, Stats};
+use nearjoin_io::{Part, Parts};
 
 use super::Total;
 use super::columns::{Catalog, Joined, unique_names};
 use super::keys::Kind;
 use super::measures::Measure;
-use super::probe::Probe;
+use super::order;
+use super::probe::{Probe, Setup};
 use super::rows::take;
 use super::values::Values;
 use crate::failure::{Failure, Result};
@@ -63,20 +64,51 @@ impl Summary {
     }
 
     /// The columns of the result, and the report on the join.
-    pub fn compute(&self, probe: Probe<'_>, options: Options) -> Result<(Vec<ArrayRef>, Stats)> {
-        if self.needs_joined_rows() { self.after_joining(probe, options) } else { self.while_probing(probe) }
+    pub fn compute(&self, probe: Probe<'_>) -> Result<(Vec<ArrayRef>, Stats)> {
+        match probe {
+            _ if self.needs_joined_rows() => self.after_joining(probe),
+            Probe { setup, stream, held: Some(held) } => self.while_probing(setup, stream, held),
+            _ => self.in_blocks(probe),
+        }
     }
 
-    fn while_probing(&self, probe: Probe<'_>) -> Result<(Vec<ArrayRef>, Stats)> {
-        let Probe { table, held, mut stream, .. } = probe;
-        let (columns, streamed) = (self.columns(), stream.side);
+    /// Gives what [`while_probing`](Self::while_probing) would. There, unmatched rows too decide the type of a CSV column and
+    /// the order of the groups.
+    fn in_blocks(&self, probe: Probe<'_>) -> Result<(Vec<ArrayRef>, Stats)> {
+        let setup = probe.setup;
+        let is_reread = |column: &Joined| column.source.side == setup.streamed;
+        let typed = || self.measures.iter().filter(|measure| measure.column.source.is_csv);
+        if self.by.iter().chain(typed().map(|measure| &measure.column)).any(is_reread) {
+            setup.check_is_file(setup.streamed)?;
+        }
+        for side in [Side::Left, Side::Right] {
+            let own: Vec<_> = typed().filter(|measure| measure.column.source.side == side).collect();
+            for part in (!own.is_empty()).then(|| setup.reopen(side)).transpose()?.into_iter().flatten() {
+                let part = part?;
+                setup.watch.check()?;
+                for measure in &own {
+                    measure.values(part.column(measure.column.source.position), Some(&part))?;
+                }
+            }
+        }
+        let (table, stats) = self.after_joining(probe)?;
+        Ok((order::by_first_rows(table, &self.by, setup)?, stats))
+    }
+
+    fn while_probing(
+        &self,
+        setup: &Setup<'_>,
+        stream: Parts,
+        (held, table): (&Part, KeyTable<'_>),
+    ) -> Result<(Vec<ArrayRef>, Stats)> {
+        let (columns, streamed) = (self.columns(), setup.streamed);
         let mut held_inputs = Vec::new();
         for (place, Joined { source, .. }) in columns.iter().enumerate() {
             let input = || self.input(place, held.column(source.position), Some(held));
             held_inputs.push((source.side != streamed).then(input).transpose()?);
         }
         let mut tally = Tally::new(self, table, held_inputs);
-        stream.for_each(|part, _, keys| {
+        setup.for_each(stream, |part, _, keys| {
             let sources =
                 columns.iter().map(|column| &column.source).filter(|source| source.side == streamed);
             tally.add(keys, sources.map(|source| part.column(source.position).clone()).collect(), Some(part))
@@ -85,8 +117,8 @@ impl Summary {
     }
 
     /// Groups the joined rows by joining them once more, each with the only row of a second table.
-    fn after_joining(&self, probe: Probe<'_>, options: Options) -> Result<(Vec<ArrayRef>, Stats)> {
-        let columns = self.columns();
+    fn after_joining(&self, probe: Probe<'_>) -> Result<(Vec<ArrayRef>, Stats)> {
+        let (columns, options) = (self.columns(), probe.setup.options_within(probe.setup.memory / 2));
         let only = [Column::numbers(&[0u8])];
         let table =
             EquiJoin::new(&only, &only).options(options.monitor(nearjoin::Monitor::new())).table(0)?;
@@ -141,9 +173,9 @@ struct Input {
 }
 
 /// A [`Summary`] under way.
-struct Tally<'a> {
+struct Tally<'a, 'k> {
     summary: &'a Summary,
-    table: KeyTable<'a>,
+    table: KeyTable<'k>,
     /// For each of the summary's columns; `None` if it is streamed.
     held: Vec<Option<Input>>,
     /// The streamed columns of the latest part.
@@ -154,8 +186,8 @@ struct Tally<'a> {
     first_values: Vec<Vec<ArrayRef>>,
 }
 
-impl<'a> Tally<'a> {
-    fn new(summary: &'a Summary, table: KeyTable<'a>, held: Vec<Option<Input>>) -> Self {
+impl<'a, 'k> Tally<'a, 'k> {
+    fn new(summary: &'a Summary, table: KeyTable<'k>, held: Vec<Option<Input>>) -> Self {
         let first_values =
             held[..summary.by.len()].iter().filter(|held| held.is_none()).map(|_| Vec::new()).collect();
         Self {
@@ -182,7 +214,12 @@ impl<'a> Tally<'a> {
         self.first_rows.extend(firsts.iter().map(|&row| self.streamed_rows + u64::from(row)));
         self.streamed_rows += keys[0].rows() as u64;
         let firsts = UInt32Array::from(firsts);
-        for (pieces, array) in self.first_values.iter_mut().zip(&arrays) {
+        for (pieces, array) in self
+            .first_values
+            .iter_mut()
+            .zip(&arrays)
+            .filter(|(pieces, _)| pieces.is_empty() || !firsts.is_empty())
+        {
             pieces.push(take(array, &firsts)?);
         }
         Ok(())

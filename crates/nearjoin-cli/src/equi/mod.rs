@@ -2,14 +2,17 @@
 //!
 //! One file is *held* in memory, and is the engine's right side. The other is *streamed* past it, part by part,
 //! as the engine's left side. RIGHT is held, which gives the order for free, unless the order does not matter and
-//! LEFT is smaller. Unless it is handed to the engine, a [`Side`] means LEFT or RIGHT as the user gave them.
+//! LEFT is smaller. Unless it is handed to the engine, a [`Side`] means LEFT or RIGHT as the user gave them. A held file
+//! that does not fit in memory is read again and again (`blocks`).
 
+mod blocks;
 mod cells;
 mod columns;
 mod groups;
 mod keys;
 mod measures;
 mod merge;
+mod order;
 mod probe;
 mod rows;
 mod values;
@@ -93,7 +96,7 @@ impl Request<'_> {
             && files[other(held) as usize].expected_rows().is_some()
             && (matches!(task, Task::Count | Task::Groups(_)) || !self.output.is_terminal());
         let options = self.settings.options().unordered(self.unordered).monitor(watch.monitor());
-        let join = Join { request: self, files, keys, held, options };
+        let join = Join { request: self, watch: &watch, files, keys, held, options };
 
         let (output, stats) = watch.during(wants_bar, || join.answer(&task, output))?;
 
@@ -136,6 +139,7 @@ impl Request<'_> {
 /// A join whose files are open.
 struct Join<'a> {
     request: &'a Request<'a>,
+    watch: &'a Watch,
     files: [TableFile; 2],
     keys: Keys,
     held: Side,
@@ -144,7 +148,7 @@ struct Join<'a> {
 
 impl Join<'_> {
     fn answer(self, task: &Task, mut output: Output) -> Result<(Output, Stats)> {
-        let (request, options) = (self.request, self.options.clone());
+        let request = self.request;
         match task {
             Task::Count => {
                 let stats = Probe::run(self, &[], |probe| probe.count())?;
@@ -170,8 +174,7 @@ impl Join<'_> {
                 Ok((writer.finish()?, stats))
             }
             Task::Groups(summary) => {
-                let (table, stats) =
-                    Probe::run(self, &summary.columns(), |probe| summary.compute(probe, options))?;
+                let (table, stats) = Probe::run(self, &summary.columns(), |probe| summary.compute(probe))?;
                 let fields = summary.names().into_iter().zip(&table);
                 let fields = fields.map(|(name, array)| Field::new(name, array.data_type().clone(), true));
                 let mut writer = Writer::new(request, output, fields.collect())?;

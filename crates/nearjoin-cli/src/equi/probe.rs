@@ -1,49 +1,141 @@
 //! Builds the engine's table on the held file, and runs the other file past it.
 
-use std::{io, iter};
+use std::iter;
+use std::path::Path;
 
-use arrow_array::UInt32Array;
-use nearjoin::{Column, EquiJoin, How, KeyTable, Side, Stats};
-use nearjoin_io::{Part, Parts};
+use nearjoin::{Column, EquiJoin, How, KeyTable, Options, Side, Stats};
+use nearjoin_io::{Part, Parts, TableFile};
 
+use super::blocks::Blocks;
 use super::columns::Joined;
 use super::keys::Keys;
-use super::rows::{Pairs, Picks};
-use super::{Join, has_right_columns, other, values};
-use crate::failure::Result;
+use super::rows::{Delivery, Pairs, Placed};
+use super::values::Values;
+use super::{Join, Request, other, values};
+use crate::failure::{Failure, Result};
+use crate::watch::Watch;
 
-/// The most joined rows that are gathered at once.
-const CHUNK_ROWS: usize = 1 << 15;
-/// Fewer are, if they could take more bytes than this.
-const CHUNK_BYTES: usize = 64 << 20;
+/// What the engine's table and a converted key take for each held row.
+const TABLE_BYTES: u64 = 56;
 
 /// A join that is ready for its streamed side.
 pub struct Probe<'a> {
-    pub table: KeyTable<'a>,
-    pub held: &'a Part,
-    pub stream: Stream<'a>,
-    how: How,
+    pub setup: &'a Setup<'a>,
+    pub stream: Parts,
+    /// The held file and its table, unless they do not fit in memory.
+    pub held: Option<(&'a Part, KeyTable<'a>)>,
 }
 
-/// The file that is not held.
-pub struct Stream<'a> {
-    pub side: Side,
-    parts: Parts,
-    keys: &'a Keys,
+/// What does not change during a join.
+pub struct Setup<'a> {
+    pub request: &'a Request<'a>,
+    pub watch: &'a Watch,
+    pub keys: Keys,
+    pub streamed: Side,
+    /// With the streamed file as the left side.
+    pub how: How,
+    pub memory: u64,
+    pub options: Options,
+    /// The columns that are read of LEFT and of RIGHT.
+    positions: [Vec<usize>; 2],
 }
 
-impl Stream<'_> {
-    pub fn empty(&self) -> Part {
-        self.parts.empty()
+/// How much of a file may be in memory.
+#[derive(Clone, Copy)]
+pub struct Room {
+    bytes: i64,
+    rows: i64,
+}
+
+impl Room {
+    /// Putting parts together takes a copy of them.
+    pub fn spend(&mut self, part: &Part) {
+        self.bytes -= 2 * part.bytes() as i64 + part.rows() as i64 * TABLE_BYTES as i64;
+        self.rows -= part.rows() as i64;
     }
 
-    /// Visits each part, or one empty one, with the number of its first row and its keys.
-    pub fn for_each(&mut self, mut visit: impl FnMut(&Part, u64, &[Column<'_>]) -> Result<()>) -> Result<()> {
-        let first = self.parts.next().unwrap_or_else(|| Ok(self.empty()));
+    pub fn is_exceeded(&self) -> bool {
+        self.bytes < 0 || self.rows < 0
+    }
+
+    /// Reads parts to the end, or until one exceeds this room.
+    pub fn fill(&mut self, parts: &mut impl Iterator<Item = Result<Part>>) -> Result<Vec<Part>> {
+        iter::from_fn(|| {
+            let part = (!self.is_exceeded()).then(|| parts.next())??;
+            Some(part.inspect(|part| self.spend(part)))
+        })
+        .collect()
+    }
+}
+
+impl Setup<'_> {
+    pub fn block_rows(&self) -> Option<usize> {
+        let hint = ["block-rows", "block_rows"].into_iter().find_map(|key| self.request.settings.hint(key));
+        hint?.parse().ok().map(|rows: usize| rows.clamp(1, 1 << 30))
+    }
+
+    pub fn room(&self, bytes: u64) -> Room {
+        Room { bytes: bytes as i64, rows: self.block_rows().unwrap_or(1 << 30) as i64 }
+    }
+
+    /// The options of an engine's join that may take so many bytes.
+    pub fn options_within(&self, bytes: u64) -> Options {
+        // A limit that is too low is for the engine to refuse.
+        self.options.clone().memory(bytes.max(self.memory.min(1_000_000)))
+    }
+
+    pub fn table<'v>(
+        &self,
+        [left, right]: [&'v [Values]; 2],
+        how: How,
+        bytes: u64,
+        probes: u64,
+    ) -> Result<KeyTable<'v>> {
+        let join = EquiJoin::new(&values::columns(left)?, &values::columns(right)?).how(how);
+        Ok(join.nulls_equal(self.request.nulls_equal).options(self.options_within(bytes)).table(probes)?)
+    }
+
+    pub fn path(&self, side: Side) -> &Path {
+        self.request.paths[side as usize]
+    }
+
+    /// Refuses a file that cannot be read again.
+    pub fn check_is_file(&self, side: Side) -> Result<()> {
+        if self.path(side).is_file() {
+            return Ok(());
+        }
+        Err(Failure::BadInput(format!(
+            "{} does not fit in memory, so {} has to be read more than once, and a pipe cannot be; save it to a file, or \
+             raise --memory",
+            self.path(other(self.streamed)).display(),
+            self.path(side).display()
+        )))
+    }
+
+    /// Starts to read a file once more.
+    pub fn reopen(&self, side: Side) -> Result<Parts> {
+        let (file, positions) =
+            (TableFile::open(self.path(side), self.request.nulls)?, &self.positions[side as usize]);
+        if positions.iter().any(|&position| position >= file.fields().len()) {
+            return Err(Failure::BadInput(format!(
+                "{} changed during the join; run it again",
+                self.path(side).display()
+            )));
+        }
+        Ok(file.read(positions)?)
+    }
+
+    /// Visits each streamed part, or one empty one, with the number of its first row and its keys.
+    pub fn for_each(
+        &self,
+        mut parts: Parts,
+        mut visit: impl FnMut(&Part, u64, &[Column<'_>]) -> Result<()>,
+    ) -> Result<()> {
+        let first = parts.next().unwrap_or_else(|| Ok(parts.empty()));
         let mut start = 0;
-        for part in iter::once(first).chain(&mut self.parts) {
+        for part in iter::once(first).chain(parts) {
             let part = part?;
-            visit(&part, start, &values::columns(&self.keys.values(self.side, &part)?)?)?;
+            visit(&part, start, &values::columns(&self.keys.values(self.streamed, &part)?)?)?;
             start += part.rows() as u64;
         }
         Ok(())
@@ -57,13 +149,13 @@ impl Probe<'_> {
         columns: &[Joined],
         work: impl FnOnce(Probe<'_>) -> Result<T>,
     ) -> Result<T> {
-        let Join { request, mut files, keys, held: held_side, options } = join;
-        let positions = |side| {
+        let Join { request, watch, mut files, keys, held: held_side, options } = join;
+        let positions = [Side::Left, Side::Right].map(|side| {
             let sources =
                 columns.iter().flat_map(|column| iter::once(&column.source).chain(&column.fallback));
             let sources = sources.chain(keys.pairs().flatten());
             sources.filter(|source| source.side == side).map(|source| source.position).collect::<Vec<_>>()
-        };
+        });
         if held_side == Side::Left {
             files.reverse();
         }
@@ -72,68 +164,53 @@ impl Probe<'_> {
             (Side::Left, How::Right) => How::Left,
             (_, how) => how,
         };
-        let ([streamed_file, held_file], side) = (files, other(held_side));
-        let held = held_file.read(&positions(held_side))?.whole()?;
-        let expected_rows = streamed_file.expected_rows().unwrap_or(held.rows() as u64);
-        let stream = Stream { side, parts: streamed_file.read(&positions(side))?, keys: &keys };
-
-        let (types, held_keys) = (keys.values(side, &stream.empty())?, keys.values(held_side, &held)?);
-        let join = EquiJoin::new(&values::columns(&types)?, &values::columns(&held_keys)?);
-        let table = join.how(how).nulls_equal(request.nulls_equal).options(options).table(expected_rows)?;
-        if request.settings.explain {
-            let [streamed, name] = [side, held_side].map(|side| request.paths[side as usize].display());
-            let (rows, plan) = (held.rows(), table.explain());
-            let text = format!(
-                "Files: holds the {rows} rows of {name} as the right side, and streams {streamed}\n{plan}"
-            );
-            request.settings.console().show(&text);
+        let ([streamed_file, held_file], side, memory) = (files, other(held_side), options.memory_limit());
+        let setup = &Setup { request, watch, keys, streamed: side, how, memory, options, positions };
+        let (mut parts, mut room) =
+            (held_file.read(&setup.positions[held_side as usize])?, setup.room(memory));
+        let pieces = room.fill(&mut parts.by_ref().map(|part| watch.check().and_then(|()| Ok(part?))))?;
+        let expected_rows = streamed_file.expected_rows();
+        let stream = streamed_file.read(&setup.positions[side as usize])?;
+        let [streamed, name] = [side, held_side].map(|side| setup.path(side).display());
+        let explain = |text: String| request.settings.explain.then(|| request.settings.console().show(&text));
+        if room.is_exceeded() {
+            drop((pieces, parts));
+            setup.check_is_file(held_side)?;
+            explain(format!(
+                "Files: {name} does not fit in memory, so it is read once for each block of {streamed}"
+            ));
+            return work(Probe { setup, stream, held: None });
         }
-        work(Probe { table, held: &held, stream, how })
+
+        let held = parts.empty().followed_by(pieces)?;
+        let (types, held_keys) =
+            (setup.keys.values(side, &stream.empty())?, setup.keys.values(held_side, &held)?);
+        let (rows, left) = (held.rows(), memory.saturating_sub(held.bytes() as u64));
+        let table = setup.table([&types, &held_keys], how, left, expected_rows.unwrap_or(rows as u64))?;
+        let plan = table.explain();
+        explain(format!(
+            "Files: holds the {rows} rows of {name} as the right side, and streams {streamed}\n{plan}"
+        ));
+        work(Probe { setup, stream, held: Some((&held, table)) })
     }
 
     /// The report's `pairs` is the number of joined rows.
-    pub fn count(mut self) -> Result<Stats> {
-        self.stream.for_each(|_, _, keys| Ok(self.table.count(keys).map(drop)?))?;
-        Ok(self.table.finish())
+    pub fn count(self) -> Result<Stats> {
+        let Some((_, mut table)) = self.held else { return Blocks::run(self.setup, self.stream, None) };
+        self.setup.for_each(self.stream, |_, _, keys| Ok(table.count(keys).map(drop)?))?;
+        Ok(table.finish())
     }
 
     /// Hands the joined rows to `sink`, in the order of the streamed file.
     pub fn pairs(self, mut sink: impl FnMut(&Pairs<'_>) -> Result<()>) -> Result<Stats> {
-        let Self { mut table, held, mut stream, how } = self;
-        let (side, absent) = (stream.side, held.rows() as u32);
-        let widest_held = held.widest_row();
-        let chunk_rows =
-            |part: &Part| (CHUNK_BYTES / (1 + widest_held + part.widest_row())).clamp(1, CHUNK_ROWS);
-        let mut deliver = |streamed: Picks<'_>, rows| {
-            let held = Picks { part: held, start: 0, rows };
-            sink(&Pairs(if side == Side::Left { [streamed, held] } else { [held, streamed] }))
-        };
-        stream.for_each(|part, start, keys| {
-            let (mut failure, step) = (None, chunk_rows(part));
-            let outcome = table.stream(keys, |batch| {
-                for (chunk, left) in batch.left.chunks(step).enumerate() {
-                    let right = match has_right_columns(how) {
-                        true => picked(&batch.right[chunk * step..][..left.len()], absent),
-                        false => UInt32Array::new_null(left.len()),
-                    };
-                    if let Err(error) = deliver(Picks { part, start, rows: left.to_vec().into() }, right) {
-                        failure = Some(error);
-                        return Err(io::ErrorKind::Other.into());
-                    }
-                }
-                Ok(())
-            });
-            failure.map_or(Ok(()), Err).and(outcome.map_err(Into::into))
+        let Self { setup, stream, held } = self;
+        let mut delivery = Delivery { streamed: setup.streamed, memory: setup.memory, sink: &mut sink };
+        let Some((held, mut table)) = held else { return Blocks::run(setup, stream, Some(delivery)) };
+        let (held, empty) = (Placed::at(held, 0), stream.empty());
+        setup.for_each(stream, |part, start, keys| {
+            delivery.join([Placed::at(part, start), held], keys, &mut table)
         })?;
-        let part = &stream.empty();
-        for rows in table.unmatched().chunks(chunk_rows(part)) {
-            deliver(Picks { part, start: 0, rows: UInt32Array::new_null(rows.len()) }, rows.to_vec().into())?;
-        }
+        delivery.send([Placed::at(&empty, 0), held], [&[], &table.unmatched()])?;
         Ok(table.finish())
     }
-}
-
-fn picked(rows: &[u32], absent: u32) -> UInt32Array {
-    let nulls = rows.contains(&absent).then(|| rows.iter().map(|&row| row != absent).collect());
-    UInt32Array::new(rows.iter().map(|&row| if row == absent { 0 } else { row }).collect(), nulls)
 }

@@ -1,33 +1,108 @@
 //! Gathers the columns of joined rows, after the match.
 
+use std::io;
 use std::sync::Arc;
 
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayRef, UInt32Array, new_null_array};
 use arrow_select::interleave::interleave;
-use nearjoin::Side;
+use nearjoin::{Column, KeyTable, Side};
 use nearjoin_io::Part;
 
 use super::columns::{Joined, Source};
 use super::merge;
 use crate::failure::Result;
 
+/// The most joined rows that are gathered at once.
+const CHUNK_ROWS: usize = 1 << 15;
+/// Fewer are, if they could take more bytes than this, or than a share of the memory.
+const CHUNK_BYTES: u64 = 64 << 20;
+
 /// Some joined rows: their left sides, and their right sides.
-pub struct Pairs<'a>(pub [Picks<'a>; 2]);
+pub struct Pairs<'a>([Picks<'a>; 2]);
 
 /// Rows of one part of a file.
 pub struct Picks<'a> {
-    pub part: &'a Part,
-    /// The number of the part's first row in the file.
-    pub start: u64,
+    from: Placed<'a>,
     /// Null where this side is absent.
-    pub rows: UInt32Array,
+    rows: UInt32Array,
+}
+
+/// A part, and where its rows are in their file.
+#[derive(Clone, Copy)]
+pub struct Placed<'a> {
+    part: &'a Part,
+    /// The number of the first row, unless each has its own.
+    start: u64,
+    numbers: &'a [u64],
+    widest_row: usize,
+}
+
+impl<'a> Placed<'a> {
+    pub fn at(part: &'a Part, start: u64) -> Self {
+        Self { part, start, numbers: &[], widest_row: part.widest_row() }
+    }
+
+    pub fn scattered(part: &'a Part, numbers: &'a [u64]) -> Self {
+        Self { numbers, ..Self::at(part, 0) }
+    }
+}
+
+/// Hands joined rows to a sink, in chunks that are small enough to gather.
+pub struct Delivery<'a> {
+    pub streamed: Side,
+    /// Of the whole join.
+    pub memory: u64,
+    pub sink: &'a mut dyn FnMut(&Pairs<'_>) -> Result<()>,
+}
+
+impl Delivery<'_> {
+    /// `parts` and `rows` are the streamed side's and then the held side's. A side is absent where its row is its part's row
+    /// count, and throughout if it has no rows.
+    pub fn send(&mut self, parts: [Placed<'_>; 2], rows: [&[u32]; 2]) -> Result<()> {
+        let bytes = (self.memory / 16).clamp(1 << 20, CHUNK_BYTES) as usize;
+        let step = (bytes / (1 + parts[0].widest_row + parts[1].widest_row)).clamp(1, CHUNK_ROWS);
+        let count = rows[0].len().max(rows[1].len());
+        for chunk in (0..count).step_by(step).map(|start| start..count.min(start + step)) {
+            let mut picks = [0, 1].map(|side| {
+                let rows = match rows[side].get(chunk.clone()) {
+                    Some(rows) => picked(rows, parts[side].part.rows() as u32),
+                    None => UInt32Array::new_null(chunk.len()),
+                };
+                Picks { from: parts[side], rows }
+            });
+            picks.rotate_left(self.streamed as usize);
+            (self.sink)(&Pairs(picks))?;
+        }
+        Ok(())
+    }
+
+    /// Sends the rows that a streamed part with these keys gives with the table of a held one.
+    pub fn join(
+        &mut self,
+        parts: [Placed<'_>; 2],
+        keys: &[Column<'_>],
+        table: &mut KeyTable<'_>,
+    ) -> Result<()> {
+        let mut failure = None;
+        let outcome = table.stream(keys, |batch| {
+            failure = self.send(parts, [batch.left, batch.right]).err();
+            failure.as_ref().map_or(Ok(()), |_| Err(io::ErrorKind::Other.into()))
+        });
+        failure.map_or(Ok(()), Err).and(outcome.map_err(Into::into))
+    }
+}
+
+fn picked(rows: &[u32], absent: u32) -> UInt32Array {
+    let nulls = rows.contains(&absent).then(|| rows.iter().map(|&row| row != absent).collect());
+    UInt32Array::new(rows.iter().map(|&row| if row == absent { 0 } else { row }).collect(), nulls)
 }
 
 impl Pairs<'_> {
     pub fn numbers(&self, side: Side) -> ArrayRef {
-        let Picks { start, rows, .. } = &self.0[side as usize];
-        Arc::new(rows.unary::<_, Int64Type>(|row| *start as i64 + i64::from(row)))
+        let Picks { from: Placed { start, numbers, .. }, rows } = &self.0[side as usize];
+        let number = |row: u32| numbers.get(row as usize).copied().unwrap_or(start + u64::from(row));
+        Arc::new(rows.unary::<_, Int64Type>(|row| number(row) as i64))
     }
 
     pub fn gather(&self, columns: &[Joined]) -> Result<Vec<ArrayRef>> {
@@ -36,7 +111,7 @@ impl Pairs<'_> {
 
     fn column(&self, column: &Joined) -> Result<ArrayRef> {
         let values = |source: &Source| {
-            let Picks { part, rows, .. } = &self.0[source.side as usize];
+            let Picks { from: Placed { part, .. }, rows } = &self.0[source.side as usize];
             merge::convert(take(part.column(source.position), rows)?, column.field.data_type(), source)
         };
         let (own, left) = (values(&column.source)?, &self.0[Side::Left as usize].rows);

@@ -130,6 +130,24 @@ impl<'a> Column<'a> {
         self.rows
     }
 
+    pub(super) fn slice(self, rows: Range<usize>) -> Self {
+        macro_rules! cut {
+            ($values:expr, $($variant:ident)*) => {
+                match $values { $(Values::$variant(values) => Values::$variant(&values[rows.clone()]),)* }
+            };
+        }
+        let data = match self.data {
+            // An empty column of text may have no offsets at all.
+            _ if rows.len() == self.rows => return self,
+            Data::Numbers(values) => Data::Numbers(cut!(values, F16 F32 F64 I8 I16 I32 I64 U8 U16 U32 U64)),
+            Data::Text(offsets, bytes) => Data::Text(&offsets[rows.start..=rows.end], bytes),
+            Data::LargeText(offsets, bytes) => Data::LargeText(&offsets[rows.start..=rows.end], bytes),
+            Data::Times(ticks, unit) => Data::Times(&ticks[rows.clone()], unit),
+        };
+        let validity = self.validity.map(|(bitmap, offset)| (bitmap, offset + rows.start));
+        Self { data, validity, rows: rows.len() }
+    }
+
     /// The same nulls over as many other values.
     pub(super) fn with_numbers<T: Coordinate>(self, values: &'a [T]) -> Self {
         Self { data: Data::Numbers(T::erase(values)), ..self }
@@ -217,6 +235,11 @@ pub fn common_rows(columns: &[Column<'_>], side: crate::Side) -> Result<usize> {
         )),
         None => Ok(rows),
     }
+}
+
+/// The same rows of each column.
+pub fn slice<'a>(columns: &[Column<'a>], rows: Range<usize>) -> Vec<Column<'a>> {
+    columns.iter().map(|column| column.slice(rows.clone())).collect()
 }
 
 /// Whether two rows have the same values, nulls included.

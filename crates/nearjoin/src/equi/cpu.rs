@@ -11,11 +11,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use rayon::prelude::*;
 
 use super::encode::{Code, share};
-use super::lookup::{CHUNK, Found, Leaders, Lookup, NONE, Repeat};
+use super::lookup::{CHUNK, Found, Leaders, Lookup, NONE, Repeat, Traits};
 use crate::Result;
 use crate::context::Context;
 use crate::cpu::{Kernel, Lanes};
 use crate::host::{self, prefetch};
+use crate::monitor::Progress;
 
 const SLOTS: usize = 8;
 /// How many codes ahead a line is fetched.
@@ -96,7 +97,13 @@ impl<'a, C: Code> CpuTable<'a, C> {
             (0..codes.len().div_ceil(CHUNK)).into_par_iter().filter(|_| !context.progress.cancelled());
         let repeats = chunks.flat_map_iter(|chunk| {
             let places = chunk * CHUNK..codes.len().min((chunk + 1) * CHUNK);
-            context.tune.simd.run(Insert { slots: shared, shape, codes: &codes, places })
+            context.tune.simd.run(Insert {
+                slots: shared,
+                shape,
+                codes: &codes,
+                places,
+                progress: context.progress,
+            })
         });
         let repeats = context.pool.run(|| {
             // Random writes would have the threads wait on each other's page faults.
@@ -147,6 +154,7 @@ struct Insert<'a, C> {
     shape: Shape,
     codes: &'a [C],
     places: Range<usize>,
+    progress: Progress<'a>,
 }
 
 impl<C: Code> Kernel for Insert<'_, C> {
@@ -154,7 +162,7 @@ impl<C: Code> Kernel for Insert<'_, C> {
 
     #[inline(always)]
     fn run<L: Lanes>(self, _: L) -> Vec<Repeat> {
-        let Self { slots, shape, codes, places } = self;
+        let Self { slots, shape, codes, places, progress } = self;
         let (mut repeats, mut located) = (Vec::new(), [[0; BLOCK + AHEAD]; 2]);
         // Codes whose first bucket is full wait until the next one has been fetched.
         let mut later = Vec::with_capacity(BLOCK);
@@ -168,7 +176,7 @@ impl<C: Code> Kernel for Insert<'_, C> {
                     later.push((place, shape.next(bucket), tag));
                 }
             }
-            for (place, mut bucket, tag) in later.drain(..) {
+            for (place, mut bucket, tag) in later.drain(..).take_while(|_| !progress.cancelled()) {
                 while !try_insert(shape.bucket(slots, bucket), codes, (place, tag), &mut repeats) {
                     bucket = shape.next(bucket);
                 }
@@ -212,6 +220,7 @@ struct Probe<'a, C: Code> {
     table: &'a CpuTable<'a, C>,
     codes: &'a [C],
     leaders: &'a mut [u32],
+    progress: Progress<'a>,
 }
 
 impl<C: Code> Kernel for Probe<'_, C> {
@@ -219,7 +228,7 @@ impl<C: Code> Kernel for Probe<'_, C> {
 
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) -> usize {
-        let Self { table, codes, leaders } = self;
+        let Self { table, codes, leaders, progress } = self;
         let shape = table.shape;
         let mut located = [[0; BLOCK + AHEAD]; 2];
         // Codes whose search goes on, each with the last bucket that it tried.
@@ -234,7 +243,7 @@ impl<C: Code> Kernel for Probe<'_, C> {
                 count += usize::from(goes_on);
             }
         }
-        while count > 0 {
+        while count > 0 && !progress.cancelled() {
             let waiting = std::mem::take(&mut count);
             for place in 0..waiting {
                 shape.prefetch(&table.slots, later[(place + AHEAD).min(waiting - 1)].1 + 1);
@@ -249,7 +258,9 @@ impl<C: Code> Kernel for Probe<'_, C> {
         for (at, &code) in codes.iter().enumerate().filter(|_| size_of::<C>() > 4) {
             let ahead = leaders.get(at + AHEAD).map_or(0, |&ahead| if ahead == NONE { 0 } else { ahead });
             prefetch(table.codes.as_ptr().wrapping_add(ahead as usize));
-            if table.codes.get(leaders[at] as usize).is_some_and(|&held| held != code) {
+            if table.codes.get(leaders[at] as usize).is_some_and(|&held| held != code)
+                && !progress.cancelled()
+            {
                 leaders[at] = table.search(code);
             }
         }
@@ -258,16 +269,18 @@ impl<C: Code> Kernel for Probe<'_, C> {
 }
 
 impl<C: Code> Lookup<C> for CpuTable<'_, C> {
-    fn slice_rows(&self) -> [usize; 2] {
-        [1 << 20; 2]
+    fn traits(&self) -> Traits {
+        Traits { slice_rows: [1 << 20; 2], lanes: 1, tallies: false }
     }
 
     fn probe(&self, codes: &[C], first: u32, context: Context<'_>) -> Result<Box<dyn Found + '_>> {
         let mut leaders = vec![0; codes.len()];
         let chunks = leaders.par_chunks_mut(CHUNK).zip(codes.par_chunks(CHUNK));
-        let matches =
-            chunks.map(|(leaders, codes)| context.tune.simd.run(Probe { table: self, codes, leaders }));
+        let matches = chunks.map(|(leaders, codes)| {
+            context.tune.simd.run(Probe { table: self, codes, leaders, progress: context.progress })
+        });
         let matches = context.pool.run(|| matches.collect());
+        context.progress.check()?;
         Ok(Box::new(Leaders { first, leaders, matches }))
     }
 }

@@ -12,6 +12,8 @@ use foldhash::quality::FixedState;
 use rayon::prelude::*;
 
 use super::column::{Column, Data, TimeUnit, Value};
+use crate::Result;
+use crate::monitor::Progress;
 use crate::points::Values;
 
 const CHUNK: usize = 1 << 14;
@@ -135,17 +137,21 @@ impl Encoder {
     }
 
     /// The values of a column of numbers or times, as the bits of an `i64`, a `u64` or an `f64`.
-    pub fn values<'a>(column: Column<'a>, rows: Range<usize>) -> Coded<'a, u64> {
+    pub fn values<'a>(
+        column: Column<'a>,
+        rows: Range<usize>,
+        progress: Progress<'_>,
+    ) -> Result<Coded<'a, u64>> {
         let domain = match (column.data, Domain::of(&column)) {
             // Unlike keys, values need no single form for zero and NaN.
             (Data::Numbers(Values::F64(values)), _) => {
-                return Self::values(column.with_numbers(cast_slice::<_, u64>(values)), rows);
+                return Self::values(column.with_numbers(cast_slice::<_, u64>(values)), rows, progress);
             }
             (_, Domain::Integers(..0, _)) => Domain::Integers(i64::MIN.into(), i64::MAX.into()),
             (_, Domain::Integers(..)) => Domain::Integers(0, u64::MAX.into()),
             (_, other) => other,
         };
-        Self { domain, nulls_equal: false, mask: u64::MAX }.encode(&[column], rows)
+        Self { domain, nulls_equal: false, mask: u64::MAX }.encode(&[column], rows, progress)
     }
 
     /// Whether equal codes mean equal keys.
@@ -158,7 +164,13 @@ impl Encoder {
         matches!(self.domain, Domain::Integers(_, high) if high <= u32::MAX.into())
     }
 
-    pub fn encode<'a, C: Code>(&self, columns: &[Column<'a>], rows: Range<usize>) -> Coded<'a, C> {
+    pub fn encode<'a, C: Code>(
+        &self,
+        columns: &[Column<'a>],
+        rows: Range<usize>,
+        progress: Progress<'_>,
+    ) -> Result<Coded<'a, C>> {
+        progress.check()?;
         let column = &columns[0];
         let stored: Option<&[C]> = match column.data {
             _ if Domain::of(column) != self.domain => None,
@@ -172,16 +184,20 @@ impl Encoder {
         if let Some(stored) = stored {
             let valid =
                 column.has_nulls(rows.clone()).then(|| each().map(|row| !column.is_null(row)).collect());
-            return Coded { codes: stored[rows].into(), valid };
+            return Ok(Coded { codes: stored[rows].into(), valid });
         }
-        let code =
-            |row| if self.is_exact() { self.domain.code(column.value(row)) } else { self.hash(columns, row) };
+        let code = |row| match self.is_exact() {
+            true => self.domain.code(column.value(row)),
+            false if progress.cancelled() => None,
+            false => self.hash(columns, row),
+        };
         let (mut codes, mut valid) = (crate::host::roomy(rows.len()), Vec::new());
         each()
             .map(code)
             .map(|code| (C::truncate(code.unwrap_or(0)), code.is_some()))
             .unzip_into_vecs(&mut codes, &mut valid);
-        Coded { codes: codes.into(), valid: valid.contains(&false).then_some(valid) }
+        progress.check()?;
+        Ok(Coded { codes: codes.into(), valid: valid.contains(&false).then_some(valid) })
     }
 
     #[inline]

@@ -17,14 +17,19 @@ pub const NONE: u32 = u32::MAX;
 /// A leader in the high half, and another place with its code in the low half.
 pub type Repeat = u64;
 
-pub trait Lookup<C: Code>: Send + Sync {
+/// What suits a table.
+#[derive(Clone, Copy)]
+pub struct Traits {
     /// The fewest probe rows that are worth a slice, and the most that it takes.
-    fn slice_rows(&self) -> [usize; 2];
-
+    pub slice_rows: [usize; 2],
     /// How many slices it takes best at once, each from a thread of its own.
-    fn lanes(&self) -> usize {
-        1
-    }
+    pub lanes: usize,
+    /// Whether it can [`tally`](Lookup::tally), and that is quicker than aggregating on the host.
+    pub tallies: bool,
+}
+
+pub trait Lookup<C: Code>: Send + Sync {
+    fn traits(&self) -> Traits;
 
     /// The codes are numbered from `first`.
     fn probe(&self, codes: &[C], first: u32, context: Context<'_>) -> Result<Box<dyn Found + '_>>;
@@ -43,11 +48,6 @@ pub trait Lookup<C: Code>: Send + Sync {
                 .fold([0; 2], add)
         };
         Ok(context.pool.run(|| leaders.par_chunks(CHUNK).map(chunk).reduce(|| [0; 2], add)))
-    }
-
-    /// Whether it can [`tally`](Self::tally), and that is quicker than aggregating on the host.
-    fn tallies(&self) -> bool {
-        false
     }
 
     /// Adds each row to its cell of a ledger, and returns one or more copies of the cells, which together hold all rows.

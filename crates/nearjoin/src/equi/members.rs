@@ -5,7 +5,9 @@ use rayon::prelude::*;
 
 use super::column::{Column, same};
 use super::lookup::{CHUNK, NONE, Repeat};
-use crate::host;
+use super::sort::sort;
+use crate::monitor::Progress;
+use crate::{Result, host};
 
 pub struct Members {
     /// Where each place's rows start in `rows`, and then the end. Only leaders have any. If `None`, each place has one.
@@ -24,18 +26,21 @@ impl Members {
         rows: Option<Vec<u32>>,
         mut repeats: Vec<Repeat>,
         hashed: Option<&[Column<'_>]>,
-    ) -> Self {
+        progress: Progress<'_>,
+    ) -> Result<Self> {
         let mut rivals = HashMap::default();
         if repeats.is_empty() {
-            return Self { starts: None, rows, rivals, places };
+            return Ok(Self { starts: None, rows, rivals, places });
         }
         let row = |place: u32| rows.as_ref().map_or(place, |rows| rows[place as usize]);
         let parts = |repeat: Repeat| ((repeat >> 32) as u32, repeat as u32);
         if let Some(keys) = hashed {
-            let differs =
-                |repeat: &&mut Repeat| !same(keys, row(parts(**repeat).0), keys, row(parts(**repeat).1));
+            let differs = |repeat: &&mut Repeat| {
+                !progress.cancelled() && !same(keys, row(parts(**repeat).0), keys, row(parts(**repeat).1))
+            };
             let collided: Vec<_> = repeats.par_iter_mut().with_min_len(CHUNK).filter(differs).collect();
             for repeat in collided {
+                progress.check()?;
                 let (leader, place) = parts(*repeat);
                 let others: &mut Vec<u32> = rivals.entry(leader).or_default();
                 let own = others.iter().copied().find(|&other| same(keys, row(other), keys, row(place)));
@@ -45,15 +50,19 @@ impl Members {
         }
         // The first row with a rival key leads its own.
         repeats.retain(|&repeat| parts(repeat).0 != parts(repeat).1);
-        repeats.par_sort_unstable();
+        sort(&mut repeats, |&repeat| repeat, progress)?;
         let mut followers = vec![false; places];
-        repeats.iter().for_each(|&repeat| followers[parts(repeat).1 as usize] = true);
+        for repeats in repeats.chunks(CHUNK) {
+            progress.check()?;
+            repeats.iter().for_each(|&repeat| followers[parts(repeat).1 as usize] = true);
+        }
         let (mut starts, mut listed, mut rest) = (host::roomy(places + 1), host::roomy(places), &repeats[..]);
         for (leader, follows) in (0..).zip(followers) {
             starts.push(listed.len() as u32);
             if follows {
                 continue;
             }
+            progress.check()?;
             let own = rest.iter().take_while(|&&repeat| parts(repeat).0 == leader).count();
             let own = rest.split_off(..own).unwrap_or_default();
             let (before, after) = own.split_at(own.partition_point(|&repeat| parts(repeat).1 < leader));
@@ -62,7 +71,16 @@ impl Members {
             listed.extend(after.iter().map(|&repeat| row(parts(repeat).1)));
         }
         starts.push(places as u32);
-        Self { starts: Some(starts), rows: Some(listed), rivals, places }
+        Ok(Self { starts: Some(starts), rows: Some(listed), rivals, places })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        [&self.starts, &self.rows].into_iter().flatten().map(|list| 4 * list.len() as u64).sum()
+    }
+
+    /// The leaders that no table holds, since another has their hash.
+    pub fn rivals(&self) -> impl Iterator<Item = u32> {
+        self.rivals.values().flatten().copied()
     }
 
     /// Whether each leader is its one row.

@@ -1,19 +1,25 @@
 //! The equi-join: all pairs of rows with equal keys.
 //!
-//! One side's keys are coded (`encode`) and put in a hash table on one device (`cpu`, `gpu`). The other side is probed
-//! against it in slices (`probe`), which keeps its order. A device finds one leader for each probe row. The host turns
-//! leaders into pairs (`members`, `pairs`) or aggregates (`aggregate`), so that is written once.
+//! One side's keys are coded (`encode`) and put in a hash table (`cpu`, `gpu`) by each worker (`plan`, `crew`), whole or
+//! block by block (`held`, `blocks`). The other side is probed in slices (`probe`), which keeps its order. A device finds
+//! one leader for each probe row. The host turns leaders into pairs (`members`, `pairs`) or aggregates (`aggregate`), so
+//! that is written once.
 
 mod aggregate;
+mod blocks;
 mod column;
 mod cpu;
+mod crew;
 mod encode;
+mod finder;
 mod gpu;
+mod held;
 mod lookup;
 mod members;
 mod pairs;
 mod plan;
 mod probe;
+mod sort;
 mod table;
 
 use std::str::FromStr;
@@ -30,7 +36,7 @@ use column::common_rows;
 pub use column::{Column, TimeUnit};
 #[cfg(test)]
 pub(crate) use gpu::program;
-use probe::{Build, Terms};
+use held::{Held, Terms};
 pub use table::KeyTable;
 
 /// Which rows a join keeps.
@@ -164,20 +170,23 @@ impl<'a> EquiJoin<'a> {
     /// Returns all rows of the result. One that cannot fit in memory is refused.
     pub fn pairs(&self) -> Result<KeyPairs> {
         let (mut left, mut right) = (Vec::new(), None);
-        let stats = self.run(self.needs_sorting(), true, |build, probe, swapped, context| {
+        let stats = self.run(self.needs_sorting(), true, |held, probe, swapped, context| {
             if swapped && !self.how.has_right() {
-                left = self.rows_kept(build, probe, context)?;
+                left = self.rows_kept(held, probe, context)?;
                 return Ok(left.len() as u64);
             }
-            let columns = build.collect(probe, context)?;
+            let columns = held.collect(probe, context)?;
             (left, right) = match columns.left {
                 None => (columns.right, None),
                 Some(probed) if swapped => (columns.right, Some(probed)),
                 Some(probed) => (probed, Some(columns.right)),
             };
             if let Some(right) = right.as_mut().filter(|_| swapped && self.needs_sorting()) {
-                Columns::new(true, false).admit(left.len() as u64)?;
-                context.stage("order", || sort_pairs(&mut left, right));
+                // Sorting takes a copy.
+                let mut copy = Columns::new(true, false);
+                copy.charge_to(context.budget);
+                copy.admit(left.len() as u64)?;
+                context.stage("order", || sort_pairs(&mut left, right, context))?;
             }
             Ok(left.len() as u64)
         })?;
@@ -186,11 +195,11 @@ impl<'a> EquiJoin<'a> {
 
     /// Counts the rows of the result, in time and memory that do not grow with their number.
     pub fn count(&self) -> Result<Count> {
-        let stats = self.run(false, true, |build, probe, swapped, context| {
+        let stats = self.run(false, true, |held, probe, swapped, context| {
             if swapped && !self.how.has_right() {
-                return Ok(self.rows_kept(build, probe, context)?.len() as u64);
+                return Ok(self.rows_kept(held, probe, context)?.len() as u64);
             }
-            Ok(build.count(probe, context)? + build.unmatched().len() as u64)
+            Ok(held.count(probe, context)? + held.unmatched().count() as u64)
         })?;
         Ok(Count { pairs: stats.pairs, stats })
     }
@@ -198,32 +207,32 @@ impl<'a> EquiJoin<'a> {
     /// Groups the rows of the result and measures each group, without listing them.
     pub fn aggregate(&self, grouping: &Grouping<'_>) -> Result<Groups> {
         let mut groups = Groups::default();
-        let stats = self.run(false, self.how.has_right(), |build, probe, swapped, context| {
+        let stats = self.run(false, self.how.has_right(), |held, probe, swapped, context| {
             let mut aggregator =
-                Aggregator::new(build, grouping, if swapped { Side::Right } else { Side::Left }, context)?;
-            aggregator.add(build, probe, grouping, context)?;
-            groups = aggregator.finish(build, grouping, context)?;
+                Aggregator::new(held, grouping, if swapped { Side::Right } else { Side::Left }, context)?;
+            aggregator.add(held, probe, grouping, context)?;
+            groups = aggregator.finish(held, grouping, context)?;
             Ok(groups.counts.iter().sum())
         })?;
         Ok(Groups { stats, ..groups })
     }
 
     /// Says in a few lines how [`pairs`](Self::pairs) would run, and how large its result would be. This builds the table
-    /// and probes a sample, but no more.
+    /// and probes a sample, but no more, unless the table does not fit in memory: then it counts the result.
     pub fn explain(&self) -> Result<String> {
         let mut text = String::new();
-        self.run(self.needs_sorting(), true, |build, probe, swapped, context| {
+        self.run(self.needs_sorting(), true, |held, probe, swapped, context| {
             let rows = if swapped && !self.how.has_right() {
-                build.rows() as u64
+                held.rows() as u64
             } else {
-                build.estimate(probe, context)?
+                held.estimate(probe, context)?
             };
             text = format!(
                 "{}\nEstimated result: about {} rows{}; {}B in memory.",
-                build.outline,
+                held.outline(),
                 rounded(rows as f64).trim_end(),
                 match self.how {
-                    _ if !build.how.keeps_right() => "",
+                    _ if !held.how.keeps_right() => "",
                     How::Semi | How::Anti => " at most",
                     _ if swapped => ", and the unmatched left rows",
                     _ => ", and the unmatched right rows",
@@ -241,8 +250,8 @@ impl<'a> EquiJoin<'a> {
         let [_, rows] = check_keys(&self.left, &self.right)?;
         let probes = if expected_left_rows == 0 { rows.max(1 << 20) as u64 } else { expected_left_rows };
         let call = Call::new(&self.options, rows.saturating_add(probes as usize))?;
-        let build = Build::new(&self.right, self.terms(Side::Right, probes), call.context())?;
-        Ok(KeyTable::new(build, call, expected_left_rows))
+        let held = Held::new(&self.right, self.terms(Side::Right, probes), call.context())?;
+        Ok(KeyTable::new(held, call, expected_left_rows))
     }
 
     fn terms(&self, side: Side, probes: u64) -> Terms {
@@ -261,27 +270,28 @@ impl<'a> EquiJoin<'a> {
         &self,
         sorts: bool,
         can_swap: bool,
-        finish: impl FnOnce(&Build<'_>, &[Column<'_>], bool, Context<'_>) -> Result<u64>,
+        finish: impl FnOnce(&Held<'_>, &[Column<'_>], bool, Context<'_>) -> Result<u64>,
     ) -> Result<Stats> {
         let [left, right] = check_keys(&self.left, &self.right)?;
         Call::run(&self.options, left + right, |context| {
             let smaller = if left * if sorts { 8 } else { 2 } < right { Side::Left } else { Side::Right };
+            let can_swap = can_swap && held::fits(left, context);
             let side = if can_swap { context.tune.build.unwrap_or(smaller) } else { Side::Right };
             let (keys, probe) =
                 if side == Side::Left { (&self.left, &self.right) } else { (&self.right, &self.left) };
-            let build = Build::new(keys, self.terms(side, probe[0].rows() as u64), context)?;
-            let rows = finish(&build, probe, side == Side::Left, context)?;
-            context.recorder.time("release", || drop(build));
+            let held = Held::new(keys, self.terms(side, probe[0].rows() as u64), context)?;
+            let rows = finish(&held, probe, side == Side::Left, context)?;
+            context.recorder.time("release", || drop(held));
             Ok(rows)
         })
     }
 
     /// The result of a semi or anti join whose table is on the left side.
-    fn rows_kept(&self, build: &Build<'_>, probe: &[Column<'_>], context: Context<'_>) -> Result<Vec<u32>> {
-        build.count(probe, context)?;
-        let mut unmatched = build.unmatched().into_iter().peekable();
+    fn rows_kept(&self, held: &Held<'_>, probe: &[Column<'_>], context: Context<'_>) -> Result<Vec<u32>> {
+        held.count(probe, context)?;
+        let mut unmatched = held.unmatched().peekable();
         let kept = |row: &u32| unmatched.next_if_eq(row).is_some() == (self.how == How::Anti);
-        Ok((0..build.rows() as u32).filter(kept).collect())
+        Ok((0..held.rows() as u32).filter(kept).collect())
     }
 }
 
@@ -301,15 +311,16 @@ fn check_keys(left: &[Column<'_>], right: &[Column<'_>]) -> Result<[usize; 2]> {
         .map_or(Ok(rows), |(key, (left, right))| Err(Error::KeyMismatch { key, left, right }))
 }
 
-fn sort_pairs(left: &mut [u32], right: &mut [u32]) {
+fn sort_pairs(left: &mut [u32], right: &mut [u32], context: Context<'_>) -> Result<()> {
     let mut pairs: Vec<u64> = left
         .par_iter()
         .zip(&*right)
         .map(|(&left, &right)| u64::from(left) << 32 | u64::from(right))
         .collect();
-    pairs.par_sort_unstable();
+    sort::sort(&mut pairs, |&pair| pair, context.progress)?;
     left.par_iter_mut()
         .zip(right)
         .zip(pairs)
         .for_each(|((left, right), pair)| (*left, *right) = ((pair >> 32) as u32, pair as u32));
+    Ok(())
 }

@@ -16,14 +16,14 @@ use crate::sink::Columns;
 use crate::{Batch, Result};
 
 /// The lists of a slice. A join that keeps only left rows lists each as itself.
-struct Expansion<'a> {
-    build: &'a Build<'a>,
+struct Expansion<'a, 'k> {
+    build: &'a Build<'k>,
     leaders: Vec<u32>,
     first: usize,
     context: Context<'a>,
 }
 
-impl Lists for Expansion<'_> {
+impl Lists for Expansion<'_, '_> {
     /// The work is cut by pairs and not by rows, so that one crowded key keeps all threads busy.
     fn write(
         &self,
@@ -48,7 +48,7 @@ impl Lists for Expansion<'_> {
                 let list = match *leader {
                     _ if !build.how.has_right() => std::slice::from_ref(&own),
                     NONE => std::slice::from_ref(&absent),
-                    _ => &build.members.of(leader)[std::mem::take(&mut skipped)..],
+                    _ => &build.members().of(leader)[std::mem::take(&mut skipped)..],
                 };
                 let run = rest.split_off_mut(..list.len().min(rest.len())).unwrap_or_default();
                 run.iter_mut().zip(list).for_each(|(slot, &row)| *slot = MaybeUninit::new(row));
@@ -63,19 +63,9 @@ impl Lists for Expansion<'_> {
 }
 
 impl Build<'_> {
-    /// Empty columns for the result. Without right rows, the left ones go where those would.
-    pub fn columns(&self) -> Columns {
-        Columns::new(self.how.has_right(), false)
-    }
-
-    fn slice<'s>(
-        &'s self,
-        probed: Probed<'_>,
-        keys: &[Column<'_>],
-        context: Context<'s>,
-    ) -> Result<Slice<'s>> {
-        let rows = probed.rows.clone();
-        let leaders = self.leaders(probed, keys, context)?;
+    fn slice<'s>(&'s self, probed: Probed<'s>, context: Context<'s>) -> Result<Slice<'s>> {
+        let rows = probed.probes.rows.clone();
+        let leaders = self.leaders(probed, context)?;
         let mut offsets = vec![0; leaders.len() + 1];
         context.pool.run(|| {
             let sum = |(offsets, leaders): (&mut [u64], &[u32])| {
@@ -116,9 +106,9 @@ impl Build<'_> {
         Ok((found * rows as f64 / sampled.max(1) as f64) as u64)
     }
 
-    /// The whole result. A result that cannot fit in memory is refused.
-    pub fn collect(&self, keys: &[Column<'_>], context: Context<'_>) -> Result<Columns> {
-        let (mut columns, rows) = (self.columns(), keys[0].rows());
+    /// Appends the rows that these probe rows give a whole result, which is refused if it cannot fit in memory.
+    pub fn collect(&self, keys: &[Column<'_>], columns: &mut Columns, context: Context<'_>) -> Result<()> {
+        let rows = keys[0].rows();
         let mut expected = context.recorder.time("estimate", || self.estimate(keys, context))?;
         if columns.admit(expected).is_err() {
             // One crowded key can mislead a sample, and a count is quick.
@@ -127,28 +117,18 @@ impl Build<'_> {
         }
         self.for_each(keys, context, |probed| {
             let so_far = columns.right.len() as u64;
-            let guess = if probed.rows.len() == rows { 0 } else { expected.max(so_far) / 4 * 5 };
-            if let Some(found) = self.as_pairs(&probed) {
+            let guess = if probed.probes.rows.len() == rows { 0 } else { expected.max(so_far) / 4 * 5 };
+            if let Some(count) = self.plain_pairs(&probed) {
                 // SAFETY: `write` fills both columns.
                 return unsafe {
-                    columns
-                        .append_pairs(found.matches(), guess, |left, right| found.write(left, right, context))
+                    columns.append_pairs(count, guess, |left, right| {
+                        self.fetch(probed, context, |found| found.write(left, right, context)).map(drop)
+                    })
                 };
             }
-            let slice = self.slice(probed, keys, context)?;
+            let slice = self.slice(probed, context)?;
             columns.append(&slice, 0..slice.span.len(), guess, context.pool, context.progress.part(0.0, 0.0))
-        })?;
-        let unmatched = self.unmatched();
-        // SAFETY: both columns are filled.
-        unsafe {
-            columns.append_pairs(unmatched.len(), 0, |left, right| {
-                left.fill(MaybeUninit::new(rows as u32));
-                right.iter_mut().zip(&unmatched).for_each(|(slot, &row)| *slot = MaybeUninit::new(row));
-                Ok(())
-            })?;
-        }
-        columns.trim();
-        Ok(columns)
+        })
     }
 
     /// Hands `sink` the rows that these probe rows give the result, and returns their number.
@@ -158,7 +138,7 @@ impl Build<'_> {
         context: Context<'_>,
         sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>,
     ) -> Result<u64> {
-        let (mut columns, mut pairs) = (self.columns(), 0);
+        let (mut columns, mut pairs) = (Columns::new(self.how.has_right(), false), 0);
         let sink = &mut |batch: Batch<'_>| {
             sink(if self.how.has_right() {
                 batch
@@ -167,7 +147,7 @@ impl Build<'_> {
             })
         };
         self.for_each(keys, context, |probed| {
-            let slice = self.slice(probed, keys, context)?;
+            let slice = self.slice(probed, context)?;
             pairs += slice.pairs;
             columns.stream(&slice, context, context.progress.part(0.0, 0.0), sink)
         })?;

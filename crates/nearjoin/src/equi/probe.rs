@@ -1,228 +1,149 @@
 //! The build side of an equi-join, and the run of a probe side past it, slice by slice.
 
-use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
 
 use rayon::prelude::*;
 
 use super::How;
 use super::column::{Column, same};
-use super::encode::{Code, Coded, Encoder};
-use super::lookup::{CHUNK, Found, Ledger, Lookup, NONE};
+use super::crew::{Crew, Worker};
+use super::encode::Encoder;
+use super::finder::{Probes, Valid};
+use super::lookup::{CHUNK, Found, Ledger, NONE};
 use super::members::Members;
-use super::plan;
+use super::plan::Plan;
+use crate::Result;
 use crate::context::Context;
-use crate::relay::relay;
-use crate::{Device, Result, Side};
-
-enum Table<'a> {
-    Narrow(Box<dyn Lookup<u32> + 'a>),
-    Wide(Box<dyn Lookup<u64> + 'a>),
-}
-
-/// How to join, with the probe side as the left one.
-#[derive(Clone, Copy)]
-pub struct Terms {
-    pub how: How,
-    pub nulls_equal: bool,
-    pub device: Device,
-    /// The input that the table is built on.
-    pub side: Side,
-    /// The rows that are expected on the other.
-    pub probes: u64,
-}
 
 pub struct Build<'a> {
-    pub keys: Vec<Column<'a>>,
+    /// With the probe side as the left one.
     pub how: How,
-    pub members: Members,
-    pub outline: String,
-    encoder: Encoder,
-    table: Table<'a>,
+    pub crew: Crew<'a>,
     /// For a join that keeps unmatched build rows: whether each place is a leader that was found.
     found: Vec<AtomicBool>,
 }
 
 /// What a slice of probe rows found.
 pub struct Probed<'t> {
-    pub rows: Range<usize>,
+    pub probes: Probes<'t>,
+    post: usize,
+    renamed: &'t [u32],
     found: Box<dyn Found + 't>,
-    valid: Option<Vec<bool>>,
+    valid: Valid,
 }
 
 impl<'a> Build<'a> {
-    pub fn new(keys: &[Column<'a>], terms: Terms, context: Context<'_>) -> Result<Self> {
-        let encoder =
-            context.stage("prepare", || Encoder::new(keys, terms.nulls_equal, context.tune.hash_bits));
-        if encoder.is_narrow() {
-            Self::typed(keys, encoder, terms, Table::Narrow, context)
-        } else {
-            Self::typed(keys, encoder, terms, Table::Wide, context)
-        }
-    }
-
-    fn typed<C: Code>(
+    pub fn new(
         keys: &[Column<'a>],
+        how: How,
         encoder: Encoder,
-        terms: Terms,
-        wrap: fn(Box<dyn Lookup<C> + 'a>) -> Table<'a>,
+        plan: Arc<Plan>,
         context: Context<'_>,
     ) -> Result<Self> {
-        context.progress.check()?;
-        let (codes, rows) = context.stage("prepare", || {
-            let Coded { codes, valid } = encoder.encode::<C>(keys, 0..keys[0].rows());
-            let Some(valid) = valid else { return (codes, None) };
-            let rows: Vec<u32> =
-                (0..valid.len() as u32).into_par_iter().filter(|&row| valid[row as usize]).collect();
-            (Cow::Owned(rows.par_iter().map(|&row| codes[row as usize]).collect()), Some(rows))
-        });
-        let places = codes.len();
-        let built = plan::build(codes, encoder.mask, (terms.side, terms.probes), terms.device, context)?;
-        let hashed = (!encoder.is_exact()).then_some(keys);
-        let members = context.stage("index", || Members::new(places, rows, built.repeats, hashed));
-        let found = (0..if terms.how.keeps_right() { places } else { 0 }).map(|_| false.into()).collect();
-        Ok(Self {
-            keys: keys.to_vec(),
-            how: terms.how,
-            members,
-            outline: built.outline,
-            encoder,
-            table: wrap(built.lookup),
-            found,
-        })
+        let crew = Crew::new(plan, keys, encoder, context)?;
+        let found =
+            (0..if how.keeps_right() { crew.members.places } else { 0 }).map(|_| false.into()).collect();
+        Ok(Self { how, crew, found })
     }
 
     pub fn rows(&self) -> usize {
-        self.keys[0].rows()
+        self.crew.keys[0].rows()
     }
 
-    /// Consecutive slices of some probe rows. They are short at both ends, where nothing overlaps with them.
-    pub fn slices(&self, rows: usize, context: Context<'_>) -> Vec<Range<usize>> {
-        let usual = match &self.table {
-            Table::Narrow(table) => table.slice_rows(),
-            Table::Wide(table) => table.slice_rows(),
-        };
-        let [least, most] = context.tune.batch.map_or(usual, |batch| [batch.min(1 << 31) as usize; 2]);
-        let from = |start: usize| {
-            (start < rows).then(|| start..rows.min(start + start.min((rows - start) / 3).clamp(least, most)))
-        };
-        std::iter::successors(from(0), |slice| from(slice.end)).collect()
+    #[inline]
+    pub fn members(&self) -> &Members {
+        &self.crew.members
     }
 
-    fn probe(&self, keys: &[Column<'_>], rows: Range<usize>, context: Context<'_>) -> Result<Probed<'_>> {
-        match &self.table {
-            Table::Narrow(table) => self.probe_in(&**table, keys, rows, context),
-            Table::Wide(table) => self.probe_in(&**table, keys, rows, context),
-        }
-    }
-
-    fn probe_in<'t, C: Code>(
-        &self,
-        table: &'t dyn Lookup<C>,
-        keys: &[Column<'_>],
-        rows: Range<usize>,
+    /// Has a worker do a slice, and credits it with those that it does not decline.
+    fn unit<'s, T>(
+        &'s self,
+        post: usize,
+        probes: &Probes<'_>,
         context: Context<'_>,
-    ) -> Result<Probed<'t>> {
-        context.progress.check()?;
-        let Coded { codes, valid } = context.stage("prepare", || self.encoder.encode(keys, rows.clone()));
-        let found = context.recorder.time("refine", || table.probe(&codes, rows.start as u32, context))?;
-        Ok(Probed { rows, found, valid })
+        work: impl Fn(&'s Worker<'a>) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        self.crew.attempt(post, context, |worker| {
+            let (start, name) = (Instant::now(), &self.crew.plan.posts[worker.post].name);
+            Ok(work(worker)?.inspect(|_| context.recorder.delivered(name, start, probes.rows.len() as f64)))
+        })
     }
 
-    /// The leaders of some runs of probe rows, in one probe. A hash is taken for its key.
+    pub fn probe<'t>(&'t self, post: usize, probes: Probes<'t>, context: Context<'_>) -> Result<Probed<'t>> {
+        let probed = self.unit(post, &probes, context, |Worker { post, finder, renamed, .. }| {
+            let (found, valid) = finder.probe(&probes, context)?;
+            Ok(Some(Probed { probes: probes.clone(), post: *post, renamed, found, valid }))
+        })?;
+        Ok(probed.expect("every worker can probe"))
+    }
+
+    /// The leaders of some runs of probe rows, in no order. A hash is taken for its key.
     pub fn sample(
         &self,
         keys: &[Column<'_>],
         runs: &[Range<usize>],
         context: Context<'_>,
     ) -> Result<Vec<u32>> {
-        match &self.table {
-            Table::Narrow(table) => self.sample_in(&**table, keys, runs, context),
-            Table::Wide(table) => self.sample_in(&**table, keys, runs, context),
-        }
+        self.crew.attempt(0, context, |worker| {
+            let leaders = worker.finder.sample(keys, runs, context)?.into_iter();
+            Ok(leaders.map(|leader| *worker.renamed.get(leader as usize).unwrap_or(&leader)).collect())
+        })
     }
 
-    fn sample_in<C: Code>(
-        &self,
-        table: &dyn Lookup<C>,
-        keys: &[Column<'_>],
-        runs: &[Range<usize>],
+    /// Hands `take` every slice of the probe rows in order, on this thread, while the next are probed.
+    pub fn for_each<'t>(
+        &'t self,
+        keys: &'t [Column<'t>],
         context: Context<'_>,
-    ) -> Result<Vec<u32>> {
-        let mut sampled: Vec<C> = Vec::new();
-        context.pool.run(|| {
-            for Coded { codes, valid } in runs.iter().map(|run| self.encoder.encode::<C>(keys, run.clone())) {
-                sampled.extend(
-                    (0..codes.len())
-                        .filter(|&at| valid.as_ref().is_none_or(|valid| valid[at]))
-                        .map(|at| codes[at]),
-                );
-            }
-        });
-        let mut leaders = table.probe(&sampled, 0, context)?.into_leaders(context)?;
-        leaders.resize(runs.iter().map(Range::len).sum(), NONE);
-        Ok(leaders)
-    }
-
-    /// Hands `take` every slice of the probe rows in order, on this thread, while the next is probed.
-    pub fn for_each(
-        &self,
-        keys: &[Column<'_>],
-        context: Context<'_>,
-        mut take: impl FnMut(Probed<'_>) -> Result<()>,
+        mut take: impl FnMut(Probed<'t>) -> Result<()>,
     ) -> Result<()> {
-        self.relay(
-            keys[0].rows(),
+        self.crew.deal(keys[0].rows(), None, context)?.run(
             context,
-            |rows| self.probe(keys, rows, context),
+            |post, rows| self.probe(post, Probes { keys, rows }, context),
             |probed| context.recorder.time("write", || take(probed)),
         )
     }
 
-    /// Hands `take` what `make` gives for each slice of so many rows, in order.
-    fn relay<T: Send>(
-        &self,
-        rows: usize,
-        context: Context<'_>,
-        make: impl Fn(Range<usize>) -> Result<T> + Sync,
-        mut take: impl FnMut(T) -> Result<()>,
-    ) -> Result<()> {
-        let lanes = match &self.table {
-            Table::Narrow(table) => table.lanes(),
-            Table::Wide(table) => table.lanes(),
-        };
-        let slices = self.slices(rows, context);
-        relay(
-            [slices.len(), lanes],
-            context.progress,
-            |slice| Ok((slices[slice].end, make(slices[slice].clone())?)),
-            |(end, made)| {
-                context.recorder.count("slices", 1);
-                take(made).map(|()| context.progress.reach(end as f64 / rows as f64))
-            },
-        )
+    /// The number of a slice's matches, if they are the join's pairs as they stand.
+    pub fn plain_pairs(&self, probed: &Probed<'_>) -> Option<usize> {
+        let plain = self.crew.encoder.is_exact() && self.members().are_leaders() && self.how == How::Inner;
+        (plain && probed.valid.is_none()).then(|| probed.found.matches())
     }
 
-    /// A slice's matches, if they are the join's pairs as they stand.
-    pub fn as_pairs<'p>(&self, probed: &'p Probed<'_>) -> Option<&'p dyn Found> {
-        let plain = self.encoder.is_exact() && self.members.are_leaders() && matches!(self.how, How::Inner);
-        (plain && probed.valid.is_none()).then_some(&*probed.found)
+    /// Lets `read` fetch a slice's matches from their device. If that fails, another worker probes the slice again.
+    pub fn fetch<'t, T>(
+        &'t self,
+        mut probed: Probed<'t>,
+        context: Context<'_>,
+        mut read: impl FnMut(Box<dyn Found + 't>) -> Result<T>,
+    ) -> Result<(T, &'t [u32], Valid)> {
+        loop {
+            let Probed { probes, post, renamed, found, valid } = probed;
+            match self.crew.plan.step(post, context, || read(found))? {
+                Some(fetched) => return Ok((fetched, renamed, valid)),
+                None => probed = self.probe(post, probes, context)?,
+            }
+        }
     }
 
     /// Each row's leader, or [`NONE`].
-    pub fn leaders(&self, probed: Probed<'_>, keys: &[Column<'_>], context: Context<'_>) -> Result<Vec<u32>> {
-        let Probed { rows, found, valid } = probed;
-        let mut leaders = found.into_leaders(context)?;
-        if valid.is_none() && self.encoder.is_exact() && self.found.is_empty() {
+    pub fn leaders<'t>(&'t self, probed: Probed<'t>, context: Context<'_>) -> Result<Vec<u32>> {
+        let (Probes { keys, rows }, exact) = (probed.probes.clone(), self.crew.encoder.is_exact());
+        let (mut leaders, renamed, valid) =
+            self.fetch(probed, context, |found| found.into_leaders(context))?;
+        if valid.is_none() && exact && self.found.is_empty() && renamed.is_empty() {
             return Ok(leaders);
         }
         let settle = |(at, leader): (usize, &mut u32)| {
+            *leader = *renamed.get(*leader as usize).unwrap_or(leader);
             if valid.as_ref().is_some_and(|valid| !valid[at]) {
                 *leader = NONE;
-            } else if !self.encoder.is_exact() {
-                *leader =
-                    self.members.verify(*leader, |row| same(keys, (rows.start + at) as u32, &self.keys, row));
+            } else if !exact && !context.progress.cancelled() {
+                let is_equal = |row| same(keys, (rows.start + at) as u32, &self.crew.keys, row);
+                *leader = self.members().verify(*leader, is_equal);
             }
             // Writing only once keeps a hot key's line shared.
             if let Some(found) = self.found.get(*leader as usize).filter(|found| !found.load(Relaxed)) {
@@ -232,7 +153,7 @@ impl<'a> Build<'a> {
         let matched =
             leaders.par_iter_mut().enumerate().with_min_len(CHUNK).filter(|(_, leader)| **leader != NONE);
         context.pool.run(|| matched.for_each(settle));
-        Ok(leaders)
+        context.progress.check().map(|()| leaders)
     }
 
     /// How many rows of the result a probe row with this leader has.
@@ -242,47 +163,42 @@ impl<'a> Build<'a> {
             (how, NONE) => usize::from(how.keeps_left()),
             (How::Semi, _) => 1,
             (How::Anti, _) => 0,
-            (_, leader) => self.members.size(leader),
+            (_, leader) => self.members().size(leader),
         }
+    }
+
+    /// How many rows of the result the probe rows with these leaders have.
+    pub fn yields(&self, leaders: &[u32], context: Context<'_>) -> u64 {
+        let yields = leaders.par_iter().with_min_len(CHUNK).map(|&leader| self.yield_of(leader) as u64);
+        context.pool.run(|| yields.sum())
+    }
+
+    /// Whether a device's leaders are all that is needed. It cannot verify a hash, or note which leaders were found.
+    fn trusts_devices(&self) -> bool {
+        self.crew.encoder.is_exact() && !self.how.keeps_right()
     }
 
     /// The number of rows that these probe rows give the result.
     pub fn count(&self, keys: &[Column<'_>], context: Context<'_>) -> Result<u64> {
         let mut total = 0;
-        let count = |rows| match &self.table {
-            Table::Narrow(table) => self.count_in(&**table, keys, rows, context),
-            Table::Wide(table) => self.count_in(&**table, keys, rows, context),
-        };
-        self.relay(keys[0].rows(), context, count, |count| {
+        let count = |post, rows| self.count_slice(post, Probes { keys, rows }, context);
+        self.crew.deal(keys[0].rows(), None, context)?.run(context, count, |count| {
             total += count;
             Ok(())
         })?;
         Ok(total)
     }
 
-    fn count_in<C: Code>(
-        &self,
-        table: &dyn Lookup<C>,
-        keys: &[Column<'_>],
-        rows: Range<usize>,
-        context: Context<'_>,
-    ) -> Result<u64> {
-        if !self.encoder.is_exact() || self.how.keeps_right() {
-            let leaders = self.leaders(self.probe_in(table, keys, rows, context)?, keys, context)?;
-            let yields = leaders.par_iter().with_min_len(CHUNK).map(|&leader| self.yield_of(leader) as u64);
-            return Ok(context.pool.run(|| yields.sum()));
-        }
-        context.progress.check()?;
-        let codes = context.stage("prepare", || match self.encoder.encode::<C>(keys, rows.clone()) {
-            Coded { codes, valid: None } => codes,
-            Coded { codes, valid: Some(valid) } => Cow::Owned(
-                codes.par_iter().zip(valid).filter_map(|(&code, valid)| valid.then_some(code)).collect(),
-            ),
-        });
-        let [matched, pairs] = context
-            .recorder
-            .time("refine", || table.count(&codes, self.members.starts.as_deref(), context))?;
-        let unmatched = if self.how.keeps_left() { rows.len() as u64 - matched } else { 0 };
+    fn count_slice(&self, post: usize, probes: Probes<'_>, context: Context<'_>) -> Result<u64> {
+        let count = |worker: &Worker<'_>| {
+            let count = || worker.finder.count(&probes, self.members().starts.as_deref(), context);
+            worker.renamed.is_empty().then(count).transpose()
+        };
+        let counted = if self.trusts_devices() { self.unit(post, &probes, context, count)? } else { None };
+        let Some([matched, pairs]) = counted else {
+            return Ok(self.yields(&self.leaders(self.probe(post, probes, context)?, context)?, context));
+        };
+        let unmatched = if self.how.keeps_left() { probes.rows.len() as u64 - matched } else { 0 };
         Ok(match self.how {
             How::Semi => matched,
             How::Anti => unmatched,
@@ -290,40 +206,28 @@ impl<'a> Build<'a> {
         })
     }
 
-    /// Whether the device can aggregate by itself. It cannot verify a hash, or note which leaders were found.
+    /// Whether some device can aggregate by itself.
     pub fn tallies(&self) -> bool {
-        let able = match &self.table {
-            Table::Narrow(table) => table.tallies(),
-            Table::Wide(table) => table.tallies(),
-        };
-        able && self.encoder.is_exact() && !self.how.keeps_right()
+        self.trusts_devices() && self.crew.at_work().any(|worker| worker.finder.traits().tallies)
     }
 
-    /// See [`Lookup::tally`]. This sets the ledger's `valid`.
-    pub fn tally(
+    /// See [`Lookup::tally`](super::lookup::Lookup::tally). It is `None` if the slice falls to a worker that cannot.
+    pub fn tally<'l>(
         &self,
-        keys: &[Column<'_>],
-        rows: Range<usize>,
-        ledger: Ledger<'_>,
+        post: usize,
+        probes: &Probes<'_>,
+        ledger: impl Fn() -> Result<Ledger<'l>>,
         context: Context<'_>,
-    ) -> Result<Vec<u64>> {
-        match &self.table {
-            Table::Narrow(table) => self.tally_in(&**table, keys, rows, ledger, context),
-            Table::Wide(table) => self.tally_in(&**table, keys, rows, ledger, context),
-        }
-    }
-
-    fn tally_in<C: Code>(
-        &self,
-        table: &dyn Lookup<C>,
-        keys: &[Column<'_>],
-        rows: Range<usize>,
-        ledger: Ledger<'_>,
-        context: Context<'_>,
-    ) -> Result<Vec<u64>> {
-        context.progress.check()?;
-        let Coded { codes, valid } = context.stage("prepare", || self.encoder.encode(keys, rows));
-        context.recorder.time("refine", || table.tally(&codes, &Ledger { valid, ..ledger }, context))
+    ) -> Result<Option<Vec<u64>>> {
+        self.unit(post, probes, context, |Worker { finder, renamed, partners, .. }| {
+            if !finder.traits().tallies {
+                return Ok(None);
+            }
+            let ledger = ledger()?;
+            let rename = || renamed.iter().map(|&leader| ledger.partners[leader as usize]).collect();
+            let partners = if renamed.is_empty() { ledger.partners } else { partners.get_or_init(rename) };
+            finder.tally(probes, Ledger { partners, ..ledger }, context).map(Some)
+        })
     }
 
     /// If the join keeps them: the build rows that nothing has matched so far, ascending.
@@ -333,9 +237,9 @@ impl<'a> Build<'a> {
         }
         let mut matched = vec![false; self.rows()];
         for leader in
-            (0..self.members.places as u32).filter(|&place| self.found[place as usize].load(Relaxed))
+            (0..self.members().places as u32).filter(|&place| self.found[place as usize].load(Relaxed))
         {
-            self.members.of(&leader).iter().for_each(|&row| matched[row as usize] = true);
+            self.members().of(&leader).iter().for_each(|&row| matched[row as usize] = true);
         }
         (0..self.rows() as u32).filter(|&row| !matched[row as usize]).collect()
     }

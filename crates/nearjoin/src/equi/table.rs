@@ -2,7 +2,7 @@
 
 use super::aggregate::Aggregator;
 use super::check_keys;
-use super::probe::Build;
+use super::held::Held;
 use crate::context::{Call, Context};
 use crate::{Batch, Column, Error, Grouping, Groups, Result, Side, Stats};
 
@@ -10,7 +10,8 @@ use crate::{Batch, Column, Error, Grouping, Groups, Result, Side, Stats};
 /// [`EquiJoin::table`](crate::EquiJoin::table).
 ///
 /// Give every part to the same one of [`stream`](Self::stream), [`count`](Self::count) and [`aggregate`](Self::aggregate).
-/// A part may have other types of numbers than the one before.
+/// A part may have other types of numbers than the one before. If the table would not fit in [`Options::memory`](crate::Options::memory), it is
+/// built block by block for every part, so longer parts are quicker.
 ///
 /// ```
 /// use nearjoin::{Column, EquiJoin};
@@ -23,7 +24,7 @@ use crate::{Batch, Column, Error, Grouping, Groups, Result, Side, Stats};
 /// # Ok::<(), nearjoin::Error>(())
 /// ```
 pub struct KeyTable<'a> {
-    build: Build<'a>,
+    held: Held<'a>,
     call: Call,
     aggregator: Option<Aggregator>,
     /// The left rows that are expected, and those so far.
@@ -33,8 +34,8 @@ pub struct KeyTable<'a> {
 }
 
 impl<'a> KeyTable<'a> {
-    pub(super) fn new(build: Build<'a>, call: Call, expected: u64) -> Self {
-        Self { build, call, aggregator: None, expected, seen: 0, pairs: 0 }
+    pub(super) fn new(held: Held<'a>, call: Call, expected: u64) -> Self {
+        Self { held, call, aggregator: None, expected, seen: 0, pairs: 0 }
     }
 
     /// Hands `sink` the rows that a part gives the result, in order, batch by batch on this thread.
@@ -46,13 +47,13 @@ impl<'a> KeyTable<'a> {
         left: &[Column<'_>],
         mut sink: impl FnMut(Batch<'_>) -> std::io::Result<()>,
     ) -> Result<()> {
-        self.pairs += self.part(left, |build, _, context| build.stream(left, context, &mut sink))?;
+        self.pairs += self.part(left, |held, _, context| held.stream(left, context, &mut sink))?;
         Ok(())
     }
 
     /// The number of rows that a part gives the result.
     pub fn count(&mut self, left: &[Column<'_>]) -> Result<u64> {
-        self.part(left, |build, _, context| build.count(left, context)).inspect(|count| self.pairs += count)
+        self.part(left, |held, _, context| held.count(left, context)).inspect(|count| self.pairs += count)
     }
 
     /// Adds a part to the groups. `grouping` has this part's left columns, and always the same right ones.
@@ -60,18 +61,18 @@ impl<'a> KeyTable<'a> {
     /// Returns the rows of the part that are the first to have their values of the left `by` columns, ascending. Those are
     /// the only ones that [`Groups::left`] can name.
     pub fn aggregate(&mut self, left: &[Column<'_>], grouping: &Grouping<'_>) -> Result<Vec<u32>> {
-        self.part(left, |build, aggregator, context| {
+        self.part(left, |held, aggregator, context| {
             let aggregator = match aggregator {
                 Some(aggregator) => aggregator,
-                None => aggregator.insert(Aggregator::new(build, grouping, Side::Left, context)?),
+                None => aggregator.insert(Aggregator::new(held, grouping, Side::Left, context)?),
             };
-            aggregator.add(build, left, grouping, context)
+            aggregator.add(held, left, grouping, context)
         })
     }
 
     /// After the last part of a right or full join: the right rows that nothing matched, ascending. They end the result.
     pub fn unmatched(&self) -> Vec<u32> {
-        self.build.unmatched()
+        self.held.unmatched().collect()
     }
 
     /// Ends a join that was given to [`aggregate`](Self::aggregate), with the last part's `grouping`.
@@ -82,33 +83,33 @@ impl<'a> KeyTable<'a> {
             )
         };
         let groups =
-            self.aggregator.ok_or_else(refusal)?.finish(&self.build, grouping, self.call.context())?;
+            self.aggregator.ok_or_else(refusal)?.finish(&self.held, grouping, self.call.context())?;
         Ok(Groups { stats: self.call.finish(groups.counts.iter().sum()), ..groups })
     }
 
     /// Says in a few lines how the join runs, and what else was considered.
     pub fn explain(&self) -> String {
-        self.build.outline.clone()
+        self.held.outline()
     }
 
     /// Ends the join, and says how it ran. Its `pairs` include the unmatched right rows.
     pub fn finish(self) -> Stats {
-        self.call.finish(self.pairs + self.unmatched().len() as u64)
+        self.call.finish(self.pairs + self.held.unmatched().count() as u64)
     }
 
     /// Checks a part, and runs `work` with its stretch of the progress.
     fn part<T>(
         &mut self,
         left: &[Column<'_>],
-        work: impl FnOnce(&Build<'_>, &mut Option<Aggregator>, Context<'_>) -> Result<T>,
+        work: impl FnOnce(&Held<'_>, &mut Option<Aggregator>, Context<'_>) -> Result<T>,
     ) -> Result<T> {
-        let ([rows, _], context) = (check_keys(left, &self.build.keys)?, self.call.context());
+        let ([rows, _], context) = (check_keys(left, &self.held.keys)?, self.call.context());
         let [from, to] = [self.seen, self.seen + rows as u64]
             .map(|seen| if self.expected == 0 { 0.0 } else { (seen as f64 / self.expected as f64).min(1.0) });
         self.seen += rows as u64;
         context.progress.check()?;
         work(
-            &self.build,
+            &self.held,
             &mut self.aggregator,
             Context { progress: context.progress.part(from, to), ..context },
         )
@@ -117,6 +118,6 @@ impl<'a> KeyTable<'a> {
 
 impl std::fmt::Debug for KeyTable<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "KeyTable({} rows)", self.build.rows())
+        write!(f, "KeyTable({} rows)", self.held.rows())
     }
 }

@@ -1,6 +1,7 @@
 //! `nearjoin equi`.
 
 mod bad_input;
+mod blocks;
 mod groups;
 mod keys;
 mod real_data;

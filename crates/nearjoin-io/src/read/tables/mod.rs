@@ -4,6 +4,7 @@ mod guard;
 mod ipc;
 mod npy;
 mod parquet;
+mod part;
 mod plain;
 
 use std::fs::File;
@@ -11,7 +12,6 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::{fmt, iter};
 
-use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch, new_empty_array};
 use arrow_schema::{DataType, Field};
 
@@ -20,6 +20,7 @@ use super::source::Source;
 use crate::error::Fault;
 use crate::table::Lines;
 use crate::{Error, Result};
+pub use part::Part;
 
 pub const PARQUET_MAGIC: &[u8] = b"PAR1\x15";
 pub const ARROW_MAGIC: &[u8] = b"ARROW1\0";
@@ -27,7 +28,7 @@ const ARROW_STREAM_MAGIC: &[u8] = b"\xff\xff\xff\xff";
 
 /// A part ends at about one of these.
 pub const PART_ROWS: usize = 1 << 17;
-pub const PART_BYTES: usize = 16 << 20;
+pub const PART_BYTES: usize = 4 << 20;
 
 /// A file of some format, open up to its first row.
 pub trait Reader {
@@ -195,28 +196,19 @@ impl Parts {
     /// A part with these columns and no rows.
     pub fn empty(&self) -> Part {
         let columns = self.types.iter().map(new_empty_array).collect();
-        Part { positions: self.positions.clone(), columns, rows: 0, lines: Lines::default() }
+        Part {
+            path: self.path.clone(),
+            positions: self.positions.clone(),
+            columns,
+            rows: 0,
+            lines: Lines::default(),
+        }
     }
 
     /// All the remaining rows as one part.
     pub fn whole(mut self) -> Result<Part> {
-        let mut whole = self.empty();
-        let mut pieces: Vec<Vec<ArrayRef>> = whole.columns.drain(..).map(|empty| vec![empty]).collect();
-        for part in &mut self {
-            let part = part?;
-            whole.lines.append(whole.rows, &part.lines);
-            whole.rows += part.rows;
-            pieces.iter_mut().zip(part.columns).for_each(|(pieces, column)| pieces.push(column));
-        }
-        // Each column's pieces are freed before the next is copied.
-        for pieces in pieces {
-            let pieces: Vec<_> = pieces.iter().map(AsRef::as_ref).collect();
-            let too_large =
-                |error| Fault::Invalid(format!("a column is too large to hold ({error}); leave it out"));
-            let column = guard::catch(|| arrow_select::concat::concat(&pieces).map_err(too_large));
-            whole.columns.push(column.map_err(|fault| fault.at(&self.path))?);
-        }
-        Ok(whole)
+        let parts = self.by_ref().collect::<Result<_>>()?;
+        self.empty().followed_by(parts)
     }
 
     fn read(&mut self) -> Result<Option<Part>, Fault> {
@@ -231,7 +223,7 @@ impl Parts {
         {
             return Err(damaged("file's", "the columns do not fit the schema"));
         }
-        Ok(Some(Part { positions: self.positions.clone(), columns, rows, lines }))
+        Ok(Some(Part { path: self.path.clone(), positions: self.positions.clone(), columns, rows, lines }))
     }
 }
 
@@ -244,46 +236,5 @@ impl Iterator for Parts {
             self.decoder = Box::new(iter::empty());
         }
         part.map_err(|fault| fault.at(&self.path)).transpose()
-    }
-}
-
-/// Consecutive rows of the chosen columns.
-#[derive(Debug)]
-pub struct Part {
-    positions: Vec<usize>,
-    columns: Vec<ArrayRef>,
-    rows: usize,
-    lines: Lines,
-}
-
-impl Part {
-    /// The number of rows.
-    pub fn rows(&self) -> usize {
-        self.rows
-    }
-
-    /// About the most bytes that one row takes. A nested column counts by its average.
-    pub fn widest_row(&self) -> usize {
-        let longest =
-            |offsets: &[i64]| offsets.windows(2).map(|ends| (ends[1] - ends[0]) as usize).max().unwrap_or(0);
-        let widest = |column: &ArrayRef| match column.data_type() {
-            DataType::LargeUtf8 => longest(column.as_string::<i64>().value_offsets()),
-            DataType::LargeBinary => longest(column.as_binary::<i64>().value_offsets()),
-            _ => column.to_data().get_slice_memory_size().unwrap_or(0) / self.rows.max(1),
-        };
-        self.columns.iter().map(widest).sum()
-    }
-
-    /// The column at this position in the file.
-    ///
-    /// # Panics
-    /// If it was not chosen.
-    pub fn column(&self, position: usize) -> &ArrayRef {
-        &self.columns[self.positions.binary_search(&position).expect("the column was chosen")]
-    }
-
-    /// The line of a CSV file, from 1, on which a row of this part starts.
-    pub fn line(&self, row: usize) -> Option<u64> {
-        self.lines.find(row).filter(|_| row < self.rows)
     }
 }

@@ -15,7 +15,7 @@ use parquet::file::properties::WriterProperties;
 use crate::Output;
 
 /// A row group is held in memory until it is full.
-const ROW_GROUP_BYTES: usize = 64 << 20;
+const ROW_GROUP_BYTES: usize = 16 << 20;
 const MILLISECONDS_PER_DAY: i64 = 86_400_000;
 
 pub struct Encoder(ArrowWriter<Output>);

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use super::room::{Litter, check_room};
 use crate::context::Context;
 use crate::equi::column::{Column, Value};
 use crate::equi::lookup::NONE;
@@ -13,11 +14,13 @@ const STRIDE: usize = 1 << 15;
 
 #[derive(Default)]
 pub struct Classes {
-    numbers: HashMap<Vec<u8>, u32>,
+    numbers: Litter<HashMap<Vec<u8>, u32>>,
     /// Each class's first row, if a row has it.
     pub firsts: Vec<Option<u64>>,
-    /// The rows so far.
-    seen: u64,
+    /// The number of the next row.
+    pub seen: u64,
+    /// About what the classes take.
+    pub bytes: u64,
 }
 
 /// Replaces `key` with bytes that are equal exactly if the values are.
@@ -55,6 +58,7 @@ impl Classes {
         context.stage("prepare", || {
             for (classes, first) in classes.chunks_mut(STRIDE).zip((0..).step_by(STRIDE)) {
                 context.progress.check()?;
+                check_room(self.bytes, context.budget.reservable())?;
                 classes.par_iter_mut().enumerate().with_min_len(1024).for_each_init(
                     Vec::new,
                     |key, (at, class)| {
@@ -82,6 +86,8 @@ impl Classes {
         if let Some(&class) = self.numbers.get(key) {
             return class;
         }
+        // The map is at least 7/16 full, and is copied when it grows.
+        self.bytes += 160 + key.len() as u64;
         self.numbers.insert(key.to_vec(), self.firsts.len() as u32);
         self.firsts.push(row);
         self.firsts.len() as u32 - 1

@@ -5,6 +5,9 @@
 //! - for a sum of floats, bits for the two infinities (a NaN sets both), and a fixed-point sum in digits of 32 bits;
 //! - for a minimum or maximum, the largest of keys that order as the values do, inverted for a minimum.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use super::cell::{Kind, Tally};
 use super::sum::{Number, Sum};
 use super::{Aggregate, Aggregator, Cell, Cells, Grouping, Partner};
@@ -12,6 +15,7 @@ use crate::Result;
 use crate::context::Context;
 use crate::equi::column::{Column, Value};
 use crate::equi::encode::Encoder;
+use crate::equi::finder::Probes;
 use crate::equi::lookup::{Entry, Ledger, NONE};
 use crate::equi::probe::Build;
 use crate::host::lock;
@@ -27,6 +31,14 @@ pub struct Partners {
     of_leaders: Vec<u32>,
     absent: u32,
     all: Vec<Partner>,
+}
+
+/// What a worker made of a slice.
+enum Made {
+    /// Its number of rows, and its cells.
+    Words(usize, Vec<u64>),
+    /// From a worker that cannot tally: its first row, and each row's leader.
+    Leaders(usize, Vec<u32>),
 }
 
 fn words(aggregate: Aggregate, kind: Kind) -> usize {
@@ -61,7 +73,7 @@ impl Aggregator {
         // The partner of each class, and then of rows that have none.
         let (mut shared, mut all) = (vec![NONE; self.classes[1].firsts.len() + 1], Vec::new());
         let mut number = |leader: u32| {
-            if build.yield_of(leader) == 0 || leader != NONE && build.members.size(leader) == 0 {
+            if build.yield_of(leader) == 0 || leader != NONE && build.members().size(leader) == 0 {
                 return NONE;
             }
             let (partner, known) = match self.partner(build, &leader).0 {
@@ -79,7 +91,7 @@ impl Aggregator {
             all.push(partner);
             all.len() as u32 - 1
         };
-        let (absent, of_leaders) = (number(NONE), (0..build.members.places as u32).map(number).collect());
+        let (absent, of_leaders) = (number(NONE), (0..build.members().places as u32).map(number).collect());
         Partners { of_leaders, absent, all }
     }
 
@@ -91,15 +103,16 @@ impl Aggregator {
         grouping: &Grouping<'g>,
         context: Context<'_>,
     ) -> Result<bool> {
-        let rows = keys[0].rows();
-        let room =
-            FEW_WORDS.max(build.slices(rows, context).iter().map(|slice| slice.len() / 8).max().unwrap_or(0));
+        let deal = build.crew.deal(keys[0].rows(), Some(grouping.measures.len()), context)?;
+        let room = FEW_WORDS.max(deal.slices.iter().map(|slice| slice.len() / 8).max().unwrap_or(0));
         let measures_build = grouping.measures.iter().any(|measure| measure.1 == self.sides[1]);
-        if !context.tune.fused || !build.tallies() || measures_build && build.members.places > room {
+        if !context.tune.fused || !build.tallies() || measures_build && build.members().places > room {
             return Ok(false);
         }
-        let partners = self.partners.take().unwrap_or_else(|| self.number_partners(build, measures_build));
-        let Partners { of_leaders, absent, all } = &*self.partners.insert(partners);
+        let partners =
+            self.partners.take().unwrap_or_else(|| Arc::new(self.number_partners(build, measures_build)));
+        let partners = self.partners.insert(partners).clone();
+        let Partners { of_leaders, absent, all } = &*partners;
         let (mut cell_words, cells) = (1, self.classes[0].firsts.len() * all.len());
         let mut own = Vec::new();
         for (place, &(aggregate, _, column)) in
@@ -112,25 +125,45 @@ impl Aggregator {
             return Ok(false);
         }
 
-        let mut gathered: Cells = lock(&self.cells).pop().unwrap_or_default();
-        for slice in build.slices(rows, context) {
-            let entry = |&(_, aggregate, column, word): &(usize, Aggregate, Column<'g>, usize)| Entry {
-                values: Encoder::values(column, slice.clone()),
-                kind: Kind::of(&column) as u32,
-                action: u32::from(aggregate == Aggregate::Min) + 2 * u32::from(aggregate == Aggregate::Max),
-                word,
+        let ledger = |rows: &Range<usize>| {
+            let entry = |&(_, aggregate, column, word): &(usize, Aggregate, Column<'g>, usize)| {
+                Ok(Entry {
+                    values: Encoder::values(column, rows.clone(), context.progress)?,
+                    kind: Kind::of(&column) as u32,
+                    action: u32::from(aggregate == Aggregate::Min)
+                        + 2 * u32::from(aggregate == Aggregate::Max),
+                    word,
+                })
             };
-            let ledger = Ledger {
+            Ok(Ledger {
                 partners: of_leaders,
                 absent: *absent,
                 partner_count: all.len(),
-                classes: classes.map(|classes| &classes[slice.clone()]),
+                classes: classes.map(|classes| &classes[rows.clone()]),
                 valid: None,
                 cells,
                 cell_words,
-                measures: context.stage("prepare", || own.iter().map(entry).collect()),
+                measures: context.stage("prepare", || own.iter().map(entry).collect::<Result<_>>())?,
+            })
+        };
+        let make = |post, rows: Range<usize>| {
+            let probes = Probes { keys, rows: rows.clone() };
+            match build.tally(post, &probes, || ledger(&rows), context)? {
+                Some(words) => Ok(Made::Words(rows.len(), words)),
+                None => Ok(Made::Leaders(
+                    rows.start,
+                    build.leaders(build.probe(post, probes, context)?, context)?,
+                )),
+            }
+        };
+        deal.run(context, make, |made| {
+            let (rows, words) = match made {
+                Made::Words(rows, words) => (rows, words),
+                Made::Leaders(first, leaders) => {
+                    return self.add_leaders(build, (first, &leaders), classes, grouping, context);
+                }
             };
-            let words = build.tally(keys, slice.clone(), ledger, context)?;
+            let mut gathered: Cells = lock(&self.cells).pop().unwrap_or_default();
             for (words, at) in
                 words.chunks(cell_words).zip((0..cells).cycle()).filter(|(words, _)| words[0] > 0)
             {
@@ -143,10 +176,10 @@ impl Aggregator {
                     .or_insert_with(|| self.empty.clone())
                     .merge(&cell);
             }
-            context.recorder.count("fused", slice.len() as u64);
-            context.progress.reach(slice.end as f64 / rows as f64);
-        }
-        lock(&self.cells).push(gathered);
+            lock(&self.cells).push(gathered);
+            context.recorder.count("fused", rows as u64);
+            Ok(())
+        })?;
         Ok(true)
     }
 }

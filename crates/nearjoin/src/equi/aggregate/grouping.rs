@@ -1,5 +1,6 @@
 //! What an aggregation is asked for, and what it returns.
 
+use std::ops::Range;
 use std::str::FromStr;
 
 use crate::{Column, Error, Result, Side, Stats};
@@ -62,6 +63,15 @@ impl<'a> Grouping<'a> {
 
     pub(super) fn by_side(&self, side: Side) -> Vec<Column<'a>> {
         self.by.iter().filter(|by| by.0 == side).map(|by| by.1).collect()
+    }
+
+    /// With only these rows of one side's columns.
+    pub(super) fn slice(&self, side: Side, rows: Range<usize>) -> Self {
+        let mut part = self.clone();
+        let by = part.by.iter_mut().map(|(own, column)| (own, column));
+        let all = by.chain(part.measures.iter_mut().map(|(_, own, column)| (own, column)));
+        all.filter(|(own, _)| **own == side).for_each(|(_, column)| *column = column.slice(rows.clone()));
+        part
     }
 
     /// Checks the columns of a side that has so many rows, or none that the join keeps.

@@ -6,25 +6,30 @@
 
 mod cell;
 mod classes;
+mod finish;
 mod fused;
 mod grouping;
+mod room;
 mod sum;
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::column::{Column, Data, TimeUnit};
+use super::blocks::{Event, stretches};
+use super::column::{Column, Data, TimeUnit, slice};
+use super::held::{Held, Tables};
 use super::lookup::{CHUNK, NONE};
 use super::probe::Build;
 use crate::context::Context;
 use crate::host::lock;
-use crate::{Error, Result, Side, Stats};
-use cell::{Kind, Tally, measured, number};
+use crate::{Error, Result, Side};
+use cell::{Kind, Tally, number};
 use classes::Classes;
 use fused::Partners;
 pub use grouping::{Aggregate, Grouping, Groups, Measured};
+use room::{Litter, check_room};
 
 /// What probe rows were matched with.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,7 +48,7 @@ struct Cell {
 }
 
 /// By the class of the probe rows, and their partner.
-type Cells = HashMap<(u32, Partner), Cell>;
+type Cells = Litter<HashMap<(u32, Partner), Cell>>;
 
 pub struct Aggregator {
     /// The input that the probe rows are from, and then the other.
@@ -56,8 +61,10 @@ pub struct Aggregator {
     empty: Cell,
     /// Each thread takes one of these for a while.
     cells: Mutex<Vec<Cells>>,
+    /// By the classes of both sides, with [`NONE`] for an absent row. Cells end up here.
+    groups: Litter<HashMap<[u32; 2], Cell>>,
     /// Once a device has been asked to aggregate.
-    partners: Option<Partners>,
+    partners: Option<Arc<Partners>>,
 }
 
 /// The `by` columns, and then the measures: the side, the aggregate, the kind of values, and the unit of measured times.
@@ -100,40 +107,59 @@ impl Cell {
 
 impl Aggregator {
     /// `probed` is the input that the probe rows are from.
-    pub fn new(
-        build: &Build<'_>,
-        grouping: &Grouping<'_>,
-        probed: Side,
-        context: Context<'_>,
-    ) -> Result<Self> {
+    pub fn new(held: &Held<'_>, grouping: &Grouping<'_>, probed: Side, context: Context<'_>) -> Result<Self> {
         let sides = [probed, if probed == Side::Left { Side::Right } else { Side::Left }];
-        grouping.check(sides[1], build.how.has_right().then_some(build.rows()))?;
-        let mut classes = [Classes::default(), Classes::default()];
-        let build_classes = classes[1].assign(&grouping.by_side(sides[1]), &mut Vec::new(), context)?;
+        grouping.check(sides[1], held.how.has_right().then_some(held.rows()))?;
         let empty = Cell {
             count: 0,
             tallies: grouping.measures.iter().map(|measure| Tally::new(measure.0)).collect(),
         };
         let kinds = vec![Kind::Unsigned; grouping.measures.len()];
-        Ok(Self {
+        let mut new = Self {
             sides,
-            classes,
-            build_classes,
+            classes: Default::default(),
+            build_classes: None,
             outline: outline(grouping),
             kinds,
             empty,
             cells: Mutex::default(),
+            groups: Litter::default(),
             partners: None,
-        })
+        };
+        if let Tables::Whole(_) = held.tables {
+            new.classify(grouping, 0, context)?;
+        }
+        Ok(new)
     }
 
-    fn check(&self, build: &Build<'_>, grouping: &Grouping<'_>) -> Result<()> {
+    /// Turns to the build rows that `grouping` has, whose first has this number.
+    fn classify(&mut self, grouping: &Grouping<'_>, first: usize, context: Context<'_>) -> Result<()> {
+        self.classes[1].seen = first as u64;
+        self.build_classes =
+            self.classes[1].assign(&grouping.by_side(self.sides[1]), &mut Vec::new(), context)?;
+        Ok(())
+    }
+
+    /// About the most that a cell takes, with its share of a map and of the result.
+    fn cell_bytes(&self) -> u64 {
+        192 + 160 * self.kinds.len() as u64
+    }
+
+    fn check_room(&self, context: Context<'_>) -> Result<()> {
+        let classes = self.classes[0].bytes + self.classes[1].bytes;
+        check_room(
+            classes + self.groups.len() as u64 * self.cell_bytes(),
+            context.budget.reservable() / 4 * 3,
+        )
+    }
+
+    fn check(&self, held: &Held<'_>, grouping: &Grouping<'_>) -> Result<()> {
         if outline(grouping) != self.outline {
             return Err(Error::InvalidArgument(
                 "the grouping has changed; give every part the same one, with the same kinds of values and units of time".into(),
             ));
         }
-        grouping.check(self.sides[1], build.how.has_right().then_some(build.rows()))
+        grouping.check(self.sides[1], held.how.has_right().then_some(held.rows()))
     }
 
     fn build_class(&self, row: u32) -> u32 {
@@ -143,7 +169,7 @@ impl Aggregator {
     /// The partner of a probe row with this leader, and the build row if that is a class.
     #[inline]
     fn partner(&self, build: &Build<'_>, leader: &u32) -> (Partner, Option<u32>) {
-        match if *leader != NONE && build.how.has_right() { build.members.of(leader) } else { &[] } {
+        match if *leader != NONE && build.how.has_right() { build.members().of(leader) } else { &[] } {
             [] => (Partner::Absent, None),
             &[row] => (Partner::Class(self.build_class(row)), Some(row)),
             _ => (Partner::Leader(*leader), None),
@@ -153,104 +179,98 @@ impl Aggregator {
     /// Adds some probe rows, and returns those that begin a class.
     pub fn add(
         &mut self,
-        build: &Build<'_>,
+        held: &Held<'_>,
         keys: &[Column<'_>],
         grouping: &Grouping<'_>,
         context: Context<'_>,
     ) -> Result<Vec<u32>> {
-        let ([probed, built], rows, mut fresh) = (self.sides, keys[0].rows(), Vec::new());
-        self.check(build, grouping).and(grouping.check(probed, Some(rows)))?;
+        let (probed, rows, mut fresh) = (self.sides[0], keys[0].rows(), Vec::new());
+        self.check(held, grouping).and(grouping.check(probed, Some(rows)))?;
         self.kinds
             .iter_mut()
             .zip(&grouping.measures)
             .for_each(|(kind, measure)| *kind = Kind::of(&measure.2).max(*kind));
-        let classes = self.classes[0].assign(&grouping.by_side(probed), &mut fresh, context)?;
-        if self.add_fused(build, (keys, classes.as_deref()), grouping, context)? {
-            return Ok(fresh);
+        // The classes of a stretch take a sixteenth of the memory.
+        for (rows, context) in stretches(rows, (context.budget.total() / 64).min(1 << 31) as usize, context) {
+            let (grouping, known) = (grouping.slice(probed, rows.clone()), fresh.len());
+            let classes = self.classes[0].assign(&grouping.by_side(probed), &mut fresh, context)?;
+            fresh[known..].iter_mut().for_each(|row| *row += rows.start as u32);
+            self.add_stretch(held, (&slice(keys, rows), classes.as_deref()), &grouping, context)?;
+            self.check_room(context)?;
         }
-        let add_chunk = |first: usize, leaders: &[u32]| {
-            let mut cells = lock(&self.cells).pop().unwrap_or_default();
-            for (row, leader) in (first..).zip(leaders).filter(|(_, leader)| build.yield_of(**leader) > 0) {
-                let (partner, only) = self.partner(build, leader);
-                let class = classes.as_ref().map_or(0, |classes| classes[row]);
-                let cell = cells.entry((class, partner)).or_insert_with(|| self.empty.clone());
-                cell.count += 1;
-                cell.add(grouping, probed, row);
-                if let Some(other) = only {
-                    cell.add(grouping, built, other as usize);
-                }
-            }
-            lock(&self.cells).push(cells);
-        };
-        build.for_each(keys, context, |slice| {
-            let (first, leaders) = (slice.rows.start, build.leaders(slice, keys, context)?);
-            context.pool.run(|| {
-                leaders
-                    .par_chunks(CHUNK)
-                    .enumerate()
-                    .filter(|_| !context.progress.cancelled())
-                    .for_each(|(chunk, leaders)| add_chunk(first + chunk * CHUNK, leaders))
-            });
-            context.progress.check()
-        })?;
         Ok(fresh)
     }
 
-    /// The groups, without their report.
-    pub fn finish(
-        mut self,
-        build: &Build<'_>,
+    fn add_stretch(
+        &mut self,
+        held: &Held<'_>,
+        (keys, classes): (&[Column<'_>], Option<&[u32]>),
         grouping: &Grouping<'_>,
         context: Context<'_>,
-    ) -> Result<Groups> {
-        self.check(build, grouping)?;
-        let absent = [0, 1].map(|side| self.classes[side].absent(grouping.by_side(self.sides[side]).len()));
-        let by_class = |rows: &[u32]| {
-            let mut cells: HashMap<u32, Cell> = HashMap::default();
-            for &row in rows {
-                let cell = cells.entry(self.build_class(row)).or_insert_with(|| self.empty.clone());
-                cell.count += 1;
-                cell.add(grouping, self.sides[1], row as usize);
+    ) -> Result<()> {
+        let blocks = match &held.tables {
+            Tables::Whole(build) if self.add_fused(build, (keys, classes), grouping, context)? => {
+                return Ok(());
             }
-            cells
+            Tables::Whole(build) => {
+                return build.for_each(keys, context, |probed| {
+                    let (first, leaders) = (probed.probes.rows.start, build.leaders(probed, context)?);
+                    self.add_leaders(build, (first, &leaders), classes, grouping, context)
+                });
+            }
+            Tables::Blocks(blocks) => blocks,
         };
-        let mut cells: Vec<_> = std::mem::take(&mut *lock(&self.cells)).into_iter().flatten().collect();
-        context.pool.run(|| cells.par_sort_unstable_by_key(|((_, partner), _)| *partner));
-        let mut groups: HashMap<[u32; 2], Cell> = HashMap::default();
-        for cells in cells.chunk_by(|a, b| a.0.1 == b.0.1) {
-            let alone = |class: u32| HashMap::from_iter([(class, Cell { count: 1, ..self.empty.clone() })]);
-            let others = match cells[0].0.1 {
-                Partner::Class(class) => alone(class),
-                Partner::Absent => alone(absent[1]),
-                Partner::Leader(leader) => by_class(build.members.of(&leader)),
-            };
-            for ((class, _), cell) in cells {
-                context.progress.check()?;
-                for (&other, rows) in &others {
-                    groups.entry([*class, other]).or_insert_with(|| self.empty.clone()).add_pairs(cell, rows);
+        let mut block = Grouping::new();
+        let alone = blocks.sweep(keys, context, |build, event| {
+            match event {
+                Event::Begin(first) => {
+                    block = grouping.slice(self.sides[1], first..first + build.rows());
+                    self.classify(&block, first, context)?;
                 }
+                Event::Leaders(first, leaders) => {
+                    self.add_leaders(build, (first, leaders), classes, &block, context)?
+                }
+                Event::End => self.settle(build, &block, context)?,
+            }
+            Ok(true)
+        })?;
+        self.add_alone(0, alone, classes, grouping, context)
+    }
+
+    /// Adds the probe rows from `first` on, which have these leaders.
+    fn add_leaders(
+        &mut self,
+        build: &Build<'_>,
+        (first, leaders): (usize, &[u32]),
+        classes: Option<&[u32]>,
+        grouping: &Grouping<'_>,
+        context: Context<'_>,
+    ) -> Result<()> {
+        // Each row may begin a cell, and cells may take a quarter of the memory.
+        let most = (context.budget.free() / 8 / self.cell_bytes()).clamp(256, 1 << 22) as usize;
+        for (leaders, first) in leaders.chunks(most).zip((first..).step_by(most)) {
+            let add_chunk = |(chunk, leaders): (usize, &[u32])| {
+                let mut cells = lock(&self.cells).pop().unwrap_or_default();
+                for (row, leader) in
+                    (first + chunk * CHUNK..).zip(leaders).filter(|(_, leader)| build.yield_of(**leader) > 0)
+                {
+                    let (partner, only) = self.partner(build, leader);
+                    let class = classes.map_or(0, |classes| classes[row]);
+                    let cell = cells.entry((class, partner)).or_insert_with(|| self.empty.clone());
+                    cell.count += 1;
+                    cell.add(grouping, self.sides[0], row);
+                    if let Some(other) = only {
+                        cell.add(grouping, self.sides[1], other as usize);
+                    }
+                }
+                lock(&self.cells).push(cells);
+                context.progress.check()
+            };
+            context.pool.run(|| leaders.par_chunks(CHUNK).enumerate().try_for_each(add_chunk))?;
+            if lock(&self.cells).iter().map(|cells| cells.len()).sum::<usize>() > most {
+                self.settle(build, grouping, context)?;
             }
         }
-        for (class, rows) in by_class(&build.unmatched()) {
-            groups.entry([absent[0], class]).or_insert_with(|| self.empty.clone()).merge(&rows);
-        }
-
-        let firsts = |classes: [u32; 2]| {
-            let [probed, built] = [0, 1].map(|side| self.classes[side].firsts[classes[side] as usize]);
-            if self.sides[0] == Side::Left { [probed, built] } else { [built, probed] }
-        };
-        let mut groups: Vec<_> = groups.into_iter().map(|(classes, cell)| (firsts(classes), cell)).collect();
-        groups.sort_unstable_by_key(|(firsts, _)| firsts.map(|first| first.unwrap_or(u64::MAX)));
-        let measure = |(measure, &(aggregate, ..)): (usize, &(Aggregate, Side, Column<'_>))| {
-            let tallies = groups.iter().map(|(_, cell)| &cell.tallies[measure]);
-            measured(aggregate, self.kinds[measure], tallies).ok_or(Error::Overflow { measure })
-        };
-        Ok(Groups {
-            left: groups.iter().map(|(firsts, _)| firsts[0]).collect(),
-            right: groups.iter().map(|(firsts, _)| firsts[1]).collect(),
-            counts: groups.iter().map(|(_, cell)| cell.count).collect(),
-            measures: grouping.measures.iter().enumerate().map(measure).collect::<Result<_>>()?,
-            stats: Stats::default(),
-        })
+        Ok(())
     }
 }

@@ -14,7 +14,7 @@ use nearjoin_cuda::{Allowance, Buffer, Module, Program, Shape, Stream};
 use rayon::prelude::*;
 
 use super::encode::Code;
-use super::lookup::{CHUNK, Found, Ledger, Lookup, NONE, Repeat};
+use super::lookup::{CHUNK, Found, Ledger, Lookup, NONE, Repeat, Traits};
 use crate::context::Context;
 use crate::gpu::address;
 use crate::host::{self, Scattered, lock};
@@ -59,10 +59,11 @@ pub fn program(wide: bool, result_cache: bool) -> Program {
 pub fn build<C: Code>(
     codes: &[C],
     mask: u64,
+    seat: usize,
     demanded: bool,
     context: Context<'_>,
 ) -> Result<(Box<dyn Lookup<C>>, Vec<Repeat>)> {
-    let card = &context.recorder.time("start", || context.cards.open(0))?;
+    let card = &context.recorder.time("start", || context.cards.open(seat))?;
     context.recorder.choice("card", &card.card().info.name);
     // The rest is for the slices in flight.
     let most = context
@@ -221,12 +222,8 @@ impl<C: Code> CardTable<C> {
 }
 
 impl<C: Code> Lookup<C> for CardTable<C> {
-    fn slice_rows(&self) -> [usize; 2] {
-        [SLICE_ROWS[0].min(self.longest), self.longest]
-    }
-
-    fn lanes(&self) -> usize {
-        LANES
+    fn traits(&self) -> Traits {
+        Traits { slice_rows: [SLICE_ROWS[0].min(self.longest), self.longest], lanes: LANES, tallies: true }
     }
 
     fn probe(&self, codes: &[C], first: u32, context: Context<'_>) -> Result<Box<dyn Found + '_>> {
@@ -263,10 +260,6 @@ impl<C: Code> Lookup<C> for CardTable<C> {
             )?;
             Ok(stream.read(&totals, 0)?)
         })
-    }
-
-    fn tallies(&self) -> bool {
-        true
     }
 
     fn tally(&self, codes: &[C], ledger: &Ledger<'_>, context: Context<'_>) -> Result<Vec<u64>> {

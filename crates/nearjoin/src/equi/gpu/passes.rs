@@ -7,11 +7,11 @@
 use nearjoin_cuda::Allowance;
 use rayon::prelude::*;
 
-use super::{CardTable, SLICE_ROWS};
+use super::{CardTable, SLICE_ROWS, TILE};
 use crate::Result;
 use crate::context::Context;
 use crate::equi::encode::{Code, share};
-use crate::equi::lookup::{CHUNK, Found, Leaders, Lookup, NONE, Repeat};
+use crate::equi::lookup::{CHUNK, Found, Leaders, Lookup, NONE, Repeat, Traits};
 
 /// Some codes, and where each came from.
 #[derive(Clone)]
@@ -99,12 +99,13 @@ impl<C: Code> Part<C> {
 }
 
 impl<C: Code> Lookup<C> for Passes<C> {
-    fn slice_rows(&self) -> [usize; 2] {
-        [self.parts.iter().map(|part| part.codes.len()).sum::<usize>().max(SLICE_ROWS[0]); 2]
+    fn traits(&self) -> Traits {
+        let rows = self.parts.iter().map(|part| part.codes.len()).sum::<usize>().max(SLICE_ROWS[0]);
+        Traits { slice_rows: [rows; 2], lanes: 1, tallies: false }
     }
 
     fn probe(&self, codes: &[C], first: u32, context: Context<'_>) -> Result<Box<dyn Found + '_>> {
-        let (mut leaders, step) = (vec![NONE; codes.len()], (self.most / 4).clamp(CHUNK, SLICE_ROWS[0]));
+        let (mut leaders, step) = (vec![NONE; codes.len()], (self.most / 4).clamp(TILE, SLICE_ROWS[0]));
         let dealt = context.stage("prepare", || deal(codes, self.parts.len()));
         for (part, probes) in self.parts.iter().zip(dealt).filter(|(_, probes)| !probes.codes.is_empty()) {
             let (table, _) = CardTable::build(&self.card, &part.codes, self.mask, context)?;

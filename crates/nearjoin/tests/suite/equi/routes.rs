@@ -12,12 +12,22 @@ pub struct Route {
     configuration: Configuration,
     threads: Option<usize>,
     pub unordered: bool,
+    /// Settings beside the hints.
+    pub adjust: fn(Options) -> Options,
+    /// Whether a worker may fail, with a warning.
+    faulty: bool,
 }
 
 impl Route {
     /// Everything but the device is left to the planner.
     pub fn new(device: Device) -> Self {
-        Self { configuration: Configuration::new(device), threads: None, unordered: false }
+        Self {
+            configuration: Configuration::new(device),
+            threads: None,
+            unordered: false,
+            adjust: |options| options,
+            faulty: false,
+        }
     }
 
     /// Each build side and each GPU variant, for inputs of so many `rows` a side.
@@ -56,6 +66,9 @@ impl Route {
             let bits: &[u8] = if rows <= 300 { &[0, 1, 3, 8, 32, 63] } else { &[8, 12, 33, 64] };
             drawn = drawn.tune("hash-bits", rng.choice(bits).unwrap());
         }
+        if rng.u8(..5) == 0 && rows <= 300 {
+            drawn = drawn.tune("block-rows", rows / rng.usize(2..5) + 1);
+        }
         if device == Device::Gpu {
             for (key, values) in [
                 ("partitioned", ["on", "off"]),
@@ -79,6 +92,11 @@ impl Route {
         self
     }
 
+    /// The first worker fails at this step.
+    pub fn fault(self, step: usize) -> Self {
+        Self { faulty: true, ..self.tune("fault", step) }
+    }
+
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
         self
@@ -87,12 +105,15 @@ impl Route {
     pub fn options(&self) -> Options {
         self.threads
             .into_iter()
-            .fold(self.configuration.options(), Options::threads)
+            .fold((self.adjust)(self.configuration.options()), Options::threads)
             .unordered(self.unordered)
     }
 
     #[track_caller]
     pub fn assert_obeyed(&self, stats: &Stats) {
+        if self.faulty {
+            return assert!(stats.warnings.len() <= 1, "{:?}: {self}", stats.warnings);
+        }
         self.configuration.assert_obeyed(stats);
     }
 }
@@ -112,4 +133,13 @@ pub fn planned(stats: &Stats, choice: &str) -> String {
     let (_, rest) =
         text.split_once(&format!("{choice:?}: \"")).unwrap_or_else(|| panic!("no {choice}: {text}"));
     rest.split('"').next().unwrap().to_owned()
+}
+
+/// A counter of the report.
+#[track_caller]
+pub fn counted(stats: &Stats, counter: &str) -> u64 {
+    let text = format!("{stats:?}");
+    let (_, rest) =
+        text.split_once(&format!("{counter:?}: ")).unwrap_or_else(|| panic!("no {counter}: {text}"));
+    rest.split([',', '}']).next().unwrap().parse().unwrap()
 }
