@@ -101,6 +101,8 @@ impl Plan {
         let names: Vec<_> = posts[..starters].iter().map(|post| &post.name[..]).collect();
         let shared = describe(&format!("each of {}", names.join(", ")), seconds);
         recorder.choice("build", load.side);
+        // The workers that deliver something have the last word on this.
+        recorder.edit(|stats| stats.device = if on_gpu { "gpu" } else { "cpu" }.into());
         let outline = [describe("the CPU", cpu), describe("the GPU", gpu), shared];
         Self { posts, starters, device, outline, steps: 0.into() }
     }

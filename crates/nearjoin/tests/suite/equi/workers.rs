@@ -7,7 +7,6 @@ use super::check::{AGGREGATES, HOWS, Problem};
 use super::generate::uniform;
 use super::oracle::Request;
 use super::routes::Route;
-use crate::skip;
 
 on_each_device!(
     shared_work_gives_the_same_rows,
@@ -86,5 +85,5 @@ fn hybrid_warns_only_without_a_gpu() {
     let problem = Problem::new("small", uniform(1, Kind::I64, 90, 60), uniform(2, Kind::I64, 70, 40));
     let route = Route::new(Device::Hybrid).tune("share", "on");
     let stats = problem.answer(How::Inner).run(&route).join().count().unwrap().stats;
-    assert_eq!(stats.warnings.is_empty(), skip::has_gpu(), "{stats:?}");
+    assert_eq!(stats.warnings.is_empty(), nearjoin::devices().has_gpu(), "{stats:?}");
 }
