@@ -35,7 +35,8 @@ fn shared_work_gives_the_same_rows(device: Device) {
     let problem =
         Problem::new("repeats", uniform(1, Kind::I64, 300, 40_000), uniform(2, Kind::I64, 40_000, 20_000));
     assert!(problem.has_hits_and_misses());
-    let mut routes = vec![pair(device, "on"), pair(device, "on").tune("hash-bits", 20)];
+    let mut routes =
+        vec![pair(device, "on"), pair(device, "on").tune("hash-bits", 20), pair(device, "off").fault(5)];
     routes.extend((device == Device::Gpu).then(|| pair(Device::Hybrid, "on")));
     let routes: Vec<_> =
         routes.into_iter().map(|route| route.threads(4).tune("build", "right").tune("batch", 20)).collect();
