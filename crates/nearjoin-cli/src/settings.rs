@@ -50,7 +50,7 @@ impl Settings {
 
     /// The same, or else most of what is free now.
     pub fn budget(&self) -> u64 {
-        self.memory().unwrap_or_else(nearjoin::default_memory)
+        self.memory().unwrap_or_else(|| Options::new().memory_limit())
     }
 
     /// The last value that `--tune` gave to `key`.

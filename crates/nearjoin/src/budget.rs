@@ -7,11 +7,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use crate::plan::rounded;
 use crate::{Error, Result, host};
 
-/// The bytes that a join may use unless it is told otherwise.
-pub fn default_memory() -> u64 {
-    host::available_memory() / 8 * 7
-}
-
 /// Clones are the same budget.
 #[derive(Clone)]
 pub struct Budget(Arc<Account>);
@@ -24,7 +19,7 @@ struct Account {
 impl Budget {
     /// The caller's own limit, or else most of what is free.
     pub fn new(limit: Option<u64>) -> Self {
-        Self::of(limit.unwrap_or_else(default_memory))
+        Self::of(limit.unwrap_or_else(|| host::available_memory() / 8 * 7))
     }
 
     /// For a call so small that asking the system would take longer than it does.

@@ -45,8 +45,6 @@ mod stats;
 mod tests;
 mod tune;
 
-#[doc(hidden)]
-pub use budget::default_memory;
 pub use devices::{Devices, devices};
 pub use equi::{Aggregate, Column, EquiJoin, Grouping, Groups, How, KeyPairs, KeyTable, Measured, TimeUnit};
 pub use error::{Error, Flaw, Result, Side};
