@@ -50,6 +50,7 @@ impl Call {
         let pool = Pool::new(options.threads.unwrap_or_else(|| if small { 1 } else { host::cores() }))?;
         let budget =
             if small && options.memory.is_none() { Budget::unlimited() } else { Budget::new(options.memory) };
+        host::limit_freed_memory(budget.total() / 16 / pool.threads() as u64);
         let cards = Cards::new(options, &budget);
         recorder.edit(|stats| stats.threads = pool.threads());
         options.monitor.restart();

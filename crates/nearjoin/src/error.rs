@@ -30,6 +30,8 @@ pub enum Flaw {
     InexactInteger(i128),
     /// A whole row whose length is 0 in `f64`, under the cosine metric. It is reported at column 0.
     ZeroVector,
+    /// A latitude beyond 90 degrees, under the haversine metric.
+    Latitude(f64),
 }
 
 /// A failed join.
@@ -134,6 +136,10 @@ impl fmt::Display for Flaw {
             Self::ZeroVector => {
                 f.write_str("the row is a zero vector, which has no direction for cosine to compare")
             }
+            Self::Latitude(value) => write!(
+                f,
+                "the latitude {value} is beyond 90 degrees; give the latitude first and the longitude second, both in degrees"
+            ),
             Self::TooLarge(value) => {
                 write!(
                     f,

@@ -70,6 +70,23 @@ pub fn available_memory() -> u64 {
     Some(system.available_memory()).filter(|&bytes| bytes > 0).unwrap_or(u64::MAX).min(contained)
 }
 
+/// Makes sure that no thread keeps more than about so many freed bytes from the system. Left alone, glibc lets each keep up
+/// to 64 MB. This lasts for the life of the process.
+pub fn limit_freed_memory(_bytes: u64) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        static LIMIT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(8 << 20);
+        let bytes = _bytes.max(128 << 10);
+        if bytes < LIMIT.fetch_min(bytes, Relaxed) {
+            // SAFETY: these only tune the allocator, which locks itself meanwhile.
+            unsafe {
+                libc::mallopt(libc::M_MMAP_THRESHOLD, bytes as i32);
+                libc::mallopt(libc::M_TRIM_THRESHOLD, bytes as i32);
+            }
+        }
+    }
+}
+
 /// Makes room for `capacity` elements in all, on huge pages, which fill about twice as fast.
 /// Returns whether the system granted it.
 #[must_use]

@@ -1,11 +1,12 @@
 //! What every distance join does first: prepare, plan and index.
 
 use crate::context::{Call, Context};
-use crate::crew::Crew;
+use crate::crew::{Crew, Grouped};
+use crate::equi::KeyGroups;
 use crate::plan::{Plan, Post};
-use crate::prepare::{Base, EqualRows, Problem, Table, Wanted};
+use crate::prepare::{Base, EqualRows, Geometry, Problem, Table, Wanted};
 use crate::schedule::Scheduler;
-use crate::{Error, Index, Options, Points, Result, Side, Stats};
+use crate::{Column, Device, Error, How, Index, Options, Points, Result, Side, Stats};
 
 /// A search for the nearest rows drops surplus equal rows once the average row has this many twins.
 pub const TWINS_TO_TRIM: usize = 64;
@@ -24,6 +25,9 @@ pub struct Request<'a> {
     pub left: Points<'a>,
     pub right: Right<'a>,
     pub options: Options,
+    /// The keys of each side, if only rows with equal ones match.
+    pub keys: Option<[Vec<Column<'a>>; 2]>,
+    pub how: How,
 }
 
 /// A join that is ready to run.
@@ -31,12 +35,30 @@ pub struct Run<'a> {
     pub scheduler: Scheduler<'a>,
     pub context: Context<'a>,
     /// The plan in words.
-    pub outline: &'a dyn std::fmt::Display,
+    pub outline: &'a (dyn std::fmt::Display + Sync),
+    /// Whether equal rows have equal matches, which keys would spoil.
+    pub plain: bool,
 }
+
+/// The validated inputs of a join. A self-join has no left table.
+pub struct Sides<'a> {
+    pub left: Option<Table<'a>>,
+    pub right: Table<'a>,
+    pub geometry: Geometry,
+    pub keys: Option<[&'a [Column<'a>]; 2]>,
+}
+
+/// Joins, and returns the number of pairs.
+pub type Finish<'f> = &'f mut dyn FnMut(&Run<'_>) -> Result<u64>;
 
 impl<'a> Run<'a> {
     pub fn problem(&self) -> &'a Problem<'a> {
         self.scheduler.problem
+    }
+
+    /// Whether there is nothing to search, because the right side has no rows.
+    pub fn is_idle(&self) -> bool {
+        self.problem().right.usable.len() == 0
     }
 
     /// The host threads that have nothing to do while the worker joins.
@@ -47,7 +69,7 @@ impl<'a> Run<'a> {
 
 impl<'a> Request<'a> {
     pub fn new(left: Points<'a>) -> Self {
-        Self { left, right: Right::Same, options: Options::new() }
+        Self { left, right: Right::Same, options: Options::new(), keys: None, how: How::Inner }
     }
 
     /// The rows and columns of the right side.
@@ -59,66 +81,115 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// Prepares, plans and indexes, and then lets `finish` join and return the number of pairs. It is not called if a
-    /// side has no rows.
+    /// Prepares, plans and indexes, and then calls `finish`. It is not called without left rows, nor in an inner join without
+    /// right rows.
     pub fn run(
         &self,
         eps: f64,
         wanted: Option<Wanted>,
-        finish: impl FnOnce(&Run<'_>) -> Result<u64>,
+        mut finish: impl FnMut(&Run<'_>) -> Result<u64>,
     ) -> Result<Stats> {
-        let [rows, columns] = self.right_shape();
+        let ([rows, columns], options) = (self.right_shape(), &self.options);
         if columns != self.left.columns() {
             return Err(Error::WidthMismatch { left: self.left.columns(), right: columns });
         }
+        if matches!(self.how, How::Right | How::Full) {
+            return Err(Error::InvalidArgument("a distance join can be inner, left, semi or anti; exchange the inputs to keep the right rows".into()));
+        }
+        let geometry = Geometry::new(options, columns)?;
         let read =
             if let Right::Index(index) = self.right { index.rows_read(self.left.rows()) } else { rows };
-        Call::run(&self.options, (self.left.rows() + read) * columns, |context| {
-            let progress = context.progress;
-            let join = |problem: &Problem<'_>, posts: Vec<Post>, usual: f64| {
-                let crew = Crew::new(*problem, posts, (self.options.device, usual), context)?;
-                let pairs = if problem.left.usable.len() == 0 || problem.right.usable.len() == 0 {
-                    0
-                } else {
-                    finish(&Run {
-                        scheduler: Scheduler::new(problem, &crew, context),
-                        context,
-                        outline: &crew,
-                    })?
-                };
-                context.recorder.time("release", || drop(crew));
-                Ok(pairs)
+        let finish =
+            &mut |run: &Run<'_>| if run.is_idle() && self.how == How::Inner { Ok(0) } else { finish(run) };
+        Call::run(options, (self.left.rows() + read) * columns, |context| {
+            let table = |points, side| {
+                context
+                    .stage("prepare", || Table::new(points, side, (&geometry, options.skip_invalid), context))
             };
-            let left =
-                context.stage("prepare", || Table::new(self.left, Side::Left, &self.options, context))?;
+            let left = table(self.left, Side::Left)?;
             context.recorder.edit(|stats| stats.skipped_left = left.skipped());
-            let (metric, single) = (self.options.metric, left.is_single());
-            let frame =
-                |table| context.stage("prepare", || Base::new(table, metric, single, context.tune.reorder));
-            let (left, base) = match self.right {
-                Right::Index(index) => {
-                    progress.check()?;
-                    return index.query(&left, metric, (eps, wanted), context, join);
+            let (left, right) = match self.right {
+                Right::Index(_) if self.keys.is_some() => {
+                    return Err(Error::InvalidArgument(
+                        "an index cannot match by keys; join the points themselves".into(),
+                    ));
                 }
-                Right::Same => (None, frame(left)),
+                Right::Index(index) => {
+                    return index.query(&left, &geometry, (eps, wanted), context, |problem, posts, usual| {
+                        run_crew(problem, posts, (options.device, usual), context, finish)
+                    });
+                }
+                Right::Same => (None, left),
                 Right::Points(right) => {
-                    let right = context
-                        .stage("prepare", || Table::new(right, Side::Right, &self.options, context))?;
+                    let right = table(right, Side::Right)?;
                     context.recorder.edit(|stats| stats.skipped_right = right.skipped());
-                    (Some(left), frame(right))
+                    (Some(left), right)
                 }
             };
-            let trimmed = wanted.and_then(|Wanted { k, .. }| {
-                let twins = TWINS_TO_TRIM.max(k.saturating_mul(2));
-                context.stage("prepare", || {
-                    Some(base.table.only(EqualRows::find(&base.table, twins, context.budget)?.contenders(k)))
-                })
-            });
-            let whole = Problem::new(left.as_ref().unwrap_or(&base.table), &base, eps, wanted);
-            let problem = &Problem { right: trimmed.as_ref().unwrap_or(whole.right), ..whole };
-            progress.check()?;
-            let plan = context.stage("plan", || Plan::new(problem, self.options.device, context))?;
-            join(problem, plan.posts()?, plan.usual())
+            let keys = self.keys.as_ref().map(|keys| keys.each_ref().map(|keys| &keys[..]));
+            Sides { left, right, geometry: geometry.clone(), keys }.run(
+                (eps, wanted),
+                options.device,
+                context,
+                finish,
+            )
         })
     }
+}
+
+impl Sides<'_> {
+    pub fn run(
+        self,
+        (eps, wanted): (f64, Option<Wanted>),
+        device: Device,
+        context: Context<'_>,
+        finish: Finish<'_>,
+    ) -> Result<u64> {
+        let Self { left, right, geometry, keys } = self;
+        let single = left.as_ref().is_none_or(Table::is_single);
+        let base = context.stage("prepare", || Base::new(right, geometry, single, context.tune.reorder));
+        let whole = Problem::new(left.as_ref().unwrap_or(&base.table), &base, eps, wanted);
+        if let Some(keys) = keys {
+            if device == Device::Gpu {
+                context.cards.check(0)?;
+            }
+            context.recorder.edit(|stats| stats.device = "cpu".into());
+            let groups = context
+                .recorder
+                .time("prepare", || KeyGroups::new(keys, [whole.left, whole.right], context))?;
+            let grouped = &Grouped { problem: whole, groups, device, context };
+            let run = Run {
+                scheduler: Scheduler::new(&whole, grouped, context),
+                context,
+                outline: grouped,
+                plain: false,
+            };
+            return if whole.left.usable.len() == 0 { Ok(0) } else { finish(&run) };
+        }
+        let trimmed = wanted.and_then(|Wanted { k, .. }| {
+            let twins = TWINS_TO_TRIM.max(k.saturating_mul(2));
+            context.stage("prepare", || {
+                Some(base.table.only(EqualRows::find(&base.table, twins, context.budget)?.contenders(k)))
+            })
+        });
+        let problem = &Problem { right: trimmed.as_ref().unwrap_or(whole.right), ..whole };
+        context.progress.check()?;
+        let plan = context.stage("plan", || Plan::new(problem, device, context))?;
+        run_crew(problem, plan.posts()?, (device, plan.usual()), context, finish)
+    }
+}
+
+fn run_crew(
+    problem: &Problem<'_>,
+    posts: Vec<Post>,
+    terms: (Device, f64),
+    context: Context<'_>,
+    finish: Finish<'_>,
+) -> Result<u64> {
+    let crew = Crew::new(*problem, posts, terms, context)?;
+    let run =
+        Run { scheduler: Scheduler::new(problem, &crew, context), context, outline: &crew, plain: true };
+    let pairs = if problem.left.usable.len() == 0 { 0 } else { finish(&run)? };
+    context.recorder.time("release", || drop(crew));
+    Ok(pairs)
 }

@@ -4,11 +4,12 @@ use rayon::prelude::*;
 
 use crate::budget::Budget;
 use crate::join::{Request, Right, Run};
+use crate::outer::Outer;
 use crate::plan::{NO_PLAN, rounded};
 use crate::prepare::{Own, Wanted, check_radius};
 use crate::schedule::{Goal, Keep, Scheduler, Task};
 use crate::sink::{Columns, batch_pairs};
-use crate::{Batch, Error, Options, Points, Result, Stats};
+use crate::{Batch, Column, Error, How, Options, Points, Result, Stats};
 
 /// A stream holds a table of this many bytes at a time, plus half as many as the left input has.
 const STREAMED_BYTES: u64 = 96 << 20;
@@ -75,6 +76,21 @@ impl<'a> KnnJoin<'a> {
         self
     }
 
+    /// Chooses which rows are kept: inner, left, semi or anti. It applies to [`stream`](Self::stream).
+    ///
+    /// A left join gives each unmatched row one pair, with the right side's row count and an infinite distance. A semi or anti
+    /// join has only left rows. In a self-join these three use both directions. Rows that were skipped as invalid are in none.
+    pub fn how(mut self, how: How) -> Self {
+        self.request.how = how;
+        self
+    }
+
+    /// Matches only rows whose keys are equal, as in an [`EquiJoin`](crate::EquiJoin). A self-join gives its keys twice.
+    pub fn by(mut self, left: &[Column<'a>], right: &[Column<'a>]) -> Self {
+        self.request.keys = Some([left.to_vec(), right.to_vec()]);
+        self
+    }
+
     /// Sets how the join runs.
     pub fn options(mut self, options: Options) -> Self {
         self.request.options = options;
@@ -107,10 +123,12 @@ impl<'a> KnnJoin<'a> {
         self.stream_to(&mut sink)
     }
 
-    fn stream_to(&self, sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>) -> Result<Stats> {
-        let k = self.k.min(self.absent().max(1) as usize);
+    pub(crate) fn stream_to(&self, sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>) -> Result<Stats> {
+        let how = self.request.how;
+        let k = if how.has_right() { self.k.min(self.absent().max(1) as usize) } else { self.k.min(1) };
         self.request.run(self.max_distance, Some(self.wanted(k)?), |run| {
-            let (mut table, mut pairs, left) = (Table::new(k, self.absent()), 0, run.problem().left);
+            let (mut table, left) = (Table::new(k, self.absent()), run.problem().left);
+            let mut outer = Outer::new((how, true), &left.usable, self.absent(), sink);
             let bytes = (STREAMED_BYTES + left.size() / 2).min(run.context.budget.free() / 3);
             let (room, _hold) =
                 ((bytes / table.columns.bytes(k as u64)) as usize, run.context.budget.hold(bytes));
@@ -128,11 +146,10 @@ impl<'a> KnnJoin<'a> {
                 )?;
                 table.stream(start as u32, batch_pairs(run.context.budget) / 4, |batch, share| {
                     progress.check()?;
-                    pairs += batch.left.len() as u64;
-                    sink(batch).map(|()| progress.reach(0.7 + 0.3 * share)).map_err(Error::Sink)
+                    outer.take(batch).map(|()| progress.reach(0.7 + 0.3 * share)).map_err(Error::Sink)
                 })?;
             }
-            Ok(pairs)
+            outer.finish().map_err(Error::Sink)
         })
     }
 
@@ -192,7 +209,7 @@ impl Table {
         let Self { columns, k, absent } = self;
         let (rows, size) = (run.problem().left.usable.within(span.clone()), (span.len() * *k) as u64);
         columns.clear();
-        if rows.len() == 0 {
+        if rows.len() == 0 || run.is_idle() {
             return Ok(());
         }
         let related = run.problem().wanted.is_some_and(|wanted| wanted.own != Own::Unrelated);
@@ -208,7 +225,7 @@ impl Table {
     /// The number of neighbours that are not missing.
     fn present(&self, run: &Run<'_>) -> u64 {
         let problem = run.problem();
-        if problem.eps.is_infinite() && self.k < problem.right.usable.len() {
+        if run.plain && problem.eps.is_infinite() && self.k < problem.right.usable.len() {
             return (problem.left.usable.len() * self.k) as u64;
         }
         let length = |list: &[u32]| list.partition_point(|&row| row != self.absent) as u64;

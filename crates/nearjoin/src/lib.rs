@@ -32,6 +32,7 @@ mod knn;
 mod metric;
 mod monitor;
 mod options;
+mod outer;
 mod plan;
 mod points;
 mod prepare;
@@ -44,6 +45,7 @@ mod stats;
 #[cfg(test)]
 mod tests;
 mod tune;
+mod unit;
 
 pub use devices::{Devices, devices};
 pub use equi::{Aggregate, Column, EquiJoin, Grouping, Groups, How, KeyPairs, KeyTable, Measured, TimeUnit};
@@ -59,3 +61,4 @@ pub use range::{Count, Graph, Pairs, RangeJoin, RowCounts};
 pub use reusable::Index;
 pub use sink::Batch;
 pub use stats::Stats;
+pub use unit::Unit;

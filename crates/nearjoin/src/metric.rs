@@ -18,6 +18,9 @@ pub enum Metric {
     Manhattan,
     /// The largest absolute difference.
     Chebyshev,
+    /// The length of the shortest arc on a sphere, in the join's [`Unit`](crate::Unit). A row is a latitude and a longitude, in
+    /// degrees.
+    Haversine,
 }
 
 /// How differences add up. Indexes and kernels know only this. The values are shared with the GPU kernels.
@@ -52,22 +55,6 @@ impl Norm {
     }
 }
 
-impl Metric {
-    pub(crate) fn norm(self) -> Norm {
-        match self {
-            Self::Euclidean | Self::Cosine => Norm::Squares,
-            Self::Manhattan => Norm::Sum,
-            Self::Chebyshev => Norm::Largest,
-        }
-    }
-
-    /// The distance under the norm that corresponds to `eps`.
-    #[inline(always)]
-    pub(crate) fn radius(self, eps: f64) -> f64 {
-        if self == Self::Cosine { (2.0 * eps).sqrt() } else { eps }
-    }
-}
-
 impl FromStr for Metric {
     type Err = Error;
 
@@ -77,8 +64,9 @@ impl FromStr for Metric {
             "cosine" => Ok(Self::Cosine),
             "manhattan" => Ok(Self::Manhattan),
             "chebyshev" => Ok(Self::Chebyshev),
+            "haversine" => Ok(Self::Haversine),
             _ => Err(Error::InvalidArgument(format!(
-                "unknown metric {name:?}; use euclidean, cosine, manhattan or chebyshev"
+                "unknown metric {name:?}; use euclidean, cosine, manhattan, chebyshev or haversine"
             ))),
         }
     }

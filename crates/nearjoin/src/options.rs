@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::{Error, Metric, Monitor};
+use crate::{Error, Metric, Monitor, Unit};
 
 /// Where a join runs. The result is the same everywhere.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,6 +40,8 @@ impl FromStr for Device {
 #[must_use]
 pub struct Options {
     pub(crate) metric: Metric,
+    pub(crate) unit: Option<Unit>,
+    pub(crate) periods: Option<Vec<f64>>,
     pub(crate) device: Device,
     pub(crate) threads: Option<usize>,
     pub(crate) gpus: Option<Vec<usize>>,
@@ -60,6 +62,19 @@ impl Options {
     /// Chooses the distance.
     pub fn metric(mut self, metric: Metric) -> Self {
         self.metric = metric;
+        self
+    }
+
+    /// Chooses the unit of `eps`, of `max_distance` and of the distances under [`Metric::Haversine`]. The default is km.
+    pub fn unit(mut self, unit: Unit) -> Self {
+        self.unit = Some(unit);
+        self
+    }
+
+    /// Puts the points in a periodic box, with one side for all columns or one for each. Coordinates are wrapped, and each
+    /// difference is the nearest image's. A column whose side is infinite does not wrap.
+    pub fn periodic(mut self, sides: impl IntoIterator<Item = f64>) -> Self {
+        self.periods = Some(sides.into_iter().collect());
         self
     }
 

@@ -3,11 +3,12 @@
 use crate::budget::Hold;
 use crate::host;
 use crate::join::{Request, Right, Run};
+use crate::outer::Outer;
 use crate::plan::{NO_PLAN, rounded};
 use crate::prepare::{EqualRows, Rows, check_radius};
 use crate::schedule::{Goal, Keep, Size, Task};
 use crate::sink::{Columns, extend_offsets};
-use crate::{Batch, Options, Points, Result, Stats};
+use crate::{Batch, Column, Error, How, KnnJoin, Options, Points, Result, Stats};
 
 /// A count groups equal rows once the average row has this many twins.
 const TWINS_TO_GROUP: usize = 1024;
@@ -29,7 +30,7 @@ pub struct RangeJoin<'a> {
 pub struct Pairs {
     /// The left row of each pair.
     pub left: Vec<u32>,
-    /// The right row of each pair.
+    /// The right row of each pair. It is empty in a semi or anti join, which has no distances either.
     pub right: Vec<u32>,
     /// The reference distance of each pair, unless distances were switched off.
     pub distance: Option<Vec<f64>>,
@@ -89,6 +90,22 @@ impl<'a> RangeJoin<'a> {
         self
     }
 
+    /// Chooses which rows are kept: inner, left, semi or anti. It applies to [`pairs`](Self::pairs), [`count`](Self::count) and
+    /// [`stream`](Self::stream).
+    ///
+    /// A left join gives each unmatched row one pair, with the right side's row count and an infinite distance. A semi or anti
+    /// join has only left rows. In a self-join these three use both directions. Rows that were skipped as invalid are in none.
+    pub fn how(mut self, how: How) -> Self {
+        self.request.how = how;
+        self
+    }
+
+    /// Matches only rows whose keys are equal, as in an [`EquiJoin`](crate::EquiJoin). A self-join gives its keys twice.
+    pub fn by(mut self, left: &[Column<'a>], right: &[Column<'a>]) -> Self {
+        self.request.keys = Some([left.to_vec(), right.to_vec()]);
+        self
+    }
+
     /// Sets how the join runs.
     pub fn options(mut self, options: Options) -> Self {
         self.request.options = options;
@@ -98,7 +115,30 @@ impl<'a> RangeJoin<'a> {
     /// Returns all pairs. A result that cannot fit in memory is refused.
     pub fn pairs(&self) -> Result<Pairs> {
         let mut columns = Columns::new(true, self.distances);
-        let stats = self.run(|run| run.collect(self.lists(), Keep::Later, &mut columns, None))?;
+        let stats = match self.request.how {
+            How::Inner => self.run(|run| run.collect(self.lists(), Keep::Later, &mut columns, None))?,
+            How::Semi | How::Anti => {
+                let mut left = Vec::new();
+                let stats = self.stream(|batch| {
+                    left.extend_from_slice(batch.left);
+                    Ok(())
+                })?;
+                return Ok(Pairs { left, right: Vec::new(), distance: None, stats });
+            }
+            _ => self.run(|run| {
+                let task = run.admitted(self.lists(), Keep::Others, &mut columns)?;
+                let guess = task.expected_pairs() as u64 + task.rows.len() as u64;
+                let mut refusal = None;
+                let outcome = self.pour(run, task, &mut |batch| {
+                    columns.push(batch, guess).map_err(|error| {
+                        refusal = Some(error);
+                        std::io::ErrorKind::OutOfMemory.into()
+                    })
+                });
+                columns.trim();
+                refusal.map_or(outcome, Err)
+            })?,
+        };
         Ok(Pairs {
             left: columns.left.unwrap_or_default(),
             right: columns.right,
@@ -119,7 +159,14 @@ impl<'a> RangeJoin<'a> {
 
     /// Counts the pairs, in memory that does not grow with their number.
     pub fn count(&self) -> Result<Count> {
-        let stats = self.run(|run| run.count().map(|entries| run.once(entries)))?;
+        let stats = match self.request.how {
+            How::Inner => self.run(|run| run.count().map(|entries| run.once(entries)))?,
+            How::Semi | How::Anti => self.stream(|_| Ok(()))?,
+            _ => self.run(|run| {
+                let counts = run.count_rows(run.equal_rows())?;
+                Ok(run.problem().left.usable.iter().map(|row| counts[row as usize].max(1)).sum())
+            })?,
+        };
         Ok(Count { pairs: stats.pairs, stats })
     }
 
@@ -141,15 +188,40 @@ impl<'a> RangeJoin<'a> {
     }
 
     fn stream_to(&self, sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>) -> Result<Stats> {
+        let how = self.request.how;
+        if !how.has_right() {
+            // One match settles a row, however many it has.
+            check_radius("eps", self.eps)?;
+            let mut nearest = KnnJoin::new(self.request.left, 1).max_distance(self.eps);
+            nearest.request = self.request.clone();
+            return nearest.stream_to(sink);
+        }
         self.run(|run| {
-            let (mut columns, mut pairs) = (Columns::new(true, self.distances), 0);
-            let task = run.task(&run.problem().left.usable, self.lists(), Keep::Later)?;
-            run.scheduler.start(task)?.finish(|slice, progress| {
-                pairs += slice.pairs;
-                columns.stream(&slice, run.context, progress, sink)
-            })?;
-            Ok(pairs)
+            let keep = if how == How::Inner { Keep::Later } else { Keep::Others };
+            self.pour(run, run.task(&run.problem().left.usable, self.lists(), keep)?, sink)
         })
+    }
+
+    /// Hands `sink` a task's rows of the result, and returns their number.
+    fn pour(
+        &self,
+        run: &Run<'_>,
+        task: Task,
+        sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>,
+    ) -> Result<u64> {
+        let (mut columns, problem) = (Columns::new(true, self.distances), run.problem());
+        let mut outer = Outer::new(
+            (self.request.how, self.distances),
+            &problem.left.usable,
+            problem.right.rows as u32,
+            sink,
+        );
+        if !run.is_idle() {
+            run.scheduler.start(task)?.finish(|slice, progress| {
+                columns.stream(&slice, run.context, progress, &mut |batch| outer.take(batch))
+            })?;
+        }
+        outer.finish().map_err(Error::Sink)
     }
 
     /// Says in a few lines how the join would run, what else was considered, and how large its result would be.
@@ -172,7 +244,7 @@ impl<'a> RangeJoin<'a> {
         Ok(text)
     }
 
-    fn run(&self, finish: impl FnOnce(&Run<'_>) -> Result<u64>) -> Result<Stats> {
+    fn run(&self, finish: impl FnMut(&Run<'_>) -> Result<u64>) -> Result<Stats> {
         check_radius("eps", self.eps)?;
         self.request.run(self.eps, None, finish)
     }
@@ -189,7 +261,7 @@ impl Run<'_> {
     }
 
     /// A task with its size estimated. `keep` applies if this is a self-join.
-    fn task(&self, rows: &Rows, goal: Goal, keep: Keep) -> Result<Task> {
+    pub fn task(&self, rows: &Rows, goal: Goal, keep: Keep) -> Result<Task> {
         let recorder = self.scheduler.recorder;
         let expected = match self.context.tune.estimate {
             _ if goal == Goal::Total => Size::default(),
@@ -203,17 +275,10 @@ impl Run<'_> {
         Ok(Task { expected, ..Task::new(rows.clone(), goal, keep) })
     }
 
-    /// Fills `columns`, and `offsets` if given, and returns their length.
-    fn collect(
-        &self,
-        goal: Goal,
-        keep: Keep,
-        columns: &mut Columns,
-        mut offsets: Option<&mut Vec<u64>>,
-    ) -> Result<u64> {
-        let (rows, budget) = (&self.problem().left.usable, self.context.budget);
-        let _offsets = offsets.is_some().then(|| self.hold_numbers()).transpose()?;
-        columns.charge_to(budget);
+    /// The task of a whole result, which has room in `columns`.
+    fn admitted(&self, goal: Goal, keep: Keep, columns: &mut Columns) -> Result<Task> {
+        let rows = &self.problem().left.usable;
+        columns.charge_to(self.context.budget);
         let mut task = self.task(rows, goal, keep)?;
         let refusal = |task: &Task| columns.admit(task.expected_pairs() as u64);
         if refusal(&task).is_err() {
@@ -228,6 +293,23 @@ impl Run<'_> {
         let expected = task.expected_pairs() as u64;
         columns.expect(expected)?;
         task.spare_bytes = columns.spare_bytes(expected);
+        Ok(task)
+    }
+
+    /// Fills `columns`, and `offsets` if given, and returns their length.
+    fn collect(
+        &self,
+        goal: Goal,
+        keep: Keep,
+        columns: &mut Columns,
+        mut offsets: Option<&mut Vec<u64>>,
+    ) -> Result<u64> {
+        if self.is_idle() {
+            return Ok(0);
+        }
+        let _offsets = offsets.is_some().then(|| self.hold_numbers()).transpose()?;
+        let (task, rows) = (self.admitted(goal, keep, columns)?, &self.problem().left.usable);
+        let expected = task.expected_pairs() as u64;
         let started =
             columns.fault_in_during(expected, self.idle_threads(), || self.scheduler.start(task))?;
         started.finish(|slice, progress| {
@@ -251,7 +333,9 @@ impl Run<'_> {
 
     fn equal_rows(&self) -> Option<EqualRows> {
         let left = self.problem().left;
-        self.context.stage("prepare", || EqualRows::find(left, TWINS_TO_GROUP, self.context.budget))
+        self.context.stage("prepare", || {
+            self.plain.then(|| EqualRows::find(left, TWINS_TO_GROUP, self.context.budget))?
+        })
     }
 
     /// The number of entries in the graph.
@@ -271,6 +355,9 @@ impl Run<'_> {
     fn count_rows(&self, equal: Option<EqualRows>) -> Result<Vec<u64>> {
         let (left, _counts) = (self.problem().left, self.hold_numbers()?);
         let mut counts: Vec<u64> = host::zeros(left.rows);
+        if self.is_idle() {
+            return Ok(counts);
+        }
         let rows = equal.as_ref().map_or(&left.usable, |equal| &equal.leaders);
         self.scheduler.start(self.task(rows, Goal::Counts, Keep::Others)?)?.finish(|slice, _| {
             let lengths = slice.offsets.windows(2).map(|ends| ends[1] - ends[0]);

@@ -7,9 +7,9 @@ use crate::crew::Crew;
 use crate::host::lock;
 use crate::join::{Request, Right, TWINS_TO_TRIM};
 use crate::plan::{Plan, Post};
-use crate::prepare::{Base, EqualRows, Own, Problem, Rows, Table, Wanted};
+use crate::prepare::{Base, EqualRows, Geometry, Own, Problem, Rows, Table, Wanted};
 use crate::tune::Tune;
-use crate::{Device, Error, KnnJoin, Metric, Monitor, Options, Points, RangeJoin, Result, Side, Stats};
+use crate::{Device, Error, KnnJoin, Monitor, Options, Points, RangeJoin, Result, Side, Stats};
 
 /// The index is laid out for queries like its own rows that ask for this many neighbours.
 const USUAL_K: usize = 10;
@@ -30,6 +30,7 @@ const USUAL_K: usize = 10;
 /// ```
 pub struct Index {
     base: Base<'static>,
+    columns: usize,
     options: Options,
     post: Post,
     /// The distance that a typical query searches to.
@@ -53,11 +54,12 @@ impl Index {
         let call = Call::new(&options, points.rows() * points.columns())?;
         let context = call.context();
         let prepare = || -> Result<_> {
-            let table = Table::new(points, Side::Right, &options, context)?;
+            let geometry = Geometry::new(&options, points.columns())?;
+            let table = Table::new(points, Side::Right, (&geometry, options.skip_invalid), context)?;
             context.budget.require(table.size(), "the index's copy of the points")?;
             let table = table.into_owned();
             let equal = EqualRows::find(&table, TWINS_TO_TRIM, context.budget);
-            Ok((Base::new(table, options.metric, true, context.tune.reorder), equal))
+            Ok((Base::new(table, geometry, true, context.tune.reorder), equal))
         };
         let (base, equal) = context.stage("prepare", prepare)?;
         context.recorder.edit(|stats| stats.skipped_right = base.table.skipped());
@@ -69,7 +71,16 @@ impl Index {
         post.outline = post.outline.kept();
         let stats = call.finish(0);
         let options = options.monitor(Monitor::new());
-        Ok(Self { base, options, post, usual, equal, trimmed: Mutex::default(), stats })
+        Ok(Self {
+            base,
+            columns: points.columns(),
+            options,
+            post,
+            usual,
+            equal,
+            trimmed: Mutex::default(),
+            stats,
+        })
     }
 
     /// The number of points, those skipped as invalid included.
@@ -79,7 +90,7 @@ impl Index {
 
     /// The number of coordinates in each.
     pub fn columns(&self) -> usize {
-        self.base.table.columns
+        self.columns
     }
 
     /// How the index was built, and on which device it is.
@@ -89,7 +100,7 @@ impl Index {
 
     /// A range join of `queries`, on the left, with the indexed points.
     ///
-    /// It starts with the index's options. Others may replace them, but must have the same metric, and cannot move the
+    /// It starts with the index's options. Others may replace them, but must have the same metric, unit and box, and cannot move the
     /// join to another device.
     pub fn range<'a>(&'a self, queries: Points<'a>, eps: f64) -> RangeJoin<'a> {
         let mut join = RangeJoin::new(queries, eps);
@@ -105,7 +116,7 @@ impl Index {
     }
 
     fn request<'a>(&'a self, left: Points<'a>) -> Request<'a> {
-        Request { left, right: Right::Index(self), options: self.options.clone() }
+        Request { right: Right::Index(self), options: self.options.clone(), ..Request::new(left) }
     }
 
     /// About how many of its rows so many queries read, at the least.
@@ -117,16 +128,19 @@ impl Index {
     pub(crate) fn query(
         &self,
         left: &Table<'_>,
-        metric: Metric,
+        geometry: &Geometry,
         (eps, wanted): (f64, Option<Wanted>),
         context: Context<'_>,
         join: impl FnOnce(&Problem<'_>, Vec<Post>, f64) -> Result<u64>,
     ) -> Result<u64> {
-        if metric != self.base.metric {
-            return Err(Error::InvalidArgument(format!(
-                "the index has the metric {:?} and the join asks for {metric:?}; give the join the index's metric",
-                self.base.metric
-            )));
+        let (own, metric) = (self.base.geometry.metric, geometry.metric);
+        if *geometry != self.base.geometry {
+            return Err(Error::InvalidArgument(match own == metric {
+                true => "the index has another unit or box than the join; give the join the index's".into(),
+                false => format!(
+                    "the index has the metric {own:?} and the join asks for {metric:?}; give the join the index's metric"
+                ),
+            }));
         }
         context.recorder.edit(|stats| stats.skipped_right = self.base.table.skipped());
         let mut problem = Problem::new(left, &self.base, eps, wanted);

@@ -42,6 +42,11 @@ pub enum Keep {
 }
 
 impl Keep {
+    #[inline]
+    pub fn admits(self, row: u32, other: u32) -> bool {
+        self == Self::All || other > row || self == Self::Others && other < row
+    }
+
     /// The share of all matches that is kept, on average.
     fn share(self) -> f64 {
         if self == Self::Later { 0.5 } else { 1.0 }
@@ -170,6 +175,9 @@ impl<'a> Scheduler<'a> {
 
     /// The size of the result for these rows, from joining a sample of them: the usual one, times `effort`.
     pub fn estimate(&self, rows: &Rows, effort: usize) -> Result<Size> {
+        if self.problem.right.usable.len() == 0 {
+            return Ok(Size::default());
+        }
         let sample = Rows::List(rows.sample(effort * (rows.len() / 1024).clamp(32, 2048), 3));
         let factor = rows.len() as f64 / sample.len() as f64;
         let keep = if self.problem.is_self_join() { Keep::Others } else { Keep::All };

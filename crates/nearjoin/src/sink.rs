@@ -195,6 +195,15 @@ impl Columns {
         Ok(())
     }
 
+    /// Appends a batch that has the same columns.
+    pub fn push(&mut self, batch: Batch<'_>, final_size: u64) -> Result<()> {
+        self.room_for(batch.left.len(), final_size.max(self.right.len() as u64 / 4 * 5))?;
+        self.left.iter_mut().for_each(|left| left.extend_from_slice(batch.left));
+        self.right.extend_from_slice(batch.right);
+        self.distances.iter_mut().zip(batch.distance).for_each(|(own, more)| own.extend_from_slice(more));
+        Ok(())
+    }
+
     /// Extends a table to `length` entries with missing neighbours.
     pub fn pad_table(&mut self, length: usize, absent: u32, final_size: u64) -> Result<()> {
         self.room_for(length - self.right.len(), final_size)?;

@@ -21,6 +21,8 @@ pub struct Boxes {
     levels: Vec<Vec<Extent>>,
     columns: usize,
     len: usize,
+    /// [`Frame::periods`].
+    pub periods: Vec<f32>,
 }
 
 impl Boxes {
@@ -49,7 +51,7 @@ impl Boxes {
                 span(low.0.iter().zip(high.0).map(|(&low, high)| [low, high]))
             }));
         }
-        Self { levels, columns, len: rows.len() }
+        Self { levels, columns, len: rows.len(), periods: frame.periods() }
     }
 
     /// The level of the root. The children of level 0 are tiles.
@@ -74,16 +76,21 @@ impl Boxes {
     }
 }
 
-/// Adds one column's gap between two boxes, each given as its lows and highs.
+/// Adds one column's gap between two boxes, each given as its lows and highs. With a period, that may be the gap
+/// across the wall.
 #[inline(always)]
 pub fn add_gap<L: Lanes>(
     lanes: L,
-    norm: Norm,
+    (norm, period): (Norm, Option<&f32>),
     totals: L::Floats,
     a: [L::Floats; 2],
     b: [L::Floats; 2],
 ) -> L::Floats {
-    let gap = lanes.max(lanes.sub(a[0], b[1]), lanes.sub(b[0], a[1]));
+    let (above, below) = (lanes.sub(a[0], b[1]), lanes.sub(b[0], a[1]));
+    let mut gap = lanes.max(above, below);
+    if let Some(&period) = period {
+        gap = lanes.min(gap, lanes.add(lanes.splat(period), lanes.min(above, below)));
+    }
     add_difference(lanes, norm, totals, lanes.max(gap, lanes.splat(0.0)))
 }
 
@@ -120,9 +127,15 @@ impl Kernel for Search<'_> {
         stack.push((right.top(), 0));
         while let Some((level, node)) = stack.pop() {
             let mut totals = lanes.splat(0.0);
-            for ([low, high], own) in right.children(level, node).0.iter().zip(&own) {
+            for (column, ([low, high], own)) in right.children(level, node).0.iter().zip(&own).enumerate() {
                 let own = [lanes.splat(own[0]), lanes.splat(own[1])];
-                totals = add_gap(lanes, norm, totals, [lanes.load(low), lanes.load(high)], own);
+                totals = add_gap(
+                    lanes,
+                    (norm, right.periods.get(column)),
+                    totals,
+                    [lanes.load(low), lanes.load(high)],
+                    own,
+                );
             }
             let size = TILE << (4 * level);
             let depth = stack.len();

@@ -75,8 +75,15 @@ impl<S: Sink> Direct<'_, S> {
                 let (right, maybe) = (self.right.tile(tile), lanes.splat(self.sink.largest_sum(tile)));
                 let mut near = 0;
                 for group in 0..groups {
-                    let (found, reached) =
-                        group_sums::<L, GROUP>(lanes, norm, self.tile, group, right, stride, maybe);
+                    let (found, reached) = group_sums::<L, GROUP>(
+                        lanes,
+                        (norm, &self.right.periods),
+                        self.tile,
+                        group,
+                        right,
+                        stride,
+                        maybe,
+                    );
                     sums[group * GROUP..][..GROUP].copy_from_slice(&found);
                     near |= reached;
                 }
@@ -94,7 +101,7 @@ impl<S: Sink> Direct<'_, S> {
 #[inline(always)]
 fn group_sums<L: Lanes, const GROUP: usize>(
     lanes: L,
-    norm: Norm,
+    (norm, periods): (Norm, &[f32]),
     left: &[Line],
     group: usize,
     right: &[Line],
@@ -106,10 +113,27 @@ fn group_sums<L: Lanes, const GROUP: usize>(
     loop {
         // A last few columns cost less than another look.
         let end = if left.len() - done < stride + stride / 2 { left.len() } else { done + stride };
-        for (xs, ys) in left[done..end].iter().zip(&right[done..end]) {
-            let ys = lanes.load(ys);
-            for (sum, &x) in sums.iter_mut().zip(&xs.0.as_chunks::<GROUP>().0[group]) {
-                *sum = add_difference(lanes, norm, *sum, lanes.sub(ys, lanes.splat(x)));
+        let columns =
+            left[done..end].iter().map(|xs| &xs.0.as_chunks::<GROUP>().0[group]).zip(&right[done..end]);
+        if periods.is_empty() {
+            for (xs, ys) in columns {
+                let ys = lanes.load(ys);
+                for (sum, &x) in sums.iter_mut().zip(xs) {
+                    *sum = add_difference(lanes, norm, *sum, lanes.sub(ys, lanes.splat(x)));
+                }
+            }
+        } else {
+            for ((xs, ys), &period) in columns.zip(&periods[done..]) {
+                let (ys, period) = (lanes.load(ys), lanes.splat(period));
+                for (sum, &x) in sums.iter_mut().zip(xs) {
+                    let difference = lanes.abs(lanes.sub(ys, lanes.splat(x)));
+                    *sum = add_difference(
+                        lanes,
+                        norm,
+                        *sum,
+                        lanes.min(difference, lanes.sub(period, difference)),
+                    );
+                }
             }
         }
         let mut nearest = sums[0];

@@ -29,6 +29,8 @@ pub struct Layout {
     /// `width` lines for each tile, in the form that the kernel reads.
     lines: Vec<Line>,
     width: usize,
+    /// [`Frame::periods`].
+    pub periods: Vec<f32>,
 }
 
 impl Layout {
@@ -79,7 +81,7 @@ impl Layout {
                 None => copy_rows(table, frame, own, lines),
             }
         });
-        Self { len, rows: padded, directory, lines, width }
+        Self { len, rows: padded, directory, lines, width, periods: frame.periods() }
     }
 
     pub fn rows(&self) -> &[u32] {

@@ -4,7 +4,6 @@
 //! quicker, stops early, and is so close to it that hardly a pair needs the chain.
 
 use super::simd::{Kernel, Lanes, TILE, ones};
-use crate::metric::Norm;
 use crate::prepare::{Problem, Stored};
 
 /// Columns between two looks at the total. Narrower rows go straight to the reference distance.
@@ -29,7 +28,7 @@ impl Kernel for Recheck<'_> {
         for lane in ones(self.unsure) {
             let (problem, other) = (self.problem, self.others[lane]);
             let quick = match (&problem.left.values, &problem.right.values) {
-                _ if problem.columns() < STEP || problem.metric.norm() != Norm::Squares => None,
+                _ if problem.columns() < STEP || !problem.geometry.has_products() => None,
                 (Stored::F32(a), Stored::F32(b)) => self.quickly(a, b, other),
                 (Stored::F64(a), Stored::F64(b)) => self.quickly(a, b, other),
                 _ => None,

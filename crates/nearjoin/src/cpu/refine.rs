@@ -109,7 +109,7 @@ impl CpuWorker<'_> {
                     matrix::aim(&mut scratch.tiles, product, product.aim(problem.radius, problem.columns()));
                 } else {
                     let longest =
-                        lengths(problem.metric.norm(), &scratch.tiles).into_iter().fold(0.0, f32::max);
+                        lengths(problem.geometry.norm(), &scratch.tiles).into_iter().fold(0.0, f32::max);
                     hits.limits = problem.bound.limits(longest.into());
                 }
                 self.run_kernel(unit.block, &scratch.tiles, &scratch.ranges, hits);
@@ -153,7 +153,7 @@ impl CpuWorker<'_> {
         if self.method.product.is_some() {
             tune.simd.run(Matrix { block, tiles, right, ranges, sink });
         } else {
-            let norm = self.problem.metric.norm();
+            let norm = self.problem.geometry.norm();
             tune.simd.run(Direct { block, tile: tiles, right, ranges, norm, shortc: tune.shortc, sink });
         }
     }

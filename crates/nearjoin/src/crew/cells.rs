@@ -31,6 +31,7 @@ pub struct Part<'c> {
 /// The columns that boxes have, and how distances add up.
 pub struct Space {
     columns: Vec<usize>,
+    periods: Vec<f64>,
     norm: Norm,
 }
 
@@ -47,8 +48,14 @@ impl Bounds {
 
 impl Space {
     pub fn new(problem: &Problem<'_>) -> Self {
-        let columns = problem.frame.columns.iter().take(TREE_COLUMNS).map(|column| column.source).collect();
-        Self { columns, norm: problem.metric.norm() }
+        let (columns, periods) = problem
+            .frame
+            .columns
+            .iter()
+            .take(TREE_COLUMNS)
+            .map(|column| (column.source, column.period))
+            .unzip();
+        Self { columns, periods, norm: problem.geometry.norm() }
     }
 
     #[inline]
@@ -65,11 +72,10 @@ impl Space {
     /// No two rows in these boxes are nearer under the norm, up to the rounding that an outer radius allows for.
     #[inline]
     pub fn gap(&self, a: &Bounds, b: &Bounds) -> f64 {
-        let gaps =
-            a.0.iter()
-                .zip(&b.0)
-                .take(self.columns.len())
-                .map(|(a, b)| (a[0] - b[1]).max(b[0] - a[1]).max(0.0));
+        let gaps = a.0.iter().zip(&b.0).zip(&self.periods).map(|((a, b), period)| {
+            let (above, below) = (a[0] - b[1], b[0] - a[1]);
+            above.max(below).min(period + above.min(below)).max(0.0)
+        });
         self.norm.distance(gaps.fold(0.0, |total, gap| self.norm.add(total, gap)))
     }
 

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::Crew;
 use super::cells::{Cell, Space};
 use super::deque::{Deque, Taker, Unit};
+use super::harvest::Room;
 use super::member::Member;
 use super::shift::Shift;
 use crate::context::Context;
@@ -123,29 +124,7 @@ impl<'a> Crew<'a> {
     }
 
     pub(super) fn dealt_load(&self, task: &Task) -> f64 {
-        let (rows, batch) = (task.rows.len() as f64, self.context.tune.batch);
-        let (pairs, bytes) = match self.problem.wanted {
-            Some(wanted) => (rows * wanted.k as f64, 0.0),
-            // A piece keeps the room of the pairs that it drops.
-            // A row has a run for each block that it meets.
-            None => (
-                self.entries(task),
-                4.5 * if self.entries(task) > 0.0 && !task.mirrored {
-                    task.expected.matches
-                } else {
-                    self.entries(task)
-                } + 16.0 * task.expected_pairs().min(8.0 * rows),
-            ),
-        };
-        let own_cells = if self.has_right_cells(task) { 0.0 } else { 8.0 };
-        let offsets = if matches!(task.goal, Goal::Total | Goal::Nearest) { 0.0 } else { 8.0 };
-        let load = (bytes + rows * (own_cells + offsets)) / self.room(task) as f64;
-        batch.map_or(load, |batch| load.max(pairs / batch as f64))
-    }
-
-    /// The bytes that the pieces of a task may take.
-    pub(super) fn room(&self, task: &Task) -> u64 {
-        crate::cpu::room_bytes(&self.problem, task.spare_bytes, self.context)
+        Room::load(&self.problem, task, if self.has_right_cells(task) { 0.0 } else { 8.0 }, self.context)
     }
 
     /// Whether its rows are all the right rows.

@@ -7,7 +7,7 @@ use super::drill::Drill;
 use crate::budget::Hold;
 use crate::context::Context;
 use crate::gpu::Streams;
-use crate::plan::Post;
+use crate::plan::{Outline, Post};
 use crate::prepare::Problem;
 use crate::schedule::{Kept, Worker};
 use crate::{Result, cpu, gpu};
@@ -58,12 +58,12 @@ impl Member {
     /// Indexes the right rows of a problem unless they are `kept`.
     pub fn start<'p>(
         &self,
-        problem: Problem<'p>,
+        (outline, problem): (&Outline, Problem<'p>),
         kept: Option<&Kept>,
         streams: Option<&Streams>,
         context: Context<'p>,
     ) -> Result<(Box<dyn Worker + 'p>, Kept)> {
-        let (worker, kept) = self.post.outline.start(problem, kept, streams, context)?;
+        let (worker, kept) = outline.start(problem, kept, streams, context)?;
         Ok((if let Some(drill) = &self.drill { drill.wrap(worker)? } else { worker }, kept))
     }
 
@@ -87,7 +87,8 @@ impl Member {
         let kept = self.index.get().map(|index| &index.0);
         let bytes = problem.right.usable.len() as u64 * self.row_bytes(&problem);
         let hold = (self.post.card.is_none() && kept.is_none()).then(|| context.budget.hold(bytes));
-        let (worker, kept) = self.start(problem, kept, self.streams()?.as_ref(), context)?;
+        let (worker, kept) =
+            self.start((&self.post.outline, problem), kept, self.streams()?.as_ref(), context)?;
         self.index.get_or_init(|| (kept, hold));
         Ok(worker)
     }

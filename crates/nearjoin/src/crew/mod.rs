@@ -9,11 +9,14 @@ mod cells;
 mod deal;
 mod deque;
 mod drill;
+mod grouped;
+mod harvest;
 mod member;
 mod nearest;
 mod pieces;
 mod range;
 mod shift;
+mod table;
 
 use std::fmt;
 use std::ops::Range;
@@ -30,6 +33,7 @@ use crate::prepare::Problem;
 use crate::schedule::{Goal, Keep, Lists, Scheduler, Slice, Target, Task, Worker};
 use crate::{Device, Error, Result};
 use cells::Cell;
+pub use grouped::Grouped;
 use member::Member;
 
 pub struct Crew<'a> {

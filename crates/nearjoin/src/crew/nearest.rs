@@ -4,7 +4,6 @@
 //! another, and each block's lists are merged into theirs. Every cell meets the nearest block first, after which most of its
 //! rows cannot reach any other.
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -13,13 +12,12 @@ use super::cells::{Part, batches};
 use super::deal::{Deal, Stop};
 use super::deque::Unit;
 use super::shift::{Block, Excerpt, Shift};
+use super::table::Table;
 use super::{Crew, Route};
 use crate::Result;
-use crate::host::Scattered;
 use crate::monitor::Progress;
-use crate::prepare::{Own, Problem, Radius, Wanted};
+use crate::prepare::{Problem, Radius};
 use crate::schedule::{Goal, Keep, Lists, Slice, Target, Task};
-use crate::sink::Columns;
 
 /// A task whose search waits until there is somewhere to put its lists.
 struct Deferred<'c, 'a> {
@@ -27,39 +25,16 @@ struct Deferred<'c, 'a> {
     task: Task,
 }
 
-/// The lists of a span of rows, which are sorted and padded at all times. Only the unit that has a row touches its list.
-struct Table<'t> {
-    first_row: u32,
-    wanted: Wanted,
-    absent: u32,
-    right: Scattered<'t, u32>,
-    distances: Scattered<'t, f64>,
-}
-
 impl Crew<'_> {
     pub(super) fn defer_nearest(&self, task: &Task) -> Slice<'_> {
-        let (span, lists) = (task.rows.span(), Box::new(Deferred { crew: self, task: task.clone() }));
-        let pairs = span.len() as u64 * self.problem.wanted.map_or(0, |wanted| wanted.k as u64);
-        Slice { span, pairs, records: 0, offsets: Vec::new(), lists: Some(lists) }
+        Table::deferred(&self.problem, task, Box::new(Deferred { crew: self, task: task.clone() }))
     }
 }
 
 impl Lists for Deferred<'_, '_> {
-    fn write(
-        &self,
-        _: &[u64],
-        _: Range<usize>,
-        mut target: Target<'_>,
-        progress: Progress<'_>,
-    ) -> Result<()> {
-        let (Self { crew, task }, absent) = (self, self.crew.problem.right.rows as u32);
-        let Some(wanted) = crew.problem.wanted else { return Ok(()) };
-        if task.rows.len() < task.rows.span().len() {
-            target.fill_missing(absent);
-        }
-        let (right, distances) =
-            (Scattered::new(target.right), Scattered::new(target.distances.unwrap_or_default()));
-        let table = &Table { first_row: task.rows.span().start, wanted, absent, right, distances };
+    fn write(&self, _: &[u64], _: Range<usize>, target: Target<'_>, progress: Progress<'_>) -> Result<()> {
+        let Self { crew, task } = self;
+        let Some(table) = &Table::new(&crew.problem, task, target) else { return Ok(()) };
         loop {
             let members = match crew.route(task) {
                 Route::Straight(member, _) => vec![member],
@@ -77,34 +52,17 @@ impl Lists for Deferred<'_, '_> {
 }
 
 impl Table<'_> {
-    /// # Safety
-    /// No other thread may use the same row meanwhile.
-    #[allow(clippy::mut_from_ref)]
-    unsafe fn list(&self, row: u32) -> (&mut [MaybeUninit<u32>], &mut [MaybeUninit<f64>]) {
-        let (k, start) = (self.wanted.k, (row - self.first_row) as usize * self.wanted.k);
-        // SAFETY: each row has a range of its own.
-        unsafe { (self.right.part(start, k), self.distances.part(start, k)) }
-    }
-
     fn fill(&self, deal: &Deal<'_>, shift: &Shift<'_>, unit: &Unit, progress: Progress<'_>) -> Result<()> {
         let (problem, space, cells) = (&shift.problem, deal.space, &deal.left[unit.own.clone()]);
-        let clear = |row: u32| {
-            // SAFETY: the row is in one cell of this unit.
-            let (right, distances) = unsafe { self.list(row) };
-            right.fill(MaybeUninit::new(self.absent));
-            distances.fill(MaybeUninit::new(f64::INFINITY));
-            if self.wanted.own == Own::First {
-                (right[0], distances[0]) = (MaybeUninit::new(row), MaybeUninit::new(0.0));
-            }
-        };
+        // SAFETY: the row is in one cell of this unit.
+        let clear = |row: u32| unsafe { self.clear(row) };
         shift.context.stage("merge", || cells.par_iter().for_each(|cell| cell.rows.iter().for_each(clear)));
         if problem.sought() == 0 {
             return Ok(());
         }
         // SAFETY: the list was filled above, and its row is in one batch at a time.
-        let farthest =
-            |row: u32| unsafe { self.list(row).1[self.wanted.k - 1].assume_init() }.min(problem.eps);
-        let radius = |row: u32| Radius::new(problem.metric.radius(farthest(row))).outer;
+        let farthest = |row: u32| unsafe { self.farthest(row) }.min(problem.eps);
+        let radius = |row: u32| Radius::new(problem.geometry.radius(farthest(row))).outer;
 
         let blocks = batches(&Vec::from_iter(deal.right.iter().map(Part::whole)), shift.block_rows);
         let crowd = |cell, parts: &[Part<'_>]| {
@@ -161,54 +119,13 @@ impl Table<'_> {
         if left.rows.len() == 0 {
             return Ok(());
         }
-        // A row may find itself.
-        let (right, related) = (&block.right, self.wanted.own != Own::Unrelated);
-        let k = (shift.problem.sought() + usize::from(related)).min(right.table.usable.len());
-        let wanted = Some(Wanted { k, own: Own::Unrelated });
+        let right = &block.right;
+        let wanted = Some(self.wanted_of(right.table.usable.len()));
         let problem = Problem { left: &left.table, right: &right.table, wanted, ..shift.problem }.within(eps);
-        let (task, mut found) =
-            (Task::new(left.table.usable.clone(), Goal::Nearest, Keep::All), Columns::new(false, true));
-        shift.join((lane, block), problem, task, progress, |slice, progress| {
-            found.clear();
-            found.append_table(&slice, 0, progress)?;
-            let lists =
-                found.right.par_chunks(k).zip(found.distances.as_deref().unwrap_or_default().par_chunks(k));
-            let merge = |merged: &mut Vec<_>, (place, (others, distances)): (usize, (&[u32], &[f64]))| {
-                let row = left.rows.get(slice.span.start as usize + place);
-                let offers = distances
-                    .iter()
-                    .zip(others)
-                    .take_while(|(_, other)| (**other as usize) < right.table.rows);
-                let offers = offers.map(|(&distance, &other)| (distance, right.rows.get(other as usize)));
-                self.merge(row, offers.filter(|offer| !related || offer.1 != row), merged);
-            };
-            shift
-                .context
-                .stage("merge", || lists.enumerate().with_min_len(256).for_each_init(Vec::new, merge));
-            Ok(())
+        let task = Task::new(left.table.usable.clone(), Goal::Nearest, Keep::All);
+        // SAFETY: the lists were cleared when the unit began, and a row is in one batch at a time.
+        shift.join((lane, block), problem, task, progress, |slice, progress| unsafe {
+            self.take(&slice, [&left.rows, &right.rows], shift.context, progress)
         })
-    }
-
-    /// `offers` are sorted as a list is.
-    fn merge(&self, row: u32, offers: impl Iterator<Item = (f64, u32)>, old: &mut Vec<(f64, u32)>) {
-        // SAFETY: the row is in one batch at a time.
-        let ((right, distances), given) = (unsafe { self.list(row) }, self.wanted.given());
-        old.clear();
-        // SAFETY: its list was filled when its unit began.
-        old.extend(
-            distances
-                .iter()
-                .zip(&*right)
-                .skip(given)
-                .map(|(distance, other)| unsafe { (distance.assume_init(), other.assume_init()) }),
-        );
-        let (mut offers, mut kept) = (offers.peekable(), 0);
-        for (slot, distance) in right.iter_mut().zip(distances).skip(given) {
-            let next = offers.next_if(|offer| *offer < old[kept]).unwrap_or_else(|| {
-                kept += 1;
-                old[kept - 1]
-            });
-            (*distance, *slot) = (MaybeUninit::new(next.0), MaybeUninit::new(next.1));
-        }
     }
 }

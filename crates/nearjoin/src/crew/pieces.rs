@@ -25,6 +25,7 @@ struct Run {
 }
 
 /// Runs in the order of their rows. A count has no right rows.
+#[derive(Default)]
 pub struct Piece {
     runs: Vec<Run>,
     right: Vec<u32>,
@@ -37,6 +38,16 @@ impl Piece {
         } else {
             (size_of::<Self>() + size_of_val(&self.runs[..]) + size_of_val(&self.right[..])) as u64
         }
+    }
+
+    /// Adds the matches of a row that comes after all others. Unless they are `listed`, it keeps only their number.
+    pub fn push(&mut self, row: u32, matches: &[u32], listed: bool) {
+        self.runs.extend((!matches.is_empty()).then_some(Run {
+            row,
+            len: matches.len() as u32,
+            start: self.right.len(),
+        }));
+        self.right.extend_from_slice(if listed { matches } else { &[] });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -77,6 +88,12 @@ pub struct Sorter<'s> {
 }
 
 impl Sorter<'_> {
+    /// Whether a left row is among the right rows too, so that a count of two tables takes it for its own neighbour.
+    pub fn meets_itself(&self, place: usize) -> bool {
+        let row = self.numbers[0].get(place);
+        !self.numbers[1].places(row..row + 1).is_empty()
+    }
+
     pub fn take(
         self,
         slice: &Slice<'_>,
@@ -88,7 +105,8 @@ impl Sorter<'_> {
             let lengths = offsets.windows(2).zip(first..).filter(|(ends, _)| ends[1] > ends[0]);
             let runs = lengths.map(|(ends, place)| Run {
                 row: self.numbers[0].get(place),
-                len: (ends[1] - ends[0]) as u32,
+                len: (ends[1] - ends[0]) as u32
+                    - u32::from(self.keep == Keep::Others && self.meets_itself(place)),
                 start: 0,
             });
             return store(Piece { runs: runs.collect(), right: Vec::new() });
@@ -110,9 +128,6 @@ impl Sorter<'_> {
 
     /// Turns the lists of the left rows from `first` on into a piece where they lie, and makes one for their right rows.
     fn renumber(self, mut right: Vec<u32>, offsets: &[u64], first: usize) -> [Piece; 2] {
-        let kept = |row: u32, other: u32| {
-            self.keep == Keep::All || other > row || self.keep == Keep::Others && other < row
-        };
         let (at, mut rest) = (|place: usize| (offsets[place] - offsets[0]) as usize, &mut right[..]);
         let split = |places: Range<usize>| {
             (rest.split_off_mut(..at(places.end) - at(places.start)).unwrap_or_default(), places)
@@ -129,8 +144,8 @@ impl Sorter<'_> {
                 for entry in 0..list.len() {
                     let other = self.numbers[1].get(list[entry] as usize);
                     list[len] = other;
-                    len += usize::from(kept(row, other));
-                    if self.both_ways && kept(other, row) {
+                    len += usize::from(self.keep.admits(row, other));
+                    if self.both_ways && self.keep.admits(other, row) {
                         turned.push(u64::from(other) << 32 | u64::from(row));
                     }
                 }
@@ -153,8 +168,8 @@ pub struct Merged<'a> {
 }
 
 impl Merged<'_> {
-    /// The pairs before each of so many rows, and then all of them. Each of `surplus` was counted once too often.
-    pub fn offsets(&self, rows: usize, surplus: Option<&Rows>) -> Vec<u64> {
+    /// The pairs before each of so many rows, and then all of them.
+    pub fn offsets(&self, rows: usize) -> Vec<u64> {
         let (mut offsets, size) =
             (host::zeros(rows + 1), rows.div_ceil(4 * rayon::current_num_threads()).max(1 << 12));
         offsets[1..].par_chunks_mut(size).enumerate().for_each(|(chunk, lengths): (usize, &mut [u64])| {
@@ -164,10 +179,6 @@ impl Merged<'_> {
                 lengths[(run.row - first) as usize] += u64::from(run.len);
             }
         });
-        surplus
-            .into_iter()
-            .flat_map(Rows::iter)
-            .for_each(|row| offsets[(row - self.first_row) as usize + 1] -= 1);
         (0..rows).for_each(|row| offsets[row + 1] += offsets[row]);
         offsets
     }

@@ -3,30 +3,18 @@
 //! A unit joins its cells against the right cells in reach. In a mirrored join its cells are the blocks instead. Each is joined
 //! with itself and with the cells that come after it, and a pair between the two goes to both its rows.
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
 use super::Crew;
 use super::cells::{Part, batches};
 use super::deal::{Deal, Stop};
 use super::deque::Unit;
+use super::harvest::{Harvest, Room};
 use super::member::Member;
-use super::pieces::{Merged, Piece, Sorter};
+use super::pieces::Sorter;
 use super::shift::{Block, Excerpt, Shift};
-use crate::host::lock;
+use crate::Result;
 use crate::monitor::Progress;
 use crate::prepare::Problem;
-use crate::schedule::{Goal, Keep, Slice, Task};
-use crate::{Error, Result};
-
-/// What was found.
-#[derive(Default)]
-struct Harvest {
-    pieces: Vec<Piece>,
-    /// Only for a total.
-    pairs: u64,
-    records: u64,
-}
+use crate::schedule::{Keep, Slice, Task};
 
 /// A block, the left rows that meet it, and whether it meets itself.
 struct Step<'c> {
@@ -39,9 +27,7 @@ struct Step<'c> {
 struct Round<'r> {
     deal: &'r Deal<'r>,
     shift: &'r Shift<'r>,
-    harvest: Mutex<Harvest>,
-    /// The bytes that all units' pieces may still take.
-    room: &'r AtomicU64,
+    harvest: Harvest<'r>,
 }
 
 impl Crew<'_> {
@@ -52,43 +38,16 @@ impl Crew<'_> {
         task: &Task,
         progress: Progress<'_>,
     ) -> Result<Option<Slice<'_>>, Stop> {
-        let batch = self.context.tune.batch.map_or(u64::MAX, |batch| batch.saturating_mul(64));
-        let room = &AtomicU64::new(if task.rows.len() == 1 { u64::MAX } else { self.room(task).min(batch) });
-        let all = Mutex::new(Harvest::default());
+        let room = &Room::new(&self.problem, task, self.context);
+        let all = Harvest::new(room);
         let outcome = self.run(members, task, progress, &|deal, shift, unit, progress| {
-            let round = Round { deal, shift, harvest: Mutex::default(), room };
-            let (outcome, mut own) = (round.run(unit, progress), lock(&round.harvest));
-            if outcome.is_ok() {
-                let mut all = lock(&all);
-                (all.pairs, all.records) = (all.pairs + own.pairs, all.records + own.records);
-                all.pieces.append(&mut own.pieces);
-            }
-            room.fetch_add(own.pieces.iter().map(Piece::bytes).sum(), Relaxed);
-            outcome
+            let round = Round { deal, shift, harvest: Harvest::new(room) };
+            round.run(unit, progress).map(|()| all.absorb(round.harvest))
         });
         match outcome {
-            Err(Stop::Failed(Error::ResultTooLarge { .. })) => return Ok(None),
-            outcome => outcome?,
+            Err(Stop::Failed(error)) if Room::overflowed(&error) => Ok(None),
+            outcome => outcome.map(|()| Some(all.into_slice(task, self.problem, self.context))),
         }
-        let (Harvest { pieces, pairs, records }, span) = (std::mem::take(&mut *lock(&all)), task.rows.span());
-        // A count of two tables takes each row for its own neighbour.
-        let counts_own = task.keep == Keep::Others
-            && (task.goal == Goal::Counts || task.goal == Goal::Total && !task.mirrored);
-        if task.goal == Goal::Total {
-            let pairs = pairs - if counts_own { task.rows.len() as u64 } else { 0 };
-            return Ok(Some(Slice { span, pairs, records, offsets: Vec::new(), lists: None }));
-        }
-        let merged = Merged {
-            pieces,
-            first_row: span.start,
-            sorted: task.goal == Goal::SortedLists,
-            problem: self.problem,
-            context: self.context,
-        };
-        let offsets =
-            self.context.stage("merge", || merged.offsets(span.len(), counts_own.then_some(&task.rows)));
-        let lists = (task.goal != Goal::Counts).then(|| Box::new(merged) as _);
-        Ok(Some(Slice { pairs: offsets[span.len()], span, records, offsets, lists }))
     }
 }
 
@@ -182,27 +141,9 @@ impl Round<'_> {
         let both_ways = deal.mirrored && batch.is_some();
         let sorter =
             Sorter { numbers: [&left.rows, &right.rows], keep: filter, both_ways, context: shift.context };
-        shift.join(
-            (lane, block),
-            Problem { left: &left.table, right: &right.table, ..shift.problem },
-            task,
-            progress,
-            |slice, progress| {
-                let times = 1 + u64::from(both_ways);
-                let mut harvest = lock(&self.harvest);
-                (harvest.pairs, harvest.records) =
-                    (harvest.pairs + times * slice.pairs, harvest.records + times * slice.records);
-                drop(harvest);
-                sorter.take(&slice, progress, |piece| {
-                    let bytes = piece.bytes();
-                    let full = Error::ResultTooLarge { pairs: 0, bytes, available: 0 };
-                    self.room
-                        .fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes))
-                        .map_err(|_| full)?;
-                    lock(&self.harvest).pieces.extend(Some(piece).filter(|piece| !piece.is_empty()));
-                    Ok(())
-                })
-            },
-        )
+        let problem = Problem { left: &left.table, right: &right.table, ..shift.problem };
+        shift.join((lane, block), problem, task, progress, |slice, progress| {
+            self.harvest.take(&slice, sorter, progress)
+        })
     }
 }

@@ -15,6 +15,7 @@ use crate::context::Context;
 use crate::gpu::Streams;
 use crate::host::lock;
 use crate::monitor::Progress;
+use crate::plan::Outline;
 use crate::prepare::{Problem, Rows, Table};
 use crate::schedule::{Kept, Scheduler, Slice, Task};
 
@@ -24,6 +25,7 @@ const LANES: usize = 3;
 pub struct Shift<'s> {
     member: &'s Member,
     pub problem: Problem<'s>,
+    outline: Outline,
     pub context: Context<'s>,
     /// Its index of all right rows, if that serves as the only block.
     whole: Option<&'s Kept>,
@@ -91,7 +93,9 @@ impl<'s> Shift<'s> {
         let [block_rows, batch_rows] = [block_rows, batch_rows]
             .map(|rows| (rows as usize).clamp(1, context.tune.block_rows.unwrap_or(usize::MAX)));
         let block_rows = if whole.is_some() { usize::MAX } else { block_rows };
-        Ok(Self { member, problem, context, whole, block_rows, batch_rows, indexing, lanes })
+        let outline =
+            if whole.is_some() { member.post.outline.clone() } else { member.post.outline.with_one_index() };
+        Ok(Self { member, problem, outline, context, whole, block_rows, batch_rows, indexing, lanes })
     }
 
     pub fn is_whole(&self) -> bool {
@@ -112,7 +116,7 @@ impl<'s> Shift<'s> {
             all.row_size() as u64 + if member.post.card.is_some() { 0 } else { member.row_bytes(problem) };
         let _hold = context.budget.hold(right.rows.len() as u64 * each_row);
         let own = Problem { left: &right.table, right: &right.table, ..*problem };
-        let kept = member.start(own, None, self.indexing.as_ref(), *context)?.1;
+        let kept = member.start((&self.outline, own), None, self.indexing.as_ref(), *context)?.1;
         Ok(Block { right, kept, _hold })
     }
 
@@ -197,8 +201,12 @@ impl<'s> Shift<'s> {
         progress: Progress<'_>,
         mut take: impl FnMut(Slice<'_>, Progress<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (worker, _) =
-            self.member.start(problem, Some(&block.kept), self.lanes[lane].as_ref(), self.context)?;
+        let (worker, _) = self.member.start(
+            (&self.outline, problem),
+            Some(&block.kept),
+            self.lanes[lane].as_ref(),
+            self.context,
+        )?;
         let scheduler = Scheduler::new(&problem, &*worker, self.context);
         scheduler
             .slices(task, progress)

@@ -13,6 +13,7 @@ mod crew;
 mod encode;
 mod finder;
 mod gpu;
+mod groups;
 mod held;
 mod lookup;
 mod members;
@@ -36,6 +37,7 @@ use column::common_rows;
 pub use column::{Column, TimeUnit};
 #[cfg(test)]
 pub(crate) use gpu::program;
+pub(crate) use groups::KeyGroups;
 use held::{Held, Terms};
 pub use table::KeyTable;
 
@@ -68,7 +70,7 @@ impl How {
         matches!(self, Self::Right | Self::Full)
     }
 
-    fn has_right(self) -> bool {
+    pub(crate) fn has_right(self) -> bool {
         !matches!(self, Self::Semi | Self::Anti)
     }
 

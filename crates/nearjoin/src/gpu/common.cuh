@@ -18,6 +18,8 @@ constexpr u32 NORM_SQUARES = 0, NORM_SUM = 1;
 struct Table {
   const void* values;
   const double* lengths;  // that rows are divided by, or null
+  const double* periods;  // of the box, or null
+  double diameter;        // of the sphere
   u32 columns;
   u32 wide;  // double, not float
 
@@ -35,6 +37,7 @@ struct Layout {
   const float* boxes;  // of the tree
   const float* tiles;  // the working copy, in the form that the kernel reads
   const float* gaps;   // of the matrix kernel
+  const float* periods;  // of the working copy, in a box
   u64 count;
 };
 

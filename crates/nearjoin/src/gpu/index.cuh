@@ -1,4 +1,4 @@
-// Gives a block of left positions its candidates, and weighs blocks by them. Compiled for NORM, for TREE with its
+// Gives a block of left positions its candidates, and weighs blocks by them. Compiled for bound.cuh, for TREE with its
 // BOX_COLUMNS, and for ROUNDS: a scan of part of the right rows, with a radius for each left row.
 #pragma once
 #include "bound.cuh"
@@ -20,7 +20,7 @@ __device__ __forceinline__ void for_each_range(const Index& index, const Layout&
 #if ROUNDS
   if (max(from, index.from) < index.to) visit(max(from, index.from), index.to);
 #elif !TREE
-  for_each_cell(index.grid, left, first, end, right, from, visit);
+  for_each_cell<PERIODIC>(index.grid, left, first, end, right, from, visit);
 #else
   // Lane c keeps column c of the block's box. Lane l keeps level l's children that are still to be visited.
   const u32 lane = lane_index();
@@ -40,7 +40,7 @@ __device__ __forceinline__ void for_each_range(const Index& index, const Layout&
     float total = 0;
 #pragma unroll
     for (u32 c = 0; c < BOX_COLUMNS; c++) {
-      total = add_difference(total, gap_to(box, c, __shfl_sync(WARP, low, c), __shfl_sync(WARP, high, c)));
+      total = add_difference(total, gap_to(right, box, c, __shfl_sync(WARP, low, c), __shfl_sync(WARP, high, c)));
     }
     u32 children = __ballot_sync(WARP, exists && total <= limit);
     while (level == 0 && children) {

@@ -8,7 +8,7 @@ use super::tiling::{RIGHT_ROWS, Tiling};
 use crate::index::Structure;
 use crate::index::tree::TREE_COLUMNS;
 use crate::plan::Method;
-use crate::prepare::{Aim, CLAMP, Frame, Product, Rows, Table};
+use crate::prepare::{Aim, CLAMP, Problem, Product, Rows, Table};
 
 /// Rows in a tile.
 pub const TILE: usize = 32;
@@ -21,6 +21,8 @@ const SPLIT_BITS: u32 = 14;
 pub struct TableView {
     values: u64,
     lengths: u64,
+    periods: u64,
+    diameter: f64,
     columns: u32,
     wide: u32,
 }
@@ -38,7 +40,10 @@ pub struct FrameView {
 /// A table and its frame on the card.
 pub struct CardTable {
     pub view: FrameView,
-    _buffers: (Buffer<u8>, Option<Buffer<f64>>, Buffer<[u64; 3]>),
+    /// The working copy's, in a box.
+    periods: Option<Buffer<f32>>,
+    _buffers: (Buffer<u8>, Buffer<[u64; 3]>),
+    _numbers: [Option<Buffer<f64>>; 2],
 }
 
 /// The address of a buffer, or null.
@@ -47,7 +52,10 @@ pub fn address<T>(buffer: &Option<Buffer<T>>) -> u64 {
 }
 
 impl CardTable {
-    pub fn upload(stream: &Stream, table: &Table<'_>, frame: &Frame) -> Result<Self> {
+    pub fn upload(stream: &Stream, table: &Table<'_>, problem: &Problem<'_>) -> Result<Self> {
+        let (Problem { frame, geometry, .. }, boxed) = (problem, problem.geometry.is_periodic());
+        let sides = boxed.then(|| stream.upload(&geometry.periods)).transpose()?;
+        let periods = boxed.then(|| stream.upload(&frame.periods())).transpose()?;
         let values = stream.upload(table.values.bytes())?;
         let lengths = (!table.lengths.is_empty()).then(|| stream.upload(&table.lengths)).transpose()?;
         let columns = frame
@@ -59,11 +67,13 @@ impl CardTable {
         let table = TableView {
             values: values.at(0),
             lengths: address(&lengths),
+            periods: address(&sides),
+            diameter: geometry.diameter,
             columns: table.columns as u32,
             wide,
         };
         let view = FrameView { table, columns: columns.at(0), scale: frame.scale, clamp: CLAMP.into() };
-        Ok(Self { view, _buffers: (values, lengths, columns) })
+        Ok(Self { view, periods, _buffers: (values, columns), _numbers: [lengths, sides] })
     }
 }
 
@@ -76,6 +86,7 @@ pub struct LayoutView {
     boxes: u64,
     tiles: u64,
     gaps: u64,
+    periods: u64,
     count: u64,
 }
 
@@ -87,6 +98,8 @@ pub struct Layout {
     boxes: Option<Buffer<f32>>,
     tiles: Buffer<[u32; 4]>,
     rounded: Option<Rounded>,
+    /// The address of its table's periods.
+    periods: u64,
 }
 
 /// What a working copy for the matrix kernel has besides its tiles.
@@ -150,7 +163,7 @@ impl Layout {
             }
         };
         let (tiles, rounded) = encode(stream, frame, &rows, method.product.zip(tiling))?;
-        Ok(Self { rows, keys, boxes, tiles, rounded })
+        Ok(Self { rows, keys, boxes, tiles, rounded, periods: address(&table.periods) })
     }
 
     /// Readies these rows for the matrix kernel's left side, with the `aim` that the product has for all or with `radii`
@@ -181,6 +194,7 @@ impl Layout {
             boxes: address(&self.boxes),
             tiles: self.tiles.at(0),
             gaps: self.rounded.as_ref().map_or(0, |rounded| rounded.gaps.at(0)),
+            periods: self.periods,
             count: self.len() as u64,
         }
     }

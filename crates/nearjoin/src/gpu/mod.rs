@@ -145,7 +145,7 @@ impl<'a> GpuWorker<'a> {
                 .product
                 .and_then(|product| Tiling::new(product.columns as usize, &card.info, tune.wgmma)),
         };
-        let (metric, columns, nearest) = (problem.metric, problem.columns(), problem.wanted.is_some());
+        let (geometry, columns, nearest) = (problem.geometry, problem.columns(), problem.wanted.is_some());
         let source = match method.index {
             Structure::Tree => Source::Tree,
             _ if nearest && method.is_scan() => Source::Rounds,
@@ -153,21 +153,21 @@ impl<'a> GpuWorker<'a> {
         };
         let filter = match tiling {
             Some(tiling) => programs::matrix(source, columns, tiling),
-            None if nearest && source == Source::Tree => programs::walk(metric, columns, tune.shortc),
-            None => programs::direct(source, columns, metric.norm(), tune.shortc),
+            None if nearest && source == Source::Tree => programs::walk(geometry, columns, tune.shortc),
+            None => programs::direct(source, columns, geometry, tune.shortc),
         };
-        let mut all = vec![filter, programs::lists(metric, tiling.is_some(), nearest)];
+        let mut all = vec![filter, programs::lists(geometry, tiling.is_some(), nearest)];
         all.extend([
             nearjoin_cuda::primitives_program(),
             programs::layout(),
             programs::tree(),
             programs::encode(),
         ]);
-        all.extend(nearest.then(|| programs::select(metric)));
+        all.extend(nearest.then(|| programs::select(geometry)));
         let modules = recorder.time("compile", || card.modules(&all))?;
 
         let upload = |table: &Table<'_>| {
-            recorder.time("upload", || CardTable::upload(&stream, table, problem.frame).map(Arc::new))
+            recorder.time("upload", || CardTable::upload(&stream, table, &problem).map(Arc::new))
         };
         let [left, table] = match (tables, &kept) {
             (Some(tables), _) => tables,

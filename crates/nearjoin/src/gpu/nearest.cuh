@@ -42,6 +42,6 @@ struct Nearest {
 
   __device__ Neighbour missing() const { return {infinity(), absent}; }
 
-  // In the kernel's units: the radius that holds every row whose reference distance is at most this.
+  // In the kernel's units: a radius that holds every row whose reference distance is at most this.
   __device__ double radius_for(double distance) const { return (COSINE ? sqrt(2 * distance) : distance) * gain + floor; }
 };

@@ -14,9 +14,10 @@ use super::layout::{Layout, TILE, address};
 use super::lists::PIECE;
 use super::tiling::RIGHT_ROWS;
 use super::{GpuWorker, Streams, programs};
+use crate::Metric;
 use crate::index::Structure;
 use crate::monitor::Progress;
-use crate::prepare::{Rows, Scale, Wanted};
+use crate::prepare::{Geometry, Rows, Scale, Wanted};
 use crate::schedule::{Goal, Keep, Lists, Slice, Target, Task};
 
 /// A mirrored scan takes its radii from one right row in this many.
@@ -145,12 +146,18 @@ struct Search<'a, 'w> {
 
 impl<'a, 'w> Search<'a, 'w> {
     fn new(worker: &'a GpuWorker<'w>, task: &'a Task, left: &'a Layout, view: NearestView) -> Self {
-        let scale = worker.method.scale(worker.problem.frame);
+        // No chord is longer than its arc.
+        let Geometry { metric, diameter, .. } = *worker.problem.geometry;
+        let scale = worker.method.scale(worker.problem.frame).after(if metric == Metric::Haversine {
+            2.0 / diameter
+        } else {
+            1.0
+        });
         Self { worker, task, left, view: NearestView { eps: worker.problem.eps, scale, ..view } }
     }
 
     fn kernel(&self, name: &'static str) -> Result<Kernel> {
-        self.worker.stream.card().module(&programs::select(self.worker.problem.metric))?.kernel(name)
+        self.worker.stream.card().module(&programs::select(self.worker.problem.geometry))?.kernel(name)
     }
 
     /// Launches a kernel of `select.cu` with a thread for each of `items`.

@@ -7,6 +7,7 @@ use crate::Metric;
 
 use crate::index::tree::TREE_COLUMNS;
 use crate::metric::Norm;
+use crate::prepare::Geometry;
 
 /// Record slots that a warp claims at a time.
 pub const RECORD_RUN: usize = 256;
@@ -50,18 +51,24 @@ pub enum Source {
 }
 
 /// The macros of `index.cuh`.
-fn searching(source: Source, columns: usize, norm: Norm) -> [Define; 4] {
+fn searching(source: Source, columns: usize) -> [Define; 3] {
     [
         ("TREE", (source == Source::Tree).into()),
         ("ROUNDS", (source == Source::Rounds).into()),
         ("BOX_COLUMNS", if source == Source::Tree { columns.min(TREE_COLUMNS) } else { 0 }),
-        ("NORM", norm as usize),
     ]
 }
 
+/// The macros of `bound.cuh`.
+fn adding(norm: Norm, periodic: bool) -> [Define; 2] {
+    [("NORM", norm as usize), ("PERIODIC", periodic.into())]
+}
+
 /// The macros of `reference.cuh`.
-fn measuring(metric: Metric) -> [Define; 2] {
-    [("NORM", metric.norm() as usize), ("COSINE", (metric == Metric::Cosine).into())]
+fn measuring(geometry: &Geometry) -> [Define; 4] {
+    let ([norm, periodic], is) =
+        (adding(geometry.norm(), geometry.is_periodic()), |metric| usize::from(geometry.metric == metric));
+    [norm, periodic, ("COSINE", is(Metric::Cosine)), ("SPHERE", is(Metric::Haversine))]
 }
 
 pub fn layout() -> Program {
@@ -76,10 +83,14 @@ pub fn encode() -> Program {
     program(include_str!("encode.cu"), &[])
 }
 
-pub fn direct(source: Source, columns: usize, norm: Norm, shortc: bool) -> Program {
+pub fn direct(source: Source, columns: usize, geometry: &Geometry, shortc: bool) -> Program {
     program(
         include_str!("direct.cu"),
-        &[&searching(source, columns, norm), &[("COLUMNS", columns), ("SHORTC", shortc.into())]],
+        &[
+            &searching(source, columns),
+            &adding(geometry.norm(), geometry.is_periodic()),
+            &[("COLUMNS", columns), ("SHORTC", shortc.into())],
+        ],
     )
 }
 
@@ -92,7 +103,7 @@ pub fn matrix(source: Source, columns: usize, tiling: Tiling) -> Program {
         ("STAGES", stages),
         ("WGMMA", wgmma.into()),
     ];
-    program(include_str!("matrix.cu"), &[&searching(source, columns, Norm::Squares), &own])
+    program(include_str!("matrix.cu"), &[&searching(source, columns), &adding(Norm::Squares, false), &own])
 }
 
 pub fn self_test(wgmma: bool) -> Program {
@@ -100,20 +111,20 @@ pub fn self_test(wgmma: bool) -> Program {
 }
 
 /// `spread` says that the records come from the matrix kernel, and `candidates` that unsure pairs are to be kept.
-pub fn lists(metric: Metric, spread: bool, candidates: bool) -> Program {
+pub fn lists(geometry: &Geometry, spread: bool, candidates: bool) -> Program {
     program(
         include_str!("lists.cu"),
-        &[&measuring(metric), &[("SPREAD", spread.into()), ("CANDIDATES", candidates.into())]],
+        &[&measuring(geometry), &[("SPREAD", spread.into()), ("CANDIDATES", candidates.into())]],
     )
 }
 
-pub fn select(metric: Metric) -> Program {
-    program(include_str!("select.cu"), &[&measuring(metric)])
+pub fn select(geometry: &Geometry) -> Program {
+    program(include_str!("select.cu"), &[&measuring(geometry)])
 }
 
-pub fn walk(metric: Metric, columns: usize, shortc: bool) -> Program {
+pub fn walk(geometry: &Geometry, columns: usize, shortc: bool) -> Program {
     let own = [("COLUMNS", columns), ("BOX_COLUMNS", columns.min(TREE_COLUMNS)), ("SHORTC", shortc.into())];
-    program(include_str!("walk.cu"), &[&measuring(metric), &own])
+    program(include_str!("walk.cu"), &[&measuring(geometry), &own])
 }
 
 #[cfg(test)]
@@ -123,6 +134,7 @@ mod tests {
     use rayon::prelude::*;
 
     use super::*;
+    use crate::Options;
 
     #[test]
     fn every_kernel_compiles_for_every_architecture() {
@@ -131,19 +143,20 @@ mod tests {
             Err(error) => return crate::tests::skip("NEARJOIN_REQUIRE_NVRTC", error),
         };
 
+        let of = |options: Options| Geometry::new(&options, 2).unwrap();
+        let [euclidean, cosine, sphere, largest] =
+            [Metric::Euclidean, Metric::Cosine, Metric::Haversine, Metric::Chebyshev]
+                .map(|metric| of(Options::new().metric(metric)));
+        let boxed = of(Options::new().metric(Metric::Manhattan).periodic([1.0]));
         for (capability, shared_memory) in [(75, 64 << 10), (80, 163 << 10), (90, 227 << 10)] {
             let card = CardInfo { capability, shared_memory, ..CardInfo::default() };
             let mut programs = vec![nearjoin_cuda::primitives_program(), layout(), tree(), encode()];
-            programs.extend([lists(Metric::Cosine, true, false), lists(Metric::Manhattan, false, true)]);
-            programs.extend([
-                select(Metric::Cosine),
-                walk(Metric::Euclidean, 3, true),
-                walk(Metric::Cosine, 19, true),
-            ]);
+            programs.extend([lists(&cosine, true, false), lists(&boxed, false, true)]);
+            programs.extend([select(&sphere), walk(&boxed, 3, true), walk(&cosine, 19, true)]);
             programs.extend([crate::equi::program(false, true), crate::equi::program(true, false)]);
-            programs.push(direct(Source::Grid, 1, Norm::Squares, true));
-            programs.push(direct(Source::Tree, 19, Norm::Sum, true));
-            programs.push(direct(Source::Rounds, 65_536, Norm::Largest, false));
+            programs.push(direct(Source::Grid, 3, &boxed, true));
+            programs.push(direct(Source::Tree, 19, &euclidean, true));
+            programs.push(direct(Source::Rounds, 65_536, &largest, false));
             for (source, columns) in [(Source::Tree, 16), (Source::Rounds, 384), (Source::Grid, 4096)] {
                 let tiling = Tiling::new(columns, &card, true);
                 assert_eq!(tiling.is_some(), capability >= 80);

@@ -1,7 +1,26 @@
 // The reference distance, as in prepare/reference.rs. The rounding intrinsics keep the compiler from fusing.
-// Compiled for NORM and COSINE.
+// Compiled for NORM, PERIODIC, COSINE and SPHERE.
 #pragma once
 #include "common.cuh"
+
+template <u32 TERMS>
+__device__ __forceinline__ double arcsine_series(double x) {
+  double rest = 0;
+#pragma unroll
+  for (u32 n = TERMS; n > 0; n--) {
+    const double ratio = (double)((2 * n - 1) * (2 * n - 1)) / (2 * n * (2 * n + 1));
+    rest = __dmul_rn(__dmul_rn(__dmul_rn(x, x), ratio), __dadd_rn(1, rest));
+  }
+  return __dadd_rn(x, __dmul_rn(x, rest));
+}
+
+// As in prepare/geometry.rs.
+__device__ __forceinline__ double arcsine(double x) {
+  if (x < 1.0 / 1024) return arcsine_series<2>(x);
+  if (x < 1.0 / 16) return arcsine_series<6>(x);
+  const double angle = arcsine_series<24>(x <= 0.5 ? x : __dsqrt_rn(__dmul_rn(__dsub_rn(1, x), 0.5)));
+  return x <= 0.5 ? angle : __dsub_rn(1.5707963267948966, __dmul_rn(2, angle));
+}
 
 struct Reference {
   Table left, right;
@@ -12,8 +31,9 @@ struct Reference {
     const B* ys = (const B*)right.values + (u64)right_row * left.columns;
     const double left_length = COSINE ? left.lengths[left_row] : 1, right_length = COSINE ? right.lengths[right_row] : 1;
     double total = 0;
-    auto add = [&](double x, double y) {
-      const double difference = COSINE ? __dsub_rn(__ddiv_rn(x, left_length), __ddiv_rn(y, right_length)) : __dsub_rn(x, y);
+    auto add = [&](u32 c, double x, double y) {
+      double difference = COSINE ? __dsub_rn(__ddiv_rn(x, left_length), __ddiv_rn(y, right_length)) : __dsub_rn(x, y);
+      if (PERIODIC) difference = fmin(fabs(difference), __dsub_rn(left.periods[c], fabs(difference)));
       if (NORM == NORM_SQUARES) total = __dadd_rn(total, __dmul_rn(difference, difference));
       else total = NORM == NORM_SUM ? __dadd_rn(total, fabs(difference)) : fmax(total, fabs(difference));
     };
@@ -22,12 +42,13 @@ struct Reference {
 #pragma unroll 2
       for (u32 c = 0; c < left.columns; c += 4) {
         const float4 x = __ldg((const float4*)(xs + c)), y = __ldg((const float4*)(ys + c));
-        add(x.x, y.x), add(x.y, y.y), add(x.z, y.z), add(x.w, y.w);
+        add(c, x.x, y.x), add(c + 1, x.y, y.y), add(c + 2, x.z, y.z), add(c + 3, x.w, y.w);
       }
     } else {
 #pragma unroll 2
-      for (u32 c = 0; c < left.columns; c++) add(__ldg(xs + c), __ldg(ys + c));
+      for (u32 c = 0; c < left.columns; c++) add(c, __ldg(xs + c), __ldg(ys + c));
     }
+    if (SPHERE) return __dmul_rn(left.diameter, arcsine(fmin(__dmul_rn(__dsqrt_rn(total), 0.5), 1.0)));
     return COSINE ? __dmul_rn(total, 0.5) : NORM == NORM_SQUARES ? __dsqrt_rn(total) : total;
   }
 

@@ -1,18 +1,18 @@
 // The direct kernel's sums. Each lane has one left row, and keeps its sums against a whole tile of right rows in
-// registers, so every value that is loaded serves 32 pairs. Compiled for COLUMNS, NORM and SHORTC.
+// registers, so every value that is loaded serves 32 pairs. Compiled for COLUMNS, SHORTC and bound.cuh.
 #pragma once
 #include "bound.cuh"
 
 // Columns that stay in registers, and columns between two looks at the sums under SHORTC.
 constexpr u32 HELD = COLUMNS < 12 ? COLUMNS : 8, STRIDE = 8;
 
-__device__ __forceinline__ void add_column(float (&sums)[TILE], float x, const float* line) {
+__device__ __forceinline__ void add_column(float (&sums)[TILE], float x, const float* line, float period) {
 #pragma unroll
   for (u32 i = 0; i < TILE; i += 4) {
     const float4 y = __ldg((const float4*)(line + i));
     const float differences[4] = {x - y.x, x - y.y, x - y.z, x - y.w};
 #pragma unroll
-    for (u32 j = 0; j < 4; j++) sums[i + j] = add_difference(sums[i + j], differences[j]);
+    for (u32 j = 0; j < 4; j++) sums[i + j] = add_difference(sums[i + j], nearest_image(differences[j], period));
   }
 }
 
@@ -57,13 +57,13 @@ struct OwnRow {
   __device__ __forceinline__ bool reaches(const Layout& right, u32 tile, float limit, float (&sums)[TILE]) const {
     const float* ys = right.tiles + (u64)tile * COLUMNS * TILE;
 #pragma unroll
-    for (u32 c = 0; c < HELD; c++) add_column(sums, held[c], ys + c * TILE);
+    for (u32 c = 0; c < HELD; c++) add_column(sums, held[c], ys + c * TILE, period_of(right, c));
 #pragma unroll 1
     for (u32 done = HELD; done < COLUMNS; done += STRIDE) {
       if (SHORTC && !any_in_reach(sums, limit)) break;
 #pragma unroll
       for (u32 c = done; c < done + STRIDE; c++) {
-        if (COLUMNS % STRIDE == 0 || c < COLUMNS) add_column(sums, __ldg(xs + c * TILE), ys + c * TILE);
+        if (COLUMNS % STRIDE == 0 || c < COLUMNS) add_column(sums, __ldg(xs + c * TILE), ys + c * TILE, period_of(right, c));
       }
     }
     return any_in_reach(sums, limit);

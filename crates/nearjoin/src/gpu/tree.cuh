@@ -25,8 +25,3 @@ struct Levels {
     return layout.boxes + box_place(__shfl_sync(WARP, start, level) + node, 0, columns);
   }
 };
-
-// The gap between a box and the values `low..=high`, in column c.
-__device__ __forceinline__ float gap_to(const float* box, u32 c, float low, float high) {
-  return fmaxf(fmaxf(box[c * 64] - high, low - box[c * 64 + 32]), 0.0f);
-}

@@ -33,10 +33,10 @@ __device__ __forceinline__ u32 children_of(const Layout& right, u32 level, u32 p
   return min((u32)((right.count - 1) >> 5 * (level + 1)) + 1 - parent * 32, 32u);
 }
 
-__device__ __forceinline__ float gaps_from_row(const float* box, const OwnRow& own) {
+__device__ __forceinline__ float gaps_from_row(const Layout& right, const float* box, const OwnRow& own) {
   float total = 0;
 #pragma unroll
-  for (u32 c = 0; c < BOX_COLUMNS; c++) total = add_difference(total, gap_to(box, c, own.value(c), own.value(c)));
+  for (u32 c = 0; c < BOX_COLUMNS; c++) total = add_difference(total, gap_to(right, box, c, own.value(c), own.value(c)));
   return total;
 }
 
@@ -49,7 +49,7 @@ __device__ __forceinline__ double seed(const Levels& levels, const Layout& right
     const float* boxes = levels.box(right, level, node * 32, BOX_COLUMNS);
     u32 nearest = NONE;
     for (u32 child = 0; child < children_of(right, level, node); child++) {
-      nearest = min(nearest, (__float_as_uint(gaps_from_row(boxes + child, own)) & ~31u) | child);
+      nearest = min(nearest, (__float_as_uint(gaps_from_row(right, boxes + child, own)) & ~31u) | child);
     }
     node = node * 32 + nearest % 32;
   }
@@ -101,8 +101,8 @@ extern "C" __global__ void __launch_bounds__(32)
 #pragma unroll
         for (u32 c = 0; c < BOX_COLUMNS; c++) {
           const float a = __shfl_sync(WARP, low, c), b = __shfl_sync(WARP, high, c);
-          from_box = add_difference(from_box, gap_to(boxes + lane, c, a, b));
-          from_centre = add_difference(from_centre, gap_to(boxes + lane, c, (a + b) / 2, (a + b) / 2));
+          from_box = add_difference(from_box, gap_to(right, boxes + lane, c, a, b));
+          from_centre = add_difference(from_centre, gap_to(right, boxes + lane, c, (a + b) / 2, (a + b) / 2));
         }
         gaps[level] = from_box;
         keys[level] = lane < children_of(right, level, parent) ? (__float_as_uint(from_centre) & ~31u) | lane : NONE;
@@ -115,7 +115,7 @@ extern "C" __global__ void __launch_bounds__(32)
         continue;
       }
       if (lane == key % 32) keys[level] = NONE;
-      if (!__any_sync(WARP, gaps_from_row(boxes + key % 32, own) <= limit)) continue;
+      if (!__any_sync(WARP, gaps_from_row(right, boxes + key % 32, own) <= limit)) continue;
       const u32 node = parent * 32 + key % 32;
       if (level > 0) {
         level--, parent = node, entered = true;

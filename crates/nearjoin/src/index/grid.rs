@@ -8,8 +8,10 @@
 //! Keys come from the input values, not from the working copy. The step function never falls, and rows within
 //! eps are at most `window` steps apart, also where values beyond the ends are clamped or steps were widened to
 //! fit the key. So a poor sample costs time and never a pair.
+//!
+//! On a periodic axis a whole number of steps fills the box, and the last is beside the first.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -29,9 +31,11 @@ pub struct Axis {
     column: u32,
     /// Where the step lies in a key.
     shift: u32,
-    /// The last step, one less than a power of two.
+    /// The bits that it has there, and the last step.
+    mask: u32,
     last: u32,
     window: u32,
+    wraps: u32,
 }
 
 impl Axis {
@@ -40,10 +44,17 @@ impl Axis {
         (((value - self.low) * self.steps_per_unit) as u32).min(self.last)
     }
 
-    /// The steps in reach of a key's own.
-    fn around(&self, key: u64) -> RangeInclusive<u32> {
-        let step = (key >> self.shift) as u32 & self.last;
-        step.saturating_sub(self.window)..=(step + self.window).min(self.last)
+    /// The steps in reach of those from one key's to another's, as two ascending runs. The second is mostly empty.
+    #[inline]
+    fn around(&self, keys: [u64; 2]) -> [Range<u32>; 2] {
+        let ([first, last], steps) = (keys.map(|key| (key >> self.shift) as u32 & self.mask), self.last + 1);
+        let (low, high) = (first.saturating_sub(self.window), last + self.window + 1);
+        match self.wraps != 0 {
+            true if last - first + 2 * self.window >= self.last => [0..steps, 0..0],
+            true if first < self.window => [0..high, steps + first - self.window..steps],
+            true if high > steps => [0..high - steps, low..steps],
+            _ => [low..high.min(steps), 0..0],
+        }
     }
 }
 
@@ -62,7 +73,10 @@ impl Grid {
         let columns = &columns[..(cell_axes + usize::from(sorted)).min(columns.len())];
         let side = reach * MARGIN;
         let fineness = |axis| if axis < cell_axes { 1.0 } else { SORTED_STEPS };
-        let span = |axis: usize| columns[axis].high - columns[axis].low;
+        let wraps = |axis: usize| columns[axis].period.is_finite();
+        let span = |axis: usize| {
+            if wraps(axis) { columns[axis].period } else { columns[axis].high - columns[axis].low }
+        };
         let wanted = |axis| (span(axis) / side * fineness(axis) + 1.0).log2().ceil().clamp(1.0, 31.0) as u32;
         let mut bits: Vec<u32> = (0..columns.len()).map(wanted).collect();
         while bits.iter().sum::<u32>() > 63 {
@@ -70,13 +84,20 @@ impl Grid {
         }
         let mut grid = Self { count: columns.len() as u32, ..Self::zeroed() };
         for (axis, column) in columns.iter().enumerate().rev() {
-            let steps_per_unit = (fineness(axis) / side).min(f64::from(1u32 << bits[axis]) / span(axis));
+            let mut steps = f64::from(1u32 << bits[axis]);
+            let mut steps_per_unit = (fineness(axis) / side).min(steps / span(axis));
+            if wraps(axis) {
+                steps = (steps_per_unit * span(axis)).floor().clamp(1.0, steps);
+                steps_per_unit = steps / span(axis);
+            }
             grid.axes[axis] = Axis {
-                low: column.low,
+                low: if wraps(axis) { 0.0 } else { column.low },
                 steps_per_unit,
                 column: column.source as u32,
                 shift: grid.bits,
-                last: (1 << bits[axis]) - 1,
+                mask: (1 << bits[axis]) - 1,
+                last: steps as u32 - 1,
+                wraps: wraps(axis).into(),
                 window: ((side * steps_per_unit).ceil() as u32).clamp(1, fineness(axis) as u32),
             };
             grid.bits += bits[axis];
@@ -96,7 +117,7 @@ impl Grid {
 
     /// The rows of one block must agree in their keys above this bit: on all axes but the last.
     pub fn cell_shift(&self) -> u32 {
-        self.axes().last().map_or(0, |axis| axis.last.count_ones())
+        self.axes().last().map_or(0, |axis| axis.mask.count_ones())
     }
 
     /// Appends, in ascending order, the candidates among the sorted `keys` at positions from `from` on, for a
@@ -115,26 +136,41 @@ impl Grid {
             adjacent.runs.clear();
             descend(cell_axes, block[0], keys, from..keys.len(), 0, &mut adjacent.runs);
         }
-        let (low, high) = (*last.around(block[0]).start(), *last.around(block[1]).end() + 1);
-        for (prefix, run) in &mut adjacent.runs {
-            run.start = run.start.max(from).min(run.end);
-            run.start += count_below(&keys[run.clone()], *prefix + u64::from(low));
-            let end = run.start + count_below(&keys[run.clone()], *prefix + u64::from(high));
-            match ranges.last_mut() {
-                _ if end == run.start => {}
-                Some(before) if before.end == run.start => before.end = end,
-                _ => ranges.push(run.start..end),
+        let reach = last.around(block);
+        for Run { prefix, positions, reached } in &mut adjacent.runs {
+            let first = positions.start.max(from).min(positions.end);
+            for steps in reach.iter().take_while(|steps| !steps.is_empty()) {
+                let [low, high] = [steps.start, steps.end].map(|step| *prefix + u64::from(step));
+                // Only a block at a periodic wall looks back.
+                let start = if *reached > first && (last.wraps == 0 || keys[*reached - 1] < low) {
+                    *reached
+                } else {
+                    first
+                };
+                *reached = start + count_below(&keys[start..positions.end], low);
+                let end = *reached + count_below(&keys[*reached..positions.end], high);
+                match ranges.last_mut() {
+                    _ if end == *reached => {}
+                    Some(before) if before.end == *reached => before.end = end,
+                    _ => ranges.push(*reached..end),
+                }
             }
         }
     }
 }
 
-/// The non-empty cells beside one cell, which all its blocks share: the first key that each could have, and those
-/// of its positions that later blocks may still reach.
+/// A cell: the first key that it could have, its positions, and where the last block's candidates began among them.
+struct Run {
+    prefix: u64,
+    positions: Range<usize>,
+    reached: usize,
+}
+
+/// The non-empty cells beside one cell, which all its blocks share.
 #[derive(Default)]
 pub struct Adjacent {
     cell: Option<u64>,
-    runs: Vec<(u64, Range<usize>)>,
+    runs: Vec<Run>,
 }
 
 /// Narrows `within`, whose keys are at least `prefix`, one axis at a time, so empty regions are never visited.
@@ -144,17 +180,21 @@ fn descend(
     keys: &[u64],
     mut within: Range<usize>,
     prefix: u64,
-    runs: &mut Vec<(u64, Range<usize>)>,
+    runs: &mut Vec<Run>,
 ) {
-    let Some((axis, rest)) = axes.split_first() else { return runs.push((prefix, within)) };
+    let Some((axis, rest)) = axes.split_first() else {
+        return runs.push(Run { prefix, reached: within.start, positions: within });
+    };
     let key = |step: u32| prefix + (u64::from(step) << axis.shift);
-    within.start += count_below(&keys[within.clone()], key(*axis.around(own).start()));
-    for step in axis.around(own) {
-        let end = within.start + count_below(&keys[within.clone()], key(step + 1));
-        if end > within.start {
-            descend(rest, own, keys, within.start..end, key(step), runs);
+    for steps in axis.around([own; 2]).into_iter().take_while(|steps| !steps.is_empty()) {
+        within.start += count_below(&keys[within.clone()], key(steps.start));
+        for step in steps {
+            let end = within.start + count_below(&keys[within.clone()], key(step + 1));
+            if end > within.start {
+                descend(rest, own, keys, within.start..end, key(step), runs);
+            }
+            within.start = end;
         }
-        within.start = end;
     }
 }
 

@@ -203,7 +203,7 @@ impl Machine {
 
     /// The time for one reference distance.
     fn recheck(&self, problem: &Problem<'_>) -> f64 {
-        let dividing = if self.is_gpu() && problem.metric == Metric::Cosine { 2.0 } else { 1.0 };
+        let dividing = if self.is_gpu() && problem.geometry.metric == Metric::Cosine { 2.0 } else { 1.0 };
         self.recheck + self.recheck_column * dividing * problem.columns() as f64
     }
 

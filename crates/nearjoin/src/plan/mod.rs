@@ -13,8 +13,6 @@ use nearjoin_cuda::Card;
 
 use crate::context::Context;
 use crate::index::{Grid, MOST_CELL_AXES, Structure};
-use crate::metric::Norm;
-
 use crate::prepare::{Frame, Problem, Product, Scale};
 use crate::tune::{IndexKind, KernelKind};
 use crate::{Device, Error, Result};
@@ -116,11 +114,11 @@ impl<'a> Plan<'a> {
         let machines = [Machine::cpu(threads, tune.simd), Machine::gpu(Card::any_open())];
         let survey = Survey::new(problem, tune, problem.wanted.is_none().then(|| Crowding::sample(problem)));
         let mut plan = Self { problem, context, device, machines, survey, choices: Vec::new() };
-        let can_multiply = problem.metric.norm() == Norm::Squares;
+        let can_multiply = problem.geometry.has_products();
         if tune.kernel == Some(KernelKind::Matrix) && !can_multiply {
             context
                 .recorder
-                .warn("ignored the hint kernel=matrix: it serves only euclidean and cosine".into());
+                .warn("ignored the hint kernel=matrix: it serves only euclidean without a box, cosine and haversine".into());
         }
 
         // A first look is cheap. Its answer says how much a closer look may cost, and none can shorten a start-up.

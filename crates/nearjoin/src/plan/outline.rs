@@ -53,6 +53,11 @@ impl Outline {
         Self { method: Method::new(Structure::Tree, self.method.eps), chosen, ..self.clone() }
     }
 
+    /// The same with one index only: a grid that needs a tree as well gives way to it.
+    pub fn with_one_index(&self) -> Self {
+        Self { method: self.method.fallback.as_deref().unwrap_or(&self.method).clone(), ..self.clone() }
+    }
+
     /// Puts the choice in the report.
     pub fn record(&self, context: Context<'_>) {
         let (Choice { gpu, search, multiplied, seconds }, recorder) = (self.chosen, context.recorder);

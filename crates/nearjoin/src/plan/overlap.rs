@@ -49,7 +49,7 @@ impl Overlap {
         let weight = problem.right.usable.len() as f64 / points.len().max(1) as f64;
         let mut probes = Vec::new();
         descend(&mut points, (0, every), columns, weight, &mut Vec::new(), &mut probes);
-        let norm = problem.metric.norm();
+        let norm = problem.geometry.norm();
         Self {
             probes,
             columns,

@@ -4,7 +4,6 @@ use nearjoin_cuda::Allowance;
 
 use super::{Choice, Outline, Plan, warn_of_fallback};
 use crate::gpu::GpuWorker;
-use crate::metric::Norm;
 use crate::prepare::Problem;
 use crate::tune::KernelKind;
 use crate::{Device, Error, Result};
@@ -101,7 +100,7 @@ impl Plan<'_> {
         }
         let chosen = chosen.ok_or_else(|| Error::NoGpu("no kernel suits this card".into()))?;
         let wants_matrix =
-            context.tune.kernel == Some(KernelKind::Matrix) && self.problem.metric.norm() == Norm::Squares;
+            context.tune.kernel == Some(KernelKind::Matrix) && self.problem.geometry.has_products();
         if wants_matrix && chosen.multiplied.is_none() && self.device == Device::Gpu {
             let search = if tensor_cores { " in a tree search for the nearest rows" } else { "" };
             recorder.warn(format!("this GPU cannot run the matrix kernel{search}"));

@@ -40,7 +40,7 @@ impl Survival {
             frame.columns.par_iter().map(values).collect()
         };
         let (xs, ys) = (centred(&left), centred(right));
-        let norm = problem.metric.norm();
+        let norm = problem.geometry.norm();
         let limit = norm.total(problem.radius.outer * frame.scale) as f32;
         let steps = columns.div_ceil(STEP);
 

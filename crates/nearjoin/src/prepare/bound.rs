@@ -6,6 +6,9 @@
 //! depend on the left row alone. The sum then has a relative error of at most `(columns + 2)u`, in any order,
 //! fused or not. A small absolute slack covers underflow. Clamping only brings rows closer, so "surely out"
 //! holds for clamped rows too; "surely in" is granted only where neither row can have been clamped.
+//!
+//! In a periodic column the two values, their difference, the period and the difference from that are each rounded by at
+//! most `u` times the period. That adds a fixed error to `t`.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -68,6 +71,11 @@ impl Scale {
         Self { gain: factor * (1.0 + REFERENCE_ERROR), floor: factor * SLACK + WORKING_SLACK }
     }
 
+    /// The same for radii that are first to be multiplied by `factor`.
+    pub fn after(self, factor: f64) -> Self {
+        Self { gain: self.gain * factor, ..self }
+    }
+
     #[inline(always)]
     pub fn outer(self, radius: f64) -> f64 {
         radius * self.gain + self.floor
@@ -92,6 +100,8 @@ pub struct Bound {
     summing: f64,
     /// Rows no longer than this, and rows within `inner` of them, were not clamped.
     unclamped: f64,
+    /// The uncertainty of any distance in a periodic box.
+    walls: f64,
     norm: u64,
 }
 
@@ -104,13 +114,14 @@ pub struct Limits {
 
 impl Bound {
     pub fn new(radius: Radius, norm: Norm, frame: &Frame, left: &Table<'_>) -> Self {
-        let unclamped = f64::from(CLAMP) / 4.0;
+        let (unclamped, walls) = (f64::from(CLAMP) / 4.0, 5.0 * ROUNDOFF * frame.walls);
         Self {
             outer: radius.outer * frame.scale + WORKING_SLACK,
-            inner: (radius.inner * frame.scale).min(unclamped) - WORKING_SLACK,
+            inner: (radius.inner * frame.scale).min(unclamped) - WORKING_SLACK - walls,
             rounding: if frame.exact && left.is_single() { 0.0 } else { 2.0 * ROUNDOFF },
             summing: (frame.columns.len() + 8) as f64 * ROUNDOFF,
             unclamped,
+            walls,
             norm: norm as u64,
         }
     }
@@ -136,7 +147,7 @@ impl Bound {
     /// The largest sum that a row of this length can have against a row within `outer`, in working units.
     #[inline(always)]
     pub fn largest_sum(&self, outer: f64, length: f64) -> f32 {
-        (self.norm().total(outer + self.rounding * length) * (1.0 + self.summing)) as f32
+        (self.norm().total(outer + self.walls + self.rounding * length) * (1.0 + self.summing)) as f32
     }
 
     /// The largest true distance, in working units, at which a row of this length can have this sum.
@@ -144,6 +155,7 @@ impl Bound {
     pub fn largest_distance(&self, sum: f32, length: f64) -> f64 {
         let distance = self.norm().distance(f64::from(sum) * (1.0 + 2.0 * self.summing))
             + self.rounding * length
+            + self.walls
             + WORKING_SLACK;
         if distance.max(length) <= self.unclamped { distance } else { f64::INFINITY }
     }

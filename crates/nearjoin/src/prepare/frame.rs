@@ -5,7 +5,7 @@
 
 use rayon::prelude::*;
 
-use super::Table;
+use super::{Geometry, Table};
 
 /// Working values are clamped to this size, so that no sum of squares overflows `f32`.
 pub const CLAMP: f32 = (1u64 << 50) as f32;
@@ -49,6 +49,8 @@ pub struct Column {
     /// Nearly all input values lie between this and `high`.
     pub low: f64,
     pub high: f64,
+    /// The box's side, or infinity.
+    pub period: f64,
     variance: f64,
 }
 
@@ -60,16 +62,25 @@ pub struct Frame {
     pub exact: bool,
     /// Hardly a row is further than this from the medians.
     pub long: f64,
+    /// The length of the box's periodic sides under the norm, in working units.
+    pub walls: f64,
 }
 
 impl Frame {
-    pub fn new(sample: &Sample, exact: bool, reorder: bool) -> Self {
-        let describe = |source| Column::new(source, sample.column(source), exact);
+    pub fn new(sample: &Sample, geometry: &Geometry, exact: bool, reorder: bool) -> Self {
+        let describe = |source| Column {
+            period: geometry.period(source),
+            ..Column::new(source, sample.column(source), exact)
+        };
         let mut columns: Vec<_> = (0..sample.columns).into_par_iter().with_min_len(4).map(describe).collect();
         if reorder {
             columns.sort_by(|a, b| b.variance.total_cmp(&a.variance));
         }
-        let spread = columns.iter().map(|column| column.high - column.low).fold(0.0, f64::max);
+        // No periodic value may be clamped.
+        let spread = columns
+            .iter()
+            .map(|column| if column.period.is_finite() { column.period } else { column.high - column.low })
+            .fold(0.0, f64::max);
         let exponent = if spread > 0.0 { spread.log2().clamp(-500.0, 500.0) as i32 } else { 0 };
         let mut squares = vec![0.0; sample.rows.len()];
         for Column { source, median, .. } in &columns {
@@ -80,12 +91,21 @@ impl Frame {
         }
         let long = squares.len().checked_sub(1 + squares.len() / 256);
         let long = long.map_or(0.0, |place| squares.select_nth_unstable_by(place, f64::total_cmp).1.sqrt());
-        Self { columns, scale: f64::from_bits(((1023 - exponent) as u64) << 52), exact, long }
+        let (scale, norm) = (f64::from_bits(((1023 - exponent) as u64) << 52), geometry.norm());
+        let sides = geometry.periods.iter().filter(|side| side.is_finite());
+        let walls = norm.distance(sides.fold(0.0, |total, side| norm.add(total, side * scale)));
+        Self { columns, scale, exact, long, walls }
     }
 
     /// How far a typical row is from the medians, in the leading `columns`.
     pub fn typical_length(&self, columns: usize) -> f64 {
         self.columns[..columns].iter().map(|column| column.variance).sum::<f64>().sqrt()
+    }
+
+    /// The working copy's periods, or nothing if it has none.
+    pub fn periods(&self) -> Vec<f32> {
+        let periodic = self.columns.iter().any(|column| column.period.is_finite());
+        self.columns.iter().filter(|_| periodic).map(|column| (column.period * self.scale) as f32).collect()
     }
 
     /// The working value of an input value.
@@ -98,7 +118,15 @@ impl Frame {
 impl Column {
     fn new(source: usize, values: &[f64], exact: bool) -> Self {
         if values.is_empty() {
-            return Self { source, centre: 0.0, median: 0.0, low: 0.0, high: 0.0, variance: 0.0 };
+            return Self {
+                source,
+                centre: 0.0,
+                median: 0.0,
+                low: 0.0,
+                high: 0.0,
+                period: f64::INFINITY,
+                variance: 0.0,
+            };
         }
         let mut ranked = values.to_vec();
         let (trim, last) = (values.len() / 64, values.len() - 1);
@@ -118,6 +146,7 @@ impl Column {
             median,
             low: low - margin,
             high: high + margin,
+            period: f64::INFINITY,
             variance,
         }
     }

@@ -3,6 +3,7 @@
 mod bound;
 mod equal;
 mod frame;
+mod geometry;
 mod product;
 mod reference;
 mod rows;
@@ -12,28 +13,27 @@ mod table;
 pub use bound::{Bound, Limits, Radius, Scale, check_radius};
 pub use equal::EqualRows;
 pub use frame::{CLAMP, Column, Frame, Sample};
+pub use geometry::Geometry;
 pub use product::{Aim, Format, Product, TENSOR_ERROR, TERM_COLUMNS};
 pub use reference::Reference;
 pub use rows::Rows;
 pub use stored::Stored;
 pub use table::Table;
 
-use crate::Metric;
-
 /// The right side of a join, and the frame that both sides are copied in.
 pub struct Base<'a> {
     pub table: Table<'a>,
-    pub metric: Metric,
+    pub geometry: Geometry,
     frame: Frame,
     sample: Sample,
 }
 
 impl<'a> Base<'a> {
     /// `single_left` says that the left side, as far as it is known, needs no more than `f32`.
-    pub fn new(table: Table<'a>, metric: Metric, single_left: bool, reorder: bool) -> Self {
+    pub fn new(table: Table<'a>, geometry: Geometry, single_left: bool, reorder: bool) -> Self {
         let sample = Sample::of(&table, (table.usable.len() / 16).clamp(64, 4096), 1);
-        let frame = Frame::new(&sample, single_left && table.is_single(), reorder);
-        Self { table, metric, frame, sample }
+        let frame = Frame::new(&sample, &geometry, single_left && table.is_single(), reorder);
+        Self { table, geometry, frame, sample }
     }
 }
 
@@ -72,7 +72,7 @@ pub struct Problem<'a> {
     pub eps: f64,
     /// `None` in a range join.
     pub wanted: Option<Wanted>,
-    pub metric: Metric,
+    pub geometry: &'a Geometry,
     pub radius: Radius,
     pub frame: &'a Frame,
     pub bound: Bound,
@@ -82,16 +82,16 @@ pub struct Problem<'a> {
 
 impl<'a> Problem<'a> {
     pub fn new(left: &'a Table<'a>, base: &'a Base<'a>, eps: f64, wanted: Option<Wanted>) -> Self {
-        let Base { table: right, metric, frame, sample } = base;
-        let radius = Radius::new(metric.radius(eps));
-        let bound = Bound::new(radius, metric.norm(), frame, left);
-        Self { left, right, eps, wanted, metric: *metric, radius, frame, bound, sample }
+        let Base { table: right, geometry, frame, sample } = base;
+        let radius = Radius::new(geometry.radius(eps));
+        let bound = Bound::new(radius, geometry.norm(), frame, left);
+        Self { left, right, eps, wanted, geometry, radius, frame, bound, sample }
     }
 
     /// The same join with another `eps`.
     pub fn within(self, eps: f64) -> Self {
-        let radius = Radius::new(self.metric.radius(eps));
-        Self { eps, radius, bound: Bound::new(radius, self.metric.norm(), self.frame, self.left), ..self }
+        let radius = Radius::new(self.geometry.radius(eps));
+        Self { eps, radius, bound: Bound::new(radius, self.geometry.norm(), self.frame, self.left), ..self }
     }
 
     pub fn is_self_join(&self) -> bool {
@@ -108,6 +108,6 @@ impl<'a> Problem<'a> {
     }
 
     pub fn reference(&self) -> Reference<'a> {
-        Reference { left: self.left, right: self.right, metric: self.metric }
+        Reference { left: self.left, right: self.right, geometry: self.geometry }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::mem::MaybeUninit;
 
-use super::{Rows, Stored, Table};
+use super::geometry::nearest_image;
+use super::{Geometry, Rows, Stored, Table};
 use crate::Metric;
 use crate::metric::Norm;
 
@@ -10,7 +11,7 @@ use crate::metric::Norm;
 pub struct Reference<'a> {
     pub left: &'a Table<'a>,
     pub right: &'a Table<'a>,
-    pub metric: Metric,
+    pub geometry: &'a Geometry,
 }
 
 impl Reference<'_> {
@@ -45,7 +46,7 @@ impl Reference<'_> {
     fn of_raw(self, left: u32, right: u32) -> f64 {
         let (left, right) =
             (&self.left.part(&Rows::Span(left..left + 1)), &self.right.part(&Rows::Span(right..right + 1)));
-        Reference { left, right, metric: self.metric }.distance(0, 0)
+        Reference { left, right, geometry: self.geometry }.distance(0, 0)
     }
 
     #[inline(always)]
@@ -60,14 +61,21 @@ impl Reference<'_> {
         let x = &a[left as usize * columns..][..columns];
         let ys = rights.map(|right| &b[right as usize * columns..][..columns]);
         let subtract = |x, y, _| x - y;
-        match self.metric {
+        let (geometry, norm) = (self.geometry, self.geometry.norm());
+        match geometry.metric {
+            _ if geometry.is_periodic() => {
+                totals(norm, x, ys, |x, y, (column, _)| nearest_image(x - y, geometry.periods[column]))
+                    .map(|total| norm.distance(total))
+            }
+            Metric::Haversine => totals(Norm::Squares, x, ys, subtract).map(|square| geometry.arc(square)),
             Metric::Euclidean => totals(Norm::Squares, x, ys, subtract).map(f64::sqrt),
             Metric::Manhattan => totals(Norm::Sum, x, ys, subtract),
             Metric::Chebyshev => totals(Norm::Largest, x, ys, subtract),
             Metric::Cosine => {
                 let (own, others) =
                     (self.left.lengths[left as usize], rights.map(|row| self.right.lengths[row as usize]));
-                totals(Norm::Squares, x, ys, |x, y, pair| x / own - y / others[pair]).map(|total| total / 2.0)
+                totals(Norm::Squares, x, ys, |x, y, (_, pair)| x / own - y / others[pair])
+                    .map(|total| total / 2.0)
             }
         }
     }
@@ -79,12 +87,12 @@ fn totals<A: Copy + Into<f64>, B: Copy + Into<f64>, const N: usize>(
     norm: Norm,
     x: &[A],
     ys: [&[B]; N],
-    difference: impl Fn(f64, f64, usize) -> f64,
+    difference: impl Fn(f64, f64, (usize, usize)) -> f64,
 ) -> [f64; N] {
     let mut totals = [0.0; N];
     for (column, &x) in x.iter().enumerate() {
         for (pair, total) in totals.iter_mut().enumerate() {
-            *total = norm.add(*total, difference(x.into(), ys[pair][column].into(), pair));
+            *total = norm.add(*total, difference(x.into(), ys[pair][column].into(), (column, pair)));
         }
     }
     totals

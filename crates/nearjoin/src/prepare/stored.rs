@@ -4,9 +4,10 @@ use std::borrow::Cow;
 
 use rayon::prelude::*;
 
-use super::Rows;
+use super::geometry::{unit_vector, wrapped};
+use super::{Geometry, Rows};
 use crate::points::Values;
-use crate::{Flaw, Points, host};
+use crate::{Flaw, Metric, Points, host};
 
 /// Values that one parallel task handles.
 pub const CHUNK: usize = 1 << 16;
@@ -22,6 +23,8 @@ pub enum Stored<'a> {
         points: Points<'a>,
         wide: bool,
     },
+    /// The same for input that is to be wrapped into a box, or put on the sphere.
+    Unplaced(Points<'a>, Geometry),
 }
 
 /// Evaluates `$body` with the slice inside some [`Values`], and a function that widens one of them.
@@ -60,11 +63,11 @@ impl<'a> Stored<'a> {
     }
 
     pub fn is_raw(&self) -> bool {
-        matches!(self, Self::Raw { .. })
+        matches!(self, Self::Raw { .. } | Self::Unplaced(..))
     }
 
     pub fn is_wide(&self) -> bool {
-        matches!(self, Self::F64(_) | Self::Raw { wide: true, .. })
+        matches!(self, Self::F64(_) | Self::Raw { wide: true, .. } | Self::Unplaced(..))
     }
 
     pub fn view(&self) -> Stored<'_> {
@@ -72,6 +75,7 @@ impl<'a> Stored<'a> {
             Self::F32(values) => Stored::F32(Cow::Borrowed(values)),
             Self::F64(values) => Stored::F64(Cow::Borrowed(values)),
             &Self::Raw { points, wide } => Stored::Raw { points, wide },
+            Self::Unplaced(points, geometry) => Stored::Unplaced(*points, geometry.clone()),
         }
     }
 
@@ -81,6 +85,7 @@ impl<'a> Stored<'a> {
             Self::F32(values) => Stored::F32(pick(values, rows, columns)),
             Self::F64(values) => Stored::F64(pick(values, rows, columns)),
             &Self::Raw { points, wide } => convert(points, rows, wide),
+            Self::Unplaced(points, geometry) => place(points, rows, geometry),
         }
     }
 
@@ -88,6 +93,9 @@ impl<'a> Stored<'a> {
     pub fn converted(self) -> Self {
         match self {
             Self::Raw { points, wide } => convert(points, &Rows::Span(0..points.rows() as u32), wide),
+            Self::Unplaced(points, geometry) => {
+                place(&points, &Rows::Span(0..points.rows() as u32), &geometry)
+            }
             floats => floats,
         }
     }
@@ -106,6 +114,7 @@ impl<'a> Stored<'a> {
             Self::F32(values) => values[row * columns + column].into(),
             Self::F64(values) => values[row * columns + column],
             Self::Raw { points, .. } => raw_value(points, row, column),
+            Self::Unplaced(points, geometry) => placed_value(points, geometry, row, column),
         }
     }
 
@@ -114,7 +123,7 @@ impl<'a> Stored<'a> {
         match self {
             Self::F32(values) => bytemuck::cast_slice(values),
             Self::F64(values) => bytemuck::cast_slice(values),
-            Self::Raw { .. } => &[],
+            Self::Raw { .. } | Self::Unplaced(..) => &[],
         }
     }
 }
@@ -123,6 +132,36 @@ impl<'a> Stored<'a> {
 fn raw_value(points: &Points<'_>, row: usize, column: usize) -> f64 {
     let at = if points.column_major { column * points.rows() + row } else { row * points.columns() + column };
     with_values!(points.values, |values, widen| widen(values[at]))
+}
+
+#[inline(never)]
+fn placed_value(points: &Points<'_>, geometry: &Geometry, row: usize, column: usize) -> f64 {
+    match geometry.metric {
+        Metric::Haversine => unit_vector(raw_value(points, row, 0), raw_value(points, row, 1))[column],
+        _ => wrapped(raw_value(points, row, column), geometry.period(column)),
+    }
+}
+
+fn place(points: &Points<'_>, rows: &Rows, geometry: &Geometry) -> Stored<'static> {
+    let (on_sphere, columns) = (
+        geometry.metric == Metric::Haversine,
+        points.columns() + usize::from(geometry.metric == Metric::Haversine),
+    );
+    let mut placed = host::zeros(rows.len() * columns);
+    placed.par_chunks_mut(columns).enumerate().with_min_len(CHUNK / 16).for_each(
+        |(place, target): (_, &mut [f64])| {
+            let row = rows.get(place) as usize;
+            if on_sphere {
+                return target
+                    .copy_from_slice(&unit_vector(raw_value(points, row, 0), raw_value(points, row, 1)));
+            }
+            target
+                .iter_mut()
+                .enumerate()
+                .for_each(|(column, slot)| *slot = placed_value(points, geometry, row, column));
+        },
+    );
+    Stored::F64(placed.into())
 }
 
 pub fn owned<T: Copy + Send + Sync>(values: Cow<'_, [T]>) -> Cow<'static, [T]> {

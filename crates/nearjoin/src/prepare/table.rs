@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use rayon::prelude::*;
 
-use super::Rows;
 use super::stored::{CHUNK, Fault, Stored, owned, pick};
+use super::{Geometry, Rows};
 use crate::budget::Hold;
 use crate::context::Context;
-use crate::{Error, Flaw, Metric, Options, Points, Result, Side, host};
+use crate::{Error, Flaw, Metric, Points, Result, Side, host};
 
 /// The square of a difference of two such values, times the most columns, is still finite.
 const LARGEST: f64 = 1e150;
@@ -29,31 +29,49 @@ pub struct Table<'a> {
 
 impl<'a> Table<'a> {
     /// Input that needs converting stays raw if its copy would take much of the budget.
-    pub fn new(points: Points<'a>, side: Side, options: &Options, context: Context<'_>) -> Result<Self> {
+    pub fn new(
+        points: Points<'a>,
+        side: Side,
+        (geometry, skip): (&Geometry, bool),
+        context: Context<'_>,
+    ) -> Result<Self> {
         let (rows, columns, budget) = (points.rows(), points.columns(), context.budget);
         let at = |first: usize| {
             move |(row, column, flaw)| Error::InvalidValue { side, row: first + row, column, flaw }
         };
-        let (mut values, cosine) = (Stored::new(points).map_err(at(0))?, options.metric == Metric::Cosine);
-        let (copy, mut held) = (
-            (rows * columns) as u64 * if values.is_wide() { 8 } else { 4 },
-            8 * rows as u64 * u64::from(cosine),
-        );
+        let (mut values, cosine) = (Stored::new(points).map_err(at(0))?, geometry.metric == Metric::Cosine);
+        let mut held = 8 * rows as u64 * u64::from(cosine);
         budget.require(held, &format!("the lengths of the {side} rows"))?;
-        if values.is_raw() && held + copy <= budget.reservable() / 3 {
-            (values, held) = (values.converted(), held + copy);
+        // Returns the bytes of the copy, if it makes one.
+        let convert = |values: Stored<'a>, columns: usize, held: u64| {
+            let copy = (rows * columns) as u64 * if values.is_wide() { 8 } else { 4 };
+            if values.is_raw() && held + copy <= budget.reservable() / 3 {
+                (values.converted(), copy)
+            } else {
+                (values, 0)
+            }
+        };
+        let (on_sphere, mut copy) = (geometry.metric == Metric::Haversine, 0);
+        if !on_sphere {
+            (values, copy) = convert(values, columns, held);
         }
         let step = (if values.is_raw() { CHECKED_RAW } else { CHECKED } / columns).max(1);
-        let (mut lengths, mut listed) = (host::zeros(if cosine { rows } else { 0 }), None::<Vec<u32>>);
+        let (mut lengths, mut listed, mut inside) =
+            (host::zeros(if cosine { rows } else { 0 }), None::<Vec<u32>>, true);
         for first in (0..rows).step_by(step) {
             context.progress.check()?;
             let span = first as u32..rows.min(first + step) as u32;
-            let (lengths, skip) =
-                (lengths.get_mut(first..span.end as usize).unwrap_or_default(), options.skip_invalid);
-            let usable = match &values.part(&Rows::Span(span.clone()), columns) {
-                Stored::F32(values) => usable(values, columns, lengths, skip, f32::is_finite),
-                Stored::F64(values) => usable(values, columns, lengths, skip, |value| value.abs() <= LARGEST),
-                Stored::Raw { .. } => unreachable!("a part is converted"),
+            let lengths = lengths.get_mut(first..span.end as usize).unwrap_or_default();
+            let (usable, within) = match &values.part(&Rows::Span(span.clone()), columns) {
+                Stored::F32(values) => (
+                    usable(values, (columns, on_sphere), lengths, skip, f32::is_finite),
+                    in_box(values, &geometry.periods),
+                ),
+                Stored::F64(values) => (
+                    usable(values, (columns, on_sphere), lengths, skip, |value| value.abs() <= LARGEST),
+                    in_box(values, &geometry.periods),
+                ),
+                _ => unreachable!("a part is converted"),
             };
             let usable = usable.map_err(at(first))?;
             if usable.len() < span.len() && listed.is_none() {
@@ -62,9 +80,22 @@ impl<'a> Table<'a> {
                 listed = Some((0..span.start).collect());
             }
             listed.iter_mut().for_each(|listed| listed.extend(usable.iter().map(|row| span.start + row)));
+            inside &= within;
         }
-        let usable = listed.map_or(Rows::Span(0..rows as u32), Rows::List);
-        Ok(Self { values, rows, columns, usable, lengths: lengths.into(), _hold: Some(budget.hold(held)) })
+        let (usable, columns) =
+            (listed.map_or(Rows::Span(0..rows as u32), Rows::List), columns + usize::from(on_sphere));
+        if on_sphere || !inside {
+            drop(values);
+            (values, copy) = convert(Stored::Unplaced(points, geometry.clone()), columns, held);
+        }
+        Ok(Self {
+            values,
+            rows,
+            columns,
+            usable,
+            lengths: lengths.into(),
+            _hold: Some(budget.hold(held + copy)),
+        })
     }
 
     /// The same table with no borrowed values.
@@ -117,7 +148,7 @@ impl<'a> Table<'a> {
         match &self.values {
             Stored::F32(values) => host::prefetch(&values[at]),
             Stored::F64(values) => host::prefetch(&values[at]),
-            Stored::Raw { .. } => {}
+            _ => {}
         }
     }
 
@@ -142,6 +173,16 @@ impl<'a> Table<'a> {
     }
 }
 
+/// Whether no value needs wrapping.
+fn in_box<T: Copy + Sync + Into<f64>>(values: &[T], periods: &[f64]) -> bool {
+    let inside = |(&value, &period): (&T, &f64)| period.is_infinite() | (0.0..period).contains(&value.into());
+    periods.is_empty()
+        || values
+            .par_chunks(periods.len())
+            .with_min_len(CHUNK / 16)
+            .all(|row| row.iter().zip(periods).all(inside))
+}
+
 /// Each row's length. The sums must run in column order, so several rows go side by side.
 fn measure<T: Copy + Sync + Into<f64>>(values: &[T], columns: usize, lengths: &mut [f64]) {
     const ROWS: usize = 8;
@@ -160,7 +201,7 @@ fn measure<T: Copy + Sync + Into<f64>>(values: &[T], columns: usize, lengths: &m
 /// It fills `lengths`, unless that is empty.
 fn usable<T: Copy + Sync + Into<f64>>(
     values: &[T],
-    columns: usize,
+    (columns, on_sphere): (usize, bool),
     lengths: &mut [f64],
     skip_invalid: bool,
     sound: impl Fn(T) -> bool + Sync,
@@ -173,6 +214,10 @@ fn usable<T: Copy + Sync + Into<f64>>(
     // An ordinary length vouches for its row, which saves a second pass.
     if if lengths.is_empty() {
         all_sound()
+            && (!on_sphere
+                || values
+                    .par_chunks(CHUNK)
+                    .all(|chunk| chunk.iter().step_by(2).all(|&value| value.into().abs() <= 90.0)))
     } else {
         lengths.iter().all(|&length| length > 0.0 && length < LARGEST)
     } {
@@ -190,6 +235,11 @@ fn usable<T: Copy + Sync + Into<f64>>(
                 value => (row as usize, column, Flaw::TooLarge(value)),
             })
             .chain((lengths.get(row as usize) == Some(&0.0)).then_some((row as usize, 0, Flaw::ZeroVector)))
+            .chain(
+                Some(values[row as usize * columns].into())
+                    .filter(|value| on_sphere && value.abs() > 90.0)
+                    .map(|value| (row as usize, 0, Flaw::Latitude(value))),
+            )
     };
     let skipped = |row| skip_invalid && faults(row).any(|fault| fault.2.can_skip());
     match rows.clone().into_par_iter().find_map_first(|row| faults(row).next().filter(|_| !skipped(row))) {

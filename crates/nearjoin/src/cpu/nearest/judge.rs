@@ -60,7 +60,7 @@ impl<'a> Judge<'a> {
     /// What each row of a left tile adds to the error of its keys: its length, or its gap.
     pub fn errors(&self, tile: &[Line]) -> [f64; TILE] {
         if self.product.is_none() {
-            return lengths(self.problem.metric.norm(), tile).map(f64::from);
+            return lengths(self.problem.geometry.norm(), tile).map(f64::from);
         }
         tile[tile.len() - 1]
             .0
@@ -71,7 +71,7 @@ impl<'a> Judge<'a> {
     /// The radius that holds every row whose reference distance is at most this.
     #[inline(always)]
     pub fn radius_for(&self, distance: f64) -> f64 {
-        self.scale.outer(self.problem.metric.radius(distance))
+        self.scale.outer(self.problem.geometry.radius(distance))
     }
 
     /// The largest key of a pair within `radius`.

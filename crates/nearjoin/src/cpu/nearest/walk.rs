@@ -52,7 +52,7 @@ impl Walk {
         else {
             return 0;
         };
-        let (columns, norm) = (problem.columns().min(TREE_COLUMNS), problem.metric.norm());
+        let (columns, norm) = (problem.columns().min(TREE_COLUMNS), problem.geometry.norm());
         self.lines.resize(columns, Line([0.0; TILE]));
         if judge.product.is_some() {
             copy_rows(problem.left, problem.frame, rows, &mut self.lines);
@@ -129,14 +129,15 @@ fn furthest_around(judge: &Judge<'_>, row: u32, leaf: usize) -> f64 {
 #[inline(always)]
 fn gaps<L: Lanes>(
     lanes: L,
-    norm: Norm,
+    (norm, periods): (Norm, &[f32]),
     children: &[[Line; 2]],
     own: impl Iterator<Item = [f32; 2]>,
 ) -> L::Floats {
     let mut totals = lanes.splat(0.0);
-    for ([low, high], own) in children.iter().zip(own) {
+    for (column, ([low, high], own)) in children.iter().zip(own).enumerate() {
         let own = [lanes.splat(own[0]), lanes.splat(own[1])];
-        totals = add_gap(lanes, norm, totals, [lanes.load(low), lanes.load(high)], own);
+        totals =
+            add_gap(lanes, (norm, periods.get(column)), totals, [lanes.load(low), lanes.load(high)], own);
     }
     totals
 }
@@ -167,7 +168,7 @@ impl Kernel for Descend<'_> {
             for (lane, node) in nodes[..self.rows].iter_mut().enumerate() {
                 let (children, exist) = self.boxes.children(level, *node);
                 let totals =
-                    gaps(lanes, self.norm, children, self.lines.iter().map(|line| [line.0[lane]; 2]));
+                    gaps(lanes, (self.norm, &[]), children, self.lines.iter().map(|line| [line.0[lane]; 2]));
                 *node = *node * TILE
                     + keys(lanes.store(totals), exist).into_iter().fold(PADDING, u32::min) as usize % TILE;
             }
@@ -199,10 +200,18 @@ impl Kernel for Next<'_> {
             }
             if level <= boxes.top() {
                 let mut totals = lanes.splat(0.0);
-                for (extent, line) in boxes.children(level, child / TILE).0.iter().zip(&*lines) {
+                for (column, (extent, line)) in
+                    boxes.children(level, child / TILE).0.iter().zip(&*lines).enumerate()
+                {
                     let (low, high) =
                         (lanes.splat(extent[0].0[child % TILE]), lanes.splat(extent[1].0[child % TILE]));
-                    totals = add_gap(lanes, norm, totals, [low, high], [lanes.load(line); 2]);
+                    totals = add_gap(
+                        lanes,
+                        (norm, boxes.periods.get(column)),
+                        totals,
+                        [low, high],
+                        [lanes.load(line); 2],
+                    );
                 }
                 if lanes.at_most(totals, lanes.load(limits)) == 0 {
                     continue;
@@ -212,10 +221,14 @@ impl Kernel for Next<'_> {
                 return Some(child);
             }
             let (children, exist) = boxes.children(level - 1, child);
-            let totals = gaps(lanes, norm, children, extents.iter().copied());
+            let totals = gaps(lanes, (norm, &boxes.periods), children, extents.iter().copied());
             let reached = lanes.at_most(totals, lanes.splat(largest)) & exist;
-            let from_centre =
-                gaps(lanes, norm, children, extents.iter().map(|extent| [(extent[0] + extent[1]) / 2.0; 2]));
+            let from_centre = gaps(
+                lanes,
+                (norm, &boxes.periods),
+                children,
+                extents.iter().map(|extent| [(extent[0] + extent[1]) / 2.0; 2]),
+            );
             let (mut order, totals) = ([keys(lanes.store(from_centre), reached)], lanes.store(totals));
             sort_list(lanes, &mut order);
             stack.extend(order[0][..reached.count_ones() as usize].iter().rev().map(|&key| {

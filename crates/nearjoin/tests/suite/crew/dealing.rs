@@ -106,7 +106,7 @@ fn far_blocks_are_skipped(device: Device) {
     for [whole, blocks] in [range, [&whole, &blocks].map(|way| answer.run(way).neighbors())] {
         assert!(counter(&whole, "blocks") == 0 && counter(&blocks, "blocks") >= 8, "{blocks:?}");
         let [all, few] = [&whole, &blocks].map(|stats| counter(stats, "evaluated"));
-        assert!(0 < few && 3 * few < 2 * all, "{few} of {all} pairs were evaluated");
+        assert!(0 < few && 4 * few < all, "{few} of {all} pairs were evaluated");
     }
 }
 

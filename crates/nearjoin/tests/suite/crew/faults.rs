@@ -29,7 +29,8 @@ fn sweep(way: &Configuration, check: impl Fn(&Configuration) -> Stats) {
         let stats = check(&way.clone().tune("fault", step));
         missed += u32::from(!stats.warnings.iter().any(|warning| warning.contains("failed")));
         assert!(step > 0 || missed == 0, "{way} never failed");
-        step += 1;
+        // Every step is the CPU's to try. A join on the card takes far longer to start.
+        step += 1 + if stats.device == "cpu" { 0 } else { step };
     }
 }
 

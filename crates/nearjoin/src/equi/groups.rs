@@ -1,0 +1,97 @@
+//! Keys as groups of rows, for a distance join that matches only rows with equal keys.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::encode::Encoder;
+use super::lookup::NONE;
+use super::plan::{Load, Plan};
+use super::probe::Build;
+use super::{Column, How, check_keys};
+use crate::budget::Hold;
+use crate::context::Context;
+use crate::prepare::Table;
+use crate::stats::Recorder;
+use crate::tune::Tune;
+use crate::{Device, Error, Result, Side};
+
+/// Groups are numbered below the number of right rows. Only usable rows are in one.
+pub struct KeyGroups {
+    of_left: Vec<u32>,
+    left_sizes: Vec<u32>,
+    /// Where each group starts in `right`, and then the end.
+    starts: Vec<u32>,
+    right: Vec<u32>,
+    _hold: Hold,
+}
+
+impl KeyGroups {
+    pub fn new(keys: [&[Column<'_>]; 2], tables: [&Table<'_>; 2], context: Context<'_>) -> Result<Self> {
+        let rows = check_keys(keys[0], keys[1])?;
+        for (side, (keys, table)) in [Side::Left, Side::Right].into_iter().zip(rows.into_iter().zip(tables)) {
+            if keys != table.rows {
+                return Err(Error::InvalidArgument(format!(
+                    "the {side} side has {} points and {keys} keys; give each point a key",
+                    table.rows
+                )));
+            }
+        }
+        context.budget.require(4 * rows[0] as u64 + 64 * rows[1] as u64, "the groups of equal keys")?;
+        let recorder = &Recorder::new();
+        let tune = &Tune { hash_bits: context.tune.hash_bits, ..Tune::parse(&[], recorder) };
+        let context = Context { tune, recorder, progress: context.progress.part(0.0, 0.0), ..context };
+        let encoder = context.pool.run(|| Encoder::new(keys[1], false, tune.hash_bits));
+        let load =
+            Load { side: Side::Right, rows: rows[1], probes: rows[0] as u64, code_bytes: 8, tables: 1 };
+        let build = Build::new(
+            keys[1],
+            How::Inner,
+            encoder,
+            Arc::new(Plan::new(load, Device::Cpu, context)),
+            context,
+        )?;
+        let leaders = |keys| {
+            let mut leaders = Vec::new();
+            build
+                .for_each(keys, context, |probed| {
+                    build.leaders(probed, context).map(|found| leaders.extend(found))
+                })
+                .map(|()| leaders)
+        };
+        let (of_left, of_right) = (leaders(keys[0])?, leaders(keys[1])?);
+        let (mut left_sizes, mut starts) = (vec![0; rows[1]], vec![0; rows[1] + 1]);
+        tables[0]
+            .usable
+            .iter()
+            .map(|row| of_left[row as usize])
+            .filter(|&group| group != NONE)
+            .for_each(|group| left_sizes[group as usize] += 1);
+        let mut right: Vec<_> =
+            tables[1].usable.iter().filter(|&row| of_right[row as usize] != NONE).collect();
+        right.iter().for_each(|&row| starts[of_right[row as usize] as usize + 1] += 1);
+        (0..rows[1]).for_each(|group| starts[group + 1] += starts[group]);
+        context.pool.run(|| right.par_sort_by_key(|&row| of_right[row as usize]));
+        Ok(Self {
+            of_left,
+            left_sizes,
+            starts,
+            right,
+            _hold: context.budget.hold(4 * rows[0] as u64 + 12 * rows[1] as u64),
+        })
+    }
+
+    /// A left row's group, unless no right row has its key.
+    pub fn of(&self, row: u32) -> Option<u32> {
+        Some(self.of_left[row as usize]).filter(|&group| group != NONE && !self.right(group).is_empty())
+    }
+
+    pub fn left_size(&self, group: u32) -> usize {
+        self.left_sizes[group as usize] as usize
+    }
+
+    /// Ascending.
+    pub fn right(&self, group: u32) -> &[u32] {
+        &self.right[self.starts[group as usize] as usize..self.starts[group as usize + 1] as usize]
+    }
+}
