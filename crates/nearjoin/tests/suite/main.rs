@@ -48,6 +48,7 @@ mod index;
 mod knn;
 mod long_rows;
 mod metrics;
+mod places;
 mod properties;
 mod sanitizer;
 mod tree;
