@@ -1,11 +1,14 @@
 //! What every distance join does first: prepare, plan and index.
 
+use std::ops::Range;
+
 use crate::context::{Call, Context};
 use crate::crew::{Crew, Grouped};
 use crate::equi::KeyGroups;
 use crate::plan::{Plan, Post};
 use crate::prepare::{Base, EqualRows, Geometry, Problem, Table, Wanted};
-use crate::schedule::Scheduler;
+use crate::schedule::{Scheduler, Task};
+use crate::sink::{Columns, batch_pairs, row_runs};
 use crate::{Column, Device, Error, How, Index, Options, Points, Result, Side, Stats};
 
 /// A search for the nearest rows drops surplus equal rows once the average row has this many twins.
@@ -40,6 +43,27 @@ pub struct Run<'a> {
     pub plain: bool,
 }
 
+/// The lists of consecutive left rows. One that takes no part has an empty list.
+pub struct Listed<'a> {
+    pub span: Range<u32>,
+    offsets: &'a [u64],
+    right: &'a [u32],
+}
+
+impl<'a> Listed<'a> {
+    #[inline]
+    pub fn of(&self, row: u32) -> &'a [u32] {
+        let at = |row: u32| (self.offsets[(row - self.span.start) as usize] - self.offsets[0]) as usize;
+        &self.right[at(row)..at(row + 1)]
+    }
+
+    /// The entries from a row's list on, for fetching ahead.
+    #[inline]
+    pub fn from(&self, row: u32) -> &'a [u32] {
+        &self.right[(self.offsets[(row - self.span.start) as usize] - self.offsets[0]) as usize..]
+    }
+}
+
 /// The validated inputs of a join. A self-join has no left table.
 pub struct Sides<'a> {
     pub left: Option<Table<'a>>,
@@ -54,6 +78,26 @@ pub type Finish<'f> = &'f mut dyn FnMut(&Run<'_>) -> Result<u64>;
 impl<'a> Run<'a> {
     pub fn problem(&self) -> &'a Problem<'a> {
         self.scheduler.problem
+    }
+
+    /// Hands `visit` the lists of a task's rows in order, a few million entries at a time.
+    pub fn each_list(&self, task: Task, mut visit: impl FnMut(Listed<'_>) -> Result<()>) -> Result<()> {
+        let (context, mut columns) = (self.context, Columns::new(false, false));
+        self.scheduler.start(task)?.finish(|slice, progress| {
+            let (offsets, first) = (&slice.offsets, slice.span.start);
+            let runs: Vec<_> =
+                row_runs(offsets, 0..slice.span.len(), 4 * batch_pairs(context.budget)).collect();
+            // Rows at the end that have no match are visited too.
+            let last = runs.last().map_or(0, |run| run.end)..slice.span.len();
+            for rows in runs.into_iter().chain([last]).filter(|rows| !rows.is_empty()) {
+                progress.check()?;
+                columns.clear();
+                columns.append(&slice, rows.clone(), 0, context.pool, progress.part(0.0, 0.0))?;
+                let span = first + rows.start as u32..first + rows.end as u32;
+                visit(Listed { span, offsets: &offsets[rows.start..=rows.end], right: &columns.right })?;
+            }
+            Ok(())
+        })
     }
 
     /// Whether there is nothing to search, because the right side has no rows.
@@ -127,7 +171,7 @@ impl<'a> Request<'a> {
                 }
             };
             let keys = self.keys.as_ref().map(|keys| keys.each_ref().map(|keys| &keys[..]));
-            Sides { left, right, geometry: geometry.clone(), keys }.run(
+            Sides { keys, ..Sides::new(left, right, &geometry) }.run(
                 (eps, wanted),
                 options.device,
                 context,
@@ -137,7 +181,11 @@ impl<'a> Request<'a> {
     }
 }
 
-impl Sides<'_> {
+impl<'a> Sides<'a> {
+    pub fn new(left: Option<Table<'a>>, right: Table<'a>, geometry: &Geometry) -> Self {
+        Self { left, right, geometry: geometry.clone(), keys: None }
+    }
+
     pub fn run(
         self,
         (eps, wanted): (f64, Option<Wanted>),

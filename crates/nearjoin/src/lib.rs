@@ -21,6 +21,8 @@ mod cards;
 mod context;
 mod cpu;
 mod crew;
+mod dbscan;
+mod dedup;
 mod devices;
 mod equi;
 mod error;
@@ -47,6 +49,8 @@ mod tests;
 mod tune;
 mod unit;
 
+pub use dbscan::{Clusters, Dbscan};
+pub use dedup::{Dedup, Verdicts};
 pub use devices::{Devices, devices};
 pub use equi::{Aggregate, Column, EquiJoin, Grouping, Groups, How, KeyPairs, KeyTable, Measured, TimeUnit};
 pub use error::{Error, Flaw, Result, Side};

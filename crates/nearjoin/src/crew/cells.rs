@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use crate::index::tree::TREE_COLUMNS;
 use crate::metric::Norm;
-use crate::prepare::{Problem, Rows, Table};
+use crate::prepare::{Problem, Rows, Table, gap};
 
 /// The lowest and the highest value in each leading column.
 #[derive(Clone, Copy)]
@@ -72,10 +72,7 @@ impl Space {
     /// No two rows in these boxes are nearer under the norm, up to the rounding that an outer radius allows for.
     #[inline]
     pub fn gap(&self, a: &Bounds, b: &Bounds) -> f64 {
-        let gaps = a.0.iter().zip(&b.0).zip(&self.periods).map(|((a, b), period)| {
-            let (above, below) = (a[0] - b[1], b[0] - a[1]);
-            above.max(below).min(period + above.min(below)).max(0.0)
-        });
+        let gaps = a.0.iter().zip(&b.0).zip(&self.periods).map(|((a, b), period)| gap(*a, *b, *period));
         self.norm.distance(gaps.fold(0.0, |total, gap| self.norm.add(total, gap)))
     }
 

@@ -96,11 +96,12 @@ impl Grouped<'_> {
             );
             context.budget.require(bytes as u64, "a copy of one group of rows with equal keys")?;
             let _hold = context.budget.hold(bytes as u64);
-            let sides = context.stage("gather", || Sides {
-                left: (!same).then(|| problem.left.part(&left)),
-                right: problem.right.part(&right),
-                geometry: problem.geometry.clone(),
-                keys: None,
+            let sides = context.stage("gather", || {
+                Sides::new(
+                    (!same).then(|| problem.left.part(&left)),
+                    problem.right.part(&right),
+                    problem.geometry,
+                )
             });
             let pairs = sides.run((problem.eps, wanted(right.len(), same)), device, context, &mut |run| {
                 finish(run, [&left, &right]).map(|()| 0)

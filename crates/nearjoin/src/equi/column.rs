@@ -130,6 +130,18 @@ impl<'a> Column<'a> {
         self.rows
     }
 
+    /// Orders two rows from the largest value down. Nulls and NaN come last.
+    pub(crate) fn falling(&self, a: u32, b: u32) -> std::cmp::Ordering {
+        // A float that equals an integer is one here, so an integer's own value only settles ties between large ones.
+        let rank = |row: u32| match self.value(row as usize) {
+            Value::Integer(value) | Value::Time(value) => Some((value as f64, value, &[][..])),
+            Value::Float(bits) => Some((f64::from_bits(bits), 0, &[][..])).filter(|rank| !rank.0.is_nan()),
+            Value::Text(bytes) => Some((0.0, 0, bytes)),
+            Value::Null => None,
+        };
+        rank(b).partial_cmp(&rank(a)).unwrap_or(std::cmp::Ordering::Equal)
+    }
+
     pub(super) fn slice(self, rows: Range<usize>) -> Self {
         macro_rules! cut {
             ($values:expr, $($variant:ident)*) => {

@@ -100,6 +100,13 @@ pub fn nearest_image(difference: f64, period: f64) -> f64 {
     difference.abs().min(period - difference.abs())
 }
 
+/// No larger than the difference between any two values in these ranges.
+#[inline]
+pub fn gap(a: [f64; 2], b: [f64; 2], period: f64) -> f64 {
+    let (above, below) = (a[0] - b[1], b[0] - a[1]);
+    above.max(below).min(period + above.min(below)).max(0.0)
+}
+
 /// A value's image from 0 up to its period.
 #[inline]
 pub fn wrapped(value: f64, period: f64) -> f64 {

@@ -13,7 +13,7 @@ mod table;
 pub use bound::{Bound, Limits, Radius, Scale, check_radius};
 pub use equal::EqualRows;
 pub use frame::{CLAMP, Column, Frame, Sample};
-pub use geometry::Geometry;
+pub use geometry::{Geometry, gap};
 pub use product::{Aim, Format, Product, TENSOR_ERROR, TERM_COLUMNS};
 pub use reference::Reference;
 pub use rows::Rows;

@@ -121,6 +121,21 @@ impl<'a> Table<'a> {
         Table { values, rows: rows.len(), columns: self.columns, usable, lengths, _hold: None }
     }
 
+    /// The same for rows in any order.
+    pub fn in_order(&self, rows: &[u32]) -> Table<'_> {
+        // Picking rows does not rely on their order.
+        self.part(&as_span(rows).map_or_else(|| Rows::List(rows.to_vec()), Rows::Span))
+    }
+
+    /// The memory that such a table takes.
+    pub fn copy_bytes(&self, rows: &[u32]) -> u64 {
+        if self.values.is_raw() || as_span(rows).is_none() {
+            (rows.len() * self.row_size()) as u64
+        } else {
+            0
+        }
+    }
+
     /// Whether the two are views of one table.
     pub fn shares_values(&self, other: &Table<'_>) -> bool {
         std::ptr::eq(self.values.bytes(), other.values.bytes()) && self.rows == other.rows
@@ -171,6 +186,11 @@ impl<'a> Table<'a> {
         let width = self.values.bytes().len() / self.rows;
         self.values.bytes()[row as usize * width..][..width].into()
     }
+}
+
+fn as_span(rows: &[u32]) -> Option<std::ops::Range<u32>> {
+    let first = *rows.first()?;
+    Some(first..first + rows.len() as u32).filter(|span| rows.iter().copied().eq(span.clone()))
 }
 
 /// Whether no value needs wrapping.
