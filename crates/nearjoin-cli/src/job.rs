@@ -6,7 +6,7 @@ use nearjoin::{Batch, Metric, Options, Points, Stats};
 use nearjoin_io::{Output, PairWriter};
 
 use crate::failure::{Failure, Result};
-use crate::input::{InputFlags, Inputs};
+use crate::input::{InputFlags, Inputs, Needs};
 use crate::output::OutputFlags;
 use crate::settings::{LEAST_MEMORY, Settings};
 use crate::watch::Watch;
@@ -49,7 +49,7 @@ impl JobFlags {
         let watch = Watch::start()?;
         let (output, report) = self.output.open(&self.input.paths(), &watch)?;
         let budget = self.settings.budget();
-        let inputs = self.input.read(budget / INPUT_PART, console)?;
+        let inputs = self.input.read(Needs::default(), budget / INPUT_PART, console)?;
         let job = Job { flags: self, inputs, budget, watch: &watch };
 
         let (output, stats) = join(&job, output)?;

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use arrow_schema::Field;
 use nearjoin::{Flaw, Metric, Points, Side, Stats};
-use nearjoin_io::{Layout, Table, input_file, with_values};
+use nearjoin_io::{Layout, Part, Table, TableFile, input_file, with_values};
 
 use crate::console::Console;
 use crate::failure::{Failure, Result};
@@ -26,6 +27,34 @@ pub struct InputFlags {
     pub skip_invalid: bool,
 }
 
+/// What a join asks of its inputs.
+#[derive(Default)]
+pub struct Needs<'a> {
+    /// Whether the coordinates are a latitude and a longitude, which can be found by their names.
+    pub geographic: bool,
+    /// Chooses the columns to keep beside the coordinates.
+    pub carry: Option<&'a mut ChooseCarried<'a>>,
+}
+
+/// Is given LEFT and RIGHT, which in a self-join are the same file, before any row is read.
+pub type ChooseCarried<'a> = dyn FnMut([&TableFile; 2]) -> Result<[Carry; 2]> + 'a;
+
+/// The positions of the columns to keep from one side.
+#[derive(Default)]
+pub struct Carry {
+    pub columns: Vec<usize>,
+    /// Kept too, and never coordinates unless they are named as such.
+    pub keys: Vec<usize>,
+}
+
+/// The columns that were kept from one input.
+pub struct Carried {
+    /// All the columns of the file.
+    pub fields: Vec<Field>,
+    /// Every row of those that were kept.
+    pub part: Part,
+}
+
 impl InputFlags {
     pub fn is_self_join(&self) -> bool {
         self.right.is_none()
@@ -37,15 +66,43 @@ impl InputFlags {
     }
 
     /// `room` is the most memory that the values of one file may take.
-    pub fn read(&self, room: u64, console: Console) -> Result<Inputs<'_>> {
-        let left = Input::read(&self.left, self.columns.as_deref(), "--columns", room, console)?;
-        let Some(path) = &self.right else { return Ok(Inputs { left, right: None }) };
-        let columns = self.right_columns.as_deref().or(self.columns.as_deref());
-        let right = Input::read(path, columns, "--right-columns", room, console)?;
-        if columns.is_none() {
+    pub fn read(&self, needs: Needs<'_>, room: u64, console: Console) -> Result<Inputs<'_>> {
+        let paths = self.paths();
+        let mut chosen = [self.columns.clone(), self.right_columns.clone().or(self.columns.clone())];
+        let mut carried = Vec::new();
+        if needs.carry.is_some() || needs.geographic {
+            let files = paths.iter().map(|path| TableFile::open(path, &[])).collect::<Result<Vec<_>, _>>()?;
+            let both = [&files[0], &files[files.len() - 1]];
+            let mut carry = needs.carry.map(|choose| choose(both)).transpose()?.unwrap_or_default();
+            if self.is_self_join() {
+                let Carry { columns, keys } = std::mem::take(&mut carry[1]);
+                carry[0].columns.extend(columns);
+                carry[0].keys.extend(keys);
+            }
+            for ((file, carry), chosen) in files.into_iter().zip(carry).zip(&mut chosen) {
+                let fields = file.fields().to_vec();
+                let names = || fields.iter().map(|field| field.name().clone());
+                if chosen.is_none() && needs.geographic {
+                    let named = |usual: &[&str]| names().find(|name| usual.contains(&&*name.to_lowercase()));
+                    let pair =
+                        named(&["lat", "latitude", "dec"]).zip(named(&["lon", "lng", "longitude", "ra"]));
+                    *chosen = pair.map(|(latitude, longitude)| vec![latitude, longitude]);
+                }
+                if chosen.is_none() && !carry.keys.is_empty() {
+                    let others = names().enumerate().filter(|(position, _)| !carry.keys.contains(position));
+                    *chosen = Some(others.map(|(_, name)| name).collect());
+                }
+                let part = file.read(&[carry.columns, carry.keys].concat())?.whole()?;
+                carried.push(Carried { fields, part });
+            }
+        }
+        let left = Input::read(&self.left, chosen[0].as_deref(), "--columns", room, console)?;
+        let Some(path) = &self.right else { return Ok(Inputs { left, right: None, carried }) };
+        let right = Input::read(path, chosen[1].as_deref(), "--right-columns", room, console)?;
+        if chosen[1].is_none() {
             check_column_order(&left, &right)?;
         }
-        Ok(Inputs { left, right: Some(right) })
+        Ok(Inputs { left, right: Some(right), carried })
     }
 }
 
@@ -124,6 +181,7 @@ impl<'a> Input<'a> {
 pub struct Inputs<'a> {
     left: Input<'a>,
     right: Option<Input<'a>>,
+    carried: Vec<Carried>,
 }
 
 impl Inputs<'_> {
@@ -136,9 +194,17 @@ impl Inputs<'_> {
         self.right.as_ref().map(Input::points).transpose()
     }
 
+    /// What [`Needs::carry`] chose. In a self-join both sides are one table, with the columns of both.
+    pub fn table(&self, side: Side) -> &Carried {
+        &self.carried[(side as usize).min(self.carried.len() - 1)]
+    }
+
     /// The bytes of memory that they take.
     pub fn memory(&self) -> u64 {
-        self.left.table.memory() + self.right.as_ref().map_or(0, |right| right.table.memory())
+        let carried: usize = self.carried.iter().map(|carried| carried.part.bytes()).sum();
+        self.left.table.memory()
+            + self.right.as_ref().map_or(0, |right| right.table.memory())
+            + carried as u64
     }
 
     fn side(&self, side: Side) -> &Input<'_> {
