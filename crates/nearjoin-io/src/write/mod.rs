@@ -2,6 +2,7 @@
 
 mod csv;
 mod npy;
+mod npz;
 mod output;
 mod tables;
 
@@ -12,25 +13,33 @@ use crate::{Error, Result};
 pub use output::Output;
 pub use tables::{TableFormat, TableWriter};
 
-/// A format for pairs.
+/// A format for output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Format {
-    /// Text with the header `left,right,distance`.
-    Csv,
-    /// A NumPy structured array with the fields `left` and `right` (int64) and `distance` (float64).
+    /// One that holds any columns, through a [`TableWriter`].
+    Table(TableFormat),
+    /// Pairs as an array; see [`PairWriter::npy`].
     Npy,
+    /// Pairs as a sparse matrix; see [`PairWriter::npz`].
+    Npz,
 }
 
 impl Format {
     /// The format that an extension names. A path without one, such as `/dev/null`, gets CSV.
     pub fn from_path(path: &Path) -> Result<Self> {
         match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
-            None | Some("csv" | "txt") => Ok(Self::Csv),
+            None | Some("csv" | "txt") => Ok(Self::Table(TableFormat::Csv)),
+            Some("jsonl" | "ndjson") => Ok(Self::Table(TableFormat::JsonLines)),
+            Some("parquet") => Ok(Self::Table(TableFormat::Parquet)),
+            Some("arrow" | "feather") => Ok(Self::Table(TableFormat::Arrow)),
             Some("npy") => Ok(Self::Npy),
+            Some("npz") => Ok(Self::Npz),
             Some(other) => Err(Error::Invalid {
                 path: path.to_owned(),
-                message: format!("there is no output format .{other}; end the name in .csv or .npy"),
+                message: format!(
+                    "there is no output format .{other}; end the name in .csv, .jsonl, .parquet or .arrow or, for \
+                     pairs with distances, in .npy or .npz"
+                ),
             }),
         }
     }
@@ -45,6 +54,7 @@ pub struct PairWriter {
 enum Encoder {
     Csv(csv::Encoder),
     Npy(npy::Encoder),
+    Npz(npz::Encoder),
 }
 
 /// Columns of equal length.
@@ -72,24 +82,27 @@ impl<'a> Pairs<'a> {
 }
 
 impl PairWriter {
-    /// A writer that formats text on `threads` threads, or on one for each core.
-    pub fn new(output: Output, format: Format, threads: Option<usize>) -> Result<Self> {
-        let encoder = match format {
-            Format::Csv => Encoder::Csv(csv::Encoder::new(threads)),
-            Format::Npy if output.destination().is_some() => Encoder::Npy(npy::Encoder::default()),
-            Format::Npy => {
-                return Err(Error::Invalid {
-                    path: output.name().to_owned(),
-                    message: ".npy output needs an ordinary file, because its header is written last; \
-                              send CSV to a pipe or a device"
-                        .into(),
-                });
-            }
-        };
-        Ok(Self { output, encoder })
+    /// Text with the header `left,right,distance`, formatted on `threads` threads, or on one for each core.
+    pub fn csv(output: Output, threads: Option<usize>) -> Self {
+        Self { output, encoder: Encoder::Csv(csv::Encoder::new(threads)) }
     }
 
-    /// Keeps the buffers within about so many bytes. Those of .npy output take under 400 kB in any case.
+    /// A NumPy structured array with the fields `left` and `right` (int64) and `distance` (float64).
+    pub fn npy(output: Output) -> Result<Self> {
+        ordinary_file(&output, ".npy")?;
+        Ok(Self { output, encoder: Encoder::Npy(npy::Encoder::default()) })
+    }
+
+    /// The distances as a matrix of compressed sparse rows, which `scipy.sparse.load_npz` opens. `shape` has the
+    /// numbers of left and right rows. The pairs must come in the order of their left rows. One whose right row is
+    /// past the last stands for no match, and is left out.
+    pub fn npz(output: Output, shape: [usize; 2]) -> Result<Self> {
+        let encoder = npz::Encoder::new(ordinary_file(&output, ".npz")?, shape)
+            .map_err(|source| Error::Create { path: output.name().to_owned(), source })?;
+        Ok(Self { output, encoder: Encoder::Npz(encoder) })
+    }
+
+    /// Keeps the buffers within about so many bytes. Those of .npy and .npz output take under 400 kB in any case.
     pub fn limit(&mut self, bytes: u64) {
         if let Encoder::Csv(encoder) = &mut self.encoder {
             encoder.limit(bytes.try_into().unwrap_or(usize::MAX));
@@ -106,6 +119,7 @@ impl PairWriter {
         match &mut self.encoder {
             Encoder::Csv(encoder) => encoder.write(&mut self.output, pairs),
             Encoder::Npy(encoder) => encoder.write(&mut self.output, pairs),
+            Encoder::Npz(encoder) => encoder.write(pairs),
         }
     }
 
@@ -114,7 +128,18 @@ impl PairWriter {
         match &mut self.encoder {
             Encoder::Csv(encoder) => encoder.begin(&mut self.output)?,
             Encoder::Npy(encoder) => encoder.finish(&mut self.output)?,
+            Encoder::Npz(encoder) => encoder.finish(&mut self.output)?,
         }
         Ok(self.output)
     }
+}
+
+/// Where the output will be, unless it is a pipe or a device.
+fn ordinary_file<'a>(output: &'a Output, extension: &str) -> Result<&'a Path> {
+    output.destination().ok_or_else(|| Error::Invalid {
+        path: output.name().to_owned(),
+        message: format!(
+            "{extension} output needs an ordinary file, because its header is written last; send CSV to a pipe or a device"
+        ),
+    })
 }

@@ -19,7 +19,7 @@ pub struct Encoder {
 impl Encoder {
     pub fn write(&mut self, output: &mut impl Write, pairs: Pairs<'_>) -> io::Result<()> {
         if self.length.is_none() {
-            output.write_all(&header(0))?;
+            output.write_all(&pairs_header(0))?;
         }
         *self.length.get_or_insert(0) += pairs.len() as u64;
         pairs.chunks(CHUNK_PAIRS).try_for_each(|chunk| {
@@ -33,16 +33,21 @@ impl Encoder {
 
     pub fn finish(&self, output: &mut (impl Write + Seek)) -> io::Result<()> {
         output.rewind()?;
-        output.write_all(&header(self.length.unwrap_or(0)))
+        output.write_all(&pairs_header(self.length.unwrap_or(0)))
     }
 }
 
-fn header(length: u64) -> Vec<u8> {
+fn pairs_header(length: u64) -> Vec<u8> {
+    header("[('left', '<i8'), ('right', '<i8'), ('distance', '<f8')]", Some(length))
+}
+
+/// The start of a file with so many values of one type, or with a scalar.
+pub fn header(descr: &str, length: Option<u64>) -> Vec<u8> {
     let mut header = MAGIC_AND_VERSION.to_vec();
     let text_bytes = HEADER_BYTES - header.len() - size_of::<u16>();
     header.extend((text_bytes as u16).to_le_bytes());
-    let fields = "[('left', '<i8'), ('right', '<i8'), ('distance', '<f8')]";
-    header.extend(format!("{{'descr': {fields}, 'fortran_order': False, 'shape': ({length},), }}").bytes());
+    let shape = length.map(|length| format!("{length},")).unwrap_or_default();
+    header.extend(format!("{{'descr': {descr}, 'fortran_order': False, 'shape': ({shape}), }}").bytes());
     header.resize(HEADER_BYTES - 1, b' ');
     header.push(b'\n');
     header

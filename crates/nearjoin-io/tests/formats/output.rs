@@ -1,16 +1,23 @@
 use std::fs;
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 
-use nearjoin_io::{Format, Output, PairWriter};
+use arrow_array::types::Int32Type;
+use arrow_array::*;
+use nearjoin_io::{Format, Output, PairWriter, TableFormat, TableWriter, Values, read_points};
 
 type Pair = (u32, u32, f64);
 
 fn written(name: &str, threads: usize, pairs: &[Pair], batch: usize) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
-    let format = Format::from_path(&path).unwrap();
-    let mut writer = PairWriter::new(Output::create(&path).unwrap(), format, Some(threads)).unwrap();
+    let output = Output::create(&path).unwrap();
+    let mut writer = match Format::from_path(&path).unwrap() {
+        Format::Npy => PairWriter::npy(output).unwrap(),
+        Format::Npz => PairWriter::npz(output, [5, 4]).unwrap(),
+        Format::Table(_) => PairWriter::csv(output, Some(threads)),
+    };
     for batch in pairs.chunks(batch) {
         let (left, right, distance): (Vec<_>, Vec<_>, Vec<_>) = batch.iter().copied().collect();
         writer.write(&left, &right, &distance).unwrap();
@@ -62,8 +69,64 @@ fn npy_has_its_length_in_the_header() {
 }
 
 #[test]
+fn a_matrix_has_every_row_and_keeps_its_zeros() {
+    let pairs = [(1, 0, 0.0), (1, 3, 2.5), (2, 4, f64::INFINITY), (3, 1, 0.5)];
+    let archive = written("a.npz", 1, &pairs, 1);
+    assert_eq!(archive, written("a.npz", 1, &pairs, 3));
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("a.npz"), archive).unwrap();
+    let array = |name| read_points(folder.path().join(format!("a.npz:{name}")), None).unwrap();
+    assert_eq!(array("indptr").values(), Values::I32(&[0, 0, 2, 2, 3, 3]));
+    assert_eq!(array("indices").values(), Values::I32(&[0, 3, 1]));
+    assert_eq!(array("data").values(), Values::F64(&[0.0, 2.5, 0.5]));
+    assert_eq!(array("shape").values(), Values::I64(&[5, 4]));
+
+    let mut writer = PairWriter::npz(Output::create(&folder.path().join("b.npz")).unwrap(), [5, 4]).unwrap();
+    assert!(writer.write(&[2, 1], &[0, 0], &[1.0, 1.0]).unwrap_err().to_string().contains("out of order"));
+}
+
+fn as_text<const N: usize>(format: TableFormat, columns: [(&str, ArrayRef); N]) -> String {
+    let (file, batch) =
+        (tempfile::NamedTempFile::new().unwrap(), RecordBatch::try_from_iter(columns).unwrap());
+    let mut writer =
+        TableWriter::new(Output::create(file.path()).unwrap(), format, batch.schema(), None).unwrap();
+    writer.write(&batch.slice(1, batch.num_rows() - 1)).unwrap();
+    writer.finish().unwrap().commit().unwrap();
+    fs::read_to_string(file).unwrap()
+}
+
+#[test]
+fn json_lines_hold_each_kind_of_value() {
+    let lists = [Some(vec![Some(9)]), Some(vec![Some(1), None]), None];
+    let pairs = [[0, 0], [1, 2], [3, 4]].map(|pair| Some(pair.map(Some)));
+    let flags: ArrayRef = Arc::new(BooleanArray::from(vec![None, Some(true), None]));
+    let columns: [(_, ArrayRef); 6] = [
+        ("a\"b", Arc::new(LargeStringArray::from(vec!["", "é\"\\\n\t", "007"]))),
+        ("x", Arc::new(Float64Array::from(vec![0.0, 1e-30, f64::NEG_INFINITY]))),
+        ("day", Arc::new(Date32Array::from(vec![None, Some(1), None]))),
+        ("list", Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(lists))),
+        ("pair", Arc::new(FixedSizeListArray::from_iter_primitive::<Int32Type, _, _>(pairs, 2))),
+        ("in", Arc::new(StructArray::try_from(vec![("on", flags)]).unwrap())),
+    ];
+    let lines = [
+        r#"{"a\"b":"é\"\\\n\u0009","x":1e-30,"day":"1970-01-02","list":[1,null],"pair":[1,2],"in":{"on":true}}"#,
+        r#"{"a\"b":"007","x":"-inf","day":null,"list":null,"pair":[3,4],"in":{"on":null}}"#,
+    ];
+    assert_eq!(as_text(TableFormat::JsonLines, columns), lines.join("\n") + "\n");
+}
+
+#[test]
+fn formulas_are_escaped_only_on_request_and_numbers_never() {
+    let cells = ["", "=1+1", " @a", "+a,b", "-2+3", "-inf", "-1.5e3", "+7", "a=b"];
+    let text =
+        |format| as_text(format, [("=h", Arc::new(LargeStringArray::from(cells.to_vec())) as ArrayRef)]);
+    assert_eq!(text(TableFormat::Csv), "=h\n=1+1\n @a\n\"+a,b\"\n-2+3\n-inf\n-1.5e3\n+7\na=b\n");
+    assert_eq!(text(TableFormat::EscapedCsv), "'=h\n'=1+1\n' @a\n\"'+a,b\"\n'-2+3\n'-inf\n-1.5e3\n+7\na=b\n");
+}
+
+#[test]
 fn an_unknown_extension_is_refused() {
-    assert!(Format::from_path(Path::new("a.csv.gz")).unwrap_err().to_string().contains(".csv or .npy"));
+    assert!(Format::from_path(Path::new("a.csv.gz")).unwrap_err().to_string().contains(".csv, .jsonl"));
 }
 
 #[test]

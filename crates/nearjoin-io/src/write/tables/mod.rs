@@ -1,17 +1,19 @@
-//! Record batches as CSV, Parquet or Arrow IPC.
+//! Record batches as CSV, JSON Lines, Parquet or Arrow IPC.
 
 mod csv;
+mod json;
+mod lines;
 mod parquet;
 
 use std::io::{self, BufWriter};
-use std::path::Path;
 
-use arrow_array::{RecordBatch, new_empty_array};
+use arrow_array::RecordBatch;
 use arrow_ipc::writer::FileWriter;
 use arrow_schema::{ArrowError, DataType, SchemaRef};
 
 use crate::error::excerpt;
-use crate::{Error, Output, Result, text};
+use crate::{Error, Output, Result};
+use lines::Syntax;
 
 /// A format for tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +21,10 @@ use crate::{Error, Output, Result, text};
 pub enum TableFormat {
     /// Text with a header. A null is an empty cell, and empty text is `""`.
     Csv,
+    /// The same, with an apostrophe before each cell that a spreadsheet might take for a formula.
+    EscapedCsv,
+    /// A JSON object on each line.
+    JsonLines,
     /// Parquet, compressed with Snappy.
     Parquet,
     /// The Arrow IPC file format, uncompressed.
@@ -26,35 +32,30 @@ pub enum TableFormat {
 }
 
 impl TableFormat {
-    /// The format that an extension names. A path without one, such as `/dev/null`, gets CSV.
-    pub fn from_path(path: &Path) -> Result<Self> {
-        match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
-            None | Some("csv" | "txt") => Ok(Self::Csv),
-            Some("parquet") => Ok(Self::Parquet),
-            Some("arrow" | "feather") => Ok(Self::Arrow),
-            Some(other) => Err(Error::Invalid {
-                path: path.to_owned(),
-                message: format!(
-                    "a table cannot be written as .{other}; end the name in .csv, .parquet or .arrow"
-                ),
-            }),
+    fn name(self) -> &'static str {
+        match self {
+            Self::Csv | Self::EscapedCsv => "CSV",
+            Self::JsonLines => "JSON Lines",
+            Self::Parquet => "Parquet",
+            Self::Arrow => "Arrow",
         }
     }
 
     fn can_hold(self, data_type: &DataType) -> bool {
         match self {
-            Self::Csv => !data_type.is_nested() && text::printer(&new_empty_array(data_type)).is_some(),
+            Self::Csv | Self::EscapedCsv => csv::can_hold(data_type),
+            Self::JsonLines => json::can_hold(data_type),
             Self::Parquet => parquet::can_hold(data_type),
             Self::Arrow => true,
         }
     }
 }
 
-/// Writes record batches. No CSV reaches the output before the first batch or [`finish`](Self::finish).
+/// Writes record batches. No text reaches the output before the first batch or [`finish`](Self::finish).
 pub struct TableWriter(Encoder);
 
 enum Encoder {
-    Csv(csv::Encoder),
+    Lines(lines::Encoder),
     Parquet(Box<parquet::Encoder>),
     Arrow(Box<FileWriter<BufWriter<Output>>>),
 }
@@ -74,12 +75,16 @@ impl TableWriter {
                 "column {} is {}, which {} cannot hold; write an .arrow file, or choose other columns",
                 excerpt(field.name()),
                 field.data_type(),
-                if format == TableFormat::Csv { "CSV" } else { "Parquet" }
+                format.name()
             );
             return Err(Error::Columns { path, message });
         }
+        let lines =
+            |output, syntax| Ok(Encoder::Lines(lines::Encoder::new(output, syntax, &schema, threads)));
         let encoder = match format {
-            TableFormat::Csv => Ok(Encoder::Csv(csv::Encoder::new(output, &schema, threads))),
+            TableFormat::Csv => lines(output, Syntax::Csv { escape_formulas: false }),
+            TableFormat::EscapedCsv => lines(output, Syntax::Csv { escape_formulas: true }),
+            TableFormat::JsonLines => lines(output, Syntax::Json),
             TableFormat::Parquet => parquet::Encoder::new(output, schema).map(Box::new).map(Encoder::Parquet),
             TableFormat::Arrow => FileWriter::try_new_buffered(output, &schema)
                 .map(Box::new)
@@ -92,7 +97,7 @@ impl TableWriter {
     /// Appends one batch, which has the writer's schema.
     pub fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
         match &mut self.0 {
-            Encoder::Csv(encoder) => encoder.write(batch),
+            Encoder::Lines(encoder) => encoder.write(batch),
             Encoder::Parquet(writer) => writer.write(batch),
             Encoder::Arrow(writer) => writer.write(batch).map_err(from_arrow),
         }
@@ -101,7 +106,7 @@ impl TableWriter {
     /// Completes the contents, and gives the output back for [`Output::commit`].
     pub fn finish(self) -> io::Result<Output> {
         match self.0 {
-            Encoder::Csv(encoder) => encoder.finish(),
+            Encoder::Lines(encoder) => encoder.finish(),
             Encoder::Parquet(writer) => writer.finish(),
             Encoder::Arrow(writer) => Ok(writer.into_inner().map_err(from_arrow)?.into_inner()?),
         }
