@@ -1,7 +1,8 @@
 //! The `nearjoin` command, as a library so that any launcher can ship it.
 //!
 //! Each subcommand has a file in `commands`. The joins of points run as a `job`, which is put together from
-//! `input`, `output`, `settings` and `watch`. The join of tables, in `equi`, shares the last three.
+//! `input`, `space`, `shape`, `output`, `settings` and `watch`. The join of tables, in `equi`, shares the last three,
+//! and lends `shape` its keys and its way of gathering columns.
 //! Every failure comes back to [`run`], the one place that prints errors.
 
 mod commands;
@@ -12,6 +13,8 @@ mod input;
 mod job;
 mod output;
 mod settings;
+mod shape;
+mod space;
 mod watch;
 
 use std::ffi::OsString;
@@ -20,9 +23,17 @@ use clap::Parser;
 
 use commands::Command;
 
+const EXAMPLES: &str = "\
+Examples:
+  nearjoin range airports.csv cities.csv --metric haversine --eps 10km --select all
+  nearjoin knn queries.npy base.npy -k 10 -o neighbours.parquet
+  nearjoin equi flights.parquet planes.csv --on tailnum
+
+Each command has more, as in `nearjoin range --help`.";
+
 /// Exact, fast joins on CPU and NVIDIA GPU
 #[derive(Parser)]
-#[command(name = "nearjoin", bin_name = "nearjoin", version)]
+#[command(name = "nearjoin", bin_name = "nearjoin", version, after_help = EXAMPLES)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

@@ -2,8 +2,11 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use nearjoin_io::{Format, Output, TableFormat};
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{Field, Schema, SchemaRef};
+use nearjoin_io::{Format, Output, TableFormat, TableWriter};
 use serde::Serialize;
 
 use crate::failure::{Failure, Result};
@@ -13,9 +16,12 @@ use crate::watch::Watch;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputFlags {
-    /// Write to a .csv or .npy file [default: CSV on standard output]
+    /// Write to a .csv, .jsonl, .parquet, .arrow, .npy or .npz (sparse matrix) file [default: CSV on standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// In CSV, put an apostrophe before text that a spreadsheet would run as a formula
+    #[arg(long)]
+    escape_formulas: bool,
     /// Write the plan, counts and timings to a file
     #[arg(long, value_name = "FILE.json")]
     stats: Option<PathBuf>,
@@ -28,11 +34,35 @@ impl OutputFlags {
     }
 
     pub fn format(&self) -> Result<Format> {
-        Ok(self.result_path().map_or(Ok(Format::Csv), Format::from_path)?)
+        let csv = Format::Table(TableFormat::Csv);
+        let format = self.result_path().map_or(Ok(csv), Format::from_path)?;
+        Ok(if format == csv && self.escape_formulas {
+            Format::Table(TableFormat::EscapedCsv)
+        } else {
+            format
+        })
     }
 
-    pub fn table_format(&self) -> Result<TableFormat> {
-        Ok(self.result_path().map_or(Ok(TableFormat::Csv), TableFormat::from_path)?)
+    /// The format of a result that is more, or less, than pairs with distances. `cause` says why it is.
+    pub fn table_format(&self, cause: &str) -> Result<TableFormat> {
+        match self.format()? {
+            Format::Table(format) => Ok(format),
+            Format::Npy | Format::Npz => Err(Failure::BadInput(format!(
+                "{cause} gives a table, and .npy and .npz files hold only pairs with distances; give -o a .csv, .jsonl, \
+                 .parquet or .arrow file"
+            ))),
+        }
+    }
+
+    pub fn is_csv(&self) -> Result<bool> {
+        Ok(matches!(self.format()?, Format::Table(TableFormat::Csv | TableFormat::EscapedCsv)))
+    }
+
+    /// Refuses a format that cannot hold the result of `--count`.
+    pub fn check_for_count(&self) -> Result<()> {
+        let refusal =
+            || Failure::BadInput("--count writes one number as text; give -o a .txt or .csv file".into());
+        self.is_csv()?.then_some(()).ok_or_else(refusal)
     }
 
     /// Whether the result lands on a terminal, where a progress bar would get in its way.
@@ -73,6 +103,40 @@ fn refuse_input(flag: &str, output: &Path, inputs: &[&Path]) -> Result<()> {
             output.display(),
             input.display()
         ))),
+    }
+}
+
+/// A [`TableWriter`] that fails in the command's terms.
+pub struct Writer {
+    writer: TableWriter,
+    name: Box<Path>,
+    schema: SchemaRef,
+}
+
+impl Writer {
+    pub fn new(
+        output: Output,
+        format: TableFormat,
+        fields: Vec<Field>,
+        threads: Option<usize>,
+    ) -> Result<Self> {
+        let (name, schema) = (output.name().into(), Arc::new(Schema::new(fields)));
+        match TableWriter::new(output, format, schema.clone(), threads) {
+            Ok(writer) => Ok(Self { writer, name, schema }),
+            Err(error @ nearjoin_io::Error::Columns { .. }) => {
+                Err(Failure::BadInput(format!("{error} with --select")))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub fn write(&mut self, columns: Vec<ArrayRef>) -> Result<()> {
+        let batch = RecordBatch::try_new(self.schema.clone(), columns)?;
+        self.writer.write(&batch).map_err(|error| Failure::writing(&self.name, error))
+    }
+
+    pub fn finish(self) -> Result<Output> {
+        self.writer.finish().map_err(|error| Failure::writing(&self.name, error))
     }
 }
 

@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use nearjoin::{Aggregate, How};
-use nearjoin_io::TableFormat;
 
 use crate::equi::{Answer, Request, Total};
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::output::OutputFlags;
 use crate::settings::Settings;
 
@@ -22,7 +21,7 @@ Examples:
 /// The flags of an equi-join.
 #[derive(clap::Args)]
 #[command(
-    mut_arg("output", |flag| flag.help("Write to a .csv, .parquet or .arrow file [default: CSV on standard output]")),
+    mut_arg("output", |flag| flag.help("Write to a .csv, .jsonl, .parquet or .arrow file [default: CSV on standard output]")),
     mut_arg("explain", |flag| flag.help("Before joining, print which file is held, the plan and its alternatives")),
     mut_arg("tune", |flag| flag.help("Expert hint, such as build=left; may be repeated"))
 )]
@@ -82,18 +81,9 @@ fn parse_total(text: &str) -> Result<Total, &'static str> {
 impl Equi {
     pub fn run(&self) -> Result<()> {
         let right_on = self.right_on.as_ref().unwrap_or(&self.on);
-        if right_on.len() != self.on.len() {
-            return Err(Failure::BadInput(format!(
-                "the numbers of key columns differ: {} in --on and {} in --right-on; give as many to each",
-                self.on.len(),
-                right_on.len()
-            )));
-        }
-        let (answer, format) = (self.answer(), self.output.table_format()?);
-        if matches!(answer, Answer::Count) && format != TableFormat::Csv {
-            return Err(Failure::BadInput(
-                "--count writes one number as text; give -o a .txt or .csv file".into(),
-            ));
+        let (answer, format) = (self.answer(), self.output.table_format("equi")?);
+        if matches!(answer, Answer::Count) {
+            self.output.check_for_count()?;
         }
         let request = Request {
             paths: [&self.left, &self.right],

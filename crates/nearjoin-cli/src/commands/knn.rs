@@ -5,14 +5,16 @@ use std::num::IntErrorKind;
 use nearjoin::KnnJoin;
 
 use crate::failure::{Failure, Result};
-use crate::job::{JobFlags, parse_distance};
+use crate::job::JobFlags;
+use crate::space::{Limit, parse_limit};
 
 pub const EXAMPLES: &str = "\
 The result is left,right,distance: for each left row, a line for each of its neighbours, nearest first.
-Rows count from 0, and a tie goes to the lower row.
+Rows count from 0, and a tie goes to the lower row. --select puts columns of the inputs in place of the row numbers.
 
 Examples:
-  nearjoin knn airports.csv --columns lat,lon -k 3
+  nearjoin knn shops.csv stations.csv --metric haversine --unit m -k 1 --select all
+  nearjoin knn events.csv sensors.csv --columns x,y --by day -k 1 --max-distance 50 --how left -o nearest.parquet
   nearjoin knn queries.fvecs base.fvecs -k 100 -o neighbours.npy
   nearjoin knn model.npz:embeddings --metric cosine -k 10 --max-distance 0.3";
 
@@ -22,9 +24,9 @@ pub struct Knn {
     /// Number of neighbours of each left row
     #[arg(short, value_name = "K", allow_hyphen_values = true, value_parser = parse_k)]
     k: usize,
-    /// Leave out neighbours that are farther than this
-    #[arg(long, value_name = "D", allow_hyphen_values = true, value_parser = parse_distance)]
-    max_distance: Option<f64>,
+    /// Leave out neighbours that are farther than this, such as 0.5 or, under haversine, 10km
+    #[arg(long, value_name = "D", allow_hyphen_values = true, value_parser = parse_limit)]
+    max_distance: Option<Limit>,
     /// With one file, list each row as the first of its own K neighbours
     #[arg(long)]
     include_self: bool,
@@ -49,17 +51,22 @@ impl Knn {
                     .into(),
             ));
         }
-        self.job.run(|job, output| {
-            let mut join =
-                KnnJoin::new(job.left()?, self.k).include_self(self.include_self).options(job.options());
+        self.job.run(self.max_distance, |job, output| {
+            let mut join = KnnJoin::new(job.left()?, self.k)
+                .include_self(self.include_self)
+                .how(job.how())
+                .options(job.options());
             if let Some(right) = job.right()? {
                 join = join.right(right);
             }
             if let Some(distance) = self.max_distance {
-                join = join.max_distance(distance);
+                join = join.max_distance(self.job.space.measure(distance));
+            }
+            if let Some([left, right]) = job.keys()? {
+                join = join.by(&left, &right);
             }
             job.explain(|| join.explain())?;
-            job.write_pairs(output, |sink| join.stream(sink))
+            job.write_rows(output, |sink| join.stream(sink))
         })
     }
 }

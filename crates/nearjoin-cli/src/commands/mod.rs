@@ -1,5 +1,6 @@
 //! The subcommands.
 
+mod completions;
 mod devices;
 mod equi;
 mod knn;
@@ -19,7 +20,14 @@ pub enum Command {
     #[command(after_help = equi::EXAMPLES)]
     Equi(Box<equi::Equi>),
     /// Show the CPU and the GPUs that a join can use
+    #[command(after_help = "Examples:\n  nearjoin devices")]
     Devices,
+    /// Print a script that lets a shell complete commands and flags
+    #[command(after_help = completions::EXAMPLES)]
+    Completions {
+        /// The shell that will read the script
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {
@@ -29,6 +37,7 @@ impl Command {
             Self::Knn(knn) => knn.run(),
             Self::Equi(equi) => equi.run(),
             Self::Devices => devices::run(),
+            Self::Completions { shell } => completions::run(shell),
         }
     }
 }

@@ -1,16 +1,19 @@
 //! `nearjoin range`.
 
 use nearjoin::RangeJoin;
-use nearjoin_io::Format;
 
-use crate::failure::{Failure, Result};
-use crate::job::{JobFlags, parse_distance};
+use crate::failure::Result;
+use crate::job::JobFlags;
+use crate::space::{Limit, parse_limit};
 
 pub const EXAMPLES: &str = "\
 The result is left,right,distance: two row numbers, counted from 0, and their distance.
+--select puts columns of the inputs in place of the row numbers.
 
 Examples:
-  nearjoin range airports.csv --columns lat,lon --eps 0.02
+  nearjoin range airports.csv cities.csv --metric haversine --eps 10km --select name,name_right
+  nearjoin range stars.parquet gaia.parquet --metric haversine --eps 2arcsec --how anti --select all
+  nearjoin range atoms.csv --columns x,y,z --by frame --box 40 --eps 2.5 -o graph.npz
   nearjoin range points.npy --eps 0.5 --count
   nearjoin range queries.fvecs base.fvecs --eps 200 -o pairs.npy
   nearjoin range model.npz:embeddings --metric cosine --eps 0.1 --explain";
@@ -18,11 +21,11 @@ Examples:
 /// The flags of a range join.
 #[derive(clap::Args)]
 pub struct Range {
-    /// Largest distance that matches; never a squared distance
-    #[arg(long, value_name = "E", allow_hyphen_values = true, value_parser = parse_distance)]
-    eps: f64,
-    /// Print only the number of pairs
-    #[arg(long)]
+    /// Largest distance that matches, such as 0.5 or, under haversine, 10km or 2arcsec; never a squared distance
+    #[arg(long, value_name = "E", allow_hyphen_values = true, value_parser = parse_limit)]
+    eps: Limit,
+    /// Print only the number of rows in the result
+    #[arg(long, conflicts_with = "select")]
     count: bool,
     #[command(flatten)]
     job: JobFlags,
@@ -30,21 +33,23 @@ pub struct Range {
 
 impl Range {
     pub fn run(&self) -> Result<()> {
-        if self.count && self.job.output.format()? != Format::Csv {
-            return Err(Failure::BadInput(
-                "--count writes one number as text; give -o a .txt or .csv file".into(),
-            ));
+        if self.count {
+            self.job.output.check_for_count()?;
         }
-        self.job.run(|job, output| {
-            let mut join = RangeJoin::new(job.left()?, self.eps).options(job.options());
+        self.job.run(Some(self.eps), |job, output| {
+            let eps = self.job.space.measure(self.eps);
+            let mut join = RangeJoin::new(job.left()?, eps).how(job.how()).options(job.options());
             if let Some(right) = job.right()? {
                 join = join.right(right);
+            }
+            if let Some([left, right]) = job.keys()? {
+                join = join.by(&left, &right);
             }
             job.explain(|| join.explain())?;
             if self.count {
                 job.write_count(output, || join.count())
             } else {
-                job.write_pairs(output, |sink| join.stream(sink))
+                job.write_rows(output, |sink| join.stream(sink))
             }
         })
     }

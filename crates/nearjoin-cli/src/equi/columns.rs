@@ -25,8 +25,8 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn new(files: &[TableFile; 2], side: Side, position: usize) -> Self {
-        let file = &files[side as usize];
+    pub fn new(files: [&TableFile; 2], side: Side, position: usize) -> Self {
+        let file = files[side as usize];
         let field = file.fields()[position].clone();
         Self { side, position, field, path: file.path().to_owned(), is_csv: file.is_csv() }
     }
@@ -59,13 +59,14 @@ pub struct Joined {
 
 /// All the columns of the joined table.
 pub struct Catalog<'a> {
-    files: &'a [TableFile; 2],
+    files: [&'a TableFile; 2],
     how: How,
     columns: Vec<Joined>,
 }
 
 impl<'a> Catalog<'a> {
-    pub fn new(files: &'a [TableFile; 2], keys: &Keys, how: How) -> Self {
+    /// No column gets the name that is `reserved`.
+    pub fn new(files: [&'a TableFile; 2], keys: &Keys, how: How, reserved: Option<&str>) -> Self {
         let shared: Vec<_> =
             keys.pairs().filter(|[left, right]| left.field.name() == right.field.name()).collect();
         let sources = |side| {
@@ -94,7 +95,9 @@ impl<'a> Catalog<'a> {
         let mut columns: Vec<_> = left.chain(right).collect();
 
         let suffix = |column: &Joined| if column.source.side == Side::Right { "_right" } else { "" };
-        let names = unique_names(columns.iter().map(|column| (column.field.name().as_str(), suffix(column))));
+        let names = columns.iter().map(|column| (column.field.name().as_str(), suffix(column)));
+        let names = unique_names(reserved.map(|name| (name, "")).into_iter().chain(names));
+        let names = names.into_iter().skip(usize::from(reserved.is_some()));
         columns.iter_mut().zip(names).for_each(|(column, name)| column.field.set_name(name));
         Self { files, how, columns }
     }
@@ -106,7 +109,7 @@ impl<'a> Catalog<'a> {
     pub fn find(&self, name: &str, flag: &str) -> Result<Joined> {
         let named = |name| self.columns.iter().find(|column| column.field.name() == name);
         named(name).or(named(name.trim())).cloned().ok_or_else(|| {
-            let [left, right] = self.files.each_ref().map(|file| file.path().display());
+            let [left, right] = self.files.map(|file| file.path().display());
             Failure::BadInput(format!(
                 "{flag}: the join of {left} and {right} has no column {name:?}; choose from {}{}",
                 list(self.columns.iter().map(|column| &column.field)),
@@ -148,9 +151,9 @@ pub fn unique_names<'a>(names: impl Iterator<Item = (&'a str, &'a str)> + Clone)
 }
 
 /// The columns of both files, for a message.
-pub fn inventory(files: &[TableFile; 2]) -> String {
+pub fn inventory(files: [&TableFile; 2]) -> String {
     let line = |file: &TableFile| format!("\n  {} has {}", file.path().display(), list(file.fields().iter()));
-    files.iter().map(line).collect()
+    files.into_iter().map(line).collect()
 }
 
 fn list<'a>(fields: impl ExactSizeIterator<Item = &'a Field>) -> String {

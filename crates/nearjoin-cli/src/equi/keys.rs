@@ -79,9 +79,24 @@ struct Pair {
 }
 
 impl Keys {
-    pub fn find(files: &[TableFile; 2], names: [&[String]; 2], nulls_equal: bool) -> Result<Self> {
+    /// `flags` are those that gave the names.
+    pub fn find(
+        files: [&TableFile; 2],
+        names: [&[String]; 2],
+        flags: [&str; 2],
+        nulls_equal: bool,
+    ) -> Result<Self> {
+        if names[0].len() != names[1].len() {
+            return Err(Failure::BadInput(format!(
+                "the numbers of key columns differ: {} in {} and {} in {}; give as many to each",
+                names[0].len(),
+                flags[0],
+                names[1].len(),
+                flags[1]
+            )));
+        }
         let pair = |(left, right): (&String, &String)| {
-            Pair::new([find(files, Side::Left, left)?, find(files, Side::Right, right)?])
+            Pair::new([find(files, Side::Left, left, flags[0])?, find(files, Side::Right, right, flags[1])?])
         };
         match names[0].iter().zip(names[1]).map(pair).collect() {
             Ok(pairs) => Ok(Self { pairs, nulls_equal }),
@@ -112,13 +127,13 @@ impl Keys {
     }
 }
 
-fn find(files: &[TableFile; 2], side: Side, name: &str) -> Result<Source, String> {
-    let file = &files[side as usize];
+fn find(files: [&TableFile; 2], side: Side, name: &str, flag: &str) -> Result<Source, String> {
+    let file = files[side as usize];
     let fields = file.fields();
     let named =
         |name| (0..fields.len()).filter(|&position| fields[position].name() == name).collect::<Vec<_>>();
     let found = Some(named(name)).filter(|found| !found.is_empty()).unwrap_or_else(|| named(name.trim()));
-    let (path, flag) = (file.path().display(), if side == Side::Left { "--on" } else { "--right-on" });
+    let path = file.path().display();
     match found[..] {
         [position] => Ok(Source::new(files, side, position)),
         [] => Err(format!("{path} has no column {name:?}; name its keys with {flag}")),

@@ -7,27 +7,25 @@
 
 mod blocks;
 mod cells;
-mod columns;
+pub mod columns;
 mod groups;
-mod keys;
+pub mod keys;
 mod measures;
 mod merge;
 mod order;
 mod probe;
-mod rows;
-mod values;
+pub mod rows;
+pub mod values;
 
 use std::io::Write;
 use std::path::Path;
-use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Field};
 use nearjoin::{Aggregate, How, Options, Side, Stats};
-use nearjoin_io::{Output, TableFile, TableFormat, TableWriter};
+use nearjoin_io::{Output, TableFile, TableFormat};
 
 use crate::failure::{Failure, Result};
-use crate::output::OutputFlags;
+use crate::output::{OutputFlags, Writer};
 use crate::settings::Settings;
 use crate::watch::Watch;
 use columns::{Catalog, Joined};
@@ -89,8 +87,8 @@ impl Request<'_> {
         let (output, report) = self.output.open(&self.paths, &watch)?;
         let files =
             [TableFile::open(self.paths[0], self.nulls)?, TableFile::open(self.paths[1], self.nulls)?];
-        let keys = Keys::find(&files, self.keys, self.nulls_equal)?;
-        let task = self.task(&Catalog::new(&files, &keys, self.how))?;
+        let keys = Keys::find(files.each_ref(), self.keys, ["--on", "--right-on"], self.nulls_equal)?;
+        let task = self.task(&Catalog::new(files.each_ref(), &keys, self.how, None))?;
         let held = self.side_to_hold(&files, &task);
         let wants_bar = !console.quiet
             && files[other(held) as usize].expected_rows().is_some()
@@ -149,6 +147,7 @@ struct Join<'a> {
 impl Join<'_> {
     fn answer(self, task: &Task, mut output: Output) -> Result<(Output, Stats)> {
         let request = self.request;
+        let writer = |output, fields| Writer::new(output, request.format, fields, request.settings.threads());
         match task {
             Task::Count => {
                 let stats = Probe::run(self, &[], |probe| probe.count())?;
@@ -159,7 +158,7 @@ impl Join<'_> {
             Task::RowNumbers => {
                 let sides = &[Side::Left, Side::Right][..1 + usize::from(has_right_columns(request.how))];
                 let fields = sides.iter().map(|side| Field::new(side.to_string(), DataType::Int64, true));
-                let mut writer = Writer::new(request, output, fields.collect())?;
+                let mut writer = writer(output, fields.collect())?;
                 let stats = Probe::run(self, &[], |probe| {
                     probe.pairs(|pairs| writer.write(sides.iter().map(|&side| pairs.numbers(side)).collect()))
                 })?;
@@ -167,7 +166,7 @@ impl Join<'_> {
             }
             Task::Rows(columns) => {
                 let fields = columns.iter().map(|column| column.field.clone());
-                let mut writer = Writer::new(request, output, fields.collect())?;
+                let mut writer = writer(output, fields.collect())?;
                 let stats = Probe::run(self, columns, |probe| {
                     probe.pairs(|pairs| writer.write(pairs.gather(columns)?))
                 })?;
@@ -177,7 +176,7 @@ impl Join<'_> {
                 let (table, stats) = Probe::run(self, &summary.columns(), |probe| summary.compute(probe))?;
                 let fields = summary.names().into_iter().zip(&table);
                 let fields = fields.map(|(name, array)| Field::new(name, array.data_type().clone(), true));
-                let mut writer = Writer::new(request, output, fields.collect())?;
+                let mut writer = writer(output, fields.collect())?;
                 writer.write(table)?;
                 Ok((writer.finish()?, stats))
             }
@@ -185,40 +184,11 @@ impl Join<'_> {
     }
 }
 
-/// A [`TableWriter`] that fails in the command's terms.
-struct Writer {
-    writer: TableWriter,
-    name: Box<Path>,
-    schema: SchemaRef,
-}
-
-impl Writer {
-    fn new(request: &Request<'_>, output: Output, fields: Vec<Field>) -> Result<Self> {
-        let (name, schema) = (output.name().into(), Arc::new(Schema::new(fields)));
-        match TableWriter::new(output, request.format, schema.clone(), request.settings.threads()) {
-            Ok(writer) => Ok(Self { writer, name, schema }),
-            Err(error @ nearjoin_io::Error::Columns { .. }) => {
-                Err(Failure::BadInput(format!("{error} with --select")))
-            }
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    fn write(&mut self, columns: Vec<ArrayRef>) -> Result<()> {
-        let batch = RecordBatch::try_new(self.schema.clone(), columns)?;
-        self.writer.write(&batch).map_err(|error| Failure::writing(&self.name, error))
-    }
-
-    fn finish(self) -> Result<Output> {
-        self.writer.finish().map_err(|error| Failure::writing(&self.name, error))
-    }
-}
-
 fn other(side: Side) -> Side {
     if side == Side::Left { Side::Right } else { Side::Left }
 }
 
-fn has_right_columns(how: How) -> bool {
+pub fn has_right_columns(how: How) -> bool {
     !matches!(how, How::Semi | How::Anti)
 }
 

@@ -14,7 +14,7 @@ use super::merge;
 use crate::failure::Result;
 
 /// The most joined rows that are gathered at once.
-const CHUNK_ROWS: usize = 1 << 15;
+pub const CHUNK_ROWS: usize = 1 << 15;
 /// Fewer are, if they could take more bytes than this, or than a share of the memory.
 const CHUNK_BYTES: u64 = 64 << 20;
 
@@ -99,6 +99,10 @@ fn picked(rows: &[u32], absent: u32) -> UInt32Array {
 }
 
 impl Pairs<'_> {
+    pub fn rows(&self) -> usize {
+        self.0[0].rows.len()
+    }
+
     pub fn numbers(&self, side: Side) -> ArrayRef {
         let Picks { from: Placed { start, numbers, .. }, rows } = &self.0[side as usize];
         let number = |row: u32| numbers.get(row as usize).copied().unwrap_or(start + u64::from(row));
@@ -109,7 +113,7 @@ impl Pairs<'_> {
         columns.iter().map(|column| self.column(column)).collect()
     }
 
-    fn column(&self, column: &Joined) -> Result<ArrayRef> {
+    pub fn column(&self, column: &Joined) -> Result<ArrayRef> {
         let values = |source: &Source| {
             let Picks { from: Placed { part, .. }, rows } = &self.0[source.side as usize];
             merge::convert(take(part.column(source.position), rows)?, column.field.data_type(), source)

@@ -110,10 +110,11 @@ fn mismatched_columns() {
 
 #[test]
 fn a_bad_eps() {
-    for eps in ["-1", "-1e-3", "-inf", "NaN", "10km"] {
+    for eps in ["-1", "-1e-3", "-inf", "NaN", "10parsec"] {
         assert_refused(&Folder::new(), &format!("points.csv --eps {eps}"), &[eps, "0 or more"]);
     }
     assert_refused(&Folder::new(), "points.csv --eps 1e-200", &["1e-150"]);
+    assert_refused(&Folder::new(), "points.csv --eps 10km", &["--metric haversine"]);
 }
 
 #[test]
@@ -135,7 +136,7 @@ fn a_bad_knn_request() {
         ("points.csv wide.csv -k 1", "2 in points.csv and 3 in wide.csv"),
         ("points.csv gap.csv -k 1", "gap.csv: row 1 (line 3), column \"x\""),
         ("huge.csv -k 1", "1e150"),
-        ("points.csv -k 1 -o out.parquet", ".csv or .npy"),
+        ("points.csv -k 1 -o out.xml", ".csv, .jsonl"),
         ("points.csv -k 1 -o points.csv", "overwrite the input"),
         ("points.csv -k 1 --device gpu", "no usable GPU"),
     ] {
@@ -152,7 +153,20 @@ fn bad_flags() {
         ("--metric hamming", "chebyshev"),
         ("--tune scan", "KEY=VALUE"),
         ("--right-columns x", "RIGHT"),
-        ("-o out.parquet", ".csv or .npy"),
+        ("-o out.xml", ".csv, .jsonl"),
+        ("--unit km", "--metric haversine"),
+        ("--metric haversine --unit ly", "arcsec"),
+        ("--box 0", "above 0"),
+        ("--box 1,2,3", "box"),
+        ("--box 1 --metric cosine", "box"),
+        ("--how full", "inner, left, semi or anti"),
+        ("--by day", "--by"),
+        ("--by x --right-by y", "RIGHT"),
+        ("--select z -o out.csv", "x_right"),
+        ("--select x,x -o out.csv", "twice"),
+        ("--select x_right --how anti -o out.csv", "only left columns"),
+        ("--select x -o out.npy", "--select gives a table"),
+        ("--how semi -o out.npz", "semi or anti gives a table"),
         ("--count -o out.npy", "--count"),
         ("-o absent/out.csv", "cannot create absent/out.csv"),
         ("-o out.csv --stats absent/out.json", "cannot create absent/out.json"),

@@ -104,8 +104,28 @@ fn devices_help_and_version_print() {
 }
 
 #[test]
-fn the_example_has_the_pairs_that_scipy_finds() {
-    let mut command = Folder::new().command("range examples/airports.csv --columns lat,lon --eps 0.02");
-    let (stdout, stderr) = finish(command.current_dir(repository()), 0);
-    assert_eq!((stdout.lines().count() - 1, stderr.as_str()), (13, ""));
+fn the_readme_shows_what_its_example_prints() {
+    let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
+    let arguments =
+        readme.lines().find_map(|line| line.strip_prefix("cargo run --release -p nearjoin-cli -- ")).unwrap();
+    let shown = readme.split("```text").nth(1).unwrap().split("...").next().unwrap();
+    let (stdout, _) = finish(Folder::new().command(arguments).current_dir(repository()), 0);
+    assert!(
+        shown.trim().lines().count() > 2 && stdout.lines().zip(shown.trim().lines()).all(|(a, b)| a == b),
+        "{stdout}"
+    );
+    // As many as the haversine formula gives in NumPy.
+    assert_eq!(stdout.lines().count() - 1, 12);
+}
+
+#[test]
+fn every_command_has_examples_and_completions() {
+    let folder = Folder::new();
+    for command in ["", "range", "knn", "equi", "devices", "completions"] {
+        let (help, _) = folder.run(&format!("{command} --help"));
+        assert_mentions(help.split_once("Examples:").unwrap().1, &[&format!("nearjoin {command}")]);
+    }
+    for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
+        assert_mentions(&folder.run(&format!("completions {shell}")).0, &["knn", "max-distance", "right-by"]);
+    }
 }

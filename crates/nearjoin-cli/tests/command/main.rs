@@ -9,6 +9,7 @@ mod metrics;
 #[cfg(unix)]
 mod processes;
 mod real_data;
+mod shapes;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -28,6 +29,18 @@ fn plans() -> impl Iterator<Item = String> {
     let with_kernels =
         |index| ["direct", "matrix"].map(|kernel| format!("--tune index={index} --tune kernel={kernel}"));
     ["grid", "tree", "scan"].into_iter().flat_map(with_kernels)
+}
+
+/// Flags that force each index on each device that is usable here.
+fn backends() -> Vec<String> {
+    let has_gpu = nearjoin::devices().has_gpu();
+    assert!(
+        has_gpu || std::env::var_os("NEARJOIN_REQUIRE_GPU").is_none_or(|value| value != "1"),
+        "no usable GPU"
+    );
+    let with_indexes =
+        |device| ["grid", "tree", "scan"].map(|index| format!("--device {device} --tune index={index}"));
+    ["cpu", "gpu"][..1 + usize::from(has_gpu)].iter().flat_map(with_indexes).collect()
 }
 
 /// A working directory that starts with `points.csv`.

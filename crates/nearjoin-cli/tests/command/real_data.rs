@@ -34,6 +34,17 @@ fn narrow_rows_give_the_reference_counts() {
 }
 
 #[test]
+fn airports_find_their_cities() {
+    let (names, near) =
+        (["airports_world.csv.gz", "geonames_cities500.csv.gz"], "--metric haversine --eps 10km");
+    let Some(pairs) = range(&names, &format!("{near} --select icao,name_right,countrycode")) else { return };
+    assert_eq!(pairs.lines().count() - 1, 70_904);
+    assert!(pairs.lines().any(|line| line.starts_with("FYWE,Windhoek,NA,")));
+    let alone = range(&names, &format!("{near} --how anti --select icao")).unwrap();
+    assert_eq!(alone.lines().count() - 1, 9_298);
+}
+
+#[test]
 fn wide_rows_give_the_same_bytes_under_every_plan() {
     for (names, flags, pairs) in [
         (&["siftsmall_base.npy"][..], "--eps 200", 19_042),

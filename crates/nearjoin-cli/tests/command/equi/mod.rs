@@ -22,7 +22,8 @@ impl Folder {
     /// Adds a file in the format that its name asks for.
     fn with_table(self, name: &str, columns: &[(&str, ArrayRef)]) -> Self {
         let (path, batch) = (self.path(name), RecordBatch::try_from_iter(columns.to_vec()).unwrap());
-        let (output, format) = (Output::create(&path).unwrap(), TableFormat::from_path(&path).unwrap());
+        let Ok(Format::Table(format)) = Format::from_path(&path) else { panic!("{name} is no table") };
+        let output = Output::create(&path).unwrap();
         let mut writer = TableWriter::new(output, format, batch.schema(), None).unwrap();
         writer.write(&batch).unwrap();
         writer.finish().unwrap().commit().unwrap();
