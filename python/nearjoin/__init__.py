@@ -2,7 +2,7 @@
 
 The answer never depends on how it was computed. A pair matches when its distance is at most ``eps``.
 Euclidean, Manhattan and Chebyshev distances equal those of ``scipy.spatial.distance.cdist`` bit for bit, and
-cosine distances equal them within rounding.
+cosine distances equal them within rounding. Haversine distances run along great circles.
 
 >>> import nearjoin as nj
 >>> nj.range_join([[0, 0], [5, 12], [5, 12.5]], eps=13)

@@ -6,9 +6,10 @@ from typing import Any, NoReturn, Self, Unpack, final
 from numpy.typing import ArrayLike
 
 from nearjoin import _native
+from nearjoin._columns import Values
 from nearjoin._options import Options
 from nearjoin._range import begin
-from nearjoin._request import Request, as_request
+from nearjoin._request import Kept, Request, as_request
 from nearjoin._results import Pairs
 
 
@@ -35,14 +36,15 @@ class Batches:
         return self
 
     def __next__(self) -> Pairs:
+        request = self._request
         try:
             found = self._join.next()
         except BaseException:
             self.close()
             raise
-        if isinstance(found, tuple):
-            return Pairs(*found, self.stats)
-        self._end(found)
+        if request and isinstance(found, tuple):
+            return request.pairs(*found, self.stats)
+        self._end(found if isinstance(found, dict) else None)
         raise StopIteration
 
     def close(self) -> None:
@@ -71,8 +73,11 @@ def range_batches(
     left: ArrayLike,
     right: ArrayLike | None = None,
     *,
-    eps: float,
+    eps: float | str,
     distances: bool = True,
+    how: Kept = "inner",
+    by: Values | None = None,
+    right_by: Values | None = None,
     **options: Unpack[Options],
 ) -> Batches:
     """Gives the pairs of `range_join` in the same order, in memory that does not grow with their number.
@@ -87,8 +92,9 @@ def range_batches(
     >>> batches.stats["pairs"]
     2
     """
-    return start_batches(as_request(left, right, options), eps, distances=distances)
+    request = as_request(left, right, options, how=how, by=by, right_by=right_by)
+    return start_batches(request, eps, distances=distances)
 
 
-def start_batches(request: Request, eps: float, *, distances: bool) -> Batches:
-    return Batches(request, begin(request, eps, distances=distances), distances=bool(distances))
+def start_batches(request: Request, eps: float | str, *, distances: bool) -> Batches:
+    return Batches(*begin(request, eps, distances=distances), distances=bool(distances))

@@ -49,7 +49,7 @@ def as_buffers(column: Column) -> Buffers:
     return _with_nulls(buffers, column)
 
 
-def as_comparable(left: Column, right: Column) -> tuple[Buffers, Buffers]:
+def _as_comparable(left: Column, right: Column) -> tuple[Buffers, Buffers]:
     """Two key columns that are compared with each other. The engine refuses those of different kinds."""
     left, right = _of_kind(left, right), _of_kind(right, left)
     dtypes = left.values.dtype, right.values.dtype
@@ -60,6 +60,19 @@ def as_comparable(left: Column, right: Column) -> tuple[Buffers, Buffers]:
     else:
         return as_buffers(left), as_buffers(right)
     return _with_nulls(first, left), _with_nulls(second, right)
+
+
+def as_comparable_keys(
+    left: list[Column], right: list[Column]
+) -> tuple[tuple[Buffers, ...], tuple[Buffers, ...]]:
+    """The key columns of both sides, which pair up by position."""
+    if len(left) != len(right):
+        raise ValueError(
+            f"the number of key columns is {len(left)} on the left and {len(right)} on the right; "
+            "give both sides the same columns"
+        )
+    first, second = zip(*map(_as_comparable, left, right), strict=True)
+    return first, second
 
 
 def _of_kind(column: Column, other: Column) -> Column:

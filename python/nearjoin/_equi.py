@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearjoin import _native
-from nearjoin._buffers import Buffers, as_buffers, as_comparable
+from nearjoin._buffers import Buffers, as_buffers, as_comparable_keys
 from nearjoin._columns import Column, Values, as_column, as_keys
 from nearjoin._options import EquiOptions, Settings, for_keys
-from nearjoin._request import print_plan
+from nearjoin._request import as_how, print_plan
 from nearjoin._results import Count, Groups, KeyPairs, Masked
 
 How: TypeAlias = Literal["inner", "left", "right", "full", "semi", "anti"]
@@ -24,8 +24,8 @@ _MOST_ROWS = 2**31 - 1
 class KeyRequest(NamedTuple):
     """The keys and options of an equi-join, as the extension module reads them."""
 
-    left: list[Buffers]
-    right: list[Buffers]
+    left: tuple[Buffers, ...]
+    right: tuple[Buffers, ...]
     how: str
     nulls_equal: bool
     most_rows: int
@@ -148,17 +148,10 @@ def _as_request(
     left_keys: Values, right_keys: Values, how: str, nulls_equal: bool, options: EquiOptions
 ) -> KeyRequest:
     settings = for_keys(options)
-    if not isinstance(how, str):
-        raise TypeError(f'how must be a name such as "inner" or "left", not {how!r}')
     left, right = as_keys(left_keys, "left"), as_keys(right_keys, "right")
-    if len(left) != len(right):
-        raise ValueError(
-            f"the number of key columns is {len(left)} on the left and {len(right)} on the right; "
-            "give both sides the same columns"
-        )
-    first, second = zip(*map(as_comparable, left, right), strict=True)
+    first, second = as_comparable_keys(left, right)
     rows = {"left": len(left[0].values), "right": len(right[0].values)}
-    return KeyRequest(list(first), list(second), how, bool(nulls_equal), _MOST_ROWS, settings, rows)
+    return KeyRequest(first, second, as_how(how), bool(nulls_equal), _MOST_ROWS, settings, rows)
 
 
 def _explain(request: KeyRequest) -> None:

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from nearjoin import _native
 from nearjoin._batches import Batches, start_batches
 from nearjoin._knn import find_neighbors
-from nearjoin._options import Device, Options, QueryOptions, as_settings, for_query
+from nearjoin._options import Device, Metric, Options, QueryOptions, Unit, as_settings, for_query
 from nearjoin._range import count_pairs, find_graph, find_pairs
-from nearjoin._request import Request, as_side
+from nearjoin._request import Kept, Request, as_how, as_side
 from nearjoin._results import Count, Graph, Neighbors, Pairs, RowCounts, warnings_in
 
 
@@ -26,6 +26,8 @@ class Index:
     Args:
         points: Real numbers of shape (rows, columns), or (rows,) for one column. The index keeps a copy.
         metric: The distance of every query; see `Options`.
+        unit: Under haversine, the unit of every query; see `Options`.
+        box: The sides of a periodic box; see `Options`.
         device: Where the index stays and its queries run.
         threads: The number of CPU threads for the build, and the default for queries.
         gpus: The GPUs that may be used; see `Options`.
@@ -53,7 +55,9 @@ class Index:
         self,
         points: ArrayLike,
         *,
-        metric: Literal["euclidean", "cosine", "manhattan", "chebyshev"] = "euclidean",
+        metric: Metric = "euclidean",
+        unit: Unit | None = None,
+        box: ArrayLike | None = None,
         device: Device = "auto",
         threads: int | None = None,
         gpus: Sequence[int] | None = None,
@@ -64,6 +68,8 @@ class Index:
     ) -> None:
         options = Options(
             metric=metric,
+            unit=unit,
+            box=box,
             device=device,
             threads=threads,
             gpus=gpus,
@@ -87,26 +93,38 @@ class Index:
         queries: ArrayLike,
         *,
         k: SupportsIndex,
-        max_distance: float | None = None,
+        max_distance: float | str | None = None,
         **options: Unpack[QueryOptions],
     ) -> Neighbors:
         """Finds the ``k`` nearest points of each query; see `nearjoin.knn_join`."""
         return find_neighbors(self._request(queries, options), k, max_distance, include_self=False)
 
     def range_join(
-        self, queries: ArrayLike, *, eps: float, distances: bool = True, **options: Unpack[QueryOptions]
+        self,
+        queries: ArrayLike,
+        *,
+        eps: float | str,
+        distances: bool = True,
+        how: Kept = "inner",
+        **options: Unpack[QueryOptions],
     ) -> Pairs:
         """Finds every pair of a query and a point within ``eps``; see `nearjoin.range_join`."""
-        return find_pairs(self._request(queries, options), eps, distances=distances)
+        return find_pairs(self._request(queries, options, how), eps, distances=distances)
 
     def range_batches(
-        self, queries: ArrayLike, *, eps: float, distances: bool = True, **options: Unpack[QueryOptions]
+        self,
+        queries: ArrayLike,
+        *,
+        eps: float | str,
+        distances: bool = True,
+        how: Kept = "inner",
+        **options: Unpack[QueryOptions],
     ) -> Batches:
         """Gives the pairs of `range_join` batch by batch; see `nearjoin.range_batches`."""
-        return start_batches(self._request(queries, options), eps, distances=distances)
+        return start_batches(self._request(queries, options, how), eps, distances=distances)
 
     def range_graph(
-        self, queries: ArrayLike, *, eps: float, distances: bool = True, **options: Unpack[QueryOptions]
+        self, queries: ArrayLike, *, eps: float | str, distances: bool = True, **options: Unpack[QueryOptions]
     ) -> Graph:
         """Lists, for each query, the points within ``eps``; see `nearjoin.range_graph`."""
         return find_graph(self._request(queries, options), eps, distances=distances)
@@ -116,23 +134,36 @@ class Index:
         self,
         queries: ArrayLike,
         *,
-        eps: float,
+        eps: float | str,
         per_row: Literal[False] = False,
+        how: Kept = "inner",
         **options: Unpack[QueryOptions],
     ) -> Count: ...
     @overload
     def range_count(
-        self, queries: ArrayLike, *, eps: float, per_row: Literal[True], **options: Unpack[QueryOptions]
+        self, queries: ArrayLike, *, eps: float | str, per_row: Literal[True], **options: Unpack[QueryOptions]
     ) -> RowCounts: ...
     @overload
     def range_count(
-        self, queries: ArrayLike, *, eps: float, per_row: bool, **options: Unpack[QueryOptions]
+        self,
+        queries: ArrayLike,
+        *,
+        eps: float | str,
+        per_row: bool,
+        how: Kept = "inner",
+        **options: Unpack[QueryOptions],
     ) -> Count | RowCounts: ...
     def range_count(
-        self, queries: ArrayLike, *, eps: float, per_row: bool = False, **options: Unpack[QueryOptions]
+        self,
+        queries: ArrayLike,
+        *,
+        eps: float | str,
+        per_row: bool = False,
+        how: Kept = "inner",
+        **options: Unpack[QueryOptions],
     ) -> Count | RowCounts:
         """Counts the points within ``eps``, in all or for each query; see `nearjoin.range_count`."""
-        return count_pairs(self._request(queries, options), eps, per_row=per_row)
+        return count_pairs(self._request(queries, options, how), eps, per_row=per_row)
 
     def __len__(self) -> int:
         """The number of points, with any that were skipped. It marks a missing neighbour."""
@@ -145,7 +176,7 @@ class Index:
     def __reduce__(self) -> NoReturn:
         raise TypeError("an Index cannot be pickled or copied; keep the points and build another from them")
 
-    def _request(self, queries: ArrayLike, options: QueryOptions) -> Request:
+    def _request(self, queries: ArrayLike, options: QueryOptions, how: str = "inner") -> Request:
         left, settings = as_side(queries, "left", for_query(self._settings, options))
         columns = self._index.columns()
         if columns > 1 and left.shape == (columns, 1) and np.ndim(queries) == 1:
@@ -153,4 +184,4 @@ class Index:
                 f"the queries have shape ({columns},), which means {columns} rows of one column; "
                 f"give a single query the shape (1, {columns})"
             )
-        return Request(left, self._index, settings)
+        return Request(left, self._index, settings, as_how(how))

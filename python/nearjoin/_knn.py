@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearjoin import _native
+from nearjoin._columns import Values
 from nearjoin._options import Options
-from nearjoin._request import Request, as_distance, as_request, print_plan
+from nearjoin._request import Request, as_request, print_plan, with_distance
 from nearjoin._results import Neighbors
 
 
@@ -18,8 +19,10 @@ def knn_join(
     right: ArrayLike | None = None,
     *,
     k: SupportsIndex,
-    max_distance: float | None = None,
+    max_distance: float | str | None = None,
     include_self: bool = False,
+    by: Values | None = None,
+    right_by: Values | None = None,
     **options: Unpack[Options],
 ) -> Neighbors:
     """Finds the ``k`` nearest right rows of each left row. A tie goes to the lower row.
@@ -29,8 +32,12 @@ def knn_join(
         right: A second set of the same width. Without it, ``left`` is joined with itself, and a row is not
             its own neighbour, though its duplicates are.
         k: The number of neighbours, 1 or more. Where there are fewer, the rest are missing; see `Neighbors`.
-        max_distance: The greatest distance of a neighbour. It is never a squared distance.
+        max_distance: The greatest distance of a neighbour. It is never a squared distance. Under haversine
+            it may be a string with a unit, such as ``"10km"``.
         include_self: In a self-join, make each row the first of its own ``k`` neighbours.
+        by: A key for each left row, in any form that `equi_join` takes. Only rows with equal keys are
+            neighbours, and a row with a null key has none.
+        right_by: The keys of the right rows, if there is a right side.
         **options: ``metric``, ``device``, ``memory`` and the other `Options`.
 
     Raises:
@@ -43,15 +50,17 @@ def knn_join(
     >>> neighbors.indices.tolist(), neighbors.distances.tolist()
     ([[2, 0], [1, 3]], [[1.0, 5.0], [1.0, inf]])
     """
-    return find_neighbors(as_request(left, right, options), k, max_distance, include_self=include_self)
+    request = as_request(left, right, options, by=by, right_by=right_by)
+    return find_neighbors(request, k, max_distance, include_self=include_self)
 
 
 def find_neighbors(
-    request: Request, k: SupportsIndex, max_distance: float | None, *, include_self: bool
+    request: Request, k: SupportsIndex, max_distance: float | str | None, *, include_self: bool
 ) -> Neighbors:
     k = _as_k(k)
-    limit = None if max_distance is None else as_distance(max_distance, "max_distance")
-    wanted = k, limit, bool(include_self)
+    if max_distance is not None:
+        request, max_distance = with_distance(request, max_distance, "max_distance")
+    wanted = k, max_distance, bool(include_self)
     if request.settings.explain:
         print_plan(_native.knn_explain(request, wanted))
     indices, distances, stats = _native.knn_neighbors(request, wanted)

@@ -4,9 +4,14 @@ import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias, TypedDict, cast
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from nearjoin import _native
 
 Device: TypeAlias = Literal["auto", "cpu", "gpu", "hybrid"]
+Metric: TypeAlias = Literal["euclidean", "cosine", "manhattan", "chebyshev", "haversine"]
+Unit: TypeAlias = Literal["km", "m", "mi", "nmi", "deg", "arcmin", "arcsec", "mas", "rad"]
 LEAST_MEMORY = 1_000_000
 
 
@@ -15,7 +20,12 @@ class Options(TypedDict, total=False):
 
     Attributes:
         metric: ``"euclidean"`` (the default), ``"cosine"`` (one minus the cosine of the angle, from 0 to 2),
-            ``"manhattan"`` or ``"chebyshev"``.
+            ``"manhattan"``, ``"chebyshev"`` or ``"haversine"`` (along a great circle, between rows of
+            latitude and longitude in degrees).
+        unit: Under haversine, the unit of the distances, and of an ``eps`` or ``max_distance`` that is a
+            number. By default it is the unit in a string such as ``eps="500m"``, or else ``"km"``.
+        box: The side of a periodic box, or one for each column, with ``inf`` for a column that does not
+            wrap. For Euclidean, Manhattan and Chebyshev distance.
         device: ``"auto"`` (the default) uses whatever is predicted to be quickest, start-up included.
             ``"gpu"`` raises ``RuntimeError`` if none is usable or it fails. ``"hybrid"`` uses the CPU beside
             the GPUs wherever that shortens the join, and warns and goes on if one is missing or fails.
@@ -34,7 +44,9 @@ class Options(TypedDict, total=False):
             one that is not understood only warns.
     """
 
-    metric: Literal["euclidean", "cosine", "manhattan", "chebyshev"]
+    metric: Metric
+    unit: Unit | None
+    box: ArrayLike | None
     device: Device
     threads: int | None
     gpus: Sequence[int] | None
@@ -76,6 +88,8 @@ class Settings(NamedTuple):
     """The options with their defaults filled in, as the extension module reads them."""
 
     metric: str
+    unit: str | None
+    box: list[float] | None
     device: str
     threads: int | None
     gpus: list[int] | None
@@ -95,6 +109,10 @@ def as_settings(options: Options) -> Settings:
     if not isinstance(metric, str):
         raise TypeError(f'metric must be a name such as "euclidean" or "cosine", not {metric!r}')
 
+    unit = options.get("unit")
+    if not isinstance(unit, str | None):
+        raise TypeError(f'unit must be a name such as "km" or "arcsec", not {unit!r}')
+
     device = options.get("device", "auto")
     if not isinstance(device, str):
         raise TypeError(f'device must be "auto", "cpu", "gpu" or "hybrid", not {device!r}')
@@ -105,6 +123,8 @@ def as_settings(options: Options) -> Settings:
 
     return Settings(
         metric=metric,
+        unit=unit,
+        box=_as_box(options.get("box")),
         device=device,
         threads=_as_threads(options.get("threads")),
         gpus=_as_gpus(options.get("gpus")),
@@ -141,6 +161,17 @@ def _check_names(names: Iterable[str], known: Collection[str], kind: str) -> Non
     for name in names:
         if name not in known:
             raise TypeError(f"unexpected keyword argument {name!r}; {kind} are {', '.join(known)}")
+
+
+def _as_box(box: ArrayLike | None) -> list[float] | None:
+    if box is None:
+        return None
+    sides = np.atleast_1d(box)
+    if sides.ndim != 1 or sides.dtype.kind not in "iuf":
+        raise TypeError(f"box must be the length of a side, or a list with one for each column, not {box!r}")
+    if len(sides) == 0:
+        raise ValueError("box has no side; give one for all columns, or one for each")
+    return [float(side) for side in sides]
 
 
 def _as_threads(threads: int | None) -> int | None:

@@ -5,8 +5,9 @@ from typing import Literal, Unpack, overload
 from numpy.typing import ArrayLike
 
 from nearjoin import _native
+from nearjoin._columns import Values
 from nearjoin._options import Options
-from nearjoin._request import Request, as_distance, as_request, print_plan
+from nearjoin._request import Kept, Request, as_request, print_plan, with_distance
 from nearjoin._results import Count, Graph, Pairs, RowCounts
 
 
@@ -14,8 +15,11 @@ def range_join(
     left: ArrayLike,
     right: ArrayLike | None = None,
     *,
-    eps: float,
+    eps: float | str,
     distances: bool = True,
+    how: Kept = "inner",
+    by: Values | None = None,
+    right_by: Values | None = None,
     **options: Unpack[Options],
 ) -> Pairs:
     """Finds every pair of rows whose distance is at most ``eps``.
@@ -24,8 +28,15 @@ def range_join(
         left: Real numbers of shape (rows, columns), or (rows,) for one column.
         right: A second set of the same width. Without it, ``left`` is joined with itself and each pair
             comes once.
-        eps: The greatest distance that matches. It is never a squared distance.
+        eps: The greatest distance that matches. It is never a squared distance. Under haversine it may be
+            a string with a unit, such as ``"10km"`` or ``"2arcsec"``.
         distances: Whether to return the distances.
+        how: ``"inner"`` gives the matching pairs, and ``"left"`` adds the left rows that match nothing.
+            ``"semi"`` gives the left rows that have a match, and ``"anti"`` those that have none. In a
+            self-join, all but ``"inner"`` use both directions of each pair.
+        by: A key for each left row, in any form that `equi_join` takes. Only rows with equal keys match,
+            and a null key matches nothing.
+        right_by: The keys of the right rows, if there is a right side.
         **options: ``metric``, ``device``, ``memory`` and the other `Options`.
 
     Raises:
@@ -37,26 +48,32 @@ def range_join(
     >>> pairs = range_join([[0, 0], [9, 9]], [[3, 4], [9, 8], [0, 1]], eps=5)
     >>> pairs.left.tolist(), pairs.right.tolist(), pairs.distance.tolist()
     ([0, 0, 1], [0, 2, 1], [5.0, 1.0, 1.0])
+    >>> range_join([0, 1, 2], eps=1, by=["mon", "mon", "tue"], how="anti").left.tolist()
+    [2]
     """
-    return find_pairs(as_request(left, right, options), eps, distances=distances)
+    request = as_request(left, right, options, how=how, by=by, right_by=right_by)
+    return find_pairs(request, eps, distances=distances)
 
 
 def range_graph(
     left: ArrayLike,
     right: ArrayLike | None = None,
     *,
-    eps: float,
+    eps: float | str,
     distances: bool = True,
+    by: Values | None = None,
+    right_by: Values | None = None,
     **options: Unpack[Options],
 ) -> Graph:
-    """Lists, for each left row, the right rows within ``eps``. The arguments are those of `range_join`.
+    """Lists, for each left row, the right rows within ``eps``.
 
-    A self-join has both directions of each pair, and no diagonal.
+    The arguments are those of `range_join`, without ``how``. A self-join has both directions of each
+    pair, and no diagonal.
 
     >>> range_graph([0, 1, 2, 9], eps=1, distances=False)
     Graph(4 x 4, 4 stored, offsets=[0 1 3 4 4], indices=[1 0 2 1])
     """
-    return find_graph(as_request(left, right, options), eps, distances=distances)
+    return find_graph(as_request(left, right, options, by=by, right_by=right_by), eps, distances=distances)
 
 
 @overload
@@ -64,8 +81,11 @@ def range_count(
     left: ArrayLike,
     right: ArrayLike | None = None,
     *,
-    eps: float,
+    eps: float | str,
     per_row: Literal[False] = False,
+    how: Kept = "inner",
+    by: Values | None = None,
+    right_by: Values | None = None,
     **options: Unpack[Options],
 ) -> Count: ...
 @overload
@@ -73,8 +93,10 @@ def range_count(
     left: ArrayLike,
     right: ArrayLike | None = None,
     *,
-    eps: float,
+    eps: float | str,
     per_row: Literal[True],
+    by: Values | None = None,
+    right_by: Values | None = None,
     **options: Unpack[Options],
 ) -> RowCounts: ...
 @overload
@@ -82,16 +104,22 @@ def range_count(
     left: ArrayLike,
     right: ArrayLike | None = None,
     *,
-    eps: float,
+    eps: float | str,
     per_row: bool,
+    how: Kept = "inner",
+    by: Values | None = None,
+    right_by: Values | None = None,
     **options: Unpack[Options],
 ) -> Count | RowCounts: ...
 def range_count(
     left: ArrayLike,
     right: ArrayLike | None = None,
     *,
-    eps: float,
+    eps: float | str,
     per_row: bool = False,
+    how: Kept = "inner",
+    by: Values | None = None,
+    right_by: Values | None = None,
     **options: Unpack[Options],
 ) -> Count | RowCounts:
     """Counts the pairs that `range_join` would return, without storing them.
@@ -104,26 +132,29 @@ def range_count(
     >>> range_count([0, 1, 2, 9], eps=1, per_row=True).tolist()
     [1, 2, 1, 0]
     """
-    return count_pairs(as_request(left, right, options), eps, per_row=per_row)
+    request = as_request(left, right, options, how=how, by=by, right_by=right_by)
+    return count_pairs(request, eps, per_row=per_row)
 
 
-def find_pairs(request: Request, eps: float, *, distances: bool) -> Pairs:
-    eps = begin(request, eps, distances=distances)
-    pairs = Pairs(*_native.range_pairs(request, eps, bool(distances)))
+def find_pairs(request: Request, eps: float | str, *, distances: bool) -> Pairs:
+    request, eps = begin(request, eps, distances=distances)
+    pairs = request.pairs(*_native.range_pairs(request, eps, bool(distances)))
     request.warn_about(pairs.stats)
     return pairs
 
 
-def find_graph(request: Request, eps: float, *, distances: bool) -> Graph:
-    eps = begin(request, eps, distances=distances)
+def find_graph(request: Request, eps: float | str, *, distances: bool) -> Graph:
+    request, eps = begin(request, eps, distances=distances)
     offsets, indices, values, stats = _native.range_graph(request, eps, bool(distances))
     request.warn_about(stats)
     shape = len(request.left), len(request.left if request.right is None else request.right)
     return Graph(offsets, indices, values, shape, stats)
 
 
-def count_pairs(request: Request, eps: float, *, per_row: bool) -> Count | RowCounts:
-    eps = begin(request, eps, distances=False)
+def count_pairs(request: Request, eps: float | str, *, per_row: bool) -> Count | RowCounts:
+    if per_row and request.how != "inner":
+        raise ValueError(f"per_row counts the neighbours of every left row, so leave out how={request.how!r}")
+    request, eps = begin(request, eps, distances=False)
     result: Count | RowCounts
     if per_row:
         counts, stats = _native.range_row_counts(request, eps)
@@ -136,9 +167,9 @@ def count_pairs(request: Request, eps: float, *, per_row: bool) -> Count | RowCo
     return result
 
 
-def begin(request: Request, eps: float, *, distances: bool) -> float:
-    """Returns ``eps`` as a float, and prints the plan if the options ask for it."""
-    eps = as_distance(eps, "eps")
+def begin(request: Request, eps: float | str, *, distances: bool) -> tuple[Request, float]:
+    """Settles ``eps`` and its unit, and prints the plan if the options ask for it."""
+    request, eps = with_distance(request, eps, "eps")
     if request.settings.explain:
         print_plan(_native.range_explain(request, eps, bool(distances)))
-    return eps
+    return request, eps

@@ -1,15 +1,19 @@
-"""The arguments that every join on distance shares: its two sides and its options."""
+"""The arguments that every join on distance shares: its two sides, their keys and its options."""
 
 import sys
 import warnings
-from typing import Any, NamedTuple, SupportsFloat
+from typing import Any, Literal, NamedTuple, SupportsFloat, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
 
 from nearjoin import _native
+from nearjoin._buffers import Buffers, as_buffers, as_comparable_keys
+from nearjoin._columns import Column, Values, as_keys
 from nearjoin._inputs import as_points
 from nearjoin._options import LEAST_MEMORY, Options, Settings, as_settings
-from nearjoin._results import warnings_in
+from nearjoin._results import Pairs, warnings_in
+
+Kept: TypeAlias = Literal["inner", "left", "semi", "anti"]
 
 
 class Request(NamedTuple):
@@ -18,6 +22,14 @@ class Request(NamedTuple):
     left: NDArray[Any]
     right: NDArray[Any] | _native.Index | None
     settings: Settings
+    how: str = "inner"
+    by: tuple[tuple[Buffers, ...], tuple[Buffers, ...]] | None = None
+
+    def pairs(self, left: Any, right: Any, distance: Any, stats: dict[str, Any]) -> Pairs:
+        """Wraps the engine's columns, of which a semi or anti join fills only the first."""
+        if self.how in ("semi", "anti"):
+            return Pairs(left, None, None, stats)
+        return Pairs(left, right, distance, stats)
 
     def warn_about(self, stats: dict[str, Any]) -> None:
         """Issues the join's warnings. They blame the caller of the public function, which is two calls up."""
@@ -29,11 +41,43 @@ class Request(NamedTuple):
             warnings.warn(message, UserWarning, stacklevel=4)
 
 
-def as_request(left: ArrayLike, right: ArrayLike | None, options: Options) -> Request:
+def as_request(
+    left: ArrayLike,
+    right: ArrayLike | None,
+    options: Options,
+    *,
+    how: str = "inner",
+    by: Values | None,
+    right_by: Values | None,
+) -> Request:
     points, settings = as_side(left, "left", as_settings(options))
     if right is None:
-        return Request(points, None, settings)
-    return Request(points, *as_side(right, "right", settings))
+        if right_by is not None:
+            raise ValueError("right_by needs a right side; a self-join takes only by")
+        keys = None if by is None else tuple(map(as_buffers, _as_keys(by, "left", points)))
+        return Request(points, None, settings, as_how(how), None if keys is None else (keys, keys))
+    others, settings = as_side(right, "right", settings)
+    request = Request(points, others, settings, as_how(how))
+    if by is None and right_by is None:
+        return request
+    if by is None or right_by is None:
+        raise ValueError("a join of two sets needs the keys of both: by for the left, right_by for the right")
+    both = as_comparable_keys(_as_keys(by, "left", points), _as_keys(right_by, "right", others))
+    return request._replace(by=both)
+
+
+def _as_keys(keys: Values, side: str, points: NDArray[Any]) -> list[Column]:
+    columns = as_keys(keys, side)
+    if (length := len(columns[0].values)) != len(points):
+        raise ValueError(f"there are {length:,} {side} keys for {len(points):,} rows; give each row its key")
+    return columns
+
+
+def as_how(how: str) -> str:
+    """Checks the type of a kind of join. The engine checks its value."""
+    if not isinstance(how, str):
+        raise TypeError(f'how must be a name such as "inner" or "left", not {how!r}')
+    return how
 
 
 def as_side(values: ArrayLike, side: str, settings: Settings) -> tuple[NDArray[Any], Settings]:
@@ -44,11 +88,15 @@ def as_side(values: ArrayLike, side: str, settings: Settings) -> tuple[NDArray[A
     return points, settings
 
 
-def as_distance(value: SupportsFloat, name: str) -> float:
-    """Checks the type of a distance. The engine checks its value."""
-    if not hasattr(value, "__float__"):
-        raise TypeError(f"{name} must be a number, not {value!r}")
-    return float(value)
+def with_distance(request: Request, value: SupportsFloat | str, name: str) -> tuple[Request, float]:
+    """The request with the unit that it reports, and a distance in that unit. The engine checks its value."""
+    if isinstance(value, str):
+        distance, unit = _native.parse_distance(value, request.settings.unit)
+        if unit is not None:
+            return request._replace(settings=request.settings._replace(unit=unit)), distance
+    elif hasattr(value, "__float__"):
+        return request, float(value)
+    raise TypeError(f'{name} must be a number, or a string with a unit such as "10km", not {value!r}')
 
 
 def print_plan(text: str) -> None:

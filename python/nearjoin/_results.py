@@ -13,15 +13,19 @@ Masked: TypeAlias = "np.ma.MaskedArray[Any, np.dtype[Any]]"
 class Pairs:
     """Matching pairs of rows, sorted by (left, right) unless ``unordered`` was set.
 
-    Attributes:
-        left: The left row of each pair. In a self-join it is less than the right row.
-        right: The right row of each pair.
-        distance: The distance of each pair, or ``None`` with ``distances=False``.
-        stats: What the join did and how long it took.
+        With ``how="left"``, a left row that matches nothing is paired with the number of right rows, so that
+        indexing with it fails, at the distance ``inf``.
+
+        Attributes:
+            left: The left row of each pair. In an inner self-join it is less than the right row.
+            right: The right row of each pair, or ``None`` for a semi or anti join.
+            distance: The distance of each pair, or ``None`` for those joins and with ``distances=False``.
+    stats: What the join did and how long it took.
     """
 
     left: NDArray[np.int32]
-    right: NDArray[np.int32]
+    # `Any` allows for `None` without making every caller check for it.
+    right: NDArray[np.int32] | Any
     distance: NDArray[np.float64] | None
     stats: dict[str, Any]
 
@@ -30,7 +34,7 @@ class Pairs:
 
     def __repr__(self) -> str:
         arrays = _preview(left=self.left, right=self.right, distance=self.distance)
-        return f"Pairs({len(self):,} {'pair' if len(self) == 1 else 'pairs'}, {arrays})"
+        return f"Pairs({_size(self)}, {arrays})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,8 +123,7 @@ class KeyPairs:
         return len(self.left)
 
     def __repr__(self) -> str:
-        noun = ("row" if self.right is None else "pair") + ("" if len(self) == 1 else "s")
-        return f"KeyPairs({len(self):,} {noun}, {_preview(left=self.left, right=self.right)})"
+        return f"KeyPairs({_size(self)}, {_preview(left=self.left, right=self.right)})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -185,6 +188,10 @@ def warnings_in(stats: dict[str, Any], metric: str) -> list[str]:
             rows = "row" if skipped == 1 else "rows"
             messages.append(f"skipped {skipped:,} {rows} of the {side} input with {flaws}")
     return messages
+
+
+def _size(pairs: Pairs | KeyPairs) -> str:
+    return f"{len(pairs):,} {'row' if pairs.right is None else 'pair'}{'' if len(pairs) == 1 else 's'}"
 
 
 def _preview(**arrays: NDArray[Any] | None) -> str:

@@ -31,8 +31,8 @@ pub struct Batches {
 struct Running {
     batches: Receiver<Columns>,
     thread: JoinHandle<nearjoin::Result<Stats>>,
-    /// What the thread reads.
-    _inputs: Vec<Py<PyAny>>,
+    /// Owns what the thread reads, and cannot be changed.
+    _request: Py<PyAny>,
 }
 
 enum Step {
@@ -44,11 +44,12 @@ enum Step {
 #[pymethods]
 impl Batches {
     #[new]
-    fn new(request: Request<'_>, eps: f64, distances: bool) -> PyResult<Self> {
+    fn new(owner: Bound<'_, PyAny>, eps: f64, distances: bool) -> PyResult<Self> {
+        let request: Request<'_> = owner.extract()?;
         let monitor = Monitor::new();
-        let options = request.2.clone().into_options().map_err(exception)?.monitor(monitor.clone());
-        let (left, right) = request.sides()?;
-        let join = join(left, right, eps).distances(distances).options(options);
+        let options = request.settings.clone().into_options().map_err(exception)?.monitor(monitor.clone());
+
+        let join = join(request.sides()?, eps).distances(distances).options(options);
         // SAFETY: `Running` owns what the join borrows, and is always either finished, which waits for the thread,
         // or forgotten.
         let join = unsafe { mem::transmute::<RangeJoin<'_>, RangeJoin<'static>>(join) };
@@ -63,7 +64,7 @@ impl Batches {
             })
         };
         let thread = join_thread().spawn(stream).map_err(no_thread)?;
-        let running = Running { batches, thread, _inputs: request.into_owners() };
+        let running = Running { batches, thread, _request: owner.clone().unbind() };
         Ok(Self { process: process::id(), monitor, running: Mutex::new(Some(running)) })
     }
 

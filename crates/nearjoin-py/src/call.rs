@@ -21,6 +21,9 @@ const STACK_BYTES: usize = 8 << 20;
 #[derive(Clone, FromPyObject)]
 pub struct Settings {
     metric: String,
+    unit: Option<String>,
+    #[pyo3(attribute("box"))]
+    periodic: Option<Vec<f64>>,
     device: String,
     threads: Option<usize>,
     gpus: Option<Vec<usize>>,
@@ -38,6 +41,10 @@ impl Settings {
             .device(self.device.parse()?)
             .skip_invalid(self.skip_invalid)
             .unordered(self.unordered);
+        if let Some(unit) = self.unit {
+            options = options.unit(unit.parse()?);
+        }
+        options = self.periodic.into_iter().fold(options, Options::periodic);
         if let Some(threads) = self.threads {
             options = options.threads(threads);
         }

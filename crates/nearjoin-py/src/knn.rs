@@ -7,7 +7,7 @@ use pyo3::types::PyTuple;
 use pythonize::pythonize;
 
 use crate::output::rows;
-use crate::request::{Request, Right};
+use crate::request::{Request, Right, Sides};
 
 /// Which neighbours to find, read from a tuple: k, the greatest distance, and whether a row is its own.
 #[derive(FromPyObject)]
@@ -18,12 +18,15 @@ fn run<T: Send>(
     Wanted(k, max_distance, include_self): Wanted,
     finish: impl FnOnce(KnnJoin<'_>) -> nearjoin::Result<T> + Send,
 ) -> PyResult<T> {
-    request.run(k, |left, right, options| {
+    request.run(k, |Sides { left, right, by, .. }, options| {
         let mut join = match right {
             Right::Left => KnnJoin::new(left, k),
             Right::Points(right) => KnnJoin::new(left, k).right(right),
             Right::Index(index) => index.knn(left, k),
         };
+        if let Some([left, right]) = &by {
+            join = join.by(left, right);
+        }
         if let Some(distance) = max_distance {
             join = join.max_distance(distance);
         }

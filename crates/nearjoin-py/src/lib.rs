@@ -20,10 +20,12 @@ use pyo3::prelude::*;
 mod _native {
     use std::path::PathBuf;
 
+    use nearjoin::Unit;
     use pyo3::prelude::*;
 
     #[pymodule_export]
     use crate::batches::Batches;
+    use crate::call::exception;
     #[pymodule_export]
     use crate::equi::{equi_count, equi_explain, equi_groups, equi_pairs};
     #[pymodule_export]
@@ -47,6 +49,15 @@ mod _native {
     #[pyfunction]
     fn parse_size(text: &str) -> Option<u64> {
         text.parse().ok().map(|size: bytesize::ByteSize| size.as_u64())
+    }
+
+    /// A distance such as `10km` in `unit` or else in its own, and that unit.
+    #[pyfunction]
+    fn parse_distance(text: &str, unit: Option<&str>) -> PyResult<(f64, Option<String>)> {
+        let (value, own) = Unit::split(text).map_err(exception)?;
+        let Some(own) = own else { return Ok((value, None)) };
+        let unit = unit.map_or(Ok(own), str::parse).map_err(exception)?;
+        Ok((own.convert(value, unit), Some(unit.to_string())))
     }
 
     /// Registers a folder in which to look for NVRTC.

@@ -1,28 +1,29 @@
 //! The range join in each of its result forms. Every form is a tuple that ends with the statistics.
 
-use nearjoin::{Points, RangeJoin};
+use nearjoin::RangeJoin;
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pythonize::pythonize;
 
 use crate::output::{counts, rows};
-use crate::request::{Request, Right};
+use crate::request::{Request, Right, Sides};
 
 fn run<T: Send>(
     request: Request<'_>,
     eps: f64,
     finish: impl FnOnce(RangeJoin<'_>) -> nearjoin::Result<T> + Send,
 ) -> PyResult<T> {
-    request.run(0, |left, right, options| finish(join(left, right, eps).options(options)))
+    request.run(0, |sides, options| finish(join(sides, eps).options(options)))
 }
 
-pub fn join<'a>(left: Points<'a>, right: Right<'a>, eps: f64) -> RangeJoin<'a> {
-    match right {
+pub fn join(Sides { left, right, how, by }: Sides<'_>, eps: f64) -> RangeJoin<'_> {
+    let join = match right {
         Right::Left => RangeJoin::new(left, eps),
         Right::Points(right) => RangeJoin::new(left, eps).right(right),
         Right::Index(index) => index.range(left, eps),
-    }
+    };
+    by.iter().fold(join.how(how), |join, [left, right]| join.by(left, right))
 }
 
 /// Left rows, right rows, and distances or `None`.

@@ -1,9 +1,10 @@
-//! The arguments that every join on distance shares: its two sides and its options.
+//! The arguments that every join on distance shares: its two sides, their keys and its options.
 
-use nearjoin::{Options, Points};
+use nearjoin::{Column, How, Options, Points};
 use pyo3::prelude::*;
 
-use crate::call::{Settings, run};
+use crate::call::{Settings, exception, run};
+use crate::columns::Buffers;
 use crate::index::Index;
 use crate::input::{Array, points};
 
@@ -15,9 +16,24 @@ const RANK_COST: usize = 16;
 /// calling thread up to this many times the usual cost, which at worst still ends within a second.
 const INDEX_DISCOUNT: usize = 4;
 
-/// The left side, the right side unless this is a self-join, and the options. It is read from a tuple.
+/// The arguments of a join, read from the attributes of `nearjoin._request.Request`.
 #[derive(FromPyObject)]
-pub struct Request<'py>(Array<'py>, Option<Bound<'py, PyAny>>, pub Settings);
+pub struct Request<'py> {
+    left: Array<'py>,
+    /// Points or an index, unless this is a self-join.
+    right: Option<Bound<'py, PyAny>>,
+    pub settings: Settings,
+    how: String,
+    by: Option<[Vec<Buffers<'py>>; 2]>,
+}
+
+/// The borrowed rows of a request, and which of them may match and are kept.
+pub struct Sides<'a> {
+    pub left: Points<'a>,
+    pub right: Right<'a>,
+    pub how: How,
+    pub by: Option<[Vec<Column<'a>>; 2]>,
+}
 
 /// What the left rows are joined with.
 #[derive(Clone, Copy)]
@@ -32,28 +48,32 @@ impl Request<'_> {
     pub fn run<T: Send>(
         self,
         k: usize,
-        join: impl FnOnce(Points<'_>, Right<'_>, Options) -> nearjoin::Result<T> + Send,
+        join: impl FnOnce(Sides<'_>, Options) -> nearjoin::Result<T> + Send,
     ) -> PyResult<T> {
-        let (left, right) = self.sides()?;
-        run(self.0.py(), self.2.clone(), cost(left, right, k), |options| join(left, right, options))
+        let sides = self.sides()?;
+        let cost = cost(sides.left, sides.right, k);
+        run(self.left.py(), self.settings.clone(), cost, |options| join(sides, options))
     }
 
-    pub fn sides(&self) -> PyResult<(Points<'_>, Right<'_>)> {
-        let left = points(&self.0)?;
-        let right = match &self.1 {
+    pub fn sides(&self) -> PyResult<Sides<'_>> {
+        let left = points(&self.left)?;
+        let right = match &self.right {
             None => Right::Left,
             Some(right) => match right.cast::<Index>() {
                 Ok(index) => Right::Index(&index.get().0),
                 Err(_) => Right::Points(points(right.cast()?)?),
             },
         };
-        Ok((left, right))
+        let by = match &self.by {
+            Some([left, right]) => Some([columns(left)?, columns(right)?]),
+            None => None,
+        };
+        Ok(Sides { left, right, how: self.how.parse().map_err(exception)?, by })
     }
+}
 
-    /// The objects that own what [`sides`](Self::sides) borrows.
-    pub fn into_owners(self) -> Vec<Py<PyAny>> {
-        [Some(self.0.into_any()), self.1].into_iter().flatten().map(Bound::unbind).collect()
-    }
+fn columns<'a>(keys: &'a [Buffers<'_>]) -> PyResult<Vec<Column<'a>>> {
+    keys.iter().map(Buffers::whole).collect()
 }
 
 /// An upper bound on the work of a join, in coordinates compared.
