@@ -1,4 +1,4 @@
-"""The benchmarks of several workers and of budgets, at their smallest."""
+"""The benchmarks of several workers, of budgets and of metrics, at their smallest."""
 
 import sys
 
@@ -6,7 +6,7 @@ import pytest
 from processes import posix_only
 
 import nearjoin as nj
-from bench import budgets, hybrid
+from bench import budgets, hybrid, metrics
 
 
 def run(module, arguments, monkeypatch):
@@ -53,3 +53,15 @@ def test_a_stream_with_a_wrong_row_is_caught(monkeypatch):
 
     monkeypatch.setattr(nj, "range_batches", damaged)
     assert not budgets._stream("cpu", 64_000_000, 1_000_000)[0]
+
+
+def test_metrics_are_compared(device, monkeypatch, capsys):
+    assert run(metrics, f"--rows 2000 --runs 1 --device {device}", monkeypatch) == 0
+    assert capsys.readouterr().out.count("  ok") == 8
+
+
+def test_a_box_that_does_not_wrap_is_caught(monkeypatch, capsys):
+    join = nj.knn_join
+    monkeypatch.setattr(nj, "knn_join", lambda points, **options: join(points, **{**options, "box": None}))
+    assert run(metrics, "--rows 2000 --runs 1 --device cpu", monkeypatch) == 1
+    assert capsys.readouterr().out.count("WRONG") == 1
