@@ -10,7 +10,7 @@ mod tables;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, RecordBatch};
-use nearjoin_io::{Output, TableFile, TableFormat, TableWriter};
+use nearjoin_io::{Format, Output, TableFile, TableWriter};
 
 use crate::Folder;
 
