@@ -26,7 +26,7 @@ class Index:
     Args:
         points: Real numbers of shape (rows, columns), or (rows,) for one column. The index keeps a copy.
         metric: The distance of every query; see `Options`.
-        unit: Under haversine, the unit of every query; see `Options`.
+        unit: Under haversine, the unit of every query's distances; by default, km.
         box: The sides of a periodic box; see `Options`.
         device: Where the index stays and its queries run.
         threads: The number of CPU threads for the build, and the default for queries.

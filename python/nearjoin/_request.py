@@ -93,10 +93,20 @@ def with_distance(request: Request, value: SupportsFloat | str, name: str) -> tu
     if isinstance(value, str):
         distance, unit = _native.parse_distance(value, request.settings.unit)
         if unit is not None:
+            _check_unit_of_index(request, unit)
             return request._replace(settings=request.settings._replace(unit=unit)), distance
     elif hasattr(value, "__float__"):
         return request, float(value)
     raise TypeError(f'{name} must be a number, or a string with a unit such as "10km", not {value!r}')
+
+
+def _check_unit_of_index(request: Request, unit: str) -> None:
+    """Distances in another unit than the one just asked for would be easy to misread."""
+    is_unnamed = request.settings.metric == "haversine" and request.settings.unit is None
+    if isinstance(request.right, _native.Index) and is_unnamed and unit != "km":
+        raise ValueError(
+            f'this index reports km, not {unit}; build it with unit="{unit}", or with unit="km" to convert'
+        )
 
 
 def print_plan(text: str) -> None:

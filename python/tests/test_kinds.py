@@ -14,7 +14,7 @@ def table(rows, seed):
     """Points with many ties, and two keys, of which the text has nulls."""
     rng = np.random.default_rng(seed)
     days = rng.choice(np.array(["mon", "tue", "", None]), rows, p=[0.6, 0.2, 0.1, 0.1])
-    return rng.integers(0, 24, (rows, 2)), (days, rng.integers(seed, seed + 3, rows))
+    return rng.integers(0, 24, (rows, 2)), (days, rng.integers(0, 2 + seed, rows))
 
 
 def equal_keys(left, right):
@@ -75,6 +75,11 @@ def test_keys_combine_with_great_circles_and_boxes(device):
     for space in [{"metric": "haversine", "eps": "3deg"}, {"box": 360, "eps": 3}]:
         pairs = nj.range_join(points, by=by, how="left", device=device, **space)
         assert pairs.right.tolist() == [1, 0, 4, 4]
+
+
+def test_a_skipped_row_is_not_listed_as_unmatched():
+    with pytest.warns(UserWarning, match="skipped 1 row"):
+        assert nj.range_join([0, np.nan, 0, 9], eps=1, how="anti", skip_invalid=True).left.tolist() == [3]
 
 
 def test_an_index_takes_how(device):

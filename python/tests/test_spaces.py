@@ -86,22 +86,29 @@ def test_haversine_follows_the_formula(plan, two_sets):
 def test_units(unit):
     left, right = places(40, 3), places(50, 4)
     expected, eps = angles(left, right) * PER_RADIAN[unit], float(0.1 * PER_RADIAN[unit])
-    index, fixed = nj.Index(right, metric="haversine"), nj.Index(right, metric="haversine", unit=unit)
+    index = nj.Index(right, metric="haversine", unit=unit)
     for pairs in [
         nj.range_join(left, right, metric="haversine", eps=f"{eps}{unit}"),
         nj.range_join(left, right, metric="haversine", eps=eps, unit=unit),
         nj.range_join(left, right, metric="haversine", eps="0.1rad", unit=unit),
         index.range_join(left, eps=f"{eps}{unit}"),
-        fixed.range_join(left, eps="0.1rad"),
+        index.range_join(left, eps="0.1rad"),
         *nj.range_batches(left, right, metric="haversine", eps=f"{eps}{unit}"),
     ]:
         assert_array_equal([pairs.left, pairs.right], np.nonzero(expected <= eps))
         assert_allclose(pairs.distance, expected[expected <= eps], atol=eps * 1e-12)
     for found in [
         nj.knn_join(left, right, metric="haversine", k=2, max_distance=f"{eps}{unit}"),
-        fixed.knn_join(left, k=2, max_distance=eps),
+        index.knn_join(left, k=2, max_distance=eps),
     ]:
         assert_allclose(found.distances, nearest(expected, 2, max_distance=eps)[1], atol=eps * 1e-12)
+
+
+def test_an_index_changes_no_unit_unasked():
+    index = nj.Index([[0, 0]], metric="haversine")
+    assert index.range_count([[0, 1]], eps="112km") == 1
+    with pytest.raises(ValueError, match='unit="arcsec"'):
+        index.range_count([[0, 1]], eps="2arcsec")
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
