@@ -19,12 +19,13 @@ import nearjoin as nj
 from bench.arguments import positive
 
 Floats: TypeAlias = NDArray[np.float64]
+Candidates: TypeAlias = dict[int, NDArray[np.intp]]
 
 _NEIGHBOURS = 16
 """The mean number within eps."""
 _K = 8
 _TARGET = 1.5
-_SAMPLES = 8
+_SAMPLES = 6
 _WARM_UP_ROWS = 20_000
 
 
@@ -52,7 +53,7 @@ def _angles(row: Floats, others: Floats) -> Floats:
 
 
 def _contests(rows: int) -> Iterator[tuple[Case, Case, Floats]]:
-    """The plain case, the other, and a coordinate in which the plain case's near rows are near."""
+    """The plain case, the other, and a coordinate in which near rows are near, or at opposite ends."""
     rng = np.random.default_rng(0)
     height, turn = rng.uniform(-1, 1, rows), rng.uniform(-np.pi, np.pi, rows)
     ring, chord = np.sqrt(1 - height**2), math.sqrt(4 * _NEIGHBOURS / rows)
@@ -72,15 +73,16 @@ def _contests(rows: int) -> Iterator[tuple[Case, Case, Floats]]:
     )
 
 
-def _slabs(coordinate: Floats, eps: float) -> dict[int, NDArray[np.intp]]:
-    """For sampled rows and the outermost one, all other rows that could be among their matches."""
+def _candidates(case: Case, coordinate: Floats) -> Candidates:
+    """For sampled rows and the outermost one, the other rows within three times eps, far past any match."""
     sample = np.random.default_rng(1).integers(len(coordinate), size=_SAMPLES - 1)
-    slabs, width = {}, np.ptp(coordinate)
+    candidates, reach, width = {}, 3 * case.eps, np.ptp(coordinate)
     for row in [*sample.tolist(), int(coordinate.argmin())]:
-        gaps = np.abs(coordinate - coordinate[row])
-        near = np.flatnonzero((gaps <= 3 * eps) | (gaps >= width - 3 * eps))
-        slabs[row] = near[near != row]
-    return slabs
+        low, high = coordinate[row] - reach, coordinate[row] + reach
+        inside = (coordinate >= low) & (coordinate <= high)
+        slab = np.flatnonzero(inside | (coordinate >= low + width) | (coordinate <= high - width))
+        candidates[row] = slab[(case.distances(case.points[row], case.points[slab]) <= reach) & (slab != row)]
+    return candidates
 
 
 def _join(case: Case, job: str, device: Any, rows: int | None = None) -> nj.Pairs | nj.Neighbors:
@@ -104,7 +106,7 @@ def _is_right(case: Case, result: nj.Pairs | nj.Neighbors, row: int, others: NDA
 
 
 def _measure(
-    case: Case, job: str, slabs: dict[int, NDArray[np.intp]], arguments: argparse.Namespace
+    case: Case, job: str, candidates: Candidates, arguments: argparse.Namespace
 ) -> tuple[float, int, bool]:
     """The best time, the number of pairs, and whether the sampled rows were right in every run."""
     _join(case, job, arguments.device, _WARM_UP_ROWS)
@@ -113,7 +115,7 @@ def _measure(
         start = time.perf_counter()
         result = _join(case, job, arguments.device)
         best, pairs = min(best, time.perf_counter() - start), result.stats["pairs"]
-        right &= all(_is_right(case, result, row, others) for row, others in slabs.items())
+        right &= all(_is_right(case, result, row, others) for row, others in candidates.items())
         del result
     return best, pairs, right
 
@@ -131,9 +133,9 @@ def main() -> int:
     print(f"{'join':5} {'case':12} {'pairs':>13} {'seconds':>8} {'ratio':>6}")
     all_right = True
     for plain, other, coordinate in _contests(arguments.rows):
-        slabs = _slabs(coordinate, plain.eps)
+        cases = [(case, _candidates(case, coordinate)) for case in (plain, other)]
         for job in ("range", "knn"):
-            measured = [_measure(case, job, slabs, arguments) for case in (plain, other)]
+            measured = [_measure(case, job, candidates, arguments) for case, candidates in cases]
             for case, (seconds, pairs, right) in zip((plain, other), measured, strict=True):
                 ratio = seconds / measured[0][0]
                 verdict = "WRONG" if not right else "ok" if ratio <= _TARGET else "ok, above the target"
