@@ -45,7 +45,8 @@ def check_against(distances, left, right, options, *, every_form):
     pairs = nj.range_join(left, right, eps=eps, **options)
     assert_array_equal([pairs.left, pairs.right], np.nonzero(once))
     assert pairs.distance.tobytes() == distances[once].tobytes()
-    assert pairs.stats["device"] == options["device"]
+    # Small groups of equal keys are compared on the CPU.
+    assert pairs.stats["device"] in [options["device"], *["hybrid"] * ("by" in options)]
     if not every_form:
         return
 
