@@ -11,6 +11,7 @@ use super::direct::add_difference;
 use super::simd::{Kernel, Lanes, Line, TILE, ones};
 use crate::index::tree::TREE_COLUMNS;
 use crate::metric::Norm;
+use crate::monitor::Progress;
 use crate::prepare::{Bound, Frame, Table};
 
 /// The lowest and the highest value in one column, for each child of a node.
@@ -26,7 +27,7 @@ pub struct Boxes {
 }
 
 impl Boxes {
-    pub fn new(table: &Table<'_>, frame: &Frame, rows: &[u32]) -> Self {
+    pub fn new(table: &Table<'_>, frame: &Frame, rows: &[u32], progress: Progress<'_>) -> Self {
         let columns = table.columns.min(TREE_COLUMNS);
         let level = |children: usize, extent: &(dyn Fn(usize, usize) -> [f32; 2] + Sync)| -> Vec<Extent> {
             let node = |at: usize| {
@@ -41,7 +42,7 @@ impl Boxes {
             let column = &frame.columns[column];
             let values = rows[tile * TILE..]
                 .iter()
-                .take(TILE)
+                .take(if progress.cancelled() { 0 } else { TILE })
                 .map(|&row| frame.working(column, table.value(row, column.source)));
             span(values.map(|value| [value; 2]))
         })];

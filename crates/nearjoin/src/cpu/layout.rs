@@ -34,6 +34,7 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// If cancelled, it returns early with one that must not be searched.
     pub fn new(
         table: &Table<'_>,
         chosen: &Rows,
@@ -50,31 +51,33 @@ impl Layout {
             .for_each(|(place, row)| *row = chosen.get(place));
         let directory = match &method.index {
             Structure::Grid(grid) => {
-                let mut keys = host::roomy(len);
-                rows.par_iter()
-                    .with_min_len(4096)
-                    .map(|&row| grid.key(table, row))
-                    .collect_into_vec(&mut keys);
-                sort_by_key(&mut keys, rows, grid.bits);
+                let mut keys = host::zeros(len);
+                let chunks =
+                    keys.par_chunks_mut(4096).zip(rows.par_chunks(4096)).filter(|_| !progress.cancelled());
+                chunks.for_each(|(keys, rows)| {
+                    keys.iter_mut().zip(rows).for_each(|(key, &row)| *key = grid.key(table, row))
+                });
+                sort_by_key(&mut keys, rows, grid.bits, progress);
                 Directory::Grid { grid: grid.clone(), keys }
             }
             Structure::Tree => {
                 tree::arrange(table, frame, rows, TILE, progress);
-                Directory::Tree(Boxes::new(table, frame, rows))
+                Directory::Tree(Boxes::new(table, frame, rows, progress))
             }
         };
 
         let width = method.product.as_ref().map_or(table.columns, matrix::lines_in_tile);
         let mut lines = host::roomy(len.div_ceil(TILE) * width);
-        lines.par_extend(
-            rayon::iter::repeat_n(Line([0.0; TILE]), len.div_ceil(TILE) * width).with_min_len(1 << 15),
-        );
+        for _ in (0..len.div_ceil(TILE) * width).step_by(1 << 21).take_while(|_| !progress.cancelled()) {
+            let more = (len.div_ceil(TILE) * width - lines.len()).min(1 << 21);
+            lines.par_extend(rayon::iter::repeat_n(Line([0.0; TILE]), more).with_min_len(1 << 15));
+        }
         let tiles = lines
             .par_chunks_mut(width)
             .zip(rows.par_chunks(TILE))
             .enumerate()
             .with_min_len(1024usize.div_ceil(width));
-        tiles.for_each(|(tile, (lines, own))| {
+        tiles.filter(|_| !progress.cancelled()).for_each(|(tile, (lines, own))| {
             rows.iter().skip((tile + 1) * TILE).take(TILE).for_each(|&row| table.prefetch(row));
             match &method.product {
                 Some(product) => matrix::encode(table, frame, product, own, lines),

@@ -90,16 +90,14 @@ impl<'a> CpuWorker<'a> {
     }
 
     /// Puts some left rows in index order.
-    fn arrange(&self, rows: &Rows) -> Arc<Layout> {
+    fn arrange(&self, rows: &Rows) -> Result<Arc<Layout>> {
         let Problem { left, frame, .. } = self.problem;
         if self.problem.is_self_join() && rows.len() == self.right.len {
-            return self.right.clone();
+            return Ok(self.right.clone());
         }
-        Arc::new(
-            self.context
-                .recorder
-                .time("index", || Layout::new(left, rows, frame, &self.method, self.context.progress)),
-        )
+        let Context { recorder, progress, .. } = self.context;
+        let layout = recorder.time("index", || Layout::new(left, rows, frame, &self.method, progress));
+        progress.check().map(|()| Arc::new(layout))
     }
 }
 
@@ -115,7 +113,7 @@ impl Worker for CpuWorker<'_> {
             return Ok(Some(self.nearest(task, wanted)));
         }
         self.context.pool.run(|| {
-            let (left, recorder) = (self.arrange(&task.rows), self.context.recorder);
+            let (left, recorder) = (self.arrange(&task.rows)?, self.context.recorder);
             let Some(hits) = recorder.time("refine", || self.refine(task, &left, progress))? else {
                 return Ok(None);
             };

@@ -7,19 +7,23 @@ use rayon::prelude::*;
 
 use super::simd::{Lanes, TILE};
 use crate::host::{self, Scattered};
+use crate::monitor::Progress;
 
-/// Sorts `keys` of `bits` bits, and `rows` with them, stably and in parallel.
-pub fn sort_by_key(keys: &mut Vec<u64>, rows: &mut [u32], bits: u32) {
+/// Sorts `keys` of `bits` bits, and `rows` with them, stably and in parallel. If cancelled, it leaves them arbitrary.
+pub fn sort_by_key(keys: &mut Vec<u64>, rows: &mut [u32], bits: u32, progress: Progress<'_>) {
     let len = keys.len();
     if bits == 0 || len < 2 {
         return;
     }
     let passes = bits.div_ceil(if len < 1 << 14 { 8 } else { 12 });
     let width = bits.div_ceil(passes);
-    let chunk = len.div_ceil(rayon::current_num_threads()).max(1 << 14);
+    let chunk = len.div_ceil(rayon::current_num_threads()).clamp(1 << 14, 1 << 22);
     let (mut other_keys, mut spare_rows): (Vec<u64>, Vec<u32>) = (host::zeros(len), host::zeros(len));
     let (mut from_rows, mut to_rows) = (rows, &mut spare_rows[..]);
     for shift in (0..passes).map(|pass| pass * width) {
+        if progress.cancelled() {
+            return;
+        }
         let digit = |key: u64| (key >> shift) as usize & ((1 << width) - 1);
         let count = |keys: &[u64]| {
             let mut counts = vec![0u32; 1 << width];
@@ -32,8 +36,11 @@ pub fn sort_by_key(keys: &mut Vec<u64>, rows: &mut [u32], bits: u32) {
             cursors.iter_mut().for_each(|counts| total += std::mem::replace(&mut counts[digit], total));
         }
         let (moved_keys, moved_rows) = (Scattered::over(&mut other_keys), Scattered::over(to_rows));
-        keys.par_chunks(chunk).zip(from_rows.par_chunks(chunk)).zip(cursors).for_each(
-            |((keys, rows), mut cursors)| {
+        keys.par_chunks(chunk)
+            .zip(from_rows.par_chunks(chunk))
+            .zip(cursors)
+            .filter(|_| !progress.cancelled())
+            .for_each(|((keys, rows), mut cursors)| {
                 for (&key, &row) in keys.iter().zip(rows) {
                     let at = cursors[digit(key)] as usize;
                     cursors[digit(key)] += 1;
@@ -43,8 +50,7 @@ pub fn sort_by_key(keys: &mut Vec<u64>, rows: &mut [u32], bits: u32) {
                         moved_rows.part(at, 1)[0] = MaybeUninit::new(row);
                     }
                 }
-            },
-        );
+            });
         std::mem::swap(keys, &mut other_keys);
         std::mem::swap(&mut from_rows, &mut to_rows);
     }

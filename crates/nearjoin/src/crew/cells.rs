@@ -8,8 +8,10 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use crate::index::Axis;
 use crate::index::tree::TREE_COLUMNS;
 use crate::metric::Norm;
+use crate::monitor::Progress;
 use crate::prepare::{Problem, Rows, Table, gap};
 
 /// The lowest and the highest value in each leading column.
@@ -32,6 +34,8 @@ pub struct Part<'c> {
 pub struct Space {
     columns: Vec<usize>,
     periods: Vec<f64>,
+    /// Those of the workers' grid, if any. A cut across its cells would leave their blocks half empty.
+    axes: Vec<Axis>,
     norm: Norm,
 }
 
@@ -47,7 +51,7 @@ impl Bounds {
 }
 
 impl Space {
-    pub fn new(problem: &Problem<'_>) -> Self {
+    pub fn new(problem: &Problem<'_>, axes: &[Axis]) -> Self {
         let (columns, periods) = problem
             .frame
             .columns
@@ -55,7 +59,7 @@ impl Space {
             .take(TREE_COLUMNS)
             .map(|column| (column.source, column.period))
             .unzip();
-        Self { columns, periods, norm: problem.geometry.norm() }
+        Self { columns, periods, axes: axes.to_vec(), norm: problem.geometry.norm() }
     }
 
     #[inline]
@@ -88,7 +92,14 @@ impl Space {
     }
 
     /// About `count` cells, a power of two, none of them empty. Neighbours in the list tend to be near each other.
-    pub fn cut(&self, table: &Table<'_>, rows: &Rows, count: usize, compact: bool) -> Vec<Cell> {
+    /// They are incomplete if it is cancelled.
+    pub fn cut(
+        &self,
+        table: &Table<'_>,
+        rows: &Rows,
+        (count, compact): (usize, bool),
+        progress: Progress<'_>,
+    ) -> Vec<Cell> {
         let (len, usual) = (rows.len(), rows.len().div_ceil(count).max(1));
         let runs = |rows: &Rows, size: usize| -> Vec<_> {
             (0..rows.len())
@@ -99,7 +110,9 @@ impl Space {
         if !compact {
             let cell = |rows: Rows| {
                 let mut bounds = Bounds::EMPTY;
-                rows.iter().for_each(|row| bounds.cover(&self.point(table, row).0[..self.columns.len()]));
+                rows.iter()
+                    .take_while(|_| !progress.cancelled())
+                    .for_each(|row| bounds.cover(&self.point(table, row).0[..self.columns.len()]));
                 Cell { rows, bounds }
             };
             return runs(rows, usual).into_par_iter().map(cell).collect();
@@ -111,7 +124,10 @@ impl Space {
         let size = len.div_ceil(rayon::current_num_threads()).max(1 << 14);
         let sort_out = |chunk: usize| {
             let mut cells = vec![(Vec::new(), Bounds::EMPTY); count];
-            for row in (chunk * size..len.min((chunk + 1) * size)).map(|place| rows.get(place)) {
+            for row in (chunk * size..len.min((chunk + 1) * size))
+                .take_while(|_| !progress.cancelled())
+                .map(|place| rows.get(place))
+            {
                 let (point, mut node) = (self.point(table, row), 1);
                 while node < count {
                     node = 2 * node + usize::from(point.0[splits[node].0][0] >= splits[node].1);
@@ -144,10 +160,20 @@ impl Space {
             let mean = values().sum::<f64>() / values().count() as f64;
             (column, values().map(|value| (value - mean).abs()).sum::<f64>())
         };
-        let widest = (0..self.columns.len()).map(spread).max_by(|a, b| a.1.total_cmp(&b.1));
+        let columns = if self.axes.is_empty() { self.columns.len() } else { self.axes.len() };
+        let widest = (0..columns).map(spread).max_by(|a, b| a.1.total_cmp(&b.1));
         let (column, middle) = (widest.map_or(0, |widest| widest.0), sample.len() / 2);
-        sample.select_nth_unstable_by(middle, |a, b| a.0[column][0].total_cmp(&b.0[column][0]));
-        splits[node] = (column, sample[middle].0[column][0]);
+        sample.sort_unstable_by(|a, b| a.0[column][0].total_cmp(&b.0[column][0]));
+        let (median, below) = (sample[middle].0[column][0], |value: f64| {
+            sample.partition_point(|point| point.0[column][0] < value)
+        });
+        let edge = self
+            .axes
+            .get(column)
+            .map(|axis| axis.edge_near(median))
+            .filter(|&edge| below(edge).abs_diff(middle) <= middle / 2);
+        splits[node] = (column, edge.unwrap_or(median));
+        let middle = edge.map_or(middle, below);
         let (low, high) = sample.split_at_mut(middle);
         self.split(low, 2 * node, splits);
         self.split(high, 2 * node + 1, splits);

@@ -139,7 +139,7 @@ impl<'a> Crew<'a> {
             (rows.len() / 4).next_power_of_two().min(CELLS)
         };
         let compact = !scanning && 12 * rows.len() as u64 <= self.context.budget.free() / 4;
-        self.context.stage("deal", || space.cut(table, rows, count, compact))
+        self.context.stage("deal", || space.cut(table, rows, (count, compact), self.context.progress))
     }
 
     /// Has `members` run `work` on all units of a task. It must leave no trace of a unit that fails.
@@ -150,7 +150,11 @@ impl<'a> Crew<'a> {
         progress: Progress<'_>,
         work: &(dyn Fn(&Deal<'_>, &Shift<'_>, &Unit, Progress<'_>) -> Result<()> + Sync),
     ) -> Result<(), Stop> {
-        let (problem, space) = (&self.problem, &Space::new(&self.problem));
+        let axes = members
+            .iter()
+            .map(|member| member.post.outline.method.index.axes())
+            .max_by_key(|axes| axes.len());
+        let (problem, space) = (&self.problem, &Space::new(&self.problem, axes.unwrap_or_default()));
         let scanning = members.iter().all(|member| member.post.outline.method.is_scan());
         if let Some(card) = members.iter().find_map(|member| member.post.card.as_ref()).filter(|_| scanning) {
             let worth = |bytes: &&[u8]| {
@@ -164,6 +168,7 @@ impl<'a> Crew<'a> {
         let right =
             self.right_cells.get_or_init(|| self.cut(space, problem.right, &problem.right.usable, scanning));
         let own = (!self.has_right_cells(task)).then(|| self.cut(space, problem.left, &task.rows, scanning));
+        progress.check()?;
         let _hold = self
             .context
             .budget

@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use super::harvest::{Harvest, Room};
 use super::pieces::{Piece, Sorter};
 use super::table::Table;
+use crate::budget::Budget;
 use crate::context::Context;
 use crate::equi::KeyGroups;
 use crate::join::{Run, Sides};
@@ -90,10 +91,8 @@ impl Grouped<'_> {
                 Rows::List(members.iter().map(|member| member.1).collect()),
                 Rows::List(groups.right(members[0].0).to_vec()),
             );
-            let (same, bytes) = (
-                problem.is_self_join() && left.len() == right.len(),
-                (left.len() + right.len()) * problem.right.row_size(),
-            );
+            let same = problem.is_self_join() && left.len() == right.len();
+            let bytes = (right.len() + if same { 0 } else { left.len() }) * problem.right.row_size();
             context.budget.require(bytes as u64, "a copy of one group of rows with equal keys")?;
             let _hold = context.budget.hold(bytes as u64);
             let sides = context.stage("gather", || {
@@ -108,14 +107,17 @@ impl Grouped<'_> {
             });
             pairs.map(drop)
         };
+        let share = context.budget.free() / (2 * context.pool.threads() as u64);
         let modest = |members: &&[(u32, u32)]| {
-            self.device != Device::Gpu
-                && (members.len() + groups.right(members[0].0).len()) * problem.columns() < MODEST_VALUES
+            let values = (members.len() + groups.right(members[0].0).len()) * problem.columns();
+            self.device != Device::Gpu && values < MODEST_VALUES && 64 * values as u64 <= share
         };
         let (modest, others): (Vec<_>, Vec<_>) = members.chunk_by(|a, b| a.0 == b.0).partition(modest);
         let quiet = Context { progress: progress.part(0.0, 0.0), ..*context };
         context.pool.run(|| {
-            modest.par_iter().with_max_len(1).try_for_each(|members| join(members, Device::Cpu, quiet))
+            modest.par_iter().with_max_len(1).try_for_each(|members| {
+                join(members, Device::Cpu, Context { budget: &Budget::new(Some(share)), ..quiet })
+            })
         })?;
         if members.len() < task.rows.len() {
             context.recorder.delivered("cpu", start, (task.rows.len() - members.len()) as f64);
@@ -194,17 +196,24 @@ impl Lists for Deferred<'_, '_> {
             } else {
                 Keep::All
             };
-            run.scheduler
-                .slices(
-                    Task::new(run.problem().left.usable.clone(), Goal::Nearest, keep),
-                    run.context.progress,
-                )
-                .try_for_each(|found| {
+            // Their lists are held until they are merged.
+            let (rows, k) = (&run.problem().left.usable, run.problem().sought() + 1);
+            let step = (run.context.budget.free().min(1 << 30) as usize / 8 / (12 * k)).max(1);
+            for start in (0..rows.len()).step_by(step) {
+                let task = Task::new(rows.part(start..rows.len().min(start + step)), Goal::Nearest, keep);
+                for found in run.scheduler.slices(
+                    task,
+                    run.context.progress.part(
+                        start as f64 / rows.len() as f64,
+                        (start + step).min(rows.len()) as f64 / rows.len() as f64,
+                    ),
+                ) {
+                    let (slice, progress) = found?;
                     // SAFETY: every row was cleared above, and is in one group.
-                    found.and_then(|(slice, progress)| unsafe {
-                        table.take(&slice, numbers, run.context, progress)
-                    })
-                })
+                    unsafe { table.take(&slice, numbers, run.context, progress)? };
+                }
+            }
+            Ok(())
         })
     }
 }

@@ -16,13 +16,6 @@ use crate::monitor::Progress;
 use crate::prepare::Problem;
 use crate::schedule::{Keep, Slice, Task};
 
-/// A block, the left rows that meet it, and whether it meets itself.
-struct Step<'c> {
-    right: Vec<Part<'c>>,
-    left: Vec<Part<'c>>,
-    itself: bool,
-}
-
 /// One unit on one member.
 struct Round<'r> {
     deal: &'r Deal<'r>,
@@ -64,48 +57,43 @@ impl Round<'_> {
             / self.deal.total
     }
 
-    fn step<'c>(&self, right: Vec<Part<'c>>, mut left: Vec<Part<'c>>, itself: bool) -> Step<'c> {
-        left.retain(|part| self.reaches(part, &right));
-        Step { right, left, itself }
-    }
-
-    fn steps<'c>(&'c self, own: Vec<Part<'c>>) -> Vec<Step<'c>> {
+    /// The blocks of a unit that is not mirrored.
+    fn right_blocks(&self, own: &[Part<'_>]) -> Vec<Vec<Part<'_>>> {
         let task = self.deal.task;
         let first = if task.keep == Keep::Later { task.rows.span().start + 1 } else { 0 };
         let right = self.deal.right.iter().filter(|cell| cell.rows.span().end > first).map(Part::whole);
-        let blocks =
-            batches(&Vec::from_iter(right.filter(|part| self.reaches(part, &own))), self.shift.block_rows);
-        blocks.into_iter().map(|right| self.step(right, own.clone(), false)).collect()
-    }
-
-    fn mirrored_steps<'c>(&self, own: &[Part<'c>], mut others: Vec<Part<'c>>) -> Vec<Step<'c>> {
-        others.retain(|part| self.reaches(part, own));
-        let ([few, many], blocks) = (
-            [own, &others].map(|parts| parts.iter().map(Part::len).sum::<usize>()),
-            batches(own, self.shift.block_rows),
-        );
-        // Each left row searches the index, so the larger side is best indexed.
-        let last = (few < many && many <= self.shift.block_rows)
-            .then(|| self.step(std::mem::take(&mut others), own.to_vec(), false));
-        let after = |place: usize| [&blocks[place + 1..].concat()[..], &others].concat();
-        (0..blocks.len())
-            .map(|place| self.step(blocks[place].clone(), after(place), true))
-            .chain(last)
-            .collect()
+        batches(&Vec::from_iter(right.filter(|part| self.reaches(part, own))), self.shift.block_rows)
     }
 
     fn run(&self, unit: &Unit, progress: Progress<'_>) -> Result<()> {
         let Self { deal, shift, .. } = *self;
-        let [own, others] = [&unit.own, &unit.others]
+        let [own, mut others] = [&unit.own, &unit.others]
             .map(|cells| Vec::from_iter(deal.left[cells.clone()].iter().map(|cell| Part::whole(cell))));
-        let steps = if deal.mirrored { self.mirrored_steps(&own, others) } else { self.steps(own) };
-        let weights: Vec<_> = steps.iter().map(|step| self.share(&step.left, &step.right) + 1e-9).collect();
-        let (total, mut to) = (weights.iter().sum::<f64>(), 0.0);
-        for (Step { right: parts, left, itself }, weight) in steps.iter().zip(weights) {
-            let (block, from) = (&shift.block(parts)?, to);
-            to += weight / total;
-            let mut work: Vec<_> = itself.then_some(None).into_iter().collect();
-            work.extend(batches(left, shift.batch_rows).into_iter().map(Some));
+        others.retain(|part| deal.mirrored && self.reaches(part, &own));
+        let mut blocks =
+            if deal.mirrored { batches(&own, shift.block_rows) } else { self.right_blocks(&own) };
+        let (mirrored, [few, many]) = (
+            if deal.mirrored { blocks.len() } else { 0 },
+            [&own, &others].map(|parts| parts.iter().map(Part::len).sum::<usize>()),
+        );
+        // Each left row searches the index, so the larger side is best indexed.
+        if few < many && many <= shift.block_rows {
+            blocks.push(std::mem::take(&mut others));
+        }
+        let left_of = |place: usize| {
+            let later = || blocks[place + 1..mirrored].iter().flatten().chain(&others).cloned().collect();
+            let mut left = if place < mirrored { later() } else { own.clone() };
+            left.retain(|part| self.reaches(part, &blocks[place]));
+            left
+        };
+        // The first blocks of a mirrored join have the most rows after them.
+        let done = |steps: usize| {
+            1.0 - (1.0 - steps as f64 / blocks.len() as f64).powi(1 + i32::from(deal.mirrored))
+        };
+        for (place, parts) in blocks.iter().enumerate() {
+            let (block, from, to) = (&shift.block(parts)?, done(place), done(place + 1));
+            let mut work: Vec<_> = (place < mirrored).then_some(None).into_iter().collect();
+            work.extend(batches(&left_of(place), shift.batch_rows).into_iter().map(Some));
             shift.on_lanes(&work, |lane, step, batch| {
                 let progress = progress
                     .part(from, to)

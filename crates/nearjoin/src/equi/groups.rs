@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::encode::Encoder;
 use super::lookup::NONE;
 use super::plan::{Load, Plan};
@@ -60,6 +58,11 @@ impl KeyGroups {
                 .map(|()| leaders)
         };
         let (of_left, of_right) = (leaders(keys[0])?, leaders(keys[1])?);
+        if std::ptr::eq(tables[0], tables[1]) && of_left != of_right {
+            return Err(Error::InvalidArgument(
+                "a self-join has one key for each row; give the same keys twice, or name a right side".into(),
+            ));
+        }
         let (mut left_sizes, mut starts) = (vec![0; rows[1]], vec![0; rows[1] + 1]);
         tables[0]
             .usable
@@ -67,11 +70,22 @@ impl KeyGroups {
             .map(|row| of_left[row as usize])
             .filter(|&group| group != NONE)
             .for_each(|group| left_sizes[group as usize] += 1);
-        let mut right: Vec<_> =
-            tables[1].usable.iter().filter(|&row| of_right[row as usize] != NONE).collect();
-        right.iter().for_each(|&row| starts[of_right[row as usize] as usize + 1] += 1);
+        let grouped = || {
+            tables[1]
+                .usable
+                .iter()
+                .map(|row| (row, of_right[row as usize] as usize))
+                .filter(|&(_, group)| group != NONE as usize)
+        };
+        context.progress.check()?;
+        grouped().for_each(|(_, group)| starts[group + 1] += 1);
         (0..rows[1]).for_each(|group| starts[group + 1] += starts[group]);
-        context.pool.run(|| right.par_sort_by_key(|&row| of_right[row as usize]));
+        context.progress.check()?;
+        let (mut right, mut next) = (vec![0; starts[rows[1]] as usize], starts.clone());
+        for (row, group) in grouped() {
+            right[next[group] as usize] = row;
+            next[group] += 1;
+        }
         Ok(Self {
             of_left,
             left_sizes,

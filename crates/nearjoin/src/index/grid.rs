@@ -44,6 +44,11 @@ impl Axis {
         (((value - self.low) * self.steps_per_unit) as u32).min(self.last)
     }
 
+    /// The nearest value at which a step begins.
+    pub fn edge_near(&self, value: f64) -> f64 {
+        self.low + ((value - self.low) * self.steps_per_unit).round() / self.steps_per_unit
+    }
+
     /// The steps in reach of those from one key's to another's, as two ascending runs. The second is mostly empty.
     #[inline]
     fn around(&self, keys: [u64; 2]) -> [Range<u32>; 2] {

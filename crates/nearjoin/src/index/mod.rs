@@ -5,7 +5,7 @@
 mod grid;
 pub mod tree;
 
-pub use grid::{Adjacent, Grid, MOST_CELL_AXES};
+pub use grid::{Adjacent, Axis, Grid, MOST_CELL_AXES};
 
 /// How both sides of a join are ordered. A scan is a grid with no axes.
 #[derive(Clone, Debug)]
@@ -15,6 +15,11 @@ pub enum Structure {
 }
 
 impl Structure {
+    /// Those of a grid, on the leading columns.
+    pub fn axes(&self) -> &[Axis] {
+        if let Self::Grid(grid) = self { grid.axes() } else { &[] }
+    }
+
     pub fn scan() -> Self {
         Self::Grid(Box::new(Grid::new(&[], 0.0, 0, false)))
     }

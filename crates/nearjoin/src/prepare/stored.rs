@@ -15,6 +15,10 @@ pub const CHUNK: usize = 1 << 16;
 /// A row, a column and what is wrong there.
 pub type Fault = (usize, usize, Flaw);
 
+/// Says whether to leave a long conversion unfinished.
+pub type Stop<'a> = &'a (dyn Fn() -> bool + Sync);
+const NEVER: Stop<'static> = &|| false;
+
 pub enum Stored<'a> {
     F32(Cow<'a, [f32]>),
     F64(Cow<'a, [f64]>),
@@ -84,17 +88,17 @@ impl<'a> Stored<'a> {
         match self {
             Self::F32(values) => Stored::F32(pick(values, rows, columns)),
             Self::F64(values) => Stored::F64(pick(values, rows, columns)),
-            &Self::Raw { points, wide } => convert(points, rows, wide),
-            Self::Unplaced(points, geometry) => place(points, rows, geometry),
+            &Self::Raw { points, wide } => convert(points, rows, wide, NEVER),
+            Self::Unplaced(points, geometry) => place(points, rows, geometry, NEVER),
         }
     }
 
-    /// All rows, converted.
-    pub fn converted(self) -> Self {
+    /// All rows, converted, unless it is told to `stop`.
+    pub fn converted(self, stop: Stop<'_>) -> Self {
         match self {
-            Self::Raw { points, wide } => convert(points, &Rows::Span(0..points.rows() as u32), wide),
+            Self::Raw { points, wide } => convert(points, &Rows::Span(0..points.rows() as u32), wide, stop),
             Self::Unplaced(points, geometry) => {
-                place(&points, &Rows::Span(0..points.rows() as u32), &geometry)
+                place(&points, &Rows::Span(0..points.rows() as u32), &geometry, stop)
             }
             floats => floats,
         }
@@ -104,7 +108,7 @@ impl<'a> Stored<'a> {
         match self {
             Self::F32(values) => Stored::F32(owned(values)),
             Self::F64(values) => Stored::F64(owned(values)),
-            raw => raw.converted().into_owned(),
+            raw => raw.converted(NEVER).into_owned(),
         }
     }
 
@@ -142,13 +146,13 @@ fn placed_value(points: &Points<'_>, geometry: &Geometry, row: usize, column: us
     }
 }
 
-fn place(points: &Points<'_>, rows: &Rows, geometry: &Geometry) -> Stored<'static> {
+fn place(points: &Points<'_>, rows: &Rows, geometry: &Geometry, stop: Stop<'_>) -> Stored<'static> {
     let (on_sphere, columns) = (
         geometry.metric == Metric::Haversine,
         points.columns() + usize::from(geometry.metric == Metric::Haversine),
     );
     let mut placed = host::zeros(rows.len() * columns);
-    placed.par_chunks_mut(columns).enumerate().with_min_len(CHUNK / 16).for_each(
+    placed.par_chunks_mut(columns).enumerate().with_min_len(CHUNK / 16).filter(|_| !stop()).for_each(
         |(place, target): (_, &mut [f64])| {
             let row = rows.get(place) as usize;
             if on_sphere {
@@ -183,44 +187,49 @@ pub fn pick<'v, T: bytemuck::Pod + Send + Sync>(
 ) -> Cow<'v, [T]> {
     match rows {
         Rows::Span(span) => values[span.start as usize * columns..span.end as usize * columns].into(),
-        Rows::List(_) => gather(values, rows, [columns, 1], columns, |value| value),
+        Rows::List(_) => gather(values, (rows, NEVER), [columns, 1], columns, |value| value),
     }
 }
 
-fn convert(points: Points<'_>, rows: &Rows, wide: bool) -> Stored<'static> {
+fn convert(points: Points<'_>, rows: &Rows, wide: bool, stop: Stop<'_>) -> Stored<'static> {
     let columns = points.columns();
     let strides = if points.column_major { [1, points.rows()] } else { [columns, 1] };
     with_values!(points.values, |values, widen| match wide {
-        true => Stored::F64(gather(values, rows, strides, columns, widen)),
-        false => Stored::F32(gather(values, rows, strides, columns, |value| widen(value) as f32)),
+        true => Stored::F64(gather(values, (rows, stop), strides, columns, widen)),
+        false => Stored::F32(gather(values, (rows, stop), strides, columns, |value| widen(value) as f32)),
     })
 }
 
 /// `strides` are from one row to the next, and from one column to the next.
 fn gather<T: Copy + Sync, U: bytemuck::Pod + Send>(
     values: &[T],
-    rows: &Rows,
+    (rows, stop): (&Rows, Stop<'_>),
     strides: [usize; 2],
     columns: usize,
     widen: impl Fn(T) -> U + Sync,
 ) -> Cow<'static, [U]> {
     let chunk_rows = (CHUNK / columns).max(16);
     let mut gathered = host::zeros(rows.len() * columns);
-    gathered.par_chunks_mut(chunk_rows * columns).enumerate().for_each(|(chunk, target)| {
-        let start = |place: usize| rows.get(chunk * chunk_rows + place) as usize * strides[0];
-        if strides[1] > 1 {
-            for column in 0..columns {
-                let targets = target.chunks_exact_mut(columns).enumerate();
-                targets
-                    .for_each(|(place, row)| row[column] = widen(values[start(place) + column * strides[1]]));
+    gathered.par_chunks_mut(chunk_rows * columns).enumerate().filter(|_| !stop()).for_each(
+        |(chunk, target)| {
+            let start = |place: usize| rows.get(chunk * chunk_rows + place) as usize * strides[0];
+            if strides[1] > 1 {
+                for column in 0..columns {
+                    let targets = target.chunks_exact_mut(columns).enumerate();
+                    targets.for_each(|(place, row)| {
+                        row[column] = widen(values[start(place) + column * strides[1]])
+                    });
+                }
+            } else {
+                let run = if let Rows::Span(_) = rows { target.len() } else { columns };
+                for (place, run) in target.chunks_exact_mut(run).enumerate() {
+                    run.iter_mut()
+                        .zip(&values[start(place)..])
+                        .for_each(|(slot, &value)| *slot = widen(value));
+                }
             }
-        } else {
-            let run = if let Rows::Span(_) = rows { target.len() } else { columns };
-            for (place, run) in target.chunks_exact_mut(run).enumerate() {
-                run.iter_mut().zip(&values[start(place)..]).for_each(|(slot, &value)| *slot = widen(value));
-            }
-        }
-    });
+        },
+    );
     gathered.into()
 }
 

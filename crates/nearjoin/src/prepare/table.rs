@@ -46,7 +46,7 @@ impl<'a> Table<'a> {
         let convert = |values: Stored<'a>, columns: usize, held: u64| {
             let copy = (rows * columns) as u64 * if values.is_wide() { 8 } else { 4 };
             if values.is_raw() && held + copy <= budget.reservable() / 3 {
-                (values.converted(), copy)
+                (values.converted(&|| context.progress.cancelled()), copy)
             } else {
                 (values, 0)
             }
@@ -88,6 +88,7 @@ impl<'a> Table<'a> {
             drop(values);
             (values, copy) = convert(Stored::Unplaced(points, geometry.clone()), columns, held);
         }
+        context.progress.check()?;
         Ok(Self {
             values,
             rows,

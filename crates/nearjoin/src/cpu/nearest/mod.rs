@@ -115,7 +115,7 @@ impl CpuWorker<'_> {
     }
 
     fn search(&self, task: &Task, output: &Output<'_>, progress: Progress<'_>) -> Result<()> {
-        let (left, recorder) = (self.arrange(&task.rows), self.context.recorder);
+        let (left, recorder) = (self.arrange(&task.rows)?, self.context.recorder);
         let first_share = if self.method.fallback.is_some() { 0.7 } else { 1.0 };
         let searchers =
             recorder.time("refine", || self.select(task, &left, output, progress.part(0.0, first_share)))?;
@@ -134,6 +134,7 @@ impl CpuWorker<'_> {
             self.indexed.fallback.get(),
             self.context,
         );
+        progress.check()?;
         self.indexed.fallback.get_or_init(|| worker.keep());
         worker.search(
             &Task::new(Rows::List(short), task.goal, task.keep),
