@@ -1,99 +1,123 @@
 //! Input: recognises a file by its first bytes, or failing that its name, and hands it to the reader for its format.
 
 mod csv;
+mod encoding;
+mod files;
 mod npy;
 mod npz;
+mod options;
+mod points;
 mod select;
 mod source;
 mod spool;
 mod tables;
 mod vecs;
+mod xlsx;
 
 use std::fs::File;
-use std::io;
 use std::path::Path;
 
 use crate::error::Fault;
-use crate::{Error, Result, Table};
+use crate::table::Scalar;
+use crate::{Result, Table};
+use encoding::Text;
+pub use files::input_files;
+use options::Context;
+pub use options::{Header, InputFormat, ReadOptions};
+pub use points::Coordinates;
+pub use select::find_column;
 use source::Source;
-use spool::Spool;
+use tables::array::Array;
+use tables::{ARROW_MAGIC, ARROW_STREAM_MAGIC, PARQUET_MAGIC, Reader, ipc, json, parquet};
 pub use tables::{Part, Parts, TableFile};
 
 /// The first bytes of formats that would otherwise be taken for garbled CSV.
-const UNSUPPORTED: [(&[u8], &str); 8] = [
-    (tables::PARQUET_MAGIC, "Parquet"),
-    (tables::ARROW_MAGIC, "Arrow"),
+const UNSUPPORTED: [(&[u8], &str); 7] = [
     (b"\x89HDF", "HDF5"),
-    (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
+    (b"\xd0\xcf\x11\xe0", "an old or encrypted Excel workbook"),
     (b"\xfd7zXZ", "compressed with xz"),
-    (source::GZIP_MAGIC, "gzipped twice"),
-    (b"\xff\xfe", "UTF-16 text"),
-    (b"\xfe\xff", "UTF-16 text"),
+    (b"BZh91AY", "compressed with bzip2"),
+    (b"\xff\xfe\0\0", "UTF-32 text"),
+    (source::GZIP_MAGIC, "compressed twice"),
+    (source::ZSTD_MAGIC, "compressed twice"),
 ];
 
-/// Reads the coordinates in a .npy, .npz, .fvecs, .bvecs, .ivecs or CSV file, which may be gzipped and may be
-/// a pipe. The path `FILE.npz:NAME` picks one array of several.
+/// Reads the coordinates in any input that [`TableFile`] opens.
 ///
 /// `columns` chooses columns and their order: by name or, in a file without names, by number from 0.
-/// `None` takes them all. A missing value is read as NaN.
-///
-/// A .npy file is mapped into memory where possible, so it must not change while the table lives.
+/// `None` takes those that leave no doubt. A missing value is read as NaN.
 pub fn read_points(path: impl AsRef<Path>, columns: Option<&[String]>) -> Result<Table> {
-    read_points_within(path, columns, u64::MAX)
+    let coordinates = Coordinates { columns, ..Coordinates::default() };
+    Ok(TableFile::open(path, &ReadOptions::default())?.points(coordinates, &[])?.0)
 }
 
-/// Like [`read_points`], but values that must be copied and take more than `bytes` go to an unnamed file in the
-/// system's temporary folder, which is mapped.
-pub fn read_points_within(path: impl AsRef<Path>, columns: Option<&[String]>, bytes: u64) -> Result<Table> {
-    let (path, array) = npz::split(path.as_ref());
-    let file = open(path).map_err(|source| Error::Open { path: path.to_owned(), source })?;
-    let mut source = Source::new(file).map_err(|error| Fault::from(error).at(path))?;
-    source.room = bytes.try_into().unwrap_or(usize::MAX);
-    read_source(source, path, array, columns).map_err(|fault| fault.at(path))
+/// `array` names a member of a .npz file.
+fn open(context: &Context, array: Option<&str>) -> Result<Box<dyn Reader>> {
+    let file = files::open(&context.path)?;
+    tables::guard::catch(|| recognise(file, context, array)).map_err(|fault| fault.at(&context.path))
 }
 
-/// The file that [`read_points`] opens for `path`: the path itself, less the `:NAME` of an array.
-pub fn input_file(path: &Path) -> &Path {
-    npz::split(path).0
-}
-
-fn open(path: &Path) -> io::Result<File> {
-    if path.is_dir() { Err(io::ErrorKind::IsADirectory.into()) } else { File::open(path) }
-}
-
-fn read_source(
-    source: Source,
-    path: &Path,
-    array: Option<&str>,
-    columns: Option<&[String]>,
-) -> Result<Table, Fault> {
-    let start = source.start();
-    if npz::MAGICS.iter().any(|magic| start.starts_with(magic)) {
-        return npz::read(source, array, columns);
-    }
-    if start.starts_with(npy::MAGIC) && array.is_none() {
-        return npy::read(source, columns);
-    }
-    if let Some(scalar) = vecs::scalar(path) {
-        return vecs::read(source, scalar, columns);
-    }
-    if let Some(&(_, what)) = UNSUPPORTED.iter().find(|(magic, _)| start.starts_with(magic)) {
-        return Err(Fault::Invalid(format!("the file is {what}; save it as .npy or as CSV in UTF-8")));
-    }
-    for (extension, writer) in [("npy", "numpy.save"), ("npz", "numpy.savez")] {
-        if path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension)) {
-            return Err(Fault::Invalid(format!(
-                "the file does not start like a .{extension} file; write it with {writer}, or rename it if it \
-                 is CSV"
-            )));
+fn recognise(file: File, context: &Context, array: Option<&str>) -> Result<Box<dyn Reader>, Fault> {
+    let source = Source::new(file, context.room())?;
+    let starts = |magic| source.start().starts_with(magic);
+    Ok(if npz::MAGICS.into_iter().any(starts) {
+        // The list of members is at the end, and a stream cannot go back from there.
+        let file = source.into_file()?;
+        if xlsx::is_workbook(&file) {
+            Box::new(xlsx::open(file, context)?)
+        } else {
+            Box::new(Array(npz::read(file, array, context.room())?))
         }
-    }
-    if start.contains(&0) {
-        return Err(Fault::Invalid(
-            "the file is in an unknown binary format; save it as .npy or as CSV in UTF-8, or if it is .fvecs, \
-             .bvecs or .ivecs, give it that extension"
-                .into(),
-        ));
-    }
-    csv::read(Spool::new(source.room), source.into_text(), columns)
+    } else if starts(PARQUET_MAGIC) {
+        Box::new(parquet::Parquet::open(source.into_file()?)?)
+    } else if starts(ARROW_MAGIC) {
+        Box::new(ipc::Ipc::open_file(source.into_file()?)?)
+    } else if starts(npy::MAGIC) && array.is_none() {
+        Box::new(Array(npy::read(source)?))
+    } else {
+        return recognise_unsigned(source, context);
+    })
+}
+
+fn recognise_unsigned(source: Source, context: &Context) -> Result<Box<dyn Reader>, Fault> {
+    let extension = files::extension(&context.path);
+    let format = context.options.format.or(InputFormat::from_extension(&extension));
+    let scalar = match format {
+        Some(InputFormat::Fvecs) => Scalar::F32,
+        Some(InputFormat::Bvecs) => Scalar::U8,
+        Some(InputFormat::Ivecs) => Scalar::I32,
+        _ if source.start().starts_with(ARROW_STREAM_MAGIC) => return Ok(Box::new(ipc::Ipc::open_stream(source)?)),
+        _ => {
+            check_is_text(source.start(), &extension, context)?;
+            let mut visible = source.start().iter().filter(|byte| byte.is_ascii_graphic());
+            let is_json = matches!((visible.next(), visible.next(), visible.next()), (Some(b'{'), Some(b'"'), _) | (Some(b'['), Some(b'{'), Some(b'"')));
+            let progress = source.progress.clone();
+            let text = Text::new(source, context)?;
+            return Ok(if format.map_or(is_json || extension == "json", |format| format == InputFormat::JsonLines) {
+                Box::new(json::Json::open(text, &progress, context)?)
+            } else {
+                Box::new(csv::Csv::open(text, &progress, context)?)
+            });
+        }
+    };
+    Ok(Box::new(Array(vecs::read(source, scalar)?)))
+}
+
+/// Refuses what would be taken for garbled CSV.
+fn check_is_text(start: &[u8], extension: &str, context: &Context) -> Result<(), Fault> {
+    let is_wide = encoding::detect(start).is_some() || context.options.encoding.is_some();
+    Err(Fault::Invalid(match UNSUPPORTED.iter().find(|(magic, _)| start.starts_with(magic)) {
+        Some((_, what)) => format!("the file is {what}; save it as CSV in UTF-8, Parquet, .xlsx or .npy"),
+        None if context.options.format.is_none()
+            && ["parquet", "arrow", "arrows", "feather", "npy", "npz", "xlsx"].contains(&extension) =>
+        {
+            format!("the file does not start like a .{extension} file; write it again or, if it is CSV, give --format csv")
+        }
+        None if start.contains(&0) && !is_wide => {
+            "the file is in an unknown binary format; save it as CSV, Parquet or .npy or, if it is .fvecs, .bvecs or \
+             .ivecs, say so with its extension or with --format"
+                .into()
+        }
+        None => return Ok(()),
+    }))
 }

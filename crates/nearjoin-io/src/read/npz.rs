@@ -1,14 +1,13 @@
 //! NumPy's .npz format: a zip archive with one .npy file for each array.
 
 use std::fmt::Display;
-use std::io::{self, Cursor, Read};
+use std::fs::File;
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use zip::ZipArchive;
 use zip::result::ZipError;
 
-use super::source::Source;
-use super::spool::Spool;
 use super::{npy, select};
 use crate::Table;
 use crate::error::{Fault, counted, excerpt};
@@ -26,23 +25,8 @@ pub fn split(path: &Path) -> (&Path, Option<&str>) {
     parts.filter(|_| !path.exists()).unwrap_or((path, None))
 }
 
-pub fn read(mut source: Source, array: Option<&str>, wanted: Option<&[String]>) -> Result<Table, Fault> {
-    if let Some(map) = source.map() {
-        return read_archive(&map, array, wanted, source.room);
-    }
-    // The list of members is at the end, and a stream cannot go back from there.
-    let mut copy = Spool::new(source.room);
-    io::copy(&mut source, &mut copy)?;
-    read_archive(copy.finish()?.bytes(), array, wanted, source.room)
-}
-
-fn read_archive(
-    bytes: &[u8],
-    array: Option<&str>,
-    wanted: Option<&[String]>,
-    room: usize,
-) -> Result<Table, Fault> {
-    let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(unreadable)?;
+pub fn read(file: File, array: Option<&str>, room: usize) -> Result<Table, Fault> {
+    let mut archive = ZipArchive::new(BufReader::new(file)).map_err(unreadable)?;
     let (mut members, mut names) = (Vec::new(), Vec::new());
     for (member, file_name) in archive.file_names().enumerate() {
         if let Some(name) = file_name.map_err(unreadable)?.strip_suffix(".npy") {
@@ -52,15 +36,14 @@ fn read_archive(
     }
     let member = archive.by_index(members[choose(&names, array)?]).map_err(unreadable)?;
     let length = member.size();
-    npy::read_member(Member(member), length, wanted, room)
+    npy::read_member(Member(member), length, room)
 }
 
 fn choose(names: &[String], array: Option<&str>) -> Result<usize, Fault> {
     let problem = match (names, array) {
         ([], _) => {
             return Err(Fault::Invalid(
-                "the file is a zip archive with no NumPy array in it; unpack it, or save it as .npy or as CSV \
-                 in UTF-8"
+                "the file is a zip archive with no NumPy array or Excel workbook in it; unpack it, or save it as CSV"
                     .into(),
             ));
         }
@@ -87,7 +70,7 @@ fn damaged(cause: impl Display) -> String {
     format!("the zip archive is truncated or damaged ({cause}); save or copy the file again")
 }
 
-/// A member of an archive that is already in memory, so that any failure to read it means damage.
+/// A member of an archive whose list could be read, so that a failure to read it means damage.
 struct Member<R>(R);
 
 impl<R: Read> Read for Member<R> {

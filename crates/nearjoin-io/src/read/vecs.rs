@@ -1,12 +1,10 @@
 //! The .fvecs, .bvecs and .ivecs formats of the TEXMEX corpus.
 //!
 //! Each record is a row: its width as a 32-bit integer, then that many values, all little-endian. There is no
-//! signature, so only the file's name tells the type.
+//! signature, so only the file's name or the user tells the type.
 
 use std::io::{BufReader, Read};
-use std::path::Path;
 
-use super::select;
 use super::source::Source;
 use super::spool::Spool;
 use crate::error::Fault;
@@ -18,38 +16,18 @@ const WIDTH_BYTES: usize = 4;
 const MAX_WIDTH: usize = 1 << 20;
 const BUFFER_BYTES: usize = 1 << 16;
 
-/// The type of the values, if the name is that of such a file, gzipped or not.
-pub fn scalar(path: &Path) -> Option<Scalar> {
-    let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
-    match name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.')?.1 {
-        "fvecs" => Some(Scalar::F32),
-        "bvecs" => Some(Scalar::U8),
-        "ivecs" => Some(Scalar::I32),
-        _ => None,
-    }
-}
-
-pub fn read(source: Source, scalar: Scalar, wanted: Option<&[String]>) -> Result<Table, Fault> {
+pub fn read(source: Source, scalar: Scalar) -> Result<Table, Fault> {
     let width = first_width(source.start())?;
-    let chosen = wanted.map(|wanted| select::by_number(wanted, width)).transpose()?;
-    let columns = chosen.as_ref().map_or(width, Vec::len);
     let size = scalar.size();
     let record_bytes = WIDTH_BYTES + width * size;
 
-    let (mut values, mut cells) = (Spool::new(source.room), Vec::new());
+    let mut values = Spool::new(source.room);
     let mut reader = BufReader::with_capacity(BUFFER_BYTES, source);
     let mut record = Vec::with_capacity(record_bytes);
     let mut rows = 0;
     while reader.by_ref().take(record_bytes as u64).read_to_end(&mut record)? > 0 {
         check_record(&record, rows, width, record_bytes)?;
-        let row = match &chosen {
-            None => &mut record[WIDTH_BYTES..],
-            Some(chosen) => {
-                cells.clear();
-                select::copy_cells(&record[WIDTH_BYTES..], &mut cells, chosen, size);
-                &mut cells
-            }
-        };
+        let row = &mut record[WIDTH_BYTES..];
         if cfg!(target_endian = "big") {
             row.chunks_exact_mut(size).for_each(<[u8]>::reverse);
         }
@@ -61,11 +39,10 @@ pub fn read(source: Source, scalar: Scalar, wanted: Option<&[String]>) -> Result
         storage: values.finish()?,
         scalar,
         rows,
-        columns,
+        columns: width,
         layout: Layout::RowMajor,
-        names: chosen.map(|chosen| chosen.iter().map(usize::to_string).collect()),
+        names: None,
         lines: Lines::default(),
-        notes: Vec::new(),
     })
 }
 

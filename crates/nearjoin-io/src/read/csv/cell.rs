@@ -1,5 +1,7 @@
 //! Reads one cell as a number.
 
+use crate::error::{Fault, excerpt};
+
 /// How R, spreadsheets, databases and Python write a missing number.
 const MISSING: [&[u8]; 8] = [b"", b"NA", b"N/A", b"n/a", b"#N/A", b"null", b"NULL", b"None"];
 
@@ -15,7 +17,65 @@ pub enum Refusal {
     Overflow,
 }
 
+impl Refusal {
+    /// `place` is a line or a row.
+    pub fn at(self, place: &str, column: &str, cell: &[u8]) -> Fault {
+        let place = format!("{place}, column {}: {}", excerpt(column), excerpt(cell));
+        match self {
+            Self::Text if look(cell) == Look::Number => Fault::Invalid(format!(
+                "{place} has another decimal mark than was expected; correct it, or name the mark with --decimal"
+            )),
+            Self::Text => Fault::Columns(format!(
+                "{place} is not a number; correct it, name it with --null, or choose numeric columns"
+            )),
+            Self::InexactInteger => Fault::Invalid(format!(
+                "{place} is an integer beyond 2^53 and has no exact f64 form; subtract a common offset, \
+                 or write it with a decimal point to accept the rounding"
+            )),
+            Self::Overflow => {
+                Fault::Invalid(format!("{place} is too large for f64; divide the data by a common factor"))
+            }
+        }
+    }
+}
+
+/// What a cell seems to hold, with either decimal mark.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Look {
+    Missing,
+    Number,
+    Text,
+}
+
+pub fn look(cell: &[u8]) -> Look {
+    match parse(cell).or_else(|_| parse_with_comma(cell)) {
+        Ok(value) if value.is_nan() => Look::Missing,
+        Err(Refusal::Text) if parse(cell) == Err(Refusal::Text) => Look::Text,
+        _ => Look::Number,
+    }
+}
+
+/// Whether the mark in a number stands where one between thousands would, as in `12,345`.
+pub fn may_be_thousands(number: &[u8]) -> bool {
+    let digits = number.strip_prefix(b"-").unwrap_or(number);
+    (5..=7).contains(&digits.len()) && digits[0] != b'0' && b".,".contains(&digits[digits.len() - 4])
+}
+
+/// Like [`parse`]. A point is refused, since it may part thousands.
+pub fn parse_with_comma(cell: &[u8]) -> Result<f64, Refusal> {
+    let Some(comma) = cell.iter().position(|&byte| byte == b',') else {
+        return if cell.contains(&b'.') { Err(Refusal::Text) } else { parse(cell) };
+    };
+    if !cell.get(comma + 1).is_some_and(u8::is_ascii_digit) {
+        return Err(Refusal::Text);
+    }
+    let mut copy = cell.to_vec();
+    copy[comma] = b'.';
+    parse(&copy)
+}
+
 /// The nearest `f64`, or NaN for a missing value.
+#[inline]
 pub fn parse(cell: &[u8]) -> Result<f64, Refusal> {
     let Ok(value) = fast_float2::parse::<f64, _>(cell) else {
         return if MISSING.contains(&cell) { Ok(f64::NAN) } else { Err(Refusal::Text) };

@@ -1,198 +1,176 @@
 //! Splits CSV text into records, and knows the line on which each starts.
+//!
+//! A quote opens a field only at its start, after any spaces, and two quotes inside stand for one. A line ends
+//! with LF, CRLF or CR.
 
-use std::io::BufRead;
+use std::borrow::Cow;
 
-use csv_core::ReadRecordResult;
+use memchr::{memchr, memchr3, memrchr2};
 
 use crate::error::Fault;
 
 /// These bound the memory that a file without line ends can take.
-const MAX_RECORD_BYTES: usize = 16 << 20;
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
 const MAX_FIELDS: usize = 1 << 20;
 
-/// A reader, and the record that it read last.
-pub struct Records<R> {
-    input: R,
-    parser: csv_core::Reader,
-    position: Position,
-    record: Record,
+/// As a delimiter, any run of spaces and tabs.
+pub const BLANKS: u8 = b' ';
+
+/// One field, without the quotes round it.
+#[derive(Clone, Copy)]
+pub struct Cell<'a> {
+    pub raw: &'a [u8],
+    pub is_quoted: bool,
 }
 
-/// The fields of one row.
-pub struct Record {
-    /// The line on which it starts, from 1.
+impl<'a> Cell<'a> {
+    pub fn text(self) -> Cow<'a, [u8]> {
+        if !self.is_quoted || !self.raw.contains(&b'"') {
+            return self.raw.into();
+        }
+        let mut is_second = false;
+        let keep = |byte: &u8| {
+            is_second = *byte == b'"' && !is_second;
+            *byte != b'"' || is_second
+        };
+        self.raw.iter().copied().filter(keep).collect()
+    }
+
+    pub fn is_blank(&self) -> bool {
+        !self.is_quoted && self.raw.trim_ascii().is_empty()
+    }
+}
+
+/// A reader of whole records, and the one that it read last.
+pub struct Records<'a> {
+    pub rest: &'a [u8],
+    /// The line on which `rest` starts, from 1.
     pub line: u64,
-    /// The number of blank lines just before it.
-    pub blanks_before: u64,
-    text: Vec<u8>,
-    ends: Vec<usize>,
-    width: usize,
-    /// The record as the file has it.
-    raw: Vec<u8>,
+    pub cells: Vec<Cell<'a>>,
+    delimiter: u8,
 }
 
-impl Record {
-    pub fn width(&self) -> usize {
-        self.width
+impl<'a> Records<'a> {
+    pub fn new(text: &'a [u8], line: u64, delimiter: u8) -> Self {
+        Self { rest: text, line, cells: Vec::new(), delimiter }
     }
 
-    /// A field, without its quotes and padding.
-    pub fn field(&self, index: usize) -> &[u8] {
-        self.padded_field(index).trim_ascii()
-    }
-
-    /// A field, without its quotes.
-    pub fn padded_field(&self, index: usize) -> &[u8] {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
-        &self.text[start..self.ends[index]]
-    }
-
-    /// Finds out which fields were in quotes, which the parser does not tell. Refuses text after a closing quote, where it
-    /// would drop the quotes, and perhaps swallow the rows between them.
-    pub fn find_quoted(&self, quoted: &mut Vec<bool>) -> Result<(), Fault> {
-        quoted.clear();
-        if self.raw.contains(&b'"') {
-            let mut rest = &self.raw[..];
-            while !rest.is_empty() {
-                quoted.push(rest[0] == b'"');
-                // A doubled quote closes one stretch and opens the next.
-                while let Some(inside) = rest.strip_prefix(b"\"") {
-                    rest = after(inside, b'"');
-                }
-                if quoted.last() == Some(&true)
-                    && rest.trim_ascii_start().first().is_some_and(|&byte| byte != b',')
-                {
-                    return Err(Fault::Invalid(format!(
-                        "line {}, field {}: text follows a closing quote; put the whole field in quotes, and double those inside it",
-                        self.line,
-                        quoted.len()
-                    )));
-                }
-                rest = after(rest, b',');
-            }
+    /// Fills `cells`, and gives the line on which they start. An empty line has one empty cell.
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<u64>, Fault> {
+        if self.rest.is_empty() {
+            return Ok(None);
         }
-        quoted.resize(self.width, false);
-        Ok(())
-    }
-
-    pub fn fields(&self) -> impl Iterator<Item = &[u8]> {
-        (0..self.width).map(|index| self.field(index))
-    }
-}
-
-/// What follows the first `mark`.
-fn after(bytes: &[u8], mark: u8) -> &[u8] {
-    bytes.iter().position(|&byte| byte == mark).map_or(&[], |position| &bytes[position + 1..])
-}
-
-/// Counts the lines and quotes that have gone by. A line ends with LF, CRLF or CR.
-struct Position {
-    line: u64,
-    quotes: u64,
-    after_return: bool,
-}
-
-impl Position {
-    fn pass(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
-            self.line += u64::from(byte == b'\r' || (byte == b'\n' && !self.after_return));
-            self.quotes += u64::from(byte == b'"');
-            self.after_return = byte == b'\r';
-        }
-    }
-}
-
-impl<R: BufRead> Records<R> {
-    pub fn new(input: R) -> Self {
-        Self {
-            input,
-            parser: csv_core::Reader::new(),
-            position: Position { line: 1, quotes: 0, after_return: false },
-            record: Record {
-                line: 0,
-                blanks_before: 0,
-                text: vec![0; 1024],
-                ends: vec![0; 64],
-                width: 0,
-                raw: Vec::new(),
-            },
-        }
-    }
-
-    /// The next record that is not a blank line.
-    pub fn next(&mut self) -> Result<Option<&Record>, Fault> {
-        let expected_line = self.position.line;
-        while self.skip_line_ends()? {
-            let quotes_before = self.position.quotes;
-            self.record.line = self.position.line;
-            self.record.blanks_before = self.position.line - expected_line;
-            self.parse()?;
-            let quotes = self.position.quotes - quotes_before;
-            // The parser is lenient: a stray quote would swallow rows, up to the next quote in the file.
-            if quotes % 2 == 1 && self.position.line > self.record.line + 1 {
-                return Err(unclosed_quote(self.record.line));
-            }
-            if self.record.width > 1 || quotes > 0 || !self.record.field(0).is_empty() {
-                return Ok(Some(&self.record));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Returns whether any text follows them.
-    fn skip_line_ends(&mut self) -> Result<bool, Fault> {
+        let line = self.line;
+        self.cells.clear();
         loop {
-            let buffer = self.input.fill_buf()?;
-            let ends = buffer.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
-            if ends == 0 {
-                return Ok(!buffer.is_empty());
+            let cell = match self.unpadded() {
+                [b'"', inside @ ..] => self.quoted(inside, line)?,
+                unpadded => self.plain(unpadded),
+            };
+            self.cells.push(cell);
+            match self.rest {
+                [b'\r', b'\n', rest @ ..] | [b'\r' | b'\n', rest @ ..] | rest @ [] => {
+                    (self.rest, self.line) = (rest, self.line + 1);
+                    return Ok(Some(line));
+                }
+                _ if self.cells.len() == MAX_FIELDS => return Err(too_long(line)),
+                _ if self.delimiter == BLANKS => {}
+                [_, rest @ ..] => self.rest = rest,
             }
-            self.position.pass(&buffer[..ends]);
-            self.input.consume(ends);
         }
     }
 
-    fn parse(&mut self) -> Result<(), Fault> {
-        let Record { line, text, ends, width, raw, .. } = &mut self.record;
-        let mut length = 0;
-        *width = 0;
-        raw.clear();
-        loop {
-            let buffer = self.input.fill_buf()?;
-            // A line end stands in for the end of the file. It finishes the record unless a quote is open.
-            let at_end = buffer.is_empty();
-            let buffer = if at_end { b"\n" } else { buffer };
-            let (result, read, written, fields) =
-                self.parser.read_record(buffer, &mut text[length..], &mut ends[*width..]);
-            self.position.pass(&buffer[..read]);
-            raw.extend_from_slice(&buffer[..read]);
-            if !at_end {
-                self.input.consume(read);
-            }
-            length += written;
-            *width += fields;
-            match result {
-                ReadRecordResult::Record => return Ok(()),
-                ReadRecordResult::InputEmpty if !at_end => {}
-                ReadRecordResult::InputEmpty | ReadRecordResult::End => return Err(unclosed_quote(*line)),
-                ReadRecordResult::OutputFull if text.len() < MAX_RECORD_BYTES => {
-                    text.resize(2 * text.len(), 0)
-                }
-                ReadRecordResult::OutputEndsFull if ends.len() < MAX_FIELDS => ends.resize(2 * ends.len(), 0),
-                ReadRecordResult::OutputFull | ReadRecordResult::OutputEndsFull => {
-                    return Err(Fault::Invalid(format!(
-                        "line {line}: the row is beyond the limit of {} MiB or {MAX_FIELDS} fields; \
-                         look for an unclosed quote or missing line ends",
-                        MAX_RECORD_BYTES >> 20
-                    )));
-                }
-            }
+    #[inline]
+    fn unpadded(&self) -> &'a [u8] {
+        &self.rest[self.rest.iter().take_while(|&&byte| is_padding(byte, self.delimiter)).count()..]
+    }
+
+    #[inline]
+    fn plain(&mut self, unpadded: &'a [u8]) -> Cell<'a> {
+        let raw;
+        if self.delimiter == BLANKS {
+            let end = unpadded.iter().position(|byte| b" \t\r\n".contains(byte));
+            (raw, self.rest) = unpadded.split_at(end.unwrap_or(unpadded.len()));
+            self.rest = self.unpadded();
+        } else {
+            let end = memchr3(self.delimiter, b'\n', b'\r', self.rest);
+            (raw, self.rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
+        }
+        Cell { raw, is_quoted: false }
+    }
+
+    fn quoted(&mut self, inside: &'a [u8], line: u64) -> Result<Cell<'a>, Fault> {
+        let end = closing_quote(inside).ok_or_else(|| {
+            Fault::Invalid(format!(
+                "line {line}: a quote is never closed; close it or, if the file is truncated, copy it again"
+            ))
+        })?;
+        self.line += count_lines(&inside[..end]);
+        self.rest = &inside[end + 1..];
+        self.rest = self.unpadded();
+        // Leniency here would let a stray quote swallow the rows up to the next one.
+        if inside.get(end + 1).into_iter().chain(self.rest.first()).all(|&byte| !ends_field(byte, self.delimiter))
+            && !self.rest.is_empty()
+        {
+            return Err(Fault::Invalid(format!(
+                "line {line}, field {}: text follows a closing quote, or a quote is never closed; put the whole \
+                 field in quotes, and double those inside it",
+                self.cells.len() + 1
+            )));
+        }
+        Ok(Cell { raw: &inside[..end], is_quoted: true })
+    }
+}
+
+fn is_padding(byte: u8, delimiter: u8) -> bool {
+    byte == b' ' || (byte == b'\t' && delimiter != b'\t')
+}
+
+fn ends_field(byte: u8, delimiter: u8) -> bool {
+    byte == delimiter || byte == b'\n' || byte == b'\r' || (byte == b'\t' && delimiter == BLANKS)
+}
+
+fn closing_quote(inside: &[u8]) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        at += memchr(b'"', &inside[at..])?;
+        if inside.get(at + 1) != Some(&b'"') {
+            return Some(at);
+        }
+        at += 2;
+    }
+}
+
+/// The length of the whole records at the start of `text`, if more text follows. Only the quotes are visited.
+pub fn whole_length(text: &[u8], delimiter: u8) -> usize {
+    // A last CR may be half of a line end.
+    let text = text.strip_suffix(b"\r").unwrap_or(text);
+    let (mut at, mut whole) = (0, 0);
+    loop {
+        let quote = memchr(b'"', &text[at..]).map_or(text.len(), |found| at + found);
+        whole = memrchr2(b'\n', b'\r', &text[at..quote]).map_or(whole, |end| at + end + 1);
+        let Some(inside) = text.get(quote + 1..) else { return whole };
+        let mut before = text[..quote].iter().rev();
+        let stop = before.find(|&&byte| ends_field(byte, delimiter) || !is_padding(byte, delimiter));
+        at = quote + 1;
+        if stop.is_none_or(|&byte| ends_field(byte, delimiter)) {
+            let Some(end) = closing_quote(inside) else { return whole };
+            at += end + 1;
         }
     }
 }
 
-fn unclosed_quote(line: u64) -> Fault {
+/// The number of line ends.
+pub fn count_lines(text: &[u8]) -> u64 {
+    let lone_returns = memchr::memchr_iter(b'\r', text).filter(|&at| text.get(at + 1) != Some(&b'\n'));
+    (memchr::memchr_iter(b'\n', text).count() + lone_returns.count()) as u64
+}
+
+pub fn too_long(line: u64) -> Fault {
     Fault::Invalid(format!(
-        "line {line}: a quote is never closed; close it or, if the file is truncated, copy it again"
+        "line {line}: the row is beyond the limit of {} MiB or {MAX_FIELDS} fields; \
+         look for an unclosed quote or missing line ends",
+        MAX_RECORD_BYTES >> 20
     ))
 }

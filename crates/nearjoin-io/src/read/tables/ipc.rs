@@ -78,7 +78,7 @@ impl Reader for Ipc {
         self.rows
     }
 
-    fn read(self: Box<Self>, columns: Vec<usize>) -> Result<Decoder, Fault> {
+    fn read(self: Box<Self>, columns: Vec<usize>, _: Vec<usize>) -> Result<Decoder, Fault> {
         let Self { schema, version, mut messages, .. } = *self;
         let mut decoder = FileDecoder::new(Arc::new(schema), version).with_projection(columns);
         let mut rest: Option<RecordBatch> = None;

@@ -1,119 +1,78 @@
 //! Tables with named columns of any type, read in parts of bounded size.
 
-mod guard;
-mod ipc;
-mod npy;
-mod parquet;
+pub mod array;
+pub mod guard;
+pub mod ipc;
+pub mod json;
+pub mod parquet;
 mod part;
 mod plain;
+mod reader;
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fmt, iter};
 
-use arrow_array::{ArrayRef, RecordBatch, new_empty_array};
-use arrow_schema::{DataType, Field};
+use arrow_array::new_empty_array;
+use arrow_schema::Field;
 
-use super::csv::table::Csv;
-use super::source::Source;
-use crate::error::Fault;
+use super::options::{Context, ReadOptions};
+use super::{input_files, npz, select};
+use crate::error::{Fault, excerpt};
 use crate::table::Lines;
-use crate::{Error, Result};
+use crate::{Result, Table};
 pub use part::Part;
+pub use reader::{Content, Decoded, Decoder, Reader};
 
 pub const PARQUET_MAGIC: &[u8] = b"PAR1\x15";
 pub const ARROW_MAGIC: &[u8] = b"ARROW1\0";
-const ARROW_STREAM_MAGIC: &[u8] = b"\xff\xff\xff\xff";
+pub const ARROW_STREAM_MAGIC: &[u8] = b"\xff\xff\xff\xff";
 
 /// A part ends at about one of these.
 pub const PART_ROWS: usize = 1 << 17;
 pub const PART_BYTES: usize = 4 << 20;
 
-/// A file of some format, open up to its first row.
-pub trait Reader {
-    fn fields(&self) -> Vec<Field>;
-
-    /// The number of rows, if the file states it.
-    fn rows(&self) -> Option<u64> {
-        None
-    }
-
-    /// `columns` are ascending.
-    fn read(self: Box<Self>, columns: Vec<usize>) -> Result<Decoder, Fault>;
-}
-
-pub type Decoder = Box<dyn Iterator<Item = Result<Decoded, Fault>>>;
-
-/// Consecutive rows, in the types that the file has.
-pub struct Decoded {
-    pub columns: Vec<ArrayRef>,
-    pub rows: usize,
-    pub lines: Lines,
-}
-
-impl From<RecordBatch> for Decoded {
-    fn from(batch: RecordBatch) -> Self {
-        let (_, columns, rows) = batch.into_parts();
-        Self { columns, rows, lines: Lines::default() }
-    }
-}
-
-/// An open Parquet, Arrow IPC, .npy or CSV file, which may be gzipped and may be a pipe.
+/// An open input: CSV, JSON Lines, .xlsx, Parquet, Arrow IPC, .npy, .npz, .fvecs, .bvecs or .ivecs, which may be
+/// compressed with gzip or zstd and may be a pipe. A .npy file is mapped into memory where possible, so it must
+/// not change while it is in use.
 ///
 /// Each kind of value has one layout: text is `LargeUtf8`, bytes of varying length are `LargeBinary`, and a
-/// dictionary is replaced by its values. Every column of a CSV file is text.
+/// dictionary is replaced by its values. Every column of CSV, JSON Lines and .xlsx is text.
 ///
-/// The libraries that decode Parquet and Arrow panic on some damaged files. That is returned as an error, and
+/// The libraries that decode some formats panic on some damaged files. That is returned as an error, and
 /// the first use of this type wraps the process's panic hook so that such a panic prints nothing.
 pub struct TableFile {
-    path: PathBuf,
-    fields: Vec<Field>,
+    pub(super) context: Context,
+    pub(super) fields: Vec<Field>,
+    pub(super) contents: Vec<Content>,
+    /// That of the first file.
+    pub(super) reader: Box<dyn Reader>,
+    pub(super) later: VecDeque<PathBuf>,
+    first: PathBuf,
     is_csv: bool,
-    expected_rows: Option<u64>,
-    reader: Box<dyn Reader>,
 }
 
 impl TableFile {
-    /// Reads the names and types of the columns. In CSV the first line is the header, and an unquoted cell is
-    /// null if it is empty or one of `nulls`.
-    pub fn open(path: impl AsRef<Path>, nulls: &[String]) -> Result<Self> {
+    /// Reads the names and types of the columns. `path` is `-` for standard input, or what [`input_files`] takes.
+    pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
         let path = path.as_ref();
-        let file = super::open(path).map_err(|source| Error::Open { path: path.to_owned(), source })?;
-        guard::catch(|| Self::recognise(file, path, nulls)).map_err(|fault| fault.at(path))
-    }
-
-    fn recognise(file: File, path: &Path, nulls: &[String]) -> Result<Self, Fault> {
-        let lines = estimate_lines(&file)?;
-        let source = Source::new(file)?;
-        let starts = |magic| source.start().starts_with(magic);
-        let (reader, is_csv): (Box<dyn Reader>, _) = if starts(PARQUET_MAGIC) {
-            (Box::new(parquet::Parquet::open(source.into_file()?)?), false)
-        } else if starts(ARROW_MAGIC) {
-            (Box::new(ipc::Ipc::open_file(source.into_file()?)?), false)
-        } else if starts(ARROW_STREAM_MAGIC) {
-            (Box::new(ipc::Ipc::open_stream(source)?), false)
-        } else if starts(super::npy::MAGIC) {
-            (Box::new(npy::Npy::open(source)?), false)
-        } else {
-            check_is_text(source.start(), path)?;
-            (Box::new(Csv::open(source.into_text(), nulls)?), true)
-        };
-        let plain = |field: Field| {
-            let data_type = plain::data_type(field.data_type());
-            field.with_data_type(data_type).with_nullable(true)
-        };
-        let fields = reader.fields().into_iter().map(plain).collect();
-        let expected_rows = if is_csv { lines.map(|lines| lines.saturating_sub(1)) } else { reader.rows() };
-        Ok(Self { path: path.to_owned(), fields, is_csv, expected_rows, reader })
+        let mut later = VecDeque::from(input_files(path)?);
+        let first = later.pop_front().expect("an input has a file");
+        let reader = super::open(&Context { path: first.clone(), options: options.clone() }, npz::split(path).1)?;
+        let (fields, contents) = (plain_fields(&*reader), reader.contents());
+        let is_csv = contents.is_some();
+        let contents = contents.unwrap_or_else(|| fields.iter().map(|field| Content::of_type(field.data_type())).collect());
+        let context = Context { path: path.to_owned(), options: options.clone() };
+        Ok(Self { context, fields, contents, reader, later, first, is_csv })
     }
 
     /// The path that was opened.
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.context.path
     }
 
-    /// The columns. Those of a .npy file are named 0, 1, 2 and so on.
+    /// The columns. Without names of their own, they are named 0, 1, 2 and so on.
     pub fn fields(&self) -> &[Field] {
         &self.fields
     }
@@ -123,9 +82,14 @@ impl TableFile {
         self.is_csv
     }
 
-    /// About how many rows there are. `None` for CSV from a pipe and for an Arrow stream.
+    /// Whether the numbers that a column holds as text have decimal commas.
+    pub fn has_decimal_comma(&self, column: usize) -> bool {
+        self.contents[column] != Content::Other && self.reader.has_decimal_comma(&[column]) == Some(true)
+    }
+
+    /// About how many rows there are. `None` for text from a pipe and for an Arrow stream.
     pub fn expected_rows(&self) -> Option<u64> {
-        self.expected_rows
+        Some(self.reader.rows()?.saturating_mul(1 + self.later.len() as u64))
     }
 
     /// Starts to read the columns at these positions. The others are not decoded.
@@ -133,52 +97,51 @@ impl TableFile {
     /// # Panics
     /// If there is no such column.
     pub fn read(self, columns: &[usize]) -> Result<Parts> {
-        let mut columns = columns.to_vec();
-        columns.sort_unstable();
-        columns.dedup();
-        let types = columns.iter().map(|&column| self.fields[column].data_type().clone()).collect();
-        match guard::catch(|| self.reader.read(columns.clone())) {
-            Ok(decoder) => Ok(Parts { path: self.path, positions: columns, types, decoder }),
-            Err(fault) => Err(fault.at(&self.path)),
-        }
+        self.read_with(columns, &[])
+    }
+
+    pub(super) fn read_with(self, columns: &[usize], coordinates: &[usize]) -> Result<Parts> {
+        let Self { context, fields, reader, later, first, is_csv, .. } = self;
+        let mut parts = Parts {
+            context,
+            fields,
+            is_csv,
+            positions: ascending(columns),
+            coordinates: coordinates.to_vec(),
+            has_several_files: !later.is_empty(),
+            later,
+            file: first.into(),
+            order: Vec::new(),
+            decoder: Box::new(iter::empty()),
+        };
+        guard::catch(|| parts.begin(reader)).map_err(|fault| fault.at(&parts.file))?;
+        Ok(parts)
+    }
+
+    pub(super) fn part_of_array(&self, array: &Table, columns: &[usize]) -> Part {
+        let (positions, rows) = (ascending(columns), array.rows());
+        let columns = positions.iter().map(|&position| array::column(array, position, 0..rows)).collect();
+        Part { path: self.path().into(), positions, columns, rows, lines: Lines::default() }
     }
 }
 
-/// Scales up the lines at the start of an ordinary file, which is left where it was.
-fn estimate_lines(mut file: &File) -> io::Result<Option<u64>> {
-    const SAMPLE_BYTES: u64 = 1 << 20;
-    let metadata = file.metadata()?;
-    if !metadata.is_file() {
-        return Ok(None);
-    }
-    let start = file.stream_position()?;
-    let mut sample = Vec::new();
-    Source::new(file.try_clone()?)?.take(SAMPLE_BYTES).read_to_end(&mut sample)?;
-    let used = file.stream_position()? - start;
-    file.seek(SeekFrom::Start(start))?;
-    let count = |end: u8| sample.iter().filter(|&&byte| byte == end).count() as u64;
-    Ok(count(b'\n').max(count(b'\r')).saturating_mul(metadata.len()).checked_div(used))
+fn ascending(columns: &[usize]) -> Vec<usize> {
+    let mut columns = columns.to_vec();
+    columns.sort_unstable();
+    columns.dedup();
+    columns
 }
 
-/// Refuses what would be taken for garbled CSV.
-fn check_is_text(start: &[u8], path: &Path) -> Result<(), Fault> {
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let what = match super::UNSUPPORTED.iter().find(|(magic, _)| start.starts_with(magic)) {
-        Some((_, what)) => format!("is {what}"),
-        None if super::npz::MAGICS.iter().any(|magic| start.starts_with(magic)) => "is a zip archive".into(),
-        None if ["parquet", "arrow", "arrows", "feather", "npy"].contains(&extension.as_str()) => {
-            return Err(Fault::Invalid(format!(
-                "the file does not start like a .{extension} file; write it again, or rename it if it is CSV"
-            )));
-        }
-        None if start.contains(&0) => "is in an unknown binary format".into(),
-        None => return Ok(()),
+fn plain_fields(reader: &dyn Reader) -> Vec<Field> {
+    let plain = |field: Field| {
+        let data_type = plain::data_type(field.data_type());
+        field.with_data_type(data_type).with_nullable(true)
     };
-    Err(Fault::Invalid(format!("the file {what}; save it as Parquet, as Arrow or as CSV in UTF-8")))
+    reader.fields().into_iter().map(plain).collect()
 }
 
 /// The fault of a file that a decoder gave up on.
-fn damaged(format: &str, reason: impl fmt::Display) -> Fault {
+pub fn damaged(format: &str, reason: impl fmt::Display) -> Fault {
     Fault::Invalid(format!(
         "the {format} data is truncated, damaged or of an unsupported kind ({reason}); copy or write the file again"
     ))
@@ -186,23 +149,25 @@ fn damaged(format: &str, reason: impl fmt::Display) -> Fault {
 
 /// The rows of a [`TableFile`], in order. An error is the last item.
 pub struct Parts {
-    path: PathBuf,
+    context: Context,
+    fields: Vec<Field>,
+    is_csv: bool,
     positions: Vec<usize>,
-    types: Vec<DataType>,
+    coordinates: Vec<usize>,
+    has_several_files: bool,
+    later: VecDeque<PathBuf>,
+    /// The file that is being read, and where each of `positions` is among the columns that it gives.
+    file: Arc<Path>,
+    order: Vec<usize>,
     decoder: Decoder,
 }
 
 impl Parts {
     /// A part with these columns and no rows.
     pub fn empty(&self) -> Part {
-        let columns = self.types.iter().map(new_empty_array).collect();
-        Part {
-            path: self.path.clone(),
-            positions: self.positions.clone(),
-            columns,
-            rows: 0,
-            lines: Lines::default(),
-        }
+        let columns = self.positions.iter().map(|&position| new_empty_array(self.fields[position].data_type())).collect();
+        let (path, positions) = (self.context.path.clone(), self.positions.clone());
+        Part { path, positions, columns, rows: 0, lines: Lines::default() }
     }
 
     /// All the remaining rows as one part.
@@ -211,19 +176,65 @@ impl Parts {
         self.empty().followed_by(parts)
     }
 
-    fn read(&mut self) -> Result<Option<Part>, Fault> {
-        let Some(Decoded { columns, rows, lines }) = self.decoder.next().transpose()? else {
+    /// Starts on a file, which must have the columns of the first, in any order.
+    fn begin(&mut self, reader: Box<dyn Reader>) -> Result<(), Fault> {
+        let own = plain_fields(&*reader);
+        let [names, wanted] = [&own, &self.fields].map(|fields| fields.iter().map(|field| field.name().as_str()).collect::<Vec<_>>());
+        let unlike = |what: String| {
+            Fault::Invalid(format!("{what}; the files of one input must be alike, so choose them with a quoted pattern"))
+        };
+        let found = if names == wanted {
+            Some((0..names.len()).collect())
+        } else {
+            select::by_name(&wanted.iter().map(|&name| name.into()).collect::<Vec<_>>(), &names).ok()
+        };
+        let found: Vec<usize> = found.filter(|_| names.len() == wanted.len()).ok_or_else(|| {
+            unlike(format!("it has the columns {}, but the first file has {}", select::list(&names), select::list(&wanted)))
+        })?;
+        if reader.contents().is_some() != self.is_csv || !(self.coordinates.is_empty() || reader.parses_coordinates()) {
+            return Err(unlike("it has another format than the first file".into()));
+        }
+        for &position in &self.positions {
+            let (this, first) = (own[found[position]].data_type(), self.fields[position].data_type());
+            if this != first {
+                return Err(unlike(format!("column {} is {this}, but {first} in the first file", excerpt(wanted[position]))));
+            }
+        }
+        let [columns, coordinates] = [&self.positions, &self.coordinates].map(|chosen| chosen.iter().map(|&at| found[at]).collect::<Vec<_>>());
+        let sorted = ascending(&columns);
+        self.order = columns.iter().map(|column| sorted.partition_point(|other| other < column)).collect();
+        self.decoder = reader.read(sorted, coordinates)?;
+        Ok(())
+    }
+
+    fn decode(&mut self) -> Result<Option<(Part, Vec<f64>)>, Fault> {
+        let Some(Decoded { columns, rows, mut lines, values }) = self.decoder.next().transpose()? else {
             return Ok(None);
         };
-        let columns: Vec<_> = columns.into_iter().map(plain::array).collect::<Result<_, _>>()?;
-        if !columns
-            .iter()
-            .map(|column| (column.data_type(), column.len()))
-            .eq(self.types.iter().zip(iter::repeat(rows)))
-        {
+        let columns: Vec<_> = self.order.iter().map(|&at| plain::array(columns[at].clone())).collect::<Result<_, _>>()?;
+        let expected = self.positions.iter().map(|&position| (self.fields[position].data_type(), rows));
+        if !columns.iter().map(|column| (column.data_type(), column.len())).eq(expected) {
             return Err(damaged("file's", "the columns do not fit the schema"));
         }
-        Ok(Some(Part { path: self.path.clone(), positions: self.positions.clone(), columns, rows, lines }))
+        if self.has_several_files {
+            lines.push_file(0, &self.file);
+        }
+        let (path, positions) = (self.context.path.clone(), self.positions.clone());
+        Ok(Some((Part { path, positions, columns, rows, lines }, values)))
+    }
+
+    /// The next part, and the coordinates that its reader parsed.
+    pub(super) fn next_with_values(&mut self) -> Result<Option<(Part, Vec<f64>)>> {
+        loop {
+            if let Some(part) = guard::catch(|| self.decode()).map_err(|fault| fault.at(&self.file))? {
+                return Ok(Some(part));
+            }
+            let Some(path) = self.later.pop_front() else { return Ok(None) };
+            self.file = path.as_path().into();
+            let context = Context { path, options: self.context.options.clone() };
+            let reader = super::open(&context, npz::split(&self.context.path).1)?;
+            guard::catch(|| self.begin(reader)).map_err(|fault| fault.at(&self.file))?;
+        }
     }
 }
 
@@ -231,10 +242,11 @@ impl Iterator for Parts {
     type Item = Result<Part>;
 
     fn next(&mut self) -> Option<Result<Part>> {
-        let part = guard::catch(|| self.read());
+        let part = self.next_with_values();
         if part.is_err() {
+            self.later.clear();
             self.decoder = Box::new(iter::empty());
         }
-        part.map_err(|fault| fault.at(&self.path)).transpose()
+        part.map(|part| part.map(|(part, _)| part)).transpose()
     }
 }

@@ -48,7 +48,7 @@ impl Reader for Parquet {
         Some(self.stated_rows())
     }
 
-    fn read(self: Box<Self>, columns: Vec<usize>) -> Result<Decoder, Fault> {
+    fn read(self: Box<Self>, columns: Vec<usize>, _: Vec<usize>) -> Result<Decoder, Fault> {
         let mask = ProjectionMask::roots(self.0.parquet_schema(), columns);
         let (part_rows, stated) = (self.part_rows(&mask), self.stated_rows());
         let mut batches = self.0.with_projection(mask).with_batch_size(part_rows).build().map_err(damaged)?;

@@ -19,7 +19,7 @@ pub struct Part {
     pub(super) positions: Vec<usize>,
     pub(super) columns: Vec<ArrayRef>,
     pub(super) rows: usize,
-    pub(super) lines: Lines,
+    pub(crate) lines: Lines,
 }
 
 impl Part {
@@ -35,10 +35,16 @@ impl Part {
 
     /// Some of its rows, which share its memory.
     pub fn slice(&self, rows: Range<usize>) -> Self {
-        let mut lines = Lines::default();
-        (0..).zip(rows.clone().map_while(|row| self.line(row))).for_each(|(row, line)| lines.push(row, line));
+        let lines = self.lines.slice(rows.clone());
         let columns = self.columns.iter().map(|column| column.slice(rows.start, rows.len())).collect();
         Self { path: self.path.clone(), positions: self.positions.clone(), columns, rows: rows.len(), lines }
+    }
+
+    /// Drops all its columns but these.
+    pub(crate) fn only(mut self, wanted: &[usize]) -> Self {
+        let columns = self.positions.into_iter().zip(self.columns);
+        (self.positions, self.columns) = columns.filter(|(position, _)| wanted.contains(position)).unzip();
+        self
     }
 
     /// Its rows and those of more parts of the same file, as one part.
@@ -96,6 +102,11 @@ impl Part {
     /// The line of a CSV file, from 1, on which a row of this part starts.
     pub fn line(&self, row: usize) -> Option<u64> {
         self.lines.find(row).filter(|_| row < self.rows)
+    }
+
+    /// Where a row is, for a message: its line and, in an input of several files, its file.
+    pub fn place(&self, row: usize) -> Option<String> {
+        self.lines.place(row)
     }
 }
 

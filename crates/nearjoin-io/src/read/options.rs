@@ -1,0 +1,92 @@
+//! What a caller may say about an input, in place of what would be detected.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// How to read an input. Whatever is `None` is found out from the input itself.
+#[derive(Clone, Default)]
+pub struct ReadOptions {
+    /// One of the formats that have no signature.
+    pub format: Option<InputFormat>,
+    /// The ASCII character between the fields of CSV. A space stands for any run of spaces and tabs.
+    pub delimiter: Option<u8>,
+    /// Whether numbers in CSV have a decimal comma.
+    pub decimal_comma: Option<bool>,
+    /// Where CSV or a sheet has the names of its columns.
+    pub header: Option<Header>,
+    /// The encoding of text, by a label such as `utf-16le` or `shift_jis`.
+    pub encoding: Option<String>,
+    /// The sheet of a workbook.
+    pub sheet: Option<String>,
+    /// Unquoted text that is null, like an empty cell.
+    pub nulls: Vec<String>,
+    /// The threads that parse CSV. `None` is one for each core.
+    pub threads: Option<usize>,
+    /// The bytes of memory for copied coordinates. More go to an unnamed temporary file, which is mapped.
+    pub room: Option<u64>,
+    /// Is told what a reader decides unasked, which the user should see.
+    pub note: Option<Arc<Note>>,
+}
+
+type Note = dyn Fn(&Path, &str) + Send + Sync;
+
+/// A format that its first bytes may not tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InputFormat {
+    /// Fields between delimiters.
+    Csv,
+    /// A JSON object on each line.
+    JsonLines,
+    /// Vectors of 32-bit floats.
+    Fvecs,
+    /// Vectors of bytes.
+    Bvecs,
+    /// Vectors of 32-bit integers.
+    Ivecs,
+}
+
+impl InputFormat {
+    /// The format that has this extension.
+    pub fn from_extension(extension: &str) -> Option<Self> {
+        Some(match extension {
+            "csv" | "tsv" => Self::Csv,
+            "jsonl" | "ndjson" => Self::JsonLines,
+            "fvecs" => Self::Fvecs,
+            "bvecs" => Self::Bvecs,
+            "ivecs" => Self::Ivecs,
+            _ => return None,
+        })
+    }
+}
+
+/// Where the names of the columns are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Header {
+    /// Nowhere: the columns go by number.
+    None,
+    /// On this line, from 1. Those above it are left out.
+    Line(u64),
+}
+
+/// One file, and how to read it.
+#[derive(Clone)]
+pub(crate) struct Context {
+    pub path: PathBuf,
+    pub options: ReadOptions,
+}
+
+impl Context {
+    pub fn note(&self, text: impl AsRef<str>) {
+        if let Some(note) = &self.options.note {
+            note(&self.path, text.as_ref());
+        }
+    }
+
+    pub fn room(&self) -> usize {
+        self.options.room.and_then(|room| room.try_into().ok()).unwrap_or(usize::MAX)
+    }
+
+    pub fn is_null(&self, cell: &[u8]) -> bool {
+        self.options.nulls.iter().any(|null| null.as_bytes() == cell)
+    }
+}
