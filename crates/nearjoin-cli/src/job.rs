@@ -15,7 +15,7 @@ use crate::space::{Limit, SpaceFlags};
 use crate::watch::Watch;
 
 /// The budget is divided by these to give the most for the values of one input, and for the writer's buffers.
-const INPUT_PART: u64 = 4;
+pub const INPUT_PART: u64 = 4;
 const WRITER_PART: u64 = 16;
 
 /// The flags that every join of points takes.
@@ -56,7 +56,7 @@ impl JobFlags {
         let console = self.settings.console();
         self.space.check(limit, console)?;
         let watch = Watch::start()?;
-        let (output, report) = self.output.open(&self.input.paths(), &watch)?;
+        let (output, report) = self.output.open(&self.input.paths()?, &watch)?;
         let budget = self.settings.budget();
         let mut shape = self.shape.plain();
         let mut choose = |files: [&TableFile; 2]| {
@@ -67,7 +67,7 @@ impl JobFlags {
             geographic: self.space.metric == Metric::Haversine,
             carry: self.shape.needs_columns().then_some(&mut choose),
         };
-        let inputs = self.input.read(needs, budget / INPUT_PART, console)?;
+        let inputs = self.input.read(needs, budget / INPUT_PART, &self.settings)?;
         let keys = shape.keys(&inputs)?;
         let job = Job { flags: self, inputs, shape, keys, limit, format, budget, watch: &watch };
 

@@ -71,7 +71,7 @@ impl OutputFlags {
     }
 
     /// Opens the result and the report, unless one would overwrite an input or the other.
-    pub fn open(&self, inputs: &[&Path], watch: &Watch) -> Result<(Output, Report)> {
+    pub fn open(&self, inputs: &[PathBuf], watch: &Watch) -> Result<(Output, Report)> {
         let create = |flag, path| -> Result<Output> {
             refuse_input(flag, path, inputs)?;
             let output = Output::create(path)?;
@@ -91,7 +91,7 @@ impl OutputFlags {
     }
 }
 
-fn refuse_input(flag: &str, output: &Path, inputs: &[&Path]) -> Result<()> {
+fn refuse_input(flag: &str, output: &Path, inputs: &[PathBuf]) -> Result<()> {
     // Comparing opens both files, which would block on a pipe.
     let is_output = |input: &Path| {
         output.is_file() && input.is_file() && same_file::is_same_file(input, output).unwrap_or(false)

@@ -148,7 +148,7 @@ impl Shape {
     /// The keys of LEFT and of RIGHT, if there are any.
     pub fn keys(&self, inputs: &Inputs<'_>) -> Result<Option<[Vec<Values>; 2]>> {
         let Some(keys) = &self.keys else { return Ok(None) };
-        let [left, right] = SIDES.map(|side| keys.values(side, &inputs.table(side).part));
+        let [left, right] = SIDES.map(|side| keys.values(side, inputs.table(side)));
         Ok(Some([left?, right?]))
     }
 
@@ -170,7 +170,7 @@ pub struct Gatherer<'a> {
 
 impl<'a> Gatherer<'a> {
     pub fn new(shape: &'a Shape, inputs: &'a Inputs<'_>, right_rows: usize, memory: u64) -> Self {
-        let parts = shape.carried().next().map(|_| SIDES.map(|side| Placed::at(&inputs.table(side).part, 0)));
+        let parts = shape.carried().next().map(|_| SIDES.map(|side| Placed::at(inputs.table(side), 0)));
         Self { shape, parts, absent: right_rows as u32, memory }
     }
 

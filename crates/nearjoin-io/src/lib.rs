@@ -21,7 +21,10 @@ mod text;
 mod write;
 
 pub use error::{Error, Result};
-pub use read::{Coordinates, Header, InputFormat, Part, Parts, ReadOptions, TableFile, find_column, input_files, read_points};
+pub use read::{
+    Coordinates, Header, InputFormat, Part, Parts, ReadOptions, TableFile, find_column, input_files,
+    read_points,
+};
 pub use table::{Layout, Table, Values};
 pub use text::to_text;
 pub use write::{Format, Output, PairWriter, TableFormat, TableWriter};

@@ -6,6 +6,8 @@ use nearjoin::{Aggregate, How};
 
 use crate::equi::{Answer, Request, Total};
 use crate::failure::Result;
+use crate::input::ReadFlags;
+use crate::job::INPUT_PART;
 use crate::output::OutputFlags;
 use crate::settings::Settings;
 
@@ -26,7 +28,7 @@ Examples:
     mut_arg("tune", |flag| flag.help("Expert hint, such as build=left; may be repeated"))
 )]
 pub struct Equi {
-    /// A table: CSV with a header, Parquet, Arrow IPC or .npy, gzipped or not
+    /// A table: CSV, JSON Lines, .xlsx, Parquet, Arrow or an array; a folder or a quoted pattern for several files; - for standard input
     left: PathBuf,
     /// The table to match against
     right: PathBuf,
@@ -42,9 +44,6 @@ pub struct Equi {
     /// Let a null key match a null key
     #[arg(long)]
     nulls_equal: bool,
-    /// In CSV, read this unquoted text as null, like an empty cell; may be repeated
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    null: Vec<String>,
     /// Columns of the result, or none for the row numbers left,right [default: all]
     #[arg(long, value_name = "all|none|COLS", value_delimiter = ',', conflicts_with_all = ["count", "group_by", "aggregate"])]
     select: Option<Vec<String>>,
@@ -60,6 +59,8 @@ pub struct Equi {
     /// Allow the rows in any order, so that the smaller file can be the one in memory
     #[arg(long)]
     unordered: bool,
+    #[command(flatten)]
+    reading: ReadFlags,
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
@@ -90,7 +91,7 @@ impl Equi {
             keys: [&self.on, right_on],
             how: self.how,
             nulls_equal: self.nulls_equal,
-            nulls: &self.null,
+            reading: self.reading.options(&self.settings, self.settings.budget() / INPUT_PART)?,
             unordered: self.unordered,
             answer,
             format,

@@ -1,11 +1,12 @@
 //! The columns of the two files, and their names in the joined table.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
 use arrow_schema::{DataType, Field};
 use nearjoin::{How, Side};
-use nearjoin_io::TableFile;
+use nearjoin_io::{TableFile, find_column};
 
 use super::keys::Keys;
 use super::{has_right_columns, keeps_unmatched_right, merge};
@@ -22,13 +23,27 @@ pub struct Source {
     pub path: PathBuf,
     /// Whether it is text that may stand for any kind of value.
     pub is_csv: bool,
+    has_decimal_comma: bool,
 }
 
 impl Source {
     pub fn new(files: [&TableFile; 2], side: Side, position: usize) -> Self {
         let file = files[side as usize];
         let field = file.fields()[position].clone();
-        Self { side, position, field, path: file.path().to_owned(), is_csv: file.is_csv() }
+        Self {
+            side,
+            position,
+            field,
+            path: file.path().to_owned(),
+            is_csv: file.is_csv(),
+            has_decimal_comma: file.has_decimal_comma(position),
+        }
+    }
+
+    /// A cell as a parser of numbers wants it. Where commas are decimal marks, a point makes no number.
+    pub fn number<'c>(&self, cell: &'c str) -> Cow<'c, str> {
+        let cell = cell.trim_ascii();
+        if self.has_decimal_comma { cell.replace('.', "?").replace(',', ".").into() } else { cell.into() }
     }
 
     /// Its name, file and type, for a message.
@@ -41,10 +56,10 @@ impl Source {
         format!("{:?} of {} ({data_type})", self.field.name(), self.path.display())
     }
 
-    /// The failure for a value, on its line if that is known.
-    pub fn refuse(&self, line: Option<u64>, reason: &str) -> Failure {
-        let line = line.map(|line| format!("line {line}, ")).unwrap_or_default();
-        Failure::BadInput(format!("{}: {line}column {:?}: {reason}", self.path.display(), self.field.name()))
+    /// The failure for a value, at its place if that is known.
+    pub fn refuse(&self, place: Option<String>, reason: &str) -> Failure {
+        let place = place.map(|place| format!("{place}, ")).unwrap_or_default();
+        Failure::BadInput(format!("{}: {place}column {:?}: {reason}", self.path.display(), self.field.name()))
     }
 }
 
@@ -107,17 +122,12 @@ impl<'a> Catalog<'a> {
     }
 
     pub fn find(&self, name: &str, flag: &str) -> Result<Joined> {
-        let named = |name| self.columns.iter().find(|column| column.field.name() == name);
-        named(name).or(named(name.trim())).cloned().ok_or_else(|| {
+        let names: Vec<_> = self.columns.iter().map(|column| column.field.name()).collect();
+        find_column(name, &names).map(|position| self.columns[position].clone()).map_err(|problem| {
             let [left, right] = self.files.map(|file| file.path().display());
             Failure::BadInput(format!(
-                "{flag}: the join of {left} and {right} has no column {name:?}; choose from {}{}",
-                list(self.columns.iter().map(|column| &column.field)),
-                if has_right_columns(self.how) {
-                    ""
-                } else {
-                    ", since a semi or anti join has only left columns"
-                }
+                "the join of {left} and {right}: {problem} with {flag}{}",
+                if has_right_columns(self.how) { "" } else { "; a semi or anti join has only left columns" }
             ))
         })
     }

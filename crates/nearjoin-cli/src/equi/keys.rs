@@ -7,7 +7,7 @@ use arrow_array::types::*;
 use arrow_array::{ArrayRef, LargeBinaryArray, PrimitiveArray, UInt8Array, new_null_array};
 use arrow_schema::DataType;
 use nearjoin::Side;
-use nearjoin_io::{Part, TableFile};
+use nearjoin_io::{Part, TableFile, find_column};
 
 use super::cells::{self, Decimal, NANOSECONDS_PER_DAY, NANOSECONDS_PER_SECOND, Refusal};
 use super::columns::{NULL_REMEDY, Source, excerpt, inventory};
@@ -129,16 +129,10 @@ impl Keys {
 
 fn find(files: [&TableFile; 2], side: Side, name: &str, flag: &str) -> Result<Source, String> {
     let file = files[side as usize];
-    let fields = file.fields();
-    let named =
-        |name| (0..fields.len()).filter(|&position| fields[position].name() == name).collect::<Vec<_>>();
-    let found = Some(named(name)).filter(|found| !found.is_empty()).unwrap_or_else(|| named(name.trim()));
-    let path = file.path().display();
-    match found[..] {
-        [position] => Ok(Source::new(files, side, position)),
-        [] => Err(format!("{path} has no column {name:?}; name its keys with {flag}")),
-        _ => Err(format!("{path} has several columns named {name:?}; rename them")),
-    }
+    let names: Vec<_> = file.fields().iter().map(|field| field.name()).collect();
+    let position = find_column(name, &names)
+        .map_err(|problem| format!("{}: {problem} with {flag}", file.path().display()))?;
+    Ok(Source::new(files, side, position))
 }
 
 fn is_parsed(kind: Kind, against: Kind) -> bool {
@@ -245,7 +239,7 @@ impl Parser<'_> {
     fn collect<T>(self, parse: impl Fn(&str) -> Result<T, Refusal>) -> Result<Vec<Option<T>>> {
         let cells = self.part.column(self.source.position).as_string::<i64>().iter();
         let value = |(row, cell): (usize, Option<&str>)| match cell
-            .map(|cell| parse(cell.trim_ascii()))
+            .map(|cell| parse(&self.source.number(cell)))
             .transpose()
         {
             Ok(value) => Ok(value),
@@ -260,7 +254,7 @@ impl Parser<'_> {
                     self.kind.spelling(),
                     self.against.describe()
                 );
-                Err(self.source.refuse(self.part.line(row), &reason))
+                Err(self.source.refuse(self.part.place(row), &reason))
             }
         };
         cells.enumerate().map(value).collect()

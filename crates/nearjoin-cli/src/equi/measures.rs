@@ -11,7 +11,7 @@ use nearjoin::{Aggregate, Measured};
 use nearjoin_io::Part;
 
 use super::cells::{self, Refusal};
-use super::columns::{Joined, NULL_REMEDY, excerpt};
+use super::columns::{Joined, NULL_REMEDY, Source, excerpt};
 use super::keys::Kind;
 use super::values::{Values, from_ticks, ticks};
 use crate::failure::{Failure, Result};
@@ -61,16 +61,17 @@ impl Measure {
     /// Unsigned integers come first, since they mix with any other part.
     fn parse(&self, text: &LargeStringArray, part: Option<&Part>) -> Result<ArrayRef> {
         fn all<T, E>(
+            source: &Source,
             text: &LargeStringArray,
             parse: fn(&str) -> Result<T, E>,
         ) -> Result<Vec<Option<T>>, (usize, E)> {
             let value = |(row, cell): (usize, Option<&str>)| {
-                cell.map(|cell| parse(cell.trim_ascii())).transpose().map_err(|error| (row, error))
+                cell.map(|cell| parse(&source.number(cell))).transpose().map_err(|error| (row, error))
             };
             text.iter().enumerate().map(value).collect()
         }
         let floats = || {
-            all(text, cells::float::<f64>).map_err(|(row, refusal)| {
+            all(&self.column.source, text, cells::float::<f64>).map_err(|(row, refusal)| {
 let cell = excerpt(text.value(row));
             let reason = match refusal {
                 Refusal::Malformed => format!("{cell} is not a number; {NULL_REMEDY}"),
@@ -79,21 +80,22 @@ let cell = excerpt(text.value(row));
                      values down, or write it with a decimal point to accept the rounding"
                 ),
             };
-            self.column.source.refuse(part.and_then(|part| part.line(row)), &reason)
+            self.column.source.refuse(part.and_then(|part| part.place(row)), &reason)
         })
         };
         let seen = &mut *self.seen.borrow_mut();
-        let (integers, largest): (Option<ArrayRef>, _) = if let Ok(values) = all(text, str::parse::<u64>) {
-            let largest = values.iter().flatten().copied().max();
-            seen.huge |= largest > Some(i64::MAX as u64);
-            (Some(Arc::new(UInt64Array::from(values))), largest)
-        } else if let Ok(values) = all(text, str::parse::<i64>) {
-            let largest = values.iter().flatten().map(|value| value.unsigned_abs()).max();
-            seen.negative = true;
-            (Some(Arc::new(Int64Array::from(values))), largest)
-        } else {
-            (None, None)
-        };
+        let (integers, largest): (Option<ArrayRef>, _) =
+            if let Ok(values) = all(&self.column.source, text, str::parse::<u64>) {
+                let largest = values.iter().flatten().copied().max();
+                seen.huge |= largest > Some(i64::MAX as u64);
+                (Some(Arc::new(UInt64Array::from(values))), largest)
+            } else if let Ok(values) = all(&self.column.source, text, str::parse::<i64>) {
+                let largest = values.iter().flatten().map(|value| value.unsigned_abs()).max();
+                seen.negative = true;
+                (Some(Arc::new(Int64Array::from(values))), largest)
+            } else {
+                (None, None)
+            };
         seen.floats |= integers.is_none() || seen.negative && seen.huge;
         if let Some(integers) = integers.filter(|_| !seen.floats) {
             if seen.inexact.is_none() && largest > Some(1 << 53) {

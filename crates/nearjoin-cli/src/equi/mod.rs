@@ -22,7 +22,7 @@ use std::path::Path;
 
 use arrow_schema::{DataType, Field};
 use nearjoin::{Aggregate, How, Options, Side, Stats};
-use nearjoin_io::{Output, TableFile, TableFormat};
+use nearjoin_io::{Output, ReadOptions, TableFile, TableFormat};
 
 use crate::failure::{Failure, Result};
 use crate::output::{OutputFlags, Writer};
@@ -39,7 +39,7 @@ pub struct Request<'a> {
     pub keys: [&'a [String]; 2],
     pub how: How,
     pub nulls_equal: bool,
-    pub nulls: &'a [String],
+    pub reading: [ReadOptions; 2],
     pub unordered: bool,
     pub answer: Answer<'a>,
     pub format: TableFormat,
@@ -84,9 +84,11 @@ impl Request<'_> {
     pub fn run(&self) -> Result<()> {
         let console = self.settings.console();
         let watch = Watch::start()?;
-        let (output, report) = self.output.open(&self.paths, &watch)?;
-        let files =
-            [TableFile::open(self.paths[0], self.nulls)?, TableFile::open(self.paths[1], self.nulls)?];
+        let (output, report) = self.output.open(&crate::input::files(&self.paths)?, &watch)?;
+        let files = [
+            TableFile::open(self.paths[0], &self.reading[0])?,
+            TableFile::open(self.paths[1], &self.reading[1])?,
+        ];
         let keys = Keys::find(files.each_ref(), self.keys, ["--on", "--right-on"], self.nulls_equal)?;
         let task = self.task(&Catalog::new(files.each_ref(), &keys, self.how, None))?;
         let held = self.side_to_hold(&files, &task);

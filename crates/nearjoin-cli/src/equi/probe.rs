@@ -4,7 +4,7 @@ use std::iter;
 use std::path::Path;
 
 use nearjoin::{Column, EquiJoin, How, KeyTable, Options, Side, Stats};
-use nearjoin_io::{Part, Parts, TableFile};
+use nearjoin_io::{Part, Parts, TableFile, input_files};
 
 use super::blocks::Blocks;
 use super::columns::Joined;
@@ -101,7 +101,7 @@ impl Setup<'_> {
 
     /// Refuses a file that cannot be read again.
     pub fn check_is_file(&self, side: Side) -> Result<()> {
-        if self.path(side).is_file() {
+        if input_files(self.path(side))?.iter().all(|file| file.is_file() && file != Path::new("-")) {
             return Ok(());
         }
         Err(Failure::BadInput(format!(
@@ -114,8 +114,10 @@ impl Setup<'_> {
 
     /// Starts to read a file once more.
     pub fn reopen(&self, side: Side) -> Result<Parts> {
-        let (file, positions) =
-            (TableFile::open(self.path(side), self.request.nulls)?, &self.positions[side as usize]);
+        let (file, positions) = (
+            TableFile::open(self.path(side), &self.request.reading[side as usize])?,
+            &self.positions[side as usize],
+        );
         if positions.iter().any(|&position| position >= file.fields().len()) {
             return Err(Failure::BadInput(format!(
                 "{} changed during the join; run it again",

@@ -1,22 +1,25 @@
 //! The one or two files of points that a join reads, and errors put in terms of those files.
 
+mod reading;
+
 use std::path::{Path, PathBuf};
 
-use arrow_schema::Field;
 use nearjoin::{Flaw, Metric, Points, Side, Stats};
-use nearjoin_io::{Layout, Part, Table, TableFile, input_file, with_values};
+use nearjoin_io::{Coordinates, Layout, Part, Table, TableFile, with_values};
 
 use crate::console::Console;
 use crate::failure::{Failure, Result};
+use crate::settings::Settings;
+pub use reading::{ReadFlags, files};
 
 /// The flags that choose the points.
 #[derive(clap::Args)]
 pub struct InputFlags {
-    /// Points, one in each row: CSV, .npy, .npz[:NAME], .fvecs, .bvecs or .ivecs, gzipped or not
+    /// Points, one in each row: CSV, JSON Lines, .xlsx, Parquet, Arrow, .npy, .npz[:NAME] or vecs; a folder or a quoted pattern for several files; - for standard input
     left: PathBuf,
     /// Points to match against [default: LEFT against itself]
     right: Option<PathBuf>,
-    /// Coordinate columns, by name or, in a file without names, by number from 0 [default: all]
+    /// Coordinate columns, by name or, in a file without names, by number from 0; or one column of lists [default: those that leave no doubt]
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Input")]
     columns: Option<Vec<String>>,
     /// Coordinate columns of RIGHT [default: as --columns]
@@ -25,10 +28,11 @@ pub struct InputFlags {
     /// Leave out rows with a missing, NaN or infinite coordinate, and zero vectors under cosine; the others keep their numbers
     #[arg(long, help_heading = "Input")]
     pub skip_invalid: bool,
+    #[command(flatten)]
+    reading: ReadFlags,
 }
 
 /// What a join asks of its inputs.
-#[derive(Default)]
 pub struct Needs<'a> {
     /// Whether the coordinates are a latitude and a longitude, which can be found by their names.
     pub geographic: bool,
@@ -47,69 +51,53 @@ pub struct Carry {
     pub keys: Vec<usize>,
 }
 
-/// The columns that were kept from one input.
-pub struct Carried {
-    /// All the columns of the file.
-    pub fields: Vec<Field>,
-    /// Every row of those that were kept.
-    pub part: Part,
-}
-
 impl InputFlags {
     pub fn is_self_join(&self) -> bool {
         self.right.is_none()
     }
 
     /// The files that will be read.
-    pub fn paths(&self) -> Vec<&Path> {
-        [Some(self.left.as_path()), self.right.as_deref()].into_iter().flatten().map(input_file).collect()
+    pub fn paths(&self) -> Result<Vec<PathBuf>> {
+        files(&[Some(self.left.as_path()), self.right.as_deref()].into_iter().flatten().collect::<Vec<_>>())
     }
 
-    /// `room` is the most memory that the values of one file may take.
-    pub fn read(&self, needs: Needs<'_>, room: u64, console: Console) -> Result<Inputs<'_>> {
-        let paths = self.paths();
-        let mut chosen = [self.columns.clone(), self.right_columns.clone().or(self.columns.clone())];
-        let mut carried = Vec::new();
-        if needs.carry.is_some() || needs.geographic {
-            let files = paths.iter().map(|path| TableFile::open(path, &[])).collect::<Result<Vec<_>, _>>()?;
-            let both = [&files[0], &files[files.len() - 1]];
-            let mut carry = needs.carry.map(|choose| choose(both)).transpose()?.unwrap_or_default();
-            if self.is_self_join() {
-                let Carry { columns, keys } = std::mem::take(&mut carry[1]);
-                carry[0].columns.extend(columns);
-                carry[0].keys.extend(keys);
-            }
-            for ((file, carry), chosen) in files.into_iter().zip(carry).zip(&mut chosen) {
-                let fields = file.fields().to_vec();
-                let names = || fields.iter().map(|field| field.name().clone());
-                if chosen.is_none() && needs.geographic {
-                    let named = |usual: &[&str]| names().find(|name| usual.contains(&&*name.to_lowercase()));
-                    let pair =
-                        named(&["lat", "latitude", "dec"]).zip(named(&["lon", "lng", "longitude", "ra"]));
-                    *chosen = pair.map(|(latitude, longitude)| vec![latitude, longitude]);
+    /// Reads each input once. `room` is the most memory that the coordinates of one may take.
+    pub fn read(&self, needs: Needs<'_>, room: u64, settings: &Settings) -> Result<Inputs<'_>> {
+        let options = self.reading.options(settings, room)?;
+        let left = TableFile::open(&self.left, &options[0])?;
+        let right = self.right.as_ref().map(|path| TableFile::open(path, &options[1])).transpose()?;
+        let carry = needs.carry.map(|choose| choose([&left, right.as_ref().unwrap_or(&left)]));
+        let [mut left_carry, right_carry] = carry.transpose()?.unwrap_or_default();
+        let read = |path, file: TableFile, columns, Carry { columns: carried, keys }, flag| {
+            let coordinates = Coordinates { columns, geographic: needs.geographic, keys: &keys };
+            match file.points(coordinates, &[&carried[..], &keys].concat()) {
+                Ok((table, carried)) => Ok(Input { path, table, carried }),
+                Err(error @ nearjoin_io::Error::Columns { .. }) => {
+                    Err(Failure::BadInput(format!("{error} with {flag}")))
                 }
-                if chosen.is_none() && !carry.keys.is_empty() {
-                    let others = names().enumerate().filter(|(position, _)| !carry.keys.contains(position));
-                    *chosen = Some(others.map(|(_, name)| name).collect());
-                }
-                let part = file.read(&[carry.columns, carry.keys].concat())?.whole()?;
-                carried.push(Carried { fields, part });
+                Err(error) => Err(error.into()),
             }
-        }
-        let left = Input::read(&self.left, chosen[0].as_deref(), "--columns", room, console)?;
-        let Some(path) = &self.right else { return Ok(Inputs { left, right: None, carried }) };
-        let right = Input::read(path, chosen[1].as_deref(), "--right-columns", room, console)?;
-        if chosen[1].is_none() {
+        };
+        let Some((path, right)) = self.right.as_deref().zip(right) else {
+            left_carry.columns.extend(right_carry.columns);
+            left_carry.keys.extend(right_carry.keys);
+            let left = read(self.left.as_path(), left, self.columns.as_deref(), left_carry, "--columns")?;
+            return Ok(Inputs { left, right: None });
+        };
+        let left = read(&self.left, left, self.columns.as_deref(), left_carry, "--columns")?;
+        let columns = self.right_columns.as_deref().or(self.columns.as_deref());
+        let right = read(path, right, columns, right_carry, "--right-columns")?;
+        if columns.is_none() {
             check_column_order(&left, &right)?;
         }
-        Ok(Inputs { left, right: Some(right), carried })
+        Ok(Inputs { left, right: Some(right) })
     }
 }
 
 /// Columns pair up by position, which is surely a mistake when the same names come in another order.
 fn check_column_order(left: &Input<'_>, right: &Input<'_>) -> Result<()> {
-    // Only text has names, and an array without rows may claim any width at all.
-    if left.table.line(0).is_none() || right.table.line(0).is_none() {
+    // An array without rows may claim any width at all.
+    if left.table.rows() == 0 || right.table.rows() == 0 {
         return Ok(());
     }
     let [mut left_names, mut right_names] = [left, right].map(Input::column_names);
@@ -130,28 +118,12 @@ fn check_column_order(left: &Input<'_>, right: &Input<'_>) -> Result<()> {
 struct Input<'a> {
     path: &'a Path,
     table: Table,
+    carried: Part,
 }
 
-impl<'a> Input<'a> {
-    fn read(
-        path: &'a Path,
-        columns: Option<&[String]>,
-        flag: &str,
-        room: u64,
-        console: Console,
-    ) -> Result<Self> {
-        let table = nearjoin_io::read_points_within(path, columns, room).map_err(|error| match error {
-            nearjoin_io::Error::Columns { .. } => Failure::BadInput(format!("{error} with {flag}")),
-            _ => error.into(),
-        })?;
-        for note in table.notes() {
-            console.note(format_args!("{}: {note}", path.display()));
-        }
-        Ok(Self { path, table })
-    }
-
+impl Input<'_> {
     fn column_names(&self) -> Vec<String> {
-        (0..self.table.columns()).map(|column| self.table.column_name(column)).collect()
+        (0..self.table.columns()).map(|column| self.table.column_name(column).to_lowercase()).collect()
     }
 
     fn points(&self) -> Result<Points<'_>> {
@@ -165,10 +137,10 @@ impl<'a> Input<'a> {
 
     fn describe_flaw(&self, row: usize, column: usize, flaw: Flaw) -> String {
         let name = self.table.column_name(column);
-        let place = match self.table.line(row) {
-            Some(line) if flaw == Flaw::ZeroVector => format!("row {row} (line {line})"),
+        let place = match self.table.place(row) {
+            Some(line) if flaw == Flaw::ZeroVector => format!("row {row} ({line})"),
             None if flaw == Flaw::ZeroVector => format!("row {row}"),
-            Some(line) => format!("row {row} (line {line}), column {name:?}"),
+            Some(line) => format!("row {row} ({line}), column {name:?}"),
             None => format!("row {row}, column {name}"),
         };
         let remedy =
@@ -181,7 +153,6 @@ impl<'a> Input<'a> {
 pub struct Inputs<'a> {
     left: Input<'a>,
     right: Option<Input<'a>>,
-    carried: Vec<Carried>,
 }
 
 impl Inputs<'_> {
@@ -195,16 +166,14 @@ impl Inputs<'_> {
     }
 
     /// What [`Needs::carry`] chose. In a self-join both sides are one table, with the columns of both.
-    pub fn table(&self, side: Side) -> &Carried {
-        &self.carried[(side as usize).min(self.carried.len() - 1)]
+    pub fn table(&self, side: Side) -> &Part {
+        &self.side(side).carried
     }
 
     /// The bytes of memory that they take.
     pub fn memory(&self) -> u64 {
-        let carried: usize = self.carried.iter().map(|carried| carried.part.bytes()).sum();
-        self.left.table.memory()
-            + self.right.as_ref().map_or(0, |right| right.table.memory())
-            + carried as u64
+        let memory = |input: &Input<'_>| input.table.memory() + input.carried.bytes() as u64;
+        memory(&self.left) + self.right.as_ref().map_or(0, memory)
     }
 
     fn side(&self, side: Side) -> &Input<'_> {
@@ -232,7 +201,7 @@ impl Inputs<'_> {
         let zeros = if metric == Metric::Cosine { ", or for being all zeros" } else { "" };
         for (side, skipped) in [(Side::Left, stats.skipped_left), (Side::Right, stats.skipped_right)] {
             if skipped > 0 {
-                let Input { path, table } = self.side(side);
+                let Input { path, table, .. } = self.side(side);
                 console.warn(format_args!(
                     "{}: skipped {skipped} of {} rows for a missing, NaN or infinite coordinate{zeros}",
                     path.display(),

@@ -94,8 +94,12 @@ fn every_table_format_holds_the_same_rows() {
     ] {
         for name in ["out.csv", "out.parquet", "out.arrow"] {
             folder.run(&format!("{join} --select {select} -o {name}"));
-            let part =
-                TableFile::open(folder.path(name), &[]).unwrap().read(&[0, 1, 2]).unwrap().whole().unwrap();
+            let part = TableFile::open(folder.path(name), &Default::default())
+                .unwrap()
+                .read(&[0, 1, 2])
+                .unwrap()
+                .whole()
+                .unwrap();
             let cells = |column| {
                 to_text(part.column(column))
                     .unwrap()

@@ -30,7 +30,8 @@ enum State {
 /// The encoding that the first bytes show, and the length of its mark.
 pub fn detect(start: &[u8]) -> Option<(&'static Encoding, usize)> {
     let is_ascii_in = |low: usize| {
-        let is_ascii = |pair: &[u8]| pair[1 - low] == 0 && matches!(pair[low], b'\t' | b'\n' | b'\r' | b' '..);
+        let is_ascii =
+            |pair: &[u8]| pair[1 - low] == 0 && matches!(pair[low], b'\t' | b'\n' | b'\r' | b' '..);
         start.len() >= 4 && start.chunks_exact(2).all(is_ascii)
     };
     let unmarked = [(UTF_16LE, 0), (UTF_16BE, 1)].into_iter().find(|&(_, low)| is_ascii_in(low));
@@ -49,7 +50,9 @@ impl Text {
         };
         let given = context.options.encoding.as_ref().map(by_label).transpose()?;
         let encoding = match detect(source.start()) {
-            Some((encoding, mark @ 1..)) => source.read_exact(&mut [0; 3][..mark]).map(|()| Some(encoding))?,
+            Some((encoding, mark @ 1..)) => {
+                source.read_exact(&mut [0; 3][..mark]).map(|()| Some(encoding))?
+            }
             unmarked => given.or(unmarked.map(|(encoding, _)| encoding)),
         };
         let state = match encoding {
@@ -67,7 +70,8 @@ impl Text {
             self.state = State::Unchanged;
             self.decoded = Cursor::new(std::mem::take(&mut self.raw));
         } else {
-            self.context.note("the text is not UTF-8, so it is read as Windows-1252; --encoding names another");
+            self.context
+                .note("the text is not UTF-8, so it is read as Windows-1252; --encoding names another");
             self.state = State::Decoding(WINDOWS_1252.new_decoder_without_bom_handling());
         }
         Ok(())
@@ -96,10 +100,13 @@ impl Read for Text {
                     let is_last = self.source.by_ref().take(BUFFER_BYTES).read_to_end(&mut self.raw)? == 0;
                     let most = decoder.max_utf8_buffer_length_without_replacement(self.raw.len());
                     let mut text = vec![0; most.unwrap_or_default()];
-                    let (result, _, written) = decoder.decode_to_utf8_without_replacement(&self.raw, &mut text, is_last);
+                    let (result, _, written) =
+                        decoder.decode_to_utf8_without_replacement(&self.raw, &mut text, is_last);
                     if result != DecoderResult::InputEmpty {
                         let name = decoder.encoding().name();
-                        let message = format!("the text is truncated, or is not {name}; name its encoding with --encoding");
+                        let message = format!(
+                            "the text is truncated, or is not {name}; name its encoding with --encoding"
+                        );
                         return Err(io::Error::new(io::ErrorKind::InvalidData, message));
                     }
                     text.truncate(written);
@@ -116,6 +123,9 @@ impl Read for Text {
 
 pub fn utf8(cell: &[u8], line: u64) -> Result<&str, Fault> {
     str::from_utf8(cell).map_err(|_| {
-        Fault::Invalid(format!("line {line}: {} is not UTF-8; name the file's encoding with --encoding", excerpt(cell)))
+        Fault::Invalid(format!(
+            "line {line}: {} is not UTF-8; name the file's encoding with --encoding",
+            excerpt(cell)
+        ))
     })
 }

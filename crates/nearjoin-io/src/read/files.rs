@@ -32,7 +32,10 @@ pub fn input_files(path: &Path) -> Result<Vec<PathBuf>> {
     files.sort();
     let problem = match files.iter().find(|file| file.is_dir()) {
         Some(inner) => {
-            format!("{} is a folder; choose the files with a quoted pattern, such as 'data/*/*.csv'", inner.display())
+            format!(
+                "{} is a folder; choose the files with a quoted pattern, such as 'data/*/*.csv'",
+                inner.display()
+            )
         }
         None if !files.is_empty() => return Ok(files),
         None if pattern.is_some() => "no file has this name or matches it as a pattern".into(),

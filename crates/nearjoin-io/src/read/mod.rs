@@ -86,18 +86,25 @@ fn recognise_unsigned(source: Source, context: &Context) -> Result<Box<dyn Reade
         Some(InputFormat::Fvecs) => Scalar::F32,
         Some(InputFormat::Bvecs) => Scalar::U8,
         Some(InputFormat::Ivecs) => Scalar::I32,
-        _ if source.start().starts_with(ARROW_STREAM_MAGIC) => return Ok(Box::new(ipc::Ipc::open_stream(source)?)),
+        _ if source.start().starts_with(ARROW_STREAM_MAGIC) => {
+            return Ok(Box::new(ipc::Ipc::open_stream(source)?));
+        }
         _ => {
             check_is_text(source.start(), &extension, context)?;
             let mut visible = source.start().iter().filter(|byte| byte.is_ascii_graphic());
-            let is_json = matches!((visible.next(), visible.next(), visible.next()), (Some(b'{'), Some(b'"'), _) | (Some(b'['), Some(b'{'), Some(b'"')));
+            let is_json = matches!(
+                (visible.next(), visible.next(), visible.next()),
+                (Some(b'{'), Some(b'"'), _) | (Some(b'['), Some(b'{'), Some(b'"'))
+            );
             let progress = source.progress.clone();
             let text = Text::new(source, context)?;
-            return Ok(if format.map_or(is_json || extension == "json", |format| format == InputFormat::JsonLines) {
-                Box::new(json::Json::open(text, &progress, context)?)
-            } else {
-                Box::new(csv::Csv::open(text, &progress, context)?)
-            });
+            return Ok(
+                if format.map_or(is_json || extension == "json", |format| format == InputFormat::JsonLines) {
+                    Box::new(json::Json::open(text, &progress, context)?)
+                } else {
+                    Box::new(csv::Csv::open(text, &progress, context)?)
+                },
+            );
         }
     };
     Ok(Box::new(Array(vecs::read(source, scalar)?)))

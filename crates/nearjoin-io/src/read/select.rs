@@ -19,7 +19,10 @@ pub fn find(wanted: &str, names: &[impl AsRef<str>], noun: &str) -> Result<usize
         match (found.next(), found.next()) {
             (Some(position), None) => return Ok(position),
             (Some(_), _) => {
-                return Err(format!("several {noun}s are named {}; rename them, or choose another", excerpt(wanted)));
+                return Err(format!(
+                    "several {noun}s are named {}; rename them, or choose another",
+                    excerpt(wanted)
+                ));
             }
             (None, _) => {}
         }
@@ -27,9 +30,11 @@ pub fn find(wanted: &str, names: &[impl AsRef<str>], noun: &str) -> Result<usize
     let (sought, all) = (fold(wanted), list(names));
     let likeness = |name: &str| {
         let name = fold(name);
-        let is_start = name.len().min(sought.len()) >= 3 && (name.starts_with(&sought) || sought.starts_with(&name));
+        let is_start =
+            name.len().min(sought.len()) >= 3 && (name.starts_with(&sought) || sought.starts_with(&name));
         // The measure takes time in proportion to the product of the lengths.
-        let edits = if name.len() > 200 { 0.0 } else { strsim::normalized_damerau_levenshtein(&name, &sought) };
+        let edits =
+            if name.len() > 200 { 0.0 } else { strsim::normalized_damerau_levenshtein(&name, &sought) };
         if is_start { edits.max(0.6) } else { edits }
     };
     let scored = names.iter().rev().map(|name| (likeness(name.as_ref()), name.as_ref()));

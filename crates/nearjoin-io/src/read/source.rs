@@ -60,7 +60,8 @@ impl<R: Read> Read for Counted<R> {
 impl Source {
     pub fn new(file: File, room: usize) -> io::Result<Self> {
         let metadata = file.metadata()?;
-        let progress = Progress { length: metadata.is_file().then_some(metadata.len()), ..Progress::default() };
+        let progress =
+            Progress { length: metadata.is_file().then_some(metadata.len()), ..Progress::default() };
         let mut file = Counted(file, progress.stored.clone());
         let start = read_start(&mut file)?;
         let starts = |magic| start.get_ref().starts_with(magic);
@@ -71,7 +72,8 @@ impl Source {
         } else {
             return Ok(Self { start, rest: Rest::Plain(file), room, progress });
         };
-        let mut rest = Rest::Packed(name, Box::new(Counted(decoder, progress.unpacked.clone())), progress.clone());
+        let mut rest =
+            Rest::Packed(name, Box::new(Counted(decoder, progress.unpacked.clone())), progress.clone());
         Ok(Self { start: read_start(&mut rest)?, rest, room, progress })
     }
 

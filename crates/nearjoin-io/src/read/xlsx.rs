@@ -8,9 +8,9 @@ use zip::ZipArchive;
 
 use super::csv::Csv;
 use super::options::Context;
+use super::select;
 use super::source::Source;
 use super::tables::damaged;
-use super::select;
 use crate::error::{Fault, counted};
 
 /// What the sheets may take when unpacked or as CSV, and the shared text and styles, which are held in memory.
@@ -22,7 +22,8 @@ const MAX_COLUMNS: u32 = 1 << 14;
 type Workbook = Xlsx<BufReader<File>>;
 
 pub fn is_workbook(file: &File) -> bool {
-    ZipArchive::new(BufReader::new(file)).is_ok_and(|archive| archive.index_for_name("xl/workbook.xml").is_some())
+    ZipArchive::new(BufReader::new(file))
+        .is_ok_and(|archive| archive.index_for_name("xl/workbook.xml").is_some())
 }
 
 pub fn open(file: File, context: &Context) -> Result<Csv, Fault> {
@@ -34,7 +35,11 @@ pub fn open(file: File, context: &Context) -> Result<Csv, Fault> {
     let (mut row, mut column, mut bytes) = (0, 0, 0);
     let mut put = |piece: &str| {
         bytes += piece.len() as u64;
-        if bytes > MAX_SHEET_BYTES { Err(too_large(MAX_SHEET_BYTES)) } else { Ok(text.write_all(piece.as_bytes())?) }
+        if bytes > MAX_SHEET_BYTES {
+            Err(too_large(MAX_SHEET_BYTES))
+        } else {
+            Ok(text.write_all(piece.as_bytes())?)
+        }
     };
     let commas = |count: u32| ",".repeat(count as usize);
     let mut last = None;
@@ -68,7 +73,8 @@ fn check_sizes(file: &File) -> Result<(), Fault> {
         let member = archive.by_index(index).map_err(unreadable)?;
         let name = member.name().map_err(unreadable)?.to_lowercase();
         let is_held = ["sharedstrings", "styles", "workbook"].iter().any(|part| name.contains(part));
-        let (total, limit) = if is_held { (&mut held, MAX_HELD_BYTES) } else { (&mut sheets, MAX_SHEET_BYTES) };
+        let (total, limit) =
+            if is_held { (&mut held, MAX_HELD_BYTES) } else { (&mut sheets, MAX_SHEET_BYTES) };
         *total += io::copy(&mut member.take(limit + 1 - *total), &mut io::sink()).map_err(unreadable)?;
         if *total > limit {
             return Err(too_large(limit));
@@ -85,7 +91,9 @@ fn choose_sheet(workbook: &mut Workbook, context: &Context) -> Result<(String, u
         .collect();
     if let Some(wanted) = &context.options.sheet {
         let found = select::find(wanted, &names, "sheet");
-        names = vec![names.swap_remove(found.map_err(|problem| Fault::Invalid(format!("{problem} with --sheet")))?)];
+        names = vec![
+            names.swap_remove(found.map_err(|problem| Fault::Invalid(format!("{problem} with --sheet")))?),
+        ];
     }
     let mut filled = Vec::new();
     for name in names {
@@ -101,7 +109,9 @@ fn choose_sheet(workbook: &mut Workbook, context: &Context) -> Result<(String, u
         let (count, list) = (counted(names.len(), "sheet"), select::list(&names));
         return Err(Fault::Invalid(format!("the workbook has {count}: {list}; choose one with --sheet")));
     }
-    filled.pop().ok_or_else(|| Fault::Invalid("the sheet is empty; even a table with no rows needs a header".into()))
+    filled
+        .pop()
+        .ok_or_else(|| Fault::Invalid("the sheet is empty; even a table with no rows needs a header".into()))
 }
 
 /// Gives each cell that holds anything, with its row and column.
@@ -124,7 +134,11 @@ fn visit(
 
 fn cell_text(value: &DataRef<'_>) -> String {
     let quoted = |text: &str| {
-        if text.contains([',', '"', '\r', '\n']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text.into() }
+        if text.contains([',', '"', '\r', '\n']) {
+            format!("\"{}\"", text.replace('"', "\"\""))
+        } else {
+            text.into()
+        }
     };
     match value {
         DataRef::Int(number) => number.to_string(),
@@ -134,11 +148,16 @@ fn cell_text(value: &DataRef<'_>) -> String {
         DataRef::Bool(truth) => truth.to_string(),
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => quoted(text),
         DataRef::SharedString(text) => quoted(text),
-        DataRef::DateTime(time) if time.is_duration() => format!("PT{}S", (time.as_f64() * 864e5).round() / 1e3),
+        DataRef::DateTime(time) if time.is_duration() => {
+            format!("PT{}S", (time.as_f64() * 864e5).round() / 1e3)
+        }
         DataRef::DateTime(time) => {
             let (year, month, day, hour, minute, second, milli) = time.to_ymd_hms_milli();
             let fraction = if milli > 0 { format!(".{milli:03}") } else { String::new() };
-            let (date, clock) = (format!("{year:04}-{month:02}-{day:02}"), format!("{hour:02}:{minute:02}:{second:02}{fraction}"));
+            let (date, clock) = (
+                format!("{year:04}-{month:02}-{day:02}"),
+                format!("{hour:02}:{minute:02}:{second:02}{fraction}"),
+            );
             match time.as_f64() {
                 days if days < 1.0 => clock,
                 days if days.fract() == 0.0 => date,
@@ -155,5 +174,8 @@ fn unreadable(reason: impl std::fmt::Display) -> Fault {
 }
 
 fn too_large(limit: u64) -> Fault {
-    Fault::Invalid(format!("the workbook unpacks beyond the limit of {} MiB; save the sheet as CSV", limit >> 20))
+    Fault::Invalid(format!(
+        "the workbook unpacks beyond the limit of {} MiB; save the sheet as CSV",
+        limit >> 20
+    ))
 }

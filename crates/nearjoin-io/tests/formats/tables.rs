@@ -151,7 +151,7 @@ fn long_tables_come_in_parts_and_keep_their_order() {
     for format in [TableFormat::Csv, TableFormat::Parquet, TableFormat::Arrow] {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, write(&batch, format)).unwrap();
-        let open = || TableFile::open(&file, &[]).unwrap();
+        let open = || TableFile::open(&file, &Default::default()).unwrap();
         assert!(open().expected_rows().unwrap().abs_diff(200_000) < 20_000);
         assert_eq!(open().read(&[0]).unwrap().count(), 2);
         let whole = open().read(&[0]).unwrap().whole().unwrap();

@@ -38,7 +38,7 @@ impl Folder {
 
     /// The types of a file's columns.
     fn types(&self, name: &str) -> Vec<String> {
-        let file = TableFile::open(self.path(name), &[]).unwrap();
+        let file = TableFile::open(self.path(name), &Default::default()).unwrap();
         file.fields().iter().map(|field| field.data_type().to_string()).collect()
     }
 }

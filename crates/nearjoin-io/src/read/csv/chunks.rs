@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
-use std::sync::mpsc::{self, Receiver};
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -63,7 +63,7 @@ impl Unread {
 }
 
 /// The parsed chunks, in order.
-pub struct Chunks {
+pub(super) struct Chunks {
     text: Unread,
     parser: Arc<Parser>,
     chunk_bytes: usize,
@@ -77,7 +77,8 @@ impl Chunks {
     pub fn new(text: Unread, parser: Parser) -> Self {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let room = parser.context.room() / EXPANSION / 2;
-        let threads = parser.context.options.threads.unwrap_or_else(cores).min(room / LEAST_CHUNK_BYTES).max(1);
+        let threads =
+            parser.context.options.threads.unwrap_or_else(cores).min(room / LEAST_CHUNK_BYTES).max(1);
         let chunk_bytes = (room / threads).clamp(LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES);
         Self { text, parser: Arc::new(parser), chunk_bytes, threads, pool: None, pending: VecDeque::new() }
     }

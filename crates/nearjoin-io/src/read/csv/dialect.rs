@@ -50,6 +50,8 @@ pub struct Dialect {
     pub first_line: u64,
     /// The bytes of the sample from the first row on, and the line on which they start.
     pub body: (usize, u64),
+    /// Whether any column surely has decimal commas.
+    has_commas: bool,
 }
 
 impl Dialect {
@@ -69,18 +71,23 @@ impl Dialect {
         if rows.is_empty() {
             return Err(fault.unwrap_or_else(|| {
                 Fault::Invalid(match given {
-                    Some(Header::Line(2..)) => "the line that --header names is not near the start of the file".into(),
+                    Some(Header::Line(2..)) => {
+                        "the line that --header names is not near the start of the file".into()
+                    }
                     _ => "the file is empty; even a table with no rows needs a header line".into(),
                 })
             }));
         }
-        let title = if matches!(given, Some(Header::Line(_))) { 0 } else { title_rows(&rows, given.is_some()) };
+        let title =
+            if matches!(given, Some(Header::Line(_))) { 0 } else { title_rows(&rows, given.is_some()) };
         if title > 0 {
             let (start, text) = (rows[title].line, excerpt(&rows[0].cells[0]));
-            context.note(format!("the table starts on line {start}, below {text}; --header names another line"));
+            context
+                .note(format!("the table starts on line {start}, below {text}; --header names another line"));
             rows.drain(..title);
         }
-        let has_header = given.map_or_else(|| starts_with_header(&rows), |given| Ok(given != Header::None))?;
+        let has_header =
+            given.map_or_else(|| starts_with_header(&rows), |given| Ok(given != Header::None))?;
         let (first_line, mut width) = (rows[0].line, rows[0].cells.len());
         let body = rows[0].bounds[usize::from(has_header)];
         let header = has_header.then(|| rows.remove(0));
@@ -88,31 +95,40 @@ impl Dialect {
             context.note(format!("line {first_line} holds numbers, so it is row 0 and not a header"));
         }
         // Some programs end each row, but not the header, with a delimiter.
-        if !rows.is_empty() && rows.iter().all(|row| row.cells.len() == width + 1 && row.cells[width].is_empty()) {
+        if !rows.is_empty()
+            && rows.iter().all(|row| row.cells.len() == width + 1 && row.cells[width].is_empty())
+        {
             width += 1;
         }
         rows.retain(|row| row.cells.len() == width);
-        Ok(Self { delimiter, header, rows, width, first_line, body })
+        let has_commas = delimiter != b','
+            && rows.iter().flat_map(|row| &row.cells).any(|cell| has_mark(cell, b',', true));
+        Ok(Self { delimiter, header, rows, width, first_line, body, has_commas })
     }
 
     /// Whether the numbers in these columns have decimal commas. `None` if the commas may also part thousands.
     pub fn has_decimal_comma(&self, columns: &[usize]) -> Option<bool> {
-        let shows = |columns: &[usize], mark, sure: bool| {
-            let mut cells = self.rows.iter().flat_map(|row| columns.iter().map(|&column| &row.cells[column]));
-            cells.any(|cell| cell.contains(&mark) && cell::look(cell) == Look::Number && !(sure && cell::may_be_thousands(cell)))
+        let shows = |mark, surely| {
+            self.rows
+                .iter()
+                .any(|row| columns.iter().any(|&column| has_mark(&row.cells[column], mark, surely)))
         };
-        let all: Vec<_> = (0..self.width).collect();
-        if shows(columns, b'.', true) {
+        if shows(b'.', true) {
             Some(false)
-        } else if shows(columns, b',', true) || (self.delimiter != b',' && shows(&all, b',', true)) {
+        } else if self.has_commas || shows(b',', true) {
             Some(true)
-        } else if shows(columns, b',', false) {
+        } else if shows(b',', false) {
             // Semicolons are what spreadsheets use where the comma is taken.
             (self.delimiter == b';').then_some(true)
         } else {
             Some(false)
         }
     }
+}
+
+/// Whether a cell is a number with this mark and, if `surely`, not in the place of one between thousands.
+fn has_mark(cell: &[u8], mark: u8, surely: bool) -> bool {
+    cell.contains(&mark) && cell::look(cell) == Look::Number && !(surely && cell::may_be_thousands(cell))
 }
 
 fn after_line(text: &[u8]) -> &[u8] {
@@ -143,7 +159,8 @@ fn split(sample: &[u8], line: u64, delimiter: u8) -> (Vec<Row>, Option<Fault>) {
 fn usual_width(rows: &[Row]) -> (usize, usize) {
     let mut widths: Vec<_> = rows.iter().map(|row| (!row.is_comment(), row.cells.len())).collect();
     widths.sort_unstable();
-    let usual = widths.chunk_by(PartialEq::eq).max_by_key(|run| (run[0].0, run.len())).map_or(1, |run| run[0].1);
+    let usual =
+        widths.chunk_by(PartialEq::eq).max_by_key(|run| (run[0].0, run.len())).map_or(1, |run| run[0].1);
     (usual, widths.iter().filter(|&&(_, width)| width == usual).count())
 }
 
@@ -160,7 +177,8 @@ fn find_delimiter(sample: &[u8], line: u64) -> Result<u8, Fault> {
         if width > 1 && (!is_blanks || rows.last().is_some_and(|row| row.count(Look::Number) > 1)) {
             let share = |part: usize, whole: usize| part * SAMPLE_ROWS / whole.max(1);
             let agreement = share(agreeing, rows.len() + usize::from(fault.is_some()));
-            ranked.push((Reverse((agreement, share(numbers, numbers + texts), !is_blanks, width)), delimiter));
+            ranked
+                .push((Reverse((agreement, share(numbers, numbers + texts), !is_blanks, width)), delimiter));
         }
     }
     ranked.sort_unstable();
@@ -178,7 +196,8 @@ fn find_delimiter(sample: &[u8], line: u64) -> Result<u8, Fault> {
 /// The number of rows above the table. Short rows count only if they are comments or if names follow them.
 fn title_rows(rows: &[Row], has_no_header: bool) -> usize {
     let (width, _) = usual_width(rows);
-    let is_sure_header = |at: usize| at + 1 < rows.len() && rows[at].could_be_names() && is_above_numbers(&rows[at..]);
+    let is_sure_header =
+        |at: usize| at + 1 < rows.len() && rows[at].could_be_names() && is_above_numbers(&rows[at..]);
     let is_title = |at: usize| {
         let row = &rows[at];
         row.cells.len() != width
@@ -191,7 +210,10 @@ fn title_rows(rows: &[Row], has_no_header: bool) -> usize {
     let are_comments = rows[..start].iter().all(Row::is_comment);
     let are_text = rows[..start].iter().all(|row| row.count(Look::Text) > 0);
     let has_names = rows[start].could_be_names() && width > 1;
-    if are_comments || (are_plain && (has_names || has_no_header)) || (are_text && has_names && is_sure_header(start)) {
+    if are_comments
+        || (are_plain && (has_names || has_no_header))
+        || (are_text && has_names && is_sure_header(start))
+    {
         start
     } else {
         0
@@ -211,10 +233,14 @@ fn is_above_numbers(rows: &[Row]) -> bool {
 fn starts_with_header(rows: &[Row]) -> Result<bool, Fault> {
     let first = &rows[0];
     let has_fraction = |row: &Row| {
-        row.cells.iter().any(|cell| cell::look(cell) == Look::Number && cell.iter().any(|byte| b".,".contains(byte)))
+        row.cells
+            .iter()
+            .any(|cell| cell::look(cell) == Look::Number && cell.iter().any(|byte| b".,".contains(byte)))
     };
     // This is how pandas names columns that have no names, after that of its index.
-    let counts = |cells: &[Vec<u8>]| (0..).zip(cells).all(|(number, cell): (u32, _)| *cell == number.to_string().as_bytes());
+    let counts = |cells: &[Vec<u8>]| {
+        (0..).zip(cells).all(|(number, cell): (u32, _)| *cell == number.to_string().as_bytes())
+    };
     if first.cells.len() > 2 && first.cells[0].is_empty() && counts(&first.cells[1..]) {
         return Ok(true);
     }

@@ -111,8 +111,16 @@ impl Reader for Csv {
             context.note("numbers are read with decimal commas");
         }
         let counts = (texts.len(), coordinates.len());
-        let parser =
-            Parser { context: context.clone(), delimiter, width, first_line, names, texts, coordinates, has_decimal_comma };
+        let parser = Parser {
+            context: context.clone(),
+            delimiter,
+            width,
+            first_line,
+            names,
+            texts,
+            coordinates,
+            has_decimal_comma,
+        };
         let (mut blanks_from, mut has_noted) = (None, false);
         Ok(Box::new(Chunks::new(text, parser).flat_map(move |parsed| -> Decoder {
             let parsed = match parsed {

@@ -37,7 +37,8 @@ pub struct Parsed {
 impl Parser {
     pub fn parse(&self, chunk: &[u8], first_line: u64) -> Result<Parsed, Fault> {
         let mut records = Records::new(chunk, first_line, self.delimiter);
-        let mut builders: Vec<_> = self.texts.iter().map(|_| LargeStringBuilder::with_capacity(0, 0)).collect();
+        let mut builders: Vec<_> =
+            self.texts.iter().map(|_| LargeStringBuilder::with_capacity(0, 0)).collect();
         let (mut values, mut lines, mut rows) = (Vec::new(), Lines::default(), 0);
         let (mut empty_row, mut blanks_from) = (None, None);
         while let Some(line) = records.next()? {
@@ -68,7 +69,9 @@ impl Parser {
             }
             for (builder, &column) in builders.iter_mut().zip(&self.texts) {
                 match cells[column] {
-                    Cell { raw, is_quoted: false } if raw.is_empty() || self.context.is_null(raw) => builder.append_null(),
+                    Cell { raw, is_quoted: false } if raw.is_empty() || self.context.is_null(raw) => {
+                        builder.append_null()
+                    }
                     cell => builder.append_value(utf8(&cell.text(), line)?),
                 }
             }

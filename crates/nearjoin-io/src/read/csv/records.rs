@@ -110,7 +110,11 @@ impl<'a> Records<'a> {
         self.rest = &inside[end + 1..];
         self.rest = self.unpadded();
         // Leniency here would let a stray quote swallow the rows up to the next one.
-        if inside.get(end + 1).into_iter().chain(self.rest.first()).all(|&byte| !ends_field(byte, self.delimiter))
+        if inside
+            .get(end + 1)
+            .into_iter()
+            .chain(self.rest.first())
+            .all(|&byte| !ends_field(byte, self.delimiter))
             && !self.rest.is_empty()
         {
             return Err(Fault::Invalid(format!(

@@ -6,9 +6,9 @@ use std::io::{self, Read};
 
 use super::source::Source;
 use super::spool::Spool;
+use crate::Table;
 use crate::error::Fault;
 use crate::table::{Lines, Storage};
-use crate::Table;
 use header::Header;
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";

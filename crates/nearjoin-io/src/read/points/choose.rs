@@ -18,8 +18,10 @@ const PLACES: [[&[&str]; 2]; 2] = [
     ],
 ];
 /// The last word of a name that tells rows apart or sorts them into kinds.
-const LABELS: [&str; 15] =
-    ["", "id", "idx", "index", "key", "row", "rowid", "no", "nr", "number", "fid", "objectid", "objid", "label", "class"];
+const LABELS: [&str; 15] = [
+    "", "id", "idx", "index", "key", "row", "rowid", "no", "nr", "number", "fid", "objectid", "objid",
+    "label", "class",
+];
 const AXES: [&str; 3] = ["x", "y", "z"];
 /// Fewer rows may count up by chance.
 const LEAST_COUNTING_ROWS: usize = 5;
@@ -34,12 +36,19 @@ pub struct Candidate<'a> {
 /// The latitude, then the longitude.
 pub fn place(columns: &[Candidate<'_>]) -> Result<Vec<usize>, Fault> {
     let named = |usual: &[&str]| -> Vec<usize> {
-        let is_usual = |name| usual.contains(&fold(name).replace(|letter: char| !letter.is_alphanumeric(), "").as_str());
+        let is_usual =
+            |name| usual.contains(&fold(name).replace(|letter: char| !letter.is_alphanumeric(), "").as_str());
         columns.iter().filter(|column| is_usual(column.name)).map(|column| column.position).collect()
     };
-    let pairs: Vec<_> = PLACES.iter().map(|pair| pair.map(named)).filter(|pair| pair.iter().all(|found| !found.is_empty())).collect();
+    let pairs: Vec<_> = PLACES
+        .iter()
+        .map(|pair| pair.map(named))
+        .filter(|pair| pair.iter().all(|found| !found.is_empty()))
+        .collect();
     let problem = match &pairs[..] {
-        [[latitude, longitude]] if latitude.len() + longitude.len() == 2 => return Ok(vec![latitude[0], longitude[0]]),
+        [[latitude, longitude]] if latitude.len() + longitude.len() == 2 => {
+            return Ok(vec![latitude[0], longitude[0]]);
+        }
         [] => "no two columns are named like a latitude and a longitude",
         _ => "several columns are named like a latitude or a longitude",
     };
@@ -50,7 +59,13 @@ pub fn place(columns: &[Candidate<'_>]) -> Result<Vec<usize>, Fault> {
 pub fn plain(columns: &[Candidate<'_>], has_names: bool) -> Result<Vec<usize>, Fault> {
     // A delimiter at the end of each line makes a column with nothing in it.
     let columns = match columns {
-        [rest @ .., last] if last.content == Content::Nothing && (last.name.is_empty() || !has_names) && !rest.is_empty() => rest,
+        [rest @ .., last]
+            if last.content == Content::Nothing
+                && (last.name.is_empty() || !has_names)
+                && !rest.is_empty() =>
+        {
+            rest
+        }
         _ => columns,
     };
     let lists: Vec<_> = columns.iter().filter(|column| column.content == Content::List).collect();
@@ -70,12 +85,16 @@ pub fn plain(columns: &[Candidate<'_>], has_names: bool) -> Result<Vec<usize>, F
     let problem = match columns.iter().find_map(|column| Some((column, doubt(column)?))) {
         _ if columns.is_empty() => "every column is a key".into(),
         Some((column, doubt)) if !are_axes => format!("column {} {doubt}", excerpt(column.name)),
-        _ if has_names && are_mixed(columns) => "the header mixes text and numbers, so it may be a header or a row".into(),
+        _ if has_names && are_mixed(columns) => {
+            "the header mixes text and numbers, so it may be a header or a row".into()
+        }
         _ => return Ok(sure.iter().map(|column| column.position).collect()),
     };
     let usable: Vec<_> = columns.iter().filter(|column| column.content != Content::Other).collect();
     Err(Fault::Columns(match usable[..] {
-        [] => format!("{problem}, and no other holds numbers or lists of them; correct that, and choose the coordinates"),
+        [] => format!(
+            "{problem}, and no other holds numbers or lists of them; correct that, and choose the coordinates"
+        ),
         _ => format!("{problem}; choose the coordinates from {}", names(usable.into_iter())),
     }))
 }
@@ -88,9 +107,14 @@ fn are_mixed(columns: &[Candidate<'_>]) -> bool {
 fn is_label(name: &str) -> bool {
     let folded = fold(name);
     let last_word = folded.split(|letter: char| !letter.is_alphanumeric()).rfind(|word| !word.is_empty());
-    let ends_with_id = ["Id", "ID"].iter().any(|id| name.strip_suffix(id).is_some_and(|start| start.ends_with(char::is_lowercase)));
+    let ends_with_id = ["Id", "ID"]
+        .iter()
+        .any(|id| name.strip_suffix(id).is_some_and(|start| start.ends_with(char::is_lowercase)));
     // The last two are how pandas names an index.
-    LABELS.contains(&last_word.unwrap_or_default()) || ends_with_id || folded.starts_with("unnamed:") || folded.starts_with("__index")
+    LABELS.contains(&last_word.unwrap_or_default())
+        || ends_with_id
+        || folded.starts_with("unnamed:")
+        || folded.starts_with("__index")
 }
 
 fn names<'a>(columns: impl Iterator<Item = &'a Candidate<'a>>) -> String {

@@ -17,7 +17,9 @@ pub type Place<'a> = &'a dyn Fn(usize) -> String;
 /// The type of the items, if the values are lists.
 pub fn item_type(data_type: &DataType) -> Option<&DataType> {
     match data_type {
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => Some(item.data_type()),
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            Some(item.data_type())
+        }
         _ => None,
     }
 }
@@ -43,7 +45,9 @@ pub fn numbers(array: &dyn Array, name: &str, place: Place<'_>) -> Result<Vec<f6
         DataType::UInt8 => widen::<UInt8Type>(array),
         DataType::UInt16 => widen::<UInt16Type>(array),
         DataType::UInt32 => widen::<UInt32Type>(array),
-        DataType::Boolean => array.as_boolean().iter().map(|truth| truth.map_or(f64::NAN, f64::from)).collect(),
+        DataType::Boolean => {
+            array.as_boolean().iter().map(|truth| truth.map_or(f64::NAN, f64::from)).collect()
+        }
         // By way of their digits, decimals are rounded once, and long integers are exact or refused.
         data_type => {
             let print = printer(array).ok_or_else(|| {
@@ -86,7 +90,11 @@ pub fn lists(array: &ArrayRef, name: &str, place: Place<'_>) -> Result<(Vec<f64>
 }
 
 /// Lists in text, as `[1, 2.5]`.
-fn written_lists(array: &ArrayRef, name: &str, place: Place<'_>) -> Result<(Vec<f64>, Vec<Range<usize>>), Fault> {
+fn written_lists(
+    array: &ArrayRef,
+    name: &str,
+    place: Place<'_>,
+) -> Result<(Vec<f64>, Vec<Range<usize>>), Fault> {
     let (mut values, mut ranges) = (Vec::new(), Vec::new());
     for (row, text) in array.as_string::<i64>().iter().enumerate() {
         let (text, start) = (text.unwrap_or("[]").trim(), values.len());

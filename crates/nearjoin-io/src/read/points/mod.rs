@@ -34,10 +34,14 @@ impl TableFile {
         let chosen = self.choose(coordinates).map_err(at)?;
         let is_array = self.reader.array().is_some();
         let names: Option<Vec<String>> = chosen.as_ref().map(|chosen| {
-            let name = |&position: &usize| self.fields.get(position).map_or(position.to_string(), |field| field.name().clone());
+            let name = |&position: &usize| {
+                self.fields.get(position).map_or(position.to_string(), |field| field.name().clone())
+            };
             chosen.iter().map(name).collect()
         });
-        let is_list = chosen.as_ref().is_some_and(|chosen| chosen.iter().any(|&at| self.contents.get(at) == Some(&Content::List)));
+        let is_list = chosen
+            .as_ref()
+            .is_some_and(|chosen| chosen.iter().any(|&at| self.contents.get(at) == Some(&Content::List)));
         let (mut table, part) = match (self.reader.array(), chosen) {
             (Some(array), chosen) if self.later.is_empty() => {
                 let part = self.part_of_array(array, carried);
@@ -59,16 +63,27 @@ impl TableFile {
             }
             context.note(match &names[..] {
                 [latitude, longitude] if coordinates.geographic => {
-                    format!("using {} as the latitude and {} as the longitude", excerpt(latitude), excerpt(longitude))
+                    format!(
+                        "using {} as the latitude and {} as the longitude",
+                        excerpt(latitude),
+                        excerpt(longitude)
+                    )
                 }
-                _ => format!("using {} as coordinates: {}", counted(names.len(), "column"), select::list(&names)),
+                _ => format!(
+                    "using {} as coordinates: {}",
+                    counted(names.len(), "column"),
+                    select::list(&names)
+                ),
             });
         }
         Ok((table, part))
     }
 
     /// `None` is all the columns of an array.
-    fn choose(&self, Coordinates { columns, geographic, keys }: Coordinates<'_>) -> Result<Option<Vec<usize>>, Fault> {
+    fn choose(
+        &self,
+        Coordinates { columns, geographic, keys }: Coordinates<'_>,
+    ) -> Result<Option<Vec<usize>>, Fault> {
         let (has_names, array) = (self.reader.has_names(), self.reader.array());
         let names: Vec<_> = self.fields.iter().map(|field| field.name().as_str()).collect();
         let others: Vec<_> = (0..names.len())
@@ -88,7 +103,10 @@ impl TableFile {
     fn gather(self, chosen: &[usize], is_list: bool, carried: &[usize]) -> Result<(Table, Part)> {
         let path = self.context.path.clone();
         if is_list && chosen.len() > 1 {
-            return Err(Fault::Columns("a column of lists must be the only coordinate; choose it alone".into()).at(&path));
+            return Err(Fault::Columns(
+                "a column of lists must be the only coordinate; choose it alone".into(),
+            )
+            .at(&path));
         }
         let is_parsed = self.reader.parses_coordinates() && !is_list;
         let mut matrix = Matrix {
@@ -98,8 +116,11 @@ impl TableFile {
             rows: 0,
         };
         let names: Vec<_> = chosen.iter().map(|&position| self.fields[position].name().clone()).collect();
-        let mut parts: Parts =
-            if is_parsed { self.read_with(carried, chosen)? } else { self.read_with(&[carried, chosen].concat(), &[])? };
+        let mut parts: Parts = if is_parsed {
+            self.read_with(carried, chosen)?
+        } else {
+            self.read_with(&[carried, chosen].concat(), &[])?
+        };
         let (mut kept, mut lines) = (Vec::new(), Lines::default());
         while let Some((part, values)) = parts.next_with_values()? {
             let first = matrix.rows;
@@ -118,11 +139,22 @@ impl TableFile {
         }
         let Some(columns) = matrix.width else {
             let name = excerpt(&names[0]);
-            return Err(Fault::Columns(format!("no list in column {name} holds a number; choose other coordinates")).at(&path));
+            return Err(Fault::Columns(format!(
+                "no list in column {name} holds a number; choose other coordinates"
+            ))
+            .at(&path));
         };
         let storage = matrix.spool.finish().map_err(|error| Fault::from(error).at(&path))?;
         let scalar = if matrix.is_narrow { Scalar::F32 } else { Scalar::F64 };
-        let table = Table { storage, scalar, rows: matrix.rows, columns, layout: Layout::RowMajor, names: None, lines };
+        let table = Table {
+            storage,
+            scalar,
+            rows: matrix.rows,
+            columns,
+            layout: Layout::RowMajor,
+            names: None,
+            lines,
+        };
         Ok((table, parts.empty().only(carried).followed_by(kept)?))
     }
 }
@@ -145,7 +177,13 @@ impl Matrix {
         }
     }
 
-    fn push_columns(&mut self, part: &Part, chosen: &[usize], names: &[String], place: convert::Place<'_>) -> Result<(), Fault> {
+    fn push_columns(
+        &mut self,
+        part: &Part,
+        chosen: &[usize],
+        names: &[String],
+        place: convert::Place<'_>,
+    ) -> Result<(), Fault> {
         let mut values = vec![0.0; part.rows() * chosen.len()];
         for (column, (&position, name)) in chosen.iter().zip(names).enumerate() {
             let numbers = convert::numbers(part.column(position), name, place)?;
@@ -154,7 +192,13 @@ impl Matrix {
         Ok(self.push(&values)?)
     }
 
-    fn push_lists(&mut self, part: &Part, position: usize, name: &str, place: convert::Place<'_>) -> Result<(), Fault> {
+    fn push_lists(
+        &mut self,
+        part: &Part,
+        position: usize,
+        name: &str,
+        place: convert::Place<'_>,
+    ) -> Result<(), Fault> {
         let (values, ranges) = convert::lists(part.column(position), name, place)?;
         for (row, range) in ranges.into_iter().enumerate() {
             match (self.width, range.len()) {
@@ -182,7 +226,9 @@ impl Matrix {
 
 /// Keeps some columns of an array, in its type and layout. They are copied only if they do not lie together.
 fn pick(mut array: Table, chosen: Option<&[usize]>, room: usize) -> io::Result<Table> {
-    let Some(chosen) = chosen.filter(|&chosen| !chosen.iter().copied().eq(0..array.columns)) else { return Ok(array) };
+    let Some(chosen) = chosen.filter(|&chosen| !chosen.iter().copied().eq(0..array.columns)) else {
+        return Ok(array);
+    };
     let (size, mut values) = (array.scalar.size(), Spool::new(room));
     let length = array.rows * size;
     let width = std::mem::replace(&mut array.columns, chosen.len());
@@ -194,7 +240,9 @@ fn pick(mut array: Table, chosen: Option<&[usize]>, room: usize) -> io::Result<T
             return Ok(array);
         }
         (storage, Layout::ColumnMajor) => {
-            chosen.iter().try_for_each(|column| values.push(&storage.bytes()[column * length..][..length]))?;
+            chosen
+                .iter()
+                .try_for_each(|column| values.push(&storage.bytes()[column * length..][..length]))?;
         }
         (storage, Layout::RowMajor) => {
             let mut cells = Vec::new();

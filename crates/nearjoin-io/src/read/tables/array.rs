@@ -44,7 +44,9 @@ fn gather<T: ArrowPrimitiveType>(values: &[T::Native], places: impl Iterator<Ite
 impl Reader for Array {
     fn fields(&self) -> Vec<Field> {
         let data_type = column(&self.0, 0, 0..0).data_type().clone();
-        (0..self.0.columns().min(MAX_FIELDS)).map(|column| Field::new(column.to_string(), data_type.clone(), true)).collect()
+        (0..self.0.columns().min(MAX_FIELDS))
+            .map(|column| Field::new(column.to_string(), data_type.clone(), true))
+            .collect()
     }
 
     fn rows(&self) -> Option<u64> {

@@ -41,7 +41,8 @@ impl Json {
     pub fn open(text: Text, progress: &Progress, context: &Context) -> Result<Self, Fault> {
         let (sample, names, positions) = Default::default();
         let (input, context) = (BufReader::new(text), context.clone());
-        let mut json = Self { input, context, line: 0, bytes: 0, sample, names, positions, expected_rows: None };
+        let mut json =
+            Self { input, context, line: 0, bytes: 0, sample, names, positions, expected_rows: None };
         while json.sample.len() < SAMPLE_ROWS && json.bytes < SAMPLE_BYTES {
             let Some(row) = json.parse_row()? else { break };
             for (key, _) in &row.1 {
@@ -53,7 +54,9 @@ impl Json {
             json.sample.push_back(row);
         }
         if json.names.is_empty() {
-            return Err(Fault::Invalid("the file is empty or has no keys, so its columns are unknown".into()));
+            return Err(Fault::Invalid(
+                "the file is empty or has no keys, so its columns are unknown".into(),
+            ));
         }
         json.expected_rows = progress.scale(json.line);
         Ok(json)
@@ -91,12 +94,15 @@ impl Json {
             let Some((line, members)) = row else { break };
             let mut cells = vec![None; columns.len()];
             for (key, value) in members {
-                let refuse = |problem| Fault::Invalid(format!("line {line}: the key {} {problem}", excerpt(&key)));
+                let refuse =
+                    |problem| Fault::Invalid(format!("line {line}: the key {} {problem}", excerpt(&key)));
                 let Some(&position) = self.positions.get(&key) else {
                     if columns.len() < self.names.len() {
                         continue;
                     }
-                    return Err(refuse("is not in the first rows, which tell the columns; add it to the first"));
+                    return Err(refuse(
+                        "is not in the first rows, which tell the columns; add it to the first",
+                    ));
                 };
                 if std::mem::replace(&mut last_lines[position], line) == line {
                     return Err(refuse("comes twice; rename one"));
@@ -132,7 +138,9 @@ impl<'a> Visitor<'a> for Members {
         while let Some((key, value)) = map.next_entry::<String, &RawValue>()? {
             let value = match value.get() {
                 "null" => None,
-                text if text.starts_with('"') => serde_json::from_str(text).map_err(serde::de::Error::custom)?,
+                text if text.starts_with('"') => {
+                    serde_json::from_str(text).map_err(serde::de::Error::custom)?
+                }
                 text => Some(text.into()),
             };
             members.push((key, value));

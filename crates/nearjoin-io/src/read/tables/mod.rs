@@ -59,10 +59,12 @@ impl TableFile {
         let path = path.as_ref();
         let mut later = VecDeque::from(input_files(path)?);
         let first = later.pop_front().expect("an input has a file");
-        let reader = super::open(&Context { path: first.clone(), options: options.clone() }, npz::split(path).1)?;
+        let reader =
+            super::open(&Context { path: first.clone(), options: options.clone() }, npz::split(path).1)?;
         let (fields, contents) = (plain_fields(&*reader), reader.contents());
         let is_csv = contents.is_some();
-        let contents = contents.unwrap_or_else(|| fields.iter().map(|field| Content::of_type(field.data_type())).collect());
+        let contents = contents
+            .unwrap_or_else(|| fields.iter().map(|field| Content::of_type(field.data_type())).collect());
         let context = Context { path: path.to_owned(), options: options.clone() };
         Ok(Self { context, fields, contents, reader, later, first, is_csv })
     }
@@ -84,7 +86,7 @@ impl TableFile {
 
     /// Whether the numbers that a column holds as text have decimal commas.
     pub fn has_decimal_comma(&self, column: usize) -> bool {
-        self.contents[column] != Content::Other && self.reader.has_decimal_comma(&[column]) == Some(true)
+        self.contents[column] == Content::Number && self.reader.has_decimal_comma(&[column]) == Some(true)
     }
 
     /// About how many rows there are. `None` for text from a pipe and for an Arrow stream.
@@ -165,7 +167,11 @@ pub struct Parts {
 impl Parts {
     /// A part with these columns and no rows.
     pub fn empty(&self) -> Part {
-        let columns = self.positions.iter().map(|&position| new_empty_array(self.fields[position].data_type())).collect();
+        let columns = self
+            .positions
+            .iter()
+            .map(|&position| new_empty_array(self.fields[position].data_type()))
+            .collect();
         let (path, positions) = (self.context.path.clone(), self.positions.clone());
         Part { path, positions, columns, rows: 0, lines: Lines::default() }
     }
@@ -179,9 +185,12 @@ impl Parts {
     /// Starts on a file, which must have the columns of the first, in any order.
     fn begin(&mut self, reader: Box<dyn Reader>) -> Result<(), Fault> {
         let own = plain_fields(&*reader);
-        let [names, wanted] = [&own, &self.fields].map(|fields| fields.iter().map(|field| field.name().as_str()).collect::<Vec<_>>());
+        let [names, wanted] = [&own, &self.fields]
+            .map(|fields| fields.iter().map(|field| field.name().as_str()).collect::<Vec<_>>());
         let unlike = |what: String| {
-            Fault::Invalid(format!("{what}; the files of one input must be alike, so choose them with a quoted pattern"))
+            Fault::Invalid(format!(
+                "{what}; the files of one input must be alike, so choose them with a quoted pattern"
+            ))
         };
         let found = if names == wanted {
             Some((0..names.len()).collect())
@@ -189,18 +198,28 @@ impl Parts {
             select::by_name(&wanted.iter().map(|&name| name.into()).collect::<Vec<_>>(), &names).ok()
         };
         let found: Vec<usize> = found.filter(|_| names.len() == wanted.len()).ok_or_else(|| {
-            unlike(format!("it has the columns {}, but the first file has {}", select::list(&names), select::list(&wanted)))
+            unlike(format!(
+                "it has the columns {}, but the first file has {}",
+                select::list(&names),
+                select::list(&wanted)
+            ))
         })?;
-        if reader.contents().is_some() != self.is_csv || !(self.coordinates.is_empty() || reader.parses_coordinates()) {
+        if reader.contents().is_some() != self.is_csv
+            || !(self.coordinates.is_empty() || reader.parses_coordinates())
+        {
             return Err(unlike("it has another format than the first file".into()));
         }
         for &position in &self.positions {
             let (this, first) = (own[found[position]].data_type(), self.fields[position].data_type());
             if this != first {
-                return Err(unlike(format!("column {} is {this}, but {first} in the first file", excerpt(wanted[position]))));
+                return Err(unlike(format!(
+                    "column {} is {this}, but {first} in the first file",
+                    excerpt(wanted[position])
+                )));
             }
         }
-        let [columns, coordinates] = [&self.positions, &self.coordinates].map(|chosen| chosen.iter().map(|&at| found[at]).collect::<Vec<_>>());
+        let [columns, coordinates] = [&self.positions, &self.coordinates]
+            .map(|chosen| chosen.iter().map(|&at| found[at]).collect::<Vec<_>>());
         let sorted = ascending(&columns);
         self.order = columns.iter().map(|column| sorted.partition_point(|other| other < column)).collect();
         self.decoder = reader.read(sorted, coordinates)?;
@@ -211,7 +230,8 @@ impl Parts {
         let Some(Decoded { columns, rows, mut lines, values }) = self.decoder.next().transpose()? else {
             return Ok(None);
         };
-        let columns: Vec<_> = self.order.iter().map(|&at| plain::array(columns[at].clone())).collect::<Result<_, _>>()?;
+        let columns: Vec<_> =
+            self.order.iter().map(|&at| plain::array(columns[at].clone())).collect::<Result<_, _>>()?;
         let expected = self.positions.iter().map(|&position| (self.fields[position].data_type(), rows));
         if !columns.iter().map(|column| (column.data_type(), column.len())).eq(expected) {
             return Err(damaged("file's", "the columns do not fit the schema"));

@@ -80,7 +80,8 @@ pub enum Content {
 impl Content {
     /// Goes by the first cell that is not missing.
     pub fn of<'a>(mut cells: impl Iterator<Item = &'a [u8]>) -> Self {
-        let first_item = |list: &'a [u8]| list.split(|byte| b",]".contains(byte)).next().unwrap_or(list).trim_ascii();
+        let first_item =
+            |list: &'a [u8]| list.split(|byte| b",]".contains(byte)).next().unwrap_or(list).trim_ascii();
         match cells.find(|&cell| cell::look(cell) != Look::Missing && cell != b"[]") {
             None => Self::Nothing,
             Some([b'[', list @ ..]) if cell::look(first_item(list)) != Look::Text => Self::List,

@@ -1,0 +1,125 @@
+//! The flags that say how to read a file, for every command.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use nearjoin_io::{Header, InputFormat, ReadOptions, input_files};
+
+use crate::failure::{Failure, Result};
+use crate::settings::Settings;
+
+/// Each settles what is otherwise detected.
+#[derive(clap::Args)]
+#[command(
+    next_help_heading = "Reading (all but --null may be given twice, for LEFT and then RIGHT; auto detects)"
+)]
+pub struct ReadFlags {
+    /// Read this unquoted text as null, like an empty cell; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    null: Vec<String>,
+    /// What parts the fields of CSV: a character, tab or space
+    #[arg(long, value_name = "CHAR", value_parser = or_auto(parse_delimiter))]
+    delimiter: Vec<Given<u8>>,
+    /// The decimal mark in CSV: point or comma
+    #[arg(long, value_name = "MARK", value_parser = or_auto(parse_decimal))]
+    decimal: Vec<Given<bool>>,
+    /// The line of the column names, from 1, or none
+    #[arg(long, value_name = "LINE", value_parser = or_auto(parse_header))]
+    header: Vec<Given<Header>>,
+    /// The encoding of text, such as utf-16le or shift_jis
+    #[arg(long, value_name = "NAME", value_parser = or_auto(|name| Ok(name.to_owned())))]
+    encoding: Vec<Given<String>>,
+    /// The sheet of a workbook
+    #[arg(long, value_name = "NAME", value_parser = or_auto(|name| Ok(name.to_owned())))]
+    sheet: Vec<Given<String>>,
+    /// The format of an input that does not show it: csv, jsonl, fvecs, bvecs or ivecs
+    #[arg(long, value_parser = or_auto(parse_format))]
+    format: Vec<Given<InputFormat>>,
+}
+
+/// `None` is `auto`.
+type Given<T> = Option<T>;
+type Parsed<T> = Result<T, &'static str>;
+
+fn or_auto<T>(parse: fn(&str) -> Parsed<T>) -> impl Fn(&str) -> Parsed<Given<T>> + Clone {
+    move |text| (text != "auto").then(|| parse(text)).transpose()
+}
+
+fn parse_delimiter(text: &str) -> Parsed<u8> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        b"space" => Ok(b' '),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err("use tab, space or one ASCII character other than a quote, such as ';'"),
+    }
+}
+
+fn parse_decimal(text: &str) -> Parsed<bool> {
+    match text {
+        "comma" | "," => Ok(true),
+        "point" | "." => Ok(false),
+        _ => Err("use point or comma"),
+    }
+}
+
+fn parse_header(text: &str) -> Parsed<Header> {
+    match text.parse() {
+        Ok(line @ 1..) => Ok(Header::Line(line)),
+        _ if text == "none" => Ok(Header::None),
+        _ => Err("use none, or the number of a line; the first is 1"),
+    }
+}
+
+fn parse_format(text: &str) -> Parsed<InputFormat> {
+    InputFormat::from_extension(text)
+        .ok_or("use csv, jsonl, fvecs, bvecs or ivecs; the other formats are always recognised")
+}
+
+impl ReadFlags {
+    /// The options for LEFT and for RIGHT. `room` is the most memory that the values of one may take.
+    pub fn options(&self, settings: &Settings, room: u64) -> Result<[ReadOptions; 2]> {
+        // A file may be read more than once.
+        let (console, said) = (settings.console(), Mutex::new(HashSet::new()));
+        let note = Arc::new(move |path: &Path, note: &str| {
+            let note = format!("{}: {note}", path.display());
+            if said.lock().is_ok_and(|mut said| said.insert(note.clone())) {
+                console.note(note);
+            }
+        });
+        let options = |side| -> Result<_> {
+            Ok(ReadOptions {
+                format: for_side(&self.format, side, "--format")?,
+                delimiter: for_side(&self.delimiter, side, "--delimiter")?,
+                decimal_comma: for_side(&self.decimal, side, "--decimal")?,
+                header: for_side(&self.header, side, "--header")?,
+                encoding: for_side(&self.encoding, side, "--encoding")?,
+                sheet: for_side(&self.sheet, side, "--sheet")?,
+                nulls: self.null.clone(),
+                threads: settings.threads(),
+                room: Some(room),
+                note: Some(note.clone()),
+            })
+        };
+        Ok([options(0)?, options(1)?])
+    }
+}
+
+fn for_side<T: Clone>(given: &[Given<T>], side: usize, flag: &str) -> Result<Option<T>> {
+    if given.len() > 2 {
+        return Err(Failure::BadInput(format!(
+            "give {flag} once for both inputs, or twice for LEFT and RIGHT"
+        )));
+    }
+    Ok(given.get(side).or(given.first()).cloned().flatten())
+}
+
+/// The files that these inputs stand for.
+pub fn files(inputs: &[&Path]) -> Result<Vec<PathBuf>> {
+    if inputs == [Path::new("-"); 2] {
+        return Err(Failure::BadInput(
+            "only one input can be standard input; save the other to a file".into(),
+        ));
+    }
+    Ok(inputs.iter().map(|input| input_files(input)).collect::<Result<Vec<_>, _>>()?.concat())
+}
