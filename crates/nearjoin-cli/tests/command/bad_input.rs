@@ -31,7 +31,7 @@ fn assert_file_refused(name: &str, contents: impl AsRef<[u8]>, phrases: &[&str])
 #[test]
 fn a_missing_file() {
     assert_refused(&Folder::new(), "absent.csv --eps 1", &["cannot open absent.csv"]);
-    assert_refused(&Folder::new(), ". --eps 1", &["directory"]);
+    assert_refused(&Folder::new(), "*.tsv --eps 1", &["*.tsv", "pattern"]);
 }
 
 #[test]

@@ -1,6 +1,15 @@
-use nearjoin_io::Values;
+use std::sync::{Arc, mpsc};
 
-use crate::{assert_refused, gzip, read, show};
+use nearjoin_io::{ReadOptions, Values};
+
+use crate::{assert_refused, gzip, read, read_with, show};
+
+fn notes(text: &str, columns: &str) -> Vec<String> {
+    let (sender, receiver) = mpsc::channel();
+    let note = Arc::new(move |_: &std::path::Path, note: &str| sender.send(note.into()).unwrap());
+    read_with("a.csv", text, columns, &ReadOptions { note: Some(note), ..ReadOptions::default() }).unwrap();
+    receiver.try_iter().collect()
+}
 
 #[test]
 fn ordinary_spellings_read_alike() {
@@ -45,13 +54,13 @@ fn a_first_line_of_numbers_is_a_row() {
     let table = read("a.csv", "1,,3\n4,5,6\n", "2,1").unwrap();
     assert_eq!(show(&table), "3 NaN; 6 5");
     assert_eq!(table.column_name(0), "2");
-    assert!(table.notes()[0].contains("not a header"));
+    assert!(notes("1,3\n", "1")[0].contains("not a header"));
 }
 
 #[test]
 fn only_an_unasked_choice_of_columns_is_noted() {
-    assert_eq!(read("a.csv", "x,y\n", "").unwrap().notes(), [r#"using 2 columns as coordinates: "x", "y""#]);
-    assert!(read("a.csv", "x,y\n", "x,y").unwrap().notes().is_empty());
+    assert_eq!(notes("x,y\n", ""), [r#"using 2 columns as coordinates: "x", "y""#]);
+    assert!(notes("x,y\n", "x,y").is_empty());
 }
 
 #[test]
@@ -83,7 +92,7 @@ fn bad_files_name_the_cause() {
         ("", "", &["a.csv", "empty"]),
         ("x,y\n1,2\n3\n", "", &["line 3 has 1 field,", "truncated"]),
         ("x,y\n1,2\n3,4,5\n", "x", &["line 3 has 3 fields", "quote"]),
-        ("Title\nx,y\n1,2\n", "", &["line 2 has 2 fields", "title"]),
+        ("Title\n1,2\n", "", &["line 2 has 2 fields", "title"]),
         ("x,y\n1,2\n3,\"4", "", &["line 3", "never closed"]),
         ("n,x\n\"a,1\n\"b\",2\n", "x", &["line 2", "never closed"]),
         ("x,y\n1,2\n3,four\n", "", &["line 3, column \"y\": \"four\" is not a number"]),
@@ -93,10 +102,8 @@ fn bad_files_name_the_cause() {
         ("x,y\n1,2\n", "x,x", &["twice"]),
         ("x,x\n1,2\n", "x", &["several columns"]),
         ("1,2\n", "x", &["numbered from 0"]),
-        (",x,y\n0,1,2\n", "", &["row index"]),
+        (",a,b\n0,1,2\n", "", &["row index"]),
         ("1,2x\n3,4\n", "", &["header or a row"]),
-        ("x;y\n1,5;2,5\n", "", &["semicolons"]),
-        ("x\ty\n1\t2\n", "x,y", &["tabs"]),
         ("PK\x03\x04", "", &["zip"]),
         ("\x02\0\0\0", "", &["binary"]),
     ];

@@ -1,6 +1,7 @@
 //! The readers and writers, through the public interface.
 
 mod csv;
+mod dialects;
 mod mangled;
 mod npy;
 mod npz;
@@ -11,15 +12,20 @@ mod vecs;
 
 use std::io::{Cursor, Write};
 
-use nearjoin_io::{Layout, Result, Table, read_points, with_values};
+use nearjoin_io::{Coordinates, Layout, ReadOptions, Result, Table, TableFile, with_values};
 
 /// Reads `bytes` as a file of that name. `columns` is a list with commas, or empty for all.
 fn read(name: &str, bytes: impl AsRef<[u8]>, columns: &str) -> Result<Table> {
+    read_with(name, bytes, columns, &ReadOptions::default())
+}
+
+fn read_with(name: &str, bytes: impl AsRef<[u8]>, columns: &str, options: &ReadOptions) -> Result<Table> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     std::fs::write(&path, bytes).unwrap();
     let wanted: Vec<String> = columns.split(',').map(String::from).collect();
-    read_points(path, (!columns.is_empty()).then_some(&wanted))
+    let columns = (!columns.is_empty()).then_some(&wanted[..]);
+    Ok(TableFile::open(path, options)?.points(Coordinates { columns, ..Coordinates::default() }, &[])?.0)
 }
 
 #[track_caller]
@@ -58,6 +64,41 @@ fn zip_file(method: zip::CompressionMethod, members: &[(&str, Vec<u8>)]) -> Vec<
         writer.write_all(contents).unwrap();
     }
     writer.finish().unwrap().into_inner()
+}
+
+fn utf16(text: &str, encode: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(encode).collect()
+}
+
+/// A .xlsx file of named sheets, whose cells are parted by `|`. `change` may alter the XML of each.
+fn workbook(sheets: &[(&str, &str)], mut change: impl FnMut(Vec<u8>) -> Vec<u8>) -> Vec<u8> {
+    const SCHEMA: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+    let (mut list, mut links, mut members) = (String::new(), String::new(), Vec::new());
+    for (id, (name, text)) in (1..).zip(sheets) {
+        list += &format!(r#"<sheet name="{name}" sheetId="{id}" r:id="r{id}"/>"#);
+        links +=
+            &format!(r#"<Relationship Id="r{id}" Type="{SCHEMA}/worksheet" Target="worksheets/{id}.xml"/>"#);
+        let mut xml = String::from("<worksheet><sheetData>");
+        for (row, line) in (1..).zip(text.lines()) {
+            xml += &format!(r#"<row r="{row}">"#);
+            for (column, cell) in ('A'..).zip(line.split('|')).filter(|(_, cell)| !cell.is_empty()) {
+                xml += &match cell.parse::<f64>() {
+                    Ok(_) => format!(r#"<c r="{column}{row}"><v>{cell}</v></c>"#),
+                    Err(_) => format!(r#"<c r="{column}{row}" t="inlineStr"><is><t>{cell}</t></is></c>"#),
+                };
+            }
+            xml += "</row>";
+        }
+        members.push((format!("xl/worksheets/{id}.xml"), change((xml + "</sheetData></worksheet>").into())));
+    }
+    let book = format!(r#"<workbook xmlns:r="{SCHEMA}"><sheets>{list}</sheets></workbook>"#);
+    let root = format!(r#"<Relationship Id="r" Type="{SCHEMA}/officeDocument" Target="xl/workbook.xml"/>"#);
+    members.push(("xl/workbook.xml".into(), book.into()));
+    for (name, links) in [("_rels/.rels", root), ("xl/_rels/workbook.xml.rels", links)] {
+        members.push((name.into(), format!("<Relationships>{links}</Relationships>").into()));
+    }
+    let members: Vec<_> = members.iter().map(|(name, xml)| (name.as_str(), xml.clone())).collect();
+    zip_file(zip::CompressionMethod::Stored, &members)
 }
 
 /// A .fvecs, .bvecs or .ivecs file, according to `encode`.

@@ -5,9 +5,12 @@ use std::panic::catch_unwind;
 use nearjoin_io::Error;
 use zip::CompressionMethod::{self, Deflated, Stored};
 
-use crate::{gzip, npy_file, read, show, vecs_file, zip_file};
+use crate::{gzip, npy_file, read, show, utf16, vecs_file, workbook, zip_file};
 
 const CSV: &str = "\u{feff}x,\"y\",name\r\n1.5,-2e3,\"a,\n\"\"b\"\"\"\n,9007199254740992,c\n\nNaN,4,d";
+
+const JSON: &str = "{\"x\":1.5,\"y\":-2,\"v\":[1,2]}\n{\"y\":null,\"x\":\"3\",\"v\":[3,4]}\n";
+const SHEET: &str = "Title\nx|y\n1|2.5\n\n3|4";
 
 fn npy() -> Vec<u8> {
     npy_file(">i2", true, "(4, 3)", 0, &[7; 24])
@@ -27,6 +30,8 @@ fn every_truncation_of_a_binary_file_is_refused() {
         ("a.npy", npy()),
         ("a.npy", gzip(npy())),
         ("a.csv.gz", gzip(CSV)),
+        ("a.csv.gz", zstd::encode_all(CSV.as_bytes(), 1).unwrap()),
+        ("a.xlsx", workbook(&[("A", SHEET)], |xml| xml)),
         ("a.npz", npz(Stored)),
         ("a.npz", npz(Deflated)),
         ("a.bvecs.gz", gzip(vecs(|v| [v]))),
@@ -45,6 +50,12 @@ fn mangled_files_never_panic() {
         ("a", CSV.into(), "y,x"),
         ("a", gzip(CSV), "y,x"),
         ("a", b"x\n1\n\n2\n".into(), "x"),
+        ("a", zstd::encode_all(CSV.as_bytes(), 1).unwrap(), "y,x"),
+        ("a", utf16(CSV, u16::to_le_bytes), "y,x"),
+        ("a", b"sep=;\nT\xe9;\n;\nx;y\n1,5;2\n".into(), "y,x"),
+        ("a", b"# x y\n1 \"2\"\n 3\t4 \n".into(), "1"),
+        ("a", JSON.into(), "y,x"),
+        ("a", workbook(&[("A", SHEET)], |xml| xml), "y,x"),
         ("a", npy(), "2,0"),
         ("a.npz", npz(Stored), "2,0"),
         ("a.npz", npz(Deflated), "2,0"),
@@ -60,12 +71,26 @@ fn mangled_files_never_panic() {
             let outcome = catch_unwind(|| read(name, &file, columns).map(|table| show(&table)));
             match outcome.unwrap_or_else(|_| panic!("{name}, seed {seed}")) {
                 Ok(_) => accepted += 1,
+                // A library's panic is caught and reworded, but these are the words of our own.
+                Err(error) if !original.starts_with(b"PK") && error.to_string().contains("file's data") => {
+                    panic!("{name}, seed {seed}: {error}")
+                }
                 Err(Error::Invalid { .. } | Error::Columns { .. }) => {}
                 Err(error) => panic!("{name}, seed {seed}: the system is blamed for damage: {error}"),
             }
         }
         assert!((1..1000).contains(&accepted), "{name}: {accepted} files were accepted");
     }
+}
+
+/// Damage inside the archive, where no checksum finds it.
+#[test]
+fn mangled_sheets_never_panic() {
+    let is_read = |seed: &u64| {
+        let file = workbook(&[("A", SHEET)], |xml| mangle(&xml, &mut fastrand::Rng::with_seed(*seed)));
+        catch_unwind(|| read("a", file, "").is_ok()).unwrap_or_else(|_| panic!("seed {seed}"))
+    };
+    assert!((1..500).contains(&(0..500).filter(is_read).count()));
 }
 
 fn mangle(original: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {

@@ -1,15 +1,11 @@
 //! Values that must be copied, and may not stay in memory.
 
-use nearjoin_io::{Table, read_points_within};
+use nearjoin_io::{ReadOptions, Table};
 
-use crate::{gzip, npy_file, show, vecs_file, zip_file};
+use crate::{gzip, npy_file, read_with, show, vecs_file, zip_file};
 
 fn read(name: &str, bytes: &[u8], columns: &str, room: u64) -> Table {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join(name);
-    std::fs::write(&path, bytes).unwrap();
-    let wanted: Vec<String> = columns.split(',').map(String::from).collect();
-    read_points_within(path, (!columns.is_empty()).then_some(&wanted), room).unwrap()
+    read_with(name, bytes, columns, &ReadOptions { room: Some(room), ..ReadOptions::default() }).unwrap()
 }
 
 #[test]

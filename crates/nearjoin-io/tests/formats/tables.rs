@@ -8,7 +8,7 @@ use arrow_array::*;
 use arrow_ipc::CompressionType;
 use arrow_ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use arrow_schema::{DataType, Field, Schema, UnionMode};
-use nearjoin_io::{Output, Part, Result, TableFile, TableFormat, TableWriter, to_text};
+use nearjoin_io::{Output, Part, ReadOptions, Result, TableFile, TableFormat, TableWriter, to_text};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
@@ -19,7 +19,7 @@ use crate::{gzip, npy_file};
 fn read(bytes: impl AsRef<[u8]>, columns: Option<&[usize]>) -> Result<Part> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, bytes).unwrap();
-    let table = TableFile::open(&file, &["NA".into()])?;
+    let table = TableFile::open(&file, &ReadOptions { nulls: vec!["NA".into()], ..ReadOptions::default() })?;
     let all: Vec<_> = (0..table.fields().len()).collect();
     table.read(columns.unwrap_or(&all))?.whole()
 }
@@ -134,9 +134,11 @@ fn bad_csv_names_its_line() {
     for (text, phrase) in [
         (&b"a,b\n1,2\n3\n"[..], "line 3 has 1 field"),
         (b"a,b\n1,\"2\n3,4\n", "line 2: a quote"),
-        (b"a,b\n1,\xe9\n", "line 2: \"\u{fffd}\" is not UTF-8"),
-        (b"a;b\n1;2\n", "semicolons"),
-        (b"\xff\xfea\0", "UTF-16"),
+        (b"a,b\n\xc3\xa9,\xe9\n", "line 2: \"\u{fffd}\" is not UTF-8"),
+        (b"\xff\xfea\0b", "UTF-16"),
+        (b"{\"a\":1}\n{\"a\":", "line 2: EOF"),
+        (b"{\"a\":1,\"a\":2}", "twice"),
+        (b"[{\"a\":1}]", "object on each line"),
         (b"", "empty"),
     ] {
         let message = read(text, None).unwrap_err().to_string();
@@ -177,6 +179,33 @@ fn parquet_gets_only_types_that_it_has() {
     let writer =
         TableWriter::new(Output::stdout(), TableFormat::Parquet, Schema::new(vec![union]).into(), None);
     assert!(writer.err().unwrap().to_string().contains("Parquet cannot hold"));
+}
+
+#[test]
+fn typed_columns_and_lists_are_coordinates() {
+    let lists = || [Some([1.0, 2.5]), None, Some([3.0, 4.0])].map(|list| list.map(|list| list.map(Some)));
+    let decimals = Decimal128Array::from(vec![110, 220, -5]).with_precision_and_scale(9, 2).unwrap();
+    let columns: [(_, ArrayRef); 6] = [
+        ("id", Arc::new(Int64Array::from(vec![1, 2, (1 << 53) + 1]))),
+        ("n", Arc::new(Int32Array::from(vec![Some(16_777_217), None, Some(3)]))),
+        ("d", Arc::new(decimals)),
+        ("list", Arc::new(ListArray::from_iter_primitive::<types::Float32Type, _, _>(lists()))),
+        ("large", Arc::new(LargeListArray::from_iter_primitive::<types::Float32Type, _, _>(lists()))),
+        ("fixed", Arc::new(FixedSizeListArray::from_iter_primitive::<types::Float32Type, _, _>(lists(), 2))),
+    ];
+    for format in [TableFormat::Parquet, TableFormat::Arrow] {
+        let file = write(&RecordBatch::try_from_iter(columns.clone()).unwrap(), format);
+        let points = |columns| crate::read("a", &file, columns);
+        assert_eq!(crate::show(&points("d,n").unwrap()), "1.1 16777217; 2.2 NaN; -0.05 3");
+        for table in ["list", "large", "fixed"].map(|name| points(name).unwrap()) {
+            assert_eq!((crate::show(&table).as_str(), table.memory()), ("1 2.5; NaN NaN; 3 4", 24));
+        }
+        for (columns, phrase) in
+            [("id", "row 2, column \"id\""), ("n,list", "only coordinate"), ("", "may be an id")]
+        {
+            crate::assert_refused(points(columns), &[phrase]);
+        }
+    }
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn mistakes_are_explained() {
     let cases: &[(&str, &[&str])] = &[
         (
             "c.csv t.arrow --on day",
-            &["t.arrow has no column \"day\"", "--right-on", "c.csv has \"n\"", "\"zoned\""],
+            &["t.arrow: there is no column \"day\"", "--right-on", "c.csv has \"n\"", "\"zoned\""],
         ),
         ("c.csv c.csv --on d", &["several columns"]),
         ("c.csv c.csv --on n,word --right-on n", &["2 in --on and 1 in --right-on"]),
