@@ -86,12 +86,15 @@ impl Equi {
         if matches!(answer, Answer::Count) {
             self.output.check_for_count()?;
         }
+        let mut reading = self.reading.options(&self.settings, self.settings.budget() / INPUT_PART)?;
+        // Then a row of nulls can match.
+        reading.iter_mut().for_each(|options| options.keep_empty_rows = self.nulls_equal);
         let request = Request {
             paths: [&self.left, &self.right],
             keys: [&self.on, right_on],
             how: self.how,
             nulls_equal: self.nulls_equal,
-            reading: self.reading.options(&self.settings, self.settings.budget() / INPUT_PART)?,
+            reading,
             unordered: self.unordered,
             answer,
             format,

@@ -96,6 +96,7 @@ impl ReadFlags {
                 encoding: for_side(&self.encoding, side, "--encoding")?,
                 sheet: for_side(&self.sheet, side, "--sheet")?,
                 nulls: self.null.clone(),
+                keep_empty_rows: false,
                 threads: settings.threads(),
                 room: Some(room),
                 note: Some(note.clone()),

@@ -100,8 +100,12 @@ fn csv_spectrum_reads_as_published() {
     let (folder, mut count) = (Folder::new(), 0);
     for path in fs::read_dir(&data[0]).unwrap().map(|entry| entry.unwrap().path()) {
         if path.extension().is_some_and(|extension| extension == "csv") {
-            let published: Vec<Value> =
-                serde_json::from_slice(&fs::read(path.with_extension("json")).unwrap()).unwrap();
+            let mut published = fs::read_to_string(path.with_extension("json")).unwrap();
+            // A checkout may have changed the line ends of the CSV, and cannot change those in JSON's strings.
+            if !fs::read(&path).unwrap().contains(&b'\r') {
+                published = published.replace("\\r\\n", "\\n");
+            }
+            let published: Vec<Value> = serde_json::from_str(&published).unwrap();
             let key = published[0].as_object().unwrap().keys().next().unwrap();
             finish(folder.command("equi --how semi -o out.jsonl --on").arg(key).args([&path, &path]), 0);
             let rows: Vec<Value> =

@@ -20,6 +20,8 @@ pub struct ReadOptions {
     pub sheet: Option<String>,
     /// Unquoted text that is null, like an empty cell.
     pub nulls: Vec<String>,
+    /// Read a line of only delimiters as a row of nulls. Otherwise it is left out.
+    pub keep_empty_rows: bool,
     /// The threads that parse CSV. `None` is one for each core.
     pub threads: Option<usize>,
     /// The bytes of memory for copied coordinates. More go to an unnamed temporary file, which is mapped.

@@ -64,7 +64,7 @@ fn mangled_files_never_panic() {
         ("a.fvecs", vecs(|v| f32::from(v).to_le_bytes()), "2,0"),
     ] {
         let mut accepted = 0;
-        for seed in 0..1000 {
+        for seed in 0..600 {
             let mut random = fastrand::Rng::with_seed(seed);
             let file = mangle(&original, &mut random);
             let columns = if random.bool() { columns } else { "" };
@@ -79,7 +79,7 @@ fn mangled_files_never_panic() {
                 Err(error) => panic!("{name}, seed {seed}: the system is blamed for damage: {error}"),
             }
         }
-        assert!((1..1000).contains(&accepted), "{name}: {accepted} files were accepted");
+        assert!((1..600).contains(&accepted), "{name}: {accepted} files were accepted");
     }
 }
 

@@ -1,6 +1,6 @@
 use std::fs;
 
-use nearjoin_io::{input_file, read_points};
+use nearjoin_io::{input_files, read_points};
 use zip::CompressionMethod::{Deflated, Stored};
 
 use crate::{assert_refused, gzip, npy_file, read, show, zip_file};
@@ -31,7 +31,7 @@ fn a_name_picks_one_of_several() {
 
     assert_eq!(show(&read("a.npz:base").unwrap()), "1 2; 3 4");
     assert_eq!(show(&read("a.npz:set:query").unwrap()), "5 6; 7 8");
-    assert_eq!(input_file(&path("a.npz:base")), path("a.npz"));
+    assert_eq!(input_files(&path("a.npz:base")).unwrap(), [path("a.npz")]);
     assert_refused(read("a.npz"), &["2 arrays: \"base\", \"set:query\"", "FILE.npz:NAME"]);
     assert_refused(read("a.npz:bass"), &["no array \"bass\" among \"base\", \"set:query\""]);
     assert_refused(read("absent.npz:base"), &["cannot open", "absent.npz: "]);

@@ -166,15 +166,17 @@ fn usual_width(rows: &[Row]) -> (usize, usize) {
 
 /// The delimiter under which most rows are equally wide, and then the one that leaves most numbers whole.
 fn find_delimiter(sample: &[u8], line: u64) -> Result<u8, Fault> {
-    let mut ranked = Vec::new();
+    let (mut ranked, mut has_tabbed_numbers) = (Vec::new(), false);
     for delimiter in DELIMITERS.into_iter().filter(|delimiter| sample.contains(delimiter)) {
         let (rows, fault) = split(sample, line, delimiter);
         let (width, agreeing) = usual_width(&rows);
         let total = |look| rows.iter().map(|row| row.count(look)).sum::<usize>();
         let (numbers, texts) = (total(Look::Number), total(Look::Text));
+        let has_numbers = rows.last().is_some_and(|row| row.count(Look::Number) > 1);
+        has_tabbed_numbers |= delimiter == b'\t' && has_numbers && 2 * agreeing > rows.len();
         // Spaces are common in text, so they need numbers to speak for them, and lose a tie.
         let is_blanks = delimiter == BLANKS;
-        if width > 1 && (!is_blanks || rows.last().is_some_and(|row| row.count(Look::Number) > 1)) {
+        if width > 1 && (!is_blanks || (has_numbers && !has_tabbed_numbers)) {
             let share = |part: usize, whole: usize| part * SAMPLE_ROWS / whole.max(1);
             let agreement = share(agreeing, rows.len() + usize::from(fault.is_some()));
             ranked

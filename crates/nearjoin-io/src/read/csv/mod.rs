@@ -24,7 +24,7 @@ use dialect::Dialect;
 use parse::Parser;
 use records::{MAX_RECORD_BYTES, count_lines, too_long};
 
-const SAMPLE_BYTES: usize = 1 << 18;
+const SAMPLE_BYTES: usize = 1 << 20;
 
 pub struct Csv {
     text: Unread,

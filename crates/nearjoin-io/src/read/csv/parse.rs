@@ -43,7 +43,8 @@ impl Parser {
         let (mut empty_row, mut blanks_from) = (None, None);
         while let Some(line) = records.next()? {
             let cells = &records.cells;
-            if cells.iter().all(Cell::is_blank) {
+            if cells.iter().all(Cell::is_blank) && !(self.context.options.keep_empty_rows && cells.len() > 1)
+            {
                 if self.width == 1 {
                     blanks_from.get_or_insert(line);
                 } else if cells.len() > 1 {
