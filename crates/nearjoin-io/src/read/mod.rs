@@ -118,8 +118,15 @@ fn check_is_text(start: &[u8], extension: &str, context: &Context) -> Result<(),
         None if context.options.format.is_none()
             && ["parquet", "arrow", "arrows", "feather", "npy", "npz", "xlsx"].contains(&extension) =>
         {
-let writer = match extension { "npy" => "with numpy.save", "npz" => "with numpy.savez", _ => "again" };
-            format!("the file does not start like a .{extension} file; write it {writer} or, if it is CSV, give --format csv")
+            let writer = match extension {
+                "npy" => "with numpy.save",
+                "npz" => "with numpy.savez",
+                _ => "again",
+            };
+            format!(
+                "the file does not start like a .{extension} file; write it {writer} or, if it is CSV, \
+                 give --format csv"
+            )
         }
         None if start.contains(&0) && !is_wide => {
             "the file is in an unknown binary format; save it as CSV, Parquet or .npy or, if it is .fvecs, .bvecs or \
