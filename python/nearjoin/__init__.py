@@ -17,14 +17,16 @@ from nearjoin import _devices, _native
 from nearjoin._batches import Batches, range_batches
 from nearjoin._devices import Devices, devices
 from nearjoin._equi import equi_aggregate, equi_count, equi_join
+from nearjoin._groups import dbscan, dedup
 from nearjoin._index import Index
 from nearjoin._knn import knn_join
 from nearjoin._options import EquiOptions, Options, QueryOptions
 from nearjoin._range import range_count, range_graph, range_join
-from nearjoin._results import Count, Graph, Groups, KeyPairs, Neighbors, Pairs, RowCounts
+from nearjoin._results import Clusters, Count, Graph, Groups, KeyPairs, Neighbors, Pairs, RowCounts, Verdicts
 
 __all__ = [
     "Batches",
+    "Clusters",
     "Count",
     "Devices",
     "EquiOptions",
@@ -37,6 +39,9 @@ __all__ = [
     "Pairs",
     "QueryOptions",
     "RowCounts",
+    "Verdicts",
+    "dbscan",
+    "dedup",
     "devices",
     "equi_aggregate",
     "equi_count",

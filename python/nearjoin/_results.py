@@ -103,6 +103,49 @@ class Neighbors:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Clusters:
+    """The result of `dbscan`.
+
+    Attributes:
+        labels: Each row's cluster, from 0, or -1 for noise and for a row that was skipped as invalid.
+        core: Whether each row is a core row.
+        count: The number of clusters.
+        stats: What the search did and how long it took.
+    """
+
+    labels: NDArray[np.int32]
+    core: NDArray[np.bool_]
+    count: int
+    stats: dict[str, Any]
+
+    def __repr__(self) -> str:
+        size = f"{self.count:,} {'cluster' if self.count == 1 else 'clusters'}"
+        return f"Clusters({size}, {_preview(labels=self.labels, core=self.core)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verdicts:
+    """The result of `dedup`. An absent row is its set's number of rows, so that indexing with it fails.
+
+    Attributes:
+        keep: Whether each row is kept. One that was skipped as invalid is not.
+        duplicate_of: The first kept row of the walk within ``eps``, for a row that was dropped for that
+            reason. Otherwise absent.
+        against: The nearest row of the other set within ``eps``, or else absent. ``None`` without such a set.
+        stats: What the walk did and how long it took.
+    """
+
+    keep: NDArray[np.bool_]
+    duplicate_of: NDArray[np.int32]
+    against: NDArray[np.int32] | Any
+    stats: dict[str, Any]
+
+    def __repr__(self) -> str:
+        arrays = _preview(keep=self.keep, duplicate_of=self.duplicate_of, against=self.against)
+        return f"Verdicts({np.count_nonzero(self.keep):,} of {len(self.keep):,} kept, {arrays})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class KeyPairs:
     """Pairs of rows with equal keys, sorted by (left, right) unless ``unordered`` was set.
 

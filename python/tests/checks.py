@@ -33,6 +33,18 @@ def reference(left, right, metric):
     return sum_of_squares(np.subtract.outer(x, y) for x, y in zip(left, right, strict=True)) / 2
 
 
+def in_a_box(left, right, sides, metric):
+    gaps = []
+    for x, y, side in zip(left.T, right.T, np.broadcast_to(sides, left.shape[1]), strict=True):
+        if np.isfinite(side):
+            x, y = (np.where(each % side == side, 0, each % side) for each in (x, y))
+        gap = np.abs(np.subtract.outer(x, y))
+        gaps.append(np.minimum(gap, side - gap))
+    if metric == "euclidean":
+        return np.sqrt(sum_of_squares(gaps))
+    return sum(gaps) if metric == "manhattan" else np.max(gaps, axis=0)
+
+
 def check_against(distances, left, right, options, *, every_form):
     """Takes as eps a distance that occurs, so that at least one pair lies exactly on the boundary."""
     eps = np.quantile(distances, 0.1, method="lower")

@@ -5,7 +5,7 @@ import gzip
 
 import numpy as np
 import pytest
-from checks import check_against, check_neighbors, nearest, sum_of_squares
+from checks import check_against, check_neighbors, in_a_box, nearest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import cKDTree
 
@@ -32,18 +32,6 @@ def places(rows, seed):
     points[::3] = rng.uniform([-90, -360], [90, 360], (len(points[::3]), 2))
     points[:, 0] = points[:, 0].clip(-90, 90)
     return points
-
-
-def in_a_box(left, right, sides, metric):
-    gaps = []
-    for x, y, side in zip(left.T, right.T, np.broadcast_to(sides, left.shape[1]), strict=True):
-        if np.isfinite(side):
-            x, y = (np.where(each % side == side, 0, each % side) for each in (x, y))
-        gap = np.abs(np.subtract.outer(x, y))
-        gaps.append(np.minimum(gap, side - gap))
-    if metric == "euclidean":
-        return np.sqrt(sum_of_squares(gaps))
-    return sum(gaps) if metric == "manhattan" else np.max(gaps, axis=0)
 
 
 def test_longitudes_wrap(backend):

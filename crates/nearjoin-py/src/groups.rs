@@ -1,0 +1,49 @@
+//! DBSCAN and deduplication.
+
+use nearjoin::{Dbscan, Dedup};
+use numpy::IntoPyArray;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use pythonize::pythonize;
+
+use crate::call::run;
+use crate::columns::Buffers;
+use crate::output::rows;
+use crate::request::{Request, Right, Sides, cost};
+
+/// Labels, core flags, the number of clusters and the statistics.
+#[pyfunction]
+pub fn dbscan<'py>(
+    py: Python<'py>,
+    request: Request<'_>,
+    eps: f64,
+    min_samples: usize,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let found = request
+        .run(0, |sides, options| Dbscan::new(sides.left, eps, min_samples).options(options).clusters())?;
+    (found.labels.into_pyarray(py), found.core.into_pyarray(py), found.count, pythonize(py, &found.stats)?)
+        .into_pyobject(py)
+}
+
+/// The three columns of verdicts and the statistics. The request's right side is the set to check against.
+#[pyfunction]
+pub fn dedup<'py>(
+    py: Python<'py>,
+    request: Request<'_>,
+    eps: f64,
+    prefer: Option<Buffers<'_>>,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let Sides { left, right, .. } = request.sides()?;
+    let mut dedup = Dedup::new(left, eps);
+    if let Right::Points(others) = right {
+        dedup = dedup.against(others);
+    }
+    if let Some(values) = &prefer {
+        dedup = dedup.prefer(values.whole()?);
+    }
+    let cost = cost(left, Right::Left, 0).max(cost(left, right, 0));
+    let found = run(py, request.settings.clone(), cost, |options| dedup.options(options).verdicts())?;
+    let against = found.against.map(|nearest| rows(py, nearest));
+    (found.keep.into_pyarray(py), rows(py, found.duplicate_of), against, pythonize(py, &found.stats)?)
+        .into_pyobject(py)
+}
