@@ -47,7 +47,8 @@ pub struct Run<'a> {
 pub struct Listed<'a> {
     pub span: Range<u32>,
     offsets: &'a [u64],
-    right: &'a [u32],
+    /// All of them.
+    pub right: &'a [u32],
 }
 
 impl<'a> Listed<'a> {
@@ -55,12 +56,6 @@ impl<'a> Listed<'a> {
     pub fn of(&self, row: u32) -> &'a [u32] {
         let at = |row: u32| (self.offsets[(row - self.span.start) as usize] - self.offsets[0]) as usize;
         &self.right[at(row)..at(row + 1)]
-    }
-
-    /// The entries from a row's list on, for fetching ahead.
-    #[inline]
-    pub fn from(&self, row: u32) -> &'a [u32] {
-        &self.right[(self.offsets[(row - self.span.start) as usize] - self.offsets[0]) as usize..]
     }
 }
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::cells::{Part, batches};
+use super::cells::{Cell, Part, batches};
 use super::deal::{Deal, Stop};
 use super::deque::Unit;
 use super::shift::{Block, Excerpt, Shift};
@@ -65,26 +65,24 @@ impl Table<'_> {
         let radius = |row: u32| Radius::new(problem.geometry.radius(farthest(row))).outer;
 
         let blocks = batches(&Vec::from_iter(deal.right.iter().map(Part::whole)), shift.block_rows);
-        let crowd = |cell, parts: &[Part<'_>]| {
+        let gap = |cell: &Cell, parts: &[Part<'_>]| {
+            parts.iter().map(|part| space.gap(&cell.bounds, &part.cell.bounds)).fold(f64::INFINITY, f64::min)
+        };
+        let crowd = |cell: &Cell, parts: &[Part<'_>]| {
             parts.iter().map(|part| deal.workload(cell, part.cell) * part.len() as f64).sum::<f64>()
         };
-        let home = |cell| {
-            (0..blocks.len())
-                .map(|block| (block, crowd(cell, &blocks[block])))
-                .min_by(|a, b| b.1.total_cmp(&a.1))
+        let home = |cell: &&Cell| {
+            let ranks = blocks.iter().map(|parts| (gap(cell, parts), crowd(cell, parts))).enumerate();
+            ranks
+                .min_by(|(_, a), (_, b)| a.0.total_cmp(&b.0).then(b.1.total_cmp(&a.1)))
+                .map_or(0, |home| home.0)
         };
-        let homes: Vec<_> = cells.iter().map(|cell| home(cell).map_or(0, |home| home.0)).collect();
+        let homes: Vec<_> = shift.context.pool.run(|| cells.par_iter().map(home).collect());
         for (round, (block, parts)) in blocks.iter().enumerate().cycle().take(2 * blocks.len()).enumerate() {
             let at_home = round < blocks.len();
             let due = cells.par_iter().zip(&homes).filter(|&(cell, &home)| {
                 let widest = || cell.rows.iter().map(radius).fold(0.0, f64::max);
-                let gap = || {
-                    parts
-                        .iter()
-                        .map(|part| space.gap(&cell.bounds, &part.cell.bounds))
-                        .fold(f64::INFINITY, f64::min)
-                };
-                (home == block) == at_home && (gap() == 0.0 || gap() <= widest())
+                (home == block) == at_home && (gap(cell, parts) == 0.0 || gap(cell, parts) <= widest())
             });
             let due: Vec<_> = shift.context.pool.run(|| due.map(|(cell, _)| Part::whole(cell)).collect());
             let (work, rounds) = (

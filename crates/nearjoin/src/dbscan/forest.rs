@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use crate::host;
 
 /// The parent of a row that is in no set.
-const OUTSIDE: u32 = u32::MAX;
+pub const OUTSIDE: u32 = u32::MAX;
 
 pub struct Forest(Vec<AtomicU32>);
 
@@ -38,9 +38,15 @@ impl Forest {
         self.0[row as usize].load(Relaxed)
     }
 
-    #[inline]
-    pub fn prefetch(&self, row: u32) {
-        host::prefetch(self.0.as_ptr().wrapping_add(row as usize));
+    /// Moves each of some rows a few steps towards its root, and marks those that are in no set. Unlike the steps of one path,
+    /// these do not wait for each other's cache misses.
+    pub fn climb(&self, rows: &mut [u32]) {
+        for _ in 0..3 {
+            rows.iter_mut().for_each(|row| {
+                *row = self.parent(if *row == OUTSIDE { 0 } else { *row })
+                    | if *row == OUTSIDE { OUTSIDE } else { 0 }
+            });
+        }
     }
 
     /// It halves the path on its way. That writes only to rows which are no roots, and only an ancestor, so it cannot undo a

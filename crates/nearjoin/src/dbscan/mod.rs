@@ -14,12 +14,12 @@ use crate::prepare::{Rows, check_radius};
 use crate::schedule::{Goal, Keep, Scheduler};
 use crate::{Error, Options, Points, Result, Stats, host};
 use dense::Crowds;
-use forest::Forest;
+use forest::{Forest, OUTSIDE};
 
 /// The rows in one parallel task.
 const CHUNK: usize = 1 << 12;
-/// How many entries ahead a neighbour's parent is fetched.
-const AHEAD: usize = 24;
+/// The links that are followed together.
+const LINKS: usize = 1 << 10;
 /// The lists of the rows that are no core rows are kept if they take at most so many entries for each input row. Otherwise
 /// they are searched for again.
 const KEPT_ENTRIES: usize = 6;
@@ -114,7 +114,7 @@ impl<'a> Dbscan<'a> {
         let (mut kept, mut stored, mut entries) = (Vec::new(), 0, 0);
         if rows.len() > 0 {
             during(0.0, 0.9).each_list(run.task(&rows, Goal::Lists, Keep::Others)?, |lists| {
-                entries += lists.from(lists.span.start).len() as u64;
+                entries += lists.right.len() as u64;
                 let others = context.stage("cluster", || self.unite(forest, &rows, &lists, crowded));
                 stored += others.iter().map(Vec::len).sum::<usize>();
                 if stored <= room {
@@ -128,27 +128,21 @@ impl<'a> Dbscan<'a> {
 
         context.stage("cluster", || number(forest, all, clusters));
         let Clusters { labels, core, .. } = clusters;
-        let label = |labels: &[i32], list: &[u32]| {
-            list.iter()
-                .filter(|&&other| core[other as usize])
-                .map(|&other| labels[other as usize])
-                .min()
-                .unwrap_or(NOISE)
+        // So far only core rows have labels, and noise is the largest without its sign.
+        let label = |list: &[u32]| {
+            list.iter().map(|&other| labels[other as usize] as u32).min().map_or(NOISE, |label| label as i32)
         };
-        let assign = |labels: &mut Vec<i32>, found: Vec<Vec<(u32, i32)>>| {
-            found.into_iter().flatten().for_each(|(row, label)| labels[row as usize] = label)
-        };
+        let mut found: Vec<Vec<(u32, i32)>> = Vec::new();
         if stored <= room {
             let borders = |mut lists: &[u32]| {
                 let next = || {
                     let (&[row, len], rest) = lists.split_first_chunk()?;
                     lists = &rest[len as usize..];
-                    Some((row, label(labels, &rest[..len as usize])))
+                    Some((row, label(&rest[..len as usize])))
                 };
                 std::iter::from_fn(next).filter(|border| border.1 != NOISE).collect()
             };
-            let found = context.stage("cluster", || kept.par_iter().map(|lists| borders(lists)).collect());
-            assign(labels, found);
+            found = context.stage("cluster", || kept.par_iter().map(|lists| borders(lists)).collect());
         } else {
             let rest = Rows::List(rows.iter().filter(|&row| !core[row as usize]).collect());
             during(0.9, 1.0).each_list(run.task(&rest, Goal::Lists, Keep::Others)?, |lists| {
@@ -157,12 +151,11 @@ impl<'a> Dbscan<'a> {
                     .into_par_iter()
                     .with_min_len(CHUNK)
                     .map(|place| rest.get(place));
-                let found =
-                    context.stage("cluster", || own.map(|row| (row, label(labels, lists.of(row)))).collect());
-                assign(labels, vec![found]);
+                found.push(context.stage("cluster", || own.map(|row| (row, label(lists.of(row)))).collect()));
                 Ok(())
             })?;
         }
+        found.into_iter().flatten().for_each(|(row, label)| labels[row as usize] = label);
         Ok(entries)
     }
 
@@ -182,25 +175,53 @@ impl<'a> Dbscan<'a> {
             rows.filter(|&row| is_core(lists.of(row))).for_each(|row| forest.plant(row, row))
         });
         let chunk = |rows| {
-            let mut others = Vec::new();
+            let (mut others, mut links) =
+                (Vec::new(), Links { forest, rows: [0; LINKS], others: [0; LINKS], len: 0 });
             for row in rows {
                 let list = lists.of(row);
-                lists.from(row).iter().skip(AHEAD).take(list.len()).for_each(|&ahead| forest.prefetch(ahead));
                 if is_core(list) {
                     // A later row will come back to this one, unless it is in a crowd.
-                    let cores = list.iter().filter(|&&other| (other < row || crowded) && forest.has(other));
-                    cores.fold(row, |root, &other| {
-                        if forest.parent(other) == root { root } else { forest.unite(root, other) }
-                    });
+                    list.iter().for_each(|&other| links.push(row, other, (other < row) | crowded));
                 } else if !list.is_empty() {
                     others.extend([row, list.len() as u32]);
                     others.extend_from_slice(list);
                 }
             }
+            links.follow();
             others.shrink_to_fit();
             others
         };
         chunks().map(chunk).collect()
+    }
+}
+
+/// Pairs of a core row and a neighbour that are waiting to be united.
+struct Links<'f> {
+    forest: &'f Forest,
+    rows: [u32; LINKS],
+    others: [u32; LINKS],
+    len: usize,
+}
+
+impl Links<'_> {
+    /// Whether it is `wanted` is unpredictable, so it is written, and then kept or overwritten.
+    #[inline]
+    fn push(&mut self, row: u32, other: u32, wanted: bool) {
+        (self.rows[self.len], self.others[self.len]) = (row, other);
+        self.len += usize::from(wanted);
+        if self.len == LINKS {
+            self.follow();
+        }
+    }
+
+    fn follow(&mut self) {
+        let (others, mut last) = (&mut self.others[..std::mem::take(&mut self.len)], (OUTSIDE, OUTSIDE));
+        self.forest.climb(others);
+        for link in self.rows.iter().copied().zip(others.iter().copied()).filter(|link| link.1 != OUTSIDE) {
+            if link != last {
+                last = (link.0, self.forest.unite(link.0, link.1));
+            }
+        }
     }
 }
 
@@ -219,9 +240,13 @@ fn number(forest: &Forest, rows: usize, clusters: &mut Clusters) {
     let mut before: Vec<i32> = numbers.par_chunks_mut(CHUNK).enumerate().map(roots).collect();
     *count = before.iter_mut().fold(0, |total, own| total + std::mem::replace(own, total)) as usize;
     let label = |root: usize| before[root / CHUNK] + numbers[root];
-    (*labels, *core) = (host::roomy(rows), host::roomy(rows));
-    each()
-        .map(|row| if forest.has(row) { label(forest.root(row) as usize) } else { NOISE })
-        .collect_into_vec(labels);
+    (*labels, *core) = (host::zeros(rows), host::roomy(rows));
+    labels.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, labels)| {
+        let mut rows: Vec<u32> = ((chunk * CHUNK) as u32..).take(labels.len()).collect();
+        forest.climb(&mut rows);
+        for (slot, row) in labels.iter_mut().zip(rows) {
+            *slot = if row == OUTSIDE { NOISE } else { label(forest.root(row) as usize) };
+        }
+    });
     each().map(|row| forest.has(row)).collect_into_vec(core);
 }

@@ -80,8 +80,8 @@ impl Plan<'_> {
     fn on_card(&self, seat: usize) -> Result<(Post, Vec<Choice>)> {
         let (context, recorder, start) = (self.context, self.context.recorder, self.machines[1].start);
         let card = recorder.time("start", || context.cards.open(seat))?;
-        let (mut choices, slowness) =
-            (self.choices.clone(), context.cards.slowness(seat) / context.tune.gpu_share);
+        let share = context.tune.gpu_share.max(1.0 / f64::from(card.card().info.multiprocessors));
+        let (mut choices, slowness) = (self.choices.clone(), context.cards.slowness(seat) / share);
         let in_blocks = self.cost_of_blocks(&card)?;
         for choice in choices.iter_mut().filter(|choice| choice.gpu) {
             let seconds = (choice.seconds - start) * slowness;
