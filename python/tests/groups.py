@@ -47,7 +47,7 @@ def sample(shape, space, seed, rows=500):
     rng = np.random.default_rng(seed)
     points = rng.uniform(0, 16, (rows, 3))
     if shape == "lattice":
-        points = rng.integers(0, 8, (rows, 3)) * [3, 2, 1] + np.array([0.0, 0, 1])
+        points = rng.integers(0, 15, (rows, 3)) + np.array([0.0, 0, 1])
     sparse = points.copy()
     if shape == "crowds":
         # A chain of heaps, tight or of equal rows. Some touch by a few rows, and some just miss.

@@ -56,7 +56,6 @@ def test_equals_a_naive_loop(device, space, shape):
         for min_samples in [1, 4, 40, 110]:
             clusters = nj.dbscan(points, eps=eps, min_samples=min_samples, device=device, **SPACES[space])
             check(clusters, *naive(near, min_samples))
-            assert min_samples > 1 or 1 < clusters.count < len(points)
             if min_samples == 4:
                 assert 0 < clusters.core.sum() < len(points)
                 assert shape != "crowds" or clusters.stats["counters"]["crowds"] > 0

@@ -106,6 +106,7 @@ def test_dense_rows_meet_only_their_kept_row(device, rows, side, eps):
     verdicts = nj.dedup(points, eps=eps, device=device, memory="200M")
     assert np.flatnonzero(verdicts.keep).tolist() == [0]
     assert not verdicts.duplicate_of[1:].any()
+    assert verdicts.stats["counters"]["evaluated"] < 100 * rows
     assert not nj.dedup(points, eps=eps, against=points[: rows * (1 - side) + 9], device=device).keep.any()
 
 

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use crate::context::{Call, Context};
 use crate::join::{Run, Sides};
-use crate::prepare::{Geometry, Own, Table, Wanted, check_radius};
+use crate::prepare::{Geometry, Own, Reference, Rows, Table, Wanted, check_radius};
 use crate::schedule::{Goal, Keep, Task};
 use crate::sink::Columns;
 use crate::{Column, Device, Error, Options, Points, Result, Side, Stats};
@@ -18,6 +18,8 @@ use crate::{Column, Device, Error, Options, Points, Result, Side, Stats};
 /// The pairs among a step's survivors that are worth listing: so many, and so many more for each row that is indexed.
 const PAIRS: f64 = 1e6;
 const PAIRS_FOR_ROW: f64 = 48.0;
+/// So many times as many pairs show even in a tiny sample.
+const GLUT: f64 = 16.0;
 
 /// A request to drop each row that has an earlier kept row within `eps`.
 ///
@@ -246,6 +248,19 @@ impl Walk<'_> {
         Ok(())
     }
 
+    /// The pairs among some rows, from a sample so small that it takes fewer distances than there are rows.
+    fn rough_pairs(&self, rows: &[u32]) -> f64 {
+        let Self { table, geometry, eps, .. } = *self;
+        let reference = Reference { left: table, right: table, geometry };
+        let places = Rows::Span(0..rows.len() as u32).sample(rows.len().isqrt() / 8 + 1, 11);
+        let sample: Vec<_> = places.into_iter().map(|place| rows[place as usize]).collect();
+        let near = |(place, &row): (usize, &u32)| {
+            sample[..place].iter().filter(|&&other| reference.distance(row, other) <= eps).count()
+        };
+        let found: usize = sample.par_iter().enumerate().map(near).sum();
+        found as f64 * (rows.len() as f64 / sample.len() as f64).powi(2)
+    }
+
     /// Marks the duplicates among rows that no kept row is near, after so many were `handled` to find them. If they have too many
     /// pairs, it returns the share of them to try instead.
     fn settle(&self, rows: &[u32], handled: usize, context: Context<'_>) -> Result<Option<f64>> {
@@ -254,6 +269,11 @@ impl Walk<'_> {
         let worth = context.tune.batch.map_or(usual, |batch| batch as f64);
         if rows.len() < 2 {
             return Ok(None);
+        }
+        // The join's own estimate finds a share of the pairs, which takes too long if nearly all rows match.
+        let pairs = context.stage("estimate", || self.rough_pairs(rows));
+        if pairs > GLUT * worth {
+            return Ok(Some((worth / pairs).sqrt()));
         }
         self.join(None, rows, context, |run| {
             let task = run.task(&run.problem().left.usable, Goal::Lists, Keep::Later)?;
