@@ -16,7 +16,7 @@ use crate::watch::Watch;
 
 /// The budget is divided by these to give the most for the values of one input, and for the writer's buffers.
 pub const INPUT_PART: u64 = 4;
-const WRITER_PART: u64 = 16;
+pub const WRITER_PART: u64 = 16;
 
 /// The flags that every join of points takes.
 #[derive(clap::Args)]

@@ -3,6 +3,7 @@
 //! Each subcommand has a file in `commands`. The joins of points run as a `job`, which is put together from
 //! `input`, `space`, `shape`, `output`, `settings` and `watch`. The join of tables, in `equi`, shares the last three,
 //! and lends `shape` its keys and its way of gathering columns.
+//! `dbscan` and `dedup` run through `verdicts`, from the same parts but for `shape`.
 //! Every failure comes back to [`run`], the one place that prints errors.
 
 mod commands;
@@ -15,6 +16,7 @@ mod output;
 mod settings;
 mod shape;
 mod space;
+mod verdicts;
 mod watch;
 
 use std::ffi::OsString;

@@ -1,6 +1,8 @@
 //! The subcommands.
 
 mod completions;
+mod dbscan;
+mod dedup;
 mod devices;
 mod equi;
 mod knn;
@@ -19,6 +21,12 @@ pub enum Command {
     /// Join two tables on equal keys
     #[command(after_help = equi::EXAMPLES)]
     Equi(Box<equi::Equi>),
+    /// Find clusters with DBSCAN, or connected groups
+    #[command(after_help = dbscan::EXAMPLES)]
+    Dbscan(Box<dbscan::Dbscan>),
+    /// Drop rows that are near an earlier row, or near another set
+    #[command(after_help = dedup::EXAMPLES)]
+    Dedup(Box<dedup::Dedup>),
     /// Show the CPU and the GPUs that a join can use
     #[command(after_help = "Examples:\n  nearjoin devices")]
     Devices,
@@ -36,6 +44,8 @@ impl Command {
             Self::Range(range) => range.run(),
             Self::Knn(knn) => knn.run(),
             Self::Equi(equi) => equi.run(),
+            Self::Dbscan(dbscan) => dbscan.run(),
+            Self::Dedup(dedup) => dedup.run(),
             Self::Devices => devices::run(),
             Self::Completions { shell } => completions::run(shell),
         }

@@ -4,6 +4,7 @@ mod bad_input;
 mod budgets;
 mod equi;
 mod good_runs;
+mod groups;
 mod inputs;
 mod knn;
 mod metrics;

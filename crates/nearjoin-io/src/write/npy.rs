@@ -43,10 +43,14 @@ fn pairs_header(length: u64) -> Vec<u8> {
 
 /// The start of a file with so many values of one type, or with a scalar.
 pub fn header(descr: &str, length: Option<u64>) -> Vec<u8> {
+    shaped_header(descr, &length.map(|length| format!("{length},")).unwrap_or_default())
+}
+
+/// `shape` is the inside of a Python tuple.
+pub fn shaped_header(descr: &str, shape: &str) -> Vec<u8> {
     let mut header = MAGIC_AND_VERSION.to_vec();
     let text_bytes = HEADER_BYTES - header.len() - size_of::<u16>();
     header.extend((text_bytes as u16).to_le_bytes());
-    let shape = length.map(|length| format!("{length},")).unwrap_or_default();
     header.extend(format!("{{'descr': {descr}, 'fortran_order': False, 'shape': ({shape}), }}").bytes());
     header.resize(HEADER_BYTES - 1, b' ');
     header.push(b'\n');

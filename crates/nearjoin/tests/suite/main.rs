@@ -44,6 +44,7 @@ mod equal_rows;
 mod equi;
 mod errors;
 mod explain;
+mod groups;
 mod index;
 mod knn;
 mod long_rows;

@@ -1,8 +1,9 @@
-//! Record batches as CSV, JSON Lines, Parquet or Arrow IPC.
+//! Record batches as CSV, JSON Lines, Parquet, Arrow IPC or a .npy matrix.
 
 mod csv;
 mod json;
 mod lines;
+mod matrix;
 mod parquet;
 
 use std::io::{self, BufWriter};
@@ -29,6 +30,8 @@ pub enum TableFormat {
     Parquet,
     /// The Arrow IPC file format, uncompressed.
     Arrow,
+    /// A two-dimensional .npy array, for columns that are all of one type of number, without nulls.
+    Matrix,
 }
 
 impl TableFormat {
@@ -38,15 +41,17 @@ impl TableFormat {
             Self::JsonLines => "JSON Lines",
             Self::Parquet => "Parquet",
             Self::Arrow => "Arrow",
+            Self::Matrix => ".npy, with one type of number for all columns,",
         }
     }
 
-    fn can_hold(self, data_type: &DataType) -> bool {
+    fn can_hold(self, data_type: &DataType, first: &DataType) -> bool {
         match self {
             Self::Csv | Self::EscapedCsv => csv::can_hold(data_type),
             Self::JsonLines => json::can_hold(data_type),
             Self::Parquet => parquet::can_hold(data_type),
             Self::Arrow => true,
+            Self::Matrix => data_type == first && (first.is_integer() || first.is_floating()),
         }
     }
 }
@@ -58,6 +63,7 @@ enum Encoder {
     Lines(lines::Encoder),
     Parquet(Box<parquet::Encoder>),
     Arrow(Box<FileWriter<BufWriter<Output>>>),
+    Matrix(matrix::Encoder),
 }
 
 impl TableWriter {
@@ -70,7 +76,11 @@ impl TableWriter {
         threads: Option<usize>,
     ) -> Result<Self> {
         let path = output.name().to_owned();
-        if let Some(field) = schema.fields().iter().find(|field| !format.can_hold(field.data_type())) {
+        if let Some(field) = schema
+            .fields()
+            .iter()
+            .find(|field| !format.can_hold(field.data_type(), schema.field(0).data_type()))
+        {
             let message = format!(
                 "column {} is {}, which {} cannot hold; write an .arrow file, or choose other columns",
                 excerpt(field.name()),
@@ -90,6 +100,10 @@ impl TableWriter {
                 .map(Box::new)
                 .map(Encoder::Arrow)
                 .map_err(from_arrow),
+            TableFormat::Matrix => {
+                super::ordinary_file(&output, ".npy")?;
+                matrix::Encoder::new(output, &schema).map(Encoder::Matrix)
+            }
         };
         encoder.map(Self).map_err(|source| Error::Create { path, source })
     }
@@ -100,6 +114,7 @@ impl TableWriter {
             Encoder::Lines(encoder) => encoder.write(batch),
             Encoder::Parquet(writer) => writer.write(batch),
             Encoder::Arrow(writer) => writer.write(batch).map_err(from_arrow),
+            Encoder::Matrix(encoder) => encoder.write(batch),
         }
     }
 
@@ -109,6 +124,7 @@ impl TableWriter {
             Encoder::Lines(encoder) => encoder.finish(),
             Encoder::Parquet(writer) => writer.finish(),
             Encoder::Arrow(writer) => Ok(writer.into_inner().map_err(from_arrow)?.into_inner()?),
+            Encoder::Matrix(encoder) => encoder.finish(),
         }
     }
 }

@@ -1,0 +1,62 @@
+//! `nearjoin dbscan`.
+
+use indicatif::HumanCount;
+
+use crate::failure::{Failure, Result};
+use crate::verdicts::{Case, Cells, Form, Kind, Outcome, VerdictFlags};
+
+pub const EXAMPLES: &str = "\
+The result is row,label,core, with the labels that scikit-learn gives: clusters count from 0, and noise is -1.
+--select puts columns of the input in place of the row number.
+
+Examples:
+  nearjoin dbscan airports.csv --metric haversine --eps 50km --min-samples 4 --select name
+  nearjoin dbscan scan.npy --eps 3 --min-samples 8 -o labels.parquet
+  nearjoin dbscan particles.csv --columns x,y,z --box 100 --eps 0.2 --min-samples 1";
+
+/// The flags of DBSCAN.
+#[derive(clap::Args)]
+#[command(
+    mut_arg("left", |file| file.value_name("FILE")),
+    mut_arg("right", |file| file.hide(true)),
+    mut_arg("right_columns", |columns| columns.hide(true))
+)]
+pub struct Dbscan {
+    /// Fewest rows within E of a core row, itself included; 1 gives the connected groups
+    #[arg(long, value_name = "M", allow_hyphen_values = true, value_parser = parse_min_samples)]
+    min_samples: usize,
+    #[command(flatten)]
+    flags: VerdictFlags,
+}
+
+fn parse_min_samples(text: &str) -> Result<usize, &'static str> {
+    let count = text.parse().ok().filter(|&count| count > 0);
+    count.ok_or("a row counts itself, so this must be a whole number that is 1 or more, such as 5")
+}
+
+impl Dbscan {
+    pub fn run(&self) -> Result<()> {
+        if !self.flags.input.is_self_join() {
+            return Err(Failure::BadInput(
+                "dbscan clusters the rows of one input; leave out the second".into(),
+            ));
+        }
+        let form = Form { verdicts: &[("label", Kind::Integer), ("core", Kind::Flag)], prefer: None };
+        self.flags.run(form, |Case { points, eps, options, .. }| {
+            let found = nearjoin::Dbscan::new(points, eps, self.min_samples).options(options).clusters()?;
+            let core = found.core.iter().filter(|&&core| core).count();
+            let noise = found.labels.iter().filter(|&&label| label < 0).count();
+            let [clusters, core, border, noise] = [found.count, core, points.rows() - core - noise, noise]
+                .map(|count| HumanCount(count as u64));
+            let plural = if found.count == 1 { "" } else { "s" };
+            Ok(Outcome {
+                cells: vec![Cells::Labels(found.labels), Cells::Flags(found.core)],
+                only: None,
+                summary: format!(
+                    "{clusters} cluster{plural}; rows: {core} core, {border} border, {noise} noise"
+                ),
+                stats: found.stats,
+            })
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! `nearjoin dedup`.
+
+use indicatif::HumanCount;
+use nearjoin::Verdicts;
+
+use crate::failure::Result;
+use crate::verdicts::{Case, Cells, Form, Kind, Outcome, VerdictFlags};
+
+pub const EXAMPLES: &str = "\
+A row is kept unless an earlier kept row is within E. The result is row,keep,duplicate_of, which is the first such row;
+--against adds the nearest row of that file within E. --select puts columns of the input in place of the row number.
+
+Examples:
+  nearjoin dedup places.csv --metric haversine --eps 50m --prefer visits --select row,name
+  nearjoin dedup places.csv --metric haversine --eps 50m --survivors -o clean.parquet
+  nearjoin dedup train.npy --metric cosine --eps 0.05 --against test.npy --survivors -o clean.npy";
+
+const VERDICTS: [(&str, Kind); 3] =
+    [("keep", Kind::Flag), ("duplicate_of", Kind::Integer), ("against", Kind::Integer)];
+
+/// The flags of deduplication.
+#[derive(clap::Args)]
+#[command(
+    mut_arg("left", |file| file.value_name("FILE")),
+    mut_arg("right", |file| file.long("against").value_name("OTHER").help("First drop every row within E of a row of this file, such as a test set")),
+    mut_arg("right_columns", |columns| columns.help("Coordinate columns of OTHER [default: as --columns]"))
+)]
+pub struct Dedup {
+    /// Walk from the largest value in this column down; ties go by row, and nulls come last [default: in the order of the rows]
+    #[arg(long, value_name = "COL")]
+    prefer: Option<String>,
+    /// Write only the kept rows, with all their columns or those of --select, and no verdicts; -o may then be a .npy file
+    #[arg(long)]
+    survivors: bool,
+    #[command(flatten)]
+    flags: VerdictFlags,
+}
+
+impl Dedup {
+    pub fn run(&self) -> Result<()> {
+        let written =
+            if self.survivors { 0 } else { VERDICTS.len() - usize::from(self.flags.input.is_self_join()) };
+        let form = Form { verdicts: &VERDICTS[..written], prefer: self.prefer.as_deref() };
+        self.flags.run(form, |Case { points, against, prefer, eps, options }| {
+            let dedup = nearjoin::Dedup::new(points, eps).options(options);
+            let dedup = against.into_iter().fold(dedup, nearjoin::Dedup::against);
+            let found = prefer.into_iter().fold(dedup, nearjoin::Dedup::prefer).verdicts()?;
+            let others = against.map_or(0, |others| others.rows());
+            let summary = summarise(&found, others);
+            let Verdicts { keep, duplicate_of, against, stats, .. } = found;
+            if self.survivors {
+                return Ok(Outcome { cells: Vec::new(), only: Some(keep), summary, stats });
+            }
+            let mut cells = vec![Cells::Flags(keep), Cells::Rows(duplicate_of, points.rows())];
+            cells.extend(against.map(|nearest| Cells::Rows(nearest, others)));
+            Ok(Outcome { cells, only: None, summary, stats })
+        })
+    }
+}
+
+fn summarise(Verdicts { keep, duplicate_of, against, .. }: &Verdicts, others: usize) -> String {
+    let count = |count: usize| HumanCount(count as u64);
+    let present = |rows: &[u32], absent| count(rows.iter().filter(|&&row| row as usize != absent).count());
+    format!(
+        "kept {} of {} rows; dropped {} near a kept row{}",
+        count(keep.iter().filter(|&&keep| keep).count()),
+        count(keep.len()),
+        present(duplicate_of, keep.len()),
+        against
+            .as_ref()
+            .map(|rows| format!(" and {} near the other set", present(rows, others)))
+            .unwrap_or_default()
+    )
+}
