@@ -17,6 +17,7 @@ from nearjoin import _devices, _native
 from nearjoin._batches import Batches, range_batches
 from nearjoin._devices import Devices, devices
 from nearjoin._equi import equi_aggregate, equi_count, equi_join
+from nearjoin._estimate import Forecast, Forecasts, estimate
 from nearjoin._groups import dbscan, dedup
 from nearjoin._index import Index
 from nearjoin._knn import knn_join
@@ -30,6 +31,8 @@ __all__ = [
     "Count",
     "Devices",
     "EquiOptions",
+    "Forecast",
+    "Forecasts",
     "Graph",
     "Groups",
     "Index",
@@ -46,6 +49,7 @@ __all__ = [
     "equi_aggregate",
     "equi_count",
     "equi_join",
+    "estimate",
     "knn_join",
     "range_batches",
     "range_count",

@@ -144,6 +144,32 @@ impl Writer {
 pub struct Report(Option<Output>);
 
 impl Report {
+    /// Opens the file that a further flag names, unless it would overwrite an input, the result or this report.
+    pub fn open_beside(
+        &self,
+        result: &Output,
+        (flag, path): (&str, &Path),
+        inputs: &[PathBuf],
+        watch: &Watch,
+    ) -> Result<Output> {
+        refuse_input(flag, path, inputs)?;
+        let output = Output::create(path)?;
+        watch.clean_up_after(&output);
+        if self
+            .0
+            .iter()
+            .chain([result])
+            .filter_map(Output::destination)
+            .any(|taken| Some(taken) == output.destination())
+        {
+            return Err(Failure::BadInput(format!(
+                "{flag} {} is already another output; give each its own file",
+                path.display()
+            )));
+        }
+        Ok(output)
+    }
+
     /// Writes the report and puts both files in place; the result last, so that it marks success.
     pub fn commit_with(self, result: Output, stats: &impl Serialize) -> Result<()> {
         if let Some(mut report) = self.0 {

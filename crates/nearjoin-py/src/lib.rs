@@ -7,6 +7,7 @@ mod batches;
 mod call;
 mod columns;
 mod equi;
+mod estimate;
 mod groups;
 mod index;
 mod input;
@@ -29,6 +30,8 @@ mod _native {
     use crate::call::exception;
     #[pymodule_export]
     use crate::equi::{equi_count, equi_explain, equi_groups, equi_pairs};
+    #[pymodule_export]
+    use crate::estimate::Forecasts;
     #[pymodule_export]
     use crate::groups::{dbscan, dedup};
     #[pymodule_export]

@@ -5,6 +5,7 @@ mod dbscan;
 mod dedup;
 mod devices;
 mod equi;
+mod estimate;
 mod knn;
 mod range;
 
@@ -27,6 +28,9 @@ pub enum Command {
     /// Drop rows that are near an earlier row, or near another set
     #[command(after_help = dedup::EXAMPLES)]
     Dedup(Box<dedup::Dedup>),
+    /// Estimate the size of a range join at every eps, to choose one
+    #[command(after_help = estimate::EXAMPLES)]
+    Estimate(Box<estimate::Estimate>),
     /// Show the CPU and the GPUs that a join can use
     #[command(after_help = "Examples:\n  nearjoin devices")]
     Devices,
@@ -46,6 +50,7 @@ impl Command {
             Self::Equi(equi) => equi.run(),
             Self::Dbscan(dbscan) => dbscan.run(),
             Self::Dedup(dedup) => dedup.run(),
+            Self::Estimate(estimate) => estimate.run(),
             Self::Devices => devices::run(),
             Self::Completions { shell } => completions::run(shell),
         }

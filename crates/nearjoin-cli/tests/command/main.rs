@@ -3,6 +3,7 @@
 mod bad_input;
 mod budgets;
 mod equi;
+mod estimate;
 mod good_runs;
 mod groups;
 mod inputs;

@@ -1,0 +1,172 @@
+//! The samples, and the searches that are run on them.
+
+use std::collections::HashSet;
+
+use super::level::{Hit, Level, Shape, Step};
+use crate::budget::Hold;
+use crate::context::Context;
+use crate::join::Sides;
+use crate::prepare::{Geometry, Own, Table, Wanted};
+use crate::schedule::{Goal, Keep, Task};
+use crate::sink::Columns;
+use crate::{Device, Result};
+
+/// The rows of the largest sample, times the cube root of the columns. Two cores then take about a second at any width.
+const ROWS: f64 = 240_000.0;
+/// No sample has more rows than this, nor more values.
+const MOST_ROWS: usize = 1 << 20;
+const MOST_VALUES: usize = 1 << 25;
+/// The hits that a sample may have: so many for each row, within these bounds. The smallest has no more pairs than the first.
+const HITS_FOR_ROW: u64 = 24;
+const HITS: [u64; 2] = [250_000, 1_000_000];
+/// Each hit costs a reference distance, so wide rows may have only this many over their columns, or else the second number.
+const HIT_VALUES: u64 = 1 << 26;
+const FEWEST_HITS: u64 = 20_000;
+/// The left rows in the k-distance plot, unless that would make more neighbours than the second number.
+const PLOTTED_ROWS: usize = 1000;
+const PLOTTED_NEIGHBORS: usize = 1 << 22;
+
+pub struct Sampler<'a> {
+    pub left: &'a Table<'a>,
+    /// `None` in a self-join.
+    pub right: Option<&'a Table<'a>>,
+    pub geometry: &'a Geometry,
+    pub device: Device,
+}
+
+impl Sampler<'_> {
+    pub fn whole(&self) -> Shape {
+        Shape { left: self.left.usable.len(), right: self.right.map(|right| right.usable.len()) }
+    }
+
+    /// The hits that a sample of so many rows may have.
+    fn most_hits(&self, rows: usize) -> u64 {
+        let affordable = FEWEST_HITS.max(HIT_VALUES / self.left.columns as u64);
+        (HITS_FOR_ROW * rows as u64).clamp(HITS[0], HITS[1]).min(affordable)
+    }
+
+    /// The sizes of the samples, ascending. Each has about four times the pairs of the one before.
+    fn shapes(&self) -> Vec<Shape> {
+        let (whole, columns) = (self.whole(), self.left.columns);
+        let most = MOST_ROWS.min(MOST_VALUES / columns);
+        let usual = most.min((ROWS / libm::cbrt(columns as f64)) as usize);
+        // What a short side does not use goes to the other.
+        let rows = |own: usize, other: usize| {
+            own.min((usual as u64 * usual as u64 / other.clamp(1, usual) as u64).min(most as u64) as usize)
+        };
+        let largest = Shape {
+            left: rows(whole.left, whole.right.unwrap_or(whole.left)),
+            right: whole.right.map(|right| rows(right, whole.left)),
+        };
+        let halved = |Shape { left, right }| match right {
+            Some(right) if right > left => Shape { left, right: Some(right / 2) },
+            _ => Shape { left: left / 2, right },
+        };
+        let smaller = |&shape: &Shape| {
+            let half = (shape.pairs() > self.most_hits(0)).then(|| halved(shape))?;
+            Some(if shape.right.is_some() { halved(half) } else { half })
+        };
+        let mut shapes: Vec<_> = std::iter::successors(Some(largest), smaller).collect();
+        shapes.reverse();
+        shapes
+    }
+
+    /// Joins each sample at the radius that the one before allows. The first has all its pairs.
+    pub fn climb(&self, context: Context<'_>) -> Result<Vec<Level>> {
+        let (shapes, mut levels) = (self.shapes(), Vec::<Level>::new());
+        let (work, mut done) = (shapes.iter().map(|shape| shape.pairs() as f64).sum::<f64>().max(1.0), 0.0);
+        for shape in shapes {
+            let most = self.most_hits(shape.left + shape.right.unwrap_or(0)).min(shape.pairs());
+            let radius = levels.last().map_or(Some(f64::INFINITY), |level| level.radius_for(shape, most));
+            let Some(radius) = radius else { break };
+            let from = done;
+            done += shape.pairs() as f64 / work;
+            let context = Context { progress: context.progress.part(from, done.min(1.0)), ..context };
+            // Only the whole input keeps a step for each hit.
+            let each = size_of::<Hit>() + if shape == self.whole() { size_of::<Step>() } else { 0 };
+            let _hits = reserve(most * each as u64, "the pairs of a sample", context)?;
+            let hits = self.join(shape, radius, context)?;
+            let whole = self.whole();
+            levels.push(context.stage("order", || Level::new(shape, whole, radius, hits)));
+        }
+        Ok(levels)
+    }
+
+    fn join(&self, shape: Shape, radius: f64, context: Context<'_>) -> Result<Vec<Hit>> {
+        let (mut hits, mut columns) = (Vec::new(), Columns::new(true, true));
+        if shape.pairs() == 0 {
+            return Ok(hits);
+        }
+        // The seeds differ, so that a set against a copy of itself does not draw the same rows twice.
+        let (left, _left) = draw(self.left, shape.left, 1, context)?;
+        let right = self.right.zip(shape.right).map(|(right, rows)| draw(right, rows, 2, context));
+        let (sides, _right) = match right.transpose()? {
+            Some((right, hold)) => (Sides::new(Some(left), right, self.geometry), Some(hold)),
+            None => (Sides::new(None, left, self.geometry), None),
+        };
+        sides.run((radius, None), self.device, context, &mut |run| {
+            let task = run.task(&run.problem().left.usable, Goal::Lists, Keep::Later)?;
+            run.scheduler.start(task)?.finish(|slice, progress| {
+                columns.stream(&slice, context, progress, &mut |batch| {
+                    let pairs = batch.left.iter().zip(batch.right).zip(batch.distance.unwrap_or_default());
+                    hits.extend(pairs.map(|((&left, &right), &distance)| Hit { distance, left, right }));
+                    Ok(())
+                })
+            })?;
+            Ok(0)
+        })?;
+        Ok(hits)
+    }
+
+    /// The distances from some left rows to their `k`-th nearest of all right rows, ascending. `k` rows must be there.
+    pub fn kth_distances(&self, k: usize, context: Context<'_>) -> Result<Vec<f64>> {
+        let mut distances = Vec::new();
+        if k == 0 {
+            return Ok(distances);
+        }
+        // In a self-join a row finds itself too.
+        let (k, right) = (k + usize::from(self.right.is_none()), self.right.unwrap_or(self.left));
+        let rows = (PLOTTED_NEIGHBORS / k).clamp(1, PLOTTED_ROWS).min(self.left.usable.len());
+        let (left, _left) = draw(self.left, rows, 3, context)?;
+        let search = (f64::INFINITY, Some(Wanted { k, own: Own::Unrelated }));
+        let sides = Sides::new(Some(left), right.only(right.usable.clone()), self.geometry);
+        sides.run(search, self.device, context, &mut |run| {
+            let task = Task::new(run.problem().left.usable.clone(), Goal::Nearest, Keep::All);
+            for found in run.scheduler.slices(task, context.progress) {
+                let ((slice, progress), mut table) = (found?, Columns::new(false, true));
+                table.charge_to(context.budget);
+                table.append_table(&slice, 0, progress)?;
+                distances.extend(table.distances.iter().flatten().skip(k - 1).step_by(k));
+            }
+            Ok(0)
+        })?;
+        distances.sort_by(f64::total_cmp);
+        Ok(distances)
+    }
+}
+
+/// A smaller budget must not change the answer, so what does not fit is refused.
+fn reserve(bytes: u64, what: &str, context: Context<'_>) -> Result<Hold> {
+    context.budget.require(bytes, what).map(|()| context.budget.hold(bytes))
+}
+
+/// So many of the usable rows, by Floyd's method. Every choice is as likely as any other: one row from each stretch, as
+/// `Rows::sample` takes, would miss the near pairs of sorted input.
+fn draw<'t>(
+    table: &'t Table<'t>,
+    count: usize,
+    seed: u64,
+    context: Context<'_>,
+) -> Result<(Table<'t>, Hold)> {
+    let (all, mut random) = (table.usable.len() as u32, fastrand::Rng::with_seed(seed << 32 | count as u64));
+    let mut places = HashSet::with_capacity_and_hasher(count, foldhash::fast::FixedState::default());
+    for last in all - count as u32..all {
+        if !places.insert(random.u32(..=last)) {
+            places.insert(last);
+        }
+    }
+    let mut rows: Vec<_> = places.into_iter().map(|place| table.usable.get(place as usize)).collect();
+    rows.sort_unstable();
+    let hold = reserve(table.copy_bytes(&rows), "a sample of the rows", context)?;
+    Ok((context.stage("gather", || table.in_order(&rows)), hold))
+}

@@ -1,0 +1,104 @@
+"""The size of a range join at every eps."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Unpack
+
+from numpy.typing import ArrayLike
+
+from nearjoin import _native
+from nearjoin._options import Options
+from nearjoin._request import Request, as_request, print_plan
+
+
+class Forecast(NamedTuple):
+    """The size of a range join at one eps.
+
+    Attributes:
+        eps: The largest distance that matches.
+        neighbors: The mean number of neighbours of a left row. In a self-join, a row is not its own.
+        pairs: The number of pairs. A self-join counts each once.
+        low: The true number is very likely no lower. If this equals ``high``, the count is exact.
+        high: The true number is very likely no higher.
+        bytes: The size of the pairs in memory, with their distances.
+    """
+
+    eps: float
+    neighbors: float
+    pairs: int
+    low: int
+    high: int
+    bytes: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forecasts:
+    """The size of a range join at every eps. It prints as a table with a small chart.
+
+    Attributes:
+        table: Round values of eps, ascending, that give about 0.1, 0.3, 1, 3 and so on up to 10,000
+            neighbours, as far as the input can.
+        svg: The plot, if one was asked for. A notebook shows it.
+        stats: How the samples were joined.
+    """
+
+    table: list[Forecast]
+    svg: str | None
+    stats: dict[str, Any]
+    _samples: _native.Forecasts
+
+    def at(self, eps: float) -> Forecast:
+        """The forecast at any eps. Under haversine, that is in the ``unit`` of the estimate."""
+        return Forecast(*self._samples.at(eps))
+
+    def eps_for(self, neighbors: float) -> float:
+        """The least eps that gives a left row so many neighbours on average, rounded up to few digits."""
+        return self._samples.eps_for(neighbors)
+
+    def __repr__(self) -> str:
+        return str(self._samples)
+
+    def _repr_svg_(self) -> str | None:
+        return self.svg
+
+
+def estimate(
+    left: ArrayLike,
+    right: ArrayLike | None = None,
+    *,
+    neighbors: float | None = None,
+    plot: bool = False,
+    **options: Unpack[Options],
+) -> Forecasts:
+    """Estimates from seeded samples how many pairs `range_join` would find, at every eps.
+
+    Args:
+        left: Real numbers of shape (rows, columns), or (rows,) for one column.
+        right: A second set of the same width. Without it, ``left`` is joined with itself.
+        neighbors: Adds the eps that gives this mean number of neighbours to the table and the plot.
+        plot: Draw neighbours against eps, and the k-distance plot, as `Forecasts.svg`. That takes a search
+            of all right rows for 1,000 left rows, where k is ``neighbors`` rounded up, or else 4.
+        **options: ``metric``, ``device``, ``memory`` and the other `Options`.
+
+    Raises:
+        TypeError: An input does not hold real numbers, or ``plot`` is not a bool.
+        ValueError: An argument or a coordinate is invalid, or no eps gives so many neighbours.
+        RuntimeError: The GPU was demanded and is not usable, or a device failed.
+
+    >>> forecasts = estimate([0, 1, 2, 3, 10])
+    >>> forecasts.at(2.5)
+    Forecast(eps=2.5, neighbors=2.0, pairs=5, low=5, high=5, bytes=80)
+    >>> forecasts.eps_for(2)
+    2.0
+    """
+    if not isinstance(plot, bool):
+        raise TypeError(f"plot must be True or False, not {plot!r}; the picture is the result's svg")
+    return _forecast(as_request(left, right, options, by=None, right_by=None), neighbors, plot=plot)
+
+
+def _forecast(request: Request, neighbors: float | None, *, plot: bool) -> Forecasts:
+    samples = _native.Forecasts(request, neighbors, plot)
+    if request.settings.explain:
+        print_plan(samples.explain())
+    stats = samples.stats()
+    request.warn_about(stats)
+    return Forecasts([Forecast(*row) for row in samples.table()], samples.svg(), stats, samples)
