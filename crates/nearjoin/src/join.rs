@@ -7,7 +7,7 @@ use crate::crew::{Crew, Grouped};
 use crate::equi::KeyGroups;
 use crate::plan::{Plan, Post};
 use crate::prepare::{Base, EqualRows, Geometry, Problem, Table, Wanted};
-use crate::schedule::{Scheduler, Task};
+use crate::schedule::{Scheduler, Slice, Task};
 use crate::sink::{Columns, batch_pairs, row_runs};
 use crate::{Column, Device, Error, How, Index, Options, Points, Result, Side, Stats};
 
@@ -76,9 +76,22 @@ impl<'a> Run<'a> {
     }
 
     /// Hands `visit` the lists of a task's rows in order, a few million entries at a time.
-    pub fn each_list(&self, task: Task, mut visit: impl FnMut(Listed<'_>) -> Result<()>) -> Result<()> {
+    pub fn each_list(&self, task: Task, visit: impl FnMut(Listed<'_>) -> Result<()>) -> Result<()> {
+        self.each_list_unless(task, |_| false, visit)
+    }
+
+    /// The same for the slices that `takes` leaves.
+    pub fn each_list_unless(
+        &self,
+        task: Task,
+        mut takes: impl FnMut(&Slice<'_>) -> bool,
+        mut visit: impl FnMut(Listed<'_>) -> Result<()>,
+    ) -> Result<()> {
         let (context, mut columns) = (self.context, Columns::new(false, false));
         self.scheduler.start(task)?.finish(|slice, progress| {
+            if takes(&slice) {
+                return Ok(());
+            }
             let (offsets, first) = (&slice.offsets, slice.span.start);
             let runs: Vec<_> =
                 row_runs(offsets, 0..slice.span.len(), 4 * batch_pairs(context.budget)).collect();

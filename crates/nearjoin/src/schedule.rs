@@ -14,7 +14,7 @@ use crate::context::Context;
 use crate::monitor::Progress;
 use crate::prepare::{Problem, Rows};
 use crate::stats::Recorder;
-use crate::{Error, Result};
+use crate::{Clusters, Error, Result};
 
 /// How much of the answer a sink needs. The values are shared with the GPU kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,6 +116,11 @@ pub trait Lists: Send {
         target: Target<'_>,
         progress: Progress<'_>,
     ) -> Result<()>;
+
+    /// If they are the whole graph of a self-join: its clusters, unless its device is no quicker at that than the host, or fails.
+    fn clusters(&self, _min_samples: usize) -> Option<Clusters> {
+        None
+    }
 }
 
 /// Where lists go.

@@ -31,7 +31,7 @@ use crate::monitor::Progress;
 use crate::plan::Post;
 use crate::prepare::Problem;
 use crate::schedule::{Goal, Keep, Lists, Scheduler, Slice, Target, Task, Worker};
-use crate::{Device, Error, Result};
+use crate::{Clusters, Device, Error, Result};
 use cells::Cell;
 pub use grouped::Grouped;
 use member::Member;
@@ -244,6 +244,10 @@ struct Guarded<'c, 'a> {
 }
 
 impl Lists for Guarded<'_, '_> {
+    fn clusters(&self, min_samples: usize) -> Option<Clusters> {
+        self.lists.clusters(min_samples)
+    }
+
     fn write(
         &self,
         offsets: &[u64],

@@ -2,7 +2,7 @@
 //!
 //! Lists come in the order of their rows. So once a row's own list has shown it to be a core row, all earlier rows are decided
 //! too, and it is united with those that are core rows. Dense cells are settled beforehand, and need no lists. A border row
-//! waits until the clusters have their numbers.
+//! waits until the clusters have their numbers. If all lists fit a card at once, they never leave it (`gpu/clusters.rs`).
 
 mod dense;
 mod forest;
@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use crate::join::{Listed, Request, Run};
 use crate::prepare::{Rows, check_radius};
-use crate::schedule::{Goal, Keep, Scheduler};
+use crate::schedule::{Goal, Keep, Scheduler, Slice};
 use crate::{Error, Options, Points, Result, Stats, host};
 use dense::Crowds;
 use forest::{Forest, OUTSIDE};
@@ -112,20 +112,34 @@ impl<'a> Dbscan<'a> {
         let room = (KEPT_ENTRIES * all).min(budget.reservable() as usize / 8);
         let _kept = budget.hold(4 * room as u64);
         let (mut kept, mut stored, mut entries) = (Vec::new(), 0, 0);
+        let mut on_card = None;
         if rows.len() > 0 {
-            during(0.0, 0.9).each_list(run.task(&rows, Goal::Lists, Keep::Others)?, |lists| {
-                entries += lists.right.len() as u64;
-                let others = context.stage("cluster", || self.unite(forest, &rows, &lists, crowded));
-                stored += others.iter().map(Vec::len).sum::<usize>();
-                if stored <= room {
-                    kept.extend(others)
-                } else {
-                    kept = Vec::new()
-                }
-                Ok(())
-            })?;
+            let whole = |slice: &Slice<'_>| {
+                let lists = slice.lists.as_ref().filter(|_| rows.len() == all && slice.span.len() == all);
+                on_card = lists.and_then(|lists| Some((lists.clusters(self.min_samples)?, slice.pairs)));
+                on_card.is_some()
+            };
+            during(0.0, 0.9).each_list_unless(
+                run.task(&rows, Goal::Lists, Keep::Others)?,
+                whole,
+                |lists| {
+                    entries += lists.right.len() as u64;
+                    let others = context.stage("cluster", || self.unite(forest, &rows, &lists, crowded));
+                    stored += others.iter().map(Vec::len).sum::<usize>();
+                    if stored <= room {
+                        kept.extend(others)
+                    } else {
+                        kept = Vec::new()
+                    }
+                    Ok(())
+                },
+            )?;
         }
 
+        if let Some((found, entries)) = on_card {
+            *clusters = found;
+            return Ok(entries);
+        }
         context.stage("cluster", || number(forest, all, clusters));
         let Clusters { labels, core, .. } = clusters;
         // So far only core rows have labels, and noise is the largest without its sign.

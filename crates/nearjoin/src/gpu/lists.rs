@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use nearjoin_cuda::{Buffer, Shape};
 
-use super::GpuWorker;
 use super::filter::{Pass, Records, Totals};
-use crate::Result;
+use super::{GpuWorker, clusters};
 use crate::monitor::Progress;
 use crate::schedule::{Goal, Keep, Lists, Slice, Target, Task};
+use crate::{Clusters, Result};
 
 /// Records that are settled between two looks at the monitor.
 const SETTLED_PIECE: usize = 1 << 24;
@@ -178,6 +178,11 @@ struct CardLists<'a> {
 }
 
 impl Lists for CardLists<'_> {
+    fn clusters(&self, min_samples: usize) -> Option<Clusters> {
+        let GpuWorker { drain, context, .. } = self.worker;
+        context.stage("cluster", || clusters::find(drain, &self.right, &self.offsets, min_samples)).ok()
+    }
+
     fn write(
         &self,
         offsets: &[u64],

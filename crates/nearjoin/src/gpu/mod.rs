@@ -4,6 +4,7 @@
 //! kernels settle the unsure pairs and build each row's list. The lists leave on a second stream, so that they
 //! overlap with the next task. `nearest.rs` has the search for the nearest rows.
 
+mod clusters;
 mod filter;
 mod layout;
 mod lists;

@@ -83,6 +83,10 @@ pub fn encode() -> Program {
     program(include_str!("encode.cu"), &[])
 }
 
+pub fn clusters() -> Program {
+    program(include_str!("clusters.cu"), &[])
+}
+
 pub fn direct(source: Source, columns: usize, geometry: &Geometry, shortc: bool) -> Program {
     program(
         include_str!("direct.cu"),
@@ -150,7 +154,8 @@ mod tests {
         let boxed = of(Options::new().metric(Metric::Manhattan).periodic([1.0]));
         for (capability, shared_memory) in [(75, 64 << 10), (80, 163 << 10), (90, 227 << 10)] {
             let card = CardInfo { capability, shared_memory, ..CardInfo::default() };
-            let mut programs = vec![nearjoin_cuda::primitives_program(), layout(), tree(), encode()];
+            let mut programs =
+                vec![nearjoin_cuda::primitives_program(), layout(), tree(), encode(), clusters()];
             programs.extend([lists(&cosine, true, false), lists(&boxed, false, true)]);
             programs.extend([select(&sphere), walk(&boxed, 3, true), walk(&cosine, 19, true)]);
             programs.extend([crate::equi::program(false, true), crate::equi::program(true, false)]);
