@@ -11,7 +11,7 @@ use crate::schedule::{Goal, Keep, Task};
 use crate::sink::Columns;
 use crate::{Device, Result};
 
-/// The rows of the largest sample, times the cube root of the columns. Two cores then take about a second at any width.
+/// The rows of the largest sample, times the cube root of the columns. Two cores then take one to a few seconds.
 const ROWS: f64 = 240_000.0;
 /// No sample has more rows than this, nor more values.
 const MOST_ROWS: usize = 1 << 20;
