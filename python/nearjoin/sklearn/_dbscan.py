@@ -1,0 +1,61 @@
+"""DBSCAN as an estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import validate_data
+
+from nearjoin._groups import dbscan
+from nearjoin._options import Device
+from nearjoin.sklearn._base import Estimator, as_count, as_radius, for_engine
+
+
+class DBSCAN(ClusterMixin, Estimator):
+    """``sklearn.cluster.DBSCAN``, in memory that does not grow with the number of neighbours.
+
+    Attributes:
+        labels_: Each row's cluster, from 0, or -1 for noise.
+        core_sample_indices_: The core rows.
+        components_: A copy of their coordinates.
+    """
+
+    def __init__(
+        self,
+        eps: float = 0.5,
+        *,
+        min_samples: int = 5,
+        metric: str = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = None,
+        n_jobs: int | None = None,
+        device: Device = "auto",
+    ) -> None:
+        self.eps = eps
+        self.min_samples = min_samples
+        self.metric = metric
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def fit(self, X: ArrayLike, y: object = None, **params: None) -> Self:
+        """Finds the clusters. ``y`` is ignored, and ``sample_weight`` may only be ``None``."""
+        # Naming sample_weight in the signature would tell scikit-learn that weights are supported.
+        if params.pop("sample_weight", None) is not None:
+            raise ValueError("sample_weight is not supported; repeat each row by its weight instead")
+        if params:
+            raise TypeError(f"unexpected keyword argument {next(iter(params))!r}")
+        metric = self._checked_metric()
+        eps, fewest = as_radius(self.eps, "eps"), as_count(self.min_samples, "min_samples")
+        points = validate_data(self, X)
+        clusters = dbscan(for_engine(points, metric), eps=eps, min_samples=fewest, **self._options(metric))
+        self.labels_ = clusters.labels.astype(np.intp)
+        self.core_sample_indices_ = np.flatnonzero(clusters.core)
+        self.components_ = points[self.core_sample_indices_]
+        return self
