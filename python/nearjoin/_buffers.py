@@ -52,6 +52,13 @@ def as_buffers(column: Column) -> Buffers:
 def _as_comparable(left: Column, right: Column) -> tuple[Buffers, Buffers]:
     """Two key columns that are compared with each other. The engine refuses those of different kinds."""
     left, right = _of_kind(left, right), _of_kind(right, left)
+    if left.kind != right.kind and "nulls" not in (left.kind, right.kind) and (left.label or right.label):
+        # The engine knows no names.
+        names = ["" if column.label is None else f" {column.label!r}" for column in (left, right)]
+        raise TypeError(
+            f"the left key column{names[0]} holds {left.kind}, and the right key column{names[1]} holds "
+            f"{right.kind}; convert one, or put the columns of both sides in the same order"
+        )
     dtypes = left.values.dtype, right.values.dtype
     if left.kind == right.kind == "times" and dtypes[0] != dtypes[1]:
         first, second = _comparable_times(left, right)

@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nearjoin._frames import column_array, is_column, label_of, table_columns
+
 Values: TypeAlias = ArrayLike | Sequence[Any]
 """One column or, as keys, several."""
 
@@ -22,21 +24,26 @@ class Column(NamedTuple):
         kind: ``"nulls"`` stands for objects that are all null, or none at all, and suits any other kind.
         values: A 1-D array. Numbers are Python objects only if no NumPy type holds them all exactly.
         missing: Which rows are null, if any are. Their values are of the column's kind, and mean nothing.
+        label: Its name in a data frame.
     """
 
     kind: Literal["numbers", "text", "times", "nulls"]
     values: NDArray[Any]
     missing: NDArray[np.bool_] | None
+    label: str | None = None
 
 
 def as_keys(keys: Values, side: str) -> list[Column]:
     """The key columns of one side, of which there is at least one."""
-    parts = _split(keys, f"the {side} keys")
+    parts: Sequence[tuple[str | None, Any]] | None = table_columns(keys)
+    if parts is None:
+        parts = [(None, part) for part in _split(keys, f"the {side} keys")]
     if not parts:
         raise ValueError(f"the {side} keys have no column")
-    if len(parts) == 1:
-        return [as_column(parts[0], f"the {side} key column")]
-    columns = [as_column(part, f"{side} key column {place}") for place, part in enumerate(parts)]
+    columns = [
+        as_column(part, f"the {side} key column" if len(parts) == 1 else f"{side} key column {place}", label)
+        for place, (label, part) in enumerate(parts)
+    ]
     lengths = [len(column.values) for column in columns]
     if len(set(lengths)) > 1:
         raise ValueError(f"the {side} key columns differ in length: {', '.join(map(str, lengths))}")
@@ -52,11 +59,11 @@ def _split(keys: Any, name: str) -> list[Any]:
         return list(zip(*keys, strict=True))
     if isinstance(keys, list) and keys and np.ndim(keys[0]) > 0:
         raise TypeError(f"{name} are a list of arrays; give columns as a tuple, or rows as a 2-D array")
-    if _is_sequence(keys) or _nullable_items(keys) is not None:
+    if _is_sequence(keys) or is_column(keys):
         return [keys]
-    if hasattr(keys, "columns"):
-        # NumPy would choose one type for all.
-        raise TypeError(f"{name} are a data frame; give its key columns as a tuple")
+    if not isinstance(keys, np.ndarray) and "columns" in dir(keys):
+        # NumPy would choose one type for all. Asking a lazy frame for its columns would make it work.
+        raise TypeError(f"{name} are an unknown or lazy kind of data frame; give its columns as a tuple")
     array = keys if isinstance(keys, np.ma.MaskedArray) else np.asarray(keys)
     if array.dtype.names is not None:
         return [array[field] for field in array.dtype.names]
@@ -67,22 +74,15 @@ def _is_sequence(values: Any) -> bool:
     return isinstance(values, Sequence) and not isinstance(values, str | bytes | memoryview)
 
 
-def _nullable_items(values: Any) -> list[Any] | None:
-    """The items of a pandas, Polars or Arrow column that has nulls, which NumPy would turn into floats."""
-    if hasattr(values, "columns"):
-        return None
-    if hasattr(values, "null_count"):
-        count = values.null_count() if callable(values.null_count) else values.null_count
-        return list((getattr(values, "to_pylist", None) or values.to_list)()) if count else None
-    if hasattr(values, "isna") and not isinstance(values.dtype, np.dtype) and values.isna().any():
-        return [None if null else item for item, null in zip(values.tolist(), values.isna(), strict=True)]
-    return None
-
-
-def as_column(values: Values, name: str) -> Column:
+def as_column(values: Values, name: str, label: str | None = None) -> Column:
     """A contiguous array of numbers is neither copied nor read. `name` is for error messages."""
-    if (nullable := _nullable_items(values)) is not None:
-        return _from_objects(nullable, name)
+    if (label := label or label_of(values)) is not None:
+        name = f"{name} ({label!r})"
+    array = column_array(values, name)
+    return _read(values if array is None else array, name)._replace(label=label)
+
+
+def _read(values: Values, name: str) -> Column:
     if _is_sequence(values):
         # NumPy would choose one type for all, and round integers or print numbers to make them fit.
         return _from_objects(list(cast(Sequence[Any], values)), name)

@@ -47,8 +47,8 @@ def equi_join(
     UTF-8 bytes, and times by instant. ``None``, NaT and masked values are null.
 
     Args:
-        left_keys: One column, as a 1-D array or a list; or several, as a tuple of columns, a 2-D array, a
-            structured array or a list of rows.
+        left_keys: One column, as a 1-D array or a list; or several, as a data frame, a tuple of columns,
+            a 2-D array, a structured array or a list of rows.
         right_keys: As many columns, of the same kinds.
         how: ``"inner"`` gives the matching pairs. ``"left"``, ``"right"`` and ``"full"`` add the rows of
             that side, or of both, that match nothing. ``"semi"`` gives the left rows that have a match, and
@@ -67,7 +67,7 @@ def equi_join(
     """
     request = _as_request(left_keys, right_keys, how, nulls_equal, options)
     _explain(request)
-    pairs = KeyPairs(*_native.equi_pairs(request))
+    pairs = KeyPairs(*_native.equi_pairs(request), _shape=(request.rows["left"], request.rows["right"]))
     _warn_about(pairs.stats)
     return pairs
 
@@ -141,7 +141,21 @@ def equi_aggregate(
             for (aggregate, _, column), result in zip(measured, results, strict=True)
         ),
         stats,
+        _names(grouped, measured),
     )
+
+
+def _names(grouped: list[tuple[str, Column]], measured: list[tuple[str, str, Column]]) -> list[str]:
+    """A distinct name for each column of `Groups` as a table."""
+    wanted = [column.label or f"by_{place}" for place, (_, column) in enumerate(grouped)]
+    wanted.append("count")
+    wanted += [f"{kind}_{column.label or place}" for place, (kind, _, column) in enumerate(measured)]
+    names: list[str] = []
+    for name in wanted:
+        while name in names:
+            name += "_"
+        names.append(name)
+    return names
 
 
 def _as_request(

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Unpack
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from nearjoin import _native
 from nearjoin._options import Options
 from nearjoin._request import Request, as_request, print_plan
+from nearjoin._tables import Columns, Tabular
 
 
 class Forecast(NamedTuple):
@@ -31,7 +33,7 @@ class Forecast(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Forecasts:
+class Forecasts(Tabular):
     """The size of a range join at every eps. It prints as a table with a small chart.
 
     Attributes:
@@ -53,6 +55,10 @@ class Forecasts:
     def eps_for(self, neighbors: float) -> float:
         """The least eps that gives a left row so many neighbours on average, rounded up to few digits."""
         return self._samples.eps_for(neighbors)
+
+    def _columns(self) -> Columns:
+        kinds = Forecast.__annotations__.items()
+        return {name: np.array([getattr(row, name) for row in self.table], kind) for name, kind in kinds}
 
     def __repr__(self) -> str:
         return str(self._samples)

@@ -89,7 +89,7 @@ def _cluster(request: Request, eps: float, min_samples: int) -> Clusters:
 
 def _judge(request: Request, eps: float, prefer: Buffers | None) -> Verdicts:
     _explain(request, eps)
-    verdicts = Verdicts(*_native.dedup(request, eps, prefer))
+    verdicts = Verdicts(*_native.dedup(request, eps, prefer), _shape=request.shape)
     request.warn_about(verdicts.stats)
     return verdicts
 

@@ -1,14 +1,68 @@
 """Brings any array of real numbers into a form that the engine can borrow, without changing a value."""
 
 import tempfile
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nearjoin._frames import column_array, is_column, label_of, table_columns
+
 _EXACT_INTEGER_LIMIT = np.float64(2**53)
 _STEP_BYTES = 1 << 22
 _MOST_COPIED_OF_A_MAP = 1 << 28
+
+
+def from_frame(values: Any, side: str, *, skip_invalid: bool) -> Any:
+    """A table or column of pandas, Polars or Arrow as a matrix, with NaN for null. Anything else as it is.
+
+    The checks are made here because the engine knows columns only by number.
+    """
+    if type(values) is np.ndarray:
+        return values
+    columns: Sequence[tuple[str | None, Any]] | None = table_columns(values)
+    if columns is None:
+        if not is_column(values):
+            return values
+        columns = [(label_of(values), values)]
+    if not columns:
+        raise ValueError(f"the {side} input has no column")
+    labels = [None if label is None else repr(label) for label, _ in columns]
+    blocks = [_as_block(column, side, label) for (_, column), label in zip(columns, labels, strict=True)]
+    dtype = np.result_type(*{block.dtype for block in blocks})
+    has_nulls = any(map(np.ma.is_masked, blocks))
+    if has_nulls and dtype.kind != "f":
+        dtype = np.dtype(np.float64)
+    for place, (block, label) in enumerate(zip(blocks, labels, strict=True)):
+        if np.ma.is_masked(block):
+            block = _with_missing(np.asarray(block), np.ma.getmaskarray(block), side, label)
+        elif block.dtype.kind in "iu" and dtype.kind == "f":
+            _refuse_rounded_integers(block, block.astype(dtype), side, label)
+        if block.dtype.kind == "f" and not skip_invalid and not (finite := np.isfinite(block)).all():
+            row, column = np.unravel_index(finite.argmin(), finite.shape)
+            raise ValueError(
+                f"{side} input, row {row}, column {label or column}: the value is null, NaN or infinite; "
+                "fill it in, or leave out such rows with skip_invalid=True"
+            )
+        blocks[place] = np.asarray(block)
+    if len(blocks) == 1:
+        return blocks[0]
+    if all(isinstance(each, np.dtype) and each == dtype for each in getattr(values, "dtypes", [None])):
+        # pandas may hold these columns as one matrix already.
+        return np.asarray(values)
+    return np.concatenate([block.T for block in blocks], dtype=dtype, casting="unsafe").T
+
+
+def _as_block(column: Any, side: str, label: str | None) -> NDArray[Any]:
+    name = f"the {side} input" if label is None else f"column {label} of the {side} input"
+    array = cast(NDArray[Any], column_array(column, name))
+    if array.dtype.kind not in "biuf":
+        raise TypeError(
+            f"{name} has type {column.type if hasattr(column, 'type') else column.dtype}; "
+            "leave it out, or convert it to floats or to integers of up to 64 bits"
+        )
+    return array[:, np.newaxis] if array.ndim == 1 else array
 
 
 def as_points(values: ArrayLike, side: str, memory: int | None) -> tuple[NDArray[Any], int]:
@@ -83,16 +137,18 @@ def _mask(values: Any) -> NDArray[np.bool_] | None:
     return None
 
 
-def _with_missing(array: NDArray[Any], mask: NDArray[np.bool_], side: str) -> NDArray[Any]:
+def _with_missing(
+    array: NDArray[Any], mask: NDArray[np.bool_], side: str, label: str | None = None
+) -> NDArray[Any]:
     """Stores masked values as NaN, which the engine reports or skips."""
     floats = array.astype(array.dtype if array.dtype.kind == "f" else np.float64)
     floats[mask] = np.nan
     if array.dtype.kind != "f":
-        _refuse_rounded_integers(array, floats, side)
+        _refuse_rounded_integers(array, floats, side, label)
     return floats
 
 
-def _refuse_rounded_integers(source: Any, floats: NDArray[Any], side: str) -> None:
+def _refuse_rounded_integers(source: Any, floats: NDArray[Any], side: str, label: str | None = None) -> None:
     if floats.itemsize < 8:
         return
     suspects = np.isfinite(floats) & (np.abs(floats) >= _EXACT_INTEGER_LIMIT)
@@ -104,9 +160,9 @@ def _refuse_rounded_integers(source: Any, floats: NDArray[Any], side: str) -> No
     for row, column in np.argwhere(suspects):
         if int(originals[row, column]) != int(floats[row, column]):
             raise ValueError(
-                f"{side} input, row {row}, column {column}: the integer {originals[row, column]} is beyond "
-                "2^53 and has no exact f64 form; subtract a common offset, or convert to floats to accept "
-                "the rounding"
+                f"{side} input, row {row}, column {label or column}: the integer {originals[row, column]} "
+                "is beyond 2^53 and has no exact f64 form; subtract a common offset, or convert to floats to "
+                "accept the rounding"
             )
 
 

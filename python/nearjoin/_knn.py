@@ -66,7 +66,7 @@ def find_neighbors(
     indices, distances, stats = _native.knn_neighbors(request, wanted)
     request.warn_about(stats)
     shape = len(request.left), k
-    return Neighbors(indices.reshape(shape), distances.reshape(shape), stats)
+    return Neighbors(indices.reshape(shape), distances.reshape(shape), stats, request.shape)
 
 
 def _as_k(value: SupportsIndex) -> int:

@@ -147,8 +147,7 @@ def find_graph(request: Request, eps: float | str, *, distances: bool) -> Graph:
     request, eps = begin(request, eps, distances=distances)
     offsets, indices, values, stats = _native.range_graph(request, eps, bool(distances))
     request.warn_about(stats)
-    shape = len(request.left), len(request.left if request.right is None else request.right)
-    return Graph(offsets, indices, values, shape, stats)
+    return Graph(offsets, indices, values, request.shape, stats)
 
 
 def count_pairs(request: Request, eps: float | str, *, per_row: bool) -> Count | RowCounts:

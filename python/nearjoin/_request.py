@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from nearjoin import _native
 from nearjoin._buffers import Buffers, as_buffers, as_comparable_keys
 from nearjoin._columns import Column, Values, as_keys
-from nearjoin._inputs import as_points
+from nearjoin._inputs import as_points, from_frame
 from nearjoin._options import LEAST_MEMORY, Options, Settings, as_settings
 from nearjoin._results import Pairs, warnings_in
 
@@ -25,11 +25,16 @@ class Request(NamedTuple):
     how: str = "inner"
     by: tuple[tuple[Buffers, ...], tuple[Buffers, ...]] | None = None
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of left and right rows."""
+        return len(self.left), len(self.left if self.right is None else self.right)
+
     def pairs(self, left: Any, right: Any, distance: Any, stats: dict[str, Any]) -> Pairs:
         """Wraps the engine's columns, of which a semi or anti join fills only the first."""
         if self.how in ("semi", "anti"):
-            return Pairs(left, None, None, stats)
-        return Pairs(left, right, distance, stats)
+            return Pairs(left, None, None, stats, self.shape)
+        return Pairs(left, right, distance, stats, self.shape)
 
     def warn_about(self, stats: dict[str, Any]) -> None:
         """Issues the join's warnings. They blame the caller of the public function, which is two calls up."""
@@ -82,6 +87,7 @@ def as_how(how: str) -> str:
 
 def as_side(values: ArrayLike, side: str, settings: Settings) -> tuple[NDArray[Any], Settings]:
     """The points of one side, and the settings with a budget that is less by any copy in memory."""
+    values = from_frame(values, side, skip_invalid=settings.skip_invalid)
     points, copied = as_points(values, side, settings.memory)
     if copied and settings.memory is not None:
         settings = settings._replace(memory=max(settings.memory - copied, LEAST_MEMORY))

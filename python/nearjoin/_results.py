@@ -6,21 +6,23 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nearjoin._tables import Columns, Tabular, absent_as_null
+
 Masked: TypeAlias = "np.ma.MaskedArray[Any, np.dtype[Any]]"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Pairs:
+class Pairs(Tabular):
     """Matching pairs of rows, sorted by (left, right) unless ``unordered`` was set.
 
-        With ``how="left"``, a left row that matches nothing is paired with the number of right rows, so that
-        indexing with it fails, at the distance ``inf``.
+    With ``how="left"``, a left row that matches nothing is paired with the number of right rows, so that
+    indexing with it fails, at the distance ``inf``.
 
-        Attributes:
-            left: The left row of each pair. In an inner self-join it is less than the right row.
-            right: The right row of each pair, or ``None`` for a semi or anti join.
-            distance: The distance of each pair, or ``None`` for those joins and with ``distances=False``.
-    stats: What the join did and how long it took.
+    Attributes:
+        left: The left row of each pair. In an inner self-join it is less than the right row.
+        right: The right row of each pair, or ``None`` for a semi or anti join.
+        distance: The distance of each pair, or ``None`` for those joins and with ``distances=False``.
+        stats: What the join did and how long it took.
     """
 
     left: NDArray[np.int32]
@@ -28,9 +30,17 @@ class Pairs:
     right: NDArray[np.int32] | Any
     distance: NDArray[np.float64] | None
     stats: dict[str, Any]
+    _shape: tuple[int, int]
 
     def __len__(self) -> int:
         return len(self.left)
+
+    def to_scipy(self) -> Any:
+        """Returns a ``scipy.sparse.csr_array`` of the distances, or of ``True``, without unmatched rows."""
+        return _sparse(self.left, self.right, self.distance, self._shape)
+
+    def _columns(self) -> Columns:
+        return _pair_columns(self.left, self.right, self.distance, self._shape)
 
     def __repr__(self) -> str:
         arrays = _preview(left=self.left, right=self.right, distance=self.distance)
@@ -38,7 +48,7 @@ class Pairs:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Graph:
+class Graph(Tabular):
     """The neighbours of each left row, as compressed sparse rows.
 
     A self-join has both directions of each pair, and no diagonal.
@@ -75,13 +85,17 @@ class Graph:
         offsets = self.offsets.astype(np.int32) if entries < 2**31 else self.offsets
         return csr_array((data, self.indices, offsets), shape=self.shape)
 
+    def _columns(self) -> Columns:
+        left = np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self.offsets))
+        return _pair_columns(left, self.indices, self.distances, self.shape)
+
     def __repr__(self) -> str:
         arrays = _preview(offsets=self.offsets, indices=self.indices, distances=self.distances)
         return f"Graph({self.shape[0]:,} x {self.shape[1]:,}, {len(self.indices):,} stored, {arrays})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Neighbors:
+class Neighbors(Tabular):
     """The nearest right rows of each left row, by distance and then by row.
 
     A missing neighbour has the number of right rows as its index, so that indexing with it fails, and the
@@ -96,6 +110,18 @@ class Neighbors:
     indices: NDArray[np.int32]
     distances: NDArray[np.float64]
     stats: dict[str, Any]
+    _shape: tuple[int, int]
+
+    def to_scipy(self) -> Any:
+        """Returns a ``scipy.sparse.csr_array`` of the distances, nearest first, without missing ones."""
+        found = self.indices != self._shape[1]
+        offsets = np.concatenate([[0], found.sum(axis=1).cumsum()])
+        return Graph(offsets, self.indices[found], self.distances[found], self._shape, self.stats).to_scipy()
+
+    def _columns(self) -> Columns:
+        left, rank = np.indices(self.indices.shape, dtype=np.int32).reshape(2, -1)
+        columns = _pair_columns(left, self.indices.ravel(), self.distances.ravel(), self._shape)
+        return {**columns, "rank": rank + 1}
 
     def __repr__(self) -> str:
         rows, k = self.indices.shape
@@ -103,7 +129,7 @@ class Neighbors:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Clusters:
+class Clusters(Tabular):
     """The result of `dbscan`.
 
     Attributes:
@@ -118,13 +144,16 @@ class Clusters:
     count: int
     stats: dict[str, Any]
 
+    def _columns(self) -> Columns:
+        return {"label": self.labels, "core": self.core}
+
     def __repr__(self) -> str:
         size = f"{self.count:,} {'cluster' if self.count == 1 else 'clusters'}"
         return f"Clusters({size}, {_preview(labels=self.labels, core=self.core)})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Verdicts:
+class Verdicts(Tabular):
     """The result of `dedup`. An absent row is its set's number of rows, so that indexing with it fails.
 
     Attributes:
@@ -139,6 +168,14 @@ class Verdicts:
     duplicate_of: NDArray[np.int32]
     against: NDArray[np.int32] | Any
     stats: dict[str, Any]
+    _shape: tuple[int, int]
+
+    def _columns(self) -> Columns:
+        return {
+            "keep": self.keep,
+            "duplicate_of": absent_as_null(self.duplicate_of, self._shape[0]),
+            "against": absent_as_null(self.against, self._shape[1]),
+        }
 
     def __repr__(self) -> str:
         arrays = _preview(keep=self.keep, duplicate_of=self.duplicate_of, against=self.against)
@@ -146,7 +183,7 @@ class Verdicts:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class KeyPairs:
+class KeyPairs(Tabular):
     """Pairs of rows with equal keys, sorted by (left, right) unless ``unordered`` was set.
 
     In an outer join, an absent row is given as that side's number of rows, so that indexing with it fails.
@@ -161,16 +198,24 @@ class KeyPairs:
     left: NDArray[np.int32 | np.int64]
     right: NDArray[np.int32] | None
     stats: dict[str, Any]
+    _shape: tuple[int, int]
 
     def __len__(self) -> int:
         return len(self.left)
+
+    def to_scipy(self) -> Any:
+        """Returns a ``scipy.sparse.csr_array`` with ``True`` for each pair, without unmatched rows."""
+        return _sparse(self.left, self.right, None, self._shape)
+
+    def _columns(self) -> Columns:
+        return _pair_columns(self.left, self.right, None, self._shape)
 
     def __repr__(self) -> str:
         return f"KeyPairs({_size(self)}, {_preview(left=self.left, right=self.right)})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Groups:
+class Groups(Tabular):
     """The groups of an equi-join, each of which has at least one pair.
 
     They are ordered by the first left row, and then the first right row, that holds their values. A masked
@@ -187,9 +232,13 @@ class Groups:
     counts: NDArray[np.int64]
     measures: tuple[Masked, ...]
     stats: dict[str, Any]
+    _names: list[str]
 
     def __len__(self) -> int:
         return len(self.counts)
+
+    def _columns(self) -> Columns:
+        return dict(zip(self._names, (*self.by, self.counts, *self.measures), strict=True))
 
     def __repr__(self) -> str:
         by, measures = (", ".join(map(_masked_line, arrays)) for arrays in (self.by, self.measures))
@@ -231,6 +280,28 @@ def warnings_in(stats: dict[str, Any], metric: str) -> list[str]:
             rows = "row" if skipped == 1 else "rows"
             messages.append(f"skipped {skipped:,} {rows} of the {side} input with {flaws}")
     return messages
+
+
+def _pair_columns(
+    left: NDArray[Any], right: NDArray[Any] | None, distance: NDArray[Any] | None, shape: tuple[int, int]
+) -> Columns:
+    return {
+        "left": absent_as_null(left, shape[0]),
+        "right": absent_as_null(right, shape[1]),
+        "distance": None if distance is None else np.ma.MaskedArray(distance, right == shape[1]),
+    }
+
+
+def _sparse(
+    left: NDArray[Any], right: NDArray[Any] | None, distance: NDArray[Any] | None, shape: tuple[int, int]
+) -> Any:
+    if right is None:
+        raise ValueError("a semi or anti join has rows and no pairs, so it has no matrix; use .left")
+    from scipy.sparse import csr_array
+
+    matched = (left != shape[0]) & (right != shape[1])
+    data = np.ones(np.count_nonzero(matched), dtype=bool) if distance is None else distance[matched]
+    return csr_array((data, (left[matched], right[matched])), shape=shape)
 
 
 def _size(pairs: Pairs | KeyPairs) -> str:

@@ -188,6 +188,6 @@ def test_other_containers_keep_their_values():
     assert nj.equi_count(np.array([2, 0], "u1").view(bool), [True]) == 1
 
 
-def test_a_data_frame_is_refused():
+def test_an_unknown_data_frame_is_refused():
     with pytest.raises(TypeError, match="as a tuple"):
         nj.equi_count(type("Frame", (), {"columns": ["a"]})(), [1])
