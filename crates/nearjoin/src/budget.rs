@@ -56,6 +56,11 @@ impl Budget {
         )))
     }
 
+    /// The same, and reserves it.
+    pub fn reserve(&self, bytes: u64, what: &str) -> Result<Hold> {
+        self.require(bytes, what).map(|()| self.hold(bytes))
+    }
+
     /// Reserves so many bytes. Whether they fit is for the caller to ask first.
     pub fn hold(&self, bytes: u64) -> Hold {
         let mut hold = Hold { budget: self.clone(), bytes: 0 };

@@ -96,8 +96,7 @@ impl<'a> Dedup<'a> {
         let geometry = &Geometry::new(options, columns)?;
         let call = Call::new(options, (rows + self.against.map_or(0, |others| others.rows())) * columns)?;
         let context = call.context();
-        context.budget.require(21 * rows as u64, "the verdict on each row")?;
-        let _verdicts = context.budget.hold(21 * rows as u64);
+        let _verdicts = context.budget.reserve(21 * rows as u64, "the verdict on each row")?;
         let prepare = |points, side| {
             context.stage("prepare", || Table::new(points, side, (geometry, options.skip_invalid), context))
         };

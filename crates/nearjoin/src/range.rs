@@ -327,8 +327,9 @@ impl Run<'_> {
 
     /// Reserves a result's number for each left row.
     fn hold_numbers(&self) -> Result<Hold> {
-        let (budget, bytes) = (self.context.budget, 8 * self.problem().left.rows as u64);
-        budget.require(bytes, "the result's number for each left row").map(|()| budget.hold(bytes))
+        self.context
+            .budget
+            .reserve(8 * self.problem().left.rows as u64, "the result's number for each left row")
     }
 
     fn equal_rows(&self) -> Option<EqualRows> {

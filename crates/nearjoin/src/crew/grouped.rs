@@ -93,8 +93,8 @@ impl Grouped<'_> {
             );
             let same = problem.is_self_join() && left.len() == right.len();
             let bytes = (right.len() + if same { 0 } else { left.len() }) * problem.right.row_size();
-            context.budget.require(bytes as u64, "a copy of one group of rows with equal keys")?;
-            let _hold = context.budget.hold(bytes as u64);
+            let _hold =
+                context.budget.reserve(bytes as u64, "a copy of one group of rows with equal keys")?;
             let sides = context.stage("gather", || {
                 Sides::new(
                     (!same).then(|| problem.left.part(&left)),

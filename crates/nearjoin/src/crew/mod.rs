@@ -94,6 +94,11 @@ impl<'a> Crew<'a> {
         self.members.iter().position(|member| !member.is_retired()).unwrap_or(0)
     }
 
+    /// A member's worker on the whole problem, if it has one.
+    fn alone(&self, member: usize) -> Option<&(dyn Worker + 'a)> {
+        self.whole[member].get()?.as_deref()
+    }
+
     fn start_leader(&self) -> Result<()> {
         loop {
             let (_starting, leader) = (lock(&self.starting), self.leader());
@@ -128,7 +133,7 @@ impl<'a> Crew<'a> {
 
     fn route(&self, task: &Task) -> Route<'_> {
         let leader = self.leader();
-        let alone = self.whole[leader].get().and_then(Option::as_deref);
+        let alone = self.alone(leader);
         match (self.sharers(task, alone), alone) {
             (Some(members), _) => Route::Dealt(members),
             (None, Some(worker)) => Route::Straight(&self.members[leader], worker),
@@ -202,12 +207,11 @@ impl Worker for Crew<'_> {
     }
 
     fn slice_load(&self) -> f64 {
-        self.whole[self.leader()].get().and_then(Option::as_deref).map_or(0.45, Worker::slice_load)
+        self.alone(self.leader()).map_or(0.45, Worker::slice_load)
     }
 
     fn leaves_host_idle(&self) -> bool {
-        let alone = self.whole[self.leader()].get().and_then(Option::as_deref);
-        alone.is_some_and(Worker::leaves_host_idle)
+        self.alone(self.leader()).is_some_and(Worker::leaves_host_idle)
     }
 }
 
@@ -216,7 +220,7 @@ impl fmt::Display for Crew<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let leader = self.leader();
         write!(f, "{}", self.members[leader].post.outline)?;
-        if !matches!(self.whole[leader].get(), Some(Some(_))) {
+        if self.alone(leader).is_none() {
             f.write_str(
                 "\nMemory: the inputs and their index do not fit, and are joined block against block.",
             )?;

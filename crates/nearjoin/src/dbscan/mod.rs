@@ -92,8 +92,7 @@ impl<'a> Dbscan<'a> {
     fn search(&self, run: &Run<'_>, clusters: &mut Clusters) -> Result<u64> {
         let (problem, context) = (run.problem(), run.context);
         let (all, usable, budget) = (problem.left.rows, &problem.left.usable, context.budget);
-        budget.require(13 * all as u64, "the label of each row")?;
-        let _labels = budget.hold(13 * all as u64);
+        let _labels = budget.reserve(13 * all as u64, "the label of each row")?;
         let during = |from, to| Run {
             scheduler: Scheduler { progress: context.progress.part(from, to), ..run.scheduler },
             ..*run

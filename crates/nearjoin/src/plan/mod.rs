@@ -15,7 +15,7 @@ use crate::context::Context;
 use crate::index::{Grid, MOST_CELL_AXES, Structure};
 use crate::prepare::{Frame, Problem, Product, Scale};
 use crate::tune::{IndexKind, KernelKind};
-use crate::{Device, Error, Result};
+use crate::{Device, Result};
 use cost::Survey;
 use crowding::Crowding;
 use nearness::Nearness;
@@ -218,13 +218,6 @@ impl<'a> Plan<'a> {
         method.block_rows = machine.block(problem, choice.search, choice.multiplied.is_some()) as usize;
         method.mirrored = machine.mirrors(problem, survey, choice.search, choice.multiplied);
         method
-    }
-}
-
-/// Says why a join leaves the GPU for the CPU. Having no card at all is not worth a warning.
-pub fn warn_of_fallback(error: &Error, context: Context<'_>) {
-    if nearjoin_cuda::cards().is_ok() {
-        context.recorder.warn(format!("running on the CPU: {error}"));
     }
 }
 

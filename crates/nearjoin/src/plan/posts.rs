@@ -2,7 +2,7 @@
 
 use nearjoin_cuda::Allowance;
 
-use super::{Choice, Outline, Plan, warn_of_fallback};
+use super::{Choice, Outline, Plan};
 use crate::gpu::GpuWorker;
 use crate::prepare::Problem;
 use crate::tune::KernelKind;
@@ -55,10 +55,7 @@ impl Plan<'_> {
             }
         }
         if let Some(&choice) = first(false) {
-            let place = ranking
-                .iter()
-                .position(|choice| !choice.gpu)
-                .map_or(0, |first| if first == 0 { 0 } else { posts.len() });
+            let place = if ranking[0].gpu { posts.len() } else { 0 };
             let name = |worker| if worker == 0 { "cpu".into() } else { format!("cpu{worker}") };
             posts.splice(
                 place..place,
@@ -68,11 +65,14 @@ impl Plan<'_> {
         Ok(posts)
     }
 
+    /// Goes on without a card, unless one was demanded. Having no card at all is not worth a warning.
     fn tolerate(&self, error: Error) -> Result<()> {
         if self.device == Device::Gpu {
             return Err(error);
         }
-        warn_of_fallback(&error, self.context);
+        if nearjoin_cuda::cards().is_ok() {
+            self.context.recorder.warn(format!("running on the CPU: {error}"));
+        }
         Ok(())
     }
 
