@@ -84,7 +84,8 @@ impl Sampler<'_> {
             let context = Context { progress: context.progress.part(from, done.min(1.0)), ..context };
             // Only the whole input keeps a step for each hit.
             let each = size_of::<Hit>() + if shape == self.whole() { size_of::<Step>() } else { 0 };
-            let _hits = reserve(most * each as u64, "the pairs of a sample", context)?;
+            // A smaller budget must not change the answer, so what does not fit is refused.
+            let _hits = context.budget.reserve(most * each as u64, "the pairs of a sample")?;
             let hits = self.join(shape, radius, context)?;
             let whole = self.whole();
             levels.push(context.stage("order", || Level::new(shape, whole, radius, hits)));
@@ -145,11 +146,6 @@ impl Sampler<'_> {
     }
 }
 
-/// A smaller budget must not change the answer, so what does not fit is refused.
-fn reserve(bytes: u64, what: &str, context: Context<'_>) -> Result<Hold> {
-    context.budget.require(bytes, what).map(|()| context.budget.hold(bytes))
-}
-
 /// So many of the usable rows, by Floyd's method. Every choice is as likely as any other: one row from each stretch, as
 /// `Rows::sample` takes, would miss the near pairs of sorted input.
 fn draw<'t>(
@@ -167,6 +163,6 @@ fn draw<'t>(
     }
     let mut rows: Vec<_> = places.into_iter().map(|place| table.usable.get(place as usize)).collect();
     rows.sort_unstable();
-    let hold = reserve(table.copy_bytes(&rows), "a sample of the rows", context)?;
+    let hold = context.budget.reserve(table.copy_bytes(&rows), "a sample of the rows")?;
     Ok((context.stage("gather", || table.in_order(&rows)), hold))
 }
