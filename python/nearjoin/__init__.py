@@ -18,6 +18,7 @@ from nearjoin._batches import Batches, range_batches
 from nearjoin._devices import Devices, devices
 from nearjoin._equi import equi_aggregate, equi_count, equi_join
 from nearjoin._estimate import Forecast, Forecasts, estimate
+from nearjoin._gpu_array import GpuArray
 from nearjoin._groups import dbscan, dedup
 from nearjoin._index import Index
 from nearjoin._knn import knn_join
@@ -33,6 +34,7 @@ __all__ = [
     "EquiOptions",
     "Forecast",
     "Forecasts",
+    "GpuArray",
     "Graph",
     "Groups",
     "Index",

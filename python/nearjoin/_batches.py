@@ -92,7 +92,7 @@ def range_batches(
     >>> batches.stats["pairs"]
     2
     """
-    request = as_request(left, right, options, how=how, by=by, right_by=right_by)
+    request = as_request(left, right, options, how=how, by=by, right_by=right_by, in_place=True)
     return start_batches(request, eps, distances=distances)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearjoin._frames import column_array, is_column, label_of, table_columns
+from nearjoin._tensors import from_tensor
 
 Values: TypeAlias = ArrayLike | Sequence[Any]
 """One column or, as keys, several."""
@@ -61,6 +62,7 @@ def _split(keys: Any, name: str) -> list[Any]:
         raise TypeError(f"{name} are a list of arrays; give columns as a tuple, or rows as a 2-D array")
     if _is_sequence(keys) or is_column(keys):
         return [keys]
+    keys = from_tensor(keys, name)
     if not isinstance(keys, np.ndarray) and "columns" in dir(keys):
         # NumPy would choose one type for all. Asking a lazy frame for its columns would make it work.
         raise TypeError(f"{name} are an unknown or lazy kind of data frame; give its columns as a tuple")
@@ -79,7 +81,7 @@ def as_column(values: Values, name: str, label: str | None = None) -> Column:
     if (label := label or label_of(values)) is not None:
         name = f"{name} ({label!r})"
     array = column_array(values, name)
-    return _read(values if array is None else array, name)._replace(label=label)
+    return _read(from_tensor(values, name) if array is None else array, name)._replace(label=label)
 
 
 def _read(values: Values, name: str) -> Column:

@@ -14,6 +14,7 @@ from nearjoin._options import Device, Metric, Options, QueryOptions, Unit, as_se
 from nearjoin._range import count_pairs, find_graph, find_pairs
 from nearjoin._request import Kept, Request, as_how, as_side
 from nearjoin._results import Count, Graph, Neighbors, Pairs, RowCounts, warnings_in
+from nearjoin._tensors import on_their_card
 
 
 @final
@@ -78,8 +79,9 @@ class Index:
             skip_invalid=skip_invalid,
             tune=tune,
         )
-        self._settings = as_settings(options)
+        _, self._settings = on_their_card([points], as_settings(options), in_place=False)
         self._index = _native.Index(*as_side(points, "right", self._settings))
+        self._on_card = self.stats["device"] == "gpu"
         for message in warnings_in(self.stats, metric):
             warnings.warn(message, UserWarning, stacklevel=2)
 
@@ -94,10 +96,13 @@ class Index:
         *,
         k: SupportsIndex,
         max_distance: float | str | None = None,
+        on_gpu: bool = False,
         **options: Unpack[QueryOptions],
     ) -> Neighbors:
         """Finds the ``k`` nearest points of each query; see `nearjoin.knn_join`."""
-        return find_neighbors(self._request(queries, options), k, max_distance, include_self=False)
+        return find_neighbors(
+            self._request(queries, options), k, max_distance, include_self=False, on_gpu=on_gpu
+        )
 
     def range_join(
         self,
@@ -106,10 +111,11 @@ class Index:
         eps: float | str,
         distances: bool = True,
         how: Kept = "inner",
+        on_gpu: bool = False,
         **options: Unpack[QueryOptions],
     ) -> Pairs:
         """Finds every pair of a query and a point within ``eps``; see `nearjoin.range_join`."""
-        return find_pairs(self._request(queries, options, how), eps, distances=distances)
+        return find_pairs(self._request(queries, options, how), eps, distances=distances, on_gpu=on_gpu)
 
     def range_batches(
         self,
@@ -124,10 +130,16 @@ class Index:
         return start_batches(self._request(queries, options, how), eps, distances=distances)
 
     def range_graph(
-        self, queries: ArrayLike, *, eps: float | str, distances: bool = True, **options: Unpack[QueryOptions]
+        self,
+        queries: ArrayLike,
+        *,
+        eps: float | str,
+        distances: bool = True,
+        on_gpu: bool = False,
+        **options: Unpack[QueryOptions],
     ) -> Graph:
         """Lists, for each query, the points within ``eps``; see `nearjoin.range_graph`."""
-        return find_graph(self._request(queries, options), eps, distances=distances)
+        return find_graph(self._request(queries, options), eps, distances=distances, on_gpu=on_gpu)
 
     @overload
     def range_count(
@@ -177,9 +189,13 @@ class Index:
         raise TypeError("an Index cannot be pickled or copied; keep the points and build another from them")
 
     def _request(self, queries: ArrayLike, options: QueryOptions, how: str = "inner") -> Request:
-        left, settings = as_side(queries, "left", for_query(self._settings, options))
+        settings = for_query(self._settings, options)
+        (left,), settings = on_their_card(
+            [queries], settings._replace(gpus=settings.gpus or [0]), in_place=self._on_card
+        )
+        left, settings = as_side(left, "left", settings)
         columns = self._index.columns()
-        if columns > 1 and left.shape == (columns, 1) and np.ndim(queries) == 1:
+        if columns > 1 and left.shape == (columns, 1) and len(np.shape(queries)) == 1:
             raise ValueError(
                 f"the queries have shape ({columns},), which means {columns} rows of one column; "
                 f"give a single query the shape (1, {columns})"

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from nearjoin import _native
 from nearjoin._columns import Values
+from nearjoin._gpu_array import gpu_array
 from nearjoin._options import Options
 from nearjoin._request import Request, as_request, print_plan, with_distance
 from nearjoin._results import Neighbors
@@ -23,6 +24,7 @@ def knn_join(
     include_self: bool = False,
     by: Values | None = None,
     right_by: Values | None = None,
+    on_gpu: bool = False,
     **options: Unpack[Options],
 ) -> Neighbors:
     """Finds the ``k`` nearest right rows of each left row. A tie goes to the lower row.
@@ -38,6 +40,7 @@ def knn_join(
         by: A key for each left row, in any form that `equi_join` takes. Only rows with equal keys are
             neighbours, and a row with a null key has none.
         right_by: The keys of the right rows, if there is a right side.
+        on_gpu: Leave the result on the GPU, with a `GpuArray` for each NumPy array.
         **options: ``metric``, ``device``, ``memory`` and the other `Options`.
 
     Raises:
@@ -50,12 +53,12 @@ def knn_join(
     >>> neighbors.indices.tolist(), neighbors.distances.tolist()
     ([[2, 0], [1, 3]], [[1.0, 5.0], [1.0, inf]])
     """
-    request = as_request(left, right, options, by=by, right_by=right_by)
-    return find_neighbors(request, k, max_distance, include_self=include_self)
+    request = as_request(left, right, options, by=by, right_by=right_by, in_place=True)
+    return find_neighbors(request, k, max_distance, include_self=include_self, on_gpu=on_gpu)
 
 
 def find_neighbors(
-    request: Request, k: SupportsIndex, max_distance: float | str | None, *, include_self: bool
+    request: Request, k: SupportsIndex, max_distance: float | str | None, *, include_self: bool, on_gpu: bool
 ) -> Neighbors:
     k = _as_k(k)
     if max_distance is not None:
@@ -63,10 +66,16 @@ def find_neighbors(
     wanted = k, max_distance, bool(include_self)
     if request.settings.explain:
         print_plan(_native.knn_explain(request, wanted))
-    indices, distances, stats = _native.knn_neighbors(request, wanted)
-    request.warn_about(stats)
     shape = len(request.left), k
-    return Neighbors(indices.reshape(shape), distances.reshape(shape), stats, request.shape)
+    if on_gpu:
+        _, rows, values, stats = _native.knn_on_card(request, wanted)
+        indices = gpu_array(rows, np.int32, request.settings, shape)
+        distances = gpu_array(values, np.float64, request.settings, shape)
+    else:
+        indices, distances, stats = _native.knn_neighbors(request, wanted)
+        indices, distances = indices.reshape(shape), distances.reshape(shape)
+    request.warn_about(stats)
+    return Neighbors(indices, distances, stats, request.shape)
 
 
 def _as_k(value: SupportsIndex) -> int:

@@ -1,11 +1,13 @@
 """The range join: every pair of rows within a distance."""
 
-from typing import Literal, Unpack, overload
+from typing import Any, Literal, Unpack, overload
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from nearjoin import _native
 from nearjoin._columns import Values
+from nearjoin._gpu_array import gpu_array
 from nearjoin._options import Options
 from nearjoin._request import Kept, Request, as_request, print_plan, with_distance
 from nearjoin._results import Count, Graph, Pairs, RowCounts
@@ -20,6 +22,7 @@ def range_join(
     how: Kept = "inner",
     by: Values | None = None,
     right_by: Values | None = None,
+    on_gpu: bool = False,
     **options: Unpack[Options],
 ) -> Pairs:
     """Finds every pair of rows whose distance is at most ``eps``.
@@ -37,6 +40,7 @@ def range_join(
         by: A key for each left row, in any form that `equi_join` takes. Only rows with equal keys match,
             and a null key matches nothing.
         right_by: The keys of the right rows, if there is a right side.
+        on_gpu: Leave the result on the GPU, with a `GpuArray` for each NumPy array.
         **options: ``metric``, ``device``, ``memory`` and the other `Options`.
 
     Raises:
@@ -51,8 +55,8 @@ def range_join(
     >>> range_join([0, 1, 2], eps=1, by=["mon", "mon", "tue"], how="anti").left.tolist()
     [2]
     """
-    request = as_request(left, right, options, how=how, by=by, right_by=right_by)
-    return find_pairs(request, eps, distances=distances)
+    request = as_request(left, right, options, how=how, by=by, right_by=right_by, in_place=True)
+    return find_pairs(request, eps, distances=distances, on_gpu=on_gpu)
 
 
 def range_graph(
@@ -63,6 +67,7 @@ def range_graph(
     distances: bool = True,
     by: Values | None = None,
     right_by: Values | None = None,
+    on_gpu: bool = False,
     **options: Unpack[Options],
 ) -> Graph:
     """Lists, for each left row, the right rows within ``eps``.
@@ -73,7 +78,8 @@ def range_graph(
     >>> range_graph([0, 1, 2, 9], eps=1, distances=False)
     Graph(4 x 4, 4 stored, offsets=[0 1 3 4 4], indices=[1 0 2 1])
     """
-    return find_graph(as_request(left, right, options, by=by, right_by=right_by), eps, distances=distances)
+    request = as_request(left, right, options, by=by, right_by=right_by, in_place=True)
+    return find_graph(request, eps, distances=distances, on_gpu=on_gpu)
 
 
 @overload
@@ -132,22 +138,36 @@ def range_count(
     >>> range_count([0, 1, 2, 9], eps=1, per_row=True).tolist()
     [1, 2, 1, 0]
     """
-    request = as_request(left, right, options, how=how, by=by, right_by=right_by)
+    request = as_request(left, right, options, how=how, by=by, right_by=right_by, in_place=True)
     return count_pairs(request, eps, per_row=per_row)
 
 
-def find_pairs(request: Request, eps: float | str, *, distances: bool) -> Pairs:
+def find_pairs(request: Request, eps: float | str, *, distances: bool, on_gpu: bool) -> Pairs:
     request, eps = begin(request, eps, distances=distances)
-    pairs = request.pairs(*_native.range_pairs(request, eps, bool(distances)))
+    found: tuple[Any, ...]
+    if on_gpu and request.how == "inner":
+        found = _native.range_on_card(request, eps, bool(distances), True)
+    else:
+        found = _native.range_pairs(request, eps, bool(distances))
+    pairs = request.pairs(*(_on_card(request, found, np.int32) if on_gpu else found))
     request.warn_about(pairs.stats)
     return pairs
 
 
-def find_graph(request: Request, eps: float | str, *, distances: bool) -> Graph:
+def find_graph(request: Request, eps: float | str, *, distances: bool, on_gpu: bool) -> Graph:
     request, eps = begin(request, eps, distances=distances)
-    offsets, indices, values, stats = _native.range_graph(request, eps, bool(distances))
+    if on_gpu:
+        found = _on_card(request, _native.range_on_card(request, eps, bool(distances), False), np.int64)
+    else:
+        found = _native.range_graph(request, eps, bool(distances))
+    offsets, indices, values, stats = found
     request.warn_about(stats)
     return Graph(offsets, indices, values, request.shape, stats)
+
+
+def _on_card(request: Request, found: tuple[Any, ...], first: DTypeLike) -> tuple[Any, ...]:
+    columns = zip(found[:3], (first, np.int32, np.float64), strict=True)
+    return *(gpu_array(values, dtype, request.settings) for values, dtype in columns), found[3]
 
 
 def count_pairs(request: Request, eps: float | str, *, per_row: bool) -> Count | RowCounts:

@@ -12,15 +12,17 @@ from nearjoin._columns import Column, Values, as_keys
 from nearjoin._inputs import as_points, from_frame
 from nearjoin._options import LEAST_MEMORY, Options, Settings, as_settings
 from nearjoin._results import Pairs, warnings_in
+from nearjoin._tensors import from_tensor, on_their_card
 
 Kept: TypeAlias = Literal["inner", "left", "semi", "anti"]
+Points: TypeAlias = NDArray[Any] | _native.CardPoints
 
 
 class Request(NamedTuple):
     """The sides and options of a join, as the extension module reads them. A self-join has no right side."""
 
-    left: NDArray[Any]
-    right: NDArray[Any] | _native.Index | None
+    left: Points
+    right: Points | _native.Index | None
     settings: Settings
     how: str = "inner"
     by: tuple[tuple[Buffers, ...], tuple[Buffers, ...]] | None = None
@@ -54,8 +56,12 @@ def as_request(
     how: str = "inner",
     by: Values | None,
     right_by: Values | None,
+    in_place: bool = False,
 ) -> Request:
-    points, settings = as_side(left, "left", as_settings(options))
+    """`in_place` says that the join can read a tensor on its card."""
+    in_place = in_place and by is None and right_by is None
+    (left, right), settings = on_their_card([left, right], as_settings(options), in_place=in_place)
+    points, settings = as_side(left, "left", settings)
     if right is None:
         if right_by is not None:
             raise ValueError("right_by needs a right side; a self-join takes only by")
@@ -71,7 +77,7 @@ def as_request(
     return request._replace(by=both)
 
 
-def _as_keys(keys: Values, side: str, points: NDArray[Any]) -> list[Column]:
+def _as_keys(keys: Values, side: str, points: Points) -> list[Column]:
     columns = as_keys(keys, side)
     if (length := len(columns[0].values)) != len(points):
         raise ValueError(f"there are {length:,} {side} keys for {len(points):,} rows; give each row its key")
@@ -85,9 +91,11 @@ def as_how(how: str) -> str:
     return how
 
 
-def as_side(values: ArrayLike, side: str, settings: Settings) -> tuple[NDArray[Any], Settings]:
+def as_side(values: Any, side: str, settings: Settings) -> tuple[Points, Settings]:
     """The points of one side, and the settings with a budget that is less by any copy in memory."""
-    values = from_frame(values, side, skip_invalid=settings.skip_invalid)
+    if isinstance(values, _native.CardPoints):
+        return values, settings
+    values = from_tensor(from_frame(values, side, skip_invalid=settings.skip_invalid), f"the {side} input")
     points, copied = as_points(values, side, settings.memory)
     if copied and settings.memory is not None:
         settings = settings._replace(memory=max(settings.memory - copied, LEAST_MEMORY))

@@ -6,6 +6,7 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nearjoin._gpu_array import GpuArray, on_host
 from nearjoin._tables import Columns, Tabular, absent_as_null
 
 Masked: TypeAlias = "np.ma.MaskedArray[Any, np.dtype[Any]]"
@@ -37,7 +38,8 @@ class Pairs(Tabular):
 
     def to_scipy(self) -> Any:
         """Returns a ``scipy.sparse.csr_array`` of the distances, or of ``True``, without unmatched rows."""
-        return _sparse(self.left, self.right, self.distance, self._shape)
+        own = on_host(self)
+        return _sparse(own.left, own.right, own.distance, self._shape)
 
     def _columns(self) -> Columns:
         return _pair_columns(self.left, self.right, self.distance, self._shape)
@@ -79,11 +81,11 @@ class Graph(Tabular):
         """
         from scipy.sparse import csr_array
 
-        entries = len(self.indices)
-        data = np.ones(entries, dtype=bool) if self.distances is None else self.distances
+        own, entries = on_host(self), len(self.indices)
+        data = np.ones(entries, dtype=bool) if own.distances is None else own.distances
         # SciPy wants one index type, and would otherwise copy the far longer array of indices.
-        offsets = self.offsets.astype(np.int32) if entries < 2**31 else self.offsets
-        return csr_array((data, self.indices, offsets), shape=self.shape)
+        offsets = own.offsets.astype(np.int32) if entries < 2**31 else own.offsets
+        return csr_array((data, own.indices, offsets), shape=self.shape)
 
     def _columns(self) -> Columns:
         left = np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self.offsets))
@@ -114,9 +116,10 @@ class Neighbors(Tabular):
 
     def to_scipy(self) -> Any:
         """Returns a ``scipy.sparse.csr_array`` of the distances, nearest first, without missing ones."""
-        found = self.indices != self._shape[1]
+        own = on_host(self)
+        found = own.indices != self._shape[1]
         offsets = np.concatenate([[0], found.sum(axis=1).cumsum()])
-        return Graph(offsets, self.indices[found], self.distances[found], self._shape, self.stats).to_scipy()
+        return Graph(offsets, own.indices[found], own.distances[found], self._shape, self.stats).to_scipy()
 
     def _columns(self) -> Columns:
         left, rank = np.indices(self.indices.shape, dtype=np.int32).reshape(2, -1)
@@ -317,7 +320,9 @@ def _masked_line(array: Masked) -> str:
     return f"[{' '.join(map(str, shown))}]"
 
 
-def _one_line(array: NDArray[Any]) -> str:
+def _one_line(array: NDArray[Any] | GpuArray) -> str:
+    if isinstance(array, GpuArray):
+        return repr(array)
     edge = 3 if array.ndim == 1 else 2
     return np.array2string(array, max_line_width=200, precision=4, threshold=8, edgeitems=edge).replace(
         "\n", ""

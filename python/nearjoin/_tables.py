@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nearjoin._gpu_array import on_host
+
 Columns: TypeAlias = dict[str, NDArray[Any] | None]
 """1-D arrays by name. A masked value is null, and ``None`` is left out."""
 
@@ -53,7 +55,7 @@ class Tabular(ABC):
 
     def _parts(self) -> list[tuple[str, NDArray[Any], NDArray[np.bool_] | None]]:
         parts = []
-        for name, column in self._columns().items():
+        for name, column in on_host(self)._columns().items():
             if column is not None:
                 nulls = np.ma.getmaskarray(column) if np.ma.is_masked(column) else None
                 parts.append((name, _portable(np.asarray(column), nulls), nulls))

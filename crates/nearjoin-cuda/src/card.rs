@@ -123,14 +123,18 @@ pub struct Card {
 static OPEN: Mutex<Vec<(usize, &'static Card)>> = Mutex::new(Vec::new());
 
 impl Card {
-    /// Opens a card by its place in [`cards`], or returns it if it is open.
+    /// Opens a card by its place in [`cards`], or returns it if it is open. There must be a compiler too.
     pub fn open(ordinal: usize) -> Result<&'static Self> {
+        card_info(ordinal).and_then(|_| Compiler::get()).and_then(|_| Self::attach(ordinal))
+    }
+
+    /// The same for copying alone, which needs no compiler.
+    pub fn attach(ordinal: usize) -> Result<&'static Self> {
         let info = card_info(ordinal)?;
         let mut open = lock(&OPEN);
         if let Some(&(_, card)) = open.iter().find(|(known, _)| *known == ordinal) {
             return Ok(card);
         }
-        Compiler::get()?;
         let (mut device, mut context) = (0, null_mut());
         // SAFETY: the driver is started, and both pointers are to live locals.
         unsafe {
@@ -206,6 +210,12 @@ impl Card {
             .into_iter()
             .flatten()
             .any(|end| self.mapped_address(std::slice::from_ref(end)).is_some())
+    }
+
+    /// Waits for the work on all streams, those of other libraries included.
+    pub fn finish(&self) -> Result<()> {
+        // SAFETY: the call has no arguments.
+        self.call("running", || unsafe { sys::cuCtxSynchronize() })
     }
 
     /// The bytes that are free on the card now.

@@ -141,6 +141,17 @@ impl Stream {
         })
     }
 
+    /// Queues a copy of a whole buffer to another address on the card.
+    pub fn copy<T>(&self, buffer: &Buffer<T>, address: u64) -> Result<()> {
+        if buffer.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: both ranges are on the card, so a wrong one cannot harm the host.
+        self.queue.call("copying on the card", |stream| unsafe {
+            sys::cuMemcpyDtoDAsync_v2(address, buffer.at(0), buffer.len() * size_of::<T>(), stream)
+        })
+    }
+
     /// Queues a kernel. Arguments that do not match its declaration can fault the card, but not the host.
     pub fn launch(&self, kernel: Kernel, shape: Shape, arguments: &[&dyn Argument]) -> Result<()> {
         if shape.blocks == 0 {
@@ -204,12 +215,12 @@ impl Stream {
     /// Copies an array to the card: at once if it is small or page-locked, and otherwise on the threads of the current rayon pool.
     pub fn upload<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>> {
         let buffer = self.allocate(values.len())?;
-        self.upload_into(values, &buffer).map(|()| buffer)
+        self.upload_into(values, &buffer, 0).map(|()| buffer)
     }
 
-    /// The same into the front of a buffer.
-    pub fn upload_into<T: Pod>(&self, values: &[T], buffer: &Buffer<T>) -> Result<()> {
-        assert!(values.len() <= buffer.len());
+    /// The same into `buffer[start..]`.
+    pub fn upload_into<T: Pod>(&self, values: &[T], buffer: &Buffer<T>, start: usize) -> Result<()> {
+        assert!(start + values.len() <= buffer.len());
         let bytes = bytemuck::cast_slice(values);
         let locked = STAYS_LOCKED.read().unwrap_or_else(PoisonError::into_inner);
         // The driver's own copy fails on a range that is only partly page-locked.
@@ -218,11 +229,11 @@ impl Stream {
         {
             drop(locked);
             self.finish()?;
-            return self.card().ring.upload(self.allowance(), bytes, buffer.at(0));
+            return self.card().ring.upload(self.allowance(), bytes, buffer.at(start));
         }
         // SAFETY: both ranges are in bounds, and the copy ends before this returns.
         self.queue.call("copying to the card", |stream| unsafe {
-            sys::cuMemcpyHtoDAsync_v2(buffer.at(0), bytes.as_ptr().cast(), bytes.len(), stream)
+            sys::cuMemcpyHtoDAsync_v2(buffer.at(start), bytes.as_ptr().cast(), bytes.len(), stream)
         })?;
         self.finish()
     }
@@ -236,14 +247,19 @@ impl Stream {
         target: &mut [MaybeUninit<T>],
     ) -> Result<()> {
         assert!(start + target.len() <= buffer.len());
+        self.download_from(buffer.at(start), target)
+    }
+
+    /// The same from any address. A wrong one can fault the card, but not the host.
+    pub fn download_from<T: Pod>(&self, address: u64, target: &mut [MaybeUninit<T>]) -> Result<()> {
         self.finish()?;
         // SAFETY: the same memory, viewed as bytes that may also be uninitialised.
         let bytes: &mut [MaybeUninit<u8>] =
             unsafe { std::slice::from_raw_parts_mut(target.as_mut_ptr().cast(), size_of_val(target)) };
         if (1..=SMALL_BYTES).contains(&bytes.len()) {
-            return self.copy_out(buffer.at(start), bytes);
+            return self.copy_out(address, bytes);
         }
-        self.card().ring.download(self.allowance(), buffer.at(start), bytes)
+        self.card().ring.download(self.allowance(), address, bytes)
     }
 
     /// [`download`](Self::download)s a whole buffer into the spare room of `values`, which grows if need be.

@@ -1,6 +1,7 @@
 //! The k-nearest-neighbour join.
 
 use nearjoin::KnnJoin;
+use nearjoin::resident::CardLists;
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -8,6 +9,7 @@ use pythonize::pythonize;
 
 use crate::output::rows;
 use crate::request::{Request, Right, Sides};
+use crate::tensors;
 
 /// Which neighbours to find, read from a tuple: k, the greatest distance, and whether a row is its own.
 #[derive(FromPyObject)]
@@ -44,6 +46,16 @@ pub fn knn_neighbors<'py>(
     let found = run(request, wanted, |join| join.neighbors())?;
     (rows(py, found.indices), found.distances.into_pyarray(py), pythonize(py, &found.stats)?)
         .into_pyobject(py)
+}
+
+/// The same on the card.
+#[pyfunction]
+pub fn knn_on_card<'py>(
+    py: Python<'py>,
+    request: Request<'_>,
+    wanted: Wanted,
+) -> PyResult<Bound<'py, PyTuple>> {
+    tensors::columns(py, run(request, wanted, |join| CardLists::of_knn(&join))?)
 }
 
 /// The plan in words, without joining.

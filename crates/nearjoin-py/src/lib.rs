@@ -15,6 +15,7 @@ mod knn;
 mod output;
 mod range;
 mod request;
+mod tensors;
 
 use pyo3::prelude::*;
 
@@ -37,9 +38,13 @@ mod _native {
     #[pymodule_export]
     use crate::index::Index;
     #[pymodule_export]
-    use crate::knn::{knn_explain, knn_neighbors};
+    use crate::knn::{knn_explain, knn_neighbors, knn_on_card};
     #[pymodule_export]
-    use crate::range::{range_count, range_explain, range_graph, range_pairs, range_row_counts};
+    use crate::range::{
+        range_count, range_explain, range_graph, range_on_card, range_pairs, range_row_counts,
+    };
+    #[pymodule_export]
+    use crate::tensors::{CardArray, CardPoints, Tensor, download, wait_for};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,6 +1,7 @@
 //! The range join in each of its result forms. Every form is a tuple that ends with the statistics.
 
 use nearjoin::RangeJoin;
+use nearjoin::resident::CardLists;
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -8,6 +9,7 @@ use pythonize::pythonize;
 
 use crate::output::{counts, rows};
 use crate::request::{Request, Right, Sides};
+use crate::tensors;
 
 fn run<T: Send>(
     request: Request<'_>,
@@ -51,6 +53,18 @@ pub fn range_graph<'py>(
     let distances = graph.distances.map(|values| values.into_pyarray(py));
     (counts(py, graph.offsets), rows(py, graph.indices), distances, pythonize(py, &graph.stats)?)
         .into_pyobject(py)
+}
+
+/// The pairs of an inner join, or else the graph, on the card.
+#[pyfunction]
+pub fn range_on_card<'py>(
+    py: Python<'py>,
+    request: Request<'_>,
+    eps: f64,
+    distances: bool,
+    pairs: bool,
+) -> PyResult<Bound<'py, PyTuple>> {
+    tensors::columns(py, run(request, eps, |join| CardLists::of_range(&join.distances(distances), pairs))?)
 }
 
 /// The number of pairs.

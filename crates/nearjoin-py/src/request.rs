@@ -6,7 +6,8 @@ use pyo3::prelude::*;
 use crate::call::{Settings, exception, run};
 use crate::columns::Buffers;
 use crate::index::Index;
-use crate::input::{Array, points};
+use crate::input::points;
+use crate::tensors::CardPoints;
 
 /// Storing a pair costs about as much as comparing this many coordinates.
 pub const PAIR_COST: usize = 16;
@@ -19,7 +20,7 @@ const INDEX_DISCOUNT: usize = 4;
 /// The arguments of a join, read from the attributes of `nearjoin._request.Request`.
 #[derive(FromPyObject)]
 pub struct Request<'py> {
-    left: Array<'py>,
+    left: Bound<'py, PyAny>,
     /// Points or an index, unless this is a self-join.
     right: Option<Bound<'py, PyAny>>,
     pub settings: Settings,
@@ -56,12 +57,12 @@ impl Request<'_> {
     }
 
     pub fn sides(&self) -> PyResult<Sides<'_>> {
-        let left = points(&self.left)?;
+        let left = side(&self.left)?;
         let right = match &self.right {
             None => Right::Left,
             Some(right) => match right.cast::<Index>() {
                 Ok(index) => Right::Index(&index.get().0),
-                Err(_) => Right::Points(points(right.cast()?)?),
+                Err(_) => Right::Points(side(right)?),
             },
         };
         let by = match &self.by {
@@ -69,6 +70,13 @@ impl Request<'_> {
             None => None,
         };
         Ok(Sides { left, right, how: self.how.parse().map_err(exception)?, by })
+    }
+}
+
+fn side<'a>(values: &'a Bound<'_, PyAny>) -> PyResult<Points<'a>> {
+    match values.cast::<CardPoints>() {
+        Ok(on_card) => Ok(on_card.get().points.points()),
+        Err(_) => points(values.cast()?),
     }
 }
 

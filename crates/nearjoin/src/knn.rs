@@ -7,7 +7,7 @@ use crate::join::{Request, Right, Run};
 use crate::outer::Outer;
 use crate::plan::{NO_PLAN, rounded};
 use crate::prepare::{Own, Wanted, check_radius};
-use crate::schedule::{Goal, Keep, Scheduler, Task};
+use crate::schedule::{Scheduler, Task};
 use crate::sink::{Columns, batch_pairs};
 use crate::{Batch, Column, Error, How, Options, Points, Result, Stats};
 
@@ -31,8 +31,8 @@ const STREAMED_BYTES: u64 = 96 << 20;
 #[must_use]
 pub struct KnnJoin<'a> {
     pub(crate) request: Request<'a>,
-    k: usize,
-    max_distance: f64,
+    pub(crate) k: usize,
+    pub(crate) max_distance: f64,
     include_self: bool,
 }
 
@@ -170,16 +170,16 @@ impl<'a> KnnJoin<'a> {
         ))
     }
 
-    fn absent(&self) -> u32 {
+    pub(crate) fn absent(&self) -> u32 {
         self.request.right_shape()[0] as u32
     }
 
-    fn size(&self) -> u64 {
+    pub(crate) fn size(&self) -> u64 {
         (self.request.left.rows() as u64).saturating_mul(self.k as u64)
     }
 
     /// Checks the arguments, for lists of length `k`.
-    fn wanted(&self, k: usize) -> Result<Wanted> {
+    pub(crate) fn wanted(&self, k: usize) -> Result<Wanted> {
         let refuse = |reason: &str| Err(Error::InvalidArgument(reason.into()));
         check_radius("max_distance", self.max_distance)?;
         match (self.request.right, self.include_self) {
@@ -189,6 +189,15 @@ impl<'a> KnnJoin<'a> {
             (_, false) => Ok(Wanted { k, own: Own::Unrelated }),
             (_, true) => refuse("include_self applies only to a self-join; drop it, or give one input"),
         }
+    }
+}
+
+impl Run<'_> {
+    /// The number of neighbours, if no list can be short.
+    pub fn neighbours_if_full(&self) -> Option<u64> {
+        let (problem, k) = (self.problem(), self.problem().wanted?.k);
+        let full = self.plain && problem.eps.is_infinite() && k < problem.right.usable.len();
+        full.then(|| (problem.left.usable.len() * k) as u64)
     }
 }
 
@@ -209,11 +218,10 @@ impl Table {
         let Self { columns, k, absent } = self;
         let (rows, size) = (run.problem().left.usable.within(span.clone()), (span.len() * *k) as u64);
         columns.clear();
-        if rows.len() == 0 || run.is_idle() {
+        let Some(wanted) = run.problem().wanted.filter(|_| rows.len() > 0 && !run.is_idle()) else {
             return Ok(());
-        }
-        let related = run.problem().wanted.is_some_and(|wanted| wanted.own != Own::Unrelated);
-        let task = Task::new(rows, Goal::Nearest, if related { Keep::Others } else { Keep::All });
+        };
+        let task = Task::nearest(rows, wanted);
         columns.fault_in_during(size, run.idle_threads(), || scheduler.start(task))?.finish(
             |slice, progress| {
                 columns.pad_table((slice.span.start - span.start) as usize * *k, *absent, size)?;
@@ -224,9 +232,8 @@ impl Table {
 
     /// The number of neighbours that are not missing.
     fn present(&self, run: &Run<'_>) -> u64 {
-        let problem = run.problem();
-        if run.plain && problem.eps.is_infinite() && self.k < problem.right.usable.len() {
-            return (problem.left.usable.len() * self.k) as u64;
+        if let Some(all) = run.neighbours_if_full() {
+            return all;
         }
         let length = |list: &[u32]| list.partition_point(|&row| row != self.absent) as u64;
         run.context.pool.run(|| self.columns.right.par_chunks(self.k).with_min_len(1024).map(length).sum())

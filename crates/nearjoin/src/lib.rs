@@ -41,6 +41,8 @@ mod points;
 mod prepare;
 mod range;
 mod relay;
+#[doc(hidden)]
+pub mod resident;
 mod reusable;
 mod schedule;
 mod sink;

@@ -2,9 +2,10 @@
 
 use half::f16;
 
+use crate::prepare::OnCard;
 use crate::{Error, Result};
 
-const MOST_COLUMNS: usize = 65_536;
+pub const MOST_COLUMNS: usize = 65_536;
 
 /// A type that coordinates can have: `half::f16`, `f32`, `f64`, and the integers up to 64 bits.
 pub trait Coordinate: sealed::Sealed {}
@@ -19,7 +20,8 @@ macro_rules! coordinates {
     ($($variant:ident $type:ty),*) => {
         #[derive(Clone, Copy)]
         pub enum Values<'a> {
-            $($variant(&'a [$type])),*
+            $($variant(&'a [$type]),)*
+            OnCard(&'a OnCard),
         }
         $(
             impl Coordinate for $type {}
@@ -32,6 +34,20 @@ macro_rules! coordinates {
     };
 }
 coordinates!(F16 f16, F32 f32, F64 f64, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64);
+
+/// Evaluates `$body` with the slice inside some [`Values`] on the host.
+macro_rules! each_type {
+    ($source:expr, |$values:ident| $body:expr) => {
+        $crate::points::each_type!(@each $source, $values, $body; F16 F32 F64 I8 I16 I32 I64 U8 U16 U32 U64)
+    };
+    (@each $source:expr, $values:ident, $body:expr; $($variant:ident)*) => {
+        match $source {
+            $($crate::points::Values::$variant($values) => $body,)*
+            $crate::points::Values::OnCard(_) => unreachable!("the values are on a card"),
+        }
+    };
+}
+pub(crate) use each_type;
 
 /// Rows of coordinates. A join borrows them and never changes them.
 #[derive(Clone, Copy)]
@@ -64,6 +80,11 @@ impl<'a> Points<'a> {
     /// Points stored column after column, as in Fortran.
     pub fn column_major<T: Coordinate>(values: &'a [T], columns: usize) -> Result<Self> {
         Ok(Self { column_major: columns > 1, ..Self::new(values, columns)? })
+    }
+
+    /// The shape has been checked.
+    pub(crate) fn on_card(values: &'a OnCard, [rows, columns]: [usize; 2]) -> Self {
+        Self { values: Values::OnCard(values), column_major: false, rows, columns }
     }
 
     /// The number of points.

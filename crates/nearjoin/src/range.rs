@@ -21,7 +21,7 @@ const TWINS_TO_GROUP: usize = 1024;
 pub struct RangeJoin<'a> {
     pub(crate) request: Request<'a>,
     eps: f64,
-    distances: bool,
+    pub(crate) distances: bool,
 }
 
 /// Pairs, sorted by left row and then right row. A self-join has each pair once, with `left < right`.
@@ -244,19 +244,19 @@ impl<'a> RangeJoin<'a> {
         Ok(text)
     }
 
-    fn run(&self, finish: impl FnMut(&Run<'_>) -> Result<u64>) -> Result<Stats> {
+    pub(crate) fn run(&self, finish: impl FnMut(&Run<'_>) -> Result<u64>) -> Result<Stats> {
         check_radius("eps", self.eps)?;
         self.request.run(self.eps, None, finish)
     }
 
-    fn lists(&self) -> Goal {
+    pub(crate) fn lists(&self) -> Goal {
         if self.request.options.unordered { Goal::Lists } else { Goal::SortedLists }
     }
 }
 
 impl Run<'_> {
     /// The number of pairs behind a number of graph entries.
-    fn once(&self, entries: u64) -> u64 {
+    pub fn once(&self, entries: u64) -> u64 {
         if self.problem().is_self_join() { entries / 2 } else { entries }
     }
 

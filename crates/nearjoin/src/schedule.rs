@@ -10,9 +10,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 
+use nearjoin_cuda::Card;
+
 use crate::context::Context;
 use crate::monitor::Progress;
-use crate::prepare::{Problem, Rows};
+use crate::prepare::{Own, Problem, Rows, Wanted};
 use crate::stats::Recorder;
 use crate::{Clusters, Error, Result};
 
@@ -86,6 +88,12 @@ impl Task {
     pub fn new(rows: Rows, goal: Goal, keep: Keep) -> Self {
         Self { rows, goal, keep, mirrored: false, expected: Size::default(), spare_bytes: 0 }
     }
+
+    /// A search for the nearest right rows of these.
+    pub fn nearest(rows: Rows, wanted: Wanted) -> Self {
+        Self::new(rows, Goal::Nearest, if wanted.own == Own::Unrelated { Keep::All } else { Keep::Others })
+    }
+
     /// The expected number of matches that are kept.
     pub fn expected_pairs(&self) -> f64 {
         self.expected.matches * self.keep.share()
@@ -116,6 +124,12 @@ pub trait Lists: Send {
         target: Target<'_>,
         progress: Progress<'_>,
     ) -> Result<()>;
+
+    /// Writes all of them to a card, at the addresses of the right rows and of the distances, or 0. Returns false if they are
+    /// elsewhere, or if that fails.
+    fn write_on_card(&self, _card: &Card, _target: [u64; 2]) -> bool {
+        false
+    }
 
     /// If they are the whole graph of a self-join: its clusters, unless its device is no quicker at that than the host, or fails.
     fn clusters(&self, _min_samples: usize) -> Option<Clusters> {

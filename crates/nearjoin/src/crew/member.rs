@@ -76,7 +76,8 @@ impl Member {
         {
             return Ok(false);
         }
-        let index = if indexed { 0 } else { right.rows as u64 * self.row_bytes(problem) };
+        let there = right.on_card().map_or(0, |_| right.size());
+        let index = if indexed { 0 } else { right.rows as u64 * self.row_bytes(problem) - there };
         Ok(match &self.post.card {
             Some(card) => index + beside <= card.available()? as u64 / 3 * 2,
             None => index <= context.budget.reservable() / 3 * 2,
@@ -99,7 +100,8 @@ impl Member {
         problem: Problem<'p>,
         context: Context<'p>,
     ) -> Result<Option<Box<dyn Worker + 'p>>> {
-        let left = if problem.left.shares_values(problem.right) { 0 } else { problem.left.size() };
+        let there = problem.left.shares_values(problem.right) || problem.left.on_card().is_some();
+        let left = if there { 0 } else { problem.left.size() };
         let fits = !problem.left.values.is_raw() && self.fits(&problem, left, context)?;
         fits.then(|| self.start_indexed(problem, context)).transpose()
     }

@@ -23,7 +23,7 @@ use std::ops::Range;
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
-use nearjoin_cuda::Locked;
+use nearjoin_cuda::{Card, Locked};
 
 use crate::context::Context;
 use crate::host::lock;
@@ -61,10 +61,16 @@ impl<'a> Crew<'a> {
     /// Starts the first of `posts` that works.
     pub fn new(
         problem: Problem<'a>,
-        posts: Vec<Post>,
+        mut posts: Vec<Post>,
         (device, usual): (Device, f64),
         context: Context<'a>,
     ) -> Result<Self> {
+        // Rows that lie on a card can go neither to another device nor into blocks.
+        let on_card = problem.left.on_card().or(problem.right.on_card()).is_some();
+        posts.truncate(if on_card { 1 } else { usize::MAX });
+        if on_card {
+            context.recorder.count("resident", 1);
+        }
         let drilled = |place| context.tune.fault.filter(|_| place == 0);
         let members: Vec<_> =
             posts.into_iter().enumerate().map(|(place, post)| Member::new(post, drilled(place))).collect();
@@ -81,7 +87,11 @@ impl<'a> Crew<'a> {
             right_cells,
             locked,
         };
-        crew.start_leader().map(|()| crew)
+        crew.start_leader()?;
+        if on_card && crew.alone(0).is_none() {
+            return Err(Error::Device("the GPU has no room for the index beside the input; free some of its memory, or move the input to the host".into()));
+        }
+        Ok(crew)
     }
 
     /// The leader's post with its index, unless the right rows do not fit its device.
@@ -250,6 +260,10 @@ struct Guarded<'c, 'a> {
 impl Lists for Guarded<'_, '_> {
     fn clusters(&self, min_samples: usize) -> Option<Clusters> {
         self.lists.clusters(min_samples)
+    }
+
+    fn write_on_card(&self, card: &Card, target: [u64; 2]) -> bool {
+        !self.member.is_retired() && self.lists.write_on_card(card, target)
     }
 
     fn write(

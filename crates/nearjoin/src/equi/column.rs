@@ -3,7 +3,8 @@
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
-use crate::points::Values;
+use crate::points::sealed::Sealed;
+use crate::points::{Values, each_type};
 use crate::{Coordinate, Error, Result};
 
 /// What the numbers of a column of times count.
@@ -143,15 +144,12 @@ impl<'a> Column<'a> {
     }
 
     pub(super) fn slice(self, rows: Range<usize>) -> Self {
-        macro_rules! cut {
-            ($values:expr, $($variant:ident)*) => {
-                match $values { $(Values::$variant(values) => Values::$variant(&values[rows.clone()]),)* }
-            };
-        }
         let data = match self.data {
             // An empty column of text may have no offsets at all.
             _ if rows.len() == self.rows => return self,
-            Data::Numbers(values) => Data::Numbers(cut!(values, F16 F32 F64 I8 I16 I32 I64 U8 U16 U32 U64)),
+            Data::Numbers(numbers) => {
+                Data::Numbers(each_type!(numbers, |values| Sealed::erase(&values[rows.clone()])))
+            }
             Data::Text(offsets, bytes) => Data::Text(&offsets[rows.start..=rows.end], bytes),
             Data::LargeText(offsets, bytes) => Data::LargeText(&offsets[rows.start..=rows.end], bytes),
             Data::Times(ticks, unit) => Data::Times(&ticks[rows.clone()], unit),
@@ -202,6 +200,7 @@ impl<'a> Column<'a> {
             Data::Numbers(Values::U16(values)) => Value::Integer(values[row].into()),
             Data::Numbers(Values::U32(values)) => Value::Integer(values[row].into()),
             Data::Numbers(Values::U64(values)) => Value::Integer(values[row].into()),
+            Data::Numbers(Values::OnCard(_)) => unreachable!("a column is on the host"),
             Data::Text(offsets, bytes) => {
                 Value::Text(&bytes[offsets[row] as usize..offsets[row + 1] as usize])
             }

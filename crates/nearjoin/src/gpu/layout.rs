@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Buffer, Result, Shape, Stream};
 
-use super::programs;
+use super::programs::{self, TREE_BINS, TREE_CHUNK};
 use super::tiling::{RIGHT_ROWS, Tiling};
 use crate::index::Structure;
 use crate::index::tree::TREE_COLUMNS;
@@ -12,8 +12,6 @@ use crate::prepare::{Aim, CLAMP, Problem, Product, Rows, Table};
 
 /// Rows in a tile.
 pub const TILE: usize = 32;
-/// Bits of a value that place a cut of the tree.
-const SPLIT_BITS: u32 = 14;
 
 /// `Table` in `common.cuh`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -25,6 +23,13 @@ pub struct TableView {
     diameter: f64,
     columns: u32,
     wide: u32,
+}
+
+impl TableView {
+    /// Values in no metric.
+    pub fn bare(values: u64, columns: usize, wide: bool) -> Self {
+        Self { values, columns: columns as u32, wide: wide.into(), ..Self::zeroed() }
+    }
 }
 
 /// `Frame` in `frame.cuh`.
@@ -56,7 +61,7 @@ impl CardTable {
         let (Problem { frame, geometry, .. }, boxed) = (problem, problem.geometry.is_periodic());
         let sides = boxed.then(|| stream.upload(&geometry.periods)).transpose()?;
         let periods = boxed.then(|| stream.upload(&frame.periods())).transpose()?;
-        let values = stream.upload(table.values.bytes())?;
+        let (on_card, values) = (table.on_card(), stream.upload(table.values.bytes())?);
         let lengths = (!table.lengths.is_empty()).then(|| stream.upload(&table.lengths)).transpose()?;
         let columns = frame
             .columns
@@ -65,8 +70,8 @@ impl CardTable {
         let columns = stream.upload(&columns.collect::<Vec<_>>())?;
         let wide = table.values.is_wide().into();
         let table = TableView {
-            values: values.at(0),
-            lengths: address(&lengths),
+            values: on_card.map_or(values.at(0), |rows| rows.values),
+            lengths: on_card.map_or(address(&lengths), |rows| rows.lengths),
             periods: address(&sides),
             diameter: geometry.diameter,
             columns: table.columns as u32,
@@ -224,21 +229,22 @@ impl Layout {
 /// Puts rows in the tree's order.
 fn split(stream: &Stream, frame: &FrameView, rows: &mut Buffer<u32>) -> Result<()> {
     let (module, len, count) = (stream.card().module(&programs::tree())?, rows.len(), rows.len() as u32);
-    let (mut keys, splits) = (stream.allocate(len)?, stream.allocate::<u64>(len / TILE + 1)?);
-    for (level, power) in (TILE.ilog2() + 1..=len.next_power_of_two().ilog2()).rev().enumerate() {
-        let (size, nodes) = (1u64 << power, len.div_ceil(1 << power));
+    let (chunks, top) = (len.div_ceil(TREE_CHUNK), len.next_power_of_two().ilog2());
+    let (mut parted, bins) = (stream.allocate(len)?, stream.allocate::<u16>(len)?);
+    for power in (TREE_CHUNK.ilog2() + 1..=top).rev() {
+        let (size, splits, shape) = (1u64 << power, len.div_ceil(1 << power), Shape::new(chunks, 256));
+        // `Node` in `tree.cu`. Every level asks for the same size, and so gets the same memory.
+        let nodes = stream.zeros::<u32>(chunks.div_ceil(2) * (36 + TREE_BINS))?;
         stream.launch(
             module.kernel("choose_splits")?,
-            Shape::covering(32 * nodes),
-            &[frame, rows, &count, &size, &splits],
+            Shape::covering(32 * splits),
+            &[frame, rows, &count, &size, &nodes],
         )?;
-        let bits = (level as u32 + SPLIT_BITS).next_multiple_of(8);
-        let arguments: [&dyn nearjoin_cuda::Argument; 7] =
-            [frame, rows, &count, &size, &splits, &(bits - level as u32), &keys];
-        stream.launch(module.kernel("split_keys")?, Shape::covering(len), &arguments)?;
-        stream.sort(&mut keys, rows, 0..bits)?;
+        stream.launch(module.kernel("bin_rows")?, shape, &[frame, rows, &count, &size, &nodes, &bins])?;
+        stream.launch(module.kernel("part_rows")?, shape, &[rows, &count, &size, &nodes, &bins, &parted])?;
+        std::mem::swap(rows, &mut parted);
     }
-    Ok(())
+    stream.launch(module.kernel("split_chunks")?, Shape::new(chunks, TREE_CHUNK / 8), &[frame, rows, &count])
 }
 
 /// The boxes of every level, as `tree.cuh` lays them out.

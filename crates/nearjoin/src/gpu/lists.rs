@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use nearjoin_cuda::{Buffer, Shape};
+use nearjoin_cuda::{Buffer, Card, Shape};
 
 use super::filter::{Pass, Records, Totals};
 use super::{GpuWorker, clusters};
@@ -177,7 +177,27 @@ struct CardLists<'a> {
     first_row: u32,
 }
 
+impl CardLists<'_> {
+    /// Queues the distances of some entries, for an address on the card.
+    fn measure(&self, entries: Range<usize>, target: u64) -> nearjoin_cuda::Result<()> {
+        let GpuWorker { drain, lists: module, reference, .. } = self.worker;
+        let (rows, from, count) = (self.offsets.len() as u32 - 1, entries.start as u64, entries.len() as u64);
+        drain.launch(
+            module.kernel("measure")?,
+            Shape::covering(entries.len()),
+            &[&self.right, &self.offsets, &rows, &self.first_row, &from, &count, reference, &target],
+        )
+    }
+}
+
 impl Lists for CardLists<'_> {
+    fn write_on_card(&self, card: &Card, [right, distances]: [u64; 2]) -> bool {
+        let (drain, measured) = (&self.worker.drain, if distances == 0 { 0 } else { self.right.len() });
+        let copy =
+            || drain.copy(&self.right, right).and(self.measure(0..measured, distances)).and(drain.finish());
+        std::ptr::eq(card, drain.card()) && copy().is_ok()
+    }
+
     fn clusters(&self, min_samples: usize) -> Option<Clusters> {
         let GpuWorker { drain, context, .. } = self.worker;
         context.stage("cluster", || clusters::find(drain, &self.right, &self.offsets, min_samples)).ok()
@@ -190,7 +210,7 @@ impl Lists for CardLists<'_> {
         target: Target<'_>,
         progress: Progress<'_>,
     ) -> Result<()> {
-        let GpuWorker { drain, lists: module, reference, context, .. } = self.worker;
+        let GpuWorker { drain, context, .. } = self.worker;
         let Target { right, mut distances } = target;
         let (first, len) = (offsets[rows.start] as usize, right.len());
         let measured = (self.worker.room.rows / 16).clamp(1 << 10, MEASURED_PIECE);
@@ -202,22 +222,7 @@ impl Lists for CardLists<'_> {
                 drain.download(&self.right, first + start, &mut right[places.clone()])?;
                 if let Some(distances) = &mut distances {
                     let measured = drain.allocate::<f64>(places.len())?;
-                    let (rows, from, count) =
-                        (self.offsets.len() as u32 - 1, (first + start) as u64, places.len() as u64);
-                    drain.launch(
-                        module.kernel("measure")?,
-                        Shape::covering(places.len()),
-                        &[
-                            &self.right,
-                            &self.offsets,
-                            &rows,
-                            &self.first_row,
-                            &from,
-                            &count,
-                            reference,
-                            &measured,
-                        ],
-                    )?;
+                    self.measure(first + places.start..first + places.end, measured.at(0))?;
                     drain.download(&measured, 0, &mut distances[places.clone()])?;
                 }
                 progress.reach(places.end as f64 / len as f64);

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use nearjoin_cuda::{Argument, Buffer, Kernel, Result, Shape};
+use nearjoin_cuda::{Argument, Buffer, Card, Kernel, Result, Shape};
 
 use super::filter::{Pass, Totals};
 use super::layout::{Layout, TILE, address};
@@ -52,6 +52,13 @@ struct CardLists<'a> {
 }
 
 impl Lists for CardLists<'_> {
+    fn write_on_card(&self, card: &Card, [right, distances]: [u64; 2]) -> bool {
+        let drain = &self.worker.drain;
+        let copy =
+            || drain.copy(&self.right, right).and(drain.copy(&self.distances, distances)).and(drain.finish());
+        std::ptr::eq(card, drain.card()) && copy().is_ok()
+    }
+
     fn write(
         &self,
         _: &[u64],

@@ -11,6 +11,9 @@ use crate::prepare::Geometry;
 
 /// Record slots that a warp claims at a time.
 pub const RECORD_RUN: usize = 256;
+/// Positions of the tree that a block splits by itself, and the bins that place the cut of a larger node.
+pub const TREE_CHUNK: usize = 4096;
+pub const TREE_BINS: usize = 1024;
 
 macro_rules! headers {
     ($($name:literal),*) => { &[$(($name, include_str!($name))),*] };
@@ -76,11 +79,15 @@ pub fn layout() -> Program {
 }
 
 pub fn tree() -> Program {
-    program(include_str!("tree.cu"), &[])
+    program(include_str!("tree.cu"), &[&[("CHUNK", TREE_CHUNK), ("BINS", TREE_BINS)]])
 }
 
 pub fn encode() -> Program {
     program(include_str!("encode.cu"), &[])
+}
+
+pub fn resident() -> Program {
+    program(include_str!("resident.cu"), &[])
 }
 
 pub fn clusters() -> Program {
@@ -155,7 +162,7 @@ mod tests {
         for (capability, shared_memory) in [(75, 64 << 10), (80, 163 << 10), (90, 227 << 10)] {
             let card = CardInfo { capability, shared_memory, ..CardInfo::default() };
             let mut programs =
-                vec![nearjoin_cuda::primitives_program(), layout(), tree(), encode(), clusters()];
+                vec![nearjoin_cuda::primitives_program(), layout(), tree(), encode(), clusters(), resident()];
             programs.extend([lists(&cosine, true, false), lists(&boxed, false, true)]);
             programs.extend([select(&sphere), walk(&boxed, 3, true), walk(&cosine, 19, true)]);
             programs.extend([crate::equi::program(false, true), crate::equi::program(true, false)]);

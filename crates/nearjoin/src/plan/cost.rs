@@ -112,8 +112,8 @@ impl Machine {
     /// The time to build an index.
     fn building(&self, problem: &Problem<'_>, search: Search) -> f64 {
         let [_, right, indexed] = sizes(problem);
-        // A tree's many small launches cost a fixed time on the card.
-        let launches = if self.is_gpu() { 2e-3 } else { 0.0 };
+        // A tree's launches cost a fixed time on the card.
+        let launches = if self.is_gpu() { 4e-4 } else { 0.0 };
         // On the CPU its first splits leave most threads idle.
         let serial = if self.is_gpu() { 0.0 } else { 50e-9 * (1.0 - 2.0 / self.threads).max(0.0) };
         match search {

@@ -36,12 +36,11 @@ impl Nearness {
         let affordable = BUDGET * effort / (SECONDS_FOR_VALUE * (problem.columns() + 4) as f64);
         let most = ((1 << 24) / problem.columns().max(64))
             .min(context.budget.free() as usize / 8 / (2 * problem.right.row_size() + 24));
-        let rows = problem.right.usable.sample((affordable as usize).min(most).max(512), 6);
+        let (left, right) = (problem.left.readable(), problem.right.readable());
+        let rows = right.usable.sample((affordable as usize).min(most).max(512), 6);
         let share = rows.len() as f64 / all.max(1) as f64;
-        let (left, right) = (
-            problem.left.part(&Rows::List(problem.left.usable.sample(PROBES, 7))),
-            problem.right.part(&Rows::List(rows)),
-        );
+        let (left, right) =
+            (left.part(&Rows::List(left.usable.sample(PROBES, 7))), right.part(&Rows::List(rows)));
         let k = ((sought as f64 * share).ceil() as usize).clamp(FEWEST, 1024).min(right.usable.len());
         if left.rows == 0 || k == 0 {
             return Ok(Self { distances: vec![0.0], dimension: 1.0, sought });

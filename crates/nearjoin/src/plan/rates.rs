@@ -145,7 +145,7 @@ impl Machine {
             },
             grid_row: 500.0 * PS,
             sorted_row: 0.0,
-            tree_level: 400.0 * PS,
+            tree_level: 70.0 * PS,
             lookup: 200.0 * PS,
             box_column: 1.0 * PS,
             walk_test: 16.0,

@@ -19,13 +19,10 @@ impl EqualRows {
     /// Groups the usable rows, if a sample shows that the average row has so many twins, and if there is room.
     pub fn find(table: &Table<'_>, twins: usize, budget: &Budget) -> Option<Self> {
         let count = table.usable.len();
-        if count < twins || 32 * count as u64 > budget.reservable() {
-            return None;
-        }
-        let sample = Rows::List(table.usable.sample((count / 16).min(2048), 2));
-        let pairs = |group: &[(u64, u32)]| (group.len() * (group.len() - 1)) as f64;
-        let equal_pairs: f64 = hashed(table, &sample).chunk_by(|a, b| a.0 == b.0).map(pairs).sum();
-        if equal_pairs * count as f64 <= twins as f64 * (sample.len() as f64).powi(2) {
+        if table.on_card().is_some()
+            || !Self::are_likely(table, count, twins)
+            || 32 * count as u64 > budget.reservable()
+        {
             return None;
         }
         let (mut leaders, mut followers) = (Vec::new(), Vec::new());
@@ -42,6 +39,17 @@ impl EqualRows {
         }
         leaders.par_sort_unstable();
         Some(Self { leaders: Rows::List(leaders), followers })
+    }
+
+    /// Whether the average row has so many twins, among `count` rows like those of `table`.
+    pub fn are_likely(table: &Table<'_>, count: usize, twins: usize) -> bool {
+        if count < twins {
+            return false;
+        }
+        let sample = Rows::List(table.usable.sample((count / 16).min(2048), 2));
+        let pairs = |group: &[(u64, u32)]| (group.len() * (group.len() - 1)) as f64;
+        let equal_pairs: f64 = hashed(table, &sample).chunk_by(|a, b| a.0 == b.0).map(pairs).sum();
+        equal_pairs * count as f64 > twins as f64 * (sample.len() as f64).powi(2)
     }
 
     /// The rows that can be among any row's `k` nearest, even if that row is itself left out: each leader and its

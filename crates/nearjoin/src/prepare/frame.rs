@@ -20,6 +20,7 @@ pub struct Sample {
 impl Sample {
     /// Up to `rows` rows; fewer if they are very wide.
     pub fn of(table: &Table<'_>, rows: usize, seed: u64) -> Self {
+        let table = table.readable();
         let chosen = table.usable.sample(rows.min((1 << 19) / table.columns), seed);
         let mut values = vec![0.0; chosen.len() * table.columns];
         const COLUMNS: usize = 16;

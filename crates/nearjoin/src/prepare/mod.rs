@@ -17,7 +17,7 @@ pub use geometry::{Geometry, gap};
 pub use product::{Aim, Format, Product, TENSOR_ERROR, TERM_COLUMNS};
 pub use reference::Reference;
 pub use rows::Rows;
-pub use stored::Stored;
+pub use stored::{OnCard, Stored};
 pub use table::Table;
 
 /// The right side of a join, and the frame that both sides are copied in.

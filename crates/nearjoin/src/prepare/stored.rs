@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use rayon::prelude::*;
 
 use super::geometry::{unit_vector, wrapped};
-use super::{Geometry, Rows};
+use super::{Geometry, Rows, Table};
 use crate::points::Values;
 use crate::{Flaw, Metric, Points, host};
 
@@ -29,7 +29,20 @@ pub enum Stored<'a> {
     },
     /// The same for input that is to be wrapped into a box, or put on the sphere.
     Unplaced(Points<'a>, Geometry),
+    /// Only that card's worker reads them. The planner reads their sample.
+    OnCard(&'a OnCard),
 }
+
+/// Valid rows that lie on a card.
+pub struct OnCard {
+    /// The addresses of what [`Table`] has on the host. There are no lengths at 0.
+    pub values: u64,
+    pub lengths: u64,
+    /// A uniform sample, on the host.
+    pub(crate) sample: Table<'static>,
+}
+
+const NOT_HERE: &str = "the host reads only the sample of rows that lie on a card";
 
 /// Evaluates `$body` with the slice inside some [`Values`], and a function that widens one of them.
 macro_rules! with_values {
@@ -46,6 +59,7 @@ macro_rules! with_values {
                 let $widen = |value: $type| value as f64;
                 $body
             })*
+            Values::OnCard(_) => unreachable!("{NOT_HERE}"),
         }
     };
 }
@@ -56,6 +70,7 @@ impl<'a> Stored<'a> {
         let wide = match points.values {
             Values::F32(values) if !points.column_major => return Ok(Self::F32(values.into())),
             Values::F64(values) if !points.column_major => return Ok(Self::F64(values.into())),
+            Values::OnCard(rows) => return Ok(Self::OnCard(rows)),
             Values::F64(_) => true,
             Values::I32(values) => needs_width(&points, values)?,
             Values::U32(values) => needs_width(&points, values)?,
@@ -71,7 +86,10 @@ impl<'a> Stored<'a> {
     }
 
     pub fn is_wide(&self) -> bool {
-        matches!(self, Self::F64(_) | Self::Raw { wide: true, .. } | Self::Unplaced(..))
+        match self {
+            Self::OnCard(rows) => rows.sample.values.is_wide(),
+            _ => matches!(self, Self::F64(_) | Self::Raw { wide: true, .. } | Self::Unplaced(..)),
+        }
     }
 
     pub fn view(&self) -> Stored<'_> {
@@ -80,6 +98,7 @@ impl<'a> Stored<'a> {
             Self::F64(values) => Stored::F64(Cow::Borrowed(values)),
             &Self::Raw { points, wide } => Stored::Raw { points, wide },
             Self::Unplaced(points, geometry) => Stored::Unplaced(*points, geometry.clone()),
+            Self::OnCard(rows) => Stored::OnCard(rows),
         }
     }
 
@@ -90,6 +109,7 @@ impl<'a> Stored<'a> {
             Self::F64(values) => Stored::F64(pick(values, rows, columns)),
             &Self::Raw { points, wide } => convert(points, rows, wide, NEVER),
             Self::Unplaced(points, geometry) => place(points, rows, geometry, NEVER),
+            Self::OnCard(_) => unreachable!("{NOT_HERE}"),
         }
     }
 
@@ -108,6 +128,7 @@ impl<'a> Stored<'a> {
         match self {
             Self::F32(values) => Stored::F32(owned(values)),
             Self::F64(values) => Stored::F64(owned(values)),
+            Self::OnCard(_) => unreachable!("{NOT_HERE}"),
             raw => raw.converted(NEVER).into_owned(),
         }
     }
@@ -119,15 +140,16 @@ impl<'a> Stored<'a> {
             Self::F64(values) => values[row * columns + column],
             Self::Raw { points, .. } => raw_value(points, row, column),
             Self::Unplaced(points, geometry) => placed_value(points, geometry, row, column),
+            Self::OnCard(_) => unreachable!("{NOT_HERE}"),
         }
     }
 
-    /// Empty if they are raw.
+    /// Empty if they are raw or on a card.
     pub fn bytes(&self) -> &[u8] {
         match self {
             Self::F32(values) => bytemuck::cast_slice(values),
             Self::F64(values) => bytemuck::cast_slice(values),
-            Self::Raw { .. } | Self::Unplaced(..) => &[],
+            _ => &[],
         }
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use rayon::prelude::*;
 
-use super::stored::{CHUNK, Fault, Stored, owned, pick};
+use super::stored::{CHUNK, Fault, OnCard, Stored, owned, pick};
 use super::{Geometry, Rows};
 use crate::budget::Hold;
 use crate::context::Context;
@@ -40,6 +40,9 @@ impl<'a> Table<'a> {
             move |(row, column, flaw)| Error::InvalidValue { side, row: first + row, column, flaw }
         };
         let (mut values, cosine) = (Stored::new(points).map_err(at(0))?, geometry.metric == Metric::Cosine);
+        if let Stored::OnCard(_) = values {
+            return Ok(Self::valid(values, Vec::new(), [rows, columns]));
+        }
         let mut held = 8 * rows as u64 * u64::from(cosine);
         budget.require(held, &format!("the lengths of the {side} rows"))?;
         // Returns the bytes of the copy, if it makes one.
@@ -99,6 +102,27 @@ impl<'a> Table<'a> {
         })
     }
 
+    /// Rows that need no checking or converting.
+    pub fn valid(values: Stored<'a>, lengths: Vec<f64>, [rows, columns]: [usize; 2]) -> Self {
+        Self {
+            values,
+            rows,
+            columns,
+            usable: Rows::Span(0..rows as u32),
+            lengths: lengths.into(),
+            _hold: None,
+        }
+    }
+
+    pub fn on_card(&self) -> Option<&'a OnCard> {
+        if let Stored::OnCard(rows) = self.values { Some(rows) } else { None }
+    }
+
+    /// The rows that the host can take a sample from.
+    pub fn readable(&self) -> &Table<'a> {
+        self.on_card().map_or(self, |rows| &rows.sample)
+    }
+
     /// The same table with no borrowed values.
     pub fn into_owned(self) -> Table<'static> {
         Table { values: self.values.into_owned(), lengths: owned(self.lengths), ..self }
@@ -139,12 +163,13 @@ impl<'a> Table<'a> {
 
     /// Whether the two are views of one table.
     pub fn shares_values(&self, other: &Table<'_>) -> bool {
-        std::ptr::eq(self.values.bytes(), other.values.bytes()) && self.rows == other.rows
+        std::ptr::eq(self.readable().values.bytes(), other.readable().values.bytes())
+            && self.rows == other.rows
     }
 
     /// Whether `f32` holds the values that the metric's norm sees.
     pub fn is_single(&self) -> bool {
-        !self.values.is_wide() && self.lengths.is_empty()
+        !self.values.is_wide() && self.readable().lengths.is_empty()
     }
 
     pub fn skipped(&self) -> usize {
@@ -170,7 +195,8 @@ impl<'a> Table<'a> {
 
     /// The bytes of one converted row, with its length.
     pub fn row_size(&self) -> usize {
-        self.columns * if self.values.is_wide() { 8 } else { 4 } + if self.lengths.is_empty() { 0 } else { 8 }
+        self.columns * if self.values.is_wide() { 8 } else { 4 }
+            + if self.readable().lengths.is_empty() { 0 } else { 8 }
     }
 
     /// The same for all rows.

@@ -40,6 +40,8 @@ fn every_path_gpu() {
     pairs(&long, &grid);
     pairs(&wide, &forced("scan", "direct"));
     pairs(&wide, &forced("tree", "direct"));
+    // More rows than one block splits.
+    pairs(&long, &forced("tree", "direct"));
     pairs(&narrow, &forced("tree", "matrix").overflowing(half));
     narrow.run(&forced("grid", "matrix"), Form::FULL).count();
     for configuration in forced("scan", "matrix").each("wgmma", &["on", "off"]) {

@@ -5,10 +5,10 @@ use nearjoin::{Device, RangeJoin};
 
 use crate::check::{Problem, assert_same};
 use crate::configurations::Configuration;
-use crate::generate::uniform;
+use crate::generate::{cube, uniform};
 use crate::table::{Element, Table};
 
-on_each_device!(deep_tree_equals_the_grid, deep_tree_equals_the_oracle_for_some_rows);
+on_each_device!(deep_tree_equals_the_grid, deep_tree_equals_the_oracle_for_some_rows, deep_tree_prunes);
 
 const COLUMNS: usize = 5;
 const EPS: f64 = 0.01;
@@ -62,4 +62,13 @@ fn deep_tree_equals_the_oracle_for_some_rows(device: Device) {
             problem.check_kernel(&tree);
         }
     }
+}
+
+/// A poor split changes no answer, so only the work shows it.
+fn deep_tree_prunes(device: Device) {
+    let table = cube(3, 40_001, 2, Element::F32);
+    let options = Configuration::forced(device, "tree", "direct").options();
+    let stats = RangeJoin::new(table.points(), 0.001).options(options).count().unwrap().stats;
+    let evaluated = serde_json::to_value(stats).unwrap()["counters"]["evaluated"].as_u64().unwrap();
+    assert!((1..300 * 40_001).contains(&evaluated), "{evaluated} pairs evaluated");
 }

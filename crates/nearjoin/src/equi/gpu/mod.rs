@@ -198,7 +198,7 @@ impl<C: Code> CardTable<C> {
             (idle.map_or_else(fresh, Ok)?, self.drain.card().mapped_address(cast_slice(codes)));
         let in_place = locked.filter(|_| context.tune.direct_transfer);
         context.recorder.choice("transfer", if in_place.is_some() { "direct" } else { "copy" });
-        let upload = || lane.stream.upload_into(codes, &lane.codes);
+        let upload = || lane.stream.upload_into(codes, &lane.codes, 0);
         if locked.is_none() {
             let _turn = lock(&self.link);
             context.stage("upload", upload)?;
