@@ -9,7 +9,7 @@ from nearjoin import _native
 from nearjoin._columns import Values
 from nearjoin._options import Options
 from nearjoin._range import begin
-from nearjoin._request import Kept, Request, as_request
+from nearjoin._request import Kept, Request, Shard, as_request
 from nearjoin._results import Pairs
 
 
@@ -78,6 +78,7 @@ def range_batches(
     how: Kept = "inner",
     by: Values | None = None,
     right_by: Values | None = None,
+    shard: Shard | None = None,
     **options: Unpack[Options],
 ) -> Batches:
     """Gives the pairs of `range_join` in the same order, in memory that does not grow with their number.
@@ -92,7 +93,7 @@ def range_batches(
     >>> batches.stats["pairs"]
     2
     """
-    request = as_request(left, right, options, how=how, by=by, right_by=right_by, in_place=True)
+    request = as_request(left, right, options, how=how, by=by, right_by=right_by, shard=shard, in_place=True)
     return start_batches(request, eps, distances=distances)
 
 

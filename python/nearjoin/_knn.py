@@ -2,7 +2,7 @@
 
 import operator
 import sys
-from typing import SupportsIndex, Unpack
+from typing import Any, SupportsIndex, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from nearjoin import _native
 from nearjoin._columns import Values
 from nearjoin._gpu_array import gpu_array
 from nearjoin._options import Options
-from nearjoin._request import Request, as_request, print_plan, with_distance
+from nearjoin._request import Request, Shard, as_request, print_plan, with_distance
 from nearjoin._results import Neighbors
 
 
@@ -24,6 +24,7 @@ def knn_join(
     include_self: bool = False,
     by: Values | None = None,
     right_by: Values | None = None,
+    shard: Shard | None = None,
     on_gpu: bool = False,
     **options: Unpack[Options],
 ) -> Neighbors:
@@ -40,6 +41,7 @@ def knn_join(
         by: A key for each left row, in any form that `equi_join` takes. Only rows with equal keys are
             neighbours, and a row with a null key has none.
         right_by: The keys of the right rows, if there is a right side.
+        shard: ``(i, n)`` for one of ``n`` independent shares of the result: that of ``left[i::n]``.
         on_gpu: Leave the result on the GPU, with a `GpuArray` for each NumPy array.
         **options: ``metric``, ``device``, ``memory`` and the other `Options`.
 
@@ -53,32 +55,37 @@ def knn_join(
     >>> neighbors.indices.tolist(), neighbors.distances.tolist()
     ([[2, 0], [1, 3]], [[1.0, 5.0], [1.0, inf]])
     """
-    request = as_request(left, right, options, by=by, right_by=right_by, in_place=True)
+    request = as_request(left, right, options, by=by, right_by=right_by, shard=shard, in_place=True)
     return find_neighbors(request, k, max_distance, include_self=include_self, on_gpu=on_gpu)
 
 
 def find_neighbors(
     request: Request, k: SupportsIndex, max_distance: float | str | None, *, include_self: bool, on_gpu: bool
 ) -> Neighbors:
-    k = _as_k(k)
+    k = as_k(k)
     if max_distance is not None:
         request, max_distance = with_distance(request, max_distance, "max_distance")
     wanted = k, max_distance, bool(include_self)
     if request.settings.explain:
         print_plan(_native.knn_explain(request, wanted))
-    shape = len(request.left), k
-    if on_gpu:
-        _, rows, values, stats = _native.knn_on_card(request, wanted)
-        indices = gpu_array(rows, np.int32, request.settings, shape)
-        distances = gpu_array(values, np.float64, request.settings, shape)
+    index, count = request.shard or (0, 1)
+    rows = range(index, len(request.left), count)
+    indices: Any
+    distances: Any
+    if on_gpu and request.shard is None:
+        _, indices, distances, stats = _native.knn_on_card(request, wanted)
     else:
         indices, distances, stats = _native.knn_neighbors(request, wanted)
-        indices, distances = indices.reshape(shape), distances.reshape(shape)
+    if on_gpu:
+        indices = gpu_array(indices, np.int32, request.settings, (len(rows), k))
+        distances = gpu_array(distances, np.float64, request.settings, (len(rows), k))
+    else:
+        indices, distances = indices.reshape(len(rows), k), distances.reshape(len(rows), k)
     request.warn_about(stats)
-    return Neighbors(indices, distances, stats, request.shape)
+    return Neighbors(indices, distances, stats, request.shape, rows)
 
 
-def _as_k(value: SupportsIndex) -> int:
+def as_k(value: SupportsIndex) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TypeError(f"k must be an integer, not {value!r}")
     k = operator.index(value)

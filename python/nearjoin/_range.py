@@ -9,7 +9,7 @@ from nearjoin import _native
 from nearjoin._columns import Values
 from nearjoin._gpu_array import gpu_array
 from nearjoin._options import Options
-from nearjoin._request import Kept, Request, as_request, print_plan, with_distance
+from nearjoin._request import Kept, Request, Shard, as_request, print_plan, with_distance
 from nearjoin._results import Count, Graph, Pairs, RowCounts
 
 
@@ -22,6 +22,7 @@ def range_join(
     how: Kept = "inner",
     by: Values | None = None,
     right_by: Values | None = None,
+    shard: Shard | None = None,
     on_gpu: bool = False,
     **options: Unpack[Options],
 ) -> Pairs:
@@ -40,6 +41,7 @@ def range_join(
         by: A key for each left row, in any form that `equi_join` takes. Only rows with equal keys match,
             and a null key matches nothing.
         right_by: The keys of the right rows, if there is a right side.
+        shard: ``(i, n)`` for one of ``n`` independent shares of the result: that of ``left[i::n]``.
         on_gpu: Leave the result on the GPU, with a `GpuArray` for each NumPy array.
         **options: ``metric``, ``device``, ``memory`` and the other `Options`.
 
@@ -55,7 +57,7 @@ def range_join(
     >>> range_join([0, 1, 2], eps=1, by=["mon", "mon", "tue"], how="anti").left.tolist()
     [2]
     """
-    request = as_request(left, right, options, how=how, by=by, right_by=right_by, in_place=True)
+    request = as_request(left, right, options, how=how, by=by, right_by=right_by, shard=shard, in_place=True)
     return find_pairs(request, eps, distances=distances, on_gpu=on_gpu)
 
 
@@ -72,8 +74,8 @@ def range_graph(
 ) -> Graph:
     """Lists, for each left row, the right rows within ``eps``.
 
-    The arguments are those of `range_join`, without ``how``. A self-join has both directions of each
-    pair, and no diagonal.
+    The arguments are those of `range_join`, without ``how`` and ``shard``. A self-join has both
+    directions of each pair, and no diagonal.
 
     >>> range_graph([0, 1, 2, 9], eps=1, distances=False)
     Graph(4 x 4, 4 stored, offsets=[0 1 3 4 4], indices=[1 0 2 1])
@@ -92,6 +94,7 @@ def range_count(
     how: Kept = "inner",
     by: Values | None = None,
     right_by: Values | None = None,
+    shard: Shard | None = None,
     **options: Unpack[Options],
 ) -> Count: ...
 @overload
@@ -115,6 +118,7 @@ def range_count(
     how: Kept = "inner",
     by: Values | None = None,
     right_by: Values | None = None,
+    shard: Shard | None = None,
     **options: Unpack[Options],
 ) -> Count | RowCounts: ...
 def range_count(
@@ -126,6 +130,7 @@ def range_count(
     how: Kept = "inner",
     by: Values | None = None,
     right_by: Values | None = None,
+    shard: Shard | None = None,
     **options: Unpack[Options],
 ) -> Count | RowCounts:
     """Counts the pairs that `range_join` would return, without storing them.
@@ -138,14 +143,14 @@ def range_count(
     >>> range_count([0, 1, 2, 9], eps=1, per_row=True).tolist()
     [1, 2, 1, 0]
     """
-    request = as_request(left, right, options, how=how, by=by, right_by=right_by, in_place=True)
+    request = as_request(left, right, options, how=how, by=by, right_by=right_by, shard=shard, in_place=True)
     return count_pairs(request, eps, per_row=per_row)
 
 
 def find_pairs(request: Request, eps: float | str, *, distances: bool, on_gpu: bool) -> Pairs:
     request, eps = begin(request, eps, distances=distances)
     found: tuple[Any, ...]
-    if on_gpu and request.how == "inner":
+    if on_gpu and request.how == "inner" and request.shard is None:
         found = _native.range_on_card(request, eps, bool(distances), True)
     else:
         found = _native.range_pairs(request, eps, bool(distances))

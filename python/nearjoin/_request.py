@@ -1,5 +1,6 @@
 """The arguments that every join on distance shares: its two sides, their keys and its options."""
 
+import operator
 import sys
 import warnings
 from typing import Any, Literal, NamedTuple, SupportsFloat, TypeAlias
@@ -16,6 +17,7 @@ from nearjoin._tensors import from_tensor, on_their_card
 
 Kept: TypeAlias = Literal["inner", "left", "semi", "anti"]
 Points: TypeAlias = NDArray[Any] | _native.CardPoints
+Shard: TypeAlias = tuple[int, int]
 
 
 class Request(NamedTuple):
@@ -26,6 +28,7 @@ class Request(NamedTuple):
     settings: Settings
     how: str = "inner"
     by: tuple[tuple[Buffers, ...], tuple[Buffers, ...]] | None = None
+    shard: Shard | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -56,19 +59,21 @@ def as_request(
     how: str = "inner",
     by: Values | None,
     right_by: Values | None,
+    shard: Shard | None = None,
     in_place: bool = False,
 ) -> Request:
     """`in_place` says that the join can read a tensor on its card."""
-    in_place = in_place and by is None and right_by is None
+    in_place = in_place and by is None and right_by is None and shard is None
+    shard = as_shard(shard)
     (left, right), settings = on_their_card([left, right], as_settings(options), in_place=in_place)
     points, settings = as_side(left, "left", settings)
     if right is None:
         if right_by is not None:
             raise ValueError("right_by needs a right side; a self-join takes only by")
         keys = None if by is None else tuple(map(as_buffers, _as_keys(by, "left", points)))
-        return Request(points, None, settings, as_how(how), None if keys is None else (keys, keys))
+        return Request(points, None, settings, as_how(how), None if keys is None else (keys, keys), shard)
     others, settings = as_side(right, "right", settings)
-    request = Request(points, others, settings, as_how(how))
+    request = Request(points, others, settings, as_how(how), shard=shard)
     if by is None and right_by is None:
         return request
     if by is None or right_by is None:
@@ -89,6 +94,20 @@ def as_how(how: str) -> str:
     if not isinstance(how, str):
         raise TypeError(f'how must be a name such as "inner" or "left", not {how!r}')
     return how
+
+
+def as_shard(shard: Shard | None) -> Shard | None:
+    if shard is None:
+        return None
+    try:
+        index, count = map(operator.index, shard)
+    except (TypeError, ValueError):
+        raise TypeError(f"shard must be two integers such as (0, 4), not {shard!r}") from None
+    if not 0 <= index < count < 2**32:
+        raise ValueError(
+            f"there is no shard {index} of {count}; shards count from 0 to one less than their number"
+        )
+    return index, count
 
 
 def as_side(values: Any, side: str, settings: Settings) -> tuple[Points, Settings]:

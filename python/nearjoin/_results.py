@@ -107,22 +107,27 @@ class Neighbors(Tabular):
         indices: The right row of each neighbour, in the shape (left rows, k).
         distances: The distance of each neighbour, in the same shape.
         stats: What the join did and how long it took.
+        rows: The left row of each list, which is every row unless this is one part of a join.
     """
 
     indices: NDArray[np.int32]
     distances: NDArray[np.float64]
     stats: dict[str, Any]
     _shape: tuple[int, int]
+    rows: range
 
     def to_scipy(self) -> Any:
         """Returns a ``scipy.sparse.csr_array`` of the distances, nearest first, without missing ones."""
         own = on_host(self)
         found = own.indices != self._shape[1]
-        offsets = np.concatenate([[0], found.sum(axis=1).cumsum()])
+        lengths = np.zeros(self._shape[0] + 1, dtype=np.int64)
+        lengths[1:][self.rows.start : self.rows.stop : self.rows.step] = found.sum(axis=1)
+        offsets = lengths.cumsum()
         return Graph(offsets, own.indices[found], own.distances[found], self._shape, self.stats).to_scipy()
 
     def _columns(self) -> Columns:
-        left, rank = np.indices(self.indices.shape, dtype=np.int32).reshape(2, -1)
+        left, rank = np.indices(self.indices.shape, dtype=self.indices.dtype).reshape(2, -1)
+        left = self.rows.start + left * min(self.rows.step, self._shape[0])
         columns = _pair_columns(left, self.indices.ravel(), self.distances.ravel(), self._shape)
         return {**columns, "rank": rank + 1}
 

@@ -15,6 +15,7 @@ mod job;
 mod output;
 mod settings;
 mod shape;
+mod shard;
 mod space;
 mod verdicts;
 mod watch;

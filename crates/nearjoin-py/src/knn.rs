@@ -20,7 +20,7 @@ fn run<T: Send>(
     Wanted(k, max_distance, include_self): Wanted,
     finish: impl FnOnce(KnnJoin<'_>) -> nearjoin::Result<T> + Send,
 ) -> PyResult<T> {
-    request.run(k, |Sides { left, right, by, .. }, options| {
+    request.run(k, |Sides { left, right, by, shard, .. }, options| {
         let mut join = match right {
             Right::Left => KnnJoin::new(left, k),
             Right::Points(right) => KnnJoin::new(left, k).right(right),
@@ -28,6 +28,9 @@ fn run<T: Send>(
         };
         if let Some([left, right]) = &by {
             join = join.by(left, right);
+        }
+        if let Some((index, count)) = shard {
+            join = join.shard(index, count);
         }
         if let Some(distance) = max_distance {
             join = join.max_distance(distance);

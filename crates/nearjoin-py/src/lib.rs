@@ -13,6 +13,7 @@ mod index;
 mod input;
 mod knn;
 mod output;
+mod parts;
 mod range;
 mod request;
 mod tensors;
@@ -39,6 +40,8 @@ mod _native {
     use crate::index::Index;
     #[pymodule_export]
     use crate::knn::{knn_explain, knn_neighbors, knn_on_card};
+    #[pymodule_export]
+    use crate::parts::{Part, shards_of};
     #[pymodule_export]
     use crate::range::{
         range_count, range_explain, range_graph, range_on_card, range_pairs, range_row_counts,

@@ -19,12 +19,13 @@ fn run<T: Send>(
     request.run(0, |sides, options| finish(join(sides, eps).options(options)))
 }
 
-pub fn join(Sides { left, right, how, by }: Sides<'_>, eps: f64) -> RangeJoin<'_> {
+pub fn join(Sides { left, right, how, by, shard }: Sides<'_>, eps: f64) -> RangeJoin<'_> {
     let join = match right {
         Right::Left => RangeJoin::new(left, eps),
         Right::Points(right) => RangeJoin::new(left, eps).right(right),
         Right::Index(index) => index.range(left, eps),
     };
+    let join = shard.into_iter().fold(join, |join, (index, count)| join.shard(index, count));
     by.iter().fold(join.how(how), |join, [left, right]| join.by(left, right))
 }
 

@@ -26,6 +26,7 @@ pub struct Request<'py> {
     pub settings: Settings,
     how: String,
     by: Option<[Vec<Buffers<'py>>; 2]>,
+    shard: Option<(usize, usize)>,
 }
 
 /// The borrowed rows of a request, and which of them may match and are kept.
@@ -34,6 +35,7 @@ pub struct Sides<'a> {
     pub right: Right<'a>,
     pub how: How,
     pub by: Option<[Vec<Column<'a>>; 2]>,
+    pub shard: Option<(usize, usize)>,
 }
 
 /// What the left rows are joined with.
@@ -69,7 +71,7 @@ impl Request<'_> {
             Some([left, right]) => Some([columns(left)?, columns(right)?]),
             None => None,
         };
-        Ok(Sides { left, right, how: self.how.parse().map_err(exception)?, by })
+        Ok(Sides { left, right, how: self.how.parse().map_err(exception)?, by, shard: self.shard })
     }
 }
 

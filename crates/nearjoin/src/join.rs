@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::context::{Call, Context};
 use crate::crew::{Crew, Grouped};
 use crate::equi::KeyGroups;
+use crate::parts::Shard;
 use crate::plan::{Plan, Post};
 use crate::prepare::{Base, EqualRows, Geometry, Problem, Table, Wanted};
 use crate::schedule::{Scheduler, Slice, Task};
@@ -31,6 +32,7 @@ pub struct Request<'a> {
     /// The keys of each side, if only rows with equal ones match.
     pub keys: Option<[Vec<Column<'a>>; 2]>,
     pub how: How,
+    pub shard: Option<Shard>,
 }
 
 /// A join that is ready to run.
@@ -121,7 +123,7 @@ impl<'a> Run<'a> {
 
 impl<'a> Request<'a> {
     pub fn new(left: Points<'a>) -> Self {
-        Self { left, right: Right::Same, options: Options::new(), keys: None, how: How::Inner }
+        Self { left, right: Right::Same, options: Options::new(), keys: None, how: How::Inner, shard: None }
     }
 
     /// The rows and columns of the right side.
@@ -130,6 +132,16 @@ impl<'a> Request<'a> {
             Right::Same => [self.left.rows(), self.left.columns()],
             Right::Points(right) => [right.rows(), right.columns()],
             Right::Index(index) => [index.rows(), index.columns()],
+        }
+    }
+
+    pub fn check_how(&self) -> Result<()> {
+        let refusal =
+            "a distance join can be inner, left, semi or anti; exchange the inputs to keep the right rows";
+        if matches!(self.how, How::Right | How::Full) {
+            Err(Error::InvalidArgument(refusal.into()))
+        } else {
+            Ok(())
         }
     }
 
@@ -145,8 +157,11 @@ impl<'a> Request<'a> {
         if columns != self.left.columns() {
             return Err(Error::WidthMismatch { left: self.left.columns(), right: columns });
         }
-        if matches!(self.how, How::Right | How::Full) {
-            return Err(Error::InvalidArgument("a distance join can be inner, left, semi or anti; exchange the inputs to keep the right rows".into()));
+        self.check_how()?;
+        if self.shard.is_some() {
+            return Err(Error::InvalidArgument(
+                "a shard has pairs, their count or neighbours; leave it out to get this result".into(),
+            ));
         }
         let geometry = Geometry::new(options, columns)?;
         let read =

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use crate::budget::Budget;
 use crate::join::{Request, Right, Run};
 use crate::outer::Outer;
+use crate::parts::{Search, Shard};
 use crate::plan::{NO_PLAN, rounded};
 use crate::prepare::{Own, Wanted, check_radius};
 use crate::schedule::{Scheduler, Task};
@@ -33,7 +34,7 @@ pub struct KnnJoin<'a> {
     pub(crate) request: Request<'a>,
     pub(crate) k: usize,
     pub(crate) max_distance: f64,
-    include_self: bool,
+    pub(crate) include_self: bool,
 }
 
 /// A list of `k` neighbours for each left row, nearest first.
@@ -91,6 +92,13 @@ impl<'a> KnnJoin<'a> {
         self
     }
 
+    /// Keeps only shard `index` of `count`, from 0: the left rows `index`, `index + count` and so on. The shards together have each
+    /// row of the whole result once. [`neighbors`](Self::neighbors) then has the lists of those rows alone.
+    pub fn shard(mut self, index: usize, count: usize) -> Self {
+        self.request.shard = Some(Shard { index, count });
+        self
+    }
+
     /// Sets how the join runs.
     pub fn options(mut self, options: Options) -> Self {
         self.request.options = options;
@@ -99,6 +107,9 @@ impl<'a> KnnJoin<'a> {
 
     /// Returns every list. A result that cannot fit in memory is refused.
     pub fn neighbors(&self) -> Result<Neighbors> {
+        if let Some(shard) = self.request.shard {
+            return self.neighbors_in(shard.check()?);
+        }
         let (mut table, wanted) = (Table::new(self.k, self.absent()), self.wanted(self.k)?);
         let (rows, size) = (self.request.left.rows(), self.size());
         table.columns.charge_to(
@@ -117,6 +128,31 @@ impl<'a> KnnJoin<'a> {
         Ok(Neighbors { k: self.k, indices, distances: distances.unwrap_or_default(), stats })
     }
 
+    fn neighbors_in(&self, shard: Shard) -> Result<Neighbors> {
+        let (search, mut columns) = (self.search()?, Columns::new(false, true));
+        let size = (shard.rows(self.request.left.rows()).len() as u64).saturating_mul(self.k as u64);
+        columns.charge_to(&Budget::new(self.request.options.memory.map(|memory| memory / 2)));
+        columns.pad_table(size as usize, self.absent(), 0)?;
+        let (mut indices, mut distances, mut pairs) =
+            (columns.right, columns.distances.unwrap_or_default(), 0);
+        let stats = shard.visit(
+            &Request { how: How::Inner, ..self.request.clone() },
+            search,
+            &mut |row, rights, measured| {
+                indices[row as usize * self.k..][..rights.len()].copy_from_slice(rights);
+                distances[row as usize * self.k..][..rights.len()].copy_from_slice(measured);
+                pairs += rights.len() as u64;
+                Ok(())
+            },
+        )?;
+        Ok(Neighbors { k: self.k, indices, distances, stats: Stats { pairs, ..stats } })
+    }
+
+    fn search(&self) -> Result<Search> {
+        let &Self { k, max_distance, include_self, .. } = self;
+        self.wanted(k).map(|_| Search::Nearest { k, max_distance, include_self })
+    }
+
     /// Hands `sink` the same neighbours as pairs, without the missing ones, batch by batch on this thread and in memory
     /// that does not grow with their number. An error from `sink` ends the join as [`Error::Sink`].
     pub fn stream(&self, mut sink: impl FnMut(Batch<'_>) -> std::io::Result<()>) -> Result<Stats> {
@@ -124,6 +160,9 @@ impl<'a> KnnJoin<'a> {
     }
 
     pub(crate) fn stream_to(&self, sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>) -> Result<Stats> {
+        if let Some(shard) = self.request.shard {
+            return shard.stream(&self.request, self.search()?, sink);
+        }
         let how = self.request.how;
         let k = if how.has_right() { self.k.min(self.absent().max(1) as usize) } else { self.k.min(1) };
         self.request.run(self.max_distance, Some(self.wanted(k)?), |run| {
@@ -156,6 +195,12 @@ impl<'a> KnnJoin<'a> {
     /// Says in a few lines how the join would run, what else was considered, and how large its result would be.
     /// This builds the index, but no more.
     pub fn explain(&self) -> Result<String> {
+        if let Some(shard) = self.request.shard {
+            let &Self { k, max_distance, .. } = self;
+            return shard.narrowed(&self.request, |request| {
+                KnnJoin { request, k, max_distance, include_self: false }.explain()
+            });
+        }
         let mut plan = NO_PLAN.to_string();
         self.request.run(self.max_distance, Some(self.wanted(self.k)?), |run| {
             plan = run.outline.to_string();

@@ -36,6 +36,8 @@ mod metric;
 mod monitor;
 mod options;
 mod outer;
+#[doc(hidden)]
+pub mod parts;
 mod plan;
 mod points;
 mod prepare;

@@ -49,6 +49,16 @@ macro_rules! each_type {
 }
 pub(crate) use each_type;
 
+impl Values<'_> {
+    /// The bytes of one.
+    pub fn width(self) -> usize {
+        fn of<T>(_: &[T]) -> usize {
+            size_of::<T>()
+        }
+        each_type!(self, |values| of(values))
+    }
+}
+
 /// Rows of coordinates. A join borrows them and never changes them.
 #[derive(Clone, Copy)]
 pub struct Points<'a> {

@@ -1,9 +1,10 @@
 //! The range join: all pairs within a distance.
 
-use crate::budget::Hold;
+use crate::budget::{Budget, Hold};
 use crate::host;
 use crate::join::{Request, Right, Run};
 use crate::outer::Outer;
+use crate::parts::{Search, Shard};
 use crate::plan::{NO_PLAN, rounded};
 use crate::prepare::{EqualRows, Rows, check_radius};
 use crate::schedule::{Goal, Keep, Size, Task};
@@ -20,7 +21,7 @@ const TWINS_TO_GROUP: usize = 1024;
 #[must_use]
 pub struct RangeJoin<'a> {
     pub(crate) request: Request<'a>,
-    eps: f64,
+    pub(crate) eps: f64,
     pub(crate) distances: bool,
 }
 
@@ -106,6 +107,13 @@ impl<'a> RangeJoin<'a> {
         self
     }
 
+    /// Keeps only shard `index` of `count`, from 0: the left rows `index`, `index + count` and so on. The shards together have each
+    /// row of the whole result once. It applies to [`pairs`](Self::pairs), [`count`](Self::count) and [`stream`](Self::stream).
+    pub fn shard(mut self, index: usize, count: usize) -> Self {
+        self.request.shard = Some(Shard { index, count });
+        self
+    }
+
     /// Sets how the join runs.
     pub fn options(mut self, options: Options) -> Self {
         self.request.options = options;
@@ -116,7 +124,6 @@ impl<'a> RangeJoin<'a> {
     pub fn pairs(&self) -> Result<Pairs> {
         let mut columns = Columns::new(true, self.distances);
         let stats = match self.request.how {
-            How::Inner => self.run(|run| run.collect(self.lists(), Keep::Later, &mut columns, None))?,
             How::Semi | How::Anti => {
                 let mut left = Vec::new();
                 let stats = self.stream(|batch| {
@@ -125,18 +132,15 @@ impl<'a> RangeJoin<'a> {
                 })?;
                 return Ok(Pairs { left, right: Vec::new(), distance: None, stats });
             }
+            _ if self.request.shard.is_some() => {
+                columns.charge_to(&Budget::new(self.request.options.memory.map(|memory| memory / 2)));
+                columns.gather(0, |sink| self.stream_to(sink))?
+            }
+            How::Inner => self.run(|run| run.collect(self.lists(), Keep::Later, &mut columns, None))?,
             _ => self.run(|run| {
                 let task = run.admitted(self.lists(), Keep::Others, &mut columns)?;
                 let guess = task.expected_pairs() as u64 + task.rows.len() as u64;
-                let mut refusal = None;
-                let outcome = self.pour(run, task, &mut |batch| {
-                    columns.push(batch, guess).map_err(|error| {
-                        refusal = Some(error);
-                        std::io::ErrorKind::OutOfMemory.into()
-                    })
-                });
-                columns.trim();
-                refusal.map_or(outcome, Err)
+                columns.gather(guess, |sink| self.pour(run, task, sink))
             })?,
         };
         Ok(Pairs {
@@ -159,6 +163,17 @@ impl<'a> RangeJoin<'a> {
 
     /// Counts the pairs, in memory that does not grow with their number.
     pub fn count(&self) -> Result<Count> {
+        if let Some(shard) = self.request.shard {
+            let Self { eps, request: Request { right, options, .. }, .. } = self;
+            if !matches!(right, Right::Same) {
+                return shard.narrowed(&self.request, |request| {
+                    RangeJoin { request, eps: *eps, distances: false }.count()
+                });
+            }
+            let request = Request { options: options.clone().unordered(true), ..self.request.clone() };
+            let stats = Self { request, eps: *eps, distances: false }.stream(|_| Ok(()))?;
+            return Ok(Count { pairs: stats.pairs, stats });
+        }
         let stats = match self.request.how {
             How::Inner => self.run(|run| run.count().map(|entries| run.once(entries)))?,
             How::Semi | How::Anti => self.stream(|_| Ok(()))?,
@@ -189,9 +204,16 @@ impl<'a> RangeJoin<'a> {
 
     fn stream_to(&self, sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>) -> Result<Stats> {
         let how = self.request.how;
+        check_radius("eps", self.eps)?;
+        if let Some(shard) = self.request.shard {
+            return shard.stream(
+                &self.request,
+                Search::Range { eps: self.eps, distances: self.distances },
+                sink,
+            );
+        }
         if !how.has_right() {
             // One match settles a row, however many it has.
-            check_radius("eps", self.eps)?;
             let mut nearest = KnnJoin::new(self.request.left, 1).max_distance(self.eps);
             nearest.request = self.request.clone();
             return nearest.stream_to(sink);
@@ -227,6 +249,11 @@ impl<'a> RangeJoin<'a> {
     /// Says in a few lines how the join would run, what else was considered, and how large its result would be.
     /// This builds the index and joins a sample, but no more.
     pub fn explain(&self) -> Result<String> {
+        if let Some(shard) = self.request.shard {
+            return shard.narrowed(&self.request, |request| {
+                RangeJoin { request, eps: self.eps, distances: self.distances }.explain()
+            });
+        }
         let mut text = format!("{NO_PLAN}\nEstimated result: 0 pairs.");
         self.run(|run| {
             let rows = &run.problem().left.usable;

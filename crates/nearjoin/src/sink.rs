@@ -195,8 +195,22 @@ impl Columns {
         Ok(())
     }
 
-    /// Appends a batch that has the same columns.
-    pub fn push(&mut self, batch: Batch<'_>, final_size: u64) -> Result<()> {
+    /// Appends all batches that `stream` hands to its sink. They have the same columns.
+    pub fn gather<T>(
+        &mut self,
+        final_size: u64,
+        stream: impl FnOnce(&mut dyn FnMut(Batch<'_>) -> std::io::Result<()>) -> Result<T>,
+    ) -> Result<T> {
+        let mut refusal = None;
+        let outcome = stream(&mut |batch| {
+            refusal = self.push(batch, final_size).err();
+            refusal.as_ref().map_or(Ok(()), |_| Err(std::io::ErrorKind::OutOfMemory.into()))
+        });
+        self.trim();
+        refusal.map_or(outcome, Err)
+    }
+
+    fn push(&mut self, batch: Batch<'_>, final_size: u64) -> Result<()> {
         self.room_for(batch.left.len(), final_size.max(self.right.len() as u64 / 4 * 5))?;
         self.left.iter_mut().for_each(|left| left.extend_from_slice(batch.left));
         self.right.extend_from_slice(batch.right);

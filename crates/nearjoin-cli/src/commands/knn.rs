@@ -6,6 +6,7 @@ use nearjoin::KnnJoin;
 
 use crate::failure::{Failure, Result};
 use crate::job::JobFlags;
+use crate::shard::ShardFlag;
 use crate::space::{Limit, parse_limit};
 
 pub const EXAMPLES: &str = "\
@@ -30,6 +31,8 @@ pub struct Knn {
     /// With one file, list each row as the first of its own K neighbours
     #[arg(long)]
     include_self: bool,
+    #[command(flatten)]
+    shard: ShardFlag,
     #[command(flatten)]
     job: JobFlags,
 }
@@ -64,6 +67,9 @@ impl Knn {
             }
             if let Some([left, right]) = job.keys()? {
                 join = join.by(&left, &right);
+            }
+            if let Some((index, count)) = self.shard.shard {
+                join = join.shard(index, count);
             }
             job.explain(|| join.explain())?;
             job.write_rows(output, |sink| join.stream(sink))

@@ -4,6 +4,7 @@ use nearjoin::RangeJoin;
 
 use crate::failure::Result;
 use crate::job::JobFlags;
+use crate::shard::ShardFlag;
 use crate::space::{Limit, parse_limit};
 
 pub const EXAMPLES: &str = "\
@@ -28,6 +29,8 @@ pub struct Range {
     #[arg(long, conflicts_with = "select")]
     count: bool,
     #[command(flatten)]
+    shard: ShardFlag,
+    #[command(flatten)]
     job: JobFlags,
 }
 
@@ -44,6 +47,9 @@ impl Range {
             }
             if let Some([left, right]) = job.keys()? {
                 join = join.by(&left, &right);
+            }
+            if let Some((index, count)) = self.shard.shard {
+                join = join.shard(index, count);
             }
             job.explain(|| join.explain())?;
             if self.count {

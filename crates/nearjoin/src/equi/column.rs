@@ -46,10 +46,10 @@ pub enum Data<'a> {
 /// One column of keys or values, laid out as Apache Arrow has it. A join borrows it and never changes it.
 #[derive(Clone, Copy)]
 pub struct Column<'a> {
-    pub(super) data: Data<'a>,
+    pub(crate) data: Data<'a>,
     /// A bitmap, and the bit of row 0.
-    validity: Option<(&'a [u8], usize)>,
-    rows: usize,
+    pub(crate) validity: Option<(&'a [u8], usize)>,
+    pub(crate) rows: usize,
 }
 
 /// A value in the form that decides equality.
@@ -172,12 +172,12 @@ impl<'a> Column<'a> {
     }
 
     #[inline]
-    pub(super) fn is_null(&self, row: usize) -> bool {
+    pub(crate) fn is_null(&self, row: usize) -> bool {
         self.validity
             .is_some_and(|(bitmap, offset)| bitmap[(offset + row) / 8] >> ((offset + row) % 8) & 1 == 0)
     }
 
-    pub(super) fn has_nulls(&self, rows: Range<usize>) -> bool {
+    pub(crate) fn has_nulls(&self, rows: Range<usize>) -> bool {
         let Some((bitmap, offset)) = self.validity else { return false };
         let bytes =
             bitmap.get((offset + rows.start).div_ceil(8)..(offset + rows.end) / 8).unwrap_or_default();
@@ -186,7 +186,7 @@ impl<'a> Column<'a> {
     }
 
     #[inline]
-    pub(super) fn value(&self, row: usize) -> Value<'a> {
+    pub(crate) fn value(&self, row: usize) -> Value<'a> {
         match self.data {
             _ if self.is_null(row) => Value::Null,
             Data::Numbers(Values::F16(values)) => Value::float(values[row].into()),

@@ -33,8 +33,8 @@ use crate::sink::Columns;
 use crate::{Count, Error, Options, Result, Side, Stats};
 use aggregate::Aggregator;
 pub use aggregate::{Aggregate, Grouping, Groups, Measured};
-use column::common_rows;
 pub use column::{Column, TimeUnit};
+pub(crate) use column::{Data, Value, common_rows};
 #[cfg(test)]
 pub(crate) use gpu::program;
 pub(crate) use groups::KeyGroups;
@@ -72,6 +72,16 @@ impl How {
 
     pub(crate) fn has_right(self) -> bool {
         !matches!(self, Self::Semi | Self::Anti)
+    }
+
+    /// The rows of the result for a left row with so many matches.
+    pub(crate) fn lines(self, matches: usize) -> usize {
+        match self {
+            _ if matches == 0 => usize::from(self.keeps_left()),
+            Self::Semi => 1,
+            Self::Anti => 0,
+            _ => matches,
+        }
     }
 
     /// The same join with the sides exchanged. A semi or anti join then needs to know the unmatched build rows.

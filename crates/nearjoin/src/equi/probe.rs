@@ -159,12 +159,7 @@ impl<'a> Build<'a> {
     /// How many rows of the result a probe row with this leader has.
     #[inline]
     pub fn yield_of(&self, leader: u32) -> usize {
-        match (self.how, leader) {
-            (how, NONE) => usize::from(how.keeps_left()),
-            (How::Semi, _) => 1,
-            (How::Anti, _) => 0,
-            (_, leader) => self.members().size(leader),
-        }
+        self.how.lines(if leader == NONE { 0 } else { self.members().size(leader) })
     }
 
     /// How many rows of the result the probe rows with these leaders have.
