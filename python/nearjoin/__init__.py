@@ -13,51 +13,31 @@ Pairs(2 pairs, left=[0 1], right=[1 2], distance=[13.   0.5])
 KeyPairs(2 pairs, left=[0 2], right=[1 0])
 """
 
-from nearjoin import _devices, _native
-from nearjoin._batches import Batches, range_batches
-from nearjoin._devices import Devices, devices
-from nearjoin._equi import equi_aggregate, equi_count, equi_join
-from nearjoin._estimate import Forecast, Forecasts, estimate
-from nearjoin._gpu_array import GpuArray
-from nearjoin._groups import dbscan, dedup
-from nearjoin._index import Index
-from nearjoin._knn import knn_join
-from nearjoin._options import EquiOptions, Options, QueryOptions
-from nearjoin._range import range_count, range_graph, range_join
-from nearjoin._results import Clusters, Count, Graph, Groups, KeyPairs, Neighbors, Pairs, RowCounts, Verdicts
+from nearjoin import _native, _nvrtc
 
-__all__ = [
-    "Batches",
-    "Clusters",
-    "Count",
-    "Devices",
-    "EquiOptions",
-    "Forecast",
-    "Forecasts",
-    "GpuArray",
-    "Graph",
-    "Groups",
-    "Index",
-    "KeyPairs",
-    "Neighbors",
-    "Options",
-    "Pairs",
-    "QueryOptions",
-    "RowCounts",
-    "Verdicts",
-    "dbscan",
-    "dedup",
-    "devices",
-    "equi_aggregate",
-    "equi_count",
-    "equi_join",
-    "estimate",
-    "knn_join",
-    "range_batches",
-    "range_count",
-    "range_graph",
-    "range_join",
-]
 __version__: str = _native.VERSION
 
-_devices.register_compiler_wheels()
+# The command starts through this file, and must not wait for NumPy, or even `typing`, to be imported.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from nearjoin._api import *  # noqa: F403
+else:
+
+    def _load() -> dict[str, object]:
+        from nearjoin import _api
+
+        globals().update({name: getattr(_api, name) for name in _api.__all__}, __all__=_api.__all__)
+        return globals()
+
+    def __getattr__(name: str) -> object:
+        # Python asks here for a private module before it imports one.
+        if (name == "__all__" or not name.startswith("_")) and name in _load():
+            return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(_load())
+
+
+del TYPE_CHECKING
+_nvrtc.register_wheels()

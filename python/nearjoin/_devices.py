@@ -1,14 +1,9 @@
 """What this machine can run joins on."""
 
-import os
-import sys
 from dataclasses import dataclass
 from typing import Any
 
 from nearjoin import _native
-
-# Where NVIDIA's wheels for CUDA 13 and 12 put the run-time compiler.
-_COMPILER_FOLDERS = ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib")
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,12 +26,3 @@ class Devices:
 def devices() -> Devices:
     """Looks for the devices that a join can use. This starts the CUDA driver, if there is one."""
     return Devices(*_native.devices())
-
-
-def register_compiler_wheels() -> None:
-    """Lets the engine find NVRTC in an installed wheel. Nothing is loaded until a GPU is used."""
-    for entry in sys.path:
-        for folder in _COMPILER_FOLDERS:
-            path = os.path.join(entry, folder)
-            if os.path.isdir(path):
-                _native.add_compiler_directory(os.path.abspath(path))

@@ -1,5 +1,7 @@
 """Living in a Python process: forks, threads, interrupts and imports."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -57,3 +59,9 @@ def test_only_numpy_is_needed():
         nj.range_graph(points, eps=0.01)
         assert "scipy" not in sys.modules
     """)
+
+
+def test_names_are_there_before_their_first_use():
+    for check in ("assert 'Index' in dir(nearjoin)", "from nearjoin import *; Index", "nearjoin.Index"):
+        subprocess.run([sys.executable, "-c", f"import nearjoin; {check}"], check=True)
+    assert not hasattr(nj, "absent")

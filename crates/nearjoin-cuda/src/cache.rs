@@ -13,7 +13,7 @@ use crate::{Compiler, Program, Result};
 
 /// The cubin of a program.
 pub(crate) fn image(compiler: &Compiler, program: &Program, capability: u32) -> Result<Vec<u8>> {
-    let key = xxh3_128(format!("{compiler:?} {capability} {program:?}").as_bytes());
+    let key = xxh3_128(format!("{:?} {capability} {program:?}", compiler.version).as_bytes());
     let compile = || compiler.compile(program, capability);
     match directory() {
         Some(directory) => cached(&directory, &format!("{key:032x}.kernel"), compile),

@@ -51,6 +51,18 @@ pub fn card_info(ordinal: usize) -> Result<&'static CardInfo> {
     })
 }
 
+/// The newest major version of CUDA whose code can run here, if there is a card.
+pub(crate) fn newest_cuda() -> Option<u32> {
+    // CUDA 13 compiles for nothing older than sm_75, though its driver runs such cards.
+    if cards().ok()?.iter().all(|card| card.capability < 75) {
+        return Some(12);
+    }
+    let mut version = 0;
+    // SAFETY: the driver is started, and the pointer is to a live integer.
+    unsafe { sys::cuDriverGetVersion(&mut version) }.result().ok()?;
+    Some(version as u32 / 1000)
+}
+
 fn discover() -> Result<Vec<CardInfo>> {
     let missing = |what: &str| Err(Error::Unavailable(what.into()));
     // SAFETY: this only loads the driver library. cudarc would panic on any other call if it were absent.

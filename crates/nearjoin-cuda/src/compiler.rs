@@ -1,15 +1,15 @@
-//! Finding NVRTC, and compiling CUDA C++ to a cubin with it. Neither needs a GPU.
+//! Compiling CUDA C++ to a cubin with NVRTC, which needs no GPU.
 //!
 //! The output is a cubin rather than PTX, because a driver rejects PTX from a newer NVRTC.
 
-use std::ffi::{CString, c_char};
-use std::path::{Path, PathBuf};
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::path::PathBuf;
 use std::ptr::null_mut;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
-use cudarc::nvrtc::sys::{self, nvrtcResult};
-
-use crate::{Error, Result, lock};
+use crate::card::newest_cuda;
+use crate::nvrtc::{Bytes, Nvrtc, Size};
+use crate::{Error, Result};
 
 /// CUDA C++ source, with all that decides its machine code but the architecture.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,40 +34,24 @@ impl std::hash::Hash for Program {
 pub struct Compiler {
     /// Its major and minor version.
     pub version: (i32, i32),
-}
-
-static DIRECTORIES: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
-
-/// Adds a folder in which to look for NVRTC, such as that of NVIDIA's Python wheel.
-pub fn add_compiler_directory(directory: PathBuf) {
-    lock(&DIRECTORIES).push(directory);
+    /// Its path, or its bare name if it is on the system's library path.
+    pub path: PathBuf,
+    nvrtc: Nvrtc,
 }
 
 impl Compiler {
-    /// Loads NVRTC: from `NEARJOIN_NVRTC`, else the system's library path, else an added folder or a toolkit.
+    /// Loads an NVRTC that suits the driver: from `NEARJOIN_NVRTC`, else an added folder, the system's library path
+    /// or a toolkit.
     pub fn get() -> Result<&'static Self> {
         static COMPILER: OnceLock<Compiler> = OnceLock::new();
         if let Some(compiler) = COMPILER.get() {
             return Ok(compiler);
         }
-        // SAFETY: this only loads the library. cudarc would panic on any other call if it were absent.
-        let present = || unsafe { sys::is_culib_present() };
-        let from = |directory: &PathBuf| preload(directory) && present();
-        let named = |variable| std::env::var_os(variable).map(PathBuf::from);
-        let toolkits = [named("CUDA_HOME"), named("CUDA_PATH"), Some("/usr/local/cuda".into())];
-        let mut others = lock(&DIRECTORIES).clone();
-        others.extend(toolkits.into_iter().flatten().map(|toolkit| toolkit.join("lib64")));
-        if !(named("NEARJOIN_NVRTC").iter().any(from) || present() || others.iter().any(from)) {
-            return Err(Error::Unavailable(
-                "NVRTC (libnvrtc 12 or 13) was not found; install the CUDA toolkit or `pip install \
-                 nvidia-cuda-nvrtc`, and if need be set NEARJOIN_NVRTC to the folder that holds the library"
-                    .into(),
-            ));
-        }
+        let (nvrtc, path) = Nvrtc::find(newest_cuda())?;
         let (mut major, mut minor) = (0, 0);
-        // SAFETY: the library is present, and both pointers are to live locals.
-        check(unsafe { sys::nvrtcVersion(&mut major, &mut minor) })?;
-        Ok(COMPILER.get_or_init(|| Self { version: (major, minor) }))
+        // SAFETY: both pointers are to live locals.
+        check(&nvrtc, unsafe { (nvrtc.version)(&mut major, &mut minor) })?;
+        Ok(COMPILER.get_or_init(|| Self { version: (major, minor), path, nvrtc }))
     }
 
     /// Compiles for a compute capability such as 80. Capability 90 means sm_90a, with Hopper's own
@@ -81,10 +65,11 @@ impl Compiler {
         let texts = Strings::new(program.headers.iter().map(|header| header.1));
         let source = Strings::new([program.source].into_iter());
 
-        let mut handle = null_mut();
+        let (nvrtc, mut handle) = (&self.nvrtc, null_mut());
+        let check = |status| check(nvrtc, status);
         // SAFETY: every string outlives the program, and each buffer has the size that NVRTC asked for.
         unsafe {
-            check(sys::nvrtcCreateProgram(
+            check((nvrtc.create)(
                 &mut handle,
                 source.pointers[0],
                 c"kernels.cu".as_ptr(),
@@ -92,49 +77,34 @@ impl Compiler {
                 texts.pointers.as_ptr(),
                 names.pointers.as_ptr(),
             ))?;
-            type Size = unsafe fn(sys::nvrtcProgram, *mut usize) -> nvrtcResult;
-            type Bytes = unsafe fn(sys::nvrtcProgram, *mut c_char) -> nvrtcResult;
-            let fetch = |size: Size, bytes: Bytes| {
+            let fetch = |(size, bytes): (Size, Bytes)| {
                 let mut length = 0;
                 check(size(handle, &mut length))?;
                 let mut buffer = vec![0u8; length];
                 check(bytes(handle, buffer.as_mut_ptr().cast())).map(|()| buffer)
             };
-            let status =
-                sys::nvrtcCompileProgram(handle, options.pointers.len() as i32, options.pointers.as_ptr());
+            let status = (nvrtc.compile)(handle, options.pointers.len() as i32, options.pointers.as_ptr());
             let image = match status {
-                nvrtcResult::NVRTC_SUCCESS => fetch(sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN),
-                _ => fetch(sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog).and_then(|log| {
+                0 => fetch(nvrtc.cubin),
+                _ => fetch(nvrtc.log).and_then(|log| {
                     let ((major, minor), log) = (self.version, String::from_utf8_lossy(&log));
                     let log = log.trim_end_matches(['\0', '\n']);
                     Err(Error::Compile(format!("NVRTC {major}.{minor} for sm_{capability} says: {log}")))
                 }),
             };
-            let _ = sys::nvrtcDestroyProgram(&mut handle);
+            (nvrtc.destroy)(&mut handle);
             image
         }
     }
 }
 
-/// Loads NVRTC and its built-ins by full path, so that a later search by bare name finds them loaded.
-fn preload(directory: &Path) -> bool {
-    let files = std::fs::read_dir(directory).into_iter().flatten().flatten();
-    let mut loaded = false;
-    for file in files {
-        let name = file.file_name();
-        if ["libnvrtc.so.", "libnvrtc-builtins.so."]
-            .iter()
-            .any(|stem| name.to_string_lossy().starts_with(stem))
-        {
-            // SAFETY: NVIDIA's libraries are safe to load, and these are never unloaded.
-            loaded |= unsafe { libloading::Library::new(file.path()) }.map(std::mem::forget).is_ok();
-        }
+fn check(nvrtc: &Nvrtc, status: c_int) -> Result<()> {
+    if status == 0 {
+        return Ok(());
     }
-    loaded
-}
-
-fn check(status: nvrtcResult) -> Result<()> {
-    status.result().map_err(|_| Error::Compile(format!("{status:?}")))
+    // SAFETY: NVRTC has a static text for any status.
+    let text = unsafe { CStr::from_ptr((nvrtc.describe)(status)) };
+    Err(Error::Compile(text.to_string_lossy().into()))
 }
 
 /// An array of C strings.

@@ -11,16 +11,18 @@ mod compiler;
 mod error;
 mod locked;
 mod memory;
+mod nvrtc;
 mod primitives;
 mod ring;
 mod stream;
 
 pub use allowance::Allowance;
 pub use card::{Card, CardInfo, Kernel, Module, card_info, cards};
-pub use compiler::{Compiler, Program, add_compiler_directory};
+pub use compiler::{Compiler, Program};
 pub use error::{Error, Result};
 pub use locked::Locked;
 pub use memory::Buffer;
+pub use nvrtc::add_compiler_directory;
 pub use primitives::program as primitives_program;
 pub use stream::{Argument, Shape, Stream};
 

@@ -6,6 +6,8 @@
 mod batches;
 mod call;
 mod columns;
+#[cfg(feature = "command")]
+mod command;
 mod equi;
 mod estimate;
 mod groups;
@@ -30,6 +32,9 @@ mod _native {
     #[pymodule_export]
     use crate::batches::Batches;
     use crate::call::exception;
+    #[cfg(feature = "command")]
+    #[pymodule_export]
+    use crate::command::command;
     #[pymodule_export]
     use crate::equi::{equi_count, equi_explain, equi_groups, equi_pairs};
     #[pymodule_export]

@@ -15,6 +15,8 @@ pub struct Devices {
     simd: &'static str,
     gpus: Vec<Gpu>,
     nvrtc: Option<String>,
+    #[serde(skip)]
+    nvrtc_path: String,
     missing: Vec<String>,
 }
 
@@ -39,6 +41,7 @@ pub fn devices() -> Devices {
             memory: card.memory,
         })),
         nvrtc: compiler.map(|compiler| format!("{}.{}", compiler.version.0, compiler.version.1)),
+        nvrtc_path: compiler.map(|compiler| compiler.path.display().to_string()).unwrap_or_default(),
         missing,
     }
 }
@@ -63,7 +66,7 @@ impl fmt::Display for Devices {
             )?;
         }
         if let Some(version) = &self.nvrtc {
-            write!(f, "\nkernel compiler: NVRTC {version}")?;
+            write!(f, "\nkernel compiler: NVRTC {version}, {}", self.nvrtc_path)?;
         }
         self.missing.iter().try_for_each(|reason| write!(f, "\nno usable GPU: {reason}"))
     }

@@ -1,0 +1,46 @@
+"""The public names, which the package loads on first use."""
+
+from nearjoin._batches import Batches, range_batches
+from nearjoin._devices import Devices, devices
+from nearjoin._equi import equi_aggregate, equi_count, equi_join
+from nearjoin._estimate import Forecast, Forecasts, estimate
+from nearjoin._gpu_array import GpuArray
+from nearjoin._groups import dbscan, dedup
+from nearjoin._index import Index
+from nearjoin._knn import knn_join
+from nearjoin._options import EquiOptions, Options, QueryOptions
+from nearjoin._range import range_count, range_graph, range_join
+from nearjoin._results import Clusters, Count, Graph, Groups, KeyPairs, Neighbors, Pairs, RowCounts, Verdicts
+
+__all__ = [
+    "Batches",
+    "Clusters",
+    "Count",
+    "Devices",
+    "EquiOptions",
+    "Forecast",
+    "Forecasts",
+    "GpuArray",
+    "Graph",
+    "Groups",
+    "Index",
+    "KeyPairs",
+    "Neighbors",
+    "Options",
+    "Pairs",
+    "QueryOptions",
+    "RowCounts",
+    "Verdicts",
+    "dbscan",
+    "dedup",
+    "devices",
+    "equi_aggregate",
+    "equi_count",
+    "equi_join",
+    "estimate",
+    "knn_join",
+    "range_batches",
+    "range_count",
+    "range_graph",
+    "range_join",
+]

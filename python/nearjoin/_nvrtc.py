@@ -1,0 +1,17 @@
+"""NVIDIA's wheels of the run-time compiler, which the extras ``cuda13`` and ``cuda12`` install."""
+
+import os
+import sys
+
+from nearjoin import _native
+
+_FOLDERS = ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib")
+
+
+def register_wheels() -> None:
+    """Tells the engine where they are. It loads one that suits the driver, and only when a GPU is used."""
+    for entry in sys.path:
+        for folder in _FOLDERS:
+            path = os.path.join(entry, folder)
+            if os.path.isdir(path):
+                _native.add_compiler_directory(os.path.abspath(path))
