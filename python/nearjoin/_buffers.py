@@ -1,5 +1,6 @@
 """Lays columns out as the engine borrows them, so that two keys are equal there exactly if they are here."""
 
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ def as_buffers(column: Column) -> Buffers:
     return _with_nulls(buffers, column)
 
 
-def _as_comparable(left: Column, right: Column) -> tuple[Buffers, Buffers]:
+def _as_comparable(left: Column, right: Column, hashed: bool) -> tuple[Buffers, Buffers]:
     """Two key columns that are compared with each other. The engine refuses those of different kinds."""
     left, right = _of_kind(left, right), _of_kind(right, left)
     if left.kind != right.kind and "nulls" not in (left.kind, right.kind) and (left.label or right.label):
@@ -60,7 +61,7 @@ def _as_comparable(left: Column, right: Column) -> tuple[Buffers, Buffers]:
             f"{right.kind}; convert one, or put the columns of both sides in the same order"
         )
     dtypes = left.values.dtype, right.values.dtype
-    if left.kind == right.kind == "times" and dtypes[0] != dtypes[1]:
+    if left.kind == right.kind == "times" and (hashed or dtypes[0] != dtypes[1]):
         first, second = _comparable_times(left, right)
     elif left.kind == right.kind == "numbers" and any(dtype.kind == "O" for dtype in dtypes):
         first, second = _shared_codes(left.values.tolist(), right.values.tolist())
@@ -70,15 +71,19 @@ def _as_comparable(left: Column, right: Column) -> tuple[Buffers, Buffers]:
 
 
 def as_comparable_keys(
-    left: list[Column], right: list[Column]
+    left: list[Column], right: list[Column], *, hashed: bool = False
 ) -> tuple[tuple[Buffers, ...], tuple[Buffers, ...]]:
-    """The key columns of both sides, which pair up by position."""
+    """The key columns of both sides, which pair up by position.
+
+    `hashed` says that the values decide a shard, so that times must have their true units. Columns that the
+    engine cannot hold still become codes, which depend on both whole sides.
+    """
     if len(left) != len(right):
         raise ValueError(
             f"the number of key columns is {len(left)} on the left and {len(right)} on the right; "
             "give both sides the same columns"
         )
-    first, second = zip(*map(_as_comparable, left, right), strict=True)
+    first, second = zip(*map(_as_comparable, left, right, repeat(hashed)), strict=True)
     return first, second
 
 

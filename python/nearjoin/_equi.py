@@ -11,7 +11,7 @@ from nearjoin import _native
 from nearjoin._buffers import Buffers, as_buffers, as_comparable_keys
 from nearjoin._columns import Column, Values, as_column, as_keys
 from nearjoin._options import EquiOptions, Settings, for_keys
-from nearjoin._request import as_how, print_plan
+from nearjoin._request import Shard, as_how, as_shard, print_plan
 from nearjoin._results import Count, Groups, KeyPairs, Masked
 
 How: TypeAlias = Literal["inner", "left", "right", "full", "semi", "anti"]
@@ -31,6 +31,7 @@ class KeyRequest(NamedTuple):
     most_rows: int
     settings: Settings
     rows: dict[str, int]
+    shard: Shard | None = None
 
 
 def equi_join(
@@ -39,6 +40,7 @@ def equi_join(
     *,
     how: How = "inner",
     nulls_equal: bool = False,
+    shard: Shard | None = None,
     **options: Unpack[EquiOptions],
 ) -> KeyPairs:
     """Finds every pair of rows whose keys are equal.
@@ -53,6 +55,7 @@ def equi_join(
         how: ``"inner"`` gives the matching pairs. ``"left"``, ``"right"`` and ``"full"`` add the rows of
             that side, or of both, that match nothing. ``"semi"`` gives the left rows that have a match, and
             ``"anti"`` those that have none.
+        shard: ``(i, n)`` for one of ``n`` independent shares of the result: that of the keys that hash to it.
         nulls_equal: Let null match null. Otherwise a row with a null key matches nothing.
         **options: ``device``, ``threads``, ``unordered``, ``explain`` and ``tune``; see `Options`.
 
@@ -65,7 +68,7 @@ def equi_join(
     >>> equi_join([30, 10, 20], [10, 30, 10], how="left")
     KeyPairs(4 pairs, left=[0 1 1 2], right=[1 0 2 3])
     """
-    request = _as_request(left_keys, right_keys, how, nulls_equal, options)
+    request = _as_request(left_keys, right_keys, how, nulls_equal, options, shard)
     _explain(request)
     pairs = KeyPairs(*_native.equi_pairs(request), _shape=(request.rows["left"], request.rows["right"]))
     _warn_about(pairs.stats)
@@ -78,6 +81,7 @@ def equi_count(
     *,
     how: How = "inner",
     nulls_equal: bool = False,
+    shard: Shard | None = None,
     **options: Unpack[EquiOptions],
 ) -> Count:
     """Counts the pairs that `equi_join` would return, without visiting them.
@@ -85,7 +89,7 @@ def equi_count(
     >>> equi_count(["a", "b", None], ["b", "b", None])
     2
     """
-    request = _as_request(left_keys, right_keys, how, nulls_equal, options)
+    request = _as_request(left_keys, right_keys, how, nulls_equal, options, shard)
     _explain(request)
     total, stats = _native.equi_count(request)
     count = Count(total)
@@ -106,7 +110,8 @@ def equi_aggregate(
 ) -> Groups:
     """Groups the pairs that `equi_join` would return and measures each group, without storing a pair.
 
-    The other arguments are those of `equi_join`. A semi or anti join takes only left columns.
+    The other arguments are those of `equi_join`, without ``shard``. A semi or anti join takes only left
+    columns.
 
     Args:
         by: The columns to group by, each as ``(side, column)``. Nulls form a group. Without any, all the
@@ -159,13 +164,18 @@ def _names(grouped: list[tuple[str, Column]], measured: list[tuple[str, str, Col
 
 
 def _as_request(
-    left_keys: Values, right_keys: Values, how: str, nulls_equal: bool, options: EquiOptions
+    left_keys: Values,
+    right_keys: Values,
+    how: str,
+    nulls_equal: bool,
+    options: EquiOptions,
+    shard: Shard | None = None,
 ) -> KeyRequest:
-    settings = for_keys(options)
+    settings, shard = for_keys(options), as_shard(shard)
     left, right = as_keys(left_keys, "left"), as_keys(right_keys, "right")
-    first, second = as_comparable_keys(left, right)
+    first, second = as_comparable_keys(left, right, hashed=shard is not None)
     rows = {"left": len(left[0].values), "right": len(right[0].values)}
-    return KeyRequest(first, second, as_how(how), bool(nulls_equal), _MOST_ROWS, settings, rows)
+    return KeyRequest(first, second, as_how(how), bool(nulls_equal), _MOST_ROWS, settings, rows, shard)
 
 
 def _explain(request: KeyRequest) -> None:

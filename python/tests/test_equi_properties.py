@@ -62,6 +62,59 @@ def test_pairs_equal_a_naive_join(how, device, split):
     assert found > 0
 
 
+@pytest.mark.parametrize("how", HOWS)
+def test_shards_add_up_to_a_naive_join(how, device, split):
+    found = 0
+    for rng, left, right, options in cases(device, how, 2):
+        count, union = choose(rng, [1, 2, 3, 7]), []
+        for index in range(count):
+            pairs = listed(nj.equi_join(left, right, shard=(index, count), **options))
+            assert pairs == sorted(pairs)
+            assert nj.equi_count(left, right, shard=(index, count), **options) == len(pairs)
+            union += pairs
+        assert sorted(union) == naive_join(left, right, how, options["nulls_equal"])
+        found += len(union)
+    assert found > 0
+
+
+DAYS = np.arange(12).astype("M8[D]")
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "rows"),
+    [
+        (np.arange(12), np.arange(12.0), [3, 5, 8, 10]),
+        (list(map(str, range(12))), np.arange(12).astype("S2"), [1, 3, 8]),
+        (DAYS, DAYS, [4, 9, 10]),
+        (DAYS.astype("M8[h]"), DAYS.astype("M8[h]"), [4, 9, 10]),
+        (DAYS.astype("M8[us]"), DAYS, [4, 9, 10]),
+    ],
+    ids=["numbers", "text", "days", "hours", "two units"],
+)
+def test_a_key_has_the_same_shard_as_in_the_command(left, right, rows, capsys):
+    """The rows are from the xxhash package, and the command's tests have the same."""
+    pairs = nj.equi_join(left, right, shard=(1, 3), explain=True)
+    assert listed(pairs) == [(row, row) for row in rows]
+    assert f"Shard 1 of 3: {len(rows)} left rows" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "keys", [[2**70, 1, -1, None, 2**70, 1], np.array([5, 1, 2, 3, 5, 1], "M8[ps]")], ids=["huge", "fine"]
+)
+def test_shards_of_keys_that_become_codes(keys):
+    shards = [listed(nj.equi_join(keys, keys[::-1], how="full", shard=(index, 3))) for index in range(3)]
+    assert sorted(pair for shard in shards for pair in shard) == listed(
+        nj.equi_join(keys, keys[::-1], how="full")
+    )
+
+
+def test_bad_shards():
+    with pytest.raises(ValueError, match="no shard 2 of 2"):
+        nj.equi_join([1], [1], shard=(2, 2))
+    with pytest.raises(TypeError, match="shard"):
+        nj.equi_aggregate([1], [1], shard=(0, 2))
+
+
 def summands(rng, rows):
     """Floats of all sizes, so that the order of adding matters, or integers that f64 would round."""
     values = choose(

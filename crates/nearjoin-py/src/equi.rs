@@ -5,6 +5,7 @@
 use std::io;
 use std::ops::Range;
 
+use nearjoin::parts::Share;
 use nearjoin::{
     Aggregate, Column, EquiJoin, Error, Grouping, How, KeyTable, Measured, Options, Result, Side, Stats,
 };
@@ -31,6 +32,7 @@ pub struct Request<'py> {
     nulls_equal: bool,
     /// The most left rows that are joined at once.
     most_rows: usize,
+    shard: Option<(usize, usize)>,
     settings: Settings,
 }
 
@@ -46,8 +48,11 @@ struct Join<'a> {
     right: Vec<Column<'a>>,
     how: How,
     nulls_equal: bool,
+    shard: Option<(usize, usize)>,
     options: Options,
 }
+
+type Parts<'p, 'a> = &'p mut dyn Iterator<Item = Result<(usize, Share<'a>)>>;
 
 impl Request<'_> {
     fn left_rows(&self) -> usize {
@@ -72,34 +77,49 @@ impl Request<'_> {
         };
         let parts = self.parts().map(keys).collect::<PyResult<_>>()?;
         let right = self.right.iter().map(Buffers::whole).collect::<PyResult<_>>()?;
-        let (how, nulls_equal) = (self.how.parse().map_err(exception)?, self.nulls_equal);
+        let (how, nulls_equal, shard) = (self.how.parse().map_err(exception)?, self.nulls_equal, self.shard);
         let (left_rows, right_rows) = (self.left_rows(), self.right.first().map_or(0, Buffers::rows));
         let cost = (left_rows + ROW_COST).saturating_mul(right_rows + ROW_COST).saturating_mul(PAIR_COST);
         run(py, self.settings.clone(), cost, |options| {
-            finish(Join { parts, left_rows, right, how, nulls_equal, options })
+            finish(Join { parts, left_rows, right, how, nulls_equal, shard, options })
         })
     }
 }
 
 impl<'a> Join<'a> {
     fn first_part(&self) -> EquiJoin<'a> {
-        EquiJoin::new(&self.parts[0].1, &self.right)
-            .how(self.how)
-            .nulls_equal(self.nulls_equal)
-            .options(self.options.clone())
+        let join = self.of(&self.parts[0].1, &self.right).options(self.options.clone());
+        self.shard.into_iter().fold(join, |join, (index, count)| join.shard(index, count))
     }
 
-    fn table(&self) -> Result<KeyTable<'a>> {
-        self.first_part().table(self.left_rows as u64)
+    fn of<'k>(&self, left: &[Column<'k>], right: &[Column<'k>]) -> EquiJoin<'k> {
+        EquiJoin::new(left, right).how(self.how).nulls_equal(self.nulls_equal)
+    }
+
+    /// Lets `work` see a table of the shard's right rows, those rows, and the shard's left rows of each part with its start.
+    fn with_table<T>(
+        &self,
+        work: impl FnOnce(KeyTable<'_>, &Share<'_>, Parts<'_, 'a>) -> Result<T>,
+    ) -> Result<T> {
+        let mut options = self.options.clone();
+        let right = Share::new((&self.right, Side::Right), self.shard, &mut options)?;
+        let expected = self.left_rows.div_ceil(self.shard.map_or(1, |(_, count)| count));
+        let table =
+            self.of(&self.parts[0].1, &right.columns()).options(options.clone()).table(expected as u64)?;
+        let mut parts = self.parts.iter().map(|(start, keys)| {
+            Ok((*start, Share::new((keys, Side::Left), self.shard, &mut options.clone())?))
+        });
+        work(table, &right, &mut parts)
     }
 
     fn count_in_parts(&self) -> Result<(u64, Stats)> {
-        let mut table = self.table()?;
-        for (_, keys) in &self.parts {
-            table.count(keys)?;
-        }
-        let stats = table.finish();
-        Ok((stats.pairs, stats))
+        self.with_table(|mut table, _, parts| {
+            for part in parts {
+                table.count(&part?.1.columns())?;
+            }
+            let stats = table.finish();
+            Ok((stats.pairs, stats))
+        })
     }
 
     /// Counts first, so that a result that cannot fit is refused before any of it is stored.
@@ -107,21 +127,23 @@ impl<'a> Join<'a> {
         let (pairs, counting) = self.count_in_parts()?;
         let mut left = room_for(pairs)?;
         let mut right = (!matches!(self.how, How::Semi | How::Anti)).then(|| room_for(pairs)).transpose()?;
-        let mut table = self.table()?;
-        for (start, keys) in &self.parts {
-            table.stream(keys, |batch| {
-                left.extend(batch.left.iter().map(|&row| *start as i64 + i64::from(row)));
-                if let Some(right) = &mut right {
-                    right.extend_from_slice(batch.right);
-                }
-                Ok(())
-            })?;
-        }
-        if let Some(right) = &mut right {
-            right.extend(table.unmatched());
-            left.resize(right.len(), self.left_rows as i64);
-        }
-        let mut stats = table.finish();
+        let mut stats = self.with_table(|mut table, held, parts| {
+            for part in parts {
+                let (start, own) = part?;
+                table.stream(&own.columns(), |batch| {
+                    left.extend(batch.left.iter().map(|&row| start as i64 + i64::from(own.number(row))));
+                    if let Some(right) = &mut right {
+                        right.extend(batch.right.iter().map(|&row| held.number(row)));
+                    }
+                    Ok(())
+                })?;
+            }
+            if let Some(right) = &mut right {
+                right.extend(table.unmatched().into_iter().map(|row| held.number(row)));
+                left.resize(right.len(), self.left_rows as i64);
+            }
+            Ok(table.finish())
+        })?;
         stats.seconds += counting.seconds;
         Ok((left, right, stats))
     }
@@ -172,7 +194,7 @@ pub fn equi_groups<'py>(
         request.run(py, |join| join.first_part().aggregate(&groupings[0]))?
     } else {
         request.run(py, |join| {
-            let mut table = join.table()?;
+            let mut table = join.first_part().table(join.left_rows as u64)?;
             for ((_, keys), grouping) in join.parts.iter().zip(&groupings) {
                 table.aggregate(keys, grouping)?;
             }
@@ -217,6 +239,6 @@ pub fn equi_explain(py: Python<'_>, request: Request<'_>) -> PyResult<String> {
     if request.is_whole() {
         request.run(py, |join| join.first_part().explain())
     } else {
-        request.run(py, |join| Ok(join.table()?.explain()))
+        request.run(py, |join| join.with_table(|table, _, _| Ok(table.explain())))
     }
 }

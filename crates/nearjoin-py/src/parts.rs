@@ -96,5 +96,5 @@ pub fn shards_of<'py>(
     count: usize,
 ) -> PyResult<Bound<'py, PyArray1<u32>>> {
     let keys = keys.iter().map(Buffers::whole).collect::<PyResult<Vec<_>>>()?;
-    Ok(py.detach(|| parts::shards_of(&keys, count, false)).map_err(exception)?.into_pyarray(py))
+    Ok(py.detach(|| parts::shards_of(&keys, count)).map_err(exception)?.into_pyarray(py))
 }

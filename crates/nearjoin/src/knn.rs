@@ -131,20 +131,19 @@ impl<'a> KnnJoin<'a> {
     fn neighbors_in(&self, shard: Shard) -> Result<Neighbors> {
         let (search, mut columns) = (self.search()?, Columns::new(false, true));
         let size = (shard.rows(self.request.left.rows()).len() as u64).saturating_mul(self.k as u64);
-        columns.charge_to(&Budget::new(self.request.options.memory.map(|memory| memory / 2)));
+        let mut request = Request { how: How::Inner, ..self.request.clone() };
+        request.options.set_aside(columns.bytes(size))?;
+        columns.charge_to(&Budget::new(self.request.options.memory));
         columns.pad_table(size as usize, self.absent(), 0)?;
         let (mut indices, mut distances, mut pairs) =
             (columns.right, columns.distances.unwrap_or_default(), 0);
-        let stats = shard.visit(
-            &Request { how: How::Inner, ..self.request.clone() },
-            search,
-            &mut |row, rights, measured| {
-                indices[row as usize * self.k..][..rights.len()].copy_from_slice(rights);
-                distances[row as usize * self.k..][..rights.len()].copy_from_slice(measured);
-                pairs += rights.len() as u64;
-                Ok(())
-            },
-        )?;
+        let stats = shard.visit(&request, search, &mut |row, rights, measured| {
+            let start = row as usize / shard.count * self.k;
+            indices[start..][..rights.len()].copy_from_slice(rights);
+            distances[start..][..rights.len()].copy_from_slice(measured);
+            pairs += rights.len() as u64;
+            Ok(())
+        })?;
         Ok(Neighbors { k: self.k, indices, distances, stats: Stats { pairs, ..stats } })
     }
 
@@ -195,19 +194,25 @@ impl<'a> KnnJoin<'a> {
     /// Says in a few lines how the join would run, what else was considered, and how large its result would be.
     /// This builds the index, but no more.
     pub fn explain(&self) -> Result<String> {
-        if let Some(shard) = self.request.shard {
-            let &Self { k, max_distance, .. } = self;
-            return shard.narrowed(&self.request, |request| {
-                KnnJoin { request, k, max_distance, include_self: false }.explain()
-            });
-        }
+        let Some(shard) = self.request.shard else { return self.forecast(self.request.left.rows()) };
+        let &Self { k, max_distance, .. } = self;
+        self.wanted(k)?;
+        shard.explain(&self.request, |request| {
+            let rows = shard.rows(self.request.left.rows()).len();
+            KnnJoin { request, k, max_distance, include_self: false }.forecast(rows)
+        })
+    }
+
+    /// The plan, and the size of so many lists.
+    fn forecast(&self, rows: usize) -> Result<String> {
         let mut plan = NO_PLAN.to_string();
         self.request.run(self.max_distance, Some(self.wanted(self.k)?), |run| {
             plan = run.outline.to_string();
             Ok(0)
         })?;
+        let size = (rows as u64).saturating_mul(self.k as u64);
         let [size, bytes] =
-            [self.size(), Columns::new(false, true).bytes(self.size())].map(|number| rounded(number as f64));
+            [size, Columns::new(false, true).bytes(size)].map(|number| rounded(number as f64));
         Ok(format!(
             "{plan}\nResult: up to {} pairs, or {} for each left row; {bytes}B in memory.",
             size.trim_end(),

@@ -7,7 +7,11 @@ use crate::{Error, Result};
 
 /// A handle on a running join. Clones share their state.
 #[derive(Clone, Debug, Default)]
-pub struct Monitor(Arc<State>);
+pub struct Monitor {
+    state: Arc<State>,
+    /// If a call runs several joins in turn: how many there are before this one, and after it.
+    others: [usize; 2],
+}
 
 #[derive(Debug, Default)]
 struct State {
@@ -24,22 +28,31 @@ impl Monitor {
 
     /// Makes the join, and any later one with this monitor, end with [`Error::Cancelled`].
     pub fn cancel(&self) {
-        self.0.cancelled.store(true, Relaxed);
+        self.state.cancelled.store(true, Relaxed);
     }
 
     /// The estimated share of the join that is done, from 0 to 1. It never falls during a join.
     pub fn fraction(&self) -> f64 {
-        f64::from_bits(self.0.fraction.load(Relaxed))
+        f64::from_bits(self.state.fraction.load(Relaxed))
+    }
+
+    /// The same monitor, for the join at this place among so many that share its scale.
+    pub(crate) fn in_turn(&self, place: usize, count: usize) -> Self {
+        Self { state: self.state.clone(), others: [place, count - place - 1] }
     }
 
     /// Starts over, for a new join.
     pub(crate) fn restart(&self) {
-        self.0.fraction.store(0, Relaxed);
+        if self.others[0] == 0 {
+            self.state.fraction.store(0, Relaxed);
+        }
     }
 
     /// The whole of a join's progress. `abandoned` stops that join alone.
     pub(crate) fn progress<'a>(&'a self, abandoned: &'a AtomicBool) -> Progress<'a> {
-        Progress { state: &self.0, abandoned, start: 0.0, length: 1.0 }
+        let [before, after] = self.others.map(|joins| joins as f64);
+        let [start, end] = [before, before + 1.0].map(|joins| joins / (before + 1.0 + after));
+        Progress { state: &self.state, abandoned, start, length: end - start }
     }
 }
 

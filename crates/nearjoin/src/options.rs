@@ -142,6 +142,13 @@ impl Options {
         crate::budget::Budget::new(self.memory).total()
     }
 
+    /// Lowers any limit on memory by what the caller holds beside the join, though not below the least that is allowed.
+    pub(crate) fn set_aside(&mut self, bytes: u64) -> Result<(), Error> {
+        self.check()?;
+        self.memory = self.memory.map(|memory| memory.saturating_sub(bytes).max(1_000_000));
+        Ok(())
+    }
+
     /// Refuses what no join could run with.
     pub(crate) fn check(&self) -> Result<(), Error> {
         let refuse = |reason| Err(Error::InvalidArgument(reason));

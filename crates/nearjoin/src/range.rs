@@ -133,8 +133,11 @@ impl<'a> RangeJoin<'a> {
                 return Ok(Pairs { left, right: Vec::new(), distance: None, stats });
             }
             _ if self.request.shard.is_some() => {
-                columns.charge_to(&Budget::new(self.request.options.memory.map(|memory| memory / 2)));
-                columns.gather(0, |sink| self.stream_to(sink))?
+                // Its size is not known ahead, so the result and the search get half of any limit each.
+                let (mut join, half) = (self.clone(), self.request.options.memory.map(|memory| memory / 2));
+                join.request.options.set_aside(half.unwrap_or(0))?;
+                columns.charge_to(&Budget::new(half));
+                columns.gather(0, |sink| join.stream_to(sink))?
             }
             How::Inner => self.run(|run| run.collect(self.lists(), Keep::Later, &mut columns, None))?,
             _ => self.run(|run| {
@@ -164,14 +167,15 @@ impl<'a> RangeJoin<'a> {
     /// Counts the pairs, in memory that does not grow with their number.
     pub fn count(&self) -> Result<Count> {
         if let Some(shard) = self.request.shard {
-            let Self { eps, request: Request { right, options, .. }, .. } = self;
-            if !matches!(right, Right::Same) {
-                return shard.narrowed(&self.request, |request| {
-                    RangeJoin { request, eps: *eps, distances: false }.count()
-                });
-            }
-            let request = Request { options: options.clone().unordered(true), ..self.request.clone() };
-            let stats = Self { request, eps: *eps, distances: false }.stream(|_| Ok(()))?;
+            let stats = if let Right::Same = self.request.right {
+                // Only a row's list shows which of its pairs are its own.
+                let unordered = self.request.options.clone().unordered(true);
+                self.clone().distances(false).options(unordered).stream(|_| Ok(()))?
+            } else {
+                shard.in_turns(&self.request, |_, request| {
+                    Ok(RangeJoin { request, eps: self.eps, distances: false }.count()?.stats)
+                })?
+            };
             return Ok(Count { pairs: stats.pairs, stats });
         }
         let stats = match self.request.how {
@@ -249,16 +253,23 @@ impl<'a> RangeJoin<'a> {
     /// Says in a few lines how the join would run, what else was considered, and how large its result would be.
     /// This builds the index and joins a sample, but no more.
     pub fn explain(&self) -> Result<String> {
-        if let Some(shard) = self.request.shard {
-            return shard.narrowed(&self.request, |request| {
-                RangeJoin { request, eps: self.eps, distances: self.distances }.explain()
-            });
-        }
+        let Some(shard) = self.request.shard else { return self.forecast(false, 1.0) };
+        let same = matches!(self.request.right, Right::Same);
+        shard.explain(&self.request, |request| {
+            let turns = shard.rows(self.request.left.rows()).len() as f64 / request.left.rows().max(1) as f64;
+            let scale = if same && request.how == How::Inner { turns / 2.0 } else { turns };
+            RangeJoin { request, eps: self.eps, distances: self.distances }.forecast(same, scale)
+        })
+    }
+
+    /// The plan, and `scale` times the size of the result. With `twins`, each left row is among the right ones, which makes no pair.
+    fn forecast(&self, twins: bool, scale: f64) -> Result<String> {
         let mut text = format!("{NO_PLAN}\nEstimated result: 0 pairs.");
         self.run(|run| {
             let rows = &run.problem().left.usable;
-            let entries = run.scheduler.estimate(rows, 1)?.matches;
-            let pairs = run.once(entries as u64);
+            let own = if twins { rows.len() as f64 } else { 0.0 };
+            let entries = (run.scheduler.estimate(rows, 1)?.matches - own).max(0.0);
+            let pairs = run.once((entries * scale) as u64);
             text = format!(
                 "{}\nEstimated result: about {} pairs, or {} neighbours for each left row; {}B in memory.",
                 run.outline,

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use nearjoin::{Aggregate, How};
 
 use crate::equi::{Answer, Request, Total};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::input::ReadFlags;
 use crate::job::INPUT_PART;
 use crate::output::OutputFlags;
 use crate::settings::Settings;
+use crate::shard::ShardFlag;
 
 pub const EXAMPLES: &str = "\
 The result is the joined table, in the order of LEFT. RIGHT is held in memory, so make it the smaller file.
@@ -60,6 +61,8 @@ pub struct Equi {
     #[arg(long)]
     unordered: bool,
     #[command(flatten)]
+    shard: ShardFlag,
+    #[command(flatten)]
     reading: ReadFlags,
     #[command(flatten)]
     output: OutputFlags,
@@ -86,6 +89,13 @@ impl Equi {
         if matches!(answer, Answer::Count) {
             self.output.check_for_count()?;
         }
+        if matches!(answer, Answer::Groups(..)) && self.shard.shard.is_some() {
+            return Err(Failure::BadInput(
+                "a group may have rows in every shard, so --shard cannot go with --group-by or --aggregate; leave it out, or \
+                 group the shards' rows afterwards"
+                    .into(),
+            ));
+        }
         let mut reading = self.reading.options(&self.settings, self.settings.budget() / INPUT_PART)?;
         // Then a row of nulls can match.
         reading.iter_mut().for_each(|options| options.keep_empty_rows = self.nulls_equal);
@@ -96,6 +106,7 @@ impl Equi {
             nulls_equal: self.nulls_equal,
             reading,
             unordered: self.unordered,
+            shard: self.shard.shard,
             answer,
             format,
             output: &self.output,

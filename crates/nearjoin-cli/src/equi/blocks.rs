@@ -3,6 +3,8 @@
 //! The streamed file is taken in blocks that do. For each, the held file is read past a table of the block's keys, and only
 //! its rows that match are kept. The block and those rows are then joined as usual, which keeps the order. If too many rows
 //! match, the block is shortened, down to one row, whose matches can be written as they come.
+//!
+//! A shard's blocks have only its own rows, so no other shard's held rows can match them.
 
 use std::time::Instant;
 
@@ -12,6 +14,7 @@ use nearjoin_io::{Part, Parts};
 
 use super::probe::Setup;
 use super::rows::{Delivery, Placed};
+use super::share::Share;
 use super::values::{self, Values};
 use super::{has_right_columns, keeps_unmatched_right, other};
 use crate::failure::Result;
@@ -33,10 +36,18 @@ pub struct Blocks<'a, 'd> {
 /// A block of the streamed file.
 struct Block<'a> {
     part: &'a Part,
+    /// The number of its first row, unless each has its own.
     start: u64,
+    numbers: &'a [u64],
     keys: &'a [Values],
     /// The held file's keys, with no rows.
     types: &'a [Values],
+}
+
+impl Block<'_> {
+    fn placed(&self) -> Placed<'_> {
+        Placed::at(self.part, self.start).numbered(self.numbers)
+    }
 }
 
 /// The parts of a file, cut to the length that a hint asks for.
@@ -59,15 +70,23 @@ impl<'a, 'd> Blocks<'a, 'd> {
         let mut blocks =
             Self { setup, held, delivery, blank, matched: Vec::new(), joined: 0, stats: Stats::default() };
         let (mut parts, mut start, mut length) = (cut(stream, setup.block_rows()).fuse(), 0, usize::MAX);
+        let mut own = Share::new(setup, setup.streamed);
         loop {
             let mut room = setup.room(blocks.share());
-            let whole = empty.followed_by(room.fill(&mut parts)?)?;
-            let mut done = 0;
+            let whole = empty.followed_by(room.fill(&mut parts.by_ref().map(|part| own.of(part?)))?)?;
+            let (numbers, mut done) = (std::mem::take(&mut own.numbers), 0);
             // Even an empty file meets the held one once, so that a bad key there is found.
             while done < whole.rows() || start + whole.rows() as u64 == 0 {
                 let part = &whole.slice(done..whole.rows().min(done.saturating_add(length)));
                 let keys = &setup.keys.values(setup.streamed, part)?;
-                match blocks.join(&Block { part, start: start + done as u64, keys, types: &types })? {
+                let numbers = numbers.get(done..).unwrap_or_default();
+                match blocks.join(&Block {
+                    part,
+                    start: start + done as u64,
+                    numbers,
+                    keys,
+                    types: &types,
+                })? {
                     _ if part.rows() == 0 => break,
                     Some(true) => (done, length) = (done + part.rows(), length.saturating_mul(2)),
                     Some(false) => done += part.rows(),
@@ -158,7 +177,7 @@ impl<'a, 'd> Blocks<'a, 'd> {
         let keys = self.setup.keys.values(self.held, &held)?;
         let how = if matches!(self.setup.how, How::Left | How::Full) { How::Left } else { How::Inner };
         let mut table = self.table([block.keys, &keys], how)?;
-        let parts = [Placed::at(block.part, block.start), Placed::scattered(&held, numbers)];
+        let parts = [block.placed(), Placed::at(&held, 0).numbered(numbers)];
         if let Some(delivery) = &mut self.delivery {
             delivery.join(parts, &values::columns(block.keys)?, &mut table)?;
         }
@@ -176,7 +195,7 @@ impl<'a, 'd> Blocks<'a, 'd> {
         };
         let rows: Vec<u32> = (0..block.part.rows() as u32).filter(alone).collect();
         self.joined += rows.len() as u64 + if has_right_columns(how) { pairs } else { 0 };
-        let parts = [Placed::at(block.part, block.start), Placed::at(&self.blank, 0)];
+        let parts = [block.placed(), Placed::at(&self.blank, 0)];
         self.delivery.as_mut().map_or(Ok(()), |delivery| delivery.send(parts, [&rows, &[]]))
     }
 
@@ -193,8 +212,8 @@ impl<'a, 'd> Blocks<'a, 'd> {
             self.setup.watch.check()?;
             let is_matched =
                 |row: usize| self.matched.get(row / 64).is_some_and(|bits| bits >> (row % 64) & 1 == 1);
-            let rows: Vec<u32> =
-                (0..part.rows() as u32).filter(|&row| !is_matched(start + row as usize)).collect();
+            let mut rows = self.setup.rows_in_shard(self.held, &part)?;
+            rows.retain(|&row| !is_matched(start + row as usize));
             if let Some(delivery) = &mut self.delivery {
                 delivery.send([Placed::at(empty, 0), Placed::at(&part, start as u64)], [&[], &rows])?;
             }

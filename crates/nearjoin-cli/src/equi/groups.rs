@@ -67,7 +67,7 @@ impl Summary {
     pub fn compute(&self, probe: Probe<'_>) -> Result<(Vec<ArrayRef>, Stats)> {
         match probe {
             _ if self.needs_joined_rows() => self.after_joining(probe),
-            Probe { setup, stream, held: Some(held) } => self.while_probing(setup, stream, held),
+            Probe { setup, stream, held: Some(held), .. } => self.while_probing(setup, stream, held),
             _ => self.in_blocks(probe),
         }
     }

@@ -11,7 +11,7 @@ use nearjoin_io::{Part, TableFile, find_column};
 
 use super::cells::{self, Decimal, NANOSECONDS_PER_DAY, NANOSECONDS_PER_SECOND, Refusal};
 use super::columns::{NULL_REMEDY, Source, excerpt, inventory};
-use super::values::{Values, from_ticks, per_second};
+use super::values::{self, Values, from_ticks, per_second};
 use crate::failure::{Failure, Result};
 
 /// What the values of a column are, whatever their width or unit.
@@ -124,6 +124,12 @@ impl Keys {
             }
         }
         Ok(values)
+    }
+
+    /// The shard of each row in a part of one file, among `count`. The extra keys of [`values`](Self::values) have no say in it.
+    pub fn shards(&self, side: Side, part: &Part, count: usize) -> Result<Vec<u32>> {
+        let keys = self.pairs.iter().map(|pair| pair.values(side, part, &mut Vec::new()));
+        Ok(nearjoin::parts::shards_of(&values::columns(&keys.collect::<Result<Vec<_>>>()?)?, count)?)
     }
 }
 

@@ -3,7 +3,7 @@
 //! One file is *held* in memory, and is the engine's right side. The other is *streamed* past it, part by part,
 //! as the engine's left side. RIGHT is held, which gives the order for free, unless the order does not matter and
 //! LEFT is smaller. Unless it is handed to the engine, a [`Side`] means LEFT or RIGHT as the user gave them. A held file
-//! that does not fit in memory is read again and again (`blocks`).
+//! that does not fit in memory is read again and again (`blocks`). A shard passes over the other shards' rows as it reads (`share`).
 
 mod blocks;
 mod cells;
@@ -15,6 +15,7 @@ mod merge;
 mod order;
 mod probe;
 pub mod rows;
+mod share;
 pub mod values;
 
 use std::io::Write;
@@ -41,6 +42,7 @@ pub struct Request<'a> {
     pub nulls_equal: bool,
     pub reading: [ReadOptions; 2],
     pub unordered: bool,
+    pub shard: Option<(usize, usize)>,
     pub answer: Answer<'a>,
     pub format: TableFormat,
     pub output: &'a OutputFlags,

@@ -10,6 +10,7 @@ use super::blocks::Blocks;
 use super::columns::Joined;
 use super::keys::Keys;
 use super::rows::{Delivery, Pairs, Placed};
+use super::share::Share;
 use super::values::Values;
 use super::{Join, Request, other, values};
 use crate::failure::{Failure, Result};
@@ -24,6 +25,8 @@ pub struct Probe<'a> {
     pub stream: Parts,
     /// The held file and its table, unless they do not fit in memory.
     pub held: Option<(&'a Part, KeyTable<'a>)>,
+    /// Of the held rows, if they are a shard's.
+    numbers: &'a [u64],
 }
 
 /// What does not change during a join.
@@ -45,12 +48,14 @@ pub struct Setup<'a> {
 pub struct Room {
     bytes: i64,
     rows: i64,
+    /// What a row takes beside its values.
+    row_bytes: i64,
 }
 
 impl Room {
     /// Putting parts together takes a copy of them.
     pub fn spend(&mut self, part: &Part) {
-        self.bytes -= 2 * part.bytes() as i64 + part.rows() as i64 * TABLE_BYTES as i64;
+        self.bytes -= 2 * part.bytes() as i64 + part.rows() as i64 * self.row_bytes;
         self.rows -= part.rows() as i64;
     }
 
@@ -75,7 +80,9 @@ impl Setup<'_> {
     }
 
     pub fn room(&self, bytes: u64) -> Room {
-        Room { bytes: bytes as i64, rows: self.block_rows().unwrap_or(1 << 30) as i64 }
+        // A shard's rows have their numbers with them.
+        let row_bytes = TABLE_BYTES as i64 + if self.request.shard.is_some() { 8 } else { 0 };
+        Room { bytes: bytes as i64, rows: self.block_rows().unwrap_or(1 << 30) as i64, row_bytes }
     }
 
     /// The options of an engine's join that may take so many bytes.
@@ -127,17 +134,18 @@ impl Setup<'_> {
         Ok(file.read(positions)?)
     }
 
-    /// Visits each streamed part, or one empty one, with the number of its first row and its keys.
+    /// Visits each streamed part, or one empty one, with its keys. Its rows count from the first number, or have the others.
     pub fn for_each(
         &self,
         mut parts: Parts,
-        mut visit: impl FnMut(&Part, u64, &[Column<'_>]) -> Result<()>,
+        mut visit: impl FnMut(&Part, (u64, &[u64]), &[Column<'_>]) -> Result<()>,
     ) -> Result<()> {
         let first = parts.next().unwrap_or_else(|| Ok(parts.empty()));
-        let mut start = 0;
+        let (mut share, mut start) = (Share::new(self, self.streamed), 0);
         for part in iter::once(first).chain(parts) {
-            let part = part?;
-            visit(&part, start, &values::columns(&self.keys.values(self.streamed, &part)?)?)?;
+            let part = share.of(part?)?;
+            let keys = self.keys.values(self.streamed, &part)?;
+            visit(&part, (start, &std::mem::take(&mut share.numbers)), &values::columns(&keys)?)?;
             start += part.rows() as u64;
         }
         Ok(())
@@ -170,30 +178,35 @@ impl Probe<'_> {
         let setup = &Setup { request, watch, keys, streamed: side, how, memory, options, positions };
         let (mut parts, mut room) =
             (held_file.read(&setup.positions[held_side as usize])?, setup.room(memory));
-        let pieces = room.fill(&mut parts.by_ref().map(|part| watch.check().and_then(|()| Ok(part?))))?;
-        let expected_rows = streamed_file.expected_rows();
+        let mut share = Share::new(setup, held_side);
+        let pieces = room.fill(&mut parts.by_ref().map(|part| share.of(part?)))?;
+        let shards = request.shard.map_or(1, |(_, count)| count as u64);
+        let expected_rows = streamed_file.expected_rows().map(|rows| rows.div_ceil(shards));
         let stream = streamed_file.read(&setup.positions[side as usize])?;
         let [streamed, name] = [side, held_side].map(|side| setup.path(side).display());
         let explain = |text: String| request.settings.explain.then(|| request.settings.console().show(&text));
         if room.is_exceeded() {
-            drop((pieces, parts));
+            drop((pieces, parts, share));
             setup.check_is_file(held_side)?;
             explain(format!(
                 "Files: {name} does not fit in memory, so it is read once for each block of {streamed}"
             ));
-            return work(Probe { setup, stream, held: None });
+            return work(Probe { setup, stream, held: None, numbers: &[] });
         }
 
         let held = parts.empty().followed_by(pieces)?;
         let (types, held_keys) =
             (setup.keys.values(side, &stream.empty())?, setup.keys.values(held_side, &held)?);
-        let (rows, left) = (held.rows(), memory.saturating_sub(held.bytes() as u64));
+        let (rows, left) =
+            (held.rows(), memory.saturating_sub((held.bytes() + 8 * share.numbers.len()) as u64));
         let table = setup.table([&types, &held_keys], how, left, expected_rows.unwrap_or(rows as u64))?;
         let plan = table.explain();
+        let shard =
+            request.shard.map(|(index, count)| format!(" in shard {index} of {count}")).unwrap_or_default();
         explain(format!(
-            "Files: holds the {rows} rows of {name} as the right side, and streams {streamed}\n{plan}"
+            "Files: holds the {rows} rows of {name}{shard} as the right side, and streams {streamed}\n{plan}"
         ));
-        work(Probe { setup, stream, held: Some((&held, table)) })
+        work(Probe { setup, stream, held: Some((&held, table)), numbers: &share.numbers })
     }
 
     /// The report's `pairs` is the number of joined rows.
@@ -205,12 +218,12 @@ impl Probe<'_> {
 
     /// Hands the joined rows to `sink`, in the order of the streamed file.
     pub fn pairs(self, mut sink: impl FnMut(&Pairs<'_>) -> Result<()>) -> Result<Stats> {
-        let Self { setup, stream, held } = self;
+        let Self { setup, stream, held, numbers } = self;
         let mut delivery = Delivery { streamed: setup.streamed, memory: setup.memory, sink: &mut sink };
         let Some((held, mut table)) = held else { return Blocks::run(setup, stream, Some(delivery)) };
-        let (held, empty) = (Placed::at(held, 0), stream.empty());
-        setup.for_each(stream, |part, start, keys| {
-            delivery.join([Placed::at(part, start), held], keys, &mut table)
+        let (held, empty) = (Placed::at(held, 0).numbered(numbers), stream.empty());
+        setup.for_each(stream, |part, (start, numbers), keys| {
+            delivery.join([Placed::at(part, start).numbered(numbers), held], keys, &mut table)
         })?;
         delivery.send([Placed::at(&empty, 0), held], [&[], &table.unmatched()])?;
         Ok(table.finish())

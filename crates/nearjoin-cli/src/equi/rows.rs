@@ -43,8 +43,9 @@ impl<'a> Placed<'a> {
         Self { part, start, numbers: &[], widest_row: part.widest_row() }
     }
 
-    pub fn scattered(part: &'a Part, numbers: &'a [u64]) -> Self {
-        Self { numbers, ..Self::at(part, 0) }
+    /// Gives each row its own number, unless there are none.
+    pub fn numbered(self, numbers: &'a [u64]) -> Self {
+        Self { numbers, ..self }
     }
 }
 

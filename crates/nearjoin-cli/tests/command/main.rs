@@ -13,6 +13,7 @@ mod metrics;
 mod processes;
 mod real_data;
 mod shapes;
+mod shards;
 
 use std::fs;
 use std::path::{Path, PathBuf};

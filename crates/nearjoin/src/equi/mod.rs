@@ -20,6 +20,7 @@ mod members;
 mod pairs;
 mod plan;
 mod probe;
+mod shard;
 mod sort;
 mod table;
 
@@ -134,6 +135,7 @@ pub struct EquiJoin<'a> {
     how: How,
     nulls_equal: bool,
     options: Options,
+    shard: Option<(usize, usize)>,
 }
 
 /// The rows of an equi-join, sorted by left row and then right row. An absent row is its side's row count, so unmatched
@@ -158,6 +160,7 @@ impl<'a> EquiJoin<'a> {
             how: How::Inner,
             nulls_equal: false,
             options: Options::new(),
+            shard: None,
         }
     }
 
@@ -181,6 +184,9 @@ impl<'a> EquiJoin<'a> {
 
     /// Returns all rows of the result. One that cannot fit in memory is refused.
     pub fn pairs(&self) -> Result<KeyPairs> {
+        if self.shard.is_some() {
+            return self.shard_pairs();
+        }
         let (mut left, mut right) = (Vec::new(), None);
         let stats = self.run(self.needs_sorting(), true, |held, probe, swapped, context| {
             if swapped && !self.how.has_right() {
@@ -207,6 +213,9 @@ impl<'a> EquiJoin<'a> {
 
     /// Counts the rows of the result, in time and memory that do not grow with their number.
     pub fn count(&self) -> Result<Count> {
+        if self.shard.is_some() {
+            return self.shard_count();
+        }
         let stats = self.run(false, true, |held, probe, swapped, context| {
             if swapped && !self.how.has_right() {
                 return Ok(self.rows_kept(held, probe, context)?.len() as u64);
@@ -218,6 +227,7 @@ impl<'a> EquiJoin<'a> {
 
     /// Groups the rows of the result and measures each group, without listing them.
     pub fn aggregate(&self, grouping: &Grouping<'_>) -> Result<Groups> {
+        self.refuse_shard("groups")?;
         let mut groups = Groups::default();
         let stats = self.run(false, self.how.has_right(), |held, probe, swapped, context| {
             let mut aggregator =
@@ -232,6 +242,9 @@ impl<'a> EquiJoin<'a> {
     /// Says in a few lines how [`pairs`](Self::pairs) would run, and how large its result would be. This builds the table
     /// and probes a sample, but no more, unless the table does not fit in memory: then it counts the result.
     pub fn explain(&self) -> Result<String> {
+        if let Some(shard) = self.shard {
+            return self.explain_shard(shard);
+        }
         let mut text = String::new();
         self.run(self.needs_sorting(), true, |held, probe, swapped, context| {
             let rows = if swapped && !self.how.has_right() {
@@ -259,6 +272,7 @@ impl<'a> EquiJoin<'a> {
     /// Builds a table of the right keys, for a left side that comes in parts and has about so many rows in all, or 0 if that is
     /// unknown. This join's own left columns give only their types, and may be empty.
     pub fn table(&self, expected_left_rows: u64) -> Result<KeyTable<'a>> {
+        self.refuse_shard("a table")?;
         let [_, rows] = check_keys(&self.left, &self.right)?;
         let probes = if expected_left_rows == 0 { rows.max(1 << 20) as u64 } else { expected_left_rows };
         let call = Call::new(&self.options, rows.saturating_add(probes as usize))?;

@@ -70,7 +70,7 @@ impl Meeting<'_> {
                 let (most, least) = match self.search {
                     Search::Range { .. } => (usize::MAX, if inner { own } else { 0 }),
                     Search::Nearest { k, include_self, .. } => {
-                        if include_self && (0..absent.into()).contains(&own) && !found.is_empty() {
+                        if include_self && (0..absent.into()).contains(&own) {
                             rights.push(own as u32);
                             distances.push(0.0);
                         }
@@ -89,8 +89,10 @@ impl Meeting<'_> {
             }
             Ok(())
         };
+        // A row with a null key finds nothing, and is still first in its own list.
+        let sparse = inner && !matches!(self.search, Search::Nearest { include_self: true, .. });
         let request =
-            Request { how: if inner { How::Inner } else { How::Left }, shard: None, ..self.request.clone() };
+            Request { how: if sparse { How::Inner } else { How::Left }, shard: None, ..self.request.clone() };
         debug_assert!(!matches!(request.right, Right::Same));
         match self.search {
             Search::Range { eps, distances } => RangeJoin { request, eps, distances }.stream(sink),

@@ -10,7 +10,7 @@ mod merged;
 mod shard;
 mod taken;
 
-pub use keys::shards_of;
+pub use keys::{Share, shards_of};
 pub use meeting::Search;
 pub use merged::{Part, PartRows};
 pub(crate) use shard::Shard;

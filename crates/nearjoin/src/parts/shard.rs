@@ -1,13 +1,16 @@
 //! A shard: every so many left rows, against the whole right side.
+//!
+//! Its left rows are copied. If they would take much of the memory they come in *turns*, each of which is a join of its own.
 
 use std::io;
+use std::time::Instant;
 
 use super::Taken;
 use super::meeting::{Meeting, Search, Twins, Visit};
 use crate::budget::Budget;
 use crate::join::{Request, Right};
 use crate::sink::batch_pairs;
-use crate::{Batch, Error, How, Result, Side, Stats};
+use crate::{Batch, Column, Error, How, Options, Result, Side, Stats};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shard {
@@ -31,23 +34,39 @@ impl Shard {
         (self.index.min(all)..all).step_by(self.count)
     }
 
-    /// Lets `join` see a request for its left rows alone, numbered afresh.
-    pub fn narrowed<T>(self, whole: &Request<'_>, join: impl FnOnce(Request<'_>) -> Result<T>) -> Result<T> {
-        let (rows, mut options) = (self.check()?.rows(whole.left.rows()), whole.options.clone());
-        let budget = Budget::new(options.memory);
-        let bytes = (rows.len() * whole.left.columns() * whole.left.values.width()) as u64;
-        let _hold = budget.reserve(bytes, "a copy of the shard's left rows")?;
-        options.memory = options.memory.map(|memory| (memory - bytes).max(1_000_000));
-        let taken = Taken::of_points(whole.left, rows.clone());
-        let keys = match &whole.keys {
-            Some([keys, _]) if keys.iter().any(|key| key.rows() != whole.left.rows()) => {
-                return Err(Error::InvalidArgument(
-                    "the left side has not as many keys as points; give each point a key".into(),
-                ));
-            }
-            Some([keys, _]) => keys.iter().map(|key| Taken::of_column(key, rows.clone())).collect(),
-            None => Vec::new(),
-        };
+    /// Its left rows as shards of their own, each with the row at which it ends. There is at least one.
+    fn turns(self, whole: &Request<'_>) -> Result<Vec<(Self, usize)>> {
+        let (all, keys) = (whole.left.rows(), left_keys(whole));
+        self.check()?;
+        whole.options.check()?;
+        if keys.iter().any(|key| key.rows() != all) {
+            return Err(Error::InvalidArgument(
+                "the left side has not as many keys as points; give each point a key".into(),
+            ));
+        }
+        let (rows, room) = (self.rows(all).len().max(1), Budget::new(whole.options.memory).reservable() / 3);
+        let step = rows.div_ceil(self.bytes(whole, all).div_ceil(room.max(1)).max(1) as usize);
+        let row = |place: usize| self.index + place * self.count;
+        let turn = |place| (Self { index: row(place), ..self }, row(place + step).min(all));
+        Ok((0..rows).step_by(step).map(turn).collect())
+    }
+
+    /// Of a copy of its left rows before `end`.
+    fn bytes(self, whole: &Request<'_>, end: usize) -> u64 {
+        let points = self.rows(end).len() * whole.left.columns() * whole.left.values.width();
+        points as u64 + Taken::bytes_of(left_keys(whole), self.rows(end))
+    }
+
+    /// Lets `join` see a request for its left rows before `end`, numbered afresh.
+    fn narrowed<T>(
+        self,
+        (whole, end): (&Request<'_>, usize),
+        mut options: Options,
+        join: impl FnOnce(Request<'_>) -> Result<T>,
+    ) -> Result<T> {
+        options.set_aside(self.bytes(whole, end))?;
+        let taken = Taken::of_points(whole.left, self.rows(end));
+        let keys: Vec<_> = left_keys(whole).iter().map(|key| Taken::of_column(key, self.rows(end))).collect();
         join(Request {
             left: taken.points(whole.left.columns())?,
             right: if let Right::Same = whole.right { Right::Points(whole.left) } else { whole.right },
@@ -68,15 +87,57 @@ impl Shard {
         })
     }
 
-    /// Visits its left rows, by their places in the shard.
-    pub fn visit(self, whole: &Request<'_>, search: Search, visit: Visit<'_>) -> Result<Stats> {
-        let twins = matches!(whole.right, Right::Same)
-            .then_some(Twins { first: self.index as i64, step: self.count as i64 });
-        let mut stats = self.narrowed(whole, |request| Meeting { request, search, twins }.run(visit))?;
-        if twins.is_some() {
+    /// Lets `join` see each turn's first row and request. The report has their totals, and the plan of the last.
+    pub fn in_turns(
+        self,
+        whole: &Request<'_>,
+        mut join: impl FnMut(usize, Request<'_>) -> Result<Stats>,
+    ) -> Result<Stats> {
+        let (began, turns, mut stats) = (Instant::now(), self.turns(whole)?, Stats::default());
+        for (place, &(turn, end)) in turns.iter().enumerate() {
+            let options = whole.options.clone().monitor(whole.options.monitor.in_turn(place, turns.len()));
+            let mut own = turn.narrowed((whole, end), options, |request| join(turn.index, request))?;
+            own.warnings.retain(|warning| !stats.warnings.contains(warning));
+            stats = Stats {
+                pairs: stats.pairs + own.pairs,
+                skipped_left: stats.skipped_left + own.skipped_left,
+                warnings: [stats.warnings, own.warnings].concat(),
+                ..own
+            };
+        }
+        if let Right::Same = whole.right {
             stats.skipped_left = std::mem::take(&mut stats.skipped_right);
         }
-        Ok(stats)
+        Ok(Stats { seconds: began.elapsed().as_secs_f64(), ..stats })
+    }
+
+    /// Describes it, followed by what `plan` says of the first turn's request.
+    pub fn explain(
+        self,
+        whole: &Request<'_>,
+        plan: impl FnOnce(Request<'_>) -> Result<String>,
+    ) -> Result<String> {
+        let (turns, Self { index, count }, all) = (self.turns(whole)?, self, whole.left.rows());
+        let plan = self.narrowed((whole, turns[0].1), whole.options.clone(), plan)?;
+        let manner = match turns.len() {
+            1 => String::new(),
+            turns => format!(", in {turns} turns to fit in memory"),
+        };
+        let rows = self.rows(all).len();
+        Ok(format!(
+            "Shard {index} of {count}: {rows} of the {all} left rows against all right rows{manner}\n{plan}"
+        ))
+    }
+
+    /// Visits its left rows, by their numbers.
+    pub fn visit(self, whole: &Request<'_>, search: Search, visit: Visit<'_>) -> Result<Stats> {
+        self.in_turns(whole, |first, request| {
+            let twins = matches!(whole.right, Right::Same)
+                .then_some(Twins { first: first as i64, step: self.count as i64 });
+            Meeting { request, search, twins }.run(&mut |place, rights, distances| {
+                visit((first + place as usize * self.count) as u32, rights, distances)
+            })
+        })
     }
 
     /// Hands `sink` its rows of the result.
@@ -102,13 +163,12 @@ impl Shard {
             distances.clear();
             Ok(())
         };
-        let stats = self.visit(whole, search.under(how), &mut |place, rights, distances| {
+        let stats = self.visit(whole, search.under(how), &mut |row, rights, distances| {
             let (rights, distances) = match rights {
                 [] if how == How::Left => (&[absent][..], &[f64::INFINITY][..]),
                 _ => (rights, distances),
             };
-            let (row, lines) = ((self.index + place as usize * self.count) as u32, how.lines(rights.len()));
-            columns.0.resize(columns.0.len() + lines, row);
+            columns.0.resize(columns.0.len() + how.lines(rights.len()), row);
             columns.1.extend_from_slice(if how.has_right() { rights } else { &[] });
             columns.2.extend_from_slice(if measured { distances } else { &[] });
             if columns.0.len() >= most { flush(&mut columns) } else { Ok(()) }
@@ -116,4 +176,8 @@ impl Shard {
         flush(&mut columns).map_err(Error::Sink)?;
         Ok(Stats { pairs, ..stats })
     }
+}
+
+fn left_keys<'r, 'a>(request: &'r Request<'a>) -> &'r [Column<'a>] {
+    request.keys.as_ref().map_or(&[], |[left, _]| left)
 }

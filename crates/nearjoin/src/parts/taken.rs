@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, cast_slice};
 
-use crate::equi::Data;
+use crate::equi::{Data, Value};
 use crate::points::{Values, each_type};
 use crate::{Column, Points, Result, TimeUnit};
 
@@ -61,7 +61,7 @@ impl Taken {
             Data::Text(..) | Data::LargeText(..) => {
                 let (mut words, mut bytes) = (vec![0], Vec::new());
                 for row in rows {
-                    if let crate::equi::Value::Text(text) = column.value(row) {
+                    if let Value::Text(text) = column.value(row) {
                         bytes.extend_from_slice(text);
                     }
                     words.push(bytes.len() as u64);
@@ -70,6 +70,19 @@ impl Taken {
             }
         };
         Self { validity, ..taken }
+    }
+
+    /// About the bytes that these rows of some columns would take.
+    pub fn bytes_of(columns: &[Column<'_>], rows: impl ExactSizeIterator<Item = usize> + Clone) -> u64 {
+        let bytes = |column: &Column<'_>| match column.data {
+            Data::Numbers(numbers) => rows.len() * numbers.width(),
+            Data::Times(..) => rows.len() * 8,
+            Data::Text(..) | Data::LargeText(..) => {
+                let length = |row| if let Value::Text(text) = column.value(row) { text.len() } else { 0 };
+                rows.len() * 8 + rows.clone().map(length).sum::<usize>()
+            }
+        };
+        columns.iter().map(bytes).sum::<usize>() as u64
     }
 
     pub fn points(&self, columns: usize) -> Result<Points<'_>> {

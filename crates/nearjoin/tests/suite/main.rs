@@ -52,4 +52,5 @@ mod metrics;
 mod places;
 mod properties;
 mod sanitizer;
+mod shards;
 mod tree;

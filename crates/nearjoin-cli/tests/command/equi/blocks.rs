@@ -5,7 +5,7 @@ use std::fmt::Write;
 use crate::Folder;
 
 /// Key 0 is crowded, and some keys are null or on one side only.
-fn table(seed: u64, rows: usize, names: &str) -> String {
+pub fn table(seed: u64, rows: usize, names: &str) -> String {
     let (mut rng, mut text) = (fastrand::Rng::with_seed(seed), format!("key,{names}\n"));
     for _ in 0..rows {
         let key = ["0".into(), String::new(), rng.u8(..30).to_string(), rng.u8(..30).to_string()];

@@ -5,6 +5,7 @@ mod blocks;
 mod groups;
 mod keys;
 mod real_data;
+mod shards;
 mod tables;
 
 use std::sync::Arc;
