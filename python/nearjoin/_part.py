@@ -70,6 +70,7 @@ class Part:
 
     Attributes:
         skipped: The left rows that are left out as invalid.
+        skipped_right: The same among the right rows that it has met.
         warnings: The engine's, each once.
         devices: Those that joined a block.
     """
@@ -78,7 +79,7 @@ class Part:
         self._job, self._first = job, first
         self._left, self._settings = as_side(left, "left", job.settings)
         self._part = _native.Part(job, first, len(self._left))
-        self.skipped = 0
+        self.skipped = self.skipped_right = 0
         self.warnings: list[str] = []
         self.devices: set[str] = set()
         # This checks the arguments and the left rows, even if every block is skipped.
@@ -105,6 +106,7 @@ class Part:
     def _join(self, right: Any, first: int, settings: Settings) -> None:
         stats = self._part.add(self._left, right, first, settings)
         self.skipped = stats["skipped_left"]
+        self.skipped_right += stats["skipped_right"]
         self.warnings += [message for message in stats["warnings"] if message not in self.warnings]
         self.devices.add(stats["device"])
 
