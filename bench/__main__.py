@@ -5,51 +5,70 @@ result. S is the mean number of neighbours of a row, and "rechecked" is the numb
 reference distance, as a share of those that match. The exit status is 1 if an answer of nearjoin's is wrong
 or missing; a missed target is only reported. Each measurement also goes to standard error once it is made.
 
+The rows of `real` and of the guards share a process, and so have no peak memory. Their time, and that of
+their peers, is the median of up to seven calls within --brisk seconds, or else one call. `real` reads the
+folder in NEARJOIN_TEST_DATA, and under --device gpu it also times `auto` and `cpu`.
+
 An equi-join's pairs are all compared with the true ones. Its share of the link is the bytes of the left keys
 over the time of the whole call, against a copy from page-locked memory in the same process.
 """
 
 import argparse
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal, cast
 
 import nearjoin as nj
-from bench import cache, report
+from bench import cache, guards, report, workloads
 from bench.arguments import hints, positive, share
 from bench.equi import measure as equi
 from bench.equi.rows import KEY_GROUPS, KeyRow
-from bench.measure import Measurement, measure_nearjoin, measure_peer, start_peer
+from bench.measure import (
+    BRISK,
+    Measurement,
+    Pace,
+    compile_kernels,
+    measure_nearjoin,
+    measure_peer,
+    start_peer,
+)
 from bench.peers import PEERS
 from bench.report import DEFAULT, Outcome
 from bench.rows import GROUPS, Row
-from bench.workers import TaskFailed, Worker
+from bench.workers import TaskFailed, Worker, run_apart
 
+_OURS = "nearjoin"
 _START = time.monotonic()
-_GROUPS: dict[str, Sequence[Row | KeyRow]] = {**GROUPS, **KEY_GROUPS}
+_GROUPS: dict[str, Sequence[Row | KeyRow]] = {
+    **{name: [*GROUPS.get(name, []), *KEY_GROUPS.get(name, [])] for name in GROUPS | KEY_GROUPS},
+    **guards.GROUPS,
+}
 _ROWS = {row.name: row for group in _GROUPS.values() for row in group}
 
 
 class _Run:
     """Measures rows in turn, and reports each measurement as soon as it is made.
 
-    Each contender has a fresh process for each row, so that no other's memory or threads disturb it. A peer
-    on the GPU keeps one process, which is idle between its rows.
+    Each contender has a fresh process for each row that runs apart, so that no other's memory or threads
+    disturb it. For the other rows, and for a peer on the GPU, it keeps one, which is idle in between.
     """
 
     def __init__(self, arguments: argparse.Namespace, devices: nj.Devices) -> None:
         self.arguments, self.devices = arguments, devices
+        self.brisk = replace(BRISK, patience=arguments.brisk)
         self.outcomes: list[Outcome] = []
-        self.workers = {name: Worker() for name in PEERS}
+        self.workers = {name: Worker() for name in [*PEERS, _OURS]}
         self.unusable = {name: "not installed" for name, peer in PEERS.items() if not peer.is_installed()}
 
     def prepare(self, rows: list[Row]) -> None:
-        """Fills the cache and starts the peers on the GPU, all at once, and all before anything is timed."""
+        """Fills the caches and starts the peers on the GPU, all at once, and before anything is timed."""
 
         def start(name: str) -> None:
             theirs = [row for row in rows if name in row.peers]
@@ -60,26 +79,35 @@ class _Run:
                     self.unusable[name] = "not run, since it failed to start"
                     _note(f"{name} failed to start: {failure}")
 
+        # The first process fixes the environment of all later ones, so it cannot wait for the cache's.
+        run_apart(int)
         with ThreadPoolExecutor(len(PEERS)) as pool:
             starting = pool.map(start, set(self.arguments.peers))
             if self.arguments.cache:
-                cache.fill(rows, self.arguments.cache)
+                on_gpu = self.arguments.device == "gpu"
+                cache.fill(rows, self.arguments.cache, compile_kernels if on_gpu else None)
             list(starting)
 
     def measure(self, row: Row | KeyRow) -> None:
         arguments, outcome = self.arguments, Outcome(row, ours=[], peers=[])
         self.outcomes.append(outcome)
-        with closing(Worker()) as worker:
-            for label, options in _variants(row, arguments):
-                task = self._our_task(row, label, options)
-                self._record(outcome.ours, label, partial(worker.run, task, arguments.limit))
+        worker = self.workers[_OURS]
+        if row.apart:
+            worker.close()
+        for label, options in _variants(row, arguments):
+            task = self._our_task(row, label, options)
+            self._record(outcome.ours, label, partial(worker.run, task, arguments.limit))
+        if row.apart:
+            worker.close()
         for name in (name for name in row.peers if name in arguments.peers):
             if name in self.unusable:
-                _note(f"{row.name}: {name}: {self.unusable[name]}")
+                if reason := self.unusable[name]:
+                    _note(f"{name}: {reason}")
+                self.unusable[name] = ""
                 continue
             task = self._peer_task(row, name)
             self._record(outcome.peers, name, partial(self.workers[name].run, task, arguments.peer_limit))
-            if not PEERS[name].card:
+            if row.apart and not PEERS[name].card:
                 self.workers[name].close()
 
     def close(self) -> None:
@@ -87,16 +115,18 @@ class _Run:
             worker.close()
 
     def _our_task(self, row: Row | KeyRow, label: str, options: nj.EquiOptions) -> Callable[[], Measurement]:
-        runs, folder = self.arguments.runs, self.arguments.cache
+        arguments = self.arguments
+        pace = Pace(arguments.runs, arguments.patience) if row.apart else self.brisk
         if isinstance(row, KeyRow):
-            return partial(equi.measure_nearjoin, row, label, options, runs)
-        return partial(measure_nearjoin, row, label, cast(nj.Options, options), runs, folder)
+            return partial(equi.measure_nearjoin, row, label, options, pace)
+        return partial(measure_nearjoin, row, label, cast(nj.Options, options), pace, arguments.cache)
 
     def _peer_task(self, row: Row | KeyRow, name: str) -> Callable[[], Measurement]:
         arguments = self.arguments
+        pace = Pace(arguments.peer_runs, warm_up=arguments.peer_runs > 1) if row.apart else self.brisk
         if isinstance(row, KeyRow):
-            return partial(equi.measure_peer, row, name, arguments.peer_runs)
-        return partial(measure_peer, row, name, arguments.peer_runs, arguments.peer_share, arguments.cache)
+            return partial(equi.measure_peer, row, name, pace)
+        return partial(measure_peer, row, name, pace, arguments.peer_share, arguments.cache)
 
     def _record(
         self, measurements: list[Measurement], label: str, measure: Callable[[], Measurement]
@@ -105,9 +135,11 @@ class _Run:
             measurements.append(measure())
         except TaskFailed as failure:
             measurements.append(Measurement(label, fault=str(failure)))
-        _note(report.line(self.outcomes[-1].row, measurements[-1]))
+        _note(report.line(self.outcomes[-1].row, measurements[-1], brief=self.arguments.brief))
         if self.arguments.json:
             report.write_json(self.arguments.json, self.outcomes, self.devices.details)
+        if self.arguments.markdown:
+            report.write(self.arguments.markdown, report.markdown(self.outcomes))
 
 
 def main() -> int:
@@ -117,6 +149,13 @@ def main() -> int:
 
     names = arguments.rows or [arguments.device or ("gpu" if devices.has_gpu else "cpu")]
     rows = list(dict.fromkeys(row for name in names for row in _GROUPS.get(name) or [_ROWS[name]]))
+    try:
+        for row in rows:
+            for name in (row.tables or ())[:2] if isinstance(row, KeyRow) else [row.workload]:
+                if "." in name:
+                    workloads.data_file(name)
+    except FileNotFoundError as error:
+        sys.exit(f"error: {error}")
     with closing(_Run(arguments, devices)) as run:
         run.prepare([row for row in rows if isinstance(row, Row)])
         _note("prepared")
@@ -124,7 +163,8 @@ def main() -> int:
             return 0
         for row in rows:
             run.measure(row)
-    print(report.table(run.outcomes))
+    if not arguments.brief:
+        print(report.table(run.outcomes))
     return int(any(ours.fault for outcome in run.outcomes for ours in outcome.ours))
 
 
@@ -135,6 +175,9 @@ def _variants(row: Row | KeyRow, arguments: argparse.Namespace) -> Iterator[tupl
             settings = tune if threads is None else {**tune, "threads": threads}
             label = ",".join(f"{key}={value}" for key, value in settings.items()) or DEFAULT
             yield label, nj.EquiOptions(device=device, threads=threads, tune=tune)
+    if row.peer_speedup and device == "gpu":
+        yield "device=auto", {"device": "auto"}
+        yield "device=cpu", {"device": "cpu"}
 
 
 def _note(message: str) -> None:
@@ -168,6 +211,20 @@ def _parse_arguments() -> argparse.Namespace:
     )
     add("--threads", nargs="+", action="extend", type=positive, metavar="N", help="nearjoin's thread counts")
     add("--runs", type=positive, default=3, metavar="N", help="timed calls of nearjoin (default: 3)")
+    add(
+        "--patience",
+        type=float,
+        default=math.inf,
+        metavar="SECONDS",
+        help="stop repeating a call of nearjoin's once its calls, the first too, have taken this long",
+    )
+    add(
+        "--brisk",
+        type=float,
+        default=BRISK.patience,
+        metavar="SECONDS",
+        help="the same for every contender on rows that share a process (default: %(default)s)",
+    )
     add("--peer-runs", type=positive, default=1, metavar="N", help="default: 1, with no warm-up")
     add(
         "--peer-share",
@@ -189,15 +246,17 @@ def _parse_arguments() -> argparse.Namespace:
     add(
         "--prepare",
         action="store_true",
-        help="only fill that folder, and let the peers compile their kernels",
+        help="only fill that folder, and compile kernels",
     )
     add("--json", type=Path, metavar="FILE", help="also write every measurement here")
+    add("--markdown", type=Path, metavar="FILE", help="and here, as a table for the docs")
+    add("--brief", action="store_true", help="print only each time and verdict, and no table")
     return parser.parse_args()
 
 
 def _row_name(text: str) -> str:
     if text not in _ROWS and text not in _GROUPS:
-        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join([*_GROUPS, *_ROWS])}")
+        raise argparse.ArgumentTypeError(f"{text!r} is no row, nor one of {', '.join(_GROUPS)}; see --help")
     return text
 
 

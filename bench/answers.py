@@ -18,7 +18,7 @@ _CHUNK = 1 << 22
 
 @dataclass(frozen=True)
 class Answer:
-    """What a self-join returned.
+    """What a join returned.
 
     Attributes:
         agrees: Whether the result is consistent and has the true neighbours for the sampled rows.
@@ -32,38 +32,59 @@ class Answer:
     stats: dict[str, Any] | None = None
 
 
-def from_pairs(pairs: nj.Pairs) -> Answer:
+def from_pairs(pairs: nj.Pairs, *, two_sets: bool = False) -> Answer:
     """Ordered pairs. The order is part of what is checked."""
 
-    def later_neighbours(row: int) -> NDArray[np.int32]:
+    def neighbours(row: int) -> NDArray[np.int32]:
         # Bounds of another type would make NumPy convert the whole array.
         start, end = np.searchsorted(pairs.left, np.array([row, row + 1], dtype=pairs.left.dtype))
         return pairs.right[start:end]
 
     def agrees(truth: Truth) -> bool:
-        return all(np.array_equal(later_neighbours(row), near[near > row]) for row, near in truth.items())
+        return all(
+            np.array_equal(neighbours(row), near[two_sets | (near > row)]) for row, near in truth.items()
+        )
 
     return Answer(Digest(len(pairs)), agrees, pairs.left.nbytes + pairs.right.nbytes, pairs.stats)
 
 
-def from_graph(graph: nj.Graph) -> Answer:
-    """An ordered graph with both directions."""
-    offsets, indices = graph.offsets, graph.indices
+def from_batches(batches: nj.Batches, rows: int) -> Answer:
+    """Runs a self-join's stream to its end, and keeps only the sampled rows' pairs."""
+    sampled, count = oracle.sample(rows), 0
+    kept: dict[int, list[int]] = {row: [] for row in sampled.tolist()}
+    for pairs in batches:
+        count += len(pairs)
+        bounds = np.searchsorted(pairs.left, np.array([sampled, sampled + 1], dtype=pairs.left.dtype))
+        for near, start, end in zip(kept.values(), *bounds, strict=True):
+            near += pairs.right[start:end].tolist()
 
     def agrees(truth: Truth) -> bool:
-        if offsets[-1] != len(indices) or len(indices) % 2:
+        return all(kept[row] == near[near > row].tolist() for row, near in truth.items())
+
+    return Answer(Digest(count), agrees, stats=batches.stats)
+
+
+def from_graph(graph: nj.Graph, *, two_sets: bool = False) -> Answer:
+    """An ordered graph with both directions in a self-join."""
+    offsets, indices, each = graph.offsets, graph.indices, 1 if two_sets else 2
+
+    def agrees(truth: Truth) -> bool:
+        if offsets[-1] != len(indices) or len(indices) % each:
             return False
         return all(np.array_equal(indices[offsets[row] : offsets[row + 1]], truth[row]) for row in truth)
 
-    return Answer(Digest(len(indices) // 2), agrees, offsets.nbytes + indices.nbytes, graph.stats)
+    return Answer(Digest(len(indices) // each), agrees, offsets.nbytes + indices.nbytes, graph.stats)
 
 
-def from_count(count: nj.Count, count_per_row: Callable[[], nj.RowCounts]) -> Answer:
+def from_count(
+    count: nj.Count, count_per_row: Callable[[], nj.RowCounts], *, two_sets: bool = False
+) -> Answer:
     """A total has no rows to sample, so its check counts again by row, and those counts must add up to it."""
 
     def agrees(truth: Truth) -> bool:
         counts = count_per_row()
-        return int(counts.sum()) == 2 * count and all(counts[row] == len(truth[row]) for row in truth)
+        total = count if two_sets else 2 * count
+        return int(counts.sum()) == total and all(counts[row] == len(truth[row]) for row in truth)
 
     return Answer(Digest(int(count)), agrees, stats=count.stats)
 
@@ -71,11 +92,13 @@ def from_count(count: nj.Count, count_per_row: Callable[[], nj.RowCounts]) -> An
 def from_nearest(found: nj.Neighbors, points: Points, row: Row) -> Answer:
     """The lists of a kNN join. The sampled ones must have the true order, and distances true to the bit."""
     indices, distances = found.indices, found.distances
+    left, right = row.sides(points)
+    others = left if right is None else right
 
     def agrees(truth: Truth) -> bool:
-        return indices.shape == distances.shape == (len(points), row.k) and all(
+        return indices.shape == distances.shape == (len(left), row.k) and all(
             np.array_equal(indices[sampled], near)
-            and np.array_equal(distances[sampled], oracle.distances(points, sampled, near, row.metric))
+            and np.array_equal(distances[sampled], oracle.distances(left[sampled], others[near], row.metric))
             for sampled, near in truth.items()
         )
 
@@ -83,6 +106,21 @@ def from_nearest(found: nj.Neighbors, points: Points, row: Row) -> Answer:
         found.stats["pairs"], float(distances[:, -1].mean()), int(indices[:, -1].sum(dtype=np.int64))
     )
     return Answer(digest, agrees, indices.nbytes + distances.nbytes, found.stats)
+
+
+def from_clusters(found: nj.Clusters, min_samples: int) -> Answer:
+    """A sampled row's label must follow from its true neighbours and their labels. It counts clusters."""
+
+    def follows(row: int, near: NDArray[np.int64]) -> bool:
+        reached, label = found.labels[near[found.core[near]]], found.labels[row]
+        if len(near) + 1 >= min_samples:
+            return bool(found.core[row] and label >= 0 and np.all(reached == label))
+        return bool(not found.core[row] and label == min(reached, default=-1))
+
+    def agrees(truth: Truth) -> bool:
+        return all(follows(row, near) for row, near in truth.items())
+
+    return Answer(Digest(found.count), agrees, stats=found.stats)
 
 
 def from_unordered_pairs(pairs: NDArray[Any], rows: int) -> Answer:

@@ -15,7 +15,6 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -25,10 +24,10 @@ import numpy as np
 import nearjoin as nj
 from bench import memory
 from bench.arguments import hints
-from bench.measure import measure_nearjoin
+from bench.measure import Pace, measure_nearjoin
 from bench.report import DEFAULT
 from bench.rows import ROWS, Row
-from bench.workers import TaskFailed, Worker
+from bench.workers import TaskFailed, run_apart
 
 Device = Literal["cpu", "gpu"]
 Verdict = tuple[bool, str]
@@ -104,12 +103,14 @@ def _long_input(devices: list[Device], values: int) -> Verdict:
 
 
 def _small_card(row: Row, budget: int, variants: list[dict[str, str]], folder: Path | None) -> Verdict:
-    free = measure_nearjoin(row, DEFAULT, {"device": "gpu"}, 1, folder)
+    free = measure_nearjoin(row, DEFAULT, {"device": "gpu"}, Pace(1), folder)
     faults: list[object] = [free.fault]
     lines = [f"{row.name} unconstrained {free.seconds:.3f} s"]
     for tune in variants:
         label = ",".join(map("=".join, tune.items())) or DEFAULT
-        tight = measure_nearjoin(row, label, {"device": "gpu", "gpu_memory": budget, "tune": tune}, 1, folder)
+        tight = measure_nearjoin(
+            row, label, {"device": "gpu", "gpu_memory": budget, "tune": tune}, Pace(1), folder
+        )
         assert tight.stats
         assert tight.seconds
         assert free.seconds
@@ -128,11 +129,10 @@ def _small_card(row: Row, budget: int, variants: list[dict[str, str]], folder: P
 
 
 def _run(label: str, task: Callable[[], Verdict], limit: float) -> bool:
-    with closing(Worker()) as worker:
-        try:
-            right, figures = worker.run(task, limit)
-        except TaskFailed as failure:
-            right, figures = False, str(failure)
+    try:
+        right, figures = run_apart(task, limit)
+    except TaskFailed as failure:
+        right, figures = False, str(failure)
     print(f"{label:15} {'ok' if right else 'FAILED':6} {figures}\n", end="", flush=True)
     return bool(right)
 

@@ -3,12 +3,16 @@
 Files go by name alone: empty the folder after changing `workloads` or `oracle`.
 """
 
+import math
 import multiprocessing
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
+from unittest.mock import patch
 
 import numpy as np
 
@@ -17,19 +21,30 @@ from bench.oracle import Truth
 from bench.rows import Row
 from bench.workloads import Points
 
+WIDE = "-f64"
+"""After a workload's name: the same rows as 64-bit floats."""
+
+_FILLER = np.float64(1 + np.pi / 2**30)
+"""A factor that leaves no value which a 32-bit float could hold."""
 _VALUES_IN_A_BLOCK = 1 << 22
 
 
 def points(workload: str, folder: Path | None) -> Points:
     """The workload in ordinary memory: read from the folder if it is there, and otherwise generated."""
-    if folder is None or not _points_path(workload, folder).exists():
-        return workloads.generate(workload)
-    mapped = np.load(_points_path(workload, folder), mmap_mode="r")
-    values = np.empty(mapped.shape, np.float32)
-    step = max(1, _VALUES_IN_A_BLOCK // values.shape[1])
+    wide = workload.endswith(WIDE)
+    if folder is not None and points_path(workload, folder).exists():
+        source: Points = np.load(points_path(workload, folder), mmap_mode="r")
+    else:
+        source = workloads.generate(workload.removesuffix(WIDE))
+        if not wide:
+            return source
+    values = np.empty(source.shape, np.float64 if wide else source.dtype)
+    step = max(1, _VALUES_IN_A_BLOCK // values[0].size)
 
     def copy(start: int) -> None:
-        values[start : start + step] = mapped[start : start + step]
+        values[start : start + step] = source[start : start + step]
+        if wide:
+            values[start : start + step] *= _FILLER
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(copy, range(0, len(values), step)))
@@ -40,50 +55,73 @@ def truth(row: Row, values: Points, folder: Path | None) -> Truth:
     if folder is not None and _truth_path(row, folder).exists():
         with np.load(_truth_path(row, folder)) as lists:
             return {int(sampled): lists[sampled] for sampled in lists}
+    left, right = row.sides(values)
     if row.k:
-        return oracle.sampled_nearest(values, row.k, row.metric)
-    return oracle.sampled_neighbours(values, row.eps, row.metric)
+        return oracle.sampled_nearest(left, row.k, row.metric, right)
+    return oracle.sampled_neighbours(left, row.eps, row.metric, right)
 
 
-def fill(rows: Iterable[Row], folder: Path) -> None:
-    """Adds whatever the rows need and the folder lacks, with a process for each workload."""
+def fill(rows: Iterable[Row], folder: Path, also: Callable[[Row, Points], None] | None = None) -> None:
+    """Adds whatever the rows need and the folder lacks, with a process for each workload.
+
+    That process calls `also` for each of the rows.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     lacking: dict[str, list[Row]] = {}
     for row in rows:
-        if not (_points_path(row.workload, folder).exists() and _truth_path(row, folder).exists()):
-            lacking.setdefault(row.workload, []).append(row)
-    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        list(pool.map(_fill_workload, lacking.values(), [folder] * len(lacking)))
+        if not (points_path(row.workload, folder).exists() and _truth_path(row, folder).exists()):
+            lacking.setdefault(row.workload.removesuffix(WIDE), []).append(row)
+    # The oracle has its own threads, which would queue for those of BLAS.
+    with (
+        patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"),
+        ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool,
+    ):
+        names = sorted(lacking, key=_size, reverse=True)
+        list(pool.map(partial(_fill_workload, folder, also), names, map(lacking.get, names)))
 
 
-def _fill_workload(rows: list[Row], folder: Path) -> None:
-    values, path = points(rows[0].workload, folder), _points_path(rows[0].workload, folder)
+def _size(workload: str) -> int:
+    return 0 if workload.endswith(workloads.SUFFIXES) else math.prod(workloads.parse(workload)[1:3])
+
+
+def _fill_workload(
+    folder: Path, also: Callable[[Row, Points], None] | None, workload: str, rows: list[Row]
+) -> None:
+    narrow, path = points(workload, folder), points_path(workload, folder)
 
     def save_points() -> None:
         if not path.exists():
             with _whole_or_absent(path) as file:
-                np.save(file, values)
+                np.save(file, narrow)
 
-    with ThreadPoolExecutor(1) as writer:
-        saving = writer.submit(save_points)
-        for row in rows:
+    with ThreadPoolExecutor(2) as helpers:
+        pending = [helpers.submit(save_points)]
+        for row in sorted(rows, key=lambda row: row.workload):
+            if row.workload != workload:
+                pending[0].result()
+            values = narrow if row.workload == workload else points(row.workload, folder)
+            if also:
+                pending.append(helpers.submit(also, row, values))
             lists = {str(sampled): near for sampled, near in truth(row, values, folder).items()}
             with _whole_or_absent(_truth_path(row, folder)) as file:
                 np.savez(file, **lists)  # type: ignore[arg-type]
-        saving.result()
+        for task in pending:
+            task.result()
 
 
 @contextmanager
 def _whole_or_absent(path: Path) -> Iterator[BinaryIO]:
-    partial = path.with_name(f"{path.name}.{multiprocessing.current_process().pid}.partial")
-    with partial.open("wb") as file:
+    draft = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    with draft.open("wb") as file:
         yield file
-    partial.replace(path)
+    draft.replace(path)
 
 
-def _points_path(workload: str, folder: Path) -> Path:
-    return folder / f"{workload}.npy"
+def points_path(workload: str, folder: Path) -> Path:
+    return folder / f"{workload.removesuffix(WIDE)}.npy"
 
 
 def _truth_path(row: Row, folder: Path) -> Path:
-    return folder / f"{row.workload}-{row.metric}-{f'k{row.k}' if row.k else row.eps}.npz"
+    return (
+        folder / f"{row.workload}-{row.metric}-{f'k{row.k}' if row.k else row.eps}{'-two' * row.two_sets}.npz"
+    )

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 import nearjoin as nj
-from bench import memory, oracle, workloads
+from bench import answers, memory, oracle, workloads
 from bench.arguments import positive
 from bench.rows import Metric
 
@@ -65,21 +65,20 @@ def _arrays(result: nj.Clusters | nj.Verdicts) -> list[Any]:
     return [result.keep, result.duplicate_of]
 
 
-def _follows_the_rule(row: Row, result: nj.Clusters | nj.Verdicts, own: int, near: Any) -> bool:
+def _follows_the_rule(result: nj.Verdicts, own: int, near: Any) -> bool:
     """Whether one row's verdict follows from its true neighbours and their verdicts."""
-    if isinstance(result, nj.Verdicts):
-        first = near[(near < own) & result.keep[near]].min(initial=len(result.keep))
-        return bool(result.duplicate_of[own] == first and result.keep[own] == (first == len(result.keep)))
-    reached, label = result.labels[near[result.core[near]]], result.labels[own]
-    if len(near) + 1 >= (row.min_samples or 0):
-        return bool(result.core[own] and label >= 0 and np.all(reached == label))
-    return bool(not result.core[own] and label == min(reached, default=-1))
+    first = near[(near < own) & result.keep[near]].min(initial=len(result.keep))
+    return bool(result.duplicate_of[own] == first and result.keep[own] == (first == len(result.keep)))
 
 
 def _fault(row: Row, points: workloads.Points, result: nj.Clusters | nj.Verdicts) -> str | None:
-    for own, near in oracle.sampled_neighbours(points, row.eps, row.metric).items():
-        if not _follows_the_rule(row, result, own, near):
-            return f"row {own} differs from brute force"
+    truth = oracle.sampled_neighbours(points, row.eps, row.metric)
+    if not (
+        answers.from_clusters(result, row.min_samples or 0).agrees(truth)
+        if isinstance(result, nj.Clusters)
+        else all(_follows_the_rule(result, own, near) for own, near in truth.items())
+    ):
+        return "sampled rows differ from brute force"
     if isinstance(result, nj.Clusters):
         if row.clusters not in (None, result.count):
             return f"expected {row.clusters:,} clusters"

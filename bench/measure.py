@@ -3,6 +3,8 @@
 import math
 import statistics
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -13,11 +15,13 @@ from numpy.typing import NDArray
 
 import nearjoin as nj
 from bench import cache, jobs, memory, oracle, workloads
+from bench.answers import Answer
 from bench.jobs import Call
 from bench.peers import PEERS, Peer
 from bench.rows import Digest, Row
 from bench.searches import Search
 
+_VALUES_IN_A_BLOCK = 1 << 20
 _MOST_COMPARED = 1 << 24
 """The most neighbours in a peer's kNN lists that are compared with nearjoin's."""
 
@@ -62,6 +66,47 @@ class Measurement:
 
 
 @dataclass(frozen=True)
+class Pace:
+    """How often a call is made.
+
+    Attributes:
+        runs: The most timed calls.
+        patience: There is no further timed call once all calls so far have taken so many seconds.
+        warm_up: Whether an untimed call comes first.
+        brisk: Whether that call stands as the only timed one, if it outlasts `patience` and spends next to
+            nothing on starting a card or compiling.
+    """
+
+    runs: int
+    patience: float = math.inf
+    warm_up: bool = True
+    brisk: bool = False
+
+    def repeat(
+        self, measurement: Measurement, call: Callable[[], tuple[float, dict[str, Any] | None]]
+    ) -> None:
+        """Fills in the times and the report. `call` returns its seconds and nearjoin's report."""
+        timed, spent = [], 0.0
+        if self.warm_up:
+            spent, stats = call()
+            start_up = sum(stats["stages"].get(stage, 0) for stage in ("start", "compile")) if stats else 0
+            if self.brisk and spent > self.patience and start_up < 0.05 * spent:
+                timed.append((spent, stats))
+            else:
+                measurement.first_seconds, measurement.peak_bytes = spent, None
+        while not timed or (len(timed) < self.runs and spent < self.patience):
+            timed.append(call())
+            spent += timed[-1][0]
+        measurement.runs = [seconds for seconds, _ in timed]
+        measurement.seconds = statistics.median(measurement.runs)
+        measurement.stats = dict(timed)[statistics.median_low(measurement.runs)]
+
+
+BRISK = Pace(7, patience=0.25, brisk=True)
+"""For the many rows that share a process."""
+
+
+@dataclass(frozen=True)
 class _Subject:
     points: workloads.Points
     truth: oracle.Truth
@@ -69,24 +114,25 @@ class _Subject:
 
 
 def measure_nearjoin(
-    row: Row, label: str, options: nj.Options, runs: int, folder: Path | None = None
+    row: Row, label: str, options: nj.Options, pace: Pace, folder: Path | None = None
 ) -> Measurement:
     """`folder` is that of `cache`."""
     subject = _subject(row, folder)
-    return _measure(
-        Measurement(label), jobs.call(subject.points, row, options), row, subject, runs, warm_up=True
-    )
+    return _measure(Measurement(label), jobs.call(subject.points, row, options), row, subject, pace)
 
 
-def measure_peer(row: Row, name: str, runs: int, share: float, folder: Path | None = None) -> Measurement:
+def measure_peer(row: Row, name: str, pace: Pace, share: float, folder: Path | None = None) -> Measurement:
     peer, points, measurement = PEERS[name], _points(row.workload, folder), Measurement(name)
-    share = min(share, peer.share) if points.shape[1] >= peer.sampled_from else 1
+    floats = _as_floats(points)
+    share = min(share, peer.share) if row.apart and points.shape[1] >= peer.sampled_from else 1
     search = peer.search_for(row)
     if search is None or not (row.k or share < 1):
-        call = peer.call(points, row)
-        return _measure(measurement, call, row, _subject(row, folder), runs, warm_up=runs > 1)
+        _measure(measurement, peer.call(floats, row), row, _subject(row, folder), pace)
+        if peer.card:
+            peer.card.release()
+        return measurement
 
-    lists = _time_share(measurement, peer, search(points, row), len(points), runs, share)
+    lists = _time_share(measurement, peer, search(floats, row), len(points), pace, share)
     if peer.card:
         peer.card.release()
     try:
@@ -102,32 +148,51 @@ def start_peer(name: str, rows: list[Row]) -> None:
     """Imports a peer, and has it load its kernels for these rows."""
     for row in rows:
         if search := PEERS[name].search_for(row):
-            search(workloads.generate("unif3d2k"), row)
+            small = "unif3d2k" if row.apart else row.workload
+            search(_as_floats(workloads.generate(small)[:2000]), row)
+
+
+def compile_kernels(row: Row, points: workloads.Points) -> None:
+    """Fills the disk's cache with the GPU kernels of a smaller join, which are mostly those of the row."""
+    # The row's own measurement will report a failure.
+    with suppress(MemoryError, RuntimeError):
+        jobs.call(points[: max(len(points) // 10, 250_000)], row, {"device": "gpu"}).run()
+
+
+def _as_floats(points: workloads.Points) -> workloads.Points:
+    """Peers are spared the widening of bytes and 16-bit floats."""
+    return points.astype(np.promote_types(points.dtype, np.float32), copy=False)
 
 
 def _time_share(
-    measurement: Measurement, peer: Peer, search: Search, rows: int, runs: int, share: float
+    measurement: Measurement, peer: Peer, search: Search, rows: int, pace: Pace, share: float
 ) -> Any:
     """Times the first rows as queries, and returns their lists.
 
     Their time is scaled up, and that of the index is not. Nor is what only a first query pays, such as
-    loading kernels and growing a pool of memory: one block of queries runs beforehand, untimed.
+    loading kernels and growing a pool of memory: without a warm-up, one block of queries runs first, untimed.
     """
     count = min(rows, search.block * math.ceil(share * rows / search.block))
     measurement.share = count / rows
-    builds = []
-    for _ in range(runs):
-        index = result = None
+    builds: list[float] = []
+    result = None
+
+    def call() -> tuple[float, None]:
+        nonlocal result
+        result = None
         start = time.perf_counter()
         index = search.build()
         if peer.card:
             peer.card.wait()
         builds.append(time.perf_counter() - start)
-        search.query(index, slice(search.block))
+        if not pace.warm_up:
+            search.query(index, slice(search.block))
         start = time.perf_counter()
         result = search.query(index, slice(count))
-        measurement.runs.append(builds[-1] + (time.perf_counter() - start) / measurement.share)
-    measurement.seconds, measurement.build_seconds = map(statistics.median, (measurement.runs, builds))
+        return builds[-1] + (time.perf_counter() - start) / measurement.share, None
+
+    pace.repeat(measurement, call)
+    measurement.build_seconds = statistics.median(builds[-len(measurement.runs) :])
     return search.lists(result)
 
 
@@ -153,12 +218,20 @@ def _compare_ranges(
 def _compare_nearest(
     measurement: Measurement, lists: NDArray[Any], points: workloads.Points, row: Row
 ) -> None:
-    """As for ranges. The order within a list does not count."""
+    """As for ranges. Neither the order within a list counts, nor the choice among rows that tie."""
     count = min(len(lists), _MOST_COMPARED // row.k)
     ours = nj.knn_join(points[:count], points, k=row.k + 1, metric=row.metric, device=row.device).indices
     suspect = np.flatnonzero((lists[:count] != ours).any(axis=1))
-    measurement.compared = count
-    measurement.wrong = int((np.sort(lists[suspect]) != np.sort(ours[suspect])).any(axis=1).sum())
+    suspect = suspect[(np.sort(lists[suspect]) != np.sort(ours[suspect])).any(axis=1)]
+    measurement.compared, measurement.wrong = count, 0
+    for rows in np.array_split(suspect, 1 + len(suspect) * row.k * points.shape[1] // _VALUES_IN_A_BLOCK):
+        theirs = np.sort(lists[rows])
+        malformed = (theirs[:, 0] < 0) | (theirs[:, -1] >= len(points)) | (np.diff(theirs) == 0).any(axis=1)
+        found, true = (
+            np.sort(oracle.distances(points[rows, np.newaxis], points[near % len(points)], row.metric))
+            for near in (theirs, ours[rows])
+        )
+        measurement.wrong += int((malformed | (found != true).any(axis=1)).sum())
 
 
 _points = lru_cache(maxsize=1)(cache.points)
@@ -170,32 +243,26 @@ def _subject(row: Row, folder: Path | None) -> _Subject:
     return _Subject(points, cache.truth(row, points, folder), memory.resident())
 
 
-def _measure(
-    measurement: Measurement, call: Call, row: Row, subject: _Subject, runs: int, *, warm_up: bool
-) -> Measurement:
-    if warm_up:
-        measurement.first_seconds = _timed(call)[0]
-
-    start_bytes = subject.resident_at_start if memory.reset_peak() else None
+def _measure(measurement: Measurement, call: Call, row: Row, subject: _Subject, pace: Pace) -> Measurement:
     digests: set[Digest] = set()
-    reports: dict[float, dict[str, Any] | None] = {}
-    for _ in range(runs):
+    answer: Answer | None = None
+
+    def timed() -> tuple[float, dict[str, Any] | None]:
+        nonlocal answer
         # Two results may not fit at once, and freeing one is not part of the next call.
-        result = answer = None
-        seconds, result = _timed(call)
-        peak_bytes = memory.peak()
+        answer = None
+        start_bytes = subject.resident_at_start if row.apart else None
+        seconds, result = time_call(measurement, call.run, subject.points.nbytes, start_bytes)
         answer = call.read(result)
-        measurement.runs.append(seconds)
-        reports[seconds] = answer.stats
         digests.add(answer.digest)
+        return seconds, answer.stats
+
+    pace.repeat(measurement, timed)
     assert answer is not None
 
-    measurement.seconds = statistics.median(measurement.runs)
-    measurement.stats = reports[statistics.median_low(measurement.runs)]
     measurement.pairs, measurement.mean_distance = answer.digest.pairs, answer.digest.mean_distance
+    # Two sets have half the rows on the left, and a self-join counts each pair for two rows.
     measurement.selectivity = None if row.k else 2 * answer.digest.pairs / len(subject.points)
-    if start_bytes is not None and peak_bytes is not None:
-        measurement.peak_bytes = subject.points.nbytes + max(0, peak_bytes - start_bytes)
     if answer.stats is not None:
         measurement.limit_bytes = memory.limit(subject.points.nbytes, len(subject.points), answer.nbytes)
 
@@ -208,7 +275,14 @@ def _measure(
     return measurement
 
 
-def _timed(call: Call) -> tuple[float, Any]:
+def time_call(
+    measurement: Measurement, run: Callable[[], Any], input_bytes: int, start_bytes: int | None
+) -> tuple[float, Any]:
+    """The seconds and the result. Given what was resident at the start, it also raises `peak_bytes`."""
+    watched = start_bytes is not None and memory.reset_peak()
     start = time.perf_counter()
-    result = call.run()
-    return time.perf_counter() - start, result
+    result = run()
+    seconds = time.perf_counter() - start
+    if watched and start_bytes is not None and (peak := memory.peak()) is not None:
+        measurement.peak_bytes = max(input_bytes + max(0, peak - start_bytes), measurement.peak_bytes or 0)
+    return seconds, result

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import nearjoin as nj
-from bench import inputs, jobs, report
+from bench import cache, inputs, jobs, report
 from bench.arguments import positive
 from bench.rows import GROUPS, Digest, Row
 
@@ -152,7 +152,7 @@ def main() -> int:
     passed = True
     for row in dict.fromkeys(row for group in groups for row in group):
         try:
-            passed &= _Comparison(row, inputs.load(row, arguments.cache), arguments).run()
+            passed &= _Comparison(row, cache.points(row.workload, arguments.cache), arguments).run()
         except (MemoryError, RuntimeError, ValueError) as error:
             _print(f"{row.name}: FAILED: {error}")
             passed = False

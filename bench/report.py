@@ -1,4 +1,4 @@
-"""Measurements beside their targets, as a table and as JSON."""
+"""Measurements beside their targets, as a table, as Markdown and as JSON."""
 
 import json
 import platform
@@ -22,6 +22,7 @@ _HEADINGS = (
     "first s",
     "speed-up",
     "target",
+    "floor s",
     "peak/limit MB",
     "pairs",
     "S",
@@ -61,10 +62,20 @@ class Outcome:
             return f"{self.row.link_share:.0%} of the link", ours.link_share >= self.row.link_share
         if ours.stats["device"] == "gpu" and self.row.gpu_seconds:
             return f"{self.row.gpu_seconds:g} s", ours.seconds <= self.row.gpu_seconds
-        if ours.stats["device"] == "cpu" and self.row.cpu_speedup:
+        if wanted := self.row.peer_speedup or (ours.stats["device"] == "cpu" and self.row.cpu_speedup):
             speedup = self.speedup(ours)
-            return f"{self.row.cpu_speedup:g}x", None if speedup is None else speedup >= self.row.cpu_speedup
+            return f"{wanted:g}x", None if speedup is None else speedup >= wanted
         return "", None
+
+    def judgement(self, ours: Measurement) -> tuple[str, str, str]:
+        """The speed-up, the target with its verdict, and the floor, as text."""
+        target, met = self.target(ours)
+        on_gpu = ours.stats is not None and ours.stats["device"] == "gpu"
+        return (
+            _number(self.speedup(ours), "{:.1f}x" + _mark(self.fastest_peer())),
+            target + {True: " met", False: " MISSED", None: ""}[met],
+            _number(self.row.gpu_floor if on_gpu else None, "{:g}"),
+        )
 
 
 def table(outcomes: list[Outcome]) -> str:
@@ -84,14 +95,77 @@ def table(outcomes: list[Outcome]) -> str:
     return "\n".join(line if isinstance(line, str) else aligned(line) for line in lines)
 
 
-def line(row: Row | KeyRow, run: Measurement) -> str:
+def markdown(outcomes: list[Outcome]) -> str:
+    """One line for each measurement of nearjoin's, with the row's peers beside it."""
+    lines = [
+        markdown_head(
+            "Row",
+            "Device",
+            "Pairs",
+            "Time",
+            "First call",
+            "Speed-up",
+            "Target",
+            "Floor, s",
+            "Peak / limit, MB",
+            "Peers",
+        )
+    ]
+    for outcome in outcomes:
+        peers = "; ".join(
+            f"{peer.contender} {duration(peer.seconds)}{_mark(peer)}, {_exactness(peer)}"
+            for peer in outcome.peers
+        )
+        for ours in outcome.ours:
+            lines.append(
+                markdown_line(
+                    f"`{outcome.row.name}`" + ("" if ours.contender == DEFAULT else f", `{ours.contender}`"),
+                    ours.stats["device"] if ours.stats else "",
+                    _number(ours.pairs, "{:,}"),
+                    timing(ours),
+                    duration(ours.first_seconds if outcome.row.apart else None),
+                    *outcome.judgement(ours),
+                    memory(ours),
+                    peers if ours is outcome.ours[0] else "",
+                )
+            )
+    footnote = ["", _FOOTNOTE] if any(peer.share < 1 for each in outcomes for peer in each.peers) else []
+    return "\n".join([*lines, *footnote, ""]).replace("*", "\\*")
+
+
+def markdown_head(*headings: str) -> str:
+    return f"{markdown_line(*headings)}\n{'|---' * len(headings)}|"
+
+
+def markdown_line(*cells: str) -> str:
+    return f"| {' | '.join(' '.join(cell.split()) for cell in cells)} |"
+
+
+def duration(seconds: float | None) -> str:
+    """To three digits."""
+    if seconds is None:
+        return ""
+    value, unit = (seconds * 1e3, "ms") if seconds < 0.01 else (seconds, "s")
+    return f"{value:,.0f} {unit}" if value >= 99.95 else f"{value:#.3g} {unit}"
+
+
+def timing(ours: Measurement) -> str:
+    """The time of a right answer, and otherwise the fault."""
+    if ours.fault:
+        return f"FAILED: {ours.fault}"
+    return duration(ours.seconds) + (", one call" if len(ours.runs) == 1 else "")
+
+
+def line(row: Row | KeyRow, run: Measurement, *, brief: bool = False) -> str:
     """All that is known of one measurement, before there is a table to put it in."""
+    if brief:
+        return f"{row.name} {run.contender}: {duration(run.seconds)}{_mark(run)} {run.fault or 'ok'}"
     parts = [
-        _number(run.seconds, "{:.3f} s" + _mark(run)),
+        duration(run.seconds) + _mark(run),
         _number(run.first_seconds, "first {:.3f} s"),
         _number(run.build_seconds, "index {:.3f} s"),
         f"{run.share:.1%} of the queries" if run.share < 1 else "",
-        _memory(run) and f"{_memory(run)} MB",
+        memory(run) and f"{memory(run)} MB",
         _number(run.pairs, "{:,} pairs"),
         _number(run.mean_distance, "mean k-th {:.7g}"),
         _link(run),
@@ -120,9 +194,13 @@ def write_json(path: Path, outcomes: list[Outcome], devices: dict[str, Any]) -> 
         for outcome in outcomes
     ]
     report = {"version": nj.__version__, "platform": platform.platform(), "devices": devices, "rows": rows}
-    # A run that is killed now leaves the report before this one.
+    write(path, json.dumps(report, indent=1) + "\n")
+
+
+def write(path: Path, text: str) -> None:
+    """A run that is killed meanwhile leaves the text before this one."""
     partial = path.with_name(f"{path.name}.partial")
-    partial.write_text(json.dumps(report, indent=1) + "\n")
+    partial.write_text(text)
     partial.replace(path)
 
 
@@ -144,32 +222,32 @@ def _details(stats: dict[str, Any]) -> str:
 
 def _lines(outcome: Outcome) -> Iterator[tuple[str, ...] | str]:
     for ours in outcome.ours:
-        target, met = outcome.target(ours)
-        target += {True: " met", False: " MISSED", None: ""}[met]
         name = "nearjoin" if ours.contender == DEFAULT else ours.contender
         verdict = f"FAILED: {ours.fault}" if ours.fault else "; ".join(filter(None, ["ok", _link(ours)]))
-        speedup = _number(outcome.speedup(ours), "{:.1f}x" + _mark(outcome.fastest_peer()))
-        yield _cells(outcome.row, name, ours, speedup, target, verdict)
+        yield _cells(outcome.row, name, ours, outcome.judgement(ours), verdict)
         if ours.stats is not None:
             yield f"    {_details(ours.stats)}"
     for peer in outcome.peers:
-        verdict = (
-            f"{'failed' if peer.seconds is None else 'inexact'}: {peer.fault}" if peer.fault else "exact"
-        )
-        yield _cells(outcome.row, peer.contender, peer, "", "", verdict)
+        verdict = _exactness(peer) + (f": {peer.fault}" if peer.fault else "")
+        yield _cells(outcome.row, peer.contender, peer, ("", "", ""), verdict)
+
+
+def _exactness(peer: Measurement) -> str:
+    if peer.seconds is None or not peer.fault:
+        return "failed" if peer.fault else "exact"
+    return "unchecked" if peer.fault.startswith("unchecked") else "inexact"
 
 
 def _cells(
-    row: Row | KeyRow, name: str, run: Measurement, speedup: str, target: str, verdict: str
+    row: Row | KeyRow, name: str, run: Measurement, judgement: tuple[str, str, str], verdict: str
 ) -> tuple[str, ...]:
     return (
         row.name,
         name,
-        _number(run.seconds, "{:.3f}" + _mark(run)),
+        _number(run.seconds, "{:.4f}" + _mark(run)),
         _number(run.first_seconds, "{:.3f}"),
-        speedup,
-        target,
-        _memory(run),
+        *judgement,
+        memory(run),
         _number(run.pairs, "{:,}"),
         _number(run.selectivity, "{:,.1f}"),
         _number(run.mean_distance, "{:.6g}"),
@@ -178,7 +256,7 @@ def _cells(
     )
 
 
-def _memory(run: Measurement) -> str:
+def memory(run: Measurement) -> str:
     if run.peak_bytes is None:
         return ""
     peak = f"{run.peak_bytes / 1e6:,.0f}"

@@ -1,8 +1,10 @@
-"""The benchmarks on distance, as data. Every row is a self-join."""
+"""The benchmarks on distance, as data. Every row is a self-join, unless it says otherwise."""
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from bench.workloads import Points
 
 Metric = Literal["euclidean", "cosine", "manhattan", "chebyshev"]
 
@@ -75,7 +77,7 @@ class Row:
     """One benchmark.
 
     Attributes:
-        workload: A name that `workloads.generate` understands.
+        workload: A name that `cache.points` understands.
         job: A key of `jobs.JOBS`.
         eps: The radius. It is infinite for kNN.
         expected: What is known of the whole result. Without one, the sampled rows are the only check.
@@ -83,6 +85,10 @@ class Row:
         gpu_seconds: The target on one H100.
         cpu_speedup: The target on the CPU, as a ratio to the fastest peer on the same cores.
         k: The number of neighbours for kNN, and otherwise 0.
+        gpu_floor: On one H100, the longer of moving the bytes and one FP16 product for every pair.
+        peer_speedup: The target on any device, as a ratio to the fastest peer on the same machine.
+        apart: Whether each contender has a fresh process, which a first call and peak memory need.
+        two_sets: Join the first half of the rows with the second.
     """
 
     name: str
@@ -95,6 +101,15 @@ class Row:
     cpu_speedup: float | None = None
     metric: Metric = "euclidean"
     k: int = 0
+    gpu_floor: float | None = None
+    peer_speedup: float | None = None
+    apart: bool = True
+    two_sets: bool = False
+
+    def sides(self, points: Points) -> tuple[Points, Points | None]:
+        """The left and right inputs of the join."""
+        half = len(points) // 2
+        return (points[:half], points[half:]) if self.two_sets else (points, None)
 
     @property
     def device(self) -> Literal["auto", "cpu"]:
@@ -103,21 +118,29 @@ class Row:
 
 
 def _knn(
-    workload: str,
-    k: int,
-    peers: tuple[str, ...],
-    expected: MeanDistance | None = None,
-    *,
-    gpu_seconds: float | None = None,
-    cpu_speedup: float | None = None,
+    workload: str, k: int, peers: tuple[str, ...], expected: MeanDistance | None = None, **more: Any
 ) -> Row:
-    return Row(f"{workload}-k{k}", workload, "knn", math.inf, expected, peers, gpu_seconds, cpu_speedup, k=k)
+    return Row(f"{workload}-k{k}", workload, "knn", math.inf, expected, peers, k=k, **more)
+
+
+def _real(
+    name: str, file: str, eps: float, pairs: int, peers: str, metric: Metric = "euclidean"
+) -> list[Row]:
+    """A range row, and a Euclidean one for the 10 nearest. Each has those of the peers that do its job."""
+    ranges = tuple(peer for peer in peers.split() if peer not in ("pykdtree", "cupy"))
+    nearest = tuple(peer for peer in peers.split() if peer != "vesin")
+    return [
+        Row(name, file, "pairs", eps, Exactly(pairs), ranges, metric=metric, peer_speedup=1, apart=False),
+        Row(f"{name}-k10", file, "knn", math.inf, None, nearest, k=10, peer_speedup=1, apart=False),
+    ]
 
 
 _TREES = ("pykdtree", "scipy")
 _CUPY = ("cupy",)
 _BRUTE_FORCE = ("faiss", "sklearn")
 _TORCH = ("torch",)
+_NARROW = "scipy sklearn pykdtree cupy"
+_WIDE = "sklearn faiss torch"
 _EXPO2D2M_COUNT = Row("expo2d2m-count", "expo2d2m", "count", 0.002, Selectivity(9_392), gpu_seconds=0.1)
 
 GROUPS: dict[str, list[Row]] = {
@@ -165,14 +188,23 @@ GROUPS: dict[str, list[Row]] = {
         ),
     ],
     "gpu": [
-        Row("unif3d10m", "unif3d10m", "graph", 0.01, Exactly(207_075_854), gpu_seconds=0.3),
+        Row("unif3d10m", "unif3d10m", "graph", 0.01, Exactly(207_075_854), gpu_seconds=0.3, gpu_floor=0.05),
         # This graph takes 75 GB of host memory.
-        Row("expo2d2m", "expo2d2m", "graph", 0.002, Selectivity(9_392), gpu_seconds=6),
+        Row("expo2d2m", "expo2d2m", "graph", 0.002, Selectivity(9_392), gpu_seconds=6, gpu_floor=2.2),
         _EXPO2D2M_COUNT,
-        Row("expo8d2m", "expo8d2m", "graph", 0.015, Selectivity(157), gpu_seconds=0.4),
+        Row("expo8d2m", "expo8d2m", "graph", 0.015, Selectivity(157), gpu_seconds=0.4, gpu_floor=0.04),
     ],
     "gpu-wide": [
-        Row("expo16d2m-0.03", "expo16d2m", "graph", 0.03, Selectivity(4), _TORCH, gpu_seconds=0.4),
+        Row(
+            "expo16d2m-0.03",
+            "expo16d2m",
+            "graph",
+            0.03,
+            Selectivity(4),
+            _TORCH,
+            gpu_seconds=0.4,
+            gpu_floor=0.11,
+        ),
         Row(
             "expo16d2m-0.05",
             "expo16d2m",
@@ -181,9 +213,14 @@ GROUPS: dict[str, list[Row]] = {
             Selectivity(1_200, rounded_to=100),
             _TORCH,
             gpu_seconds=1.2,
+            gpu_floor=0.28,
         ),
-        Row("expo32d2m", "expo32d2m", "graph", 0.08, Selectivity(31), _TORCH, gpu_seconds=0.6),
-        Row("expo64d2m", "expo64d2m", "graph", 0.16, Selectivity(132), _TORCH, gpu_seconds=0.9),
+        Row(
+            "expo32d2m", "expo32d2m", "graph", 0.08, Selectivity(31), _TORCH, gpu_seconds=0.6, gpu_floor=0.21
+        ),
+        Row(
+            "expo64d2m", "expo64d2m", "graph", 0.16, Selectivity(132), _TORCH, gpu_seconds=0.9, gpu_floor=0.43
+        ),
         Row(
             "embed384d1m",
             "embed384d1m",
@@ -192,6 +229,7 @@ GROUPS: dict[str, list[Row]] = {
             Selectivity(11.7, rounded_to=0.1),
             _TORCH,
             gpu_seconds=1.0,
+            gpu_floor=0.64,
             metric="cosine",
         ),
         Row("embed1024d1m", "embed1024d1m", "graph", 0.1, None, _TORCH, metric="cosine"),
@@ -202,9 +240,9 @@ GROUPS: dict[str, list[Row]] = {
         _knn("embed384d50k", 10, _BRUTE_FORCE, MeanDistance(0.51332, 1e-5), cpu_speedup=3),
     ],
     "knn-gpu": [
-        _knn("unif3d10m", 16, _CUPY, MeanDistance(0.007233, 1e-6), gpu_seconds=0.3),
-        _knn("expo16d2m", 10, _TORCH, gpu_seconds=1.5),
-        _knn("embed384d1m", 10, _TORCH, gpu_seconds=2.2),
+        _knn("unif3d10m", 16, _CUPY, MeanDistance(0.007233, 1e-6), gpu_seconds=0.3, gpu_floor=0.06),
+        _knn("expo16d2m", 10, _TORCH, gpu_seconds=1.5, gpu_floor=0.11),
+        _knn("embed384d1m", 10, _TORCH, gpu_seconds=2.2, gpu_floor=0.64),
     ],
     "knn-gpu-more": [
         _knn("expo3d10m", 16, _CUPY),
@@ -226,6 +264,16 @@ GROUPS: dict[str, list[Row]] = {
         Row("expo64d2m-count-0.18", "expo64d2m", "count", 0.18, Selectivity(2_300, rounded_to=100)),
         Row("expo2d10m-count", "expo2d10m", "count", 0.0004, Selectivity(1_985)),
         Row("expo8d10m-count", "expo8d10m", "count", 0.012, Selectivity(167)),
+    ],
+    # The counts are SciPy's. Trees are hopeless past 16 columns, and FP16 where eps is far below the spread.
+    "real": [
+        *_real("airports", "airports_world.csv.gz", 0.1, 7_897, _NARROW),
+        *_real("cities", "geonames_cities500.csv.gz", 0.1, 1_378_898, _NARROW),
+        *_real("lidar", "lidar_autzen_xyz.npy", 5, 1_000_439, f"vesin {_NARROW}"),
+        *_real("shuttle", "uci_shuttle.npy", 5, 4_009_780, f"{_NARROW} faiss"),
+        *_real("letter", "uci_letter.npy", 3, 178_237, f"{_NARROW} faiss torch"),
+        *_real("sift", "siftsmall_base.npy", 200, 19_042, _WIDE),
+        *_real("minilm", "minilm_tokens_384.npy", 0.3, 761, _WIDE, "cosine"),
     ],
     "smoke": [
         Row("tiny", "unif3d20k", "pairs", 0.05, Exactly(98_886), ("vesin", "scipy", "sklearn", "faiss")),

@@ -1,11 +1,20 @@
 """A process that runs tasks in turn, so that a crash or a hang costs only the task."""
 
 import multiprocessing
+import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
+
+
+def _context() -> Any:
+    """A fork of a process that has only imported the harness is as fresh as a new one, and much quicker."""
+    if sys.platform != "linux":
+        return multiprocessing.get_context("spawn")
+    multiprocessing.set_forkserver_preload(["bench.equi.measure"])
+    return multiprocessing.get_context("forkserver")
 
 
 class TaskFailed(Exception):
@@ -21,7 +30,7 @@ class Worker:
     def run(self, task: Callable[[], Any], seconds: float | None = None) -> Any:
         """What the task returns, within `seconds`."""
         if self._running is None:
-            context = multiprocessing.get_context("spawn")
+            context = _context()
             ours, theirs = context.Pipe()
             self._running = context.Process(target=_serve, args=(theirs,)), ours
             self._running[0].start()
@@ -44,6 +53,12 @@ class Worker:
             process.kill()
             process.join()
             connection.close()
+
+
+def run_apart(task: Callable[[], Any], seconds: float | None = None) -> Any:
+    """What the task returns in a fresh process."""
+    with closing(Worker()) as worker:
+        return worker.run(task, seconds)
 
 
 def _serve(connection: Connection) -> None:

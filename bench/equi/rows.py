@@ -18,6 +18,7 @@ class KeyRow:
         page_locked: Whether the keys lie in page-locked memory, which takes PyTorch or CuPy to allocate.
         link_share: The target on a GPU: the rate of the left keys, as a share of the host link's.
         device: Where the row runs unless a device is named.
+        tables: For real keys, the left and right files and their column.
 
     The others are those of `bench.rows.Row`.
     """
@@ -33,6 +34,11 @@ class KeyRow:
     cpu_speedup: float | None = None
     link_share: float | None = None
     device: Literal["auto", "cpu", "gpu"] = "auto"
+    gpu_floor: float | None = None
+    peer_speedup: float | None = None
+    apart: bool = True
+    seed: int = 1
+    tables: tuple[str, str, str] | None = None
 
 
 _ENGINES = ("duckdb", "polars")
@@ -44,8 +50,10 @@ KEY_GROUPS: dict[str, list[KeyRow]] = {
         KeyRow("equi16m-100", 16 * _MI, 16 * _MI, 1, 16 * _MI, _ENGINES, cpu_speedup=3, device="cpu"),
     ],
     "equi-gpu": [
-        KeyRow("equi128m-3", 128 * _MI, 128 * _MI, 0.03, 4_027_270, _TORCH, gpu_seconds=0.09),
-        KeyRow("equi128m-100", 128 * _MI, 128 * _MI, 1, 128 * _MI, _TORCH, gpu_seconds=0.15),
+        KeyRow(
+            "equi128m-3", 128 * _MI, 128 * _MI, 0.03, 4_027_270, _TORCH, gpu_seconds=0.09, gpu_floor=0.023
+        ),
+        KeyRow("equi128m-100", 128 * _MI, 128 * _MI, 1, 128 * _MI, _TORCH, gpu_seconds=0.15, gpu_floor=0.04),
         KeyRow("equi1g-locked", 1024 * _MI, 16 * _MI, 0.03, page_locked=True, link_share=0.9),
         KeyRow("equi1g", 1024 * _MI, 16 * _MI, 0.03, link_share=0.6),
     ],
@@ -53,6 +61,19 @@ KEY_GROUPS: dict[str, list[KeyRow]] = {
     "equi-sweep": [
         KeyRow(f"equi-sweep-{percent}", 128 * _MI, 16 * _MI, percent / 100, page_locked=True, device="gpu")
         for percent in (0, 3, 10, 25, 50, 100)
+    ],
+    "real": [
+        KeyRow(
+            "flights",
+            336_776,
+            3_322,
+            0.84,
+            284_170,
+            (*_ENGINES, *_TORCH),
+            peer_speedup=1,
+            apart=False,
+            tables=("nycflights13/flights.parquet", "nycflights13/planes.csv", "tailnum"),
+        )
     ],
     "equi-smoke": [KeyRow("tiny-equi", 1 << 15, 1 << 12, 0.25, peers=(*_ENGINES, *_TORCH))],
 }

@@ -1,18 +1,20 @@
-"""Seeded keys, and the pairs that they have by construction."""
+"""Seeded keys with the pairs that they have by construction, and real ones."""
 
+import csv
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bench.equi.rows import KeyRow
+from bench.workloads import data_file
 
 Keys = NDArray[np.uint32]
 
-_SEED = 1
 _ROWS_IN_A_BLOCK = 1 << 20
 
 
@@ -29,13 +31,13 @@ class Workload:
 
     def is_answered_by(self, left: NDArray[Any], right: NDArray[Any]) -> bool:
         """Compares every pair, and so their order."""
-        start = 0
-        for true_left, true_right in self.truth:
-            span = slice(start, start + len(true_left))
-            if not (np.array_equal(left[span], true_left) and np.array_equal(right[span], true_right)):
-                return False
-            start = span.stop
-        return len(left) == len(right) == start
+        ends = list(accumulate((len(block) for block, _ in self.truth), initial=0))
+
+        def agrees(block: tuple[Keys, Keys], start: int, end: int) -> bool:
+            return np.array_equal(left[start:end], block[0]) and np.array_equal(right[start:end], block[1])
+
+        with ThreadPoolExecutor() as pool:
+            return len(left) == len(right) == ends[-1] and all(pool.map(agrees, self.truth, ends, ends[1:]))
 
 
 def _ordinary(keys: int) -> Keys:
@@ -48,6 +50,8 @@ def generate(row: KeyRow, allocate: Callable[[int], Keys] = _ordinary) -> Worklo
     The draws are those of one generator that picks all the rows and then decides all the misses. Each draw
     takes exactly half of a 64-bit word, so every block can jump to its own place in that stream.
     """
+    if row.tables:
+        return _read(*row.tables)
     if row.probe % 2 or row.build.bit_count() != 1 or not 2 <= row.build < 2**31:
         raise ValueError("the left rows must be even in number, and the right rows a power of two")
     left, right = allocate(row.probe), allocate(row.build)
@@ -58,8 +62,8 @@ def generate(row: KeyRow, allocate: Callable[[int], Keys] = _ordinary) -> Worklo
 
     def fill_left(start: int) -> tuple[Keys, Keys]:
         block = left[start : start + _ROWS_IN_A_BLOCK]
-        picked = _draws_from(start).integers(0, row.build, len(block), dtype=np.uint32)
-        hit = _draws_from(row.probe + start).random(len(block), dtype=np.float32) < row.match
+        picked = _draws_from(row, start).integers(0, row.build, len(block), dtype=np.uint32)
+        hit = _draws_from(row, row.probe + start).random(len(block), dtype=np.float32) < row.match
         block[:] = _scramble(np.where(hit, picked, picked + np.uint32(row.build)))
         return (np.flatnonzero(hit) + start).astype(np.uint32), picked[hit]
 
@@ -68,8 +72,21 @@ def generate(row: KeyRow, allocate: Callable[[int], Keys] = _ordinary) -> Worklo
         return Workload(left, right, list(pool.map(fill_left, range(0, row.probe, _ROWS_IN_A_BLOCK))))
 
 
-def _draws_from(draw: int) -> np.random.Generator:
-    return np.random.Generator(np.random.PCG64(_SEED).advance(draw // 2))
+def _read(probe: str, build: str, column: str) -> Workload:
+    """A Parquet file's text column and a CSV file's distinct one, coded as integers. Null is a key too."""
+    import pyarrow.parquet
+
+    with data_file(build).open(newline="") as file:
+        codes = {line[column]: number for number, line in enumerate(csv.DictReader(file))}
+    rows, texts = len(codes), pyarrow.parquet.read_table(data_file(probe), columns=[column])[column]
+    picked = np.array([codes.setdefault(text, len(codes)) for text in texts.to_pylist()], dtype=np.uint32)
+    hit = picked < rows
+    truth = np.flatnonzero(hit).astype(np.uint32), picked[hit]
+    return Workload(_scramble(picked), _scramble(np.arange(rows, dtype=np.uint32)), [truth])
+
+
+def _draws_from(row: KeyRow, draw: int) -> np.random.Generator:
+    return np.random.Generator(np.random.PCG64(row.seed).advance(draw // 2))
 
 
 def _scramble(values: Keys) -> Keys:

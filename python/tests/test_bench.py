@@ -148,7 +148,7 @@ def test_the_oracle_keeps_pairs_on_the_boundary_far_from_the_origin(metric):
 def test_the_oracle_orders_ties_by_row(metric):
     points = np.floor(workloads.generate("unif3d5k") * 12) + np.float32(1000)
     for row, near in oracle.sampled_nearest(points, 7, metric).items():
-        order = np.argsort(oracle.distances(points, row, np.arange(len(points)), metric), kind="stable")
+        order = np.argsort(oracle.distances(points[row], points, metric), kind="stable")
         assert near.tolist() == order[order != row][:7].tolist()
 
 
@@ -169,7 +169,7 @@ def test_a_knn_peer_has_its_queries_scaled_and_its_wrong_lists_counted(monkeypat
 
     monkeypatch.setitem(PEERS, "cdist", Peer("scipy", knn_search=search))
     monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
-    peer = measure.measure_peer(ROWS["tiny-knn"], "cdist", runs=1, share=0.01)
+    peer = measure.measure_peer(ROWS["tiny-knn"], "cdist", measure.Pace(1, warm_up=False), share=0.01)
     assert (peer.seconds, peer.build_seconds) == pytest.approx((5 + 20, 5))
     assert (peer.share, peer.compared, peer.wrong) == (0.015, 300, 3)
 
@@ -183,9 +183,9 @@ def test_a_share_of_the_queries_is_marked_and_checked(eps, is_exact, monkeypatch
         return Search(points.copy, query, list)
 
     monkeypatch.setitem(PEERS, "cdist", Peer("scipy", search=search))
-    peer = measure.measure_peer(ROWS["tiny-cosine"], "cdist", runs=1, share=0.25)
+    peer = measure.measure_peer(ROWS["tiny-cosine"], "cdist", measure.Pace(1, warm_up=False), share=0.25)
     assert (peer.share, peer.fault is None) == (0.25, is_exact)
-    assert f"{peer.seconds:.3f}*" in report.table([report.Outcome(ROWS["tiny-cosine"], [], [peer])])
+    assert f"{peer.seconds:.4f}*" in report.table([report.Outcome(ROWS["tiny-cosine"], [], [peer])])
 
 
 def test_plans_are_compared_on_rows_and_files(tmp_path, monkeypatch, capsys):
@@ -204,7 +204,7 @@ def test_plans_are_compared_on_rows_and_files(tmp_path, monkeypatch, capsys):
 
 
 def test_knn_plans_are_compared_and_another_answer_is_caught(tmp_path, monkeypatch, capsys):
-    def join(points, *, tune, **options):
+    def join(points, _, *, tune, **options):
         return knn_join(points[::-1] if tune else points, **options)
 
     np.save(tmp_path / "a.npy", workloads.generate("unif3d1k"))
@@ -221,7 +221,7 @@ def test_knn_plans_are_compared_and_another_answer_is_caught(tmp_path, monkeypat
 
 
 def test_a_plan_with_another_count_is_caught(monkeypatch, capsys):
-    def count(points, *, eps, tune, **options):
+    def count(points, _, *, eps, tune, **options):
         return range_count(points, eps=eps / 2 if tune else eps, **options)
 
     range_count = nj.range_count

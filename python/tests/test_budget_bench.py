@@ -25,7 +25,7 @@ def test_devices_are_compared(monkeypatch, capsys):
 def test_a_wrong_answer_is_caught(monkeypatch, capsys):
     graph = nj.range_graph
     monkeypatch.setattr(
-        nj, "range_graph", lambda points, eps, **options: graph(points, eps=eps / 2, **options)
+        nj, "range_graph", lambda points, _, eps, **options: graph(points, eps=eps / 2, **options)
     )
     assert run(hybrid, "tiny-graph", monkeypatch) == 1
     assert "WRONG" in capsys.readouterr().out

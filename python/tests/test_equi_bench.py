@@ -14,6 +14,7 @@ import nearjoin as nj
 from bench import report
 from bench.equi import link, measure, workloads
 from bench.equi.rows import KEY_GROUPS, KeyRow
+from bench.measure import Pace
 
 (TINY,) = KEY_GROUPS["equi-smoke"]
 
@@ -51,7 +52,7 @@ def test_wrong_pairs_are_caught(change, monkeypatch):
 
     equi_join = nj.equi_join
     monkeypatch.setattr(nj, "equi_join", join)
-    assert "differ" in measure.measure_nearjoin(TINY, report.DEFAULT, {"device": "cpu"}, 1).fault
+    assert "differ" in measure.measure_nearjoin(TINY, report.DEFAULT, {"device": "cpu"}, Pace(1)).fault
 
 
 @pytest.mark.parametrize(("rate", "verdict"), [(1e3, "met"), (1e15, "MISSED")])
@@ -70,6 +71,6 @@ def test_a_share_of_the_link_is_judged(rate, verdict, monkeypatch):
     monkeypatch.setattr(link, "page_locked", page_locked)
     monkeypatch.setattr(link, "rate", lambda: rate)
     row = KeyRow(f"link-{verdict}", 1024, 256, 0.5, page_locked=True, link_share=0.9)
-    ours = measure.measure_nearjoin(row, report.DEFAULT, {}, 1)
+    ours = measure.measure_nearjoin(row, report.DEFAULT, {}, Pace(1))
     assert ours.link_share == pytest.approx(4096 / ours.seconds / rate)
     assert f"90% of the link {verdict}" in report.table([report.Outcome(row, [ours], [])])
