@@ -62,7 +62,6 @@ class _Run:
 
     def __init__(self, arguments: argparse.Namespace, devices: nj.Devices) -> None:
         self.arguments, self.devices = arguments, devices
-        self.brisk = replace(BRISK, patience=arguments.brisk)
         self.outcomes: list[Outcome] = []
         self.workers = {name: Worker() for name in [*PEERS, _OURS]}
         self.unusable = {name: "not installed" for name, peer in PEERS.items() if not peer.is_installed()}
@@ -116,17 +115,22 @@ class _Run:
 
     def _our_task(self, row: Row | KeyRow, label: str, options: nj.EquiOptions) -> Callable[[], Measurement]:
         arguments = self.arguments
-        pace = Pace(arguments.runs, arguments.patience) if row.apart else self.brisk
+        pace = Pace(arguments.runs, arguments.patience) if row.apart else self._brisk(row)
         if isinstance(row, KeyRow):
             return partial(equi.measure_nearjoin, row, label, options, pace)
         return partial(measure_nearjoin, row, label, cast(nj.Options, options), pace, arguments.cache)
 
     def _peer_task(self, row: Row | KeyRow, name: str) -> Callable[[], Measurement]:
         arguments = self.arguments
-        pace = Pace(arguments.peer_runs, warm_up=arguments.peer_runs > 1) if row.apart else self.brisk
+        pace = Pace(arguments.peer_runs, warm_up=arguments.peer_runs > 1) if row.apart else self._brisk(row)
         if isinstance(row, KeyRow):
             return partial(equi.measure_peer, row, name, pace)
         return partial(measure_peer, row, name, pace, arguments.peer_share, arguments.cache)
+
+    def _brisk(self, row: Row | KeyRow) -> Pace:
+        """A peer does not report its start-up, so beside one a first call must be longer to count."""
+        seconds = self.arguments.brisk
+        return replace(BRISK, patience=seconds, long=4 * seconds if row.peers else seconds)
 
     def _record(
         self, measurements: list[Measurement], label: str, measure: Callable[[], Measurement]

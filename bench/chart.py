@@ -64,7 +64,7 @@ def _panel(path: Path, names: list[str] | None) -> tuple[str, list[_Line]]:
 
 def _label(row: dict[str, Any]) -> str:
     if "probe" in row:
-        return f"equi-join, {row['probe']:,} keys, {row['match']:.0%} match"
+        return f"equi-join, {row['probe'] / 1e6:.3g}M keys, {row['match']:.0%} match"
     return f"{row['workload']}, " + (f"{row['k']} nearest" if row["k"] else f"within {row['eps']:g}")
 
 

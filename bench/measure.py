@@ -71,16 +71,17 @@ class Pace:
 
     Attributes:
         runs: The most timed calls.
-        patience: There is no further timed call once all calls so far have taken so many seconds.
+        patience: There is no further timed call once all calls so far have taken so many seconds, leaving
+            out the start of a card and the compiling of its kernels.
         warm_up: Whether an untimed call comes first.
-        brisk: Whether that call stands as the only timed one, if it outlasts `patience` and spends next to
-            nothing on starting a card or compiling.
+        long: If that call takes more seconds than this, and next to none of them are such start-up, it stands
+            as a timed one.
     """
 
     runs: int
     patience: float = math.inf
     warm_up: bool = True
-    brisk: bool = False
+    long: float = math.inf
 
     def repeat(
         self, measurement: Measurement, call: Callable[[], tuple[float, dict[str, Any] | None]]
@@ -90,10 +91,11 @@ class Pace:
         if self.warm_up:
             spent, stats = call()
             start_up = sum(stats["stages"].get(stage, 0) for stage in ("start", "compile")) if stats else 0
-            if self.brisk and spent > self.patience and start_up < 0.05 * spent:
+            if spent > self.long and start_up < 0.05 * spent:
                 timed.append((spent, stats))
             else:
                 measurement.first_seconds, measurement.peak_bytes = spent, None
+            spent -= start_up
         while not timed or (len(timed) < self.runs and spent < self.patience):
             timed.append(call())
             spent += timed[-1][0]
@@ -102,7 +104,7 @@ class Pace:
         measurement.stats = dict(timed)[statistics.median_low(measurement.runs)]
 
 
-BRISK = Pace(7, patience=0.25, brisk=True)
+BRISK = Pace(7, patience=0.25, long=0.25)
 """For the many rows that share a process."""
 
 

@@ -27,10 +27,11 @@ def run(module, arguments, monkeypatch):
     ("pace", "compiling", "first", "runs"),
     [
         (Pace(3), 0, 1, 3),
+        (Pace(3, patience=1.5), 0.9, 1, 2),
         (Pace(3, patience=2.5), 0, 1, 2),
         (Pace(3, patience=0.5), 0, 1, 1),
-        (Pace(3, patience=0.5, brisk=True), 0, None, 1),
-        (Pace(3, patience=0.5, brisk=True), 0.2, 1, 1),
+        (Pace(3, patience=0.5, long=0.5), 0, None, 1),
+        (Pace(3, patience=0.5, long=0.5), 0.2, 1, 1),
     ],
 )
 def test_a_pace_bounds_the_calls(pace, compiling, first, runs):
