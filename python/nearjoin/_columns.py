@@ -15,7 +15,6 @@ Values: TypeAlias = ArrayLike | Sequence[Any]
 
 _INTEGERS = int, np.integer, np.bool_
 _FLOATS = float, np.float32, np.float16
-_NULLS = type(None), type(np.ma.masked)
 
 
 class Column(NamedTuple):
@@ -137,12 +136,12 @@ def _narrow(array: NDArray[Any], missing: NDArray[np.bool_] | None, name: str) -
 
 
 def _from_objects(items: list[Any], name: str) -> Column:
-    types = set(map(type, items))
+    types, nulls = set(map(type, items)), (type(None), type(np.ma.masked))
     missing = None
     # Among text or times, NaN is how a data frame marks a missing value.
     nan_is_null = any(issubclass(each, str | bytes | datetime.date | np.datetime64) for each in types)
-    if types.intersection(_NULLS) or (nan_is_null and any(issubclass(each, _FLOATS) for each in types)):
-        flags = [type(item) in _NULLS or (nan_is_null and item != item) for item in items]
+    if types.intersection(nulls) or (nan_is_null and any(issubclass(each, _FLOATS) for each in types)):
+        flags = [type(item) in nulls or (nan_is_null and item != item) for item in items]
         present = [item for item, is_null in zip(items, flags, strict=True) if not is_null]
         types, missing = set(map(type, present)), _if_any(np.array(flags, dtype=bool))
         if present:

@@ -1,6 +1,5 @@
 """Brings any array of real numbers into a form that the engine can borrow, without changing a value."""
 
-import tempfile
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -97,6 +96,8 @@ def as_points(values: ArrayLike, side: str, memory: int | None) -> tuple[NDArray
 
 def _spill(array: NDArray[Any], dtype: np.dtype[Any], side: str) -> NDArray[Any]:
     """Copies to an unnamed file, and maps it. Writing through the map would make a full disk fatal."""
+    import tempfile  # Slow to import, and seldom needed.
+
     step = max(1, _STEP_BYTES // array[0].nbytes)
     try:
         with tempfile.TemporaryFile() as file:

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
@@ -32,15 +33,17 @@ pub struct CardInfo {
 
 /// Lists the cards without creating a context. The list is never empty: no card is an error that says why.
 pub fn cards() -> Result<&'static [CardInfo]> {
-    static FOUND: OnceLock<(u32, Result<Vec<CardInfo>>)> = OnceLock::new();
-    let (process, found) = FOUND.get_or_init(|| (std::process::id(), discover()));
-    let found = found.as_deref().map_err(Error::clone)?;
-    if *process != std::process::id() {
-        return Err(Error::Unavailable(
-            "CUDA was started before this process forked; start child processes with `spawn` instead".into(),
-        ));
+    static FOUND: OnceLock<Result<Vec<CardInfo>>> = OnceLock::new();
+    static FINDER: AtomicU32 = AtomicU32::new(0);
+    let process = std::process::id();
+    if FINDER.compare_exchange(0, process, SeqCst, SeqCst).is_err_and(|finder| finder != process) {
+        // Never wait: the fork may have come while a thread of the parent was still looking.
+        let forked =
+            "CUDA was started before this process forked; start child processes with `spawn` instead";
+        let failure = FOUND.get().and_then(|found| found.as_ref().err().cloned());
+        return Err(failure.unwrap_or_else(|| Error::Unavailable(forked.into())));
     }
-    Ok(found)
+    FOUND.get_or_init(discover).as_deref().map_err(Error::clone)
 }
 
 /// One of the [`cards`].

@@ -168,7 +168,9 @@ impl<'a> Request<'a> {
             if let Right::Index(index) = self.right { index.rows_read(self.left.rows()) } else { rows };
         let finish =
             &mut |run: &Run<'_>| if run.is_idle() && self.how == How::Inner { Ok(0) } else { finish(run) };
-        Call::run(options, (self.left.rows() + read) * columns, |context| {
+        let ranked = wanted.map_or(0, |wanted| wanted.k.min(rows).saturating_mul(self.left.rows()));
+        let read = self.left.rows() + read;
+        Call::run(options, [read, ranked.saturating_add(read * columns)], |context| {
             let table = |points, side| {
                 context
                     .stage("prepare", || Table::new(points, side, (&geometry, options.skip_invalid), context))

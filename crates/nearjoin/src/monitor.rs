@@ -71,6 +71,13 @@ impl Progress<'_> {
         Self { start: self.start + from * self.length, length: (to - from) * self.length, ..self }
     }
 
+    /// The part of this stretch that has not been reached.
+    pub fn rest(self) -> Self {
+        let end = self.start + self.length;
+        let start = f64::from_bits(self.state.fraction.load(Relaxed)).max(self.start).min(end);
+        Self { start, length: end - start, ..self }
+    }
+
     pub fn reach(self, fraction: f64) {
         let whole = (self.start + fraction.min(1.0) * self.length).clamp(0.0, 1.0);
         self.state.fraction.fetch_max(whole.to_bits(), Relaxed);

@@ -302,7 +302,8 @@ impl<'a> Slices<'_, 'a> {
                 Some(slice) => {
                     self.done += length;
                     self.adapt(&task, &slice);
-                    return Ok((slice, progress.part(finding, 1.0)));
+                    // A search that waits until its lists are written has used none of its share.
+                    return Ok((slice, progress.rest()));
                 }
                 None if length == 1 => {
                     return Err(Error::Device("the matches of one row do not fit the device".into()));

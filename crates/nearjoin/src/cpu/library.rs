@@ -94,4 +94,41 @@ impl<S: Simd> Lanes for Library<S> {
     fn having(self, values: &[u32; TILE], bits: u32) -> u32 {
         (self.load_ints(values) & bits as i32).simd_gt(0).to_bitmask() as u32
     }
+
+    #[inline(always)]
+    fn compress(self, values: &[u32; TILE], mask: u32, target: &mut [u32; TILE]) {
+        #[cfg(target_arch = "x86_64")]
+        if self.0.level().as_avx2().is_some() {
+            use std::arch::x86_64::{
+                __m256i, _mm_cvtsi64_si128, _mm256_cvtepu8_epi32, _mm256_permutevar8x32_epi32,
+            };
+            let (halves, masks): ([__m256i; 2], _) =
+                (bytemuck::cast(*values), [mask as u8, (mask >> 8) as u8]);
+            for (half, start) in [0, masks[0].count_ones() as usize].into_iter().enumerate() {
+                // SAFETY: the level proves that the CPU has AVX2.
+                let packed: [u32; 8] = bytemuck::cast(unsafe {
+                    let lanes = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(LANES_IN[usize::from(masks[half])]));
+                    _mm256_permutevar8x32_epi32(halves[half], lanes)
+                });
+                target[start..start + 8].copy_from_slice(&packed);
+            }
+            return;
+        }
+        let mut filled = 0;
+        for (lane, &value) in values.iter().enumerate() {
+            target[filled % TILE] = value;
+            filled += (mask >> lane & 1) as usize;
+        }
+    }
 }
+
+/// For each mask of 8 lanes: their numbers, a byte each, ascending.
+#[cfg(target_arch = "x86_64")]
+static LANES_IN: [i64; 256] = {
+    let (mut table, mut mask) = ([0; 256], 1usize);
+    while mask < 256 {
+        table[mask] = table[mask & (mask - 1)] << 8 | mask.trailing_zeros() as i64;
+        mask += 1;
+    }
+    table
+};

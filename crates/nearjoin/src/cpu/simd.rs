@@ -63,14 +63,7 @@ pub trait Lanes: Copy + Send + Sync {
     fn having(self, values: &[u32; TILE], bits: u32) -> u32;
 
     /// Moves the lanes in `mask` to the front. The rest of `target` is arbitrary.
-    #[inline(always)]
-    fn compress(self, values: &[u32; TILE], mask: u32, target: &mut [u32; TILE]) {
-        let mut filled = 0;
-        for (lane, &value) in values.iter().enumerate() {
-            target[filled % TILE] = value;
-            filled += (mask >> lane & 1) as usize;
-        }
-    }
+    fn compress(self, values: &[u32; TILE], mask: u32, target: &mut [u32; TILE]);
 }
 
 /// Work that is compiled for each instruction set. `run`, and all that it calls in a hot loop, must be

@@ -46,6 +46,7 @@ pub struct Crew<'a> {
     /// For each member that has led: its worker on the whole problem, unless that does not fit.
     whole: Vec<OnceLock<Option<Box<dyn Worker + 'a>>>>,
     starting: Mutex<()>,
+    retiring: Mutex<()>,
     members: Vec<Member>,
     right_cells: OnceLock<Vec<Cell>>,
     /// The inputs, if they cross the link so often that they were page-locked.
@@ -75,7 +76,7 @@ impl<'a> Crew<'a> {
         let members: Vec<_> =
             posts.into_iter().enumerate().map(|(place, post)| Member::new(post, drilled(place))).collect();
         let whole = members.iter().map(|_| OnceLock::new()).collect();
-        let (starting, right_cells, locked) = Default::default();
+        let (starting, retiring, right_cells, locked) = Default::default();
         let crew = Self {
             problem,
             context,
@@ -83,6 +84,7 @@ impl<'a> Crew<'a> {
             usual,
             whole,
             starting,
+            retiring,
             members,
             right_cells,
             locked,
@@ -126,9 +128,8 @@ impl<'a> Crew<'a> {
 
     /// Takes a member out of the join, if this error is its own and there is another to go on.
     fn retire(&self, member: &Member, error: Error) -> Result<()> {
-        static RETIRING: Mutex<()> = Mutex::new(());
         let (Error::Device(reason) | Error::NoGpu(reason)) = &error else { return Err(error) };
-        let _retiring = lock(&RETIRING);
+        let _retiring = lock(&self.retiring);
         let others = self.members.iter().filter(|other| !std::ptr::eq(*other, member) && !other.is_retired());
         let others: Vec<_> = others.map(|other| other.post.name.as_str()).collect();
         if others.is_empty() {

@@ -79,7 +79,8 @@ impl<'a> Estimate<'a> {
             return Err(Error::WidthMismatch { left: columns, right: right.columns() });
         }
         let geometry = &Geometry::new(options, columns)?;
-        let call = Call::new(options, (left.rows() + right.map_or(0, |right| right.rows())) * columns)?;
+        let read = left.rows() + right.map_or(0, |right| right.rows());
+        let call = Call::new(options, [read, read * columns])?;
         let context = call.context();
         let prepare = |points, side| {
             context.stage("prepare", || Table::new(points, side, (geometry, options.skip_invalid), context))

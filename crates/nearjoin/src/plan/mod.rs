@@ -123,10 +123,12 @@ impl<'a> Plan<'a> {
 
         // A first look is cheap. Its answer says how much a closer look may cost, and none can shorten a start-up.
         plan.rank(&searches, can_multiply && problem.wanted.is_some());
-        let quickest =
-            plan.choices.first().map(|choice| (choice.seconds, &plan.machines[usize::from(choice.gpu)]));
-        let (seconds, brief) =
-            quickest.map_or((0.0, 0.0), |(seconds, machine)| (seconds - machine.start, machine.brief));
+        let (seconds, brief) = plan.choices.first().map_or((0.0, 0.0), |choice| {
+            let machine = &plan.machines[usize::from(choice.gpu)];
+            // For the nearest rows the closer look is a search of its own, and the direct kernel can do without it.
+            let is_dear = problem.wanted.is_some() && !choice.gpu && choice.multiplied.is_none();
+            (choice.seconds - machine.start, machine.brief * if is_dear { 3.0 } else { 1.0 })
+        });
         // A grid for the nearest rows has no cells until the closer look.
         if !plan.choices.is_empty() && seconds <= brief && tune.kernel != Some(KernelKind::Matrix) {
             plan.choices.retain(|choice| choice.multiplied.is_none());
