@@ -24,7 +24,8 @@ from bench.arguments import positive
 _ROWS = 1000
 _NEIGHBORS = 4
 """The mean for a row in a range join."""
-_IMPORT = "import numpy, time; t = time.perf_counter(); import nearjoin; print(time.perf_counter() - t)"
+_IMPORT = "import numpy, time; t = time.time(); from nearjoin import *; print(time.time() - t)"
+"""Names load on first use, so this asks for all of them."""
 
 
 class _Case(NamedTuple):

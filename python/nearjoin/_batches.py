@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from nearjoin import _native
 from nearjoin._columns import Values
 from nearjoin._options import Options
+from nearjoin._progress import Bar
 from nearjoin._range import begin
 from nearjoin._request import Kept, Request, Shard, as_request
 from nearjoin._results import Pairs
@@ -23,14 +24,22 @@ class Batches:
     Attributes:
         stats: Empty until the last batch has been passed, and then what the join did. Each batch has the same
             dict.
+
+    >>> batches = range_batches([0, 1, 9], eps=1)
+    >>> batches
+    Batches(3 x 3, running, 0 pairs so far)
+    >>> list(batches), batches
+    ([Pairs(1 pair, left=[0], right=[1], distance=[1.])], Batches(3 x 3, finished, 1 pair))
     """
 
     def __init__(self, request: Request, eps: float, *, distances: bool) -> None:
         self.stats: dict[str, Any] = {}
         self._request: Request | None = request
+        self._shape, self._given = request.shape, 0
+        self._bar = Bar() if request.settings.progress else None
         self._join = _native.Batches(request, eps, distances)
         # This also runs at exit, before the GPU's driver is unloaded.
-        self._stop = weakref.finalize(self, self._join.close)
+        self._stop = weakref.finalize(self, _stop, self._join, self._bar)
 
     def __iter__(self) -> Self:
         return self
@@ -38,11 +47,12 @@ class Batches:
     def __next__(self) -> Pairs:
         request = self._request
         try:
-            found = self._join.next()
+            found = self._join.next(self._bar)
         except BaseException:
             self.close()
             raise
         if request and isinstance(found, tuple):
+            self._given += len(found[0])
             return request.pairs(*found, self.stats)
         self._end(found if isinstance(found, dict) else None)
         raise StopIteration
@@ -58,15 +68,29 @@ class Batches:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __repr__(self) -> str:
+        given = f"{self._given:,} {'pair' if self._given == 1 else 'pairs'}"
+        ended = "finished" if self.stats else "closed"
+        state = f"running, {given} so far" if self._request else f"{ended}, {given}"
+        return f"Batches({self._shape[0]:,} x {self._shape[1]:,}, {state})"
+
     def __reduce__(self) -> NoReturn:
         raise TypeError("a running join cannot be pickled or copied; its batches can")
 
     def _end(self, stats: dict[str, Any] | None) -> None:
         request = self._request
+        if self._bar:
+            self._bar.close(finished=stats is not None)
         self.close()
         if stats and request:
             self.stats.update(stats)
             request.warn_about(stats)
+
+
+def _stop(join: _native.Batches, bar: Bar | None) -> None:
+    join.close()
+    if bar:
+        bar.close(finished=False)
 
 
 def range_batches(

@@ -13,6 +13,9 @@ class Devices:
     Attributes:
         has_gpu: Whether ``device="gpu"`` can be used.
         details: The report as plain data.
+
+    >>> "cpu" in str(devices()).lower()
+    True
     """
 
     has_gpu: bool
@@ -24,5 +27,8 @@ class Devices:
 
 
 def devices() -> Devices:
-    """Looks for the devices that a join can use. This starts the CUDA driver, if there is one."""
+    """Looks for the devices that a join can use. This starts the CUDA driver, if there is one.
+
+    >>> device = "gpu" if devices().has_gpu else "cpu"
+    """
     return Devices(*_native.devices())

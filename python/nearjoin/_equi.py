@@ -57,7 +57,7 @@ def equi_join(
             ``"anti"`` those that have none.
         shard: ``(i, n)`` for one of ``n`` independent shares of the result: that of the keys that hash to it.
         nulls_equal: Let null match null. Otherwise a row with a null key matches nothing.
-        **options: ``device``, ``threads``, ``unordered``, ``explain`` and ``tune``; see `Options`.
+        **options: ``device``, ``memory``, ``progress`` and the other `EquiOptions`.
 
     Raises:
         TypeError: A column does not hold numbers, text or times, or the two sides hold different kinds.

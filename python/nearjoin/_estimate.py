@@ -22,6 +22,9 @@ class Forecast(NamedTuple):
         low: The true number is very likely no lower. If this equals ``high``, the count is exact.
         high: The true number is very likely no higher.
         bytes: The size of the pairs in memory, with their distances.
+
+    >>> estimate([0, 1, 2, 3, 10]).at(1).pairs
+    3
     """
 
     eps: float
@@ -41,6 +44,10 @@ class Forecasts(Tabular):
             neighbours, as far as the input can.
         svg: The plot, if one was asked for. A notebook shows it.
         stats: How the samples were joined.
+
+    >>> forecasts = estimate([0, 1, 2, 3, 10])
+    >>> forecasts.at(forecasts.eps_for(2)).pairs
+    5
     """
 
     table: list[Forecast]

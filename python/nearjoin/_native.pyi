@@ -7,6 +7,7 @@ from nearjoin._buffers import Buffers
 from nearjoin._equi import KeyRequest
 from nearjoin._options import Settings
 from nearjoin._part import Job
+from nearjoin._progress import Bar
 from nearjoin._request import Points, Request
 
 _Stats: TypeAlias = dict[str, Any]
@@ -69,7 +70,9 @@ class Forecasts:
 
 class Batches:
     def __new__(cls, request: Request, eps: float, distances: bool) -> Batches: ...
-    def next(self) -> tuple[NDArray[np.int32], NDArray[np.int32], _Distances] | _Stats | None: ...
+    def next(
+        self, bar: Bar | None
+    ) -> tuple[NDArray[np.int32], NDArray[np.int32], _Distances] | _Stats | None: ...
     def close(self) -> None: ...
 
 def parse_size(text: str) -> int | None: ...

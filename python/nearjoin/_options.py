@@ -40,8 +40,15 @@ class Options(TypedDict, total=False):
             nearest neighbours.
         explain: Before joining, print to ``sys.stderr`` the plan, the alternatives that it rejected and the
             estimated size of the result.
+        progress: Show on ``sys.stderr`` how far the join is, once it has run for half a second: as a bar in a
+            terminal or a notebook, and otherwise as a line for each tenth.
         tune: Expert hints such as ``{"index": "scan", "shortc": False}``. They never change a result, and
             one that is not understood only warns.
+
+    >>> import nearjoin as nj
+    >>> options = Options(metric="manhattan", threads=2)
+    >>> nj.range_count([[0, 0], [1, 1], [1, 2]], eps=1.5, **options)
+    1
     """
 
     metric: Metric
@@ -55,6 +62,7 @@ class Options(TypedDict, total=False):
     skip_invalid: bool
     unordered: bool
     explain: bool
+    progress: bool
     tune: Mapping[str, str | int | bool] | None
 
 
@@ -62,6 +70,10 @@ class QueryOptions(TypedDict, total=False):
     """The `Options` that a query of an `Index` may set. The others belong to the index.
 
     ``threads``, ``memory`` and ``skip_invalid`` default to the values that the index was built with.
+
+    >>> import nearjoin as nj
+    >>> nj.Index([0, 1, 9]).range_count([1], eps=1, **QueryOptions(threads=1))
+    2
     """
 
     threads: int | None
@@ -69,10 +81,16 @@ class QueryOptions(TypedDict, total=False):
     skip_invalid: bool
     unordered: bool
     explain: bool
+    progress: bool
 
 
 class EquiOptions(TypedDict, total=False):
-    """The `Options` that an equi-join takes."""
+    """The `Options` that an equi-join takes.
+
+    >>> import nearjoin as nj
+    >>> nj.equi_count([1, 2], [2, 2], **EquiOptions(device="cpu"))
+    2
+    """
 
     device: Device
     threads: int | None
@@ -81,6 +99,7 @@ class EquiOptions(TypedDict, total=False):
     gpu_memory: int | str | None
     unordered: bool
     explain: bool
+    progress: bool
     tune: Mapping[str, str | int | bool] | None
 
 
@@ -98,6 +117,7 @@ class Settings(NamedTuple):
     skip_invalid: bool
     unordered: bool
     explain: bool
+    progress: bool
     hints: list[tuple[str, str]]
 
 
@@ -133,6 +153,7 @@ def as_settings(options: Options) -> Settings:
         skip_invalid=bool(options.get("skip_invalid")),
         unordered=bool(options.get("unordered")),
         explain=bool(options.get("explain")),
+        progress=bool(options.get("progress")),
         hints=[(str(key), _hint_text(value)) for key, value in tune.items()],
     )
 
@@ -154,6 +175,7 @@ def for_query(index: Settings, options: QueryOptions) -> Settings:
         skip_invalid=bool(options.get("skip_invalid", index.skip_invalid)),
         unordered=bool(options.get("unordered")),
         explain=bool(options.get("explain")),
+        progress=bool(options.get("progress")),
     )
 
 

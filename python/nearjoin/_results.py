@@ -24,6 +24,10 @@ class Pairs(Tabular):
         right: The right row of each pair, or ``None`` for a semi or anti join.
         distance: The distance of each pair, or ``None`` for those joins and with ``distances=False``.
         stats: What the join did and how long it took.
+
+    >>> import nearjoin as nj
+    >>> nj.range_join([0, 9], [1], eps=1, how="left")
+    Pairs(2 pairs, left=[0 1], right=[0 1], distance=[ 1. inf])
     """
 
     left: NDArray[np.int32]
@@ -61,6 +65,10 @@ class Graph(Tabular):
         distances: The distance of each entry, or ``None`` with ``distances=False``.
         shape: The numbers of left and right rows.
         stats: What the join did and how long it took.
+
+    >>> import nearjoin as nj
+    >>> nj.range_graph([0, 1, 9], eps=1)
+    Graph(3 x 3, 2 stored, offsets=[0 1 2 2], indices=[1 0], distances=[1. 1.])
     """
 
     offsets: NDArray[np.int64]
@@ -108,6 +116,10 @@ class Neighbors(Tabular):
         distances: The distance of each neighbour, in the same shape.
         stats: What the join did and how long it took.
         rows: The left row of each list, which is every row unless this is one part of a join.
+
+    >>> import nearjoin as nj
+    >>> nj.knn_join([1], [0, 3], k=3)
+    Neighbors(1 x 3, indices=[[0 1 2]], distances=[[ 1.  2. inf]])
     """
 
     indices: NDArray[np.int32]
@@ -145,6 +157,10 @@ class Clusters(Tabular):
         core: Whether each row is a core row.
         count: The number of clusters.
         stats: What the search did and how long it took.
+
+    >>> import nearjoin as nj
+    >>> nj.dbscan([0, 1, 5, 8, 9], eps=1, min_samples=2).labels.tolist()
+    [0, 0, -1, 1, 1]
     """
 
     labels: NDArray[np.int32]
@@ -170,6 +186,10 @@ class Verdicts(Tabular):
             reason. Otherwise absent.
         against: The nearest row of the other set within ``eps``, or else absent. ``None`` without such a set.
         stats: What the walk did and how long it took.
+
+    >>> import nearjoin as nj
+    >>> nj.dedup([0, 1, 9], eps=1).duplicate_of.tolist()
+    [3, 0, 3]
     """
 
     keep: NDArray[np.bool_]
@@ -201,6 +221,10 @@ class KeyPairs(Tabular):
         left: The left row of each pair. It is ``int64`` only if the left side has 2^31 rows or more.
         right: The right row of each pair, or ``None`` for a semi or anti join.
         stats: What the join did and how long it took.
+
+    >>> import nearjoin as nj
+    >>> nj.equi_join([7, 8], [9, 7], how="full")
+    KeyPairs(3 pairs, left=[0 1 2], right=[1 2 0])
     """
 
     left: NDArray[np.int32 | np.int64]
@@ -234,6 +258,10 @@ class Groups(Tabular):
         counts: The number of pairs in each group.
         measures: For each measure, a masked array of each group's result.
         stats: What the join did and how long it took.
+
+    >>> import nearjoin as nj
+    >>> nj.equi_aggregate([7, 7, 8], [7, 8], by=[("right", ["a", "b"])])
+    Groups(2 groups, by=([a b]), counts=[2 1], measures=())
     """
 
     by: tuple[Masked, ...]
@@ -255,15 +283,29 @@ class Groups(Tabular):
 
 
 class Count(int):
-    """A number of pairs: an ``int`` that also has ``stats``."""
+    """A number of pairs: an ``int`` that also has ``stats``.
+
+    >>> import nearjoin as nj
+    >>> count = nj.range_count([0, 1, 2], eps=1, device="cpu")
+    >>> count + 1, count.stats["device"]
+    (3, 'cpu')
+    """
 
     stats: dict[str, Any]
 
 
-class RowCounts(np.ndarray[tuple[int], np.dtype[np.int64]]):
-    """The number of neighbours of each left row: an ``int64`` array that also has ``stats``."""
+class RowCounts(np.ndarray[tuple[int], np.dtype[np.int64]], Tabular):
+    """The number of neighbours of each left row: an ``int64`` array that also has ``stats``.
+
+    >>> import nearjoin as nj
+    >>> nj.range_count([0, 1, 2], eps=1, per_row=True)
+    RowCounts([1, 2, 1])
+    """
 
     stats: dict[str, Any]
+
+    def _columns(self) -> Columns:
+        return {"count": np.ravel(self)}
 
     def __array_finalize__(self, source: object, /) -> None:
         self.stats = getattr(source, "stats", {})

@@ -164,6 +164,7 @@ def test_absent_rows_become_nulls(lists):
 
 
 def test_other_results_as_tables(lists):
+    assert lists(nj.range_count([0, 1, 2], eps=1, per_row=True)) == {"count": [1, 2, 1]}
     assert lists(nj.range_join([0, 9], eps=1)) == {"left": [], "right": [], "distance": []}
     assert lists(nj.range_join([0, 9], [1], eps=1, how="anti")) == {"left": [1]}
     assert lists(nj.range_graph([0, 9, 1], eps=1, distances=False)) == {"left": [0, 2], "right": [2, 0]}

@@ -55,6 +55,22 @@ def test_layout(layout, backend):
     assert np.array_equal(points, POINTS)
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("byte_order", "<>")
+@pytest.mark.parametrize("kind", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"])
+def test_a_read_only_map_of_any_type_in_every_join(kind, byte_order, order, tmp_path):
+    np.save(tmp_path / "points.npy", np.asarray(POINTS, byte_order + kind, order=order))
+    points = np.load(tmp_path / "points.npy", mmap_mode="r")
+    assert listed(nj.range_join(points, eps=1)) == [(0, 1)]
+    assert list(map(listed, nj.range_batches(points, eps=1))) == [[(0, 1)]]
+    assert nj.knn_join(points, k=1).indices.tolist() == [[1], [0], [1]]
+    assert nj.Index(points).range_count(points[::-1], eps=1, per_row=True).tolist() == [1, 2, 2]
+    assert nj.dbscan(points, eps=1, min_samples=2).labels.tolist() == [0, 0, -1]
+    assert nj.dedup(points, eps=1, prefer=points[:, 1]).keep.tolist() == [False, True, True]
+    assert nj.estimate(points).at(1).pairs == 1
+    assert listed(nj.equi_join(points, POINTS[::-1])) == [(0, 2), (1, 1), (2, 0)]
+
+
 def test_one_dimension_is_one_column():
     assert listed(nj.range_join(1.8e9 + np.array([0, 0.25, 3, 3.25]), eps=0.5)) == [(0, 1), (2, 3)]
     assert listed(nj.range_join(range(3), [[2.5]], eps=1)) == [(2, 0)]

@@ -14,8 +14,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 pytest.importorskip("sklearn")
 
 from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
 from sklearn import cluster, manifold, neighbors
 from sklearn.base import clone
+from sklearn.metrics.pairwise import haversine_distances
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_limits
@@ -128,6 +130,14 @@ def test_precomputed_graphs(consumer):
         assert_allclose(run(ours), run(neighbors), atol=1e-6)
 
 
+def test_a_precomputed_graph_of_a_radius():
+    def run(module):
+        isomap = manifold.Isomap(n_neighbors=None, radius=0.5, metric="precomputed", eigen_solver="dense")
+        return make_pipeline(module.RadiusNeighborsTransformer(radius=0.5), isomap).fit_transform(POINTS)
+
+    assert_allclose(run(ours), run(neighbors), atol=1e-6)
+
+
 def test_a_pickle_answers_as_the_original_did():
     points = POINTS.copy()
     model = ours.KNeighborsTransformer(metric="haversine").fit(points)
@@ -167,20 +177,41 @@ def test_bad_arguments():
         ours.KNeighborsTransformer(mode="weights").fit(POINTS)
 
 
-@pytest.mark.parametrize(("name", "radius"), [("uci_letter", 4.5), ("siftsmall_base", 250.5)])
-def test_real_data(data_folder, name, radius):
-    points = np.load(data_folder / f"{name}.npy")[:2000].astype(np.float64)
-    found, expected = (model.transform(points) for model in both("KNeighborsTransformer", points))
+@pytest.mark.parametrize(
+    ("name", "metric", "radius"),
+    [
+        ("uci_letter.npy", "euclidean", 4.5),
+        ("uci_shuttle.npy", "cityblock", 10.5),
+        ("siftsmall_base.npy", "euclidean", 250.5),
+        ("lidar_autzen_xyz.npy", "euclidean", 5.0005),
+        ("minilm_tokens_384.npy", "cosine", 0.6),
+        ("airports_world.csv.gz", "haversine", 0.01),
+        ("geonames_cities500.csv.gz", "haversine", 0.002),
+    ],
+)
+def test_real_data(data_folder, name, metric, radius):
+    if metric == "haversine":
+        table = pytest.importorskip("pandas").read_csv(data_folder / name, nrows=2000)
+        points = np.radians(table.filter(regex="^(lat|lon)").to_numpy())
+    else:
+        points = np.load(data_folder / name)[:2000].astype(np.float64)
+    models = both("KNeighborsTransformer", points, metric=metric)
+    found, expected = (model.transform(points) for model in models)
     assert_allclose(found.data, expected.data, atol=1e-9)
     # Where the indices differ there is a tie: our neighbour is truly at the same distance.
-    assert_allclose(np.linalg.norm(points.repeat(6, axis=0) - points[found.indices], axis=1), expected.data)
+    true = haversine_distances(points) if metric == "haversine" else cdist(points, points, metric)
+    assert_allclose(true[np.arange(len(points)).repeat(6), found.indices], expected.data, atol=1e-9)
     assert (np.diff(np.sort(found.indices.reshape(-1, 6))) > 0).all()
 
-    models = both("RadiusNeighborsTransformer", points, radius=radius)
+    models = both("RadiusNeighborsTransformer", points, metric=metric, radius=radius)
     found, expected = (model.transform(points) for model in models)
     assert found.nnz > 2 * len(points)
     assert_allclose(found.data, expected.data, atol=1e-9)
     check_graph(found, expected, ordered=False)
+
+    found, expected = both("DBSCAN", points, metric=metric, eps=radius)
+    assert expected.labels_.max() > 0
+    assert_array_equal(found.labels_, expected.labels_)
 
 
 def test_the_package_does_not_import_scikit_learn():

@@ -12,7 +12,7 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pythonize::pythonize;
 
-use crate::call::{SIGNAL_INTERVAL, exception, internal_error, join_thread, no_thread};
+use crate::call::{SIGNAL_INTERVAL, attend, exception, internal_error, join_thread, no_thread};
 use crate::output::rows;
 use crate::range::join;
 use crate::request::Request;
@@ -69,14 +69,14 @@ impl Batches {
     }
 
     /// A tuple of left rows, right rows, and distances or `None`; at the end the statistics; after that `None`.
-    fn next(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+    fn next(&self, py: Python<'_>, bar: Option<Py<PyAny>>) -> PyResult<Py<PyAny>> {
         if self.is_inherited() {
             return Err(PyRuntimeError::new_err(
                 "these batches were started before a fork; call range_batches again in this process",
             ));
         }
         loop {
-            py.check_signals()?;
+            attend(py, &self.monitor, bar.as_ref())?;
             match py.detach(|| self.step()) {
                 Step::Waiting => {}
                 Step::Batch((left, right, distance)) => {

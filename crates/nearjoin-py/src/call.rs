@@ -1,4 +1,4 @@
-//! What every join shares: its options, running without the GIL, interrupts, and errors as exceptions.
+//! What every join shares: its options, running without the GIL, interrupts, progress, and errors as exceptions.
 
 use std::any::Any;
 use std::io::{self, ErrorKind};
@@ -11,7 +11,7 @@ use nearjoin::{Error, Monitor, Options};
 use pyo3::exceptions::{PyMemoryError, PyOverflowError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-/// A join of at most this cost ends too soon to be worth interrupting, or worth starting a thread for.
+/// A join of at most this cost ends too soon to be worth interrupting, showing, or starting a thread for.
 const INLINE_COST: usize = 1 << 26;
 pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// That of a main thread, since the kernel compiler may run on it.
@@ -31,6 +31,7 @@ pub struct Settings {
     gpu_memory: Option<u64>,
     skip_invalid: bool,
     unordered: bool,
+    progress: bool,
     hints: Vec<(String, String)>,
 }
 
@@ -62,15 +63,32 @@ pub fn run<T: Send>(
     cost: usize,
     join: impl FnOnce(Options) -> nearjoin::Result<T> + Send,
 ) -> PyResult<T> {
-    let monitor = Monitor::new();
+    let (monitor, progress) = (Monitor::new(), settings.progress);
     let options = settings.into_options().map_err(exception)?.monitor(monitor.clone());
     let work =
         || catch_unwind(AssertUnwindSafe(|| join(options))).map_err(internal_error)?.map_err(exception);
-    py.detach(|| if cost <= INLINE_COST { work() } else { run_interruptibly(&monitor, work) })
+    if cost <= INLINE_COST {
+        return py.detach(work);
+    }
+    let bar = progress.then(|| py.import("nearjoin._progress")?.call_method0("Bar")).transpose()?;
+    let shared = bar.as_ref().map(Bound::as_unbound);
+    let outcome = py.detach(|| run_interruptibly(&monitor, shared, work));
+    bar.map(|bar| bar.call_method1("close", (outcome.is_ok(),))).transpose()?;
+    outcome
+}
+
+/// What the calling thread does while it waits: it runs signal handlers, and updates a `nearjoin._progress.Bar`.
+pub fn attend(py: Python<'_>, monitor: &Monitor, bar: Option<&Py<PyAny>>) -> PyResult<()> {
+    py.check_signals()?;
+    bar.map_or(Ok(()), |bar| bar.call_method1(py, "update", (monitor.fraction(),)).map(drop))
 }
 
 /// Python handles signals only on its main thread, so the work moves to another and the calling one polls.
-fn run_interruptibly<T: Send>(monitor: &Monitor, work: impl FnOnce() -> PyResult<T> + Send) -> PyResult<T> {
+fn run_interruptibly<T: Send>(
+    monitor: &Monitor,
+    bar: Option<&Py<PyAny>>,
+    work: impl FnOnce() -> PyResult<T> + Send,
+) -> PyResult<T> {
     thread::scope(|scope| {
         let (sender, outcome) = channel();
         join_thread().spawn_scoped(scope, move || drop(sender.send(work()))).map_err(no_thread)?;
@@ -79,7 +97,7 @@ fn run_interruptibly<T: Send>(monitor: &Monitor, work: impl FnOnce() -> PyResult
                 Ok(result) => return result,
                 Err(RecvTimeoutError::Disconnected) => unreachable!("the worker sends before it ends"),
                 Err(RecvTimeoutError::Timeout) => {
-                    if let Some(Err(interrupt)) = Python::try_attach(|py| py.check_signals()) {
+                    if let Some(Err(interrupt)) = Python::try_attach(|py| attend(py, monitor, bar)) {
                         monitor.cancel();
                         return Err(interrupt);
                     }

@@ -19,6 +19,9 @@ class DBSCAN(ClusterMixin, Estimator):
         labels_: Each row's cluster, from 0, or -1 for noise.
         core_sample_indices_: The core rows.
         components_: A copy of their coordinates.
+
+    >>> DBSCAN(eps=1, min_samples=2).fit_predict([[0], [1], [5]]).tolist()
+    [0, 0, -1]
     """
 
     def __init__(

@@ -152,7 +152,12 @@ class _RadiusSearch(_Search):
 
 
 class NearestNeighbors(_NearestSearch, _RadiusSearch):
-    """``sklearn.neighbors.NearestNeighbors``. A tie goes to the lower row."""
+    """``sklearn.neighbors.NearestNeighbors``. A tie goes to the lower row.
+
+    >>> model = NearestNeighbors(n_neighbors=2).fit([[0], [2], [9]])
+    >>> model.kneighbors([[1], [8]], return_distance=False).tolist()
+    [[0, 1], [2, 1]]
+    """
 
     def __init__(
         self,
@@ -179,7 +184,11 @@ class NearestNeighbors(_NearestSearch, _RadiusSearch):
 
 
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _NearestSearch):
-    """``sklearn.neighbors.KNeighborsTransformer``: the graph of each row's nearest fitted rows."""
+    """``sklearn.neighbors.KNeighborsTransformer``: the graph of each row's nearest fitted rows.
+
+    >>> KNeighborsTransformer(n_neighbors=1).fit_transform([[0], [2], [9]]).toarray().tolist()
+    [[0.0, 2.0, 0.0], [2.0, 0.0, 0.0], [0.0, 7.0, 0.0]]
+    """
 
     def __init__(
         self,
@@ -211,7 +220,11 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
 
 
 class RadiusNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _RadiusSearch):
-    """``sklearn.neighbors.RadiusNeighborsTransformer``: the graph of the fitted rows near each row."""
+    """``sklearn.neighbors.RadiusNeighborsTransformer``: the graph of the fitted rows near each row.
+
+    >>> RadiusNeighborsTransformer(radius=2).fit([[0], [2], [9]]).transform([[0.5]]).toarray().tolist()
+    [[0.5, 1.5, 0.0]]
+    """
 
     def __init__(
         self,
