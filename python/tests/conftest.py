@@ -8,7 +8,7 @@ import pytest
 
 import nearjoin as nj
 
-pytest.register_assert_rewrite("checks", "processes")
+pytest.register_assert_rewrite("checks", "dask_cluster", "processes")
 
 
 @pytest.fixture(scope="session")
@@ -48,3 +48,15 @@ def data_folder():
     if not folder.is_dir():
         pytest.skip("no real data sets; set NEARJOIN_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def dask_client(tmp_path_factory):
+    distributed = pytest.importorskip("distributed")
+    import dask_cluster
+
+    with (
+        dask_cluster.start(tmp_path_factory.mktemp("dask")) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client

@@ -1,0 +1,152 @@
+"""One input file, as a worker describes and reads it."""
+
+import bisect
+import hashlib
+import itertools
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nearjoin.dask._cluster import Share
+
+_END_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class File:
+    """A ``.npy`` or Parquet file. Its methods take and give row numbers of the whole input.
+
+    Attributes:
+        name: What errors call it.
+        identity: What the manifest records.
+        stamp: Its size and time of change.
+        values: About how many values a row has.
+        columns: Those to read. ``None`` marks a ``.npy`` file.
+        groups: Where each row group starts in the file, and where the last one ends.
+        first: The number of its first row.
+    """
+
+    path: str
+    name: str
+    identity: dict[str, Any]
+    stamp: tuple[int, int]
+    rows: int
+    values: int
+    columns: list[str] | None = None
+    groups: Sequence[int] = ()
+    first: int = 0
+
+    def runs(self, least: int) -> list[range]:
+        """Runs that can be read independently. All but the last have `least` rows or more."""
+        cuts = [0]
+        for cut in range(least, self.rows, least) if self.columns is None else self.groups:
+            if cuts[-1] + least <= cut < self.rows:
+                cuts.append(cut)
+        return [range(self.first + a, self.first + b) for a, b in itertools.pairwise([*cuts, self.rows])]
+
+    def batches(self, rows: range, most: int) -> Iterator[tuple[int, Any]]:
+        """Its share of `rows`, as maps or Arrow tables of up to `most` rows, each with its first row."""
+        start, stop = max(rows.start - self.first, 0), min(rows.stop - self.first, self.rows)
+        if start >= stop:
+            return
+        if _stamp(self.path) != self.stamp:
+            raise ValueError(f"{self.name} changed during the join; leave the inputs as they are")
+        if self.columns is None:
+            for at in range(start, stop, most):
+                # A map of its own, since Dask counts pages as the worker's memory until they are unmapped.
+                yield self.first + at, self.head(None)[at : min(at + most, stop)]
+            return
+        groups = range(bisect.bisect_right(self.groups, start) - 1, bisect.bisect_left(self.groups, stop))
+        at = self.groups[groups.start]
+        with _readable(self.name), pq.ParquetFile(self.path, pre_buffer=False, buffer_size=1 << 20) as file:
+            for batch in file.iter_batches(most, list(groups), self.columns, use_threads=False):
+                low, high = max(start - at, 0), min(stop - at, len(batch))
+                if low < high:
+                    yield self.first + at + low, pa.table(batch).select(self.columns).slice(low, high - low)
+                if (at := at + len(batch)) >= stop:
+                    return
+
+    def head(self, rows: int | None = 0) -> Any:
+        """Without rows, which shows the columns and their types. A ``.npy`` file can give more."""
+        if self.columns is None:
+            return np.load(self.path, mmap_mode="r")[:rows]
+        return pq.read_schema(self.path).empty_table().select(self.columns)
+
+    @contextmanager
+    def naming(self, first: int, side: str, columns: Sequence[str] = ()) -> Iterator[None]:
+        """Rewrites an error that takes a batch, from row `first` on, for a whole left input."""
+
+        def place(found: re.Match[str]) -> str:
+            row = first + int(found[1])
+            text = f"row {row}" + (f" (row {row - self.first} of the file)" if self.first else "")
+            if found[2] is None:
+                return text
+            return f"{text}, column {columns[int(found[2])]!r}" if columns else f"{text}, column {found[2]}"
+
+        try:
+            yield
+        except (TypeError, ValueError) as error:
+            message = re.sub(r"\brow (\d+)(?:, column (\d+))?", place, str(error), count=1)
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"{self.name}: {message.replace('left input', f'{side} input', 1)}") from None
+
+
+def describe(columns: list[str] | None, path: str, _: Share | None = None) -> File:
+    """Without `columns`, a Parquet file has all but an index of pandas."""
+    stamp = _stamp(path)
+    with open(path, "rb") as file:
+        start = file.read(_END_BYTES)
+        file.seek(max(0, stamp[0] - _END_BYTES))
+        digest = hashlib.sha256(start + file.read()).hexdigest()
+    identity = {"name": os.path.basename(path), "bytes": stamp[0], "modified": stamp[1], "sha256": digest}
+
+    if start.startswith(b"\x93NUMPY"):
+        with _readable(path):
+            array = np.load(path, mmap_mode="r")
+        if array.ndim not in (1, 2) or 0 in array.shape[1:]:
+            raise ValueError(f"{path} has shape {array.shape}; it must be (rows, columns) or (rows,)")
+        return File(path, path, identity, stamp, len(array), array.shape[1] if array.ndim == 2 else 1)
+    if not start.startswith(b"PAR1"):
+        raise ValueError(
+            f"{path} is neither a .npy nor a Parquet file; convert it, or name the files in a list"
+        )
+
+    with _readable(path), pq.ParquetFile(path) as parquet:
+        schema, footer = parquet.schema_arrow, parquet.metadata
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    columns = columns or [name for name in schema.names if name not in index]
+    for name in columns:
+        if schema.names.count(name) != 1:
+            raise ValueError(f"{path} has no single column {name!r}; it has {', '.join(schema.names)}")
+    groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
+    leaves = [
+        at
+        for at in range(footer.num_columns)
+        if (leaf := footer.schema.column(at).path) in columns or leaf.split(".")[0] in columns
+    ]
+    values = sum(group.column(at).num_values for group in groups for at in leaves) // max(footer.num_rows, 1)
+    cuts = [0, *itertools.accumulate(group.num_rows for group in groups)]
+    return File(path, path, identity, stamp, footer.num_rows, max(values, 1), columns, cuts)
+
+
+def _stamp(path: str) -> tuple[int, int]:
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        raise FileNotFoundError(f"a worker finds no {path}; all workers must see the inputs") from None
+    return status.st_size, status.st_mtime_ns
+
+
+@contextmanager
+def _readable(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise ValueError(f"{name} cannot be read: {error}") from None

@@ -1,0 +1,242 @@
+"""The public functions, which run on the client and see no rows."""
+
+import dataclasses
+import math
+import tempfile
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, SupportsIndex, Unpack
+
+import numpy as np
+
+from nearjoin import _equi
+from nearjoin._knn import as_k
+from nearjoin._options import EquiOptions, Options, for_keys
+from nearjoin._part import Job, Part, as_job
+from nearjoin._request import Kept
+from nearjoin._results import warnings_in
+from nearjoin.dask._cluster import Cluster, cluster_of
+from nearjoin.dask._distance import Plan, count_part, write_part
+from nearjoin.dask._folder import MOST_PARTS, Folder, Result, as_parts, schema_of, scratch_in
+from nearjoin.dask._keys import key_schemas, spill, write_keys
+from nearjoin.dask._points import survey
+from nearjoin.dask._sources import Input, Names, PathLike, Source, as_sources
+
+_KEYS_IN_A_PART = 1 << 22
+
+
+def range_join(
+    left: Input,
+    right: Input | None = None,
+    *,
+    eps: float | str,
+    output: PathLike,
+    client: Any = None,
+    parts: int | None = None,
+    how: Kept = "inner",
+    distances: bool = True,
+    columns: Names = None,
+    right_columns: Names = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Writes the rows of `nearjoin.range_join` to a folder, with the columns left, right and distance.
+
+    Args:
+        left: A ``.npy`` or Parquet file, a folder or list of them, or a Dask array.
+        right: A second set. Without it, ``left`` is joined with itself.
+        eps: The greatest distance of a match.
+        output: A folder that the client and all workers share: new, empty, or begun by the same join.
+        client: A ``distributed.Client``; by default, the current one.
+        parts: The number of files, and of tasks. By default it follows from the size of the inputs.
+        how: ``"inner"``, ``"left"``, ``"semi"`` or ``"anti"``. An absent row is null.
+        distances: Whether to write the column distance.
+        columns: The Parquet columns that hold the coordinates, as numbers or lists; by default, all.
+        right_columns: Those of the right side; by default, the same.
+        **options: `nearjoin.Options`. ``threads``, ``memory`` and ``gpu_memory`` apply to each worker.
+
+    Raises:
+        ValueError: An argument or a value is invalid, or ``output`` holds another join.
+        FileExistsError: ``output`` holds other files.
+    """
+    job = as_job(eps, options, same=right is None, distances=bool(distances), how=how)
+    return _write(job, _sides(left, right, columns, right_columns), output, client, parts)
+
+
+def knn_join(
+    left: Input,
+    right: Input | None = None,
+    *,
+    k: SupportsIndex,
+    output: PathLike,
+    client: Any = None,
+    parts: int | None = None,
+    max_distance: float | str | None = None,
+    include_self: bool = False,
+    how: Kept = "inner",
+    columns: Names = None,
+    right_columns: Names = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Writes the neighbours of `nearjoin.knn_join` to a folder, with the columns left, right and distance.
+
+    A missing neighbour has no row. The other arguments are those of `range_join`.
+    """
+    job = as_job(max_distance, options, same=right is None, k=as_k(k), include_self=include_self, how=how)
+    return _write(job, _sides(left, right, columns, right_columns), output, client, parts)
+
+
+def range_count(
+    left: Input,
+    right: Input | None = None,
+    *,
+    eps: float | str,
+    client: Any = None,
+    parts: int | None = None,
+    how: Kept = "inner",
+    columns: Names = None,
+    right_columns: Names = None,
+    scratch: PathLike | None = None,
+    **options: Unpack[Options],
+) -> int:
+    """Counts the rows that `range_join` would write.
+
+    Args:
+        scratch: Where the workers may keep a copy of a Dask array, in a folder that all of them and the
+            client share. By default it is the client's temporary folder, which serves on one machine.
+    """
+    job = as_job(eps, options, same=right is None, counting=True, how=how)
+    sides, parts = _sides(left, right, columns, right_columns), None if parts is None else as_parts(parts)
+    folder = Path(scratch or tempfile.gettempdir()).absolute()
+    with cluster_of(client, job.settings) as cluster, scratch_in(folder) as temporary:
+        plan = _plan(cluster, job, as_sources(cluster, temporary, sides), parts)
+        counts, messages = zip(*cluster.map(count_part, range(plan.parts), plan), strict=True)
+    _warn([*messages, _skipped(plan)], stacklevel=3)
+    return int(sum(counts))
+
+
+def equi_join(
+    left: Input,
+    right: Input,
+    *,
+    output: PathLike,
+    client: Any = None,
+    parts: int | None = None,
+    on: Names = None,
+    right_on: Names = None,
+    how: _equi.How = "inner",
+    nulls_equal: bool = False,
+    **options: Unpack[EquiOptions],
+) -> Result:
+    """Writes the rows of `nearjoin.equi_join` to a folder, with the columns left and right.
+
+    A part has the keys of one range of hashes. The other arguments are those of `range_join`.
+
+    Args:
+        on: The Parquet columns that hold the keys; by default, all. An array's keys are all its columns.
+        right_on: Those of the right side; by default, the same.
+        how: ``"inner"``, ``"left"``, ``"right"``, ``"full"``, ``"semi"`` or ``"anti"``.
+        nulls_equal: Let null match null.
+    """
+    settings, nulls_equal = for_keys(options), bool(nulls_equal)
+    # The engine checks the kind of join.
+    _equi.equi_count([], [], how=how, device="cpu")
+    parts, folder = None if parts is None else as_parts(parts), Folder(output)
+    with cluster_of(client, settings) as cluster, scratch_in(folder.path) as scratch:
+        sources = as_sources(cluster, scratch, [(left, on), (right, right_on)], keys=True)
+        join = _manifest("equi", {"how": how, "nulls_equal": nulls_equal}, sources)
+        parts = folder.check(join, parts) or _at_least(sum(each.rows for each in sources) / _KEYS_IN_A_PART)
+        schemas = key_schemas(cluster, *sources)
+        target = folder.begin(join, parts, schema_of(how, distances=False), scratch)
+        if missing := target.missing():
+            spills = []
+            for source, schema in zip(sources, schemas, strict=True):
+                written = cluster.map(spill, source.pieces(), target, schema, source.side, nulls_equal)
+                spills.append([path for paths in written for path in paths])
+            _warn(cluster.map(write_keys, missing, target, spills, how, nulls_equal), stacklevel=3)
+    return target.result(len(missing))
+
+
+def _sides(
+    left: Input, right: Input | None, columns: Names, right_columns: Names
+) -> list[tuple[Input, Names]]:
+    if right is None and right_columns is not None:
+        raise ValueError("right_columns needs a right side; a self-join takes only columns")
+    return [(left, columns)] if right is None else [(left, columns), (right, right_columns)]
+
+
+def _write(
+    job: Job, sides: list[tuple[Input, Names]], output: PathLike, client: Any, parts: int | None
+) -> Result:
+    parts, folder = None if parts is None else as_parts(parts), Folder(output)
+    with cluster_of(client, job.settings) as cluster, scratch_in(folder.path) as scratch:
+        sources = as_sources(cluster, scratch, sides)
+        join = _manifest("range" if job.k is None else "knn", _options(job), sources)
+        # Bad input is refused before the manifest binds the folder to it.
+        plan = _plan(cluster, job, sources, folder.check(join, parts))
+        target = folder.begin(join, plan.parts, schema_of(job.how, distances=job.distances), scratch)
+        missing = target.missing()
+        messages = cluster.map(write_part, missing, plan, target)
+    _warn([*messages, _skipped(plan)], stacklevel=4)
+    return target.result(len(missing))
+
+
+def _plan(cluster: Cluster, job: Job, sources: list[Source], parts: int | None) -> Plan:
+    left = survey(cluster, job, sources[0])
+    right = left if job.same else survey(cluster, job, sources[1])
+    if left.width and right.width and left.width != right.width:
+        raise ValueError(
+            f"the left input has {left.width} columns and the right input has {right.width}; "
+            "give both the same columns"
+        )
+    width = (
+        left.width
+        or right.width
+        or (2 if job.settings.metric == "haversine" else len(job.settings.box or [0]))
+    )
+    # The engine checks the arguments.
+    Part(job, np.empty((0, width)), 0)
+    if left.width is None:
+        # No left row is valid, so none has a place in the result.
+        left = dataclasses.replace(left, cuts=left.cuts[:1])
+    # Each part indexes the right side anew, so larger inputs get both more parts and larger ones.
+    return Plan(job, left, right, parts or _at_least(math.sqrt(len(left) * width) / 128))
+
+
+def _at_least(parts: float) -> int:
+    return min(max(1, math.ceil(parts)), MOST_PARTS)
+
+
+def _options(job: Job) -> dict[str, Any]:
+    """Those that change the result."""
+
+    def finite(number: float) -> float | None:
+        return number if math.isfinite(number) else None
+
+    settings = job.settings
+    own: dict[str, Any] = {"eps": finite(job.radius), "distances": job.distances}
+    if job.k is not None:
+        own = {"k": job.k, "max_distance": finite(job.radius), "include_self": job.include_self}
+    return {
+        **own,
+        "how": job.how,
+        "metric": settings.metric,
+        "unit": settings.unit or ("km" if settings.metric == "haversine" else None),
+        "box": settings.box and list(map(finite, settings.box)),
+        "skip_invalid": settings.skip_invalid,
+    }
+
+
+def _manifest(kind: str, options: dict[str, Any], sources: list[Source]) -> dict[str, Any]:
+    right = sources[1].identity if len(sources) > 1 else None
+    return {"join": kind, "options": options, "left": sources[0].identity, "right": right}
+
+
+def _skipped(plan: Plan) -> list[str]:
+    counts = {"skipped_left": plan.left.skipped, "skipped_right": 0 if plan.job.same else plan.right.skipped}
+    return warnings_in({"warnings": [], **counts}, plan.job.settings.metric)
+
+
+def _warn(messages: Iterable[Iterable[str]], stacklevel: int) -> None:
+    for message in sorted(set().union(*messages)):
+        warnings.warn(message, UserWarning, stacklevel=stacklevel)

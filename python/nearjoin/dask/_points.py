@@ -1,0 +1,122 @@
+"""A side of a join on distance, after one pass has checked every row and bounded every run of rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearjoin._inputs import as_points, from_frame
+from nearjoin._part import Job, Part
+from nearjoin.dask._bounds import box_of
+from nearjoin.dask._cluster import Cluster, Share
+from nearjoin.dask._files import File
+from nearjoin.dask._sources import Source
+
+_CELLS = 1024
+_LEAST_CELL = 256
+# For each row, beside its values: the engine's lengths, offsets and order.
+_ROW_BYTES = 32
+
+
+class _Cell(NamedTuple):
+    """`box` is ``None`` if every row lacks a value, so that even the width of its lists may be unknown."""
+
+    file: str
+    stop: int
+    width: int
+    dtype: np.dtype[Any]
+    skipped: int
+    box: NDArray[np.float64] | None
+
+
+@dataclass(frozen=True)
+class Points:
+    """Cell ``i`` has the rows from ``cuts[i]`` to ``cuts[i + 1]``, and the box ``boxes[i]``.
+
+    Attributes:
+        width: ``None`` if no row shows it.
+        dtype: It holds every value exactly, since the pass refuses whatever float64 does not hold.
+        skipped: The number of invalid rows.
+    """
+
+    files: list[File]
+    width: int | None
+    dtype: np.dtype[Any]
+    skipped: int
+    cuts: NDArray[np.int64]
+    boxes: NDArray[np.float64]
+
+    def __len__(self) -> int:
+        return int(self.cuts[-1])
+
+    def rows_in(self, memory: int) -> int:
+        return min(max(1, memory // ((self.width or 1) * self.dtype.itemsize + _ROW_BYTES)), 2**31 - 1)
+
+    def boxes_of(self, rows: range) -> NDArray[np.float64]:
+        return self.boxes[(self.cuts[1:] > rows.start) & (self.cuts[:-1] < rows.stop)]
+
+    def read(self, rows: range, share: Share) -> NDArray[Any]:
+        """Rows that lie in one ``.npy`` file are mapped, and others are copied."""
+        shape = len(rows), self.width or 1
+        for file in self.files:
+            if file.columns is None and file.first <= rows.start < rows.stop <= file.first + file.rows:
+                _, mapped = next(file.batches(rows, len(rows)))
+                if mapped.dtype == self.dtype and mapped.flags.c_contiguous and mapped.size == np.prod(shape):
+                    return np.asarray(mapped).reshape(shape)
+        points = np.empty(shape, self.dtype)
+        for file in self.files:
+            for first, batch in _batches(file, rows, len(rows), share):
+                block = _matrix(batch, skip_invalid=True)
+                points[first - rows.start :][: len(block)] = block if block.shape[1] == shape[1] else np.nan
+        return points
+
+
+def survey(cluster: Cluster, job: Job, source: Source) -> Points:
+    """Reports or counts every invalid row, so that no block need be read for that later."""
+    size = max(_LEAST_CELL, source.rows // _CELLS)
+    cells = [cell for run in cluster.map(_survey, source.pieces(), job, source.side, size) for cell in run]
+    known = [cell for cell in cells if cell.box is not None]
+    for cell in known:
+        if cell.width != known[0].width:
+            raise ValueError(
+                f"{cell.file}: {source.side} input, row {cell.stop - 1}: it has {cell.width} columns, and "
+                f"row {known[0].stop - 1} has {known[0].width}; give all rows the same columns"
+            )
+    width = known[0].width if known else None
+    nowhere = np.full_like(known[0].box, np.inf) * [[1], [-1]] if known else np.empty((2, 0))
+    return Points(
+        source.files,
+        width,
+        np.result_type(*{cell.dtype for cell in cells} or {np.dtype(np.float64)}),
+        sum(cell.skipped for cell in cells),
+        np.array([0, *(cell.stop for cell in cells)]),
+        np.array([nowhere if cell.box is None else cell.box for cell in cells]),
+    )
+
+
+def _survey(job: Job, side: str, size: int, piece: tuple[File, range], share: Share) -> list[_Cell]:
+    file, rows = piece
+    check = Job(0.0, None, False, False, True, "inner", False, share.settings)
+    cells = []
+    for first, batch in _batches(file, rows, size, share):
+        with file.naming(first, side):
+            points = _matrix(batch, skip_invalid=job.settings.skip_invalid)
+        skipped, box = len(points), None
+        if not job.settings.skip_invalid or not np.isnan(points).any(axis=1).all():
+            names = file.columns or ()
+            with file.naming(first, side, names if len(names) == points.shape[1] else ()):
+                skipped = Part(check, points, 0).skipped
+            box = box_of(points, job.settings)
+        cells.append(_Cell(file.name, first + len(points), points.shape[1], points.dtype, skipped, box))
+    return cells
+
+
+def _batches(file: File, rows: range, most: int, share: Share) -> Iterator[tuple[int, Any]]:
+    """Small beside the budget, since decoding and bounding make a few copies in float64."""
+    return file.batches(rows, max(1, min(most, min(share.memory // 16, 1 << 25) // (8 * file.values))))
+
+
+def _matrix(batch: Any, *, skip_invalid: bool) -> NDArray[Any]:
+    return as_points(from_frame(batch, "left", skip_invalid=skip_invalid), "left", None)[0]

@@ -1,0 +1,188 @@
+"""The output folder: deaths, reruns, and the stored manifest."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+pytest.importorskip("distributed")
+
+import dask.array as da
+import pyarrow as pa
+import pyarrow.parquet as pq
+from dask_cluster import check, lattice, npy, scale, wait_until
+from processes import posix_only
+
+import nearjoin as nj
+import nearjoin.dask as njd
+
+pytestmark = pytest.mark.usefixtures("dask_client")
+POINTS = lattice(3000, 1)
+STORED = Path(__file__).parent / "stored" / "manifest-1"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return npy(tmp_path / "points.npy", POINTS)
+
+
+@pytest.fixture
+def before_rename(dask_client):
+    """Has the workers call a function when a part from the fifth on is written, and is about to appear."""
+
+    def install(action):
+        replace = os.replace
+
+        def hooked(source, target):
+            if os.path.basename(target) >= "part-00004":
+                action()
+            replace(source, target)
+
+        hooked.replace, os.replace = replace, hooked
+
+    yield lambda action: dask_client.run(install, action)
+    scale(dask_client, 2)
+    dask_client.run(lambda: setattr(os, "replace", getattr(os.replace, "replace", os.replace)))
+
+
+def names(parts):
+    return ["_nearjoin.parquet", *(f"part-{part:05}-of-{parts:05}.parquet" for part in range(parts))]
+
+
+@posix_only
+@pytest.mark.parametrize("join", ["range", "equi"])
+def test_a_worker_is_killed(dask_client, before_rename, tmp_path, join):
+    def die_once():
+        try:
+            (tmp_path / "died").touch(exist_ok=False)
+        except FileExistsError:
+            return
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    before, array, output = set(dask_client.nthreads()), da.from_array(POINTS, 700), tmp_path / "out"
+    before_rename(die_once)
+    if join == "range":
+        check(njd.range_join(array, eps=1, output=output, parts=12), nj.range_join(POINTS, eps=1))
+    else:
+        check(
+            njd.equi_join(array, array, output=output, parts=12), nj.equi_join(POINTS, POINTS), in_order=False
+        )
+    assert len(before - set(dask_client.nthreads())) == 1
+    assert sorted(os.listdir(output)) == names(12)
+
+
+@posix_only
+def test_a_client_is_killed_and_started_again(dask_client, before_rename, tmp_path, path):
+    def stall():
+        (tmp_path / "stalled").touch()
+        while not (tmp_path / "go").exists():
+            time.sleep(0.02)
+
+    before_rename(stall)
+    script = (
+        "import sys, distributed, nearjoin.dask as njd; address, path, output = sys.argv[1:];"
+        "njd.knn_join(path, k=4, output=output, parts=12, client=distributed.Client(address))"
+    )
+    output = tmp_path / "out"
+    with subprocess.Popen(
+        [sys.executable, "-c", script, dask_client.scheduler.address, path, output]
+    ) as client:
+        try:
+            wait_until(lambda: (tmp_path / "stalled").exists() and list(output.glob("part-*")))
+        finally:
+            client.kill()
+            # Its tasks that are under way go on beside the second run.
+            client.wait()
+            begun = {each: each.stat().st_ino for each in output.glob("part-*")}
+            unfinished = list(output.glob(".*/*"))
+            (tmp_path / "go").touch()
+    assert unfinished
+
+    result = njd.knn_join(path, k=4, output=output)
+    check(result, nj.knn_join(POINTS, k=4))
+    assert len(begun) <= result.parts_skipped == 12 - result.parts_done < 12
+    assert begun == {each: each.stat().st_ino for each in begun}
+    assert sorted(os.listdir(output)) == names(12)
+
+
+def test_a_rerun_does_only_what_is_missing_and_refuses_another_join(tmp_path, path):
+    options = {"eps": 1, "output": (output := tmp_path / "out")}
+    first = njd.range_join(path, parts=3, **options)
+    assert (first.parts_done, first.parts_skipped) == (3, 0)
+    assert njd.range_join(path, **options) == njd.Result(output, first.rows, 0, 3)
+    (part := output / names(3)[2]).write_bytes(b"")
+    with pytest.raises(ValueError, match="delete it and run the join again"):
+        njd.range_join(path, **options)
+    part.unlink()
+    assert njd.range_join(path, memory="1M", threads=1, **options) == njd.Result(output, first.rows, 1, 2)
+
+    for change, message in [
+        ({"eps": 2}, r"options\.eps was 1\.0 and is now 2\.0"),
+        ({"parts": 4}, "parts was 3 and is now 4"),
+        ({"how": "left"}, r"options\.how"),
+        ({"box": [9, np.inf]}, r"options\.box"),
+        ({"right": path}, "right was None"),
+    ]:
+        with pytest.raises(ValueError, match=f"holds another join: {message}"):
+            njd.range_join(path, **options | change)
+    with pytest.raises(ValueError, match="join was 'range' and is now 'knn'"):
+        njd.knn_join(path, k=1, output=output)
+    before = path.stat()
+    npy(path, POINTS + 1)
+    with pytest.raises(ValueError, match=r"left\.files\[0\]\.modified"):
+        njd.range_join(path, **options)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(ValueError, match=r"left\.files\[0\]\.sha256"):
+        njd.range_join(path, **options)
+    assert sorted(os.listdir(output)) == names(3)
+
+
+def test_a_dask_array_is_known_by_its_values(tmp_path):
+    array, options = da.from_array(POINTS, 1000), {"eps": 1, "output": tmp_path / "out"}
+    njd.range_join(array, **options)
+    assert njd.range_join(array * 1, **options).parts_done == 0
+    with pytest.raises(ValueError, match=r"left\.array"):
+        njd.range_join(array + 1, **options)
+    assert sorted(os.listdir(tmp_path / "out")) == names(1)
+
+
+def test_foreign_folders_and_manifests_are_refused(tmp_path, path):
+    with pytest.raises(FileExistsError, match=r"holds points\.npy"):
+        njd.range_join(path, eps=1, output=tmp_path)
+    with pytest.raises(FileExistsError, match="is a file"):
+        njd.range_join(path, eps=1, output=path)
+    (output := tmp_path / "out").mkdir()
+    for text, message in [
+        ('{"version": 2}', "version 2.*upgrade"),
+        ('{"version": 1}', "damaged"),
+        ("[", "damaged"),
+    ]:
+        pq.write_table(pa.table({"left": [0]}, metadata={"nearjoin": text}), output / "_nearjoin.parquet")
+        with pytest.raises(ValueError, match=message):
+            njd.range_join(path, eps=1, output=output)
+    assert os.listdir(output) == ["_nearjoin.parquet"]
+
+
+@pytest.mark.parametrize("join", ["range", "knn", "equi"])
+def test_a_folder_of_version_1_resumes(tmp_path, join):
+    """Never write these files again: users have folders like them. Each lacks two of its three parts."""
+    shutil.copytree(STORED, stored := tmp_path / "stored")
+    left, right = stored / "left.npy", stored / "right.parquet"
+    for each in left, right:
+        # Git keeps no times.
+        os.utime(each, (1_700_000_000, 1_700_000_000))
+    options = {"range": {"eps": 1.5, "how": "left"}, "knn": {"k": 2}, "equi": {"how": "full"}}[join]
+    result = getattr(njd, f"{join}_join")(left, right, output=stored / join, **options)
+    assert (result.parts_done, result.parts_skipped) == (2, 1)
+    expected = getattr(nj, f"{join}_join")(np.load(left), pq.read_table(right), **options)
+    check(result, expected, in_order=join != "equi")
+    assert (
+        json.loads(pq.read_schema(stored / join / "_nearjoin.parquet").metadata[b"nearjoin"])["version"] == 1
+    )
