@@ -1,11 +1,10 @@
-"""The examples in the docstrings and in the reference page."""
+"""The examples in the docstrings. Those of the pages are in test_docs.py."""
 
 import doctest
 import importlib
 import inspect
 import pkgutil
 import typing
-from pathlib import Path
 
 import pytest
 
@@ -32,13 +31,3 @@ def test_every_public_name_has_an_example_and_hints(package):
                 assert function.__doc__, function
                 wanted = {"return", *inspect.signature(function).parameters} - {"self"}
                 assert set(typing.get_type_hints(function)) == wanted, function
-
-
-def test_reference_page():
-    page = Path(__file__).parents[2] / "docs" / "python.md"
-    # A closing fence would be read as expected output.
-    text = page.read_text(encoding="utf-8").replace("```", "")
-    examples = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
-    result = doctest.DocTestRunner().run(examples)
-    assert result.attempted > 0
-    assert result.failed == 0

@@ -72,3 +72,8 @@ pub use reusable::Index;
 pub use sink::Batch;
 pub use stats::Stats;
 pub use unit::Unit;
+
+// Runs the README's example. Cargo gives its path, which differs in the packaged crate.
+#[cfg(doctest)]
+#[doc = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", env!("CARGO_PKG_README")))]
+struct Readme;
