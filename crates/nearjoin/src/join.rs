@@ -7,8 +7,8 @@ use crate::crew::{Crew, Grouped};
 use crate::equi::KeyGroups;
 use crate::parts::Shard;
 use crate::plan::{Plan, Post};
-use crate::prepare::{Base, EqualRows, Geometry, Problem, Table, Wanted};
-use crate::schedule::{Scheduler, Slice, Task};
+use crate::prepare::{Base, EqualRows, Geometry, Problem, Rows, Table, Wanted};
+use crate::schedule::{Goal, Keep, Scheduler, Size, Slice, Task};
 use crate::sink::{Columns, batch_pairs, row_runs};
 use crate::{Column, Device, Error, How, Index, Options, Points, Result, Side, Stats};
 
@@ -75,6 +75,26 @@ pub type Finish<'f> = &'f mut dyn FnMut(&Run<'_>) -> Result<u64>;
 impl<'a> Run<'a> {
     pub fn problem(&self) -> &'a Problem<'a> {
         self.scheduler.problem
+    }
+
+    /// The number of pairs behind a number of graph entries.
+    pub fn once(&self, entries: u64) -> u64 {
+        if self.problem().is_self_join() { entries / 2 } else { entries }
+    }
+
+    /// A task with its size estimated. `keep` applies if this is a self-join.
+    pub fn task(&self, rows: &Rows, goal: Goal, keep: Keep) -> Result<Task> {
+        let recorder = self.scheduler.recorder;
+        let expected = match self.context.tune.estimate {
+            _ if goal == Goal::Total => Size::default(),
+            Some(pairs) => Size { matches: pairs as f64, records: pairs as f64 },
+            None => self
+                .scheduler
+                .upper_bound(rows)
+                .map_or_else(|| recorder.time("estimate", || self.scheduler.estimate(rows, 1)), Ok)?,
+        };
+        let keep = if self.problem().is_self_join() { keep } else { Keep::All };
+        Ok(Task { expected, ..Task::new(rows.clone(), goal, keep) })
     }
 
     /// Hands `visit` the lists of a task's rows in order, a few million entries at a time.
