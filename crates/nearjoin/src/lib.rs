@@ -24,6 +24,7 @@ mod crew;
 mod dbscan;
 mod dedup;
 mod devices;
+mod drill;
 mod equi;
 mod error;
 mod estimate;

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use super::drill::Drill;
 use crate::budget::Hold;
 use crate::context::Context;
+use crate::drill::Drill;
 use crate::gpu::Streams;
 use crate::plan::{Outline, Post};
 use crate::prepare::Problem;

@@ -8,7 +8,6 @@
 mod cells;
 mod deal;
 mod deque;
-mod drill;
 mod grouped;
 mod harvest;
 mod member;

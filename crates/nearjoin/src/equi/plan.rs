@@ -1,11 +1,13 @@
 //! Chooses the workers of an equi-join, and keeps track of those that fail.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use nearjoin_cuda::Card;
 
 use super::cpu::CpuTable;
 use crate::context::Context;
+use crate::drill::Drill;
 use crate::plan::{duration, gpu_start};
 use crate::{Device, Error, Result, Side};
 
@@ -33,8 +35,8 @@ pub struct Plan {
     pub starters: usize,
     pub device: Device,
     outline: [String; 3],
-    /// The first worker's steps so far, for the drill.
-    steps: AtomicU64,
+    /// For the first worker.
+    drill: Option<Arc<Drill>>,
 }
 
 /// What a plan is made for.
@@ -104,7 +106,7 @@ impl Plan {
         // The workers that deliver something have the last word on this.
         recorder.edit(|stats| stats.device = if on_gpu { "gpu" } else { "cpu" }.into());
         let outline = [describe("the CPU", cpu), describe("the GPU", gpu), shared];
-        Self { posts, starters, device, outline, steps: 0.into() }
+        Self { posts, starters, device, outline, drill: tune.fault.map(Drill::new) }
     }
 
     /// The plan in words.
@@ -135,12 +137,8 @@ impl Plan {
         context: Context<'_>,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<Option<T>> {
-        let drill = post == 0 && context.tune.fault.is_some_and(|at| self.steps.fetch_add(1, Relaxed) >= at);
-        let outcome = if drill {
-            Err(Error::Device("a fault was injected by the hint `fault`".into()))
-        } else {
-            work()
-        };
+        let drill = self.drill.as_ref().filter(|_| post == 0);
+        let outcome = drill.map_or(Ok(()), |drill| drill.step()).and_then(|()| work());
         let error = match outcome {
             Err(error @ Error::Device(_)) => error,
             Err(error @ Error::NoGpu(_)) if self.device != Device::Gpu => error,

@@ -19,11 +19,13 @@ impl Drill {
         Arc::new(Self(steps.into()))
     }
 
-    fn step(&self) -> Result<()> {
+    /// Fails once the steps are used up.
+    pub fn step(&self) -> Result<()> {
         let step = self.0.fetch_update(Relaxed, Relaxed, |steps| steps.checked_sub(1));
         step.map(drop).map_err(|_| Error::Device("the worker failed as the hint `fault` asked".into()))
     }
 
+    /// Makes a step of a distance join's start, and of each of its later calls.
     pub fn wrap<'a>(self: &Arc<Self>, worker: Box<dyn Worker + 'a>) -> Result<Box<dyn Worker + 'a>> {
         self.step().map(|()| Box::new(Drilled(worker, self.clone())) as _)
     }
