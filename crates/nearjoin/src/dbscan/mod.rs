@@ -7,6 +7,8 @@
 mod dense;
 mod forest;
 
+use std::cell::LazyCell;
+
 use rayon::prelude::*;
 
 use crate::join::{Listed, Request, Run};
@@ -98,10 +100,12 @@ impl<'a> Dbscan<'a> {
             ..*run
         };
 
-        let forest = &context.stage("cluster", || Forest::new(all));
+        // A card that clusters by itself never asks for it.
+        let forest = LazyCell::new(|| context.stage("cluster", || Forest::new(all)));
         let crowds = context.stage("cluster", || Crowds::find(problem, self.min_samples, context));
         let (mut rows, crowded) = (usable.clone(), !crowds.is_empty());
         if crowded {
+            let forest = &*forest;
             let quiet = crate::context::Context { progress: context.progress.part(0.0, 0.0), ..context };
             context.recorder.time("cluster", || crowds.plant(forest, self.request.options.device, quiet))?;
             rows = Rows::List(usable.iter().filter(|&row| !forest.has(row)).collect());
@@ -123,6 +127,7 @@ impl<'a> Dbscan<'a> {
                 whole,
                 |lists| {
                     entries += lists.right.len() as u64;
+                    let forest = &*forest;
                     let others = context.stage("cluster", || self.unite(forest, &rows, &lists, crowded));
                     stored += others.iter().map(Vec::len).sum::<usize>();
                     if stored <= room {
@@ -139,6 +144,7 @@ impl<'a> Dbscan<'a> {
             *clusters = found;
             return Ok(entries);
         }
+        let forest = &*forest;
         context.stage("cluster", || number(forest, all, clusters));
         let Clusters { labels, core, .. } = clusters;
         // So far only core rows have labels, and noise is the largest without its sign.
