@@ -1,4 +1,5 @@
-//! The `nearjoin` command, as a library so that any launcher can ship it.
+//! The `nearjoin` command, as a library so that any launcher can ship it. The library is an internal part of the command and
+//! the Python package, and its interface may change with any version.
 //!
 //! Each subcommand has a file in `commands`. The joins of points run as a `job`, which is put together from
 //! `input`, `space`, `shape`, `output`, `settings` and `watch`. The join of tables, in `equi`, shares the last three,

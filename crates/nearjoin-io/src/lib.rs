@@ -1,6 +1,8 @@
 //! File formats for nearjoin: coordinates in and pairs of rows out, and tables of any columns both ways, as
 //! Arrow record batches. Nothing here knows how to join.
 //!
+//! This crate is an internal part of the `nearjoin` command, and its interface may change with any version.
+//!
 //! ```
 //! use nearjoin_io::{Values, read_points};
 //!

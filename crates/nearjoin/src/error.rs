@@ -45,6 +45,7 @@ pub enum Error {
     #[error("{side} input, row {row}{}: {flaw}{}",
         if *flaw == Flaw::ZeroVector { String::new() } else { format!(", column {column}") },
          if flaw.can_skip() { "; remove the row or set skip_invalid" } else { "" })]
+    #[non_exhaustive]
     InvalidValue {
         /// The input that holds the value.
         side: Side,
@@ -57,6 +58,7 @@ pub enum Error {
     },
     /// The two inputs have different numbers of columns.
     #[error("the left input has {left} columns and the right input has {right}; give both the same columns")]
+    #[non_exhaustive]
     WidthMismatch {
         /// Columns of the left input.
         left: usize,
@@ -67,6 +69,7 @@ pub enum Error {
     #[error(
         "key {key} has {left} on the left and {right} on the right, which cannot be compared; convert one side"
     )]
+    #[non_exhaustive]
     KeyMismatch {
         /// Its place among the key columns, from 0.
         key: usize,
@@ -79,6 +82,7 @@ pub enum Error {
     #[error(
         "the sum of measure {measure} overflows 64 bits; scale the values down, or convert integers to floats"
     )]
+    #[non_exhaustive]
     Overflow {
         /// Its place among the measures, from 0.
         measure: usize,
@@ -89,6 +93,7 @@ pub enum Error {
          with `-o FILE`, `range_batches` in Python, or `stream` in Rust), ask for fewer pairs, or only count the pairs",
         rounded(*bytes as f64), rounded(*available as f64)
     )]
+    #[non_exhaustive]
     ResultTooLarge {
         /// The estimated number of pairs.
         pairs: u64,
@@ -155,6 +160,8 @@ impl fmt::Display for Flaw {
     }
 }
 
+/// No part of the public interface: `nearjoin-cuda` is internal.
+#[doc(hidden)]
 impl From<nearjoin_cuda::Error> for Error {
     fn from(error: nearjoin_cuda::Error) -> Self {
         match error {

@@ -64,6 +64,7 @@ pub use estimate::{Estimate, Forecast, Forecasts};
 pub use knn::{KnnJoin, Neighbors};
 pub use metric::Metric;
 pub use monitor::Monitor;
+/// This serves the Python package. It is no part of the public interface, and may change with any version.
 #[doc(hidden)]
 pub use nearjoin_cuda::add_compiler_directory;
 pub use options::{Device, Options};

@@ -157,7 +157,7 @@ impl Summary {
 
     fn reword(&self, error: nearjoin::Error) -> Failure {
         match error {
-            nearjoin::Error::Overflow { measure } => self.measures[measure].column.source.refuse(
+            nearjoin::Error::Overflow { measure, .. } => self.measures[measure].column.source.refuse(
                 None,
                 "a sum does not fit in 64 bits; scale the values down, or save integers as floats",
             ),

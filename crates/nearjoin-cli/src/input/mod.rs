@@ -183,10 +183,10 @@ impl Inputs<'_> {
     /// Rewords a join's error with the names of files, columns and flags.
     pub fn reword(&self, error: nearjoin::Error) -> Failure {
         match error {
-            nearjoin::Error::InvalidValue { side, row, column, flaw } => {
+            nearjoin::Error::InvalidValue { side, row, column, flaw, .. } => {
                 Failure::BadInput(self.side(side).describe_flaw(row, column, flaw))
             }
-            nearjoin::Error::WidthMismatch { left, right } => Failure::BadInput(format!(
+            nearjoin::Error::WidthMismatch { left, right, .. } => Failure::BadInput(format!(
                 "the numbers of columns differ: {left} in {} and {right} in {}; \
                  choose as many from each with --columns and --right-columns",
                 self.left.path.display(),

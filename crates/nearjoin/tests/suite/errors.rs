@@ -45,7 +45,7 @@ pub fn assert_bad_argument(error: &Error, words: &[&str]) {
 #[track_caller]
 fn assert_bad_value(join: &RangeJoin<'_>, expected: (Side, usize, usize, Flaw), words: &[&str]) {
     for error in errors(join) {
-        let Error::InvalidValue { side, row, column, flaw } = error else { panic!("{error:?}") };
+        let Error::InvalidValue { side, row, column, flaw, .. } = error else { panic!("{error:?}") };
         assert_eq!((side, row, column, flaw), expected);
         assert_mentions(&error, words);
     }
@@ -141,7 +141,7 @@ fn mismatched_widths(device: Device) {
     for values in [&[0.0; 3][..], &[]] {
         let join = RangeJoin::new(origin(), 1.0).right(Points::new(values, 3).unwrap()).options(on(device));
         for error in errors(&join) {
-            assert!(matches!(error, Error::WidthMismatch { left: 2, right: 3 }), "{error:?}");
+            assert!(matches!(error, Error::WidthMismatch { left: 2, right: 3, .. }), "{error:?}");
         }
     }
 }
@@ -151,7 +151,7 @@ fn large_result_is_refused_up_front(device: Device) {
     let join = RangeJoin::new(table.points(), 1e7).options(on(device));
     for error in [join.pairs().err(), join.graph().err()] {
         let error = error.expect("5e11 pairs cannot fit");
-        let Error::ResultTooLarge { pairs, bytes, available } = error else { panic!("{error:?}") };
+        let Error::ResultTooLarge { pairs, bytes, available, .. } = error else { panic!("{error:?}") };
         assert!((2.5e11..2e12).contains(&(pairs as f64)) && bytes > available, "{error:?}");
         assert_mentions(&error, &["stream"]);
     }

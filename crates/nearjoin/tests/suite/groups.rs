@@ -107,5 +107,5 @@ fn bad_arguments_are_refused() {
     assert!(matches!(Dbscan::new(points, 1.0, 0).clusters(), Err(Error::InvalidArgument(_))));
     assert!(matches!(Dedup::new(points, f64::NAN).verdicts(), Err(Error::InvalidArgument(_))));
     let wider = Dedup::new(points, 1.0).against(Points::new(&[1.0, 2.0], 2).unwrap());
-    assert!(matches!(wider.verdicts(), Err(Error::WidthMismatch { left: 1, right: 2 })));
+    assert!(matches!(wider.verdicts(), Err(Error::WidthMismatch { left: 1, right: 2, .. })));
 }

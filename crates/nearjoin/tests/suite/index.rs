@@ -260,7 +260,7 @@ fn bad_input(device: Device) {
     for error in
         errors::errors(&index.range(wider, 1.0)).into_iter().chain(knn::errors::errors(&index.knn(wider, 1)))
     {
-        assert!(matches!(error, Error::WidthMismatch { left: 3, right: 2 }), "{error:?}");
+        assert!(matches!(error, Error::WidthMismatch { left: 3, right: 2, .. }), "{error:?}");
     }
     errors::errors(&index.range(origin(), -1.0))
         .iter()

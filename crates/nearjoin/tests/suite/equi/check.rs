@@ -248,7 +248,7 @@ impl<'a> Run<'a> {
         expected: &Result<Vec<Group>, usize>,
     ) {
         match (found, expected) {
-            (Err(Error::Overflow { measure }), Err(expected)) => {
+            (Err(Error::Overflow { measure, .. }), Err(expected)) => {
                 assert_eq!(measure, *expected, "{}", self.context)
             }
             (Ok(_), Err(measure)) => panic!("{what}: measure {measure} must overflow: {}", self.context),

@@ -50,7 +50,7 @@ fn keys_that_cannot_be_compared(device: Device) {
             let join =
                 EquiJoin::new(&[numbers(rows), first.1], &[numbers(rows), second.1]).options(on(device));
             for error in errors(&join) {
-                let Error::KeyMismatch { key, left, right } = error else { panic!("{error:?}") };
+                let Error::KeyMismatch { key, left, right, .. } = error else { panic!("{error:?}") };
                 assert_eq!((key, left, right), (1, first.0, second.0));
                 assert_mentions(&error, &[left, right]);
             }
@@ -89,7 +89,10 @@ fn bad_parts(device: Device) {
         errors(part).iter().for_each(|error| assert_bad_argument(error, &["column"]));
     }
     for error in errors(&[numbers(2), text(2)]) {
-        assert!(matches!(error, Error::KeyMismatch { key: 1, left: "text", right: "numbers" }), "{error:?}");
+        assert!(
+            matches!(error, Error::KeyMismatch { key: 1, left: "text", right: "numbers", .. }),
+            "{error:?}"
+        );
     }
 }
 
@@ -134,14 +137,14 @@ fn overflow_names_its_measure(device: Device) {
     );
     let error =
         EquiJoin::new(&[numbers(2)], &[numbers(3)]).options(on(device)).aggregate(&grouping).unwrap_err();
-    assert!(matches!(error, Error::Overflow { measure: 1 }), "{error:?}");
+    assert!(matches!(error, Error::Overflow { measure: 1, .. }), "{error:?}");
 }
 
 fn large_result_is_refused_up_front(device: Device) {
     let keys = vec![7u8; 500_000];
     let keys = [Column::numbers(&keys)];
     let error = EquiJoin::new(&keys, &keys).options(on(device)).pairs().map(|_| ()).unwrap_err();
-    let Error::ResultTooLarge { pairs, bytes, available } = error else { panic!("{error:?}") };
+    let Error::ResultTooLarge { pairs, bytes, available, .. } = error else { panic!("{error:?}") };
     assert!((1e11..5e11).contains(&(pairs as f64)) && bytes > available, "{error:?}");
     assert_mentions(&error, &["stream"]);
 }

@@ -41,7 +41,7 @@ fn mismatched_widths(device: Device) {
     for values in [&[0.0; 3][..], &[]] {
         let join = KnnJoin::new(origin(), 1).right(Points::new(values, 3).unwrap()).options(on(device));
         for error in errors(&join) {
-            assert!(matches!(error, Error::WidthMismatch { left: 2, right: 3 }), "{error:?}");
+            assert!(matches!(error, Error::WidthMismatch { left: 2, right: 3, .. }), "{error:?}");
         }
     }
 }
@@ -61,7 +61,9 @@ fn invalid_values(device: Device) {
             (KnnJoin::new(good.points(), 1).right(table.points()), Side::Right),
         ] {
             for error in errors(&join.options(on(device).metric(metric))) {
-                let Error::InvalidValue { side, row, column: at, flaw } = error else { panic!("{error:?}") };
+                let Error::InvalidValue { side, row, column: at, flaw, .. } = error else {
+                    panic!("{error:?}")
+                };
                 assert_eq!((side, row, at, flaw), (place, 1, column, expected));
             }
         }
