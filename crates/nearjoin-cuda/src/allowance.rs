@@ -65,6 +65,10 @@ impl Allowance {
         self.arenas().iter().for_each(|arena| arena.release());
     }
 
+    pub(crate) fn limit(&self) -> usize {
+        self.accounts().map(|account| account.limit).fold(usize::MAX, usize::min)
+    }
+
     pub(crate) fn copiers(&self) -> usize {
         self.0.copiers
     }

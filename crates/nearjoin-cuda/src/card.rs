@@ -10,6 +10,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use rayon::prelude::*;
 
 use crate::error::{check, describe};
+use crate::memory::Spares;
 use crate::ring::Ring;
 use crate::{Compiler, Error, Program, Result, Shape, cache, lock};
 
@@ -133,6 +134,7 @@ pub struct Card {
     /// Each has a lock of its own, so that threads which need one program compile it once.
     modules: Mutex<HashMap<Program, Arc<Mutex<Option<Module>>>>>,
     pub(crate) ring: Ring,
+    pub(crate) spares: Spares,
 }
 
 static OPEN: Mutex<Vec<(usize, &'static Card)>> = Mutex::new(Vec::new());
@@ -161,6 +163,7 @@ impl Card {
             context: Handle(context),
             modules: Mutex::default(),
             ring: Ring::default(),
+            spares: Spares::default(),
         };
         let card = Box::leak(Box::new(card));
         open.push((ordinal, card));
@@ -233,12 +236,12 @@ impl Card {
         self.call("running", || unsafe { sys::cuCtxSynchronize() })
     }
 
-    /// The bytes that are free on the card now.
+    /// The bytes that are free on the card now, or spare.
     pub fn free_memory(&self) -> Result<usize> {
         let (mut free, mut total) = (0, 0);
         // SAFETY: both pointers are to live locals.
         self.call("reading its free memory", || unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) })?;
-        Ok(free)
+        Ok(free + self.spares.bytes())
     }
 
     /// Loads a program: from memory, else from the disk cache, else through the compiler.

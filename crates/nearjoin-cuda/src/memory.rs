@@ -1,7 +1,8 @@
 //! Memory on the card.
 //!
 //! Freeing card memory waits for every stream, so a dropped buffer goes to its stream's arena instead. Work on
-//! that stream runs in order, which makes it safe to hand the block out again at once.
+//! that stream runs in order, which makes it safe to hand the block out again at once. The driver takes up to a millisecond
+//! to allocate or free a block, so the card keeps a few [`Spares`] for later streams.
 
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex};
@@ -9,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use cudarc::driver::sys::{self, CUresult};
 
 use crate::error::check;
-use crate::{Allowance, Error, Result, lock};
+use crate::{Allowance, Card, Error, Result, lock};
 
 #[derive(Clone, Copy)]
 struct Block {
@@ -17,7 +18,47 @@ struct Block {
     bytes: usize,
 }
 
-/// The blocks that one stream has finished with. They return to the driver when the arena is dropped.
+/// Takes the smallest block that has so many bytes, unless it has more than `most`.
+fn take_fitting(blocks: &mut Vec<Block>, bytes: usize, most: usize) -> Option<Block> {
+    let fitting = (0..blocks.len()).filter(|&i| (bytes..=most).contains(&blocks[i].bytes));
+    let best = fitting.min_by_key(|&i| blocks[i].bytes)?;
+    Some(blocks.remove(best))
+}
+
+/// Blocks that no stream uses, oldest first. They take at most a 64th of the card.
+#[derive(Default)]
+pub(crate) struct Spares(Mutex<Vec<Block>>);
+
+impl Spares {
+    const MOST_BLOCKS: usize = 256;
+
+    pub fn bytes(&self) -> usize {
+        lock(&self.0).iter().map(|block| block.bytes).sum()
+    }
+
+    /// Takes these blocks, and gives the oldest back to the driver until at most `room` bytes are left.
+    fn trim(&self, card: &Card, blocks: Vec<Block>, room: usize) {
+        let (small, mut freed): (Vec<_>, Vec<_>) =
+            blocks.into_iter().partition(|block| block.bytes <= room / 2);
+        {
+            let mut spares = lock(&self.0);
+            spares.extend(small);
+            let mut total = 0;
+            let fits = |block: &&Block| {
+                total += block.bytes;
+                total <= room
+            };
+            let surplus = spares.len() - spares.iter().rev().take(Self::MOST_BLOCKS).take_while(fits).count();
+            freed.extend(spares.drain(..surplus));
+        }
+        for block in freed {
+            // SAFETY: no buffer refers to the block, and no work uses it.
+            let _ = card.status(|| unsafe { sys::cuMemFree_v2(block.address) });
+        }
+    }
+}
+
+/// The blocks that one stream has finished with. They return to the card when the arena is dropped.
 pub(crate) struct Arena {
     pub allowance: Allowance,
     idle: Mutex<Vec<Block>>,
@@ -32,30 +73,32 @@ impl Arena {
 
     pub fn allocate<T>(self: &Arc<Self>, len: usize) -> Result<Buffer<T>> {
         let bytes = len.saturating_mul(size_of::<T>()).max(1);
-        let block = self.reuse(bytes).map_or_else(|| self.fresh(bytes), Ok)?;
+        let idle = take_fitting(&mut lock(&self.idle), bytes, bytes.saturating_mul(2));
+        let block = idle.map_or_else(|| self.fresh(bytes), Ok)?;
         Ok(Buffer { block, len, arena: self.clone(), element: PhantomData })
-    }
-
-    fn reuse(&self, bytes: usize) -> Option<Block> {
-        let mut idle = lock(&self.idle);
-        let fitting = (0..idle.len()).filter(|&i| idle[i].bytes >= bytes && idle[i].bytes / 2 <= bytes);
-        let best = fitting.min_by_key(|&i| idle[i].bytes)?;
-        Some(idle.swap_remove(best))
     }
 
     fn fresh(&self, wanted: usize) -> Result<Block> {
         // Large requests that differ a little, as those of consecutive batches do, should share a block.
         let roomy = if wanted > 1 << 24 { wanted.saturating_add(wanted / 16) } else { wanted };
+        let card = self.allowance.card();
+        let spare = take_fitting(&mut lock(&card.spares.0), wanted, roomy.saturating_add(wanted / 8));
+        match spare {
+            Some(block) if self.allowance.charge(block.bytes) => return Ok(block),
+            Some(block) => lock(&card.spares.0).push(block),
+            None => {}
+        }
         for (attempt, bytes) in [roomy, wanted].into_iter().enumerate() {
             if attempt > 0 {
                 self.allowance.release();
+                card.spares.trim(card, Vec::new(), 0);
             }
             if !self.allowance.charge(bytes) {
                 continue;
             }
             let mut address = 0;
             // SAFETY: the pointer is to a live local.
-            match self.allowance.card().status(|| unsafe { sys::cuMemAlloc_v2(&mut address, bytes) }) {
+            match card.status(|| unsafe { sys::cuMemAlloc_v2(&mut address, bytes) }) {
                 CUresult::CUDA_SUCCESS => return Ok(Block { address, bytes }),
                 status => {
                     self.allowance.refund(bytes);
@@ -73,11 +116,14 @@ impl Arena {
     }
 
     pub fn release(&self) {
-        for block in lock(&self.idle).drain(..) {
-            // SAFETY: no buffer refers to an idle block, and the driver waits for work that still uses it.
-            let _ = self.allowance.card().status(|| unsafe { sys::cuMemFree_v2(block.address) });
-            self.allowance.refund(block.bytes);
+        let (card, blocks) = (self.allowance.card(), std::mem::take(&mut *lock(&self.idle)));
+        if blocks.is_empty() {
+            return;
         }
+        blocks.iter().for_each(|block| self.allowance.refund(block.bytes));
+        // Any stream may still use them, even another library's if they held a result. A card that fails keeps none.
+        let room = card.finish().map_or(0, |()| (card.info.memory / 64).min(self.allowance.limit()));
+        card.spares.trim(card, blocks, room);
     }
 }
 

@@ -69,7 +69,7 @@ impl Ring {
                 slot.queue.finish()?;
                 // SAFETY: the slot is idle and holds a whole piece; the caller owns the range on the card.
                 slot.queue.call("copying to the card", |stream| unsafe {
-                    copy_nonoverlapping(piece.as_ptr(), slot.memory.0, piece.len());
+                    copy_past_caches(piece.as_ptr(), slot.memory.0, piece.len());
                     sys::cuMemcpyHtoDAsync_v2(address, slot.memory.0.cast(), piece.len(), stream)
                 })?;
             }
@@ -110,4 +110,28 @@ impl Ring {
             Ok(())
         })
     }
+}
+
+/// Copies with stores that leave the caches alone, from which the link reads more slowly than from memory.
+///
+/// # Safety
+/// As for [`copy_nonoverlapping`].
+unsafe fn copy_past_caches(mut from: *const u8, mut to: *mut u8, mut len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has SSE2, the stores are aligned and inside the range, and a prefetch cannot fault.
+    unsafe {
+        use std::arch::x86_64::{
+            __m128i, _MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128,
+        };
+        while len >= 64 && to.addr().is_multiple_of(64) {
+            _mm_prefetch::<_MM_HINT_T1>(from.wrapping_add(4096).cast());
+            (0..4).for_each(|i| {
+                _mm_stream_si128(to.cast::<__m128i>().add(i), _mm_loadu_si128(from.cast::<__m128i>().add(i)))
+            });
+            (from, to, len) = (from.add(64), to.add(64), len - 64);
+        }
+        _mm_sfence();
+    }
+    // SAFETY: by the caller's promise.
+    unsafe { copy_nonoverlapping(from, to, len) }
 }

@@ -10,13 +10,13 @@ use std::mem::MaybeUninit;
 use std::sync::{Mutex, OnceLock};
 
 use bytemuck::{Pod, Zeroable, cast_slice};
-use nearjoin_cuda::{Allowance, Buffer, Module, Program, Shape, Stream};
+use nearjoin_cuda::{Allowance, Argument, Buffer, Module, Program, Shape, Stream};
 use rayon::prelude::*;
 
 use super::encode::Code;
 use super::lookup::{CHUNK, Found, Ledger, Lookup, NONE, Repeat, Traits};
 use crate::context::Context;
-use crate::gpu::address;
+
 use crate::host::{self, Scattered, lock};
 use crate::{Error, Result};
 use passes::Passes;
@@ -31,6 +31,8 @@ const PARTS: usize = 256;
 const PART_TILE: usize = 4096;
 /// The most that building takes for each row: its code, two slots, a copy of its code and place, and a repeat.
 const BUILD_BYTES: usize = 8 + 16 + 16 + 8;
+/// The build codes cross the link in at most so many stretches.
+const BUILD_STRETCHES: usize = 6;
 /// One slice crosses the link while another is probed.
 const LANES: usize = 2;
 /// The shortest and the longest slice, and what a lane may take for each of its rows: a code, and two copies of a match.
@@ -131,35 +133,37 @@ impl<C: Code> CardTable<C> {
         let (stream, len, count) = (Stream::new(card)?, codes.len(), codes.len() as u32);
         let buckets = len / 2 + 1;
         let partitioned = tune.partitioned.unwrap_or(buckets * SLOTS * size_of::<u64>() > PARTITIONED_BYTES);
-        let copy = context.stage("upload", || stream.upload(codes))?;
-        let codes = copy.at(0);
-        context.progress.check()?;
         recorder.choice("variant", if partitioned { "partitioned" } else { "plain" });
-        let (slots, view, repeats) = context.stage("index", || {
-            let slots = stream.zeros::<u64>(buckets * SLOTS)?;
-            let view = TableView { slots: slots.at(0), codes, buckets: buckets as u64, mask };
-            let deal = || {
+        let (copy, slots) = (stream.allocate(len)?, stream.zeros::<u64>(buckets * SLOTS)?);
+        let view = TableView { slots: slots.at(0), codes: copy.at(0), buckets: buckets as u64, mask };
+        let (repeats, repeated) = (stream.allocate::<Repeat>(len)?, stream.zeros::<u32>(1)?);
+        let insert = |first: usize, count: usize, dealt: u64| {
+            let arguments: [&dyn Argument; 6] =
+                [&view, &(first as u32), &(count as u32), &dealt, &repeats, &repeated];
+            stream.launch(module.kernel("insert")?, Shape::covering(count), &arguments)
+        };
+        // The plain variant inserts one stretch of codes while the next crosses the link.
+        let (feed, stretch) = (Stream::new(card)?, len.div_ceil(BUILD_STRETCHES).max(SLICE_ROWS[0] / 2));
+        for (codes, first) in codes.chunks(stretch).zip((0..).step_by(stretch)) {
+            context.stage("upload", || feed.upload_into(codes, &copy, first))?;
+            context.progress.check()?;
+            insert(first, if partitioned { 0 } else { codes.len() }, 0)?;
+        }
+        context.stage("index", || {
+            if partitioned {
                 let shape = Shape::new(len.div_ceil(PART_TILE), 256);
                 let (sizes, dealt) =
                     (stream.allocate(PARTS * shape.blocks)?, stream.allocate::<[C; 2]>(len)?);
                 stream.launch(module.kernel("count_parts")?, shape, &[&view, &count, &sizes])?;
                 let starts = stream.prefix_sums(&sizes)?;
-                stream
-                    .launch(module.kernel("deal_parts")?, shape, &[&view, &count, &starts, &dealt])
-                    .map(|()| dealt)
-            };
-            let dealt = partitioned.then(deal).transpose()?;
-            let (repeats, repeated) = (stream.allocate::<Repeat>(len)?, stream.zeros::<u32>(1)?);
-            stream.launch(
-                module.kernel("insert")?,
-                Shape::covering(len),
-                &[&view, &count, &address(&dealt), &repeats, &repeated],
-            )?;
-            let [repeated] = stream.read(&repeated, 0)?;
-            stream
-                .fetch_into(&repeats.truncated(repeated as usize), Vec::new())
-                .map(|repeats| (slots, view, repeats))
+                stream.launch(module.kernel("deal_parts")?, shape, &[&view, &count, &starts, &dealt])?;
+                insert(0, len, dealt.at(0))?;
+            }
+            stream.finish()
         })?;
+        let [repeated] = stream.read(&repeated, 0)?;
+        let repeats = context
+            .stage("index", || stream.fetch_into(&repeats.truncated(repeated as usize), Vec::new()))?;
         let (_buffers, drain) = ((slots, wide.then_some(copy)), stream);
         let longest = (card.available()? / (3 * LANES * SLICE_BYTES)).clamp(TILE, SLICE_ROWS[1]);
         Ok((

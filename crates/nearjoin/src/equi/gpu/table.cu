@@ -106,11 +106,12 @@ extern "C" __global__ void deal_parts(Table table, u32 count, const u64* starts,
   each_in_tile(table, count, [&](u32 part, Code code, u32 place) { dealt[atomicAdd(&next[part], 1u)] = {code, place}; });
 }
 
-// Inserts the codes in their order, or as they were `dealt`. Lists those that have a leader already.
-extern "C" __global__ void insert(Table table, u32 count, const Placed* dealt, u64* repeats, u32* repeated) {
+// Inserts `count` codes from place `first` on, in their order or as they were `dealt`. Lists those that have a leader already.
+extern "C" __global__ void insert(Table table, u32 first, u32 count, const Placed* dealt, u64* repeats, u32* repeated) {
   u32 leader = NONE, place = 0;
   if (thread_index() < count) {
-    const Placed own = dealt ? dealt[thread_index()] : Placed{table.codes[thread_index()], (Code)thread_index()};
+    const u32 at = first + thread_index();
+    const Placed own = dealt ? dealt[at] : Placed{table.codes[at], at};
     place = own.place;
     leader = table.insert(table.hash(own.code), place);
   }
