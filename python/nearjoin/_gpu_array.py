@@ -18,7 +18,7 @@ class GpuArray:
     """An array that ``on_gpu=True`` left on the GPU. It is complete, so any stream may read it.
 
     ``torch.from_dlpack``, ``cupy.from_dlpack`` and ``jax.dlpack.from_dlpack`` share its memory, which is
-    freed with the last of them. ``numpy.asarray`` and pickling copy it to the host.
+    released with the last of them. ``numpy.asarray`` and pickling copy it to the host.
 
     Attributes:
         shape: As in NumPy.

@@ -65,8 +65,8 @@ impl Allowance {
         self.arenas().iter().for_each(|arena| arena.release());
     }
 
-    pub(crate) fn limit(&self) -> usize {
-        self.accounts().map(|account| account.limit).fold(usize::MAX, usize::min)
+    pub(crate) fn is_limited(&self) -> bool {
+        self.accounts().any(|account| account.limit < usize::MAX)
     }
 
     pub(crate) fn copiers(&self) -> usize {

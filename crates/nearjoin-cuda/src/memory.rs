@@ -82,7 +82,8 @@ impl Arena {
         // Large requests that differ a little, as those of consecutive batches do, should share a block.
         let roomy = if wanted > 1 << 24 { wanted.saturating_add(wanted / 16) } else { wanted };
         let card = self.allowance.card();
-        let spare = take_fitting(&mut lock(&card.spares.0), wanted, roomy.saturating_add(wanted / 8));
+        let most = if self.allowance.is_limited() { roomy } else { roomy.saturating_add(wanted / 8) };
+        let spare = take_fitting(&mut lock(&card.spares.0), wanted, most);
         match spare {
             Some(block) if self.allowance.charge(block.bytes) => return Ok(block),
             Some(block) => lock(&card.spares.0).push(block),
@@ -121,8 +122,10 @@ impl Arena {
             return;
         }
         blocks.iter().for_each(|block| self.allowance.refund(block.bytes));
-        // Any stream may still use them, even another library's if they held a result. A card that fails keeps none.
-        let room = card.finish().map_or(0, |()| (card.info.memory / 64).min(self.allowance.limit()));
+        // Any stream may still use them, even another library's if they held a result. A card that fails keeps none,
+        // and neither does one whose use is limited.
+        let room =
+            if card.finish().is_ok() && !self.allowance.is_limited() { card.info.memory / 64 } else { 0 };
         card.spares.trim(card, blocks, room);
     }
 }

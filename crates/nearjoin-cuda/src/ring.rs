@@ -16,7 +16,7 @@ use crate::card::Handle;
 use crate::stream::Queue;
 use crate::{Allowance, Card, Result, lock};
 
-/// One huge page, so that no two threads fault on the same page.
+/// One huge page, so that no two threads fault on the same page. Smaller slots measured much slower, and larger ones no quicker.
 const SLOT_BYTES: usize = 2 << 20;
 /// More threads than these add page-locked memory and no speed. Those of a download take page faults too.
 const UPLOAD_THREADS: usize = 12;

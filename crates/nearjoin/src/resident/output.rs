@@ -87,7 +87,7 @@ impl CardLists {
     }
 }
 
-/// An array from a stream of its own, so that its memory returns to the card as soon as it is dropped.
+/// An array from a stream of its own, so that other joins can have its memory as soon as it is dropped.
 fn allocate<T: Pod>(card: &Allowance, len: usize) -> Result<CardArray<T>> {
     Stream::new(card)?.allocate(len).map_err(|error| match error {
         nearjoin_cuda::Error::OutOfMemory(_) => too_large(len),
