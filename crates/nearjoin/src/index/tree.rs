@@ -24,7 +24,17 @@ pub fn arrange(table: &Table<'_>, frame: &Frame, rows: &mut [u32], leaf: usize, 
         frame.working(&frame.columns[column], table.value(row, frame.columns[column].source))
     };
     let columns = table.columns.min(TREE_COLUMNS);
-    split(&mut entries, leaf.max(CACHED), columns, &value, progress);
+    let set_keys = |entries: &mut [u64], column: usize| {
+        let column = &frame.columns[column];
+        for place in 0..entries.len() {
+            entries.get(place + 32).into_iter().for_each(|&ahead| table.prefetch(ahead as u32));
+            entries[place] = keyed(
+                entries[place],
+                frame.working(column, table.value(entries[place] as u32, column.source)),
+            );
+        }
+    };
+    split(&mut entries, leaf.max(CACHED), columns, (&value, &set_keys), progress);
     // From here down, a node's working values are copied out once, side by side.
     entries.par_chunks_mut(leaf.max(CACHED)).filter(|_| !progress.cancelled()).for_each(|entries| {
         let mut values = Vec::with_capacity(entries.len() * columns);
@@ -33,13 +43,11 @@ pub fn arrange(table: &Table<'_>, frame: &Frame, rows: &mut [u32], leaf: usize, 
             values.extend((0..columns).map(|column| value(entry as u32, column)));
         }
         let mut places: Vec<u64> = (0..entries.len() as u64).collect();
-        split(
-            &mut places,
-            leaf,
-            columns,
-            &|place, column| values[place as usize * columns + column],
-            progress,
-        );
+        let value = |place: u32, column: usize| values[place as usize * columns + column];
+        let set_keys = |places: &mut [u64], column: usize| {
+            places.iter_mut().for_each(|place| *place = keyed(*place, value(*place as u32, column)));
+        };
+        split(&mut places, leaf, columns, (&value, &set_keys), progress);
         places.iter_mut().for_each(|place| *place = entries[*place as u32 as usize]);
         entries.copy_from_slice(&places);
     });
@@ -51,7 +59,7 @@ fn split(
     entries: &mut [u64],
     leaf: usize,
     columns: usize,
-    value: &(impl Fn(u32, usize) -> f32 + Sync),
+    reader @ (value, set_keys): (&(impl Fn(u32, usize) -> f32 + Sync), &(impl Fn(&mut [u64], usize) + Sync)),
     progress: Progress<'_>,
 ) {
     const PARALLEL: usize = 1 << 12;
@@ -61,25 +69,22 @@ fn split(
     }
     let count = if len > PARALLEL { 8 * SAMPLE } else { SAMPLE.min(len) };
     let column = widest(columns, (0..count).map(|i| entries[i * len / count] as u32), value);
-    let key = |entry: &mut u64| {
-        *entry = u64::from(ordered(value(*entry as u32, column))) << 32 | *entry & 0xffff_ffff
-    };
     if len > 16 * PARALLEL {
-        entries.par_iter_mut().for_each(key)
+        entries.par_chunks_mut(PARALLEL).for_each(|entries| set_keys(entries, column));
     } else {
-        entries.iter_mut().for_each(key)
+        set_keys(entries, column);
     }
     let middle = len.next_power_of_two() / 2;
     entries.select_nth_unstable(middle);
     let (lower, upper) = entries.split_at_mut(middle);
     if len > PARALLEL {
         rayon::join(
-            || split(lower, leaf, columns, value, progress),
-            || split(upper, leaf, columns, value, progress),
+            || split(lower, leaf, columns, reader, progress),
+            || split(upper, leaf, columns, reader, progress),
         );
     } else {
-        split(lower, leaf, columns, value, progress);
-        split(upper, leaf, columns, value, progress);
+        split(lower, leaf, columns, reader, progress);
+        split(upper, leaf, columns, reader, progress);
     }
 }
 
@@ -102,7 +107,8 @@ pub fn widest(columns: usize, rows: impl Iterator<Item = u32>, value: &impl Fn(u
     (0..columns).max_by(|&a, &b| spread(a).total_cmp(&spread(b))).unwrap_or(0)
 }
 
-/// Bits that order as the numbers do.
-fn ordered(value: f32) -> u32 {
-    value.to_bits() ^ ((value.to_bits() as i32 >> 31) as u32 | 1 << 31)
+/// An entry with a key whose bits order as the numbers do.
+#[inline(always)]
+fn keyed(entry: u64, value: f32) -> u64 {
+    u64::from(value.to_bits() ^ ((value.to_bits() as i32 >> 31) as u32 | 1 << 31)) << 32 | entry & 0xffff_ffff
 }

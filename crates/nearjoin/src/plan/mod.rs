@@ -12,6 +12,7 @@ mod survival;
 use nearjoin_cuda::Card;
 
 use crate::context::Context;
+use crate::index::tree::TREE_COLUMNS;
 use crate::index::{Grid, MOST_CELL_AXES, Structure};
 use crate::prepare::{Frame, Problem, Product, Scale};
 use crate::tune::{IndexKind, KernelKind};
@@ -25,6 +26,9 @@ pub use posts::Post;
 use rates::Machine;
 pub use rates::gpu_start;
 use survival::Survival;
+
+/// About what the closer look at a small search for the nearest rows takes.
+const NEARNESS_SECONDS: f64 = 3e-3;
 
 /// What a worker is to do.
 #[derive(Clone, Debug)]
@@ -123,14 +127,24 @@ impl<'a> Plan<'a> {
 
         // A first look is cheap. Its answer says how much a closer look may cost, and none can shorten a start-up.
         plan.rank(&searches, can_multiply && problem.wanted.is_some());
-        let (seconds, brief) = plan.choices.first().map_or((0.0, 0.0), |choice| {
+        let length = |choice: &Choice| {
             let machine = &plan.machines[usize::from(choice.gpu)];
-            // For the nearest rows the closer look is a search of its own, and the direct kernel can do without it.
-            let is_dear = problem.wanted.is_some() && !choice.gpu && choice.multiplied.is_none();
-            (choice.seconds - machine.start, machine.brief * if is_dear { 3.0 } else { 1.0 })
-        });
+            (choice.seconds - machine.start, machine.brief)
+        };
+        let (seconds, brief) = plan.choices.first().map_or((0.0, 0.0), length);
+        let is_brief = match plan.choices.first().filter(|_| problem.wanted.is_some()) {
+            None => seconds <= brief,
+            // Few wide rows leave most of a card idle under the direct kernel, which is all that a brief plan has.
+            Some(first) if first.gpu && problem.columns() > TREE_COLUMNS => false,
+            // For the nearest rows the closer look is a search of its own, which a short search does better without.
+            Some(first) => {
+                let direct =
+                    plan.choices.iter().find(|choice| choice.multiplied.is_none() && choice.gpu == first.gpu);
+                seconds <= brief || direct.is_some_and(|direct| length(direct).0 <= NEARNESS_SECONDS)
+            }
+        };
         // A grid for the nearest rows has no cells until the closer look.
-        if !plan.choices.is_empty() && seconds <= brief && tune.kernel != Some(KernelKind::Matrix) {
+        if !plan.choices.is_empty() && is_brief && tune.kernel != Some(KernelKind::Matrix) {
             plan.choices.retain(|choice| choice.multiplied.is_none());
             return Ok(plan);
         }

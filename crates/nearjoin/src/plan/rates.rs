@@ -73,7 +73,8 @@ impl Machine {
         };
         Self {
             format: Format::Integer,
-            start: 0.0,
+            // Each stage wakes the threads again.
+            start: 1.5e-4 * (threads.min(16) - 1) as f64,
             brief: 1e-3,
             threads: threads as f64,
             direct: KernelRates {
@@ -100,7 +101,7 @@ impl Machine {
             },
             grid_row: 50.0 * ns,
             sorted_row: 40.0 * ns,
-            tree_level: 16.0 * ns,
+            tree_level: 19.0 * ns,
             lookup: 32.0 * ns,
             box_column: 0.4 * ns,
             walk_test: 4.0,
@@ -145,7 +146,7 @@ impl Machine {
             },
             grid_row: 500.0 * PS,
             sorted_row: 0.0,
-            tree_level: 70.0 * PS,
+            tree_level: 50.0 * PS,
             lookup: 200.0 * PS,
             box_column: 1.0 * PS,
             walk_test: 16.0,
