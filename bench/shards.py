@@ -24,15 +24,14 @@ def measure(row: Row, count: int, runs: int, options: nj.Options) -> bool:
     def timed(index: int) -> tuple[float, int]:
         start = time.perf_counter()
         pairs = nj.range_join(points, eps=row.eps, distances=False, shard=(index, count), **options)
-        return time.perf_counter() - start, len(pairs)
+        seconds = time.perf_counter() - start
+        print(f"shard {index}: {seconds:.4f} s, {len(pairs):,} pairs", flush=True)
+        return seconds, len(pairs)
 
     timed(0)
     # A shard's runs lie apart, so that a slow spell of the machine does not hit them all.
     rounds = [[timed(index) for index in range(count)] for _ in range(runs)]
     seconds = [statistics.median(taken for taken, _ in calls) for calls in zip(*rounds, strict=True)]
-    for index, (_, pairs) in enumerate(rounds[0]):
-        print(f"shard {index}: {seconds[index]:.4f} s, {pairs:,} pairs")
-
     totals = sorted({sum(pairs for _, pairs in calls) for calls in rounds})
     whole = int(nj.range_count(points, eps=row.eps, **options))
     is_right = totals == [whole] and (

@@ -53,9 +53,11 @@ impl Meeting<'_> {
         self.request.check_how()?;
         let (inner, absent) = (self.request.how == How::Inner, self.request.right_shape()[0] as u32);
         let (mut rights, mut distances) = (Vec::new(), Vec::new());
+        // The later rows of a sorted list need no copying.
+        let later = inner && matches!(self.search, Search::Range { .. }) && !self.request.options.unordered;
         let sink = |batch: Batch<'_>| {
             let mut start = 0;
-            for run in batch.left.chunk_by(|a, b| a == b) {
+            while let Some(run) = first_run(&batch.left[start..]) {
                 let entries = start..start + if batch.right[start] == absent { 0 } else { run.len() };
                 start += run.len();
                 let (found, measured) =
@@ -65,6 +67,11 @@ impl Meeting<'_> {
                     continue;
                 };
                 let own = twins.first + i64::from(run[0]) * twins.step;
+                if later {
+                    let from = found.partition_point(|&row| i64::from(row) <= own);
+                    visit(run[0], &found[from..], measured.get(from..).unwrap_or_default())?;
+                    continue;
+                }
                 rights.clear();
                 distances.clear();
                 let (most, least) = match self.search {
@@ -102,4 +109,11 @@ impl Meeting<'_> {
             }
         }
     }
+}
+
+/// The entries of the first of some ascending rows. Lists can be long, so this gallops.
+fn first_run(rows: &[u32]) -> Option<&[u32]> {
+    let first = rows.first()?;
+    let beyond = (2..).map(|power| 1 << power).find(|&place| rows.get(place) != Some(first))?;
+    Some(&rows[..rows[..beyond.min(rows.len())].partition_point(|row| row == first)])
 }
