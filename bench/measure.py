@@ -248,11 +248,13 @@ def _subject(row: Row, folder: Path | None) -> _Subject:
 def _measure(measurement: Measurement, call: Call, row: Row, subject: _Subject, pace: Pace) -> Measurement:
     digests: set[Digest] = set()
     answer: Answer | None = None
+    # A peer's result may own the memory that its answer reads.
+    result: Any = None
 
     def timed() -> tuple[float, dict[str, Any] | None]:
-        nonlocal answer
+        nonlocal answer, result
         # Two results may not fit at once, and freeing one is not part of the next call.
-        answer = None
+        answer = result = None
         start_bytes = subject.resident_at_start if row.apart else None
         seconds, result = time_call(measurement, call.run, subject.points.nbytes, start_bytes)
         answer = call.read(result)
