@@ -12,8 +12,6 @@ import pytest
 pytest.importorskip("distributed")
 
 import dask.array as da
-import duckdb
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from checks import in_a_box, reference
@@ -176,6 +174,7 @@ def test_lists_dask_arrays_and_empty_parts(tmp_path, out):
 
 
 def test_every_reader_sees_one_data_set(sides, out):
+    duckdb, pl = map(pytest.importorskip, ["duckdb", "polars"])
     result = njd.range_join(*sides, eps=1, how="left", output=next(out), parts=4)
     table = pq.read_table(result.folder)
     assert table["right"].null_count == table["distance"].null_count > 0

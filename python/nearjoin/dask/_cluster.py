@@ -103,6 +103,8 @@ class Cluster:
 def cluster_of(client: Any, settings: Settings) -> Iterator[Cluster]:
     if settings.explain:
         raise TypeError("on a cluster each block has its own plan; use explain on a sample, without Dask")
+    if settings.progress:
+        raise TypeError("the workers have no terminal to show progress in; use Dask's dashboard")
     if client is None:
         try:
             client = distributed.get_client()

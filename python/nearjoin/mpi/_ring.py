@@ -34,6 +34,8 @@ def join(
             job = as_job()
             if job.settings.explain:
                 raise ValueError("a ring has a plan for each block; use explain in a join on one process")
+            if job.settings.progress:
+                raise ValueError("a ring shows no progress; leave that option out")
             left, left_source = own_rows(left, "left", job.settings, ranks.rank, ranks.size)
             right, right_source = (
                 (left, "absent")
