@@ -58,7 +58,8 @@ def main() -> None:
         return float((_NEIGHBOURS / rows / 4.18879) ** (1 / 3))
 
     cosine: nj.Options = {**options, "metric": "cosine"}
-    each_pair = [_unit(wide, *search, cosine) / (len(wide) // 2) ** 2 for search in ((0.1, None), (None, 10))]
+    searches = (0.1, None), (None, 10)
+    each_pair = [_unit(wide, radius, k, cosine) / (len(wide) // 2) ** 2 for radius, k in searches]
     each_row = _unit(narrow, eps(_NARROW_ROWS), None, options) / (len(narrow) // 2)
     compact = as_job(eps(len(narrow)), options, same=True)
     each_compact = _seconds(
