@@ -50,7 +50,8 @@ def data_folder():
     return folder
 
 
-@pytest.fixture(scope="session")
+# Its threads allocate for as long as it lives, which the tests that trace memory would count.
+@pytest.fixture(scope="module")
 def dask_client(tmp_path_factory):
     distributed = pytest.importorskip("distributed")
     import dask_cluster

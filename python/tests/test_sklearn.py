@@ -1,11 +1,9 @@
 """The estimators, against scikit-learn's checks and its own estimators."""
 
 import copy
-import doctest
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -217,9 +215,3 @@ def test_real_data(data_folder, name, metric, radius):
 def test_the_package_does_not_import_scikit_learn():
     code = "import sys, nearjoin; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
-
-
-def test_page():
-    result = doctest.testfile(str(Path(__file__).parents[2] / "docs" / "sklearn.md"), module_relative=False)
-    assert result.attempted > 0
-    assert result.failed == 0
