@@ -1,7 +1,7 @@
 //! [`Lanes`] for the levels of `fearless_simd`.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, i32x16};
+use fearless_simd::{f32x16, i16x32, i32x16};
 
 use super::simd::{Kernel, Lanes, Line, TILE, lane_bits};
 
@@ -55,6 +55,17 @@ impl<S: Simd> Lanes for Library<S> {
         fn not_negative(values: i32x16<S>) -> u32 { values.simd_lt(0).to_bitmask() as u32 ^ 0xffff }
         fn reverse(values: i32x16<S>) -> i32x16<S> { values.reverse() }
         fn order(a: i32x16<S>, b: i32x16<S>) -> [i32x16<S>; 2] { [a.min(b), a.max(b)] }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn multiplies_slowly(self) -> bool {
+        self.0.level().as_avx2().is_some()
+    }
+
+    #[inline(always)]
+    fn add_halves(self, a: Self::Ints, b: Self::Ints) -> Self::Ints {
+        (a.bitcast::<i16x32<S>>() + b.bitcast::<i16x32<S>>()).bitcast()
     }
 
     #[inline(always)]

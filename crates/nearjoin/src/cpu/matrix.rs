@@ -1,8 +1,12 @@
 //! The `matrix` kernel: dot products of rows rounded to 16-bit integers, fused with the threshold.
 //!
-//! A tile has one line for each pair of columns, then a line of `-c` and a line of gaps (see `prepare/product.rs`).
+//! A tile has one line for each pair of columns, then two lines of terms and a line of gaps (see `prepare/product.rs`).
 //! No row that takes part is longer than 2^14.5, so the sums are exact in 32 bits and the only error is the
 //! rounding of the rows, which is measured.
+//!
+//! The second line of terms is `-c`. The first serves Winograd's inner product, which trades half of the multiplications for
+//! additions: for two lines `p` and `q`, `(xp + yq)(xq + yp)` is `xp yp + xq yq` plus `xp xq` and `yp yq`. Each of those belongs
+//! to one row, and is taken off its term. Sums may wrap on the way, since the total fits.
 
 use std::ops::Range;
 
@@ -15,33 +19,44 @@ use crate::prepare::{Aim, Frame, Product, Table};
 
 /// The gap of a row that is never sure.
 pub const NEVER: u32 = 1 << 30;
+/// Two values must add up in 16 bits. A row with a larger one is wild.
+const LARGEST: u16 = (1 << 14) - 1;
 
 pub fn lines_in_tile(product: &Product) -> usize {
-    (product.columns as usize).div_ceil(2) + 2
+    (product.columns as usize).div_ceil(2) + 3
 }
 
 /// Rounds up to a tile of rows into `tile`, which is zero.
 pub fn encode(table: &Table<'_>, frame: &Frame, product: &Product, rows: &[u32], tile: &mut [Line]) {
     let tile: &mut [[u32; TILE]] = bytemuck::cast_slice_mut(tile);
-    let [pairs @ .., terms, gaps] = tile else { return };
+    let [pairs @ .., crossed, terms, gaps] = tile else { return };
     // Lanes past the end are far from everything.
     terms.fill((-(1 << 28)) as u32);
     for (lane, &row) in rows.iter().enumerate() {
-        let (mut square, mut error_square) = (0.0, 0.0);
+        let (mut square, mut error_square, mut largest) = (0.0, 0.0, 0);
         for (place, column) in frame.columns[..product.columns as usize].iter().enumerate() {
             let exact = (table.value(row, column.source) - column.median) * product.scale;
             // This saturates, and a row that saturates is wild.
             let rounded = (exact + 0.5f64.copysign(exact)) as i16;
+            largest = rounded.unsigned_abs().max(largest);
             square += f64::from(rounded).powi(2);
             error_square += (exact - f64::from(rounded)).powi(2);
             pairs[place / 2][lane] |= u32::from(rounded as u16) << (place % 2 * 16);
         }
-        if square > product.longest {
+        if square > product.longest || largest > LARGEST {
+            square = f64::INFINITY;
             pairs.iter_mut().for_each(|line| line[lane] = 0);
         }
         let found = product.terms(square, error_square);
         terms[lane] = (-found.c).ceil() as i32 as u32;
         gaps[lane] = ((found.gap + 2.0) as u32).min(NEVER);
+    }
+    *crossed = *terms;
+    let halves = |pair: u32| [pair as i16, (pair >> 16) as i16].map(i32::from);
+    for [p, q] in pairs.as_chunks().0 {
+        for (term, ([a, b], [c, d])) in crossed.iter_mut().zip(p.map(halves).into_iter().zip(q.map(halves))) {
+            *term = term.wrapping_sub((a * c + b * d) as u32);
+        }
     }
 }
 
@@ -49,8 +64,10 @@ pub fn encode(table: &Table<'_>, frame: &Frame, product: &Product, rows: &[u32],
 pub fn aim(tiles: &mut [Line], product: &Product, aim: Aim) {
     let (h, gap) = (aim.h.ceil() as u32, ((aim.gap + 2.0) as u32).min(NEVER));
     for tile in tiles.chunks_exact_mut(lines_in_tile(product)) {
-        let [.., terms, gaps] = tile else { return };
-        cast_mut::<Line, [u32; TILE]>(terms).iter_mut().for_each(|term| *term = term.wrapping_add(h));
+        let [.., crossed, terms, gaps] = tile else { return };
+        for line in [crossed, terms] {
+            cast_mut::<Line, [u32; TILE]>(line).iter_mut().for_each(|term| *term = term.wrapping_add(h));
+        }
         cast_mut::<Line, [u32; TILE]>(gaps).iter_mut().for_each(|own| *own = (*own + gap).min(NEVER));
     }
 }
@@ -155,16 +172,28 @@ fn group_sums<L: Lanes, const GROUP: usize, const TILES: usize>(
     group: usize,
     rights: [&[Line]; TILES],
 ) -> [[L::Ints; TILES]; GROUP] {
-    let pairs = left.len() - 2;
+    let (pairs, crossing) = (left.len() - 3, lanes.multiplies_slowly());
+    let terms = pairs + usize::from(!crossing);
     let own = |line| -> &[u32; GROUP] { &cast_ref::<Line, [u32; TILE]>(line).as_chunks().0[group] };
     let mut sums = [[lanes.splat_int(0); TILES]; GROUP];
-    for (sums, &term) in sums.iter_mut().zip(own(&left[pairs])) {
+    for (sums, &term) in sums.iter_mut().zip(own(&left[terms])) {
         for (sum, right) in sums.iter_mut().zip(rights) {
-            *sum = lanes.add_ints(lanes.load_ints(cast_ref(&right[pairs])), lanes.splat_int(term));
+            *sum = lanes.add_ints(lanes.load_ints(cast_ref(&right[terms])), lanes.splat_int(term));
         }
     }
     let rights = rights.map(|right| &right[..pairs]);
-    for (pair, xs) in left[..pairs].iter().enumerate() {
+    let crossed = if crossing { pairs / 2 } else { 0 };
+    for (place, [ps, qs]) in left[..pairs].as_chunks().0[..crossed].iter().enumerate() {
+        for ((sums, &xp), &xq) in sums.iter_mut().zip(own(ps)).zip(own(qs)) {
+            for (sum, right) in sums.iter_mut().zip(rights) {
+                let [yp, yq] = &right.as_chunks().0[place];
+                let a = lanes.add_halves(lanes.splat_int(xp), lanes.load_ints(cast_ref(yq)));
+                let b = lanes.add_halves(lanes.splat_int(xq), lanes.load_ints(cast_ref(yp)));
+                *sum = lanes.add_dots(*sum, a, b);
+            }
+        }
+    }
+    for (pair, xs) in left[..pairs].iter().enumerate().skip(2 * crossed) {
         for (sums, &x) in sums.iter_mut().zip(own(xs)) {
             for (sum, right) in sums.iter_mut().zip(rights) {
                 *sum = lanes.add_dots(*sum, lanes.load_ints(cast_ref(&right[pair])), lanes.splat_int(x));

@@ -50,6 +50,13 @@ pub trait Lanes: Copy + Send + Sync {
     fn max_ints(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     /// Adds to each lane the dot product of the two signed 16-bit halves of `a` and of `b`.
     fn add_dots(self, sums: Self::Ints, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Whether `add_dots` takes a multiplier that is scarcer than adders, and then an adder too.
+    #[inline(always)]
+    fn multiplies_slowly(self) -> bool {
+        false
+    }
+    /// Adds the 16-bit halves of each lane apart.
+    fn add_halves(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn not_negative(self, values: Self::Ints) -> u32;
     fn reverse(self, values: Self::Ints) -> Self::Ints;
     /// The smaller and the larger value of each lane, as signed numbers.

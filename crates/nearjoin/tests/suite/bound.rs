@@ -45,6 +45,25 @@ fn widest_rows(device: Device) {
     check(device, &[4096], 136);
 }
 
+/// The CPU's kernel may add a value of one row to a value of the other in 16 bits. These rows cross that limit in one column.
+#[test]
+fn rows_with_a_spike_cpu() {
+    const COLUMNS: usize = 8;
+    let rng = &mut Rng::with_seed(1);
+    let mut noise = |rows: usize| -> Vec<f64> { (0..rows * COLUMNS).map(|_| rng.f64() - 0.5).collect() };
+    let mut spiky = noise(6 * COLUMNS);
+    for (place, row) in spiky.chunks_mut(COLUMNS).enumerate() {
+        row[place % COLUMNS] = 2.2 + 0.2 * (place / COLUMNS) as f64;
+    }
+    let table = |values| Table::new(values, COLUMNS, Element::F64);
+    let all = table([noise(30_000), spiky.clone()].concat());
+    let problem = Problem::new("spikes", table(spiky), Some(all), 3.8);
+    let matrix = Configuration::forced(Device::Cpu, "scan", "matrix").tune("filter-dims", COLUMNS);
+    for configuration in matrix.each_lower_simd_level().iter().chain([&matrix]) {
+        problem.run(configuration, Form::FULL).pairs();
+    }
+}
+
 fn check(device: Device, widths: &[usize], rows: usize) {
     for &columns in widths.iter().filter(|&columns| device == Device::Cpu || !CPU_ONLY.contains(columns)) {
         let matrix = Configuration::forced(device, "scan", "matrix");
