@@ -180,6 +180,8 @@ impl<'a> Plan<'a> {
                 _ if !with_matrix || tune.kernel == Some(KernelKind::Direct) => Vec::new(),
                 // Leading columns give no upper bound, which a shrinking radius needs.
                 _ if problem.wanted.is_some() => vec![problem.columns()],
+                // So narrow a product saves less than its matches cost, and among many rows the samples find none to count.
+                None if !gpu && tune.kernel.is_none() && problem.columns() <= 3 => Vec::new(),
                 Some(asked) => vec![asked.min(problem.columns()).next_multiple_of(8).min(problem.columns())],
                 None if tune.shortc => machine.widths(problem.columns()),
                 None => vec![problem.columns()],
