@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from nearjoin import _native
 from nearjoin._columns import Values
 from nearjoin._options import Options
+from nearjoin._previews import counted
 from nearjoin._progress import Bar
 from nearjoin._range import begin
 from nearjoin._request import Kept, Request, Shard, as_request
@@ -32,8 +33,10 @@ class Batches:
     ([Pairs(1 pair, left=[0], right=[1], distance=[1.])], Batches(3 x 3, finished, 1 pair))
     """
 
+    stats: dict[str, Any]
+
     def __init__(self, request: Request, eps: float, *, distances: bool) -> None:
-        self.stats: dict[str, Any] = {}
+        self.stats = {}
         self._request: Request | None = request
         self._shape, self._given = request.shape, 0
         self._bar = Bar() if request.settings.progress else None
@@ -69,7 +72,7 @@ class Batches:
         self.close()
 
     def __repr__(self) -> str:
-        given = f"{self._given:,} {'pair' if self._given == 1 else 'pairs'}"
+        given = counted(self._given, "pair")
         ended = "finished" if self.stats else "closed"
         state = f"running, {given} so far" if self._request else f"{ended}, {given}"
         return f"Batches({self._shape[0]:,} x {self._shape[1]:,}, {state})"

@@ -6,13 +6,13 @@ from typing import Any
 from nearjoin import _native
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, match_args=False)
 class Devices:
     """A report on the CPU and the GPUs. Printed, it says what was found and what is missing.
 
     Attributes:
         has_gpu: Whether ``device="gpu"`` can be used.
-        details: The report as plain data.
+        details: The report as plain data, whose keys may change.
 
     >>> "cpu" in str(devices()).lower()
     True

@@ -1,7 +1,7 @@
 """The size of a range join at every eps."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,8 @@ from nearjoin._request import Request, as_request, print_plan
 from nearjoin._tables import Columns, Tabular
 
 
-class Forecast(NamedTuple):
+@dataclass(frozen=True, match_args=False)
+class Forecast:
     """The size of a range join at one eps.
 
     Attributes:
@@ -35,7 +36,7 @@ class Forecast(NamedTuple):
     bytes: int
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, match_args=False)
 class Forecasts(Tabular):
     """The size of a range join at every eps. It prints as a table with a small chart.
 

@@ -12,8 +12,8 @@ from nearjoin._batches import Batches, start_batches
 from nearjoin._knn import find_neighbors
 from nearjoin._options import Device, Metric, Options, QueryOptions, Unit, as_settings, for_query
 from nearjoin._range import count_pairs, find_graph, find_pairs
-from nearjoin._request import Kept, Request, as_how, as_side
-from nearjoin._results import Count, Graph, Neighbors, Pairs, RowCounts, warnings_in
+from nearjoin._request import Kept, Request, as_how, as_side, warnings_in
+from nearjoin._results import Count, Graph, Neighbors, Pairs, RowCounts
 from nearjoin._tensors import on_their_card
 
 

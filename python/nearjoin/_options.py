@@ -13,6 +13,7 @@ Device: TypeAlias = Literal["auto", "cpu", "gpu", "hybrid"]
 Metric: TypeAlias = Literal["euclidean", "cosine", "manhattan", "chebyshev", "haversine"]
 Unit: TypeAlias = Literal["km", "m", "mi", "nmi", "deg", "arcmin", "arcsec", "mas", "rad"]
 LEAST_MEMORY = 1_000_000
+MOST_THREADS = 1024
 
 
 class Options(TypedDict, total=False):
@@ -197,8 +198,8 @@ def _as_box(box: ArrayLike | None) -> list[float] | None:
 
 
 def _as_threads(threads: int | None) -> int | None:
-    if threads is not None and not 1 <= operator.index(threads) <= 1024:
-        raise ValueError(f"threads must be from 1 to 1,024, or None for every core, not {threads}")
+    if threads is not None and not 1 <= operator.index(threads) <= MOST_THREADS:
+        raise ValueError(f"threads must be from 1 to {MOST_THREADS:,}, or None for every core, not {threads}")
     return threads
 
 

@@ -114,7 +114,9 @@ class Part:
         """The number of its rows of the result."""
         return self._part.count()
 
-    def rows(self, right_rows: int) -> tuple[NDArray[np.int64], Any, Any]:
+    def rows(
+        self, right_rows: int
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64] | None, NDArray[np.float64] | None]:
         """Left rows, right rows or ``None``, and distances or ``None``. An absent row is `right_rows`."""
         left, right, distances = self._part.rows(right_rows)
         if self._job.how in ("semi", "anti"):

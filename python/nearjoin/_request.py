@@ -12,7 +12,8 @@ from nearjoin._buffers import Buffers, as_buffers, as_comparable_keys
 from nearjoin._columns import Column, Values, as_keys
 from nearjoin._inputs import as_points, from_frame
 from nearjoin._options import LEAST_MEMORY, Options, Settings, as_settings
-from nearjoin._results import Pairs, warnings_in
+from nearjoin._previews import counted
+from nearjoin._results import Pairs
 from nearjoin._tensors import from_tensor, on_their_card
 
 Kept: TypeAlias = Literal["inner", "left", "semi", "anti"]
@@ -140,6 +141,16 @@ def _check_unit_of_index(request: Request, unit: str) -> None:
         raise ValueError(
             f'this index reports km, not {unit}; build it with unit="{unit}", or with unit="km" to convert'
         )
+
+
+def warnings_in(stats: dict[str, Any], metric: str) -> list[str]:
+    """What to tell the user about a join or a build."""
+    messages = list(stats["warnings"])
+    flaws = "missing or infinite values" + (", or only zeros" if metric == "cosine" else "")
+    for side in ("left", "right"):
+        if skipped := stats[f"skipped_{side}"]:
+            messages.append(f"skipped {counted(skipped, 'row')} of the {side} input with {flaws}")
+    return messages
 
 
 def print_plan(text: str) -> None:

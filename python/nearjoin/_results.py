@@ -6,18 +6,21 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nearjoin._gpu_array import GpuArray, on_host
-from nearjoin._tables import Columns, Tabular, absent_as_null
+from nearjoin._gpu_array import on_host
+from nearjoin._previews import counted, masked_line, preview
+from nearjoin._tables import Columns, Tabular, absent_as_null, pair_columns, pair_matrix
 
 Masked: TypeAlias = "np.ma.MaskedArray[Any, np.dtype[Any]]"
+RowNumbers: TypeAlias = NDArray[np.signedinteger[Any]]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, match_args=False)
 class Pairs(Tabular):
     """Matching pairs of rows, sorted by (left, right) unless ``unordered`` was set.
 
     With ``how="left"``, a left row that matches nothing is paired with the number of right rows, so that
-    indexing with it fails, at the distance ``inf``.
+    indexing with it fails, at the distance ``inf``. Row numbers are ``int32``, or ``int64`` from
+    `nearjoin.mpi`.
 
     Attributes:
         left: The left row of each pair. In an inner self-join it is less than the right row.
@@ -30,9 +33,9 @@ class Pairs(Tabular):
     Pairs(2 pairs, left=[0 1], right=[0 1], distance=[ 1. inf])
     """
 
-    left: NDArray[np.int32]
+    left: RowNumbers
     # `Any` allows for `None` without making every caller check for it.
-    right: NDArray[np.int32] | Any
+    right: RowNumbers | Any
     distance: NDArray[np.float64] | None
     stats: dict[str, Any]
     _shape: tuple[int, int]
@@ -43,17 +46,17 @@ class Pairs(Tabular):
     def to_scipy(self) -> Any:
         """Returns a ``scipy.sparse.csr_array`` of the distances, or of ``True``, without unmatched rows."""
         own = on_host(self)
-        return _sparse(own.left, own.right, own.distance, self._shape)
+        return pair_matrix(own.left, own.right, own.distance, self._shape)
 
     def _columns(self) -> Columns:
-        return _pair_columns(self.left, self.right, self.distance, self._shape)
+        return pair_columns(self.left, self.right, self.distance, self._shape)
 
     def __repr__(self) -> str:
-        arrays = _preview(left=self.left, right=self.right, distance=self.distance)
+        arrays = preview(left=self.left, right=self.right, distance=self.distance)
         return f"Pairs({_size(self)}, {arrays})"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, match_args=False)
 class Graph(Tabular):
     """The neighbours of each left row, as compressed sparse rows.
 
@@ -72,7 +75,7 @@ class Graph(Tabular):
     """
 
     offsets: NDArray[np.int64]
-    indices: NDArray[np.int32]
+    indices: RowNumbers
     distances: NDArray[np.float64] | None
     shape: tuple[int, int]
     stats: dict[str, Any]
@@ -97,19 +100,19 @@ class Graph(Tabular):
 
     def _columns(self) -> Columns:
         left = np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self.offsets))
-        return _pair_columns(left, self.indices, self.distances, self.shape)
+        return pair_columns(left, self.indices, self.distances, self.shape)
 
     def __repr__(self) -> str:
-        arrays = _preview(offsets=self.offsets, indices=self.indices, distances=self.distances)
+        arrays = preview(offsets=self.offsets, indices=self.indices, distances=self.distances)
         return f"Graph({self.shape[0]:,} x {self.shape[1]:,}, {len(self.indices):,} stored, {arrays})"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, match_args=False)
 class Neighbors(Tabular):
     """The nearest right rows of each left row, by distance and then by row.
 
     A missing neighbour has the number of right rows as its index, so that indexing with it fails, and the
-    distance ``inf``.
+    distance ``inf``. Row numbers are ``int32``, or ``int64`` from `nearjoin.mpi`.
 
     Attributes:
         indices: The right row of each neighbour, in the shape (left rows, k).
@@ -122,7 +125,7 @@ class Neighbors(Tabular):
     Neighbors(1 x 3, indices=[[0 1 2]], distances=[[ 1.  2. inf]])
     """
 
-    indices: NDArray[np.int32]
+    indices: RowNumbers
     distances: NDArray[np.float64]
     stats: dict[str, Any]
     _shape: tuple[int, int]
@@ -140,15 +143,15 @@ class Neighbors(Tabular):
     def _columns(self) -> Columns:
         left, rank = np.indices(self.indices.shape, dtype=self.indices.dtype).reshape(2, -1)
         left = self.rows.start + left * min(self.rows.step, self._shape[0])
-        columns = _pair_columns(left, self.indices.ravel(), self.distances.ravel(), self._shape)
+        columns = pair_columns(left, self.indices.ravel(), self.distances.ravel(), self._shape)
         return {**columns, "rank": rank + 1}
 
     def __repr__(self) -> str:
         rows, k = self.indices.shape
-        return f"Neighbors({rows:,} x {k:,}, {_preview(indices=self.indices, distances=self.distances)})"
+        return f"Neighbors({rows:,} x {k:,}, {preview(indices=self.indices, distances=self.distances)})"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, match_args=False)
 class Clusters(Tabular):
     """The result of `dbscan`.
 
@@ -172,11 +175,11 @@ class Clusters(Tabular):
         return {"label": self.labels, "core": self.core}
 
     def __repr__(self) -> str:
-        size = f"{self.count:,} {'cluster' if self.count == 1 else 'clusters'}"
-        return f"Clusters({size}, {_preview(labels=self.labels, core=self.core)})"
+        size = counted(self.count, "cluster")
+        return f"Clusters({size}, {preview(labels=self.labels, core=self.core)})"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, match_args=False)
 class Verdicts(Tabular):
     """The result of `dedup`. An absent row is its set's number of rows, so that indexing with it fails.
 
@@ -206,11 +209,11 @@ class Verdicts(Tabular):
         }
 
     def __repr__(self) -> str:
-        arrays = _preview(keep=self.keep, duplicate_of=self.duplicate_of, against=self.against)
+        arrays = preview(keep=self.keep, duplicate_of=self.duplicate_of, against=self.against)
         return f"Verdicts({np.count_nonzero(self.keep):,} of {len(self.keep):,} kept, {arrays})"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, match_args=False)
 class KeyPairs(Tabular):
     """Pairs of rows with equal keys, sorted by (left, right) unless ``unordered`` was set.
 
@@ -227,7 +230,7 @@ class KeyPairs(Tabular):
     KeyPairs(3 pairs, left=[0 1 2], right=[1 2 0])
     """
 
-    left: NDArray[np.int32 | np.int64]
+    left: RowNumbers
     right: NDArray[np.int32] | None
     stats: dict[str, Any]
     _shape: tuple[int, int]
@@ -237,16 +240,16 @@ class KeyPairs(Tabular):
 
     def to_scipy(self) -> Any:
         """Returns a ``scipy.sparse.csr_array`` with ``True`` for each pair, without unmatched rows."""
-        return _sparse(self.left, self.right, None, self._shape)
+        return pair_matrix(self.left, self.right, None, self._shape)
 
     def _columns(self) -> Columns:
-        return _pair_columns(self.left, self.right, None, self._shape)
+        return pair_columns(self.left, self.right, None, self._shape)
 
     def __repr__(self) -> str:
-        return f"KeyPairs({_size(self)}, {_preview(left=self.left, right=self.right)})"
+        return f"KeyPairs({_size(self)}, {preview(left=self.left, right=self.right)})"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, match_args=False)
 class Groups(Tabular):
     """The groups of an equi-join, each of which has at least one pair.
 
@@ -277,9 +280,9 @@ class Groups(Tabular):
         return dict(zip(self._names, (*self.by, self.counts, *self.measures), strict=True))
 
     def __repr__(self) -> str:
-        by, measures = (", ".join(map(_masked_line, arrays)) for arrays in (self.by, self.measures))
-        size = f"{len(self):,} {'group' if len(self) == 1 else 'groups'}"
-        return f"Groups({size}, by=({by}), {_preview(counts=self.counts)}, measures=({measures}))"
+        by, measures = (", ".join(map(masked_line, arrays)) for arrays in (self.by, self.measures))
+        size = counted(len(self), "group")
+        return f"Groups({size}, by=({by}), {preview(counts=self.counts)}, measures=({measures}))"
 
 
 class Count(int):
@@ -321,56 +324,5 @@ class RowCounts(np.ndarray[tuple[int], np.dtype[np.int64]], Tabular):
         self.stats = stats
 
 
-def warnings_in(stats: dict[str, Any], metric: str) -> list[str]:
-    """What to tell the user about a join or a build."""
-    messages = list(stats["warnings"])
-    flaws = "missing or infinite values" + (", or only zeros" if metric == "cosine" else "")
-    for side in ("left", "right"):
-        if skipped := stats[f"skipped_{side}"]:
-            rows = "row" if skipped == 1 else "rows"
-            messages.append(f"skipped {skipped:,} {rows} of the {side} input with {flaws}")
-    return messages
-
-
-def _pair_columns(
-    left: NDArray[Any], right: NDArray[Any] | None, distance: NDArray[Any] | None, shape: tuple[int, int]
-) -> Columns:
-    return {
-        "left": absent_as_null(left, shape[0]),
-        "right": absent_as_null(right, shape[1]),
-        "distance": None if distance is None else np.ma.MaskedArray(distance, right == shape[1]),
-    }
-
-
-def _sparse(
-    left: NDArray[Any], right: NDArray[Any] | None, distance: NDArray[Any] | None, shape: tuple[int, int]
-) -> Any:
-    if right is None:
-        raise ValueError("a semi or anti join has rows and no pairs, so it has no matrix; use .left")
-    from scipy.sparse import csr_array
-
-    matched = (left != shape[0]) & (right != shape[1])
-    data = np.ones(np.count_nonzero(matched), dtype=bool) if distance is None else distance[matched]
-    return csr_array((data, (left[matched], right[matched])), shape=shape)
-
-
 def _size(pairs: Pairs | KeyPairs) -> str:
-    return f"{len(pairs):,} {'row' if pairs.right is None else 'pair'}{'' if len(pairs) == 1 else 's'}"
-
-
-def _preview(**arrays: NDArray[Any] | None) -> str:
-    return ", ".join(f"{name}={_one_line(array)}" for name, array in arrays.items() if array is not None)
-
-
-def _masked_line(array: Masked) -> str:
-    shown = [*array] if len(array) <= 8 else [*array[:3], "...", *array[-3:]]
-    return f"[{' '.join(map(str, shown))}]"
-
-
-def _one_line(array: NDArray[Any] | GpuArray) -> str:
-    if isinstance(array, GpuArray):
-        return repr(array)
-    edge = 3 if array.ndim == 1 else 2
-    return np.array2string(array, max_line_width=200, precision=4, threshold=8, edgeitems=edge).replace(
-        "\n", ""
-    )
+    return counted(len(pairs), "row" if pairs.right is None else "pair")

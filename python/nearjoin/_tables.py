@@ -1,4 +1,4 @@
-"""Hands results to pandas, Polars and Arrow, each of which is imported only when it is asked for."""
+"""Hands results to pandas, Polars, Arrow and SciPy, each of which is imported only when it is asked for."""
 
 from abc import ABC, abstractmethod
 from typing import Any, TypeAlias
@@ -58,7 +58,7 @@ class Tabular(ABC):
         for name, column in on_host(self)._columns().items():
             if column is not None:
                 nulls = np.ma.getmaskarray(column) if np.ma.is_masked(column) else None
-                parts.append((name, _portable(np.asarray(column), nulls), nulls))
+                parts.append((name, portable(np.asarray(column), nulls), nulls))
         return parts
 
 
@@ -66,7 +66,29 @@ def absent_as_null(rows: NDArray[Any] | None, absent: int) -> NDArray[Any] | Non
     return None if rows is None else np.ma.MaskedArray(rows, rows == absent)
 
 
-def _portable(data: NDArray[Any], nulls: NDArray[np.bool_] | None) -> NDArray[Any]:
+def pair_columns(
+    left: NDArray[Any], right: NDArray[Any] | None, distance: NDArray[Any] | None, shape: tuple[int, int]
+) -> Columns:
+    return {
+        "left": absent_as_null(left, shape[0]),
+        "right": absent_as_null(right, shape[1]),
+        "distance": None if distance is None else np.ma.MaskedArray(distance, right == shape[1]),
+    }
+
+
+def pair_matrix(
+    left: NDArray[Any], right: NDArray[Any] | None, distance: NDArray[Any] | None, shape: tuple[int, int]
+) -> Any:
+    if right is None:
+        raise ValueError("a semi or anti join has rows and no pairs, so it has no matrix; use .left")
+    from scipy.sparse import csr_array
+
+    matched = (left != shape[0]) & (right != shape[1])
+    data = np.ones(np.count_nonzero(matched), dtype=bool) if distance is None else distance[matched]
+    return csr_array((data, (left[matched], right[matched])), shape=shape)
+
+
+def portable(data: NDArray[Any], nulls: NDArray[np.bool_] | None) -> NDArray[Any]:
     """The same values in a type that all three libraries have."""
     if data.dtype.kind in "SU":
         return data.astype(object)

@@ -19,6 +19,7 @@ from dask_cluster import check, lattice, npy, parquet_files, parts_of, scale
 
 import nearjoin as nj
 import nearjoin.dask as njd
+from nearjoin._machine import Card
 from nearjoin._options import as_settings
 from nearjoin.dask import _bounds, _cluster, _points
 
@@ -291,7 +292,7 @@ def test_a_task_has_its_workers_threads_and_part_of_its_memory(dask_client):
 
 
 def test_workers_on_a_host_take_different_cards(monkeypatch, tmp_path):
-    monkeypatch.setattr(_cluster, "_card_count", lambda: 3)
+    monkeypatch.setattr(_cluster, "visible_cards", lambda: [Card(name, 8000) for name in "012"])
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     seats = [_cluster._Seat() for _ in range(6)]
     assert [_cluster._own_card(seat, None) for seat in seats[:4] * 2] == [[0], [1], [2], [0]] * 2

@@ -32,7 +32,9 @@ def test_a_small_input_is_counted_exactly(metric, two_sets, device):
     assert len(forecasts.table) == 8
     for row in [*forecasts.table, forecasts.at(0.1234), forecasts.at(0), forecasts.at(np.inf)]:
         pairs = np.count_nonzero(distances <= row.eps)
-        assert row == (row.eps, pairs * (1 if two_sets else 2) / 300, pairs, pairs, pairs, 16 * pairs)
+        assert row == nj.Forecast(
+            row.eps, pairs * (1 if two_sets else 2) / 300, pairs, pairs, pairs, 16 * pairs
+        )
 
 
 @pytest.mark.parametrize("options", [{"metric": "haversine", "unit": "mi"}, {"box": 50}])
@@ -105,7 +107,7 @@ def test_a_mass_of_equal_rows_is_not_listed():
 @pytest.mark.parametrize(("left", "right"), [(0, None), (1, None), (0, 5), (5, 0)])
 def test_no_two_rows(left, right):
     forecasts = nj.estimate(uniform(left, 2), None if right is None else uniform(right, 2), plot=True)
-    assert (forecasts.table, forecasts.at(9)) == ([], (9, 0, 0, 0, 0, 0))
+    assert (forecasts.table, forecasts.at(9)) == ([], nj.Forecast(9, 0, 0, 0, 0, 0))
     assert words(forecasts.svg) == [repr(forecasts)] == ["There are no two rows to pair."]
 
 

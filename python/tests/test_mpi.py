@@ -9,9 +9,11 @@ import pytest
 
 from bench import mpiexec, ring
 from bench.rows import ROWS
+from nearjoin import _machine
+from nearjoin._machine import Card
 from nearjoin._options import as_settings
 from nearjoin.mpi import _host
-from nearjoin.mpi._host import Card, Seat
+from nearjoin.mpi._host import Seat
 
 CASES = str(Path(__file__).with_name("ranks.py"))
 needs_mpi = pytest.mark.skipif(
@@ -71,7 +73,7 @@ def test_the_benchmark_catches_wrong_answers():
 
 
 def test_ranks_share_their_host(monkeypatch, tmp_path):
-    monkeypatch.setattr(_host, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(_machine, "_CGROUPS", tmp_path)
     (tmp_path / "memory.max").write_text("25000000\n")
     (tmp_path / "memory.stat").write_text("file 5\nanon 1000000\n")
     (tmp_path / "cpu.max").write_text("max 100000\n")

@@ -18,8 +18,8 @@ import locket
 import pyarrow as pa
 from distributed.system import MEMORY_LIMIT
 
-from nearjoin._devices import devices
-from nearjoin._options import LEAST_MEMORY, Settings
+from nearjoin._machine import visible_cards
+from nearjoin._options import LEAST_MEMORY, MOST_THREADS, Settings
 
 _Found = TypeVar("_Found")
 # About what a worker takes for Python, Dask, pandas and pyarrow.
@@ -137,20 +137,15 @@ def _in_turn(call: str, settings: Settings, step: Callable[[Share], _Found]) -> 
         # Dask cannot spill our memory. It spills its own from 60% of the limit on, and pauses at 80%.
         memory = settings.memory or max(int(limit - _AT_REST) // 2, int(limit) // 8, LEAST_MEMORY)
         settings = settings._replace(
-            threads=settings.threads or min(threads, 1024),
+            threads=settings.threads or min(threads, MOST_THREADS),
             memory=max(memory // 2, LEAST_MEMORY),
             gpus=None if settings.device == "cpu" else _own_card(seat, settings.gpus),
         )
         return step(Share(memory, settings, call, seat.kept))
 
 
-@functools.cache
-def _card_count() -> int:
-    return len(devices().details["gpus"])
-
-
 def _own_card(seat: _Seat, allowed: list[int] | None) -> list[int] | None:
-    cards = list(range(_card_count())) if allowed is None else allowed
+    cards = list(range(len(visible_cards()))) if allowed is None else allowed
     if len(cards) < 2:
         return allowed
     if seat.place is None:

@@ -23,7 +23,7 @@ _SCRATCH = ".nearjoin-"
 _REMEDY = "choose another output, or delete that folder to start again"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, match_args=False)
 class Result:
     """A finished join.
 

@@ -14,8 +14,7 @@ from nearjoin import _equi
 from nearjoin._knn import as_k
 from nearjoin._options import EquiOptions, Options, for_keys
 from nearjoin._part import Job, Part, as_job
-from nearjoin._request import Kept
-from nearjoin._results import warnings_in
+from nearjoin._request import Kept, warnings_in
 from nearjoin.dask._cluster import Cluster, cluster_of
 from nearjoin.dask._distance import Plan, count_part, write_part
 from nearjoin.dask._folder import MOST_PARTS, Folder, Result, as_parts, schema_of, scratch_in

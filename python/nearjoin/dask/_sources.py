@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nearjoin._inputs import as_points
-from nearjoin._tables import _portable
+from nearjoin._tables import portable
 from nearjoin.dask._cluster import Cluster
 from nearjoin.dask._files import File, describe
 from nearjoin.dask._folder import Scratch
@@ -154,7 +154,7 @@ def as_table(keys: Any) -> pa.Table:
     for at, column in enumerate(keys.T if keys.ndim == 2 else [keys]):
         nulls = np.ma.getmaskarray(column) if np.ma.is_masked(column) else None
         kind = {"S": pa.binary(), "U": pa.string()}.get(keys.dtype.kind)
-        values = np.ascontiguousarray(_portable(np.asarray(column), nulls))
+        values = np.ascontiguousarray(portable(np.asarray(column), nulls))
         # Among objects, NaN marks missing text.
         columns[str(at)] = pa.array(
             values, kind, mask=nulls, from_pandas=keys.dtype.kind == "O" and nulls is None

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from nearjoin._options import LEAST_MEMORY, Settings
 from nearjoin._part import Job, Part
-from nearjoin._results import Count, Neighbors, Pairs, warnings_in
+from nearjoin._request import warnings_in
+from nearjoin._results import Count, Neighbors, Pairs
 from nearjoin.mpi._host import Seat, share
 from nearjoin.mpi._ranks import Ranks
 from nearjoin.mpi._sides import Layout, Rows, common_width, own_rows
@@ -58,12 +59,10 @@ def join(
 
         with ranks.together():
             stats = _stats(part, job)
-            result = _result(part, job, stats, shape, range(first, first + len(left)))
+            found = _result(part, job, stats, shape, range(first, first + len(left)))
             for message in warnings_in(stats, settings.metric):
                 warnings.warn(message, UserWarning, stacklevel=3)
-        if result is None:
-            result = Count(sum(ranks.gather(stats["pairs"])))
-            result.stats = {**stats, "pairs": int(result)}
+        result = _total(ranks, stats) if found is None else found
     result.stats["seconds"] = time.perf_counter() - start
     return result
 
@@ -133,13 +132,18 @@ def _stats(part: Part, job: Job) -> dict[str, Any]:
     }
 
 
+def _total(ranks: Ranks, stats: dict[str, Any]) -> Count:
+    total = Count(sum(ranks.gather(stats["pairs"])))
+    total.stats = {**stats, "pairs": int(total)}
+    return total
+
+
 def _result(
     part: Part, job: Job, stats: dict[str, Any], shape: tuple[int, int], rows: range
-) -> Pairs | Neighbors | Count | None:
+) -> Pairs | Neighbors | None:
     """``None`` for a count, which needs the other ranks."""
     if job.counting:
         return None
-    found: tuple[Any, ...] = part.table(shape[1]) if job.k else part.rows(shape[1])
     if job.k:
-        return Neighbors(found[0], found[1], stats, shape, rows)
-    return Pairs(found[0], found[1], found[2], stats, shape)
+        return Neighbors(*part.table(shape[1]), stats, shape, rows)
+    return Pairs(*part.rows(shape[1]), stats, shape)

@@ -1,7 +1,6 @@
 """Turns scikit-learn's parameters and inputs into nearjoin's."""
 
 import math
-import os
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
+from nearjoin._machine import usable_cores
 from nearjoin._options import Device, Metric, Options
 
 _NAMES: dict[str, Metric] = {
@@ -68,8 +68,7 @@ class Estimator(BaseEstimator):
             return None
         if not isinstance(jobs, int | np.integer) or jobs == 0:
             raise ValueError(f"n_jobs must be None or an integer other than 0, not {jobs!r}")
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return int(jobs) if jobs > 0 else max(1, cores + 1 + int(jobs))
+        return int(jobs) if jobs > 0 else max(1, len(usable_cores()) + 1 + int(jobs))
 
 
 def for_engine(points: NDArray[Any], metric: Metric) -> NDArray[Any]:
