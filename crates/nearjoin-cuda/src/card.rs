@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString, c_char};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use rayon::prelude::*;
@@ -12,6 +13,7 @@ use rayon::prelude::*;
 use crate::error::{check, describe};
 use crate::memory::Spares;
 use crate::ring::Ring;
+use crate::stream::IdleQueues;
 use crate::{Compiler, Error, Program, Result, Shape, cache, lock};
 
 /// The dynamic shared memory that a kernel may have without asking.
@@ -135,6 +137,9 @@ pub struct Card {
     modules: Mutex<HashMap<Program, Arc<Mutex<Option<Module>>>>>,
     pub(crate) ring: Ring,
     pub(crate) spares: Spares,
+    pub(crate) queues: IdleQueues,
+    /// The driver's last word on its free bytes, unless this crate has since allocated or freed any.
+    pub(crate) free: Mutex<Option<(Instant, usize)>>,
 }
 
 static OPEN: Mutex<Vec<(usize, &'static Card)>> = Mutex::new(Vec::new());
@@ -164,6 +169,8 @@ impl Card {
             modules: Mutex::default(),
             ring: Ring::default(),
             spares: Spares::default(),
+            queues: IdleQueues::default(),
+            free: Mutex::default(),
         };
         let card = Box::leak(Box::new(card));
         open.push((ordinal, card));
@@ -238,9 +245,16 @@ impl Card {
 
     /// The bytes that are free on the card now, or spare.
     pub fn free_memory(&self) -> Result<usize> {
+        // The question is slow, and a small join asks it several times in a row.
+        let mut known = lock(&self.free);
         let (mut free, mut total) = (0, 0);
-        // SAFETY: both pointers are to live locals.
-        self.call("reading its free memory", || unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) })?;
+        if let Some((_, bytes)) = known.filter(|(when, _)| when.elapsed() < Duration::from_millis(1)) {
+            free = bytes;
+        } else {
+            // SAFETY: both pointers are to live locals.
+            self.call("reading its free memory", || unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) })?;
+            *known = Some((Instant::now(), free));
+        }
         Ok(free + self.spares.bytes())
     }
 

@@ -54,6 +54,7 @@ impl Spares {
         for block in freed {
             // SAFETY: no buffer refers to the block, and no work uses it.
             let _ = card.status(|| unsafe { sys::cuMemFree_v2(block.address) });
+            *lock(&card.free) = None;
         }
     }
 }
@@ -99,7 +100,9 @@ impl Arena {
             }
             let mut address = 0;
             // SAFETY: the pointer is to a live local.
-            match card.status(|| unsafe { sys::cuMemAlloc_v2(&mut address, bytes) }) {
+            let status = card.status(|| unsafe { sys::cuMemAlloc_v2(&mut address, bytes) });
+            *lock(&card.free) = None;
+            match status {
                 CUresult::CUDA_SUCCESS => return Ok(Block { address, bytes }),
                 status => {
                     self.allowance.refund(bytes);

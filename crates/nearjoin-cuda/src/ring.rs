@@ -18,6 +18,8 @@ use crate::{Allowance, Card, Result, lock};
 
 /// One huge page, so that no two threads fault on the same page. Smaller slots measured much slower, and larger ones no quicker.
 const SLOT_BYTES: usize = 2 << 20;
+/// A small transfer is cut finer, down to this, so that several threads share it.
+const LEAST_PIECE: usize = 256 << 10;
 /// More threads than these add page-locked memory and no speed. Those of a download take page faults too.
 const UPLOAD_THREADS: usize = 12;
 const DOWNLOAD_THREADS: usize = 16;
@@ -44,15 +46,15 @@ impl Ring {
         Ok(Slot { queue, memory: Handle(memory.cast()) })
     }
 
-    /// Runs `work` on as many threads as `bytes` can keep busy, each with two slots that are idle before and after.
+    /// Runs `work` on as many threads as so many pieces can keep busy, each with two slots that are idle before and after.
     fn on_lanes(
         &self,
         allowance: &Allowance,
-        [bytes, threads]: [usize; 2],
+        [pieces, threads]: [usize; 2],
         work: impl Fn(&[Slot; 2]) -> Result<()> + Sync,
     ) -> Result<()> {
         let (card, most) = (allowance.card(), allowance.copiers().min(threads));
-        let lanes = bytes.div_ceil(SLOT_BYTES).min(rayon::current_num_threads()).min(most);
+        let lanes = pieces.min(rayon::current_num_threads()).min(most);
         (0..lanes).into_par_iter().with_max_len(1).try_for_each(|_| {
             let slots = [self.take(card)?, self.take(card)?];
             let outcome = work(&slots).and(slots[0].queue.finish()).and(slots[1].queue.finish());
@@ -62,8 +64,10 @@ impl Ring {
     }
 
     pub fn upload(&self, allowance: &Allowance, source: &[u8], address: u64) -> Result<()> {
-        let pieces = Mutex::new(source.chunks(SLOT_BYTES).zip((address..).step_by(SLOT_BYTES)));
-        self.on_lanes(allowance, [source.len(), UPLOAD_THREADS], |slots| {
+        let size =
+            (source.len() / (2 * UPLOAD_THREADS)).next_multiple_of(4096).clamp(LEAST_PIECE, SLOT_BYTES);
+        let pieces = Mutex::new(source.chunks(size).zip((address..).step_by(size)));
+        self.on_lanes(allowance, [source.len().div_ceil(size), UPLOAD_THREADS], |slots| {
             for slot in slots.iter().cycle() {
                 let Some((piece, address)) = lock(&pieces).next() else { break };
                 slot.queue.finish()?;
@@ -84,10 +88,10 @@ impl Ring {
         target: &mut [MaybeUninit<u8>],
     ) -> Result<()> {
         let (bytes, start) = (target.len(), target.as_ptr().addr());
-        let (head, rest) = target.split_at_mut((start.next_multiple_of(SLOT_BYTES) - start).min(bytes));
-        let pieces = Mutex::new(
-            [head].into_iter().chain(rest.chunks_mut(SLOT_BYTES)).filter(|piece| !piece.is_empty()),
-        );
+        let size = if bytes < 2 * SLOT_BYTES { LEAST_PIECE } else { SLOT_BYTES };
+        let (head, rest) = target.split_at_mut((start.next_multiple_of(size) - start).min(bytes));
+        let pieces =
+            Mutex::new([head].into_iter().chain(rest.chunks_mut(size)).filter(|piece| !piece.is_empty()));
         let request = |slot: &Slot| {
             let Some(piece) = lock(&pieces).next() else { return Ok(None) };
             let from = address + (piece.as_ptr().addr() - start) as u64;
@@ -97,7 +101,7 @@ impl Ring {
             })?;
             Ok(Some(piece))
         };
-        self.on_lanes(allowance, [bytes, DOWNLOAD_THREADS], |[first, second]| {
+        self.on_lanes(allowance, [bytes.div_ceil(size), DOWNLOAD_THREADS], |[first, second]| {
             let (mut slot, mut other) = (first, second);
             let mut arriving = request(slot)?;
             while let Some(piece) = arriving {

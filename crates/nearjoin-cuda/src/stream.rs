@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
@@ -13,7 +13,7 @@ use crate::card::Handle;
 use crate::error::check;
 use crate::locked::STAYS_LOCKED;
 use crate::memory::Arena;
-use crate::{Allowance, Buffer, Card, Kernel, Result};
+use crate::{Allowance, Buffer, Card, Kernel, Result, lock};
 
 /// The driver copies so many bytes sooner than other threads would wake.
 const SMALL_BYTES: usize = 256 << 10;
@@ -59,8 +59,15 @@ pub(crate) struct Queue {
     handle: Handle<sys::CUstream>,
 }
 
+/// Streams that are idle. Creating and closing them would be a tenth of a small join.
+#[derive(Default)]
+pub(crate) struct IdleQueues(Mutex<Vec<Handle<sys::CUstream>>>);
+
 impl Queue {
     pub fn new(card: &'static Card) -> Result<Self> {
+        if let Some(handle) = lock(&card.queues.0).pop() {
+            return Ok(Self { card, handle });
+        }
         let mut handle = null_mut();
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the pointer is to a live local.
@@ -80,7 +87,9 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        let _ = self.finish();
+        if self.finish().is_ok() {
+            return lock(&self.card.queues.0).push(self.handle);
+        }
         // SAFETY: nothing uses the stream after this.
         let _ = self.call("closing a stream", |stream| unsafe { sys::cuStreamDestroy_v2(stream) });
     }
@@ -203,8 +212,11 @@ impl Stream {
                 CUresult::CUDA_ERROR_NOT_READY => {}
                 status => return check(status, "running"),
             }
-            // Sleeping for a small share of the time so far frees the core and adds little delay.
-            std::thread::sleep((start.elapsed() / 64).min(Duration::from_millis(2)));
+            // Sleeping for a small share of the time so far frees the core and adds little delay. No sleep is very short.
+            match start.elapsed() / 64 {
+                pause if pause < Duration::from_micros(20) => std::thread::yield_now(),
+                pause => std::thread::sleep(pause.min(Duration::from_millis(2))),
+            }
             if last_tick.elapsed() > Duration::from_millis(50) {
                 tick()?;
                 last_tick = Instant::now();

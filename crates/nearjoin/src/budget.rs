@@ -19,15 +19,7 @@ struct Account {
 impl Budget {
     /// The caller's own limit, or else most of what is free.
     pub fn new(limit: Option<u64>) -> Self {
-        Self::of(limit.unwrap_or_else(|| host::available_memory() / 8 * 7))
-    }
-
-    /// For a call so small that asking the system would take longer than it does.
-    pub fn unlimited() -> Self {
-        Self::of(u64::MAX)
-    }
-
-    fn of(total: u64) -> Self {
+        let total = limit.unwrap_or_else(|| host::available_memory() / 8 * 7);
         Self(Arc::new(Account { total: total.min(1 << 60), held: 0.into() }))
     }
 

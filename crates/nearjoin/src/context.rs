@@ -40,19 +40,17 @@ pub struct Call {
 }
 
 impl Call {
-    /// Begins a call that reads about so many rows, and reads or ranks about so many values.
-    pub fn new(options: &Options, [rows, values]: [usize; 2]) -> Result<Self> {
+    /// Begins a call that reads or ranks about so many values.
+    pub fn new(options: &Options, values: usize) -> Result<Self> {
         let recorder = Recorder::new();
         let tune = Tune::parse(&options.hints, &recorder);
         options.check()?;
-        // Waking another thread, or asking what memory is free, would be much of a small join's time.
+        // Waking another thread would be much of a small join's time.
         let pool = match options.threads {
             None if values <= 1 << 13 => Pool::CALLER,
             threads => Pool::new(threads.unwrap_or_else(host::cores))?,
         };
-        let small = rows <= 1 << 13 && values <= 1 << 18;
-        let budget =
-            if small && options.memory.is_none() { Budget::unlimited() } else { Budget::new(options.memory) };
+        let budget = Budget::new(options.memory);
         host::limit_freed_memory(budget.total() / 16 / pool.threads() as u64);
         let cards = Cards::new(options, &budget);
         recorder.edit(|stats| stats.threads = pool.threads());
@@ -85,10 +83,10 @@ impl Call {
     /// Runs `work`, which returns the number of pairs, as a whole call.
     pub fn run(
         options: &Options,
-        size: [usize; 2],
+        values: usize,
         work: impl FnOnce(Context<'_>) -> Result<u64>,
     ) -> Result<Stats> {
-        let call = Self::new(options, size)?;
+        let call = Self::new(options, values)?;
         work(call.context()).map(|pairs| call.finish(pairs))
     }
 }

@@ -95,7 +95,7 @@ impl<'a> Dedup<'a> {
         }
         let geometry = &Geometry::new(options, columns)?;
         let read = rows + self.against.map_or(0, |others| others.rows());
-        let call = Call::new(options, [read, read * columns])?;
+        let call = Call::new(options, read * columns)?;
         let context = call.context();
         let _verdicts = context.budget.reserve(21 * rows as u64, "the verdict on each row")?;
         let prepare = |points, side| {

@@ -4,6 +4,7 @@ use std::mem::{MaybeUninit, transmute};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -93,6 +94,31 @@ fn run_as_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 
 /// The bytes of memory that this process could still take, within its container's limit.
 pub fn available_memory() -> u64 {
+    // Reading that would be much of a small join's time, so a reading serves for a second, unless the unused memory moves.
+    static LAST: Mutex<Option<(Instant, u64, u64)>> = Mutex::new(None);
+    // Never wait: a fork may have copied the lock while another thread held it.
+    let (Ok(mut last), Some(unused)) = (LAST.try_lock(), unused_memory()) else {
+        return read_available_memory();
+    };
+    last.take_if(|&mut (when, then, available)| {
+        when.elapsed() > Duration::from_secs(1) || then.abs_diff(unused) > available / 64
+    });
+    last.get_or_insert_with(|| (Instant::now(), unused, read_available_memory())).2
+}
+
+/// The bytes that not even the system's caches use, where that is quick to find out.
+fn unused_memory() -> Option<u64> {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the structure has only numbers, and the pointer is to a live local.
+    unsafe {
+        let mut system: libc::sysinfo = std::mem::zeroed();
+        (libc::sysinfo(&mut system) == 0).then(|| system.freeram as u64 * u64::from(system.mem_unit))
+    }
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
+fn read_available_memory() -> u64 {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
     let contained =
@@ -163,6 +189,28 @@ pub fn roomy<T>(capacity: usize) -> Vec<T> {
 pub fn zeros<T: bytemuck::Zeroable>(len: usize) -> Vec<T> {
     let values = bytemuck::zeroed_vec(len);
     advise_huge_pages(&values);
+    values
+}
+
+/// An array that `fill` makes in parallel, given the number of each chunk and its zeros. It is empty if told to `stop`.
+///
+/// [`zeros`] of a few megabytes would be cleared by one thread, which takes longer than several take to fill them.
+pub fn in_chunks<T: bytemuck::Pod + Send>(
+    [len, chunk]: [usize; 2],
+    stop: impl Fn() -> bool + Sync,
+    fill: impl Fn(usize, &mut [T]) + Sync,
+) -> Vec<T> {
+    let mut values = roomy(len);
+    let chunks = values.spare_capacity_mut()[..len].par_chunks_mut(chunk.max(1)).enumerate();
+    let filled = chunks.try_for_each(|(number, chunk)| {
+        (!stop()).then(|| {
+            chunk.fill(MaybeUninit::new(T::zeroed()));
+            // SAFETY: they were just written.
+            fill(number, unsafe { std::slice::from_raw_parts_mut(chunk.as_mut_ptr().cast(), chunk.len()) })
+        })
+    });
+    // SAFETY: no chunk was left out.
+    filled.inspect(|()| unsafe { values.set_len(len) });
     values
 }
 

@@ -43,6 +43,10 @@ pub struct Run<'a> {
     pub outline: &'a (dyn std::fmt::Display + Sync),
     /// Whether equal rows have equal matches, which keys would spoil.
     pub plain: bool,
+    /// The left rows whose results are wanted.
+    pub rows: &'a Rows,
+    /// [`Plan::guess`].
+    pub guess: Option<f64>,
 }
 
 /// The lists of consecutive left rows. One that takes no part has an empty list.
@@ -67,6 +71,8 @@ pub struct Sides<'a> {
     pub right: Table<'a>,
     pub geometry: Geometry,
     pub keys: Option<[&'a [Column<'a>]; 2]>,
+    /// If only some rows of a self-join are wanted.
+    pub shard: Option<Shard>,
 }
 
 /// Joins, and returns the number of pairs.
@@ -82,6 +88,13 @@ impl<'a> Run<'a> {
         if self.problem().is_self_join() { entries / 2 } else { entries }
     }
 
+    /// The size of the result for these rows, if the join is too small to be worth an estimate.
+    pub fn guessed(&self, rows: &Rows) -> Option<Size> {
+        let (left, right) = (rows.len() as f64, self.problem().right.usable.len() as f64);
+        let matches = left * self.guess.or((left * right <= 4e6).then_some(right))?.min(right);
+        Some(Size { matches, records: matches })
+    }
+
     /// A task with its size estimated. `keep` applies if this is a self-join.
     pub fn task(&self, rows: &Rows, goal: Goal, keep: Keep) -> Result<Task> {
         let recorder = self.scheduler.recorder;
@@ -89,8 +102,7 @@ impl<'a> Run<'a> {
             _ if goal == Goal::Total => Size::default(),
             Some(pairs) => Size { matches: pairs as f64, records: pairs as f64 },
             None => self
-                .scheduler
-                .upper_bound(rows)
+                .guessed(rows)
                 .map_or_else(|| recorder.time("estimate", || self.scheduler.estimate(rows, 1)), Ok)?,
         };
         let keep = if self.problem().is_self_join() { keep } else { Keep::All };
@@ -171,6 +183,21 @@ impl<'a> Request<'a> {
         &self,
         eps: f64,
         wanted: Option<Wanted>,
+        finish: impl FnMut(&Run<'_>) -> Result<u64>,
+    ) -> Result<Stats> {
+        if self.shard.is_some() {
+            return Err(Error::InvalidArgument(
+                "a shard has pairs, their count or neighbours; leave it out to get this result".into(),
+            ));
+        }
+        self.run_shard(eps, wanted, finish)
+    }
+
+    /// The same for a `finish` that keeps to [`Run::rows`], and so can do a shard of a self-join.
+    pub fn run_shard(
+        &self,
+        eps: f64,
+        wanted: Option<Wanted>,
         mut finish: impl FnMut(&Run<'_>) -> Result<u64>,
     ) -> Result<Stats> {
         let ([rows, columns], options) = (self.right_shape(), &self.options);
@@ -178,11 +205,7 @@ impl<'a> Request<'a> {
             return Err(Error::WidthMismatch { left: self.left.columns(), right: columns });
         }
         self.check_how()?;
-        if self.shard.is_some() {
-            return Err(Error::InvalidArgument(
-                "a shard has pairs, their count or neighbours; leave it out to get this result".into(),
-            ));
-        }
+        let shard = self.shard.map(Shard::check).transpose()?;
         let geometry = Geometry::new(options, columns)?;
         let read =
             if let Right::Index(index) = self.right { index.rows_read(self.left.rows()) } else { rows };
@@ -190,7 +213,7 @@ impl<'a> Request<'a> {
             &mut |run: &Run<'_>| if run.is_idle() && self.how == How::Inner { Ok(0) } else { finish(run) };
         let ranked = wanted.map_or(0, |wanted| wanted.k.min(rows).saturating_mul(self.left.rows()));
         let read = self.left.rows() + read;
-        Call::run(options, [read, ranked.saturating_add(read * columns)], |context| {
+        Call::run(options, ranked.saturating_add(read * columns), |context| {
             let table = |points, side| {
                 context
                     .stage("prepare", || Table::new(points, side, (&geometry, options.skip_invalid), context))
@@ -216,7 +239,7 @@ impl<'a> Request<'a> {
                 }
             };
             let keys = self.keys.as_ref().map(|keys| keys.each_ref().map(|keys| &keys[..]));
-            Sides { keys, ..Sides::new(left, right, &geometry) }.run(
+            Sides { keys, shard, ..Sides::new(left, right, &geometry) }.run(
                 (eps, wanted),
                 options.device,
                 context,
@@ -228,7 +251,7 @@ impl<'a> Request<'a> {
 
 impl<'a> Sides<'a> {
     pub fn new(left: Option<Table<'a>>, right: Table<'a>, geometry: &Geometry) -> Self {
-        Self { left, right, geometry: geometry.clone(), keys: None }
+        Self { left, right, geometry: geometry.clone(), keys: None, shard: None }
     }
 
     pub fn run(
@@ -238,10 +261,12 @@ impl<'a> Sides<'a> {
         context: Context<'_>,
         finish: Finish<'_>,
     ) -> Result<u64> {
-        let Self { left, right, geometry, keys } = self;
+        let Self { left, right, geometry, keys, shard } = self;
         let single = left.as_ref().is_none_or(Table::is_single);
         let base = context.stage("prepare", || Base::new(right, geometry, single, context.tune.reorder));
         let whole = Problem::new(left.as_ref().unwrap_or(&base.table), &base, eps, wanted);
+        let own = shard.map(|shard| shard.among(whole.left, context.budget)).transpose()?;
+        let rows = own.as_ref().map_or(&whole.left.usable, |own| &own.0.usable);
         if let Some(keys) = keys {
             if device == Device::Gpu {
                 context.cards.check(0)?;
@@ -256,8 +281,10 @@ impl<'a> Sides<'a> {
                 context,
                 outline: grouped,
                 plain: false,
+                rows,
+                guess: None,
             };
-            return if whole.left.usable.len() == 0 { Ok(0) } else { finish(&run) };
+            return if rows.len() == 0 { Ok(0) } else { finish(&run) };
         }
         let trimmed = wanted.and_then(|Wanted { k, .. }| {
             let twins = TWINS_TO_TRIM.max(k.saturating_mul(2));
@@ -267,8 +294,15 @@ impl<'a> Sides<'a> {
         });
         let problem = &Problem { right: trimmed.as_ref().unwrap_or(whole.right), ..whole };
         context.progress.check()?;
-        let plan = context.stage("plan", || Plan::new(problem, device, context))?;
-        run_crew(problem, plan.posts()?, (device, plan.usual()), context, finish)
+        let planned = &Problem { left: own.as_ref().map_or(problem.left, |own| &own.0), ..*problem };
+        let plan = context.stage("plan", || Plan::new(planned, device, context))?;
+        let (mut posts, guess) = (plan.posts()?, plan.guess());
+        posts.iter_mut().for_each(|post| {
+            post.searching *= problem.left.usable.len().max(1) as f64 / rows.len().max(1) as f64
+        });
+        run_crew(problem, posts, (device, plan.usual()), context, &mut |run| {
+            if rows.len() == 0 { Ok(0) } else { finish(&Run { rows, guess, ..*run }) }
+        })
     }
 }
 
@@ -280,9 +314,9 @@ fn run_crew(
     finish: Finish<'_>,
 ) -> Result<u64> {
     let crew = Crew::new(*problem, posts, terms, context)?;
-    let run =
-        Run { scheduler: Scheduler::new(problem, &crew, context), context, outline: &crew, plain: true };
-    let pairs = if problem.left.usable.len() == 0 { 0 } else { finish(&run)? };
+    let (scheduler, rows) = (Scheduler::new(problem, &crew, context), &problem.left.usable);
+    let run = Run { scheduler, context, outline: &crew, plain: true, rows, guess: None };
+    let pairs = if rows.len() == 0 { 0 } else { finish(&run)? };
     context.recorder.time("release", || drop(crew));
     Ok(pairs)
 }

@@ -112,9 +112,7 @@ impl<'a> KnnJoin<'a> {
         }
         let (mut table, wanted) = (Table::new(self.k, self.absent()), self.wanted(self.k)?);
         let (rows, size) = (self.request.left.rows(), self.size());
-        table.columns.charge_to(
-            &self.request.options.memory.map_or_else(Budget::unlimited, |memory| Budget::new(Some(memory))),
-        );
+        table.columns.charge_to(&Budget::new(self.request.options.memory));
         table.columns.admit(size)?;
         let stats = self.request.run(self.max_distance, Some(wanted), |run| {
             table.columns.charge_to(run.context.budget);

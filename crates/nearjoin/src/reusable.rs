@@ -51,7 +51,7 @@ impl Index {
     /// Copies and indexes `points`. The metric, the device and the hints that choose an index or a kernel are fixed
     /// here.
     pub fn new(points: Points<'_>, options: Options) -> Result<Self> {
-        let call = Call::new(&options, [points.rows(), points.rows() * points.columns()])?;
+        let call = Call::new(&options, points.rows() * points.columns())?;
         let context = call.context();
         let prepare = || -> Result<_> {
             let geometry = Geometry::new(&options, points.columns())?;

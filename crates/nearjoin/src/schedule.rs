@@ -182,14 +182,17 @@ pub struct Scheduler<'a> {
     pub problem: &'a Problem<'a>,
     pub worker: &'a dyn Worker,
     pub symmetry: bool,
+    /// The most rows from the first of a slice to its last. Each takes an offset, even if it has no part.
+    pub most_span: usize,
     pub recorder: &'a Recorder,
     pub progress: Progress<'a>,
 }
 
 impl<'a> Scheduler<'a> {
     pub fn new(problem: &'a Problem<'a>, worker: &'a dyn Worker, context: Context<'a>) -> Self {
-        let Context { tune, recorder, progress, .. } = context;
-        Self { problem, worker, symmetry: tune.symmetry != Some(false), recorder, progress }
+        let Context { tune, recorder, progress, budget, .. } = context;
+        let most_span = (budget.free() / 32).max(1) as usize;
+        Self { problem, worker, symmetry: tune.symmetry != Some(false), most_span, recorder, progress }
     }
 
     /// The size of the result for these rows, from joining a sample of them: the usual one, times `effort`.
@@ -208,12 +211,6 @@ impl<'a> Scheduler<'a> {
             size.records += slice.records as f64;
         }
         Ok(size.times(factor))
-    }
-
-    /// The size of a full result for these rows, if that is so small that no estimate is needed.
-    pub fn upper_bound(&self, rows: &Rows) -> Option<Size> {
-        let all = rows.len() as f64 * self.problem.right.usable.len() as f64;
-        (all <= 4e6).then_some(Size { matches: all, records: all })
     }
 
     /// Finds the first slice of a task.
@@ -286,14 +283,21 @@ impl<'a> Slices<'_, 'a> {
     }
 
     fn find(&mut self) -> Result<(Slice<'a>, Progress<'a>)> {
-        let Scheduler { worker, recorder, .. } = self.scheduler;
+        let &Scheduler { worker, recorder, most_span, .. } = self.scheduler;
         let all = self.whole.rows.len();
         if self.length == 0 {
             self.length = (worker.slice_load() / worker.load(&self.task(1))) as usize;
         }
         loop {
             self.progress.check()?;
-            let length = self.length.clamp(1, all - self.done);
+            let (rows, mut length) = (&self.whole.rows, self.length.clamp(1, all - self.done));
+            if !matches!(self.whole.goal, Goal::Total | Goal::Nearest) {
+                let first = rows.get(self.done);
+                length = length.min(
+                    rows.places(first..(first as usize + most_span).min(rows.span().end as usize) as u32)
+                        .len(),
+                );
+            }
             let task = self.task(length);
             let progress =
                 self.progress.part(self.done as f64 / all as f64, (self.done + length) as f64 / all as f64);

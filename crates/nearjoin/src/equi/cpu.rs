@@ -6,7 +6,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
@@ -274,12 +274,14 @@ impl<C: Code> Lookup<C> for CpuTable<'_, C> {
     }
 
     fn probe(&self, codes: &[C], first: u32, context: Context<'_>) -> Result<Box<dyn Found + '_>> {
-        let mut leaders = vec![0; codes.len()];
-        let chunks = leaders.par_chunks_mut(CHUNK).zip(codes.par_chunks(CHUNK));
-        let matches = chunks.map(|(leaders, codes)| {
-            context.tune.simd.run(Probe { table: self, codes, leaders, progress: context.progress })
-        });
-        let matches = context.pool.run(|| matches.collect());
+        let matches: Vec<_> = codes.chunks(CHUNK).map(|_| AtomicUsize::new(0)).collect();
+        let probe = |chunk: usize, leaders: &mut [u32]| {
+            let (codes, progress) = (&codes[chunk * CHUNK..][..leaders.len()], context.progress);
+            matches[chunk]
+                .store(context.tune.simd.run(Probe { table: self, codes, leaders, progress }), Relaxed);
+        };
+        let leaders = context.pool.run(|| host::in_chunks([codes.len(), CHUNK], || false, probe));
+        let matches = matches.into_iter().map(AtomicUsize::into_inner).collect();
         context.progress.check()?;
         Ok(Box::new(Leaders { first, leaders, matches }))
     }

@@ -275,7 +275,7 @@ impl<'a> EquiJoin<'a> {
         self.refuse_shard("a table")?;
         let [_, rows] = check_keys(&self.left, &self.right)?;
         let probes = if expected_left_rows == 0 { rows.max(1 << 20) as u64 } else { expected_left_rows };
-        let call = Call::new(&self.options, [rows.saturating_add(probes as usize); 2])?;
+        let call = Call::new(&self.options, rows.saturating_add(probes as usize))?;
         let held = Held::new(&self.right, self.terms(Side::Right, probes), call.context())?;
         Ok(KeyTable::new(held, call, expected_left_rows))
     }
@@ -299,7 +299,7 @@ impl<'a> EquiJoin<'a> {
         finish: impl FnOnce(&Held<'_>, &[Column<'_>], bool, Context<'_>) -> Result<u64>,
     ) -> Result<Stats> {
         let [left, right] = check_keys(&self.left, &self.right)?;
-        Call::run(&self.options, [left + right; 2], |context| {
+        Call::run(&self.options, left + right, |context| {
             let smaller = if left * if sorts { 8 } else { 2 } < right { Side::Left } else { Side::Right };
             let can_swap = can_swap && held::fits(left, context);
             let side = if can_swap { context.tune.build.unwrap_or(smaller) } else { Side::Right };

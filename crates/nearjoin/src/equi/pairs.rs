@@ -109,7 +109,13 @@ impl Build<'_> {
     /// Appends the rows that these probe rows give a whole result, which is refused if it cannot fit in memory.
     pub fn collect(&self, keys: &[Column<'_>], columns: &mut Columns, context: Context<'_>) -> Result<()> {
         let rows = keys[0].rows();
-        let mut expected = context.recorder.time("estimate", || self.estimate(keys, context))?;
+        // Against distinct keys, few rows give too small a result to be worth a sample.
+        let is_small = rows <= 1 << 19 && self.members().are_leaders() && context.tune.estimate.is_none();
+        let mut expected = if is_small {
+            rows as u64
+        } else {
+            context.recorder.time("estimate", || self.estimate(keys, context))?
+        };
         if columns.admit(expected).is_err() {
             // One crowded key can mislead a sample, and a count is quick.
             expected = self.count(keys, Context { progress: context.progress.part(0.0, 0.0), ..context })?;

@@ -80,7 +80,7 @@ impl<'a> Estimate<'a> {
         }
         let geometry = &Geometry::new(options, columns)?;
         let read = left.rows() + right.map_or(0, |right| right.rows());
-        let call = Call::new(options, [read, read * columns])?;
+        let call = Call::new(options, read * columns)?;
         let context = call.context();
         let prepare = |points, side| {
             context.stage("prepare", || Table::new(points, side, (geometry, options.skip_invalid), context))

@@ -41,6 +41,14 @@ struct Layout {
   u64 count;
 };
 
+// The blocks of a layout. They start every `size` positions, unless there is a list of `starts`.
+struct Blocks {
+  const u32* starts;
+  u32 size, positions;
+
+  __device__ u32 start(u32 block) const { return starts ? starts[block] : min(block * size, positions); }
+};
+
 // The matrix kernel's arrays have room to read a whole block from any position.
 __device__ __forceinline__ u64 padded_rows(u64 count) { return (count + 127) / 128 * 128 + 512; }
 

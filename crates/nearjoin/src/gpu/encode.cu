@@ -49,14 +49,15 @@ __device__ __forceinline__ uint4 term_columns(double value, bool is_left) {
 }
 
 // For the matrix kernel: `groups` arrays of 8 FP16 columns, the last of which holds `-c` for use on the right.
-// `gaps` starts as zeros. After a place for each row, it gets the largest gap of each 128 rows.
+// `gaps` starts as zeros. After a place for each row, it gets the largest gap of each 128 rows. Eight
+// threads share a row.
 extern "C" __global__ void round_rows(Frame frame, const u32* rows, u32 count, Product product, u32 groups, uint4* halves,
                                       float* gaps, Terms* terms) {
-  const u64 position = thread_index(), padded = padded_rows(count);
+  const u64 position = thread_index() / 8, padded = padded_rows(count);
   if (position >= padded) return;
   const u32 columns = position < count ? product.columns : 0, row = position < count ? rows[position] : 0;
   double square = 0, error_square = 0, rounded;
-  for (u32 group = 0; group < groups - 1; group++) {
+  for (u32 group = threadIdx.x % 8; group < groups - 1; group += 8) {
     u32 words[4] = {};
 #pragma unroll
     for (u32 i = 0; i < 8; i++) {
@@ -69,9 +70,14 @@ extern "C" __global__ void round_rows(Frame frame, const u32* rows, u32 count, P
     }
     halves[group * padded + position] = make_uint4(words[0], words[1], words[2], words[3]);
   }
-  if (!(square <= product.longest)) {
-    for (u32 group = 0; group < groups - 1; group++) halves[group * padded + position] = make_uint4(0, 0, 0, 0);
+  for (u32 step = 4; step > 0; step /= 2) {
+    square += __shfl_xor_sync(WARP, square, step);
+    error_square += __shfl_xor_sync(WARP, error_square, step);
   }
+  if (!(square <= product.longest)) {
+    for (u32 group = threadIdx.x % 8; group < groups - 1; group += 8) halves[group * padded + position] = make_uint4(0, 0, 0, 0);
+  }
+  if (threadIdx.x % 8) return;
 
   const Terms own = position < count ? product.terms(square, error_square) : Terms{product.longest, 0};
   terms[position] = own;

@@ -6,11 +6,11 @@ use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Buffer, Result, Shape};
 
 use super::GpuWorker;
-use super::layout::{Layout, TILE, address};
+use super::layout::{Blocks, BlocksView, Layout, TILE, address};
 use super::programs::RECORD_RUN;
 use crate::index::{Grid, Structure};
 use crate::monitor::Progress;
-use crate::prepare::Bound;
+use crate::prepare::{Aim, Bound, Product};
 use crate::schedule::{Goal, Task};
 
 pub const RECORD_BYTES: usize = 16;
@@ -42,7 +42,7 @@ struct IndexView {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Work {
-    starts: u64,
+    blocks: BlocksView,
     order: u64,
     next: u64,
     units: u32,
@@ -61,11 +61,13 @@ pub struct Pass<'a> {
     pub radii: Option<Buffer<f32>>,
     /// The pass is given up if it has more.
     pub most_records: usize,
+    /// If not 0, the matrix kernel does not filter. It nominates four right rows for each left row from each of so many parts of the window.
+    pub nominating: usize,
 }
 
 impl<'a> Pass<'a> {
     pub fn whole(left: &'a Layout, right: &'a Layout) -> Self {
-        Self { left, right, window: 0..right.len(), radii: None, most_records: usize::MAX }
+        Self { left, right, window: 0..right.len(), radii: None, most_records: usize::MAX, nominating: 0 }
     }
 }
 
@@ -111,8 +113,12 @@ impl GpuWorker<'_> {
         pass: &Pass<'_>,
         progress: Progress<'_>,
     ) -> Result<Option<Records>> {
-        let (stream, kernel, left) = (&self.stream, self.filter.kernel("filter")?, pass.left);
-        left.aim(stream, |product| product.aim(self.problem.radius, self.problem.columns()), &pass.radii)?;
+        let (stream, left, nominates) = (&self.stream, pass.left, pass.nominating > 0);
+        let kernel = self.filter.kernel(if nominates { "nominate" } else { "filter" })?;
+        let aim = |product: &Product| {
+            if nominates { Aim::zeroed() } else { product.aim(self.problem.radius, self.problem.columns()) }
+        };
+        left.aim(stream, aim, &pass.radii)?;
         // In the direct kernel every warp takes units; in the matrix kernel one warp takes them for 16 others.
         let (block_rows, shape, takers, senders) = match self.right.tiling {
             None => (TILE, Shape::new(0, 128), 4, 4),
@@ -123,16 +129,19 @@ impl GpuWorker<'_> {
                 16,
             ),
         };
-        let starts = left.block_starts(stream, &self.method.index, block_rows)?;
+        let cut = left.blocks(stream, &self.method.index, block_rows)?;
         // Each sender leaves some slots unfilled, which must not crowd out the records.
         let affordable = (self.room.rows / (RECORD_BYTES * RECORD_RUN * senders)).max(1);
-        let (blocks, resident) =
-            (starts.len() - 1, self.allowed(kernel.resident_blocks(shape)?).min(affordable));
+        let (blocks, resident) = (cut.count, self.allowed(kernel.resident_blocks(shape)?).min(affordable));
         let at_once = resident * takers;
         let ordered = self.context.tune.work_order && blocks > at_once && !self.method.is_scan();
-        let order = ordered.then(|| self.heaviest_first(pass, &starts, task.mirrored)).transpose()?;
+        let order = ordered.then(|| self.heaviest_first(pass, &cut, task.mirrored)).transpose()?;
         // Too few blocks to fill the card share out their candidates.
-        let parts = (8 * at_once / blocks).min(pass.window.len() / 512).max(1);
+        let parts = if nominates {
+            pass.nominating
+        } else {
+            (8 * at_once / blocks).min(pass.window.len() / 512).max(1)
+        };
         let units = blocks * parts;
         let shape = Shape { blocks: resident.min(units.div_ceil(takers)), ..shape };
 
@@ -147,7 +156,7 @@ impl GpuWorker<'_> {
             let (slots, totals) = (stream.allocate(capacity)?, stream.zeros::<Totals>(1)?);
             let next = stream.zeros::<u32>(1)?;
             let work = Work {
-                starts: starts.at(0),
+                blocks: cut.view,
                 order: address(&order),
                 next: next.at(0),
                 units: units as u32,
@@ -177,8 +186,8 @@ impl GpuWorker<'_> {
     }
 
     /// Orders blocks by their number of candidates, so that no heavy one is left to run alone at the end.
-    fn heaviest_first(&self, pass: &Pass<'_>, starts: &Buffer<u32>, mirrored: bool) -> Result<Buffer<u32>> {
-        let (stream, blocks) = (&self.stream, starts.len() - 1);
+    fn heaviest_first(&self, pass: &Pass<'_>, cut: &Blocks, mirrored: bool) -> Result<Buffer<u32>> {
+        let (stream, blocks) = (&self.stream, cut.count);
         let (mut keys, mut order) = (stream.allocate(blocks)?, stream.allocate(blocks)?);
         stream.launch(
             self.filter.kernel("weigh_blocks")?,
@@ -187,7 +196,7 @@ impl GpuWorker<'_> {
                 &self.index_view(pass),
                 &pass.left.view(),
                 &pass.right.view(),
-                starts,
+                &cut.view,
                 &(blocks as u32),
                 &u32::from(mirrored),
                 &keys,

@@ -62,13 +62,13 @@ __device__ __forceinline__ void for_each_range(const Index& index, const Layout&
 
 // One warp counts each block's candidates. The key falls as the load rises, and is coarse, so that a stable sort
 // leaves neighbouring blocks together.
-extern "C" __global__ void weigh_blocks(const __grid_constant__ Index index, Layout left, Layout right, const u32* starts,
+extern "C" __global__ void weigh_blocks(const __grid_constant__ Index index, Layout left, Layout right, Blocks cut,
                                         u32 blocks, u32 mirrored, u64* keys, u32* order) {
   const u64 block = thread_index() / 32;
   if (block >= blocks) return;
-  const u32 first = starts[block];
+  const u32 first = cut.start(block);
   u32 load = 0;
-  for_each_range(index, left, first, starts[block + 1], right, mirrored ? first + 1 : 0,
+  for_each_range(index, left, first, cut.start(block + 1), right, mirrored ? first + 1 : 0,
                  [&](u32 start, u32 end) { load += end - start; });
   if (lane_index() == 0) {
     keys[block] = __clz(load | 1023);

@@ -20,12 +20,11 @@ extern "C" __global__ void grid_keys(Table table, const __grid_constant__ Grid g
   keys[place] = key;
 }
 
-// A block starts every `size` positions within a cell. A tree is one cell.
+// A block starts every `size` positions within a cell.
 extern "C" __global__ void mark_blocks(Layout left, u32 cell_shift, u32 size, u32* marks) {
   const u64 position = thread_index();
   if (position >= left.count) return;
-  const u32 cell_start =
-      left.keys ? first_at_least(left.keys, 0, position, left.keys[position] >> cell_shift << cell_shift) : 0;
+  const u32 cell_start = first_at_least(left.keys, 0, position, left.keys[position] >> cell_shift << cell_shift);
   marks[position] = (position - cell_start) % size == 0;
 }
 

@@ -95,6 +95,22 @@ pub struct LayoutView {
     count: u64,
 }
 
+/// `Blocks` in `common.cuh`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct BlocksView {
+    starts: u64,
+    size: u32,
+    positions: u32,
+}
+
+/// A layout's positions, cut into blocks.
+pub struct Blocks {
+    pub view: BlocksView,
+    pub count: usize,
+    _starts: Option<Buffer<u32>>,
+}
+
 /// Rows in index order, with their working copy.
 pub struct Layout {
     rows: Buffer<u32>,
@@ -204,11 +220,24 @@ impl Layout {
         }
     }
 
-    /// Where each block of at most `size` positions starts, and then the end. No block spans two cells.
-    pub fn block_starts(&self, stream: &Stream, index: &Structure, size: usize) -> Result<Buffer<u32>> {
+    /// Blocks of at most `size` positions. None spans two cells.
+    pub fn blocks(&self, stream: &Stream, index: &Structure, size: usize) -> Result<Blocks> {
+        let starts = match index {
+            Structure::Grid(grid) if grid.axes().len() > 1 => {
+                Some(self.block_starts(stream, grid.cell_shift(), size)?)
+            }
+            _ => None,
+        };
+        let view = BlocksView { starts: address(&starts), size: size as u32, positions: self.len() as u32 };
+        let count = starts.as_ref().map_or(self.len().div_ceil(size), |starts| starts.len() - 1);
+        Ok(Blocks { view, count, _starts: starts })
+    }
+
+    /// Where each starts in a grid, and then the end.
+    fn block_starts(&self, stream: &Stream, cell_shift: u32, size: usize) -> Result<Buffer<u32>> {
         let module = stream.card().module(&programs::layout())?;
         let (marks, shape) = (stream.allocate::<u32>(self.len())?, Shape::covering(self.len() + 1));
-        let cell_shift = if let Structure::Grid(grid) = index { grid.cell_shift() } else { 0 };
+
         stream.launch(
             module.kernel("mark_blocks")?,
             shape,
@@ -288,7 +317,7 @@ fn encode(
     let (terms, kernel) = (stream.allocate(padded)?, module.kernel("round_rows")?);
     stream.launch(
         kernel,
-        Shape::covering(padded),
+        Shape::covering(8 * padded),
         &[frame, rows, &count, &product, &(groups as u32), &tiles, &gaps, &terms],
     )?;
     Ok((tiles, Some(Rounded { product, terms, gaps })))

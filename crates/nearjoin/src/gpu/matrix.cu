@@ -5,6 +5,8 @@
 // multiply, in groups of four that each take 64 left rows at a time. If the DEPTH columns are one CHUNK, the block's
 // left rows stay in shared memory; otherwise each stage has a chunk of both sides. Compiled for DEPTH, CHUNK,
 // BLOCK_ROWS, STAGES, WGMMA and the index.
+//
+// `nominate` runs the same product with `h` at 0, and each thread keeps only the pair that seems nearest in a unit.
 #include "index.cuh"
 #include "ptx.cuh"
 #include "work.cuh"
@@ -16,7 +18,8 @@ constexpr u32 CHUNKS = DEPTH / CHUNK, GROUPS = CHUNK / 8, PASSES = BLOCK_ROWS / 
 constexpr bool RESIDENT = CHUNKS == 1;
 constexpr u32 STAGE_SIZE = GROUPS * (RIGHT_ROWS + (RESIDENT ? 0 : BLOCK_ROWS));
 
-// What a stage holds: the left positions `first..end` against the right tile at `start`. An `end` of 0 stops.
+// What a stage holds: the left positions `first..end` against the right tile at `start`. An `end` of 0 stops. When
+// nominating, `gap` only says whether the unit goes on.
 struct __align__(16) Note {
   u32 first, end, start;
   float gap;
@@ -43,6 +46,7 @@ __device__ __forceinline__ const uint4* columns_of(const Layout& layout, u32 gro
   return (const uint4*)layout.tiles + (group + (is_left && group == DEPTH / 8 - 1)) * padded_rows(layout.count) + position;
 }
 
+template <bool NOMINATING>
 __device__ __forceinline__ void feed(Shared& shared, const Index& index, const Layout& left, const Layout& right,
                                      const Work& work, Totals* totals) {
   Turn turn, previous = {STAGES - 1, 1};
@@ -59,7 +63,7 @@ __device__ __forceinline__ void feed(Shared& shared, const Index& index, const L
     for_each_range(index, left, unit.first, unit.end, right, work.mirrored ? unit.first + 1 : 0, [&](u32 start, u32 end) {
       u32 tile = own_tile(max(next_tile, start / RIGHT_ROWS), work, unit);
       for (; tile * RIGHT_ROWS < end; tile += work.parts) {
-        const float gap = right.gaps[padded_rows(right.count) + tile];
+        const float gap = NOMINATING ? (tile + work.parts) * RIGHT_ROWS < end : right.gaps[padded_rows(right.count) + tile];
         evaluated += (u64)(unit.end - unit.first) * RIGHT_ROWS;
         for (u32 chunk = 0; chunk < CHUNKS; chunk++) {
           uint4* stage = shared.stages[turn.stage];
@@ -115,11 +119,40 @@ __device__ __forceinline__ void judge(const float (&sums)[64], u32 position, con
   outbox.send(position, base, maybe & ~not_sure, maybe & not_sure);
 }
 
+// The pair that seems nearest for one of a thread's rows. As signed integers, the bits of the negative sums rise with
+// distance. The other sums are those of wild rows, and of rows too near to tell apart, and are passed over.
+struct Nominee {
+  int key = 0;
+  u32 place = 0;  // the start of its tile, plus its bit in a mask
+
+  template <u32 HALF>
+  __device__ __forceinline__ void consider(const float (&sums)[64], u32 position, const Note& note, u32 right_count,
+                                           Outbox& outbox) {
+    int least = 0;
+#pragma unroll
+    for (u32 i = 0; i < 32; i++) least = min(least, __float_as_int(sums[i / 2 * 4 + 2 * HALF + i % 2]));
+    if (least < key) {
+      key = least;
+      u32 bit = 0;
+#pragma unroll
+      for (u32 i = 1; i < 32; i++) bit = __float_as_int(sums[i / 2 * 4 + 2 * HALF + i % 2]) == least ? i : bit;
+      place = note.start + bit;
+    }
+    if (note.gap != 0) return;
+    const u32 base = place / RIGHT_ROWS * RIGHT_ROWS + lane_index() % 4 * 2;
+    outbox.send(position, base, 0, key < 0 && position < note.end ? 1u << place % 32 & below(base, right_count) : 0);
+    key = 0;
+  }
+};
+
+template <bool NOMINATING>
 __device__ __forceinline__ void consume(Shared& shared, const Layout& left, u32 right_count, const Work& work,
                                         const Records& records) {
   Outbox outbox(records, work.goal);
   const u32 team = threadIdx.x / 128;
   float sums[64] = {};
+  // Those of this pass, and of the other.
+  Nominee nominees[2], waiting[2];
   for (Turn turn;;) {
     barrier_wait(&shared.full[turn.stage], turn.parity);
     const Note note = shared.notes[turn.stage];
@@ -141,17 +174,28 @@ __device__ __forceinline__ void consume(Shared& shared, const Layout& left, u32 
           turn.advance();
         }
       }
-      if (!needed) continue;
       const u32 position = note.first + offset + threadIdx.x / 32 % 4 * 16 + lane_index() / 4;
-      judge<0>(sums, position, note, left, right_count, work.mirrored, outbox);
-      judge<1>(sums, position + 8, note, left, right_count, work.mirrored, outbox);
+      if (needed && NOMINATING) {
+        nominees[0].consider<0>(sums, position, note, right_count, outbox);
+        nominees[1].consider<1>(sums, position + 8, note, right_count, outbox);
+      } else if (needed) {
+        judge<0>(sums, position, note, left, right_count, work.mirrored, outbox);
+        judge<1>(sums, position + 8, note, left, right_count, work.mirrored, outbox);
+      }
+#pragma unroll
+      for (u32 half = 0; half < 2 * (PASSES - 1); half++) {
+        const Nominee next = waiting[half];
+        waiting[half] = nominees[half];
+        nominees[half] = next;
+      }
     }
   }
   outbox.close();
 }
 
-extern "C" __global__ void __launch_bounds__(32 * MULTIPLYING_WARPS + 32, 1)
-    filter(const __grid_constant__ Index index, Layout left, Layout right, Work work, Records records) {
+template <bool NOMINATING>
+__device__ __forceinline__ void run(const Index& index, const Layout& left, const Layout& right, const Work& work,
+                                    const Records& records) {
   extern __shared__ __align__(128) uint4 memory[];
   Shared& shared = *(Shared*)memory;
   if (threadIdx.x < STAGES) {
@@ -160,6 +204,19 @@ extern "C" __global__ void __launch_bounds__(32 * MULTIPLYING_WARPS + 32, 1)
     publish_shared();
   }
   __syncthreads();
-  if (__shfl_sync(WARP, threadIdx.x / 32, 0) == MULTIPLYING_WARPS) feed(shared, index, left, right, work, records.totals);
-  else consume(shared, left, right.count, work, records);
+  const bool feeds = __shfl_sync(WARP, threadIdx.x / 32, 0) == MULTIPLYING_WARPS;
+  if (feeds) feed<NOMINATING>(shared, index, left, right, work, records.totals);
+  else consume<NOMINATING>(shared, left, right.count, work, records);
 }
+
+extern "C" __global__ void __launch_bounds__(32 * MULTIPLYING_WARPS + 32, 1)
+    filter(const __grid_constant__ Index index, Layout left, Layout right, Work work, Records records) {
+  run<false>(index, left, right, work, records);
+}
+
+#if ROUNDS
+extern "C" __global__ void __launch_bounds__(32 * MULTIPLYING_WARPS + 32, 1)
+    nominate(const __grid_constant__ Index index, Layout left, Layout right, Work work, Records records) {
+  run<true>(index, left, right, work, records);
+}
+#endif

@@ -27,7 +27,7 @@ use crate::schedule::{Goal, Kept, Slice, Task, Worker};
 use filter::Pass;
 use layout::{CardTable, Layout};
 pub use layout::{TableView, address};
-pub use nearest::{LONGEST_SHARED_HEAP, MIRROR_SAMPLE};
+pub use nearest::{LONGEST_SHARED_HEAP, MIRROR_SAMPLE, Nomination};
 use programs::Source;
 pub use tiling::DEEPEST_RESIDENT;
 use tiling::Tiling;
@@ -98,7 +98,7 @@ impl<'a> GpuWorker<'a> {
         let card = allowance.card();
         let Some(tiling) = Tiling::new(columns, &card.info, context.tune.wgmma) else { return Ok(false) };
         let passed =
-            context.stage("compile", || self_test::passes(&Stream::new(allowance)?, tiling.wgmma))?;
+            context.recorder.time("compile", || self_test::passes(allowance, context.pool, tiling.wgmma))?;
         if !passed {
             let warning =
                 "this GPU's tensor cores failed the self-test of the error bound, so they are not used";

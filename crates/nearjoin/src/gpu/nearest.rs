@@ -2,7 +2,8 @@
 //!
 //! Under a tree, one kernel does all of it. Otherwise the range join's filter finds candidates, which are merged into
 //! the lists. A grid does that once, at one radius. A scan does it in rounds, over ever larger parts of the shuffled
-//! right rows, and each round searches only as far as a row's list reaches by then.
+//! right rows, and each round searches only as far as a row's list reaches by then. The matrix kernel mostly needs two: one
+//! that fills the lists with likely rows, and one over all right rows.
 
 use std::ops::Range;
 
@@ -20,12 +21,33 @@ use crate::monitor::Progress;
 use crate::prepare::{Geometry, Rows, Scale, Wanted};
 use crate::schedule::{Goal, Keep, Lists, Slice, Target, Task};
 
-/// A mirrored scan takes its radii from one right row in this many.
+/// A mirrored scan that cannot nominate takes its radii from one right row in this many.
 pub const MIRROR_SAMPLE: usize = 8;
 /// Longer heaps would leave too few warps on a multiprocessor, and so lie in global memory.
 pub const LONGEST_SHARED_HEAP: usize = 64;
 /// Values of candidates that are measured between two looks at the monitor.
 const MERGED_VALUES: u64 = 1 << 36;
+
+/// A first round of the matrix kernel. It deals a window of the right rows into groups, and offers a row only what seems the
+/// nearest of each. Measuring so few gives a radius that is nearly that of the whole window, and needs no error bound.
+#[derive(Clone, Copy)]
+pub struct Nomination {
+    pub window: usize,
+    pub groups: usize,
+    /// About how many of all right rows that radius holds.
+    pub candidates: f64,
+}
+
+impl Nomination {
+    /// For lists of so many neighbours, unless the right rows are too few for its groups.
+    pub fn new(sought: usize, right: usize) -> Option<Self> {
+        // Measuring a pair costs about as much as multiplying a thousand, and this window balances the two.
+        let window = (32 * (sought * right).isqrt()).next_multiple_of(RIGHT_ROWS).min(right);
+        let groups = (2 * sought + 2).next_multiple_of(TILE);
+        let candidates = 1.5 * (sought * right) as f64 / window as f64;
+        (groups / 4 * RIGHT_ROWS <= window).then_some(Self { window, groups, candidates })
+    }
+}
 
 /// `Nearest` in `nearest.cuh`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -87,12 +109,17 @@ impl GpuWorker<'_> {
         (1 + 32 / self.problem.sought().max(1)).clamp(2, 16)
     }
 
+    fn nomination(&self) -> Option<Nomination> {
+        self.right.tiling.and_then(|_| Nomination::new(self.problem.sought(), self.right.layout.len()))
+    }
+
     /// About how many candidates a row has in the fullest round.
     fn candidates(&self, mirrored: bool) -> f64 {
         let sought = self.problem.sought();
-        let candidates = match self.method.index {
-            Structure::Tree => 0,
+        let candidates = match (&self.method.index, self.nomination()) {
+            (Structure::Tree, _) => 0,
             _ if !self.method.is_scan() => 3 * sought + 8,
+            (_, Some(nomination)) => nomination.groups.max(2 * nomination.candidates as usize),
             _ if mirrored && self.method.mirrored => (3 * MIRROR_SAMPLE * sought).max(RIGHT_ROWS),
             _ => (2 * self.growth() * sought).max(RIGHT_ROWS),
         };
@@ -255,40 +282,63 @@ impl<'a, 'w> Search<'a, 'w> {
     }
 
     fn scan(&self, progress: Progress<'_>) -> Result<bool> {
-        let (worker, sought) = (self.worker, self.view.sought as usize);
+        let (worker, nomination) = (self.worker, self.worker.nomination());
         let (right, mirrored) = (&worker.right.layout, self.task.mirrored && worker.method.mirrored);
-        let first = (sought + 1).next_multiple_of(RIGHT_ROWS);
-        let last = if mirrored {
-            (right.len() / MIRROR_SAMPLE).next_multiple_of(RIGHT_ROWS).max(first)
-        } else {
-            usize::MAX
+        let first = (self.view.sought as usize + 1).next_multiple_of(RIGHT_ROWS);
+        let sampled = match nomination {
+            Some(nomination) => nomination.window,
+            None if mirrored => (right.len() / MIRROR_SAMPLE).next_multiple_of(RIGHT_ROWS).max(first),
+            None => right.len(),
         };
-        let last = last.min(right.len());
-        let share = |done: usize| done as f64 / (last + if mirrored { right.len() / 2 } else { 0 }) as f64;
-        let mut window = 0..first.min(last);
+        if nomination.is_none() && sampled >= right.len() {
+            return self.rounds(first, right.len(), progress);
+        }
+        let share = sampled as f64 / (sampled + right.len() / (1 + usize::from(mirrored))) as f64;
+        let (sampling, progress) = (progress.part(0.0, share), progress.part(share, 1.0));
+        let done = if let Some(Nomination { window, groups, .. }) = nomination {
+            let pass = Pass { window: 0..window, nominating: groups / 4, ..Pass::whole(self.left, right) };
+            self.round(&pass, false, groups as f64, sampling)?
+        } else {
+            self.rounds(first, sampled, sampling)?
+        };
+        if !done {
+            return Ok(false);
+        }
+        let sorted = mirrored.then(|| self.by_falling_radius()).transpose()?;
+        let (left, right) = sorted.as_ref().map_or((self.left, right), |sorted| (sorted, sorted));
+        let pass = Pass { radii: Some(self.radii(left)?), ..Pass::whole(left, right) };
+        self.clear()?;
+        self.round(&pass, mirrored, worker.candidates(mirrored), progress)
+    }
+
+    /// Finds the nearest of the right positions before `last`, beginning with those before `first`.
+    fn rounds(&self, first: usize, last: usize, progress: Progress<'_>) -> Result<bool> {
+        let (worker, mut window) = (self.worker, 0..first.min(last));
         while !window.is_empty() {
-            let progress = progress.part(share(window.start), share(window.end));
-            let candidates = 2.0 * (sought * window.len()) as f64 / window.start.max(1) as f64 + 4.0;
+            let progress = progress.part(window.start as f64 / last as f64, window.end as f64 / last as f64);
+            let candidates =
+                2.0 * (self.view.sought as usize * window.len()) as f64 / window.start.max(1) as f64 + 4.0;
             let next = window.end..last.min(window.end * worker.growth());
-            let pass = Pass { window, radii: Some(self.radii(self.left)?), ..Pass::whole(self.left, right) };
+            let pass = Pass {
+                window,
+                radii: Some(self.radii(self.left)?),
+                ..Pass::whole(self.left, &worker.right.layout)
+            };
             if !self.round(&pass, false, candidates, progress)? {
                 return Ok(false);
             }
             window = next;
         }
-        if last == right.len() {
-            return Ok(true);
-        }
+        Ok(true)
+    }
 
-        // With the rows in order of falling radius, a pair that either row wants is within the earlier one's radius.
-        let (stream, len) = (&worker.stream, right.len());
-        let (mut keys, mut rows) = (stream.allocate(len)?, stream.allocate(len)?);
-        self.launch("radius_keys", len, &[&right.view(), &self.radii(right)?, &keys, &rows])?;
+    /// In this order, a pair that either row wants is within the earlier one's radius.
+    fn by_falling_radius(&self) -> Result<Layout> {
+        let (stream, right) = (&self.worker.stream, &self.worker.right.layout);
+        let (mut keys, mut rows) = (stream.allocate(right.len())?, stream.allocate(right.len())?);
+        self.launch("radius_keys", right.len(), &[&right.view(), &self.radii(right)?, &keys, &rows])?;
         stream.sort(&mut keys, &mut rows, 0..32)?;
-        let sorted = worker.lay_out(rows)?;
-        let pass = Pass { radii: Some(self.radii(&sorted)?), ..Pass::whole(&sorted, &sorted) };
-        self.clear()?;
-        self.round(&pass, true, worker.candidates(true), progress.part(share(last), 1.0))
+        self.worker.lay_out(rows)
     }
 
     /// Gives the rows that found too few neighbours to the method's fallback.

@@ -25,14 +25,18 @@ __device__ __forceinline__ double arcsine(double x) {
 struct Reference {
   Table left, right;
 
-  template <class A, class B>
+  // `ROUGHLY` multiplies by the reciprocals of the lengths, which is many times quicker than dividing.
+  template <class A, class B, bool ROUGHLY>
   __device__ __forceinline__ double typed(u32 left_row, u32 right_row) const {
     const A* xs = (const A*)left.values + (u64)left_row * left.columns;
     const B* ys = (const B*)right.values + (u64)right_row * left.columns;
     const double left_length = COSINE ? left.lengths[left_row] : 1, right_length = COSINE ? right.lengths[right_row] : 1;
+    const double left_scale = ROUGHLY ? 1 / left_length : 1, right_scale = ROUGHLY ? 1 / right_length : 1;
     double total = 0;
     auto add = [&](u32 c, double x, double y) {
-      double difference = COSINE ? __dsub_rn(__ddiv_rn(x, left_length), __ddiv_rn(y, right_length)) : __dsub_rn(x, y);
+      double difference = !COSINE ? __dsub_rn(x, y)
+                          : ROUGHLY ? x * left_scale - y * right_scale
+                                    : __dsub_rn(__ddiv_rn(x, left_length), __ddiv_rn(y, right_length));
       if (PERIODIC) difference = fmin(fabs(difference), __dsub_rn(left.periods[c], fabs(difference)));
       if (NORM == NORM_SQUARES) total = __dadd_rn(total, __dmul_rn(difference, difference));
       else total = NORM == NORM_SUM ? __dadd_rn(total, fabs(difference)) : fmax(total, fabs(difference));
@@ -52,8 +56,18 @@ struct Reference {
     return COSINE ? __dmul_rn(total, 0.5) : NORM == NORM_SQUARES ? __dsqrt_rn(total) : total;
   }
 
-  __device__ __forceinline__ double distance(u32 left_row, u32 right_row) const {
-    if (left.wide) return right.wide ? typed<double, double>(left_row, right_row) : typed<double, float>(left_row, right_row);
-    return right.wide ? typed<float, double>(left_row, right_row) : typed<float, float>(left_row, right_row);
+  template <bool ROUGHLY = false>
+  __device__ __forceinline__ double distance(u32 a, u32 b) const {
+    if (left.wide) return right.wide ? typed<double, double, ROUGHLY>(a, b) : typed<double, float, ROUGHLY>(a, b);
+    return right.wide ? typed<float, double, ROUGHLY>(a, b) : typed<float, float, ROUGHLY>(a, b);
+  }
+
+  __device__ __forceinline__ bool within(u32 a, u32 b, double eps) const {
+    if (COSINE) {
+      // The two chords differ by less than a hundredth of this margin, even in 65,536 columns.
+      const double chord = sqrt(2 * distance<true>(a, b)), excess = chord - sqrt(2 * eps);
+      if (fabs(excess) > 1e-9 * (1 + chord)) return excess < 0;
+    }
+    return distance(a, b) <= eps;
   }
 };

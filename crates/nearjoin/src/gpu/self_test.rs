@@ -4,24 +4,24 @@
 use std::sync::Mutex;
 
 use half::f16;
-use nearjoin_cuda::{Result, Shape, Stream};
+use nearjoin_cuda::{Allowance, Result, Shape, Stream};
 use rayon::prelude::*;
 
 use super::programs;
-use crate::host::lock;
+use crate::host::{Pool, lock};
 use crate::prepare::TENSOR_ERROR;
 
 const LEFT_ROWS: usize = 64;
 const RIGHT_ROWS: usize = 128;
 
 /// Whether the card passes with these instructions. It is tested once in each process.
-pub fn passes(stream: &Stream, wgmma: bool) -> Result<bool> {
+pub fn passes(allowance: &Allowance, pool: &Pool, wgmma: bool) -> Result<bool> {
     static VERDICTS: Mutex<Vec<((usize, bool), bool)>> = Mutex::new(Vec::new());
-    let key = (std::ptr::from_ref(stream.card()).addr(), wgmma);
+    let key = (std::ptr::from_ref(allowance.card()).addr(), wgmma);
     if let Some(&(_, verdict)) = lock(&VERDICTS).iter().find(|known| known.0 == key) {
         return Ok(verdict);
     }
-    let verdict = worst_error(stream, wgmma)? <= 1.0;
+    let verdict = pool.run(|| worst_error(&Stream::new(allowance)?, wgmma))? <= 1.0;
     lock(&VERDICTS).push((key, verdict));
     Ok(verdict)
 }
@@ -77,7 +77,7 @@ fn grouped(rows: &[Vec<f64>], depth: usize) -> Vec<[f16; 8]> {
 
 #[cfg(test)]
 mod tests {
-    use nearjoin_cuda::{Allowance, Card};
+    use nearjoin_cuda::Card;
 
     use super::*;
 

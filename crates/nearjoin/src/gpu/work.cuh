@@ -4,7 +4,7 @@
 
 // A unit is one block of left positions against every `parts`-th tile of its candidates.
 struct Work {
-  const u32* starts;
+  Blocks blocks;
   const u32* order;  // of the blocks, or null
   u32* next;         // the host cancels by raising it
   u32 units, parts, mirrored, goal;
@@ -21,7 +21,7 @@ __device__ __forceinline__ bool take_unit(const Work& work, Unit& unit) {
   taken = __shfl_sync(WARP, taken, 0);
   if (taken >= work.units) return false;
   const u32 block = work.order ? work.order[taken / work.parts] : taken / work.parts;
-  unit = {work.starts[block], work.starts[block + 1], taken % work.parts};
+  unit = {work.blocks.start(block), work.blocks.start(block + 1), taken % work.parts};
   return true;
 }
 

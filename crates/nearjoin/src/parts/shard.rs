@@ -1,14 +1,15 @@
 //! A shard: every so many left rows, against the whole right side.
 //!
-//! Its left rows are copied. If they would take much of the memory they come in *turns*, each of which is a join of its own.
+//! In a range self-join they are a task of the whole join. Otherwise they are copied. If they would take much of the memory they come in *turns*, each of which is a join of its own.
 
 use std::io;
 use std::time::Instant;
 
 use super::Taken;
 use super::meeting::{Meeting, Search, Twins, Visit};
-use crate::budget::Budget;
+use crate::budget::{Budget, Hold};
 use crate::join::{Request, Right};
+use crate::prepare::{Rows, Table};
 use crate::sink::batch_pairs;
 use crate::{Batch, Column, Error, How, Options, Result, Side, Stats};
 
@@ -32,6 +33,14 @@ impl Shard {
     /// Its share of so many left rows.
     pub fn rows(self, all: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
         (self.index.min(all)..all).step_by(self.count)
+    }
+
+    /// A view in which only its own rows take part.
+    pub fn among<'t>(self, table: &'t Table<'t>, budget: &Budget) -> Result<(Table<'t>, Hold)> {
+        let hold = budget.reserve(4 * self.rows(table.rows).len() as u64, "the list of the shard's rows")?;
+        let is_usable = |&row: &u32| !table.usable.places(row..row + 1).is_empty();
+        let rows = self.rows(table.rows).map(|row| row as u32).filter(is_usable).collect();
+        Ok((table.only(Rows::List(rows)), hold))
     }
 
     /// Its left rows as shards of their own, each with the row at which it ends. There is at least one.
@@ -117,16 +126,21 @@ impl Shard {
         whole: &Request<'_>,
         plan: impl FnOnce(Request<'_>) -> Result<String>,
     ) -> Result<String> {
-        let (turns, Self { index, count }, all) = (self.turns(whole)?, self, whole.left.rows());
+        let turns = self.turns(whole)?;
         let plan = self.narrowed((whole, turns[0].1), whole.options.clone(), plan)?;
-        let manner = match turns.len() {
+        Ok(self.describe(whole.left.rows(), turns.len(), &plan))
+    }
+
+    pub fn describe(self, all: usize, turns: usize, plan: &str) -> String {
+        let Self { index, count } = self;
+        let manner = match turns {
             1 => String::new(),
             turns => format!(", in {turns} turns to fit in memory"),
         };
         let rows = self.rows(all).len();
-        Ok(format!(
+        format!(
             "Shard {index} of {count}: {rows} of the {all} left rows against all right rows{manner}\n{plan}"
-        ))
+        )
     }
 
     /// Visits its left rows, by their numbers.

@@ -6,7 +6,7 @@ use super::overlap::Overlap;
 use super::rates::{KernelRates, Machine};
 use super::survival::Survival;
 use crate::Metric;
-use crate::gpu::{DEEPEST_RESIDENT, LONGEST_SHARED_HEAP, MIRROR_SAMPLE};
+use crate::gpu::{DEEPEST_RESIDENT, LONGEST_SHARED_HEAP, MIRROR_SAMPLE, Nomination};
 use crate::index::tree::TREE_COLUMNS;
 use crate::prepare::Problem;
 use crate::tune::Tune;
@@ -41,6 +41,17 @@ impl Survey {
             symmetry,
         }
     }
+
+    /// The share of pairs that match. The cells' figure stands in as long as few were seen.
+    pub fn matches(&self) -> f64 {
+        let from_cells = self.crowding.as_ref().map_or(0.0, |crowding| crowding.matches);
+        match &self.survival {
+            Some(survival) if from_cells == 0.0 || survival.matches() * survival.pairs >= 16.0 => {
+                survival.matches()
+            }
+            _ => from_cells,
+        }
+    }
 }
 
 /// What an index costs one kernel: its own seconds, and the pairs that it leaves, idle lanes included.
@@ -73,7 +84,7 @@ impl Machine {
                 let time = |mirrored| {
                     self.scanning(
                         problem,
-                        mirrored,
+                        (mirrored, multiplied.is_some()),
                         sizes(problem)[1] * self.pair(problem, survey, multiplied, 1.0),
                     )
                 };
@@ -93,7 +104,7 @@ impl Machine {
                 Search::Scan => return Some(Reach { seconds: 0.0, pairs: left * right }),
                 Search::Grid(axes) => {
                     let (sorted, rows) =
-                        (survey.sortidu && axes < problem.columns(), &survey.crowding.as_ref()?.0);
+                        (survey.sortidu && axes < problem.columns(), &survey.crowding.as_ref()?.rows);
                     let reaches = rows
                         .iter()
                         .map(|shares| self.grid_reach(kernel, [left, right], shares, axes, sorted));
@@ -112,15 +123,15 @@ impl Machine {
     /// The time to build an index.
     fn building(&self, problem: &Problem<'_>, search: Search) -> f64 {
         let [_, right, indexed] = sizes(problem);
-        // A tree's launches cost a fixed time on the card.
-        let launches = if self.is_gpu() { 4e-4 } else { 0.0 };
-        // On the CPU its first splits leave most threads idle.
+        // On the CPU a tree's first splits leave most threads idle.
         let serial = if self.is_gpu() { 0.0 } else { 50e-9 * (1.0 - 2.0 / self.threads).max(0.0) };
         match search {
             Search::Scan => 0.0,
-            Search::Grid(_) => indexed * self.grid_row,
+            Search::Grid(_) => self.wait + indexed * self.grid_row,
             Search::Tree => {
-                launches + indexed * serial + indexed * self.tree_level * (right / 16.0).max(2.0).log2()
+                2.0 * self.wait
+                    + indexed * serial
+                    + indexed * self.tree_level * (right / 16.0).max(2.0).log2()
             }
         }
     }
@@ -221,7 +232,7 @@ impl Machine {
         let share = if mirrored { 0.5 } else { 1.0 };
         let (all, pairs) = (left * right * share, reach.pairs * share);
         let (survival, candidates) = (survey.survival.as_ref(), (pairs / all).max(1e-18));
-        let matches = survival.map_or(0.0, Survival::matches);
+        let matches = survey.matches();
         let [kept, unsure] = match (multiplied, survival) {
             (Some(width), Some(survival)) => survival.kept_and_unsure(self.format, width, columns),
             _ => [matches, 0.0],
@@ -236,7 +247,13 @@ impl Machine {
             + all * unsure.min(candidates) * self.recheck(problem);
         if problem.wanted.is_some() {
             let selecting = match search {
-                Search::Scan => left * self.scanning(problem, mirrored, searching / share / left.max(1.0)),
+                Search::Scan => {
+                    left * self.scanning(
+                        problem,
+                        (mirrored, multiplied.is_some()),
+                        searching / share / left.max(1.0),
+                    )
+                }
                 Search::Tree => self.walking(problem, searching, multiplied.is_some()),
                 Search::Grid(_) => {
                     1.2 * (searching
@@ -247,15 +264,15 @@ impl Machine {
             let measuring = if self.is_gpu() { 0.0 } else { self.recheck_column * columns as f64 };
             return preparing + selecting + left * problem.sought() as f64 * (self.neighbour + measuring);
         }
-        let groups_hit = pairs / kernel.group * (1.0 - (-0.7 * kernel.group * kept / candidates).exp());
+        let groups_hit =
+            pairs / kernel.group * (1.0 - (-0.7 * kernel.group * kept.max(matches) / candidates).exp());
         preparing + searching + groups_hit * kernel.hit + self.writing(problem, survey)
     }
 
     /// The part of a range join's time that goes into its result.
     pub fn writing(&self, problem: &Problem<'_>, survey: &Survey) -> f64 {
         let ([left, right, _], share) = (sizes(problem), if problem.is_self_join() { 0.5 } else { 1.0 });
-        let survival = survey.survival.as_ref().filter(|_| problem.wanted.is_none());
-        left * right * share * survival.map_or(0.0, Survival::matches) * self.output
+        if problem.wanted.is_some() { 0.0 } else { left * right * share * survey.matches() * self.output }
     }
 
     /// For one left row: the time to offer its list so many pairs for each place.
@@ -272,16 +289,23 @@ impl Machine {
     }
 
     /// For one left row: the time of a scan for its nearest rows, given the kernel's time against all right rows.
-    fn scanning(&self, problem: &Problem<'_>, mirrored: bool, kernel: f64) -> f64 {
-        let each = 2.0 * (sizes(problem)[1] / problem.sought().max(1) as f64).max(1.0).ln();
-        match (mirrored, self.is_gpu().then_some(MIRROR_SAMPLE as f64)) {
-            (false, _) => kernel + self.offering(problem, each, false),
-            (true, None) => kernel / 2.0 + self.offering(problem, each, true),
-            // The card finds its radii in a sample first, and then has more candidates.
-            (true, Some(sample)) => {
-                kernel * (0.5 + 1.0 / sample) + self.offering(problem, each + sample, true)
-            }
+    fn scanning(&self, problem: &Problem<'_>, (mirrored, matrix): (bool, bool), kernel: f64) -> f64 {
+        let ([left, right, _], k) = (sizes(problem), problem.sought().max(1));
+        let each = 2.0 * (right / k as f64).max(1.0).ln();
+        let share = if mirrored { 0.5 } else { 1.0 };
+        if !self.is_gpu() {
+            return kernel * share + self.offering(problem, each, mirrored);
         }
+        // The card may find its radii in a sample first, and then has more candidates.
+        let (sample, each, rounds) = match Nomination::new(k, right as usize).filter(|_| matrix) {
+            Some(Nomination { window, groups, candidates }) => {
+                (window as f64 / right, (groups as f64 + candidates) / k as f64, 2.0)
+            }
+            None if mirrored => (1.0 / MIRROR_SAMPLE as f64, each + MIRROR_SAMPLE as f64, each / 3.0),
+            None => (0.0, each, each / 3.0),
+        };
+        let waits = rounds + if mirrored { 2.0 } else { 0.0 };
+        kernel * (share + sample) + self.offering(problem, each, mirrored) + waits * self.wait / left.max(1.0)
     }
 
     /// The time of a tree search for the nearest rows, given that of the kernel and the boxes.

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use crate::index::{Grid, MOST_CELL_AXES};
+use crate::metric::Norm;
 use crate::prepare::{Problem, Sample};
 
 /// Shares of the right rows, as seen from one left row, in a grid with some number of cell axes.
@@ -16,8 +17,13 @@ pub struct Shares {
     pub sorted: f64,
 }
 
-/// For each sampled left row, its [`Shares`] with 0, 1, 2... cell axes.
-pub struct Crowding(pub Vec<Vec<Shares>>);
+pub struct Crowding {
+    /// For each sampled left row, its [`Shares`] with 0, 1, 2... cell axes.
+    pub rows: Vec<Vec<Shares>>,
+    /// The share of pairs that match, if cells can cover every column, and otherwise 0. Unlike a count of sampled matches,
+    /// it holds where those are very rare.
+    pub matches: f64,
+}
 
 impl Crowding {
     pub fn sample(problem: &Problem<'_>) -> Self {
@@ -51,8 +57,25 @@ impl Crowding {
             shares.push(Shares { own: own.share, adjacent: adjacent.share, sorted: adjacent.share });
             shares
         };
-        Self((0..left.rows.len()).into_par_iter().with_min_len(8).map(shares_of).collect())
+        let rows: Vec<_> = (0..left.rows.len()).into_par_iter().with_min_len(8).map(shares_of).collect();
+        let around =
+            rows.iter().filter_map(|shares| shares.get(problem.columns())).map(|shares| shares.adjacent);
+        let ball = ball(problem.geometry.norm(), problem.columns().min(axes.len()));
+        Self { matches: around.sum::<f64>() / rows.len().max(1) as f64 * ball, rows }
     }
+}
+
+/// The share of a cell and those beside it that is within eps of a row.
+fn ball(norm: Norm, columns: usize) -> f64 {
+    let columns = columns as f64;
+    let of_cube =
+        |power: f64| libm::tgamma(1.0 + 1.0 / power).powf(columns) / libm::tgamma(1.0 + columns / power);
+    (2.0f64 / 3.0).powf(columns)
+        * match norm {
+            Norm::Squares => of_cube(2.0),
+            Norm::Sum => of_cube(1.0),
+            Norm::Largest => 1.0,
+        }
 }
 
 /// The sampled rows that pass a chain of tests, and the share of all rows that would.

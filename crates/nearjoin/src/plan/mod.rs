@@ -12,9 +12,9 @@ mod survival;
 use nearjoin_cuda::Card;
 
 use crate::context::Context;
-use crate::index::tree::TREE_COLUMNS;
+
 use crate::index::{Grid, MOST_CELL_AXES, Structure};
-use crate::prepare::{Frame, Problem, Product, Scale};
+use crate::prepare::{Frame, Problem, Product, Sample, Scale};
 use crate::tune::{IndexKind, KernelKind};
 use crate::{Device, Result};
 use cost::Survey;
@@ -27,8 +27,11 @@ use rates::Machine;
 pub use rates::gpu_start;
 use survival::Survival;
 
-/// About what the closer look at a small search for the nearest rows takes.
-const NEARNESS_SECONDS: f64 = 3e-3;
+/// About what a closer look takes at the least: at a range join, and at a search for the nearest rows. A join that is no longer
+/// is *brief*.
+const BRIEF_SECONDS: [f64; 2] = [1e-3, 3e-3];
+/// The right values that the closer look may read for each second that one core would join.
+const SAMPLING: f64 = 1e6;
 
 /// What a worker is to do.
 #[derive(Clone, Debug)]
@@ -118,37 +121,21 @@ impl<'a> Plan<'a> {
         let machines = [Machine::cpu(threads, tune.simd), Machine::gpu(Card::any_open())];
         let survey = Survey::new(problem, tune, problem.wanted.is_none().then(|| Crowding::sample(problem)));
         let mut plan = Self { problem, context, device, machines, survey, choices: Vec::new() };
-        let can_multiply = problem.geometry.has_products();
-        if tune.kernel == Some(KernelKind::Matrix) && !can_multiply {
+        if tune.kernel == Some(KernelKind::Matrix) && !problem.geometry.has_products() {
             context
                 .recorder
                 .warn("ignored the hint kernel=matrix: it serves only euclidean without a box, cosine and haversine".into());
         }
 
         // A first look is cheap. Its answer says how much a closer look may cost, and none can shorten a start-up.
-        plan.rank(&searches, can_multiply && problem.wanted.is_some());
-        let length = |choice: &Choice| {
-            let machine = &plan.machines[usize::from(choice.gpu)];
-            (choice.seconds - machine.start, machine.brief)
-        };
-        let (seconds, brief) = plan.choices.first().map_or((0.0, 0.0), length);
-        let is_brief = match plan.choices.first().filter(|_| problem.wanted.is_some()) {
-            None => seconds <= brief,
-            // Few wide rows leave most of a card idle under the direct kernel, which is all that a brief plan has.
-            Some(first) if first.gpu && problem.columns() > TREE_COLUMNS => false,
-            // For the nearest rows the closer look is a search of its own, which a short search does better without.
-            Some(first) => {
-                let direct =
-                    plan.choices.iter().find(|choice| choice.multiplied.is_none() && choice.gpu == first.gpu);
-                seconds <= brief || direct.is_some_and(|direct| length(direct).0 <= NEARNESS_SECONDS)
-            }
-        };
-        // A grid for the nearest rows has no cells until the closer look.
-        if !plan.choices.is_empty() && is_brief && tune.kernel != Some(KernelKind::Matrix) {
+        plan.rank(&searches, false);
+        let (seconds, is_brief) = (plan.seconds(), plan.is_brief());
+        // Only a sample can show that the matrix kernel would leave too much unsure.
+        if is_brief && plan.choices[0].multiplied.is_none() {
             plan.choices.retain(|choice| choice.multiplied.is_none());
             return Ok(plan);
         }
-        let (effort, survey) = (seconds * threads as f64, &mut plan.survey);
+        let (effort, survey) = (if is_brief { 0.0 } else { seconds * threads as f64 }, &mut plan.survey);
         if problem.wanted.is_some() {
             let nearness = Nearness::sample(problem, effort, context)?;
             survey.usual = nearness.usual().min(problem.eps);
@@ -157,19 +144,41 @@ impl<'a> Plan<'a> {
                 if problem.eps <= 1.25 * nearness.dense() { problem.eps } else { nearness.dense() };
             survey.sparse =
                 if survey.cells < problem.eps { nearness.sparse_share(survey.cells) } else { 0.0 };
-            let with_grid = searches.iter().any(|search| matches!(search, Search::Grid(_)));
+            let with_grid = !is_brief && searches.iter().any(|search| matches!(search, Search::Grid(_)));
             survey.crowding = with_grid.then(|| Crowding::sample(&problem.within(survey.cells)));
         }
-        let usual = &problem.within(survey.usual);
-        survey.overlap = searches.contains(&Search::Tree).then(|| Overlap::sample(usual, effort));
+        let rows = ((SAMPLING * effort / problem.columns() as f64) as usize)
+            .min(problem.right.usable.len() / 4)
+            .min(4096);
+        let larger = (rows > 2 * problem.sample.rows.len()).then(|| Sample::of(problem.right, rows, 1));
+        let usual =
+            &Problem { sample: larger.as_ref().unwrap_or(problem.sample), ..problem.within(survey.usual) };
+        survey.overlap =
+            (!is_brief && searches.contains(&Search::Tree)).then(|| Overlap::sample(usual, effort));
         survey.survival = Some(Survival::sample(usual, effort));
-        plan.rank(&searches, can_multiply);
+        plan.rank(&searches, !is_brief);
         Ok(plan)
     }
 
+    /// What the first choice should take once its device has started.
+    fn seconds(&self) -> f64 {
+        self.choices.first().map_or(0.0, |first| first.seconds - self.machines[usize::from(first.gpu)].start)
+    }
+
+    /// A grid for the nearest rows has no cells until the closer look, and so is no choice.
+    fn is_brief(&self) -> bool {
+        !self.choices.is_empty()
+            && self.seconds() <= BRIEF_SECONDS[usize::from(self.problem.wanted.is_some())]
+    }
+
+    /// If a range join is too brief to be worth an estimate: a guess at each left row's matches.
+    pub fn guess(&self) -> Option<f64> {
+        self.is_brief().then(|| 4.0 + self.survey.matches() * self.problem.right.usable.len() as f64)
+    }
+
     /// Predicts the time of every way that the options allow. The direct kernel is always among them, for a card
-    /// that turns out to have no other.
-    fn rank(&mut self, searches: &[Search], with_matrix: bool) {
+    /// that turns out to have no other. Products of only the leading columns are tried if it may `shorten`.
+    fn rank(&mut self, searches: &[Search], shorten: bool) {
         let (problem, tune, survey) = (self.problem, self.context.tune, &self.survey);
         let mut choices = Vec::new();
         for (machine, gpu) in self.machines.iter().zip([false, true]) {
@@ -177,13 +186,13 @@ impl<'a> Plan<'a> {
                 continue;
             }
             let widths = match tune.filter_dims {
-                _ if !with_matrix || tune.kernel == Some(KernelKind::Direct) => Vec::new(),
+                _ if !problem.geometry.has_products() || tune.kernel == Some(KernelKind::Direct) => {
+                    Vec::new()
+                }
                 // Leading columns give no upper bound, which a shrinking radius needs.
                 _ if problem.wanted.is_some() => vec![problem.columns()],
-                // So narrow a product saves less than its matches cost, and among many rows the samples find none to count.
-                None if !gpu && tune.kernel.is_none() && problem.columns() <= 3 => Vec::new(),
                 Some(asked) => vec![asked.min(problem.columns()).next_multiple_of(8).min(problem.columns())],
-                None if tune.shortc => machine.widths(problem.columns()),
+                None if shorten && tune.shortc => machine.widths(problem.columns()),
                 None => vec![problem.columns()],
             };
             for &search in searches {

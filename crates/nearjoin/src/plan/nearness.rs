@@ -30,17 +30,19 @@ pub struct Nearness {
 }
 
 impl Nearness {
-    /// `effort` is the predicted time of the join, in seconds of one core.
+    /// `effort` is the predicted time of the join, in seconds of one core, or 0 if it is brief.
     pub fn sample(problem: &Problem<'_>, effort: f64, context: Context<'_>) -> Result<Self> {
         let (all, sought) = (problem.right.usable.len(), problem.sought().max(1));
         let affordable = BUDGET * effort / (SECONDS_FOR_VALUE * (problem.columns() + 4) as f64);
         let most = ((1 << 24) / problem.columns().max(64))
             .min(context.budget.free() as usize / 8 / (2 * problem.right.row_size() + 24));
         let (left, right) = (problem.left.readable(), problem.right.readable());
-        let rows = right.usable.sample((affordable as usize).min(most).max(512), 6);
+        // A brief join only needs the scale.
+        let [probes, fewest] = if effort > 0.0 { [PROBES, 512] } else { [PROBES / 16, 48] };
+        let rows = right.usable.sample((affordable as usize).min(most).max(fewest), 6);
         let share = rows.len() as f64 / all.max(1) as f64;
         let (left, right) =
-            (left.part(&Rows::List(left.usable.sample(PROBES, 7))), right.part(&Rows::List(rows)));
+            (left.part(&Rows::List(left.usable.sample(probes, 7))), right.part(&Rows::List(rows)));
         let k = ((sought as f64 * share).ceil() as usize).clamp(FEWEST, 1024).min(right.usable.len());
         if left.rows == 0 || k == 0 {
             return Ok(Self { distances: vec![0.0], dimension: 1.0, sought });

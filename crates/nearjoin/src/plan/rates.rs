@@ -27,9 +27,8 @@ pub struct KernelRates {
 pub struct Machine {
     pub format: Format,
     pub start: f64,
-    /// A join that should take no longer is not worth a closer look. A small one leaves much of a card idle, and so takes
-    /// longer than predicted.
-    pub brief: f64,
+    /// A step that the host has to wait for, however small.
+    pub wait: f64,
     /// The threads that keep it busy.
     pub threads: f64,
     pub direct: KernelRates,
@@ -75,7 +74,7 @@ impl Machine {
             format: Format::Integer,
             // Each stage wakes the threads again.
             start: 1.5e-4 * (threads.min(16) - 1) as f64,
-            brief: 1e-3,
+            wait: 0.0,
             threads: threads as f64,
             direct: KernelRates {
                 blocks: [16.0, 16.0],
@@ -120,7 +119,7 @@ impl Machine {
         Self {
             format: Format::Half,
             start: gpu_start(started),
-            brief: 5e-4,
+            wait: 2e-4,
             threads: 64e3,
             direct: KernelRates {
                 blocks: [32.0, 32.0],

@@ -18,17 +18,19 @@ pub struct Survival {
     unsure: [f64; 2],
     /// The part of those that is not in reach.
     beyond: [f64; 2],
+    /// The number of pairs sampled.
+    pub pairs: f64,
 }
 
 /// Sampled pairs in reach after each step; then those unsure, and those beyond, for each format.
 type Counts = (Vec<f64>, [f64; 4]);
 
 impl Survival {
-    /// `effort` is the predicted time of the join, in seconds of one core.
+    /// `effort` is the predicted time of the join, in seconds of one core, or 0 if it is brief.
     pub fn sample(problem: &Problem<'_>, effort: f64) -> Self {
         let (frame, right, columns) = (problem.frame, problem.sample, problem.columns());
         let rows = BUDGET * effort / (SECONDS_FOR_VALUE * (right.rows.len() * columns.min(128)) as f64);
-        let left = Sample::of(problem.left, (rows as usize).clamp(8, 512), 5);
+        let left = Sample::of(problem.left, (rows as usize).clamp(if effort > 0.0 { 8 } else { 4 }, 512), 5);
         let centred = |sample: &Sample| -> Vec<Vec<f32>> {
             let values = |column: &crate::prepare::Column| {
                 sample
@@ -37,7 +39,7 @@ impl Survival {
                     .map(|value| ((value - column.median) * frame.scale) as f32)
                     .collect()
             };
-            frame.columns.par_iter().map(values).collect()
+            frame.columns.par_iter().with_min_len((1 << 14) / sample.rows.len().max(1)).map(values).collect()
         };
         let (xs, ys) = (centred(&left), centred(right));
         let norm = problem.geometry.norm();
@@ -79,8 +81,10 @@ impl Survival {
                 .for_each(|(all, one)| *all += one);
             all
         };
-        let (mut in_reach, rest) =
-            (0..left.rows.len()).into_par_iter().map(count_row).reduce(|| (vec![0.0; steps], [0.0; 4]), sum);
+        let rows = (0..left.rows.len())
+            .into_par_iter()
+            .with_min_len((1 << 17) / (right.rows.len() * columns).max(1));
+        let (mut in_reach, rest) = rows.map(count_row).reduce(|| (vec![0.0; steps], [0.0; 4]), sum);
 
         // Once few sampled pairs are left, assume that the fall goes on no faster than it was last seen to.
         let (mut fall, matches) = (0.5, in_reach[steps - 1]);
@@ -95,7 +99,7 @@ impl Survival {
         let pairs = (left.rows.len() * right.rows.len()).max(1) as f64;
         in_reach.iter_mut().for_each(|count| *count /= pairs);
         let [a, b, c, d] = rest.map(|count| count.max(0.0) / pairs);
-        Self { in_reach, unsure: [a, b], beyond: [c, d] }
+        Self { in_reach, unsure: [a, b], beyond: [c, d], pairs }
     }
 
     /// The share of pairs that match.

@@ -1,9 +1,8 @@
 //! Masses of equal rows, which no bound can separate. A count asks once for each group, and a search for the
 //! nearest rows needs only the first few of each.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
 use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Rows, Table};
 use crate::budget::Budget;
@@ -46,7 +45,7 @@ impl EqualRows {
         if count < twins {
             return false;
         }
-        let sample = Rows::List(table.usable.sample((count / 16).min(2048), 2));
+        let sample = Rows::List(table.usable.sample((count / 16).min(2 * count.isqrt()).min(2048), 2));
         let pairs = |group: &[(u64, u32)]| (group.len() * (group.len() - 1)) as f64;
         let equal_pairs: f64 = hashed(table, &sample).chunk_by(|a, b| a.0 == b.0).map(pairs).sum();
         equal_pairs * count as f64 > twins as f64 * (sample.len() as f64).powi(2)
@@ -65,7 +64,7 @@ impl EqualRows {
 
 /// The rows with their hashes, sorted.
 fn hashed(table: &Table<'_>, rows: &Rows) -> Vec<(u64, u32)> {
-    let hash = |row| (BuildHasherDefault::<DefaultHasher>::new().hash_one(table.row_bytes(row)), row);
+    let hash = |row| (xxh3_64(&table.row_bytes(row)), row);
     let mut hashes: Vec<_> =
         (0..rows.len()).into_par_iter().with_min_len(256).map(|place| hash(rows.get(place))).collect();
     hashes.par_sort_unstable();

@@ -6,6 +6,7 @@
 use rayon::prelude::*;
 
 use super::{Geometry, Table};
+use crate::host;
 
 /// Working values are clamped to this size, so that no sum of squares overflows `f32`.
 pub const CLAMP: f32 = (1u64 << 50) as f32;
@@ -22,15 +23,20 @@ impl Sample {
     pub fn of(table: &Table<'_>, rows: usize, seed: u64) -> Self {
         let table = table.readable();
         let chosen = table.usable.sample(rows.min((1 << 19) / table.columns), seed);
-        let mut values = vec![0.0; chosen.len() * table.columns];
         const COLUMNS: usize = 16;
-        values.par_chunks_mut((COLUMNS * chosen.len()).max(1)).enumerate().for_each(|(chunk, values)| {
-            for (place, &row) in chosen.iter().enumerate() {
-                for (column, value) in values[place..].iter_mut().step_by(chosen.len()).enumerate() {
-                    *value = table.value(row, chunk * COLUMNS + column);
+        let sizes = [chosen.len() * table.columns, chosen.len() * COLUMNS];
+        let values = host::in_chunks(
+            sizes,
+            || false,
+            |chunk, values| {
+                for (place, &row) in chosen.iter().enumerate() {
+                    chosen.get(place + 16).into_iter().for_each(|&ahead| table.prefetch(ahead));
+                    for (column, value) in values[place..].iter_mut().step_by(chosen.len()).enumerate() {
+                        *value = table.value(row, chunk * COLUMNS + column);
+                    }
                 }
-            }
-        });
+            },
+        );
         Self { rows: chosen, values, columns: table.columns }
     }
 

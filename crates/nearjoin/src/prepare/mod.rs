@@ -31,7 +31,10 @@ pub struct Base<'a> {
 impl<'a> Base<'a> {
     /// `single_left` says that the left side, as far as it is known, needs no more than `f32`.
     pub fn new(table: Table<'a>, geometry: Geometry, single_left: bool, reorder: bool) -> Self {
-        let sample = Sample::of(&table, (table.usable.len() / 16).clamp(64, 4096), 1);
+        // Few wide rows are soon joined, so their sample is smaller.
+        let rows = table.usable.len();
+        let sample =
+            Sample::of(&table, (rows / 16).min(rows * rows / (table.columns << 13)).clamp(64, 4096), 1);
         let frame = Frame::new(&sample, &geometry, single_left && table.is_single(), reorder);
         Self { table, geometry, frame, sample }
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use half::slice::HalfFloatSliceExt;
 use rayon::prelude::*;
 
 use super::geometry::{unit_vector, wrapped};
@@ -113,7 +114,7 @@ impl<'a> Stored<'a> {
         }
     }
 
-    /// All rows, converted, unless it is told to `stop`.
+    /// All rows, converted, or none if it is told to `stop`.
     pub fn converted(self, stop: Stop<'_>) -> Self {
         match self {
             Self::Raw { points, wide } => convert(points, &Rows::Span(0..points.rows() as u32), wide, stop),
@@ -173,21 +174,19 @@ fn place(points: &Points<'_>, rows: &Rows, geometry: &Geometry, stop: Stop<'_>) 
         geometry.metric == Metric::Haversine,
         points.columns() + usize::from(geometry.metric == Metric::Haversine),
     );
-    let mut placed = host::zeros(rows.len() * columns);
-    placed.par_chunks_mut(columns).enumerate().with_min_len(CHUNK / 16).filter(|_| !stop()).for_each(
-        |(place, target): (_, &mut [f64])| {
+    Stored::F64(by_rows([rows.len(), columns], stop, |first, target| {
+        for (target, place) in target.chunks_exact_mut(columns).zip(first..) {
             let row = rows.get(place) as usize;
             if on_sphere {
-                return target
-                    .copy_from_slice(&unit_vector(raw_value(points, row, 0), raw_value(points, row, 1)));
+                target.copy_from_slice(&unit_vector(raw_value(points, row, 0), raw_value(points, row, 1)));
+            } else {
+                target
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(column, slot)| *slot = placed_value(points, geometry, row, column));
             }
-            target
-                .iter_mut()
-                .enumerate()
-                .for_each(|(column, slot)| *slot = placed_value(points, geometry, row, column));
-        },
-    );
-    Stored::F64(placed.into())
+        }
+    }))
 }
 
 pub fn owned<T: Copy + Send + Sync>(values: Cow<'_, [T]>) -> Cow<'static, [T]> {
@@ -209,50 +208,67 @@ pub fn pick<'v, T: bytemuck::Pod + Send + Sync>(
 ) -> Cow<'v, [T]> {
     match rows {
         Rows::Span(span) => values[span.start as usize * columns..span.end as usize * columns].into(),
-        Rows::List(_) => gather(values, (rows, NEVER), [columns, 1], columns, |value| value),
+        Rows::List(_) => gather(values, (rows, NEVER), columns, |from, to| to.copy_from_slice(from)),
     }
 }
 
 fn convert(points: Points<'_>, rows: &Rows, wide: bool, stop: Stop<'_>) -> Stored<'static> {
     let columns = points.columns();
-    let strides = if points.column_major { [1, points.rows()] } else { [columns, 1] };
+    if let (Values::F16(values), false) = (points.values, points.column_major) {
+        return Stored::F32(gather(values, (rows, stop), columns, HalfFloatSliceExt::convert_to_f32_slice));
+    }
     with_values!(points.values, |values, widen| match wide {
-        true => Stored::F64(gather(values, (rows, stop), strides, columns, widen)),
-        false => Stored::F32(gather(values, (rows, stop), strides, columns, |value| widen(value) as f32)),
+        true => Stored::F64(widened(values, &points, (rows, stop), widen)),
+        false => Stored::F32(widened(values, &points, (rows, stop), |value| widen(value) as f32)),
     })
 }
 
-/// `strides` are from one row to the next, and from one column to the next.
-fn gather<T: Copy + Sync, U: bytemuck::Pod + Send>(
+/// Some rows of `points`, which has these `values`.
+fn widened<T: Copy + Sync, U: bytemuck::Pod + Send>(
     values: &[T],
+    points: &Points<'_>,
     (rows, stop): (&Rows, Stop<'_>),
-    strides: [usize; 2],
-    columns: usize,
     widen: impl Fn(T) -> U + Sync,
 ) -> Cow<'static, [U]> {
-    let chunk_rows = (CHUNK / columns).max(16);
-    let mut gathered = host::zeros(rows.len() * columns);
-    gathered.par_chunks_mut(chunk_rows * columns).enumerate().filter(|_| !stop()).for_each(
-        |(chunk, target)| {
-            let start = |place: usize| rows.get(chunk * chunk_rows + place) as usize * strides[0];
-            if strides[1] > 1 {
-                for column in 0..columns {
-                    let targets = target.chunks_exact_mut(columns).enumerate();
-                    targets.for_each(|(place, row)| {
-                        row[column] = widen(values[start(place) + column * strides[1]])
-                    });
-                }
-            } else {
-                let run = if let Rows::Span(_) = rows { target.len() } else { columns };
-                for (place, run) in target.chunks_exact_mut(run).enumerate() {
-                    run.iter_mut()
-                        .zip(&values[start(place)..])
-                        .for_each(|(slot, &value)| *slot = widen(value));
-                }
+    let columns = points.columns();
+    if !points.column_major {
+        let run = |from: &[T], to: &mut [U]| {
+            to.iter_mut().zip(from).for_each(|(slot, &value)| *slot = widen(value))
+        };
+        return gather(values, (rows, stop), columns, run);
+    }
+    by_rows([rows.len(), columns], stop, |first, target| {
+        for (column, values) in values.chunks(points.rows()).enumerate() {
+            for (row, place) in target.chunks_exact_mut(columns).zip(first..) {
+                row[column] = widen(values[rows.get(place) as usize]);
             }
-        },
-    );
-    gathered.into()
+        }
+    })
+}
+
+/// Some rows of an array that is stored row by row. `copy` takes runs of values.
+fn gather<T: Sync, U: bytemuck::Pod + Send>(
+    values: &[T],
+    (rows, stop): (&Rows, Stop<'_>),
+    columns: usize,
+    copy: impl Fn(&[T], &mut [U]) + Sync,
+) -> Cow<'static, [U]> {
+    by_rows([rows.len(), columns], stop, |first, target| {
+        let run = if let Rows::Span(_) = rows { target.len() } else { columns };
+        for (target, place) in target.chunks_exact_mut(run).zip(first..) {
+            copy(&values[rows.get(place) as usize * columns..][..run], target);
+        }
+    })
+}
+
+/// A table that `fill` makes in parallel, given the place of a first row and some rows from there on.
+fn by_rows<U: bytemuck::Pod + Send>(
+    [rows, columns]: [usize; 2],
+    stop: Stop<'_>,
+    fill: impl Fn(usize, &mut [U]) + Sync,
+) -> Cow<'static, [U]> {
+    let step = (CHUNK / 2 / columns).max(16);
+    host::in_chunks([rows * columns, step * columns], stop, |chunk, target| fill(chunk * step, target)).into()
 }
 
 /// Whether some integers need `f64`.

@@ -130,15 +130,15 @@ impl<'a> RangeJoin<'a> {
                 })?;
                 return Ok(Pairs { left, right: Vec::new(), distance: None, stats });
             }
-            _ if self.request.shard.is_some() => {
+            _ if self.copied_shard().is_some() => {
                 // Its size is not known ahead, so the result and the search get half of any limit each.
                 let (mut join, half) = (self.clone(), self.request.options.memory.map(|memory| memory / 2));
                 join.request.options.set_aside(half.unwrap_or(0))?;
                 columns.charge_to(&Budget::new(half));
                 columns.gather(0, |sink| join.stream_to(sink))?
             }
-            How::Inner => self.run(|run| run.collect(self.lists(), Keep::Later, &mut columns, None))?,
-            _ => self.run(|run| {
+            How::Inner => self.run_shard(|run| run.collect(self.lists(), Keep::Later, &mut columns, None))?,
+            _ => self.run_shard(|run| {
                 let task = run.admitted(self.lists(), Keep::Others, &mut columns)?;
                 let guess = task.expected_pairs() as u64 + task.rows.len() as u64;
                 columns.gather(guess, |sink| self.pour(run, task, sink))
@@ -164,19 +164,17 @@ impl<'a> RangeJoin<'a> {
 
     /// Counts the pairs, in memory that does not grow with their number.
     pub fn count(&self) -> Result<Count> {
-        if let Some(shard) = self.request.shard {
-            let stats = if let Right::Same = self.request.right {
-                // Only a row's list shows which of its pairs are its own.
-                let unordered = self.request.options.clone().unordered(true);
-                self.clone().distances(false).options(unordered).stream(|_| Ok(()))?
-            } else {
-                shard.in_turns(&self.request, |_, request| {
-                    Ok(RangeJoin { request, eps: self.eps, distances: false }.count()?.stats)
-                })?
-            };
+        let how = self.request.how;
+        if let Some(shard) = self.copied_shard().filter(|_| !matches!(self.request.right, Right::Same)) {
+            let stats = shard.in_turns(&self.request, |_, request| {
+                Ok(RangeJoin { request, eps: self.eps, distances: false }.count()?.stats)
+            })?;
             return Ok(Count { pairs: stats.pairs, stats });
         }
-        let stats = match self.request.how {
+        let stats = match how {
+            How::Inner | How::Left if self.request.shard.is_some() => {
+                self.run_shard(|run| run.count_lines(how, self.keep()))?
+            }
             How::Inner => self.run(|run| run.count().map(|entries| run.once(entries)))?,
             How::Semi | How::Anti => self.stream(|_| Ok(()))?,
             _ => self.run(|run| {
@@ -207,7 +205,7 @@ impl<'a> RangeJoin<'a> {
     fn stream_to(&self, sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>) -> Result<Stats> {
         let how = self.request.how;
         check_radius("eps", self.eps)?;
-        if let Some(shard) = self.request.shard {
+        if let Some(shard) = self.copied_shard() {
             return shard.stream(
                 &self.request,
                 Search::Range { eps: self.eps, distances: self.distances },
@@ -220,10 +218,18 @@ impl<'a> RangeJoin<'a> {
             nearest.request = self.request.clone();
             return nearest.stream_to(sink);
         }
-        self.run(|run| {
-            let keep = if how == How::Inner { Keep::Later } else { Keep::Others };
-            self.pour(run, run.task(&run.problem().left.usable, self.lists(), keep)?, sink)
-        })
+        self.run_shard(|run| self.pour(run, run.task(run.rows, self.lists(), self.keep())?, sink))
+    }
+
+    fn keep(&self) -> Keep {
+        if self.request.how == How::Inner { Keep::Later } else { Keep::Others }
+    }
+
+    /// Its shard, unless that is a task of the whole join.
+    fn copied_shard(&self) -> Option<Shard> {
+        self.request
+            .shard
+            .filter(|_| !(matches!(self.request.right, Right::Same) && self.request.how.has_right()))
     }
 
     /// Hands `sink` a task's rows of the result, and returns their number.
@@ -234,12 +240,8 @@ impl<'a> RangeJoin<'a> {
         sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>,
     ) -> Result<u64> {
         let (mut columns, problem) = (Columns::new(true, self.distances), run.problem());
-        let mut outer = Outer::new(
-            (self.request.how, self.distances),
-            &problem.left.usable,
-            problem.right.rows as u32,
-            sink,
-        );
+        let mut outer =
+            Outer::new((self.request.how, self.distances), run.rows, problem.right.rows as u32, sink);
         if !run.is_idle() {
             run.scheduler.start(task)?.finish(|slice, progress| {
                 columns.stream(&slice, run.context, progress, &mut |batch| outer.take(batch))
@@ -252,19 +254,22 @@ impl<'a> RangeJoin<'a> {
     /// This builds the index and joins a sample, but no more.
     pub fn explain(&self) -> Result<String> {
         let Some(shard) = self.request.shard else { return self.forecast(false, 1.0) };
+        if self.copied_shard().is_none() {
+            return self.forecast(false, 1.0).map(|plan| shard.describe(self.request.left.rows(), 1, &plan));
+        }
         let same = matches!(self.request.right, Right::Same);
         shard.explain(&self.request, |request| {
             let turns = shard.rows(self.request.left.rows()).len() as f64 / request.left.rows().max(1) as f64;
-            let scale = if same && request.how == How::Inner { turns / 2.0 } else { turns };
-            RangeJoin { request, eps: self.eps, distances: self.distances }.forecast(same, scale)
+
+            RangeJoin { request, eps: self.eps, distances: self.distances }.forecast(same, turns)
         })
     }
 
     /// The plan, and `scale` times the size of the result. With `twins`, each left row is among the right ones, which makes no pair.
     fn forecast(&self, twins: bool, scale: f64) -> Result<String> {
         let mut text = format!("{NO_PLAN}\nEstimated result: 0 pairs.");
-        self.run(|run| {
-            let rows = &run.problem().left.usable;
+        self.run_shard(|run| {
+            let rows = run.rows;
             let own = if twins { rows.len() as f64 } else { 0.0 };
             let entries = (run.scheduler.estimate(rows, 1)?.matches - own).max(0.0);
             let pairs = run.once((entries * scale) as u64);
@@ -283,6 +288,11 @@ impl<'a> RangeJoin<'a> {
     pub(crate) fn run(&self, finish: impl FnMut(&Run<'_>) -> Result<u64>) -> Result<Stats> {
         check_radius("eps", self.eps)?;
         self.request.run(self.eps, None, finish)
+    }
+
+    fn run_shard(&self, finish: impl FnMut(&Run<'_>) -> Result<u64>) -> Result<Stats> {
+        check_radius("eps", self.eps)?;
+        self.request.run_shard(self.eps, None, finish)
     }
 
     pub(crate) fn lists(&self) -> Goal {

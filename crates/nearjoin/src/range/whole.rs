@@ -5,7 +5,7 @@ use crate::join::Run;
 use crate::prepare::EqualRows;
 use crate::schedule::{Goal, Keep, Task};
 use crate::sink::{Columns, extend_offsets};
-use crate::{Result, host};
+use crate::{How, Result, host};
 
 /// A count groups equal rows once the average row has this many twins.
 const TWINS_TO_GROUP: usize = 1024;
@@ -13,13 +13,14 @@ const TWINS_TO_GROUP: usize = 1024;
 impl Run<'_> {
     /// The task of a whole result, which has room in `columns`.
     pub(super) fn admitted(&self, goal: Goal, keep: Keep, columns: &mut Columns) -> Result<Task> {
-        let rows = &self.problem().left.usable;
+        let rows = self.rows;
         columns.charge_to(self.context.budget);
         let mut task = self.task(rows, goal, keep)?;
         let refusal = |task: &Task| columns.admit(task.expected_pairs() as u64);
         if refusal(&task).is_err() {
             // One crowded row can mislead a small sample, so look closer unless the result is hopeless.
             let hopeless = self.context.tune.estimate.is_none()
+                && self.guessed(rows).is_none()
                 && columns.admit(task.expected_pairs() as u64 / 256).is_err();
             if !hopeless {
                 task.expected = self.scheduler.estimate(rows, 16)?;
@@ -44,7 +45,7 @@ impl Run<'_> {
             return Ok(0);
         }
         let _offsets = offsets.is_some().then(|| self.hold_numbers()).transpose()?;
-        let (task, rows) = (self.admitted(goal, keep, columns)?, &self.problem().left.usable);
+        let (task, rows) = (self.admitted(goal, keep, columns)?, self.rows);
         let expected = task.expected_pairs() as u64;
         let started =
             columns.fault_in_during(expected, self.idle_threads(), || self.scheduler.start(task))?;
@@ -87,6 +88,17 @@ impl Run<'_> {
             Ok(())
         })?;
         Ok(total)
+    }
+
+    /// The number of rows in the result, from each left row's matches. This serves where a total cannot tell whose they are.
+    pub(super) fn count_lines(&self, how: How, keep: Keep) -> Result<u64> {
+        let (mut pairs, mut matched) = (0, 0);
+        self.scheduler.start(self.task(self.rows, Goal::Counts, keep)?)?.finish(|slice, _| {
+            pairs += slice.pairs;
+            matched += slice.offsets.windows(2).filter(|ends| ends[0] < ends[1]).count();
+            Ok(())
+        })?;
+        Ok(pairs + ((self.rows.len() - matched) * how.lines(0)) as u64)
     }
 
     pub(super) fn count_rows(&self, equal: Option<EqualRows>) -> Result<Vec<u64>> {

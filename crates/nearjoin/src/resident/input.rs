@@ -51,7 +51,7 @@ pub fn wait_for(gpu: usize) -> Result<()> {
 
 /// Copies so many bytes from a card. A wrong address can fault the card, but not the host.
 pub fn download(gpu: usize, address: u64, bytes: usize) -> Result<Vec<u8>> {
-    let call = Call::new(&Options::new(), [bytes / 4; 2])?;
+    let call = Call::new(&Options::new(), bytes / 4)?;
     call.context().budget.require(bytes as u64, "the copy of an array from the GPU")?;
     let (stream, mut copy) = (Stream::new(&Allowance::unlimited(Card::attach(gpu)?))?, host::roomy(bytes));
     call.context().pool.run(|| stream.download_from(address, &mut copy.spare_capacity_mut()[..bytes]))?;
@@ -75,8 +75,7 @@ impl CardPoints {
         if !(1..=i32::MAX as usize).contains(&rows) || !(1..=MOST_COLUMNS).contains(&columns) {
             return Ok(None);
         }
-        let (call, geometry) =
-            (Call::new(options, [rows, rows * columns])?, Geometry::new(options, columns)?);
+        let (call, geometry) = (Call::new(options, rows * columns)?, Geometry::new(options, columns)?);
         let context = call.context();
         if geometry.metric == Metric::Haversine || context.tune.block_rows.is_some() {
             return Ok(None);

@@ -31,7 +31,7 @@ pub struct CardLists {
 impl CardLists {
     /// What [`RangeJoin::graph`] returns, or if `pairs` what [`RangeJoin::pairs`] does for an inner join.
     pub fn of_range(join: &RangeJoin<'_>, pairs: bool) -> Result<Self> {
-        let call = Call::new(&join.request.options, [usize::MAX; 2])?;
+        let call = Call::new(&join.request.options, usize::MAX)?;
         let (mut sink, mut offsets) = (Sink::new(call.context(), join.distances)?, vec![0]);
         let stats = join.run(|run| {
             let (rows, keep) = (&run.problem().left.usable, if pairs { Keep::Later } else { Keep::Others });
@@ -60,7 +60,7 @@ impl CardLists {
 
     /// What [`KnnJoin::neighbors`] returns.
     pub fn of_knn(join: &KnnJoin<'_>) -> Result<Self> {
-        let (call, wanted) = (Call::new(&join.request.options, [usize::MAX; 2])?, join.wanted(join.k)?);
+        let (call, wanted) = (Call::new(&join.request.options, usize::MAX)?, join.wanted(join.k)?);
         let (mut sink, size, absent) =
             (Sink::new(call.context(), true)?, join.size() as usize, join.absent());
         sink.reserve(size, 0)?;
@@ -79,7 +79,7 @@ impl CardLists {
 
     /// Puts a column of any other result on the card.
     pub fn upload<T: Pod + Sync + Send>(values: &[T], options: &Options) -> Result<CardArray<T>> {
-        let call = Call::new(options, [values.len(); 2])?;
+        let call = Call::new(options, values.len())?;
         let card = call.context().cards.open(0)?;
         let (stream, array) = (Stream::new(&card)?, allocate(&card, values.len())?);
         call.context().pool.run(|| stream.upload_into(values, &array, 0))?;
