@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::simd::{Kernel, Lanes, Line, TILE, lane_bits};
+use super::simd::{Kernel, Lanes, Line, TILE, lane_bits, on_diagonal};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Avx512<const VNNI: bool>(());
@@ -91,6 +91,20 @@ impl<const VNNI: bool> Lanes for Avx512<VNNI> {
         }
     }
 
+    #[inline(always)]
+    fn swap_squares<const SIDE: usize>(self, bits: __m512i) -> __m512i {
+        // SAFETY: `self` exists only where `detect` found the instructions.
+        unsafe {
+            let places = _mm512_xor_si512(cast(const { lane_bits(15) }), _mm512_set1_epi32(SIDE as i32));
+            let turns = _mm512_sub_epi32(
+                _mm512_set1_epi32(SIDE as i32),
+                _mm512_slli_epi32::<1>(cast(const { lane_bits(SIDE) })),
+            );
+            let others = _mm512_rolv_epi32(_mm512_permutexvar_epi32(places, bits), turns);
+            _mm512_ternarylogic_epi32::<0xca>(cast(const { on_diagonal(SIDE) }), bits, others)
+        }
+    }
+
     intrinsics! {
         fn reverse(values: __m512i) -> __m512i {
             _mm512_permutexvar_epi32(_mm512_xor_si512(cast(lane_bits(15)), _mm512_set1_epi32(15)), values)
@@ -123,8 +137,11 @@ impl<const VNNI: bool> Lanes for Avx512<VNNI> {
         fn equal(values: &[u32; TILE], value: u32) -> u32 {
             _mm512_cmpeq_epi32_mask(cast(*values), _mm512_set1_epi32(value as i32)).into()
         }
-        fn having(values: &[u32; TILE], bits: u32) -> u32 {
-            _mm512_test_epi32_mask(cast(*values), _mm512_set1_epi32(bits as i32)).into()
+        fn mark_at_most(marks: __m512i, bit: u32, values: __m512, limit: __m512) -> __m512i {
+            _mm512_mask_or_epi32(marks, _mm512_cmp_ps_mask::<_CMP_LE_OQ>(values, limit), marks, _mm512_set1_epi32(bit as i32))
+        }
+        fn mark_above(marks: __m512i, bit: u32, a: __m512i, b: __m512i) -> __m512i {
+            _mm512_mask_or_epi32(marks, _mm512_cmpgt_epi32_mask(a, b), marks, _mm512_set1_epi32(bit as i32))
         }
         fn compress(values: &[u32; TILE], mask: u32, target: &mut [u32; TILE]) -> () {
             *target = cast(_mm512_mask_compress_epi32(cast(*values), mask as u16, cast(*values)));

@@ -89,35 +89,33 @@ impl<'a> Hits<'a> {
                 unsure: unsure[lane],
             });
         }
-        if !self.task.mirrored {
-            if self.task.keep != Keep::All {
-                for (mask, &row) in masks.iter_mut().zip(left_rows) {
-                    let earlier = if self.task.keep == Keep::Later {
-                        0
-                    } else {
-                        !lanes.above(right_rows, row as i32 - 1)
-                    };
-                    *mask &= lanes.above(right_rows, row as i32) | earlier;
-                }
-            }
-            return self.offer(lanes, left, right, &masks);
-        }
-        if self.task.goal == Goal::Total {
+        if self.task.mirrored && self.task.goal == Goal::Total {
             self.pairs += 2 * count(&masks);
             return;
         }
-        let mut backward = masks;
-        if self.task.keep == Keep::Later {
-            for lane in 0..TILE {
-                masks[lane] &= lanes.above(right_rows, left_rows[lane] as i32);
-                backward[lane] ^= masks[lane];
+        let (own, found) = (lanes.load_ints(left_rows), lanes.load_ints(&masks));
+        let (mut later, mut earlier) = (lanes.splat_int(0), lanes.splat_int(0));
+        let (forward, backward) = match (self.task.keep, self.task.mirrored) {
+            (Keep::Later, _) => {
+                for (lane, &row) in right_rows.iter().enumerate() {
+                    later = lanes.mark_above(later, 1 << lane, lanes.splat_int(row), own);
+                }
+                let forward = lanes.and(found, later);
+                (forward, lanes.sub_ints(found, forward))
             }
+            (Keep::Others, false) => {
+                for (lane, &row) in right_rows.iter().enumerate() {
+                    later = lanes.mark_above(later, 1 << lane, lanes.splat_int(row), own);
+                    earlier = lanes.mark_above(earlier, 1 << lane, own, lanes.splat_int(row));
+                }
+                (lanes.and(found, lanes.add_ints(later, earlier)), found)
+            }
+            _ => (found, found),
+        };
+        self.offer(lanes, left, right, &lanes.store_ints(forward));
+        if self.task.mirrored {
+            self.offer(lanes, right, left, &lanes.store_ints(lanes.transpose(backward)));
         }
-        self.offer(lanes, left, right, &masks);
-        for (lane, mask) in masks.iter_mut().enumerate() {
-            *mask = lanes.having(&backward, 1 << lane);
-        }
-        self.offer(lanes, right, left, &masks);
     }
 
     /// Files the matches of the positions from `owner`, which lie in one bucket, among those from `first`.
@@ -154,10 +152,16 @@ impl Sink for Hits<'_> {
     #[inline(always)]
     fn take_sums<L: Lanes>(&mut self, lanes: L, meeting: Meeting, sums: &[L::Floats; TILE]) {
         let (maybe, sure) = (lanes.splat(self.limits.maybe), lanes.splat(self.limits.sure));
+        // Bits that are set in the right rows' lanes never have to leave the vector.
+        let mut marks = [lanes.splat_int(0); 2];
+        for (lane, &sums) in sums.iter().enumerate() {
+            marks[0] = lanes.mark_at_most(marks[0], 1 << lane, sums, sure);
+            marks[1] = lanes.mark_at_most(marks[1], 1 << TILE << lane, sums, maybe);
+        }
+        let both = lanes.store_ints(lanes.transpose(lanes.add_ints(marks[0], marks[1])));
         let (mut masks, mut unsure) = ([0; TILE], [0; TILE]);
         for lane in 0..TILE {
-            masks[lane] = lanes.at_most(sums[lane], sure);
-            unsure[lane] = lanes.at_most(sums[lane], maybe);
+            (masks[lane], unsure[lane]) = (both[lane] & 0xffff, both[lane] >> TILE);
         }
         self.take(lanes, meeting, masks, unsure);
     }

@@ -13,7 +13,7 @@ use crate::host;
 use crate::index::{Adjacent, Grid, Structure, tree};
 use crate::monitor::Progress;
 use crate::plan::Method;
-use crate::prepare::{Bound, CLAMP, Frame, Rows, Table};
+use crate::prepare::{Bound, Frame, Rows, Table};
 
 /// What an index keeps to find candidates.
 enum Directory {
@@ -177,9 +177,8 @@ impl Layout {
 /// The working copy of up to a tile of rows. Lanes past the end hold a far-away point.
 pub fn copy_rows(table: &Table<'_>, frame: &Frame, rows: &[u32], tile: &mut [Line]) {
     for (line, column) in tile.iter_mut().zip(&frame.columns) {
-        line.0[rows.len()..].fill(-CLAMP);
-        for (slot, &row) in line.0.iter_mut().zip(rows) {
-            *slot = frame.working(column, table.value(row, column.source));
-        }
+        let mut values = [f64::NEG_INFINITY; TILE];
+        table.column(rows, column.source, &mut values);
+        line.0 = values.map(|value| frame.working(column, value));
     }
 }

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i16x32, i32x16};
 
-use super::simd::{Kernel, Lanes, Line, TILE, lane_bits};
+use super::simd::{Kernel, Lanes, Line, TILE, lane_bits, on_diagonal};
 
 #[derive(Clone, Copy)]
 pub struct Library<S>(pub S);
@@ -102,8 +102,28 @@ impl<S: Simd> Lanes for Library<S> {
     }
 
     #[inline(always)]
-    fn having(self, values: &[u32; TILE], bits: u32) -> u32 {
-        (self.load_ints(values) & bits as i32).simd_gt(0).to_bitmask() as u32
+    fn mark_at_most(
+        self,
+        marks: Self::Ints,
+        bit: u32,
+        values: Self::Floats,
+        limit: Self::Floats,
+    ) -> Self::Ints {
+        marks | values.simd_le(limit).select(self.splat_int(bit), self.splat_int(0))
+    }
+
+    #[inline(always)]
+    fn mark_above(self, marks: Self::Ints, bit: u32, a: Self::Ints, b: Self::Ints) -> Self::Ints {
+        marks | a.simd_gt(b).select(self.splat_int(bit), self.splat_int(0))
+    }
+
+    #[inline(always)]
+    fn swap_squares<const SIDE: usize>(self, bits: Self::Ints) -> Self::Ints {
+        let (own, stays) = (bits.to_array(), self.load_ints(&const { on_diagonal(SIDE) }));
+        let others = i32x16::load_array_ref(self.0, &std::array::from_fn(|lane| own[lane ^ SIDE]));
+        let upper = i32x16::load_array_ref(self.0, &const { lane_bits(SIDE) }).simd_gt(0);
+        let moved = upper.select(others >> SIDE as u32, others << SIDE as u32);
+        moved ^ ((moved ^ bits) & stays)
     }
 
     #[inline(always)]

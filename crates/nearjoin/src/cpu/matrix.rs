@@ -20,7 +20,7 @@ use crate::prepare::{Aim, Frame, Product, Table};
 /// The gap of a row that is never sure.
 pub const NEVER: u32 = 1 << 30;
 /// Two values must add up in 16 bits. A row with a larger one is wild.
-const LARGEST: u16 = (1 << 14) - 1;
+const LARGEST: f64 = ((1 << 14) - 1) as f64;
 
 pub fn lines_in_tile(product: &Product) -> usize {
     (product.columns as usize).div_ceil(2) + 3
@@ -32,22 +32,28 @@ pub fn encode(table: &Table<'_>, frame: &Frame, product: &Product, rows: &[u32],
     let [pairs @ .., crossed, terms, gaps] = tile else { return };
     // Lanes past the end are far from everything.
     terms.fill((-(1 << 28)) as u32);
-    for (lane, &row) in rows.iter().enumerate() {
-        let (mut square, mut error_square, mut largest) = (0.0, 0.0, 0);
-        for (place, column) in frame.columns[..product.columns as usize].iter().enumerate() {
-            let exact = (table.value(row, column.source) - column.median) * product.scale;
-            // This saturates, and a row that saturates is wild.
-            let rounded = (exact + 0.5f64.copysign(exact)) as i16;
-            largest = rounded.unsigned_abs().max(largest);
-            square += f64::from(rounded).powi(2);
-            error_square += (exact - f64::from(rounded)).powi(2);
-            pairs[place / 2][lane] |= u32::from(rounded as u16) << (place % 2 * 16);
+    let (mut squares, mut errors, mut largest) = ([0.0; TILE], [0.0; TILE], [0.0; TILE]);
+    for (place, column) in frame.columns[..product.columns as usize].iter().enumerate() {
+        let mut values = [column.median; TILE];
+        table.column(rows, column.source, &mut values);
+        for lane in 0..TILE {
+            // Adding this rounds to an integer, which is then the low bits. A row with a value too large for them is wild.
+            const ROUNDER: f64 = (3u64 << 51) as f64;
+            let exact = (values[lane] - column.median) * product.scale;
+            let rounded = exact + ROUNDER - ROUNDER;
+            largest[lane] = if rounded.abs() > largest[lane] { rounded.abs() } else { largest[lane] };
+            squares[lane] += rounded * rounded;
+            errors[lane] += (exact - rounded) * (exact - rounded);
+            pairs[place / 2][lane] |= ((exact + ROUNDER).to_bits() as u32 & 0xffff) << (place % 2 * 16);
         }
-        if square > product.longest || largest > LARGEST {
+    }
+    for lane in 0..rows.len() {
+        let mut square = squares[lane];
+        if square > product.longest || largest[lane] > LARGEST {
             square = f64::INFINITY;
             pairs.iter_mut().for_each(|line| line[lane] = 0);
         }
-        let found = product.terms(square, error_square);
+        let found = product.terms(square, errors[lane]);
         terms[lane] = (-found.c).ceil() as i32 as u32;
         gaps[lane] = ((found.gap + 2.0) as u32).min(NEVER);
     }

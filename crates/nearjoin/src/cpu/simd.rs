@@ -66,8 +66,24 @@ pub trait Lanes: Copy + Send + Sync {
     /// The lanes above `limit`, as signed numbers.
     fn above(self, values: &[u32; TILE], limit: i32) -> u32;
     fn equal(self, values: &[u32; TILE], value: u32) -> u32;
-    /// The lanes that have any of `bits` set.
-    fn having(self, values: &[u32; TILE], bits: u32) -> u32;
+    /// Sets `bit` in those lanes of `marks` whose value is at most the limit.
+    fn mark_at_most(
+        self,
+        marks: Self::Ints,
+        bit: u32,
+        values: Self::Floats,
+        limit: Self::Floats,
+    ) -> Self::Ints;
+    /// The same where `a` is above `b`, as signed numbers.
+    fn mark_above(self, marks: Self::Ints, bit: u32, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// In each half of the lanes: swaps the squares of `SIDE` lanes by `SIDE` bits that lie off the diagonal of twice that side.
+    fn swap_squares<const SIDE: usize>(self, bits: Self::Ints) -> Self::Ints;
+
+    /// Exchanges lane numbers with bit numbers, in the lanes' low halves and in their high halves.
+    #[inline(always)]
+    fn transpose(self, bits: Self::Ints) -> Self::Ints {
+        self.swap_squares::<1>(self.swap_squares::<2>(self.swap_squares::<4>(self.swap_squares::<8>(bits))))
+    }
 
     /// Moves the lanes in `mask` to the front. The rest of `target` is arbitrary.
     fn compress(self, values: &[u32; TILE], mask: u32, target: &mut [u32; TILE]);
@@ -91,6 +107,16 @@ pub const fn lane_bits(bits: usize) -> [i32; TILE] {
         lane += 1;
     }
     numbers
+}
+
+/// For each lane: its bits that [`Lanes::swap_squares`] leaves in place.
+pub const fn on_diagonal(side: usize) -> [u32; TILE] {
+    let (mut masks, mut lane, low) = ([0; TILE], 0, u32::MAX / ((1 << side) + 1));
+    while lane < TILE {
+        masks[lane] = if lane & side == 0 { low } else { !low };
+        lane += 1;
+    }
+    masks
 }
 
 /// The lanes of a mask, ascending.

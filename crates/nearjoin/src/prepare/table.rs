@@ -183,6 +183,21 @@ impl<'a> Table<'a> {
         if self.lengths.is_empty() { stored } else { stored / self.lengths[row as usize] }
     }
 
+    /// The same for some rows, into the head of `target`.
+    #[inline(always)]
+    pub fn column(&self, rows: &[u32], column: usize, target: &mut [f64]) {
+        let (slots, at) = (target.iter_mut().zip(rows), |row: u32| row as usize * self.columns + column);
+        match &self.values {
+            Stored::F32(values) if self.lengths.is_empty() => {
+                slots.for_each(|(slot, &row)| *slot = values[at(row)].into())
+            }
+            Stored::F64(values) if self.lengths.is_empty() => {
+                slots.for_each(|(slot, &row)| *slot = values[at(row)])
+            }
+            _ => slots.for_each(|(slot, &row)| *slot = self.value(row, column)),
+        }
+    }
+
     #[inline]
     pub fn prefetch(&self, row: u32) {
         let at = row as usize * self.columns;
