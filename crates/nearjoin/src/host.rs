@@ -201,7 +201,10 @@ pub fn in_chunks<T: bytemuck::Pod + Send>(
     fill: impl Fn(usize, &mut [T]) + Sync,
 ) -> Vec<T> {
     let mut values = roomy(len);
-    let chunks = values.spare_capacity_mut()[..len].par_chunks_mut(chunk.max(1)).enumerate();
+    let chunks = values.spare_capacity_mut()[..len]
+        .par_chunks_mut(chunk.max(1))
+        .with_min_len(4096 / chunk.max(1))
+        .enumerate();
     let filled = chunks.try_for_each(|(number, chunk)| {
         (!stop()).then(|| {
             chunk.fill(MaybeUninit::new(T::zeroed()));

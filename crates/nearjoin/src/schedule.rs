@@ -200,7 +200,7 @@ impl<'a> Scheduler<'a> {
         if self.problem.right.usable.len() == 0 {
             return Ok(Size::default());
         }
-        let sample = Rows::List(rows.sample(effort * (rows.len() / 1024).clamp(32, 2048), 3));
+        let sample = Rows::List(rows.sample(effort * rows.len().isqrt().clamp(32, 2048), 3));
         let factor = rows.len() as f64 / sample.len() as f64;
         let keep = if self.problem.is_self_join() { Keep::Others } else { Keep::All };
         let task = Task::new(sample, Goal::Total, keep);

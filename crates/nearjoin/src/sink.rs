@@ -297,9 +297,9 @@ pub(crate) fn row_runs(offsets: &[u64], rows: Range<usize>, most: u64) -> impl I
 
 /// Fills `target` with each row number from `first` on, as often as `offsets` says.
 fn repeat_rows(first: u32, offsets: &[u64], target: &mut [MaybeUninit<u32>]) {
-    const CHUNK: usize = 1 << 19;
-    target.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, mut rest)| {
-        let mut at = offsets[0] + (chunk * CHUNK) as u64;
+    let size = (target.len() / rayon::current_num_threads()).clamp(1 << 15, 1 << 19);
+    target.par_chunks_mut(size).enumerate().for_each(|(chunk, mut rest)| {
+        let mut at = offsets[0] + (chunk * size) as u64;
         let mut row = offsets.partition_point(|&offset| offset <= at) - 1;
         while !rest.is_empty() {
             let (run, after) = rest.split_at_mut(rest.len().min((offsets[row + 1] - at) as usize));

@@ -137,11 +137,9 @@ impl<const VNNI: bool> Lanes for Avx512<VNNI> {
         fn equal(values: &[u32; TILE], value: u32) -> u32 {
             _mm512_cmpeq_epi32_mask(cast(*values), _mm512_set1_epi32(value as i32)).into()
         }
-        fn mark_at_most(marks: __m512i, bit: u32, values: __m512, limit: __m512) -> __m512i {
-            _mm512_mask_or_epi32(marks, _mm512_cmp_ps_mask::<_CMP_LE_OQ>(values, limit), marks, _mm512_set1_epi32(bit as i32))
-        }
-        fn mark_above(marks: __m512i, bit: u32, a: __m512i, b: __m512i) -> __m512i {
-            _mm512_mask_or_epi32(marks, _mm512_cmpgt_epi32_mask(a, b), marks, _mm512_set1_epi32(bit as i32))
+        fn push_above(marks: __m512i, a: __m512i, b: __m512i) -> __m512i {
+            let shifted = _mm512_add_epi32(marks, marks);
+            _mm512_mask_or_epi32(shifted, _mm512_cmpgt_epi32_mask(a, b), shifted, _mm512_set1_epi32(1))
         }
         fn compress(values: &[u32; TILE], mask: u32, target: &mut [u32; TILE]) -> () {
             *target = cast(_mm512_mask_compress_epi32(cast(*values), mask as u16, cast(*values)));

@@ -73,9 +73,9 @@ impl<S: Sink> Direct<'_, S> {
         for range in self.ranges {
             for tile in range.start / TILE..range.end.div_ceil(TILE) {
                 let (right, maybe) = (self.right.tile(tile), lanes.splat(self.sink.largest_sum(tile)));
-                let mut near = 0;
+                let mut nearest = lanes.splat(f32::INFINITY);
                 for group in 0..groups {
-                    let (found, reached) = group_sums::<L, GROUP>(
+                    let (found, least) = group_sums::<L, GROUP>(
                         lanes,
                         (norm, &self.right.periods),
                         self.tile,
@@ -85,10 +85,10 @@ impl<S: Sink> Direct<'_, S> {
                         maybe,
                     );
                     sums[group * GROUP..][..GROUP].copy_from_slice(&found);
-                    near |= reached;
+                    nearest = lanes.min(nearest, least);
                 }
                 let meeting = Meeting::new(self.block.clone(), range, tile);
-                if near & meeting.inside != 0 {
+                if lanes.at_most(nearest, maybe) & meeting.inside != 0 {
                     self.sink.take_sums(lanes, meeting, &sums);
                 }
             }
@@ -96,8 +96,7 @@ impl<S: Sink> Direct<'_, S> {
     }
 }
 
-/// The sums for one group of left rows, and the right lanes that are in reach of any. If none is, the sums may
-/// be partial.
+/// The sums for one group of left rows, and each right lane's least. If none is in reach, they may be partial.
 #[inline(always)]
 fn group_sums<L: Lanes, const GROUP: usize>(
     lanes: L,
@@ -107,7 +106,7 @@ fn group_sums<L: Lanes, const GROUP: usize>(
     right: &[Line],
     stride: usize,
     maybe: L::Floats,
-) -> ([L::Floats; GROUP], u32) {
+) -> ([L::Floats; GROUP], L::Floats) {
     let mut sums = [lanes.splat(0.0); GROUP];
     let mut done = 0;
     loop {
@@ -140,9 +139,8 @@ fn group_sums<L: Lanes, const GROUP: usize>(
         for &sum in &sums[1..] {
             nearest = lanes.min(nearest, sum);
         }
-        let reached = lanes.at_most(nearest, maybe);
-        if end == left.len() || reached == 0 {
-            return (sums, reached);
+        if end == left.len() || lanes.at_most(nearest, maybe) == 0 {
+            return (sums, nearest);
         }
         done = end;
     }

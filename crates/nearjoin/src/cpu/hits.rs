@@ -97,16 +97,16 @@ impl<'a> Hits<'a> {
         let (mut later, mut earlier) = (lanes.splat_int(0), lanes.splat_int(0));
         let (forward, backward) = match (self.task.keep, self.task.mirrored) {
             (Keep::Later, _) => {
-                for (lane, &row) in right_rows.iter().enumerate() {
-                    later = lanes.mark_above(later, 1 << lane, lanes.splat_int(row), own);
+                for &row in right_rows.iter().rev() {
+                    later = lanes.push_above(later, lanes.splat_int(row), own);
                 }
                 let forward = lanes.and(found, later);
                 (forward, lanes.sub_ints(found, forward))
             }
             (Keep::Others, false) => {
-                for (lane, &row) in right_rows.iter().enumerate() {
-                    later = lanes.mark_above(later, 1 << lane, lanes.splat_int(row), own);
-                    earlier = lanes.mark_above(earlier, 1 << lane, own, lanes.splat_int(row));
+                for &row in right_rows.iter().rev() {
+                    later = lanes.push_above(later, lanes.splat_int(row), own);
+                    earlier = lanes.push_above(earlier, own, lanes.splat_int(row));
                 }
                 (lanes.and(found, lanes.add_ints(later, earlier)), found)
             }
@@ -151,14 +151,19 @@ impl Sink for Hits<'_> {
 
     #[inline(always)]
     fn take_sums<L: Lanes>(&mut self, lanes: L, meeting: Meeting, sums: &[L::Floats; TILE]) {
-        let (maybe, sure) = (lanes.splat(self.limits.maybe), lanes.splat(self.limits.sure));
-        // Bits that are set in the right rows' lanes never have to leave the vector.
-        let mut marks = [lanes.splat_int(0); 2];
-        for (lane, &sums) in sums.iter().enumerate() {
-            marks[0] = lanes.mark_at_most(marks[0], 1 << lane, sums, sure);
-            marks[1] = lanes.mark_at_most(marks[1], 1 << TILE << lane, sums, maybe);
+        // No sum is negative, so their bits compare as they do. Gathered by right lane, the verdicts never leave the vector.
+        let (maybe, sure) =
+            (lanes.splat_int(self.limits.maybe.to_bits()), lanes.splat_int(self.limits.sure.to_bits()));
+        let (mut out, mut not_sure) = (lanes.splat_int(0), lanes.splat_int(0));
+        for &sums in sums.iter().rev() {
+            let sums = lanes.load_ints(&bytemuck::cast(lanes.store(sums)));
+            (out, not_sure) = (lanes.push_above(out, sums, maybe), lanes.push_above(not_sure, sums, sure));
         }
-        let both = lanes.store_ints(lanes.transpose(lanes.add_ints(marks[0], marks[1])));
+        let (out, mut both) = (lanes.store_ints(out), lanes.store_ints(not_sure));
+        for lane in 0..TILE {
+            both[lane] = !(both[lane] | out[lane] << TILE);
+        }
+        let both = lanes.store_ints(lanes.transpose(lanes.load_ints(&both)));
         let (mut masks, mut unsure) = ([0; TILE], [0; TILE]);
         for lane in 0..TILE {
             (masks[lane], unsure[lane]) = (both[lane] & 0xffff, both[lane] >> TILE);

@@ -102,19 +102,8 @@ impl<S: Simd> Lanes for Library<S> {
     }
 
     #[inline(always)]
-    fn mark_at_most(
-        self,
-        marks: Self::Ints,
-        bit: u32,
-        values: Self::Floats,
-        limit: Self::Floats,
-    ) -> Self::Ints {
-        marks | values.simd_le(limit).select(self.splat_int(bit), self.splat_int(0))
-    }
-
-    #[inline(always)]
-    fn mark_above(self, marks: Self::Ints, bit: u32, a: Self::Ints, b: Self::Ints) -> Self::Ints {
-        marks | a.simd_gt(b).select(self.splat_int(bit), self.splat_int(0))
+    fn push_above(self, marks: Self::Ints, a: Self::Ints, b: Self::Ints) -> Self::Ints {
+        marks + marks - a.simd_gt(b).select(self.splat_int(u32::MAX), self.splat_int(0))
     }
 
     #[inline(always)]

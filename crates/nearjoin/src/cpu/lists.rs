@@ -40,14 +40,20 @@ impl Kernel for Group {
     #[inline(always)]
     fn run<L: Lanes>(self, _: L) -> Self::Output {
         let Self { parts, positions } = self;
-        let (mut starts, mut matches) = (vec![0; positions + 1], vec![0; positions]);
+        // Records count in the high half, and matches in the low one.
+        let mut counts = [0u64; BUCKET];
         for part in &parts {
             for record in part {
-                starts[record.owner()] += 1;
-                matches[record.owner()] += record.mask().count_ones();
+                counts[record.owner() % BUCKET] += 1 << 32 | u64::from(record.mask().count_ones());
             }
         }
-        (1..=positions).for_each(|position| starts[position] += starts[position - 1]);
+        let (mut starts, matches) =
+            (vec![0; positions + 1], counts[..positions].iter().map(|&count| count as u32).collect());
+        let mut total = 0;
+        for (start, count) in starts.iter_mut().zip(counts[..positions].iter().chain(&[0])) {
+            total += (count >> 32) as usize;
+            *start = total;
+        }
         let mut records = vec![Record::default(); starts[positions]];
         for part in &parts {
             for &record in part {
@@ -172,9 +178,10 @@ impl Kernel for Expand<'_> {
             if let Some(&row) = lists.left.rows().get(position + CHUNK) {
                 prefetch(offsets.as_ptr().wrapping_add((row as usize).wrapping_sub(output.first_row)));
             }
-            let (_, ahead, ahead_len) = wanted[(place + 4) % CHUNK];
-            prefetch(output.right.address(ahead));
-            prefetch(output.right.address(ahead + ahead_len));
+            let (_, ahead, ahead_len) = wanted[(place + 6) % CHUNK];
+            for at in [0, ahead_len / 3, ahead_len / 3 * 2, ahead_len] {
+                prefetch(output.right.address(ahead + at));
+            }
             if len == 0 {
                 continue;
             }

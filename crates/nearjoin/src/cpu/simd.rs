@@ -66,16 +66,8 @@ pub trait Lanes: Copy + Send + Sync {
     /// The lanes above `limit`, as signed numbers.
     fn above(self, values: &[u32; TILE], limit: i32) -> u32;
     fn equal(self, values: &[u32; TILE], value: u32) -> u32;
-    /// Sets `bit` in those lanes of `marks` whose value is at most the limit.
-    fn mark_at_most(
-        self,
-        marks: Self::Ints,
-        bit: u32,
-        values: Self::Floats,
-        limit: Self::Floats,
-    ) -> Self::Ints;
-    /// The same where `a` is above `b`, as signed numbers.
-    fn mark_above(self, marks: Self::Ints, bit: u32, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Shifts a bit into each lane of `marks`: whether `a` is above `b` there, as signed numbers.
+    fn push_above(self, marks: Self::Ints, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     /// In each half of the lanes: swaps the squares of `SIDE` lanes by `SIDE` bits that lie off the diagonal of twice that side.
     fn swap_squares<const SIDE: usize>(self, bits: Self::Ints) -> Self::Ints;
 

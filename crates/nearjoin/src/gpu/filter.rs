@@ -151,7 +151,8 @@ impl GpuWorker<'_> {
         // A count records only its unsure pairs.
         let unsure = left.len() * if self.right.tiling.is_some() { 128 } else { 8 };
         let guess = if task.goal == Goal::Total { unsure } else { self.expected_records(task) as usize };
-        let mut capacity = guess.saturating_add(unfilled + (1 << 16)).min(room);
+        // A small result has a small sample behind its estimate, and room for more of it costs little.
+        let mut capacity = guess.saturating_add(guess.min(1 << 25) + unfilled + (1 << 16)).min(room);
         loop {
             let (slots, totals) = (stream.allocate(capacity)?, stream.zeros::<Totals>(1)?);
             let next = stream.zeros::<u32>(1)?;

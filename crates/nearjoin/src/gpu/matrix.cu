@@ -183,7 +183,7 @@ __device__ __forceinline__ void consume(Shared& shared, const Layout& left, u32 
         judge<1>(sums, position + 8, note, left, right_count, work.mirrored, outbox);
       }
 #pragma unroll
-      for (u32 half = 0; half < 2 * (PASSES - 1); half++) {
+      for (u32 half = 0; PASSES > 1 && half < 2; half++) {
         const Nominee next = waiting[half];
         waiting[half] = nominees[half];
         nominees[half] = next;

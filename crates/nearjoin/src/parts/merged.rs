@@ -1,15 +1,21 @@
 //! Consecutive left rows against one block of right rows after another. Row numbers are those of the whole inputs.
 
 use std::io;
+use std::ops::Range;
+
+use rayon::prelude::*;
 
 use super::meeting::{Meeting, Search, Twins};
+use crate::host::{self, Pool};
 use crate::join::{Request, Right};
-use crate::{Error, How, Options, Points, RangeJoin, Result, Side, Stats};
+use crate::{Error, How, Options, Pairs, Points, RangeJoin, Result, Side, Stats};
 
 /// A neighbour that is not there yet ranks after all others.
 const MISSING: (f64, u64) = (f64::INFINITY, u64::MAX);
 /// The bytes of a pair in a block's list, and again in the result.
 const PAIR_BYTES: u64 = 16 + 24;
+/// The left rows that a thread merges at a time.
+const CHUNK: usize = 1 << 12;
 
 /// What some left rows have found so far. Each right row must come in at most one block, and blocks may come in any order.
 pub struct Part {
@@ -21,10 +27,12 @@ pub struct Part {
     /// Whether each left row is known to be valid. Not kept for an inner join.
     valid: Vec<bool>,
     found: Found,
+    threads: usize,
 }
 
 enum Found {
     Count(u64),
+    /// In the order of their right rows.
     Pairs(Vec<Block>),
     /// So many entries for each left row, nearest first.
     Nearest(usize, Vec<(f64, u64)>),
@@ -68,7 +76,15 @@ impl Part {
                 Found::Nearest(k, vec![MISSING; rows * k])
             }
         };
-        Ok(Self { search, how, first, same, valid: vec![false; rows], found })
+        Ok(Self {
+            search,
+            how,
+            first,
+            same,
+            valid: vec![false; rows],
+            found,
+            threads: options.threads.unwrap_or_else(host::cores),
+        })
     }
 
     /// No right row further than this from all left rows can change the result.
@@ -146,15 +162,11 @@ impl Part {
                     },
                 )
             }
-            (Search::Range { eps, distances }, _) if is_own => {
-                RangeJoin { request: Request { right: Right::Same, ..request }, eps, distances }.stream(
-                    |batch| {
-                        block.left.extend_from_slice(batch.left);
-                        block.right.extend_from_slice(batch.right);
-                        block.distances.extend_from_slice(batch.distance.unwrap_or_default());
-                        check(&block)
-                    },
-                )
+            (Search::Range { eps, distances }, _) if is_own || twins.is_none() && self.how == How::Inner => {
+                request.right = if is_own { Right::Same } else { request.right };
+                let Pairs { left, right, distance, stats } = RangeJoin { request, eps, distances }.pairs()?;
+                block = Block { first, left, right, distances: distance.unwrap_or_default() };
+                check(&block).map(|()| stats).map_err(Error::Sink)
             }
             (Search::Nearest { k, include_self, .. }, Found::Nearest(_, lists)) => {
                 let (search, mut merged) =
@@ -190,7 +202,7 @@ impl Part {
         };
         let stats = refusal.map_or(outcome, Err)?;
         if let Found::Pairs(blocks) = &mut self.found {
-            blocks.push(block);
+            blocks.insert(blocks.partition_point(|other| other.first < first), block);
         }
         Ok(stats)
     }
@@ -203,68 +215,93 @@ impl Part {
         }
     }
 
-    /// The number of matches of each left row.
-    fn lengths(&self) -> Vec<usize> {
-        let mut lengths = vec![0; self.valid.len()];
+    /// Visits the matches of some left rows, each row's in their order: the row's place among them, a right row, and any distance.
+    fn each_match(&self, rows: Range<usize>, mut visit: impl FnMut(usize, u64, Option<&f64>)) {
         match &self.found {
             Found::Count(_) => {}
             Found::Pairs(blocks) => {
-                blocks.iter().flat_map(|block| &block.left).for_each(|&row| lengths[row as usize] += 1)
+                for Block { first, left, right, distances } in blocks {
+                    let place = |row: usize| left.partition_point(|&other| (other as usize) < row);
+                    for at in place(rows.start)..place(rows.end) {
+                        visit(
+                            left[at] as usize - rows.start,
+                            first + u64::from(right[at]),
+                            distances.get(at),
+                        );
+                    }
+                }
             }
             Found::Nearest(k, lists) => {
-                lengths =
-                    lists.chunks(*k).map(|list| list.partition_point(|entry| *entry != MISSING)).collect();
+                let entries = lists[rows.start * k..rows.end * k]
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, entry)| **entry != MISSING);
+                entries.for_each(|(at, (distance, right))| visit(at / k, *right, Some(distance)));
             }
         }
-        lengths
     }
 
-    /// The lines that each left row has in the result.
-    fn lines(&self) -> impl Iterator<Item = usize> {
-        let lines =
-            |(length, &valid)| if valid || self.how == How::Inner { self.how.lines(length) } else { 0 };
-        self.lengths().into_iter().zip(&self.valid).map(lines)
+    /// Chunks of left rows, each with the lines that its rows have in the result.
+    fn lines(&self) -> impl IndexedParallelIterator<Item = (Range<usize>, Vec<usize>)> {
+        self.valid.par_chunks(CHUNK).enumerate().map(|(chunk, valid)| {
+            let (rows, mut lines) = (chunk * CHUNK..chunk * CHUNK + valid.len(), vec![0; valid.len()]);
+            self.each_match(rows.clone(), |place, _, _| lines[place] += 1);
+            for (lines, &valid) in lines.iter_mut().zip(valid) {
+                *lines = if valid || self.how == How::Inner { self.how.lines(*lines) } else { 0 };
+            }
+            (rows, lines)
+        })
+    }
+
+    /// Runs `work` on its threads or, failing those, on this one.
+    fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        Pool::new(self.threads).unwrap_or(Pool::CALLER).run(work)
     }
 
     /// The number of its rows of the result.
     pub fn count(&self) -> u64 {
-        if let Found::Count(total) = self.found { total } else { self.lines().sum::<usize>() as u64 }
+        if let Found::Count(total) = self.found {
+            return total;
+        }
+        self.run(|| self.lines().map(|(_, lines)| lines.iter().sum::<usize>() as u64).sum())
     }
 
     /// Those rows, unless it only counts.
     pub fn rows(&self, right_rows: u64) -> PartRows {
-        let (mut rows, mut next) = (PartRows::default(), Vec::with_capacity(self.valid.len()));
-        for (lines, row) in self.lines().zip(self.first..) {
-            next.push(rows.left.len());
-            rows.left.resize(rows.left.len() + lines, row);
-        }
-        if !self.how.has_right() {
-            return rows;
-        }
-        rows.right = vec![right_rows; rows.left.len()];
-        rows.distances = vec![f64::INFINITY; if self.search.has_distances() { rows.left.len() } else { 0 }];
-        let mut put = |row: usize, right: u64, distance: Option<&f64>| {
-            rows.right[next[row]] = right;
-            distance.into_iter().for_each(|&distance| rows.distances[next[row]] = distance);
-            next[row] += 1;
+        let chunks: Vec<_> = self.run(|| self.lines().collect());
+        let (total, has_right) = (chunks.iter().flat_map(|chunk| &chunk.1).sum(), self.how.has_right());
+        let mut all = PartRows {
+            left: host::zeros(total),
+            right: host::zeros(if has_right { total } else { 0 }),
+            distances: host::zeros(if has_right && self.search.has_distances() { total } else { 0 }),
         };
-        match &self.found {
-            Found::Count(_) => {}
-            Found::Pairs(blocks) => {
-                let mut blocks: Vec<_> = blocks.iter().collect();
-                blocks.sort_by_key(|block| block.first);
-                for Block { first, left, right, distances } in blocks {
-                    (0..left.len()).for_each(|at| {
-                        put(left[at] as usize, first + u64::from(right[at]), distances.get(at))
-                    });
+        let mut rest = (&mut all.left[..], &mut all.right[..], &mut all.distances[..]);
+        let split = |(rows, lines): (Range<usize>, Vec<usize>)| {
+            let own = ..lines.iter().sum::<usize>();
+            let (left, right) = (
+                rest.0.split_off_mut(own).unwrap_or_default(),
+                rest.1.split_off_mut(own).unwrap_or_default(),
+            );
+            (rows, lines, left, right, rest.2.split_off_mut(own).unwrap_or_default())
+        };
+        let chunks: Vec<_> = chunks.into_iter().map(split).collect();
+        self.run(|| {
+            chunks.into_par_iter().for_each(|(rows, mut next, left, right, distances)| {
+                let mut start = 0;
+                for (lines, row) in next.iter_mut().zip(self.first + rows.start as u64..) {
+                    left[start..start + *lines].fill(row);
+                    start += std::mem::replace(lines, start);
                 }
-            }
-            Found::Nearest(k, lists) => {
-                let entries = lists.iter().enumerate().filter(|(_, entry)| **entry != MISSING);
-                entries.for_each(|(at, (distance, right))| put(at / k, *right, Some(distance)));
-            }
-        }
-        rows
+                right.fill(right_rows);
+                distances.fill(f64::INFINITY);
+                self.each_match(if has_right { rows } else { 0..0 }, |place, row, distance| {
+                    right[next[place]] = row;
+                    distance.into_iter().for_each(|&distance| distances[next[place]] = distance);
+                    next[place] += 1;
+                });
+            })
+        });
+        all
     }
 
     /// For the nearest rows: the right rows and the distances, with `k` of each for every left row.

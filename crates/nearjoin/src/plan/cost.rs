@@ -150,7 +150,14 @@ impl Machine {
             None if problem.wanted.is_some() => least * (1.6f64.powf(columns - 3.0) - 1.0).max(0.0),
             None => right,
         };
-        let pairs = (sampled + least).min(right);
+        // However rare matches are in a sample, a block's box grows by a cube round them, and by the tiles that it touches.
+        let (power, matches) = (columns.min(3.0), right * survey.matches());
+        let grown = [block, kernel.tile, 2.0 * matches]
+            .map(|rows| rows.powf(1.0 / power))
+            .iter()
+            .sum::<f64>()
+            .powf(power);
+        let pairs = (sampled + least).max(if problem.wanted.is_some() { 0.0 } else { grown }).min(right);
         let boxes = 2.0 * pairs / kernel.tile.min(32.0) + 32.0 * right.max(2.0).log(16.0);
         let tests = if problem.wanted.is_some() { self.walk_test } else { 1.0 };
         Reach { seconds: boxes * (columns + 4.0) * self.box_column * tests / block, pairs }

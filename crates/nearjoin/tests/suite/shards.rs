@@ -17,6 +17,7 @@ on_each_device!(
     nearest_rows_with_ties,
     an_index_on_the_right,
     a_null_key_lists_itself,
+    a_self_join_keeps_to_its_budget,
     equi_join
 );
 
@@ -115,13 +116,26 @@ fn a_null_key_lists_itself(device: Device) {
     assert_eq!(join.shard(1, 2).neighbors().unwrap().indices, [1, 3]);
 }
 
+/// Its rows lie far apart, and the offsets of all those between them would not fit.
+fn a_self_join_keeps_to_its_budget(device: Device) {
+    let line: Vec<f32> = (0..200_000).map(|row| row as f32).collect();
+    let join = RangeJoin::new(Points::new(&line, 1).unwrap(), 1.0)
+        .options(on(device).memory(2_000_000))
+        .shard(3, 1000);
+    let later = Vec::from_iter((3..200_000).step_by(1000).map(|row| Hit::new(row, row + 1, 1.0)));
+    let pairs = join.pairs().unwrap();
+    assert!(serde_json::to_value(&pairs.stats).unwrap()["counters"]["slices"].as_u64() > Some(2));
+    assert_eq!(collected(pairs), later);
+    assert_eq!(join.how(How::Left).count().unwrap().pairs, 400);
+}
+
 #[test]
 fn rows_that_do_not_fit_come_in_turns() {
     let narrow = lattice(7, 800);
     let wide: Vec<f64> = narrow.chunks(2).flat_map(|row| row.iter().copied().chain([0.0; 1022])).collect();
     let (wide, monitor) = (Points::new(&wide, 1024).unwrap(), Monitor::new());
     let options = on(Device::Cpu).threads(2).skip_invalid(true).memory(8_000_000).monitor(monitor.clone());
-    let join = RangeJoin::new(wide, 2.0).options(options.clone()).shard(1, 2);
+    let join = RangeJoin::new(wide, 2.0).right(wide).options(options.clone()).shard(1, 2);
     assert!(join.explain().unwrap().contains("400 of the 800 left rows against all right rows, in 2 turns"));
     let mut fractions = Vec::new();
     let hits = streamed(|sink| {
@@ -130,11 +144,11 @@ fn rows_that_do_not_fit_come_in_turns() {
             sink(batch)
         })
     });
-    assert_eq!(hits, own(&oracle::range(Metric::Euclidean, &narrow, None, 2, 2.0), (1, 2)));
+    assert_eq!(hits, own(&oracle::range(Metric::Euclidean, &narrow, Some(&narrow), 2, 2.0), (1, 2)));
     assert!(fractions.is_sorted() && monitor.fraction() == 1.0, "{fractions:?}");
 
-    let count = join.right(wide).count().unwrap();
-    let hits = own(&oracle::range(Metric::Euclidean, &narrow, Some(&narrow), 2, 2.0), (1, 2));
+    let count = join.count().unwrap();
+
     assert_eq!((count.pairs, count.stats.skipped_left), (hits.len() as u64, 1));
 
     let (nearest, lists) =

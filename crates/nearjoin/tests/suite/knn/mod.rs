@@ -15,6 +15,7 @@ mod data;
 pub mod errors;
 mod explain;
 mod gaps;
+mod nominees;
 mod properties;
 mod sanitizer;
 mod sizes;

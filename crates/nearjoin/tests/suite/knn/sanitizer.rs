@@ -36,5 +36,8 @@ fn every_route_gpu() {
         check(&wide, 5, &forced("scan", kernel));
         check(&wide, 5, &forced("scan", kernel).tune("symmetry", "on"));
     }
+    let nominated =
+        Problem::new("nominated", cube(4, 300, 19, Element::F32), Some(cube(5, 1100, 19, Element::F32)), 5);
+    check(&nominated, 5, &forced("scan", "matrix"));
     other.answer(nearest(70).within(0.25)).run(&forced("scan", "matrix")).stream();
 }
