@@ -13,7 +13,7 @@ from typing import Any
 
 import nearjoin as nj
 from bench import cache, report, workloads
-from nearjoin._part import Part, as_job
+from nearjoin._part import Job, Part, as_job
 
 _GPUS = 8, 64, 512
 _WIDE_ROWS, _WIDE_COLUMNS, _NARROW_ROWS = 10**8, 768, 10**9
@@ -29,6 +29,12 @@ def _seconds(name: str, call: Callable[[], Any]) -> float:
     seconds = statistics.fmean(times[1:])
     print(f"{name}: {seconds:.3f} s", flush=True)
     return seconds
+
+
+def _whole_part(job: Job, left: workloads.Points, right: workloads.Points) -> object:
+    part = Part(job, left, 0)
+    part.add(right, 0)
+    return part.rows(len(right))
 
 
 def _unit(points: workloads.Points, radius: float | None, k: int | None, options: nj.Options) -> float:
@@ -62,9 +68,7 @@ def main() -> None:
     each_pair = [_unit(wide, radius, k, cosine) / (len(wide) // 2) ** 2 for radius, k in searches]
     each_row = _unit(narrow, eps(_NARROW_ROWS), None, options) / (len(narrow) // 2)
     compact = as_job(eps(len(narrow)), options, same=True)
-    each_compact = _seconds(
-        "the narrow rows with themselves", lambda: Part(compact, narrow, 0).add(narrow, 0)
-    )
+    each_compact = _seconds("the narrow rows with themselves", lambda: _whole_part(compact, narrow, narrow))
     each_compact /= len(narrow)
 
     print(report.markdown_head("Join", *(f"{gpus} GPUs" for gpus in _GPUS)))

@@ -88,7 +88,9 @@ impl Ring {
         target: &mut [MaybeUninit<u8>],
     ) -> Result<()> {
         let (bytes, start) = (target.len(), target.as_ptr().addr());
-        let size = if bytes < 2 * SLOT_BYTES { LEAST_PIECE } else { SLOT_BYTES };
+        // A small target has no huge pages, and is not worth locking many slots for.
+        let [size, threads] =
+            if bytes < 2 * SLOT_BYTES { [LEAST_PIECE, 4] } else { [SLOT_BYTES, DOWNLOAD_THREADS] };
         let (head, rest) = target.split_at_mut((start.next_multiple_of(size) - start).min(bytes));
         let pieces =
             Mutex::new([head].into_iter().chain(rest.chunks_mut(size)).filter(|piece| !piece.is_empty()));
@@ -101,7 +103,7 @@ impl Ring {
             })?;
             Ok(Some(piece))
         };
-        self.on_lanes(allowance, [bytes.div_ceil(size), DOWNLOAD_THREADS], |[first, second]| {
+        self.on_lanes(allowance, [bytes.div_ceil(size), threads], |[first, second]| {
             let (mut slot, mut other) = (first, second);
             let mut arriving = request(slot)?;
             while let Some(piece) = arriving {

@@ -19,7 +19,7 @@ struct Account {
 impl Budget {
     /// The caller's own limit, or else most of what is free.
     pub fn new(limit: Option<u64>) -> Self {
-        let total = limit.unwrap_or_else(|| host::available_memory() / 8 * 7);
+        let total = limit.unwrap_or_else(|| host::recently_available_memory() / 8 * 7);
         Self(Arc::new(Account { total: total.min(1 << 60), held: 0.into() }))
     }
 

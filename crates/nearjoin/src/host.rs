@@ -94,16 +94,25 @@ fn run_as_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 
 /// The bytes of memory that this process could still take, within its container's limit.
 pub fn available_memory() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let contained =
+        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    Some(system.available_memory()).filter(|&bytes| bytes > 0).unwrap_or(u64::MAX).min(contained)
+}
+
+/// The same, roughly.
+pub fn recently_available_memory() -> u64 {
     // Reading that would be much of a small join's time, so a reading serves for a second, unless the unused memory moves.
     static LAST: Mutex<Option<(Instant, u64, u64)>> = Mutex::new(None);
     // Never wait: a fork may have copied the lock while another thread held it.
     let (Ok(mut last), Some(unused)) = (LAST.try_lock(), unused_memory()) else {
-        return read_available_memory();
+        return available_memory();
     };
     last.take_if(|&mut (when, then, available)| {
         when.elapsed() > Duration::from_secs(1) || then.abs_diff(unused) > available / 64
     });
-    last.get_or_insert_with(|| (Instant::now(), unused, read_available_memory())).2
+    last.get_or_insert_with(|| (Instant::now(), unused, available_memory())).2
 }
 
 /// The bytes that not even the system's caches use, where that is quick to find out.
@@ -116,14 +125,6 @@ fn unused_memory() -> Option<u64> {
     }
     #[cfg(not(target_os = "linux"))]
     None
-}
-
-fn read_available_memory() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let contained =
-        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    Some(system.available_memory()).filter(|&bytes| bytes > 0).unwrap_or(u64::MAX).min(contained)
 }
 
 /// Makes sure that no thread keeps more than about so many freed bytes from the system. Left alone, glibc lets each keep up

@@ -110,7 +110,9 @@ impl Build<'_> {
     pub fn collect(&self, keys: &[Column<'_>], columns: &mut Columns, context: Context<'_>) -> Result<()> {
         let rows = keys[0].rows();
         // Against distinct keys, few rows give too small a result to be worth a sample.
-        let is_small = rows <= 1 << 19 && self.members().are_leaders() && context.tune.estimate.is_none();
+        let is_small = rows <= 1 << 19
+            && self.members().are_leaders()
+            && context.tune.estimate.or(context.tune.batch).is_none();
         let mut expected = if is_small {
             rows as u64
         } else {

@@ -237,7 +237,6 @@ impl Layout {
     fn block_starts(&self, stream: &Stream, cell_shift: u32, size: usize) -> Result<Buffer<u32>> {
         let module = stream.card().module(&programs::layout())?;
         let (marks, shape) = (stream.allocate::<u32>(self.len())?, Shape::covering(self.len() + 1));
-
         stream.launch(
             module.kernel("mark_blocks")?,
             shape,

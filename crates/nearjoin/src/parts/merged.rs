@@ -46,6 +46,12 @@ struct Block {
     distances: Vec<f64>,
 }
 
+impl Block {
+    fn add_to(self, blocks: &mut Vec<Self>) {
+        blocks.insert(blocks.partition_point(|other| other.first < self.first), self);
+    }
+}
+
 /// A part's rows of the result, in the order of the whole. An absent row is the number of right rows.
 #[derive(Default)]
 pub struct PartRows {
@@ -146,6 +152,21 @@ impl Part {
             refusal = admit(held / 16 + block.left.len() as u64, limit).err();
             refusal.as_ref().map_or(Ok(()), |_| Err(io::Error::from(io::ErrorKind::OutOfMemory)))
         };
+        let is_plain = is_own || twins.is_none() && self.how == How::Inner;
+        if let (&Search::Range { eps, distances }, Found::Pairs(blocks), true) =
+            (&self.search, &mut self.found, is_plain)
+        {
+            let request =
+                Request { right: if is_own { Right::Same } else { request.right }, ..request.clone() };
+            // A whole result is much quicker than a stream, but leaves less room for the search.
+            let whole = RangeJoin { request, eps, distances }.pairs();
+            if !matches!(whole, Err(Error::ResultTooLarge { .. })) {
+                let Pairs { left, right, distance, stats } = whole?;
+                admit(held / 16 + left.len() as u64, limit)?;
+                Block { first, left, right, distances: distance.unwrap_or_default() }.add_to(blocks);
+                return Ok(stats);
+            }
+        }
         let (reach, valid) = (self.reach(), &mut self.valid);
         let outcome = match (self.search, &mut self.found) {
             (Search::Range { eps, .. }, Found::Count(total)) if is_own || twins.is_none() => {
@@ -161,12 +182,6 @@ impl Part {
                         Ok(())
                     },
                 )
-            }
-            (Search::Range { eps, distances }, _) if is_own || twins.is_none() && self.how == How::Inner => {
-                request.right = if is_own { Right::Same } else { request.right };
-                let Pairs { left, right, distance, stats } = RangeJoin { request, eps, distances }.pairs()?;
-                block = Block { first, left, right, distances: distance.unwrap_or_default() };
-                check(&block).map(|()| stats).map_err(Error::Sink)
             }
             (Search::Nearest { k, include_self, .. }, Found::Nearest(_, lists)) => {
                 let (search, mut merged) =
@@ -202,7 +217,7 @@ impl Part {
         };
         let stats = refusal.map_or(outcome, Err)?;
         if let Found::Pairs(blocks) = &mut self.found {
-            blocks.insert(blocks.partition_point(|other| other.first < first), block);
+            block.add_to(blocks);
         }
         Ok(stats)
     }

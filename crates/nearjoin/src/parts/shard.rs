@@ -1,6 +1,7 @@
 //! A shard: every so many left rows, against the whole right side.
 //!
-//! In a range self-join they are a task of the whole join. Otherwise they are copied. If they would take much of the memory they come in *turns*, each of which is a join of its own.
+//! In a range self-join its left rows are mostly a task of the whole join. Otherwise they are copied. If
+//! they would take much of the memory they come in *turns*, each of which is a join of its own.
 
 use std::io;
 use std::time::Instant;
@@ -35,9 +36,16 @@ impl Shard {
         (self.index.min(all)..all).step_by(self.count)
     }
 
+    /// Whether it is of a self-join, and the lists of its rows that a join makes would take little of the memory.
+    pub fn can_be_listed(self, whole: &Request<'_>) -> bool {
+        let bytes = 12 * (whole.left.rows() / self.count.max(1)) as u64;
+        matches!(whole.right, Right::Same) && bytes <= whole.options.memory.unwrap_or(u64::MAX) / 4
+    }
+
     /// A view in which only its own rows take part.
     pub fn among<'t>(self, table: &'t Table<'t>, budget: &Budget) -> Result<(Table<'t>, Hold)> {
-        let hold = budget.reserve(4 * self.rows(table.rows).len() as u64, "the list of the shard's rows")?;
+        let hold =
+            budget.reserve(12 * self.rows(table.rows).len() as u64, "the lists of the shard's rows")?;
         let is_usable = |&row: &u32| !table.usable.places(row..row + 1).is_empty();
         let rows = self.rows(table.rows).map(|row| row as u32).filter(is_usable).collect();
         Ok((table.only(Rows::List(rows)), hold))

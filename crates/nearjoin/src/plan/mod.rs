@@ -12,7 +12,6 @@ mod survival;
 use nearjoin_cuda::Card;
 
 use crate::context::Context;
-
 use crate::index::{Grid, MOST_CELL_AXES, Structure};
 use crate::prepare::{Frame, Problem, Product, Sample, Scale};
 use crate::tune::{IndexKind, KernelKind};
@@ -135,7 +134,8 @@ impl<'a> Plan<'a> {
             plan.choices.retain(|choice| choice.multiplied.is_none());
             return Ok(plan);
         }
-        let (effort, survey) = (if is_brief { 0.0 } else { seconds * threads as f64 }, &mut plan.survey);
+        let (effort, survey) =
+            (if is_brief { 0.0 } else { (seconds * threads as f64).max(BRIEF_SECONDS[0]) }, &mut plan.survey);
         if problem.wanted.is_some() {
             let nearness = Nearness::sample(problem, effort, context)?;
             survey.usual = nearness.usual().min(problem.eps);

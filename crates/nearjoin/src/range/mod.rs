@@ -164,17 +164,19 @@ impl<'a> RangeJoin<'a> {
 
     /// Counts the pairs, in memory that does not grow with their number.
     pub fn count(&self) -> Result<Count> {
-        let how = self.request.how;
-        if let Some(shard) = self.copied_shard().filter(|_| !matches!(self.request.right, Right::Same)) {
-            let stats = shard.in_turns(&self.request, |_, request| {
-                Ok(RangeJoin { request, eps: self.eps, distances: false }.count()?.stats)
-            })?;
+        if let Some(shard) = self.request.shard {
+            let stats = if let Right::Same = self.request.right {
+                // Only a row's list shows which of its pairs are its own.
+                let unordered = self.request.options.clone().unordered(true);
+                self.clone().distances(false).options(unordered).stream(|_| Ok(()))?
+            } else {
+                shard.in_turns(&self.request, |_, request| {
+                    Ok(RangeJoin { request, eps: self.eps, distances: false }.count()?.stats)
+                })?
+            };
             return Ok(Count { pairs: stats.pairs, stats });
         }
-        let stats = match how {
-            How::Inner | How::Left if self.request.shard.is_some() => {
-                self.run_shard(|run| run.count_lines(how, self.keep()))?
-            }
+        let stats = match self.request.how {
             How::Inner => self.run(|run| run.count().map(|entries| run.once(entries)))?,
             How::Semi | How::Anti => self.stream(|_| Ok(()))?,
             _ => self.run(|run| {
@@ -218,18 +220,15 @@ impl<'a> RangeJoin<'a> {
             nearest.request = self.request.clone();
             return nearest.stream_to(sink);
         }
-        self.run_shard(|run| self.pour(run, run.task(run.rows, self.lists(), self.keep())?, sink))
-    }
-
-    fn keep(&self) -> Keep {
-        if self.request.how == How::Inner { Keep::Later } else { Keep::Others }
+        let keep = if how == How::Inner { Keep::Later } else { Keep::Others };
+        self.run_shard(|run| self.pour(run, run.task(run.rows, self.lists(), keep)?, sink))
     }
 
     /// Its shard, unless that is a task of the whole join.
     fn copied_shard(&self) -> Option<Shard> {
         self.request
             .shard
-            .filter(|_| !(matches!(self.request.right, Right::Same) && self.request.how.has_right()))
+            .filter(|shard| !(self.request.how.has_right() && shard.can_be_listed(&self.request)))
     }
 
     /// Hands `sink` a task's rows of the result, and returns their number.
@@ -260,8 +259,8 @@ impl<'a> RangeJoin<'a> {
         let same = matches!(self.request.right, Right::Same);
         shard.explain(&self.request, |request| {
             let turns = shard.rows(self.request.left.rows()).len() as f64 / request.left.rows().max(1) as f64;
-
-            RangeJoin { request, eps: self.eps, distances: self.distances }.forecast(same, turns)
+            let scale = if same && request.how == How::Inner { turns / 2.0 } else { turns };
+            RangeJoin { request, eps: self.eps, distances: self.distances }.forecast(same, scale)
         })
     }
 
@@ -272,7 +271,8 @@ impl<'a> RangeJoin<'a> {
             let rows = run.rows;
             let own = if twins { rows.len() as f64 } else { 0.0 };
             let entries = (run.scheduler.estimate(rows, 1)?.matches - own).max(0.0);
-            let pairs = run.once((entries * scale) as u64);
+            let pairs = (entries * scale) as u64;
+            let pairs = if self.request.how == How::Left { pairs } else { run.once(pairs) };
             text = format!(
                 "{}\nEstimated result: about {} pairs, or {} neighbours for each left row; {}B in memory.",
                 run.outline,

@@ -5,7 +5,7 @@ use crate::join::Run;
 use crate::prepare::EqualRows;
 use crate::schedule::{Goal, Keep, Task};
 use crate::sink::{Columns, extend_offsets};
-use crate::{How, Result, host};
+use crate::{Result, host};
 
 /// A count groups equal rows once the average row has this many twins.
 const TWINS_TO_GROUP: usize = 1024;
@@ -16,12 +16,19 @@ impl Run<'_> {
         let rows = self.rows;
         columns.charge_to(self.context.budget);
         let mut task = self.task(rows, goal, keep)?;
+        let (most, hint) =
+            (rows.len() as u64 * self.problem().right.usable.len() as u64, self.context.tune.estimate);
+        // A guess is no ground for a refusal, nor for going ahead with what may not fit.
+        if hint.is_none()
+            && self.guessed(rows).is_some()
+            && columns.bytes(most) > self.context.budget.reservable()
+        {
+            task.expected = self.scheduler.estimate(rows, 1)?;
+        }
         let refusal = |task: &Task| columns.admit(task.expected_pairs() as u64);
         if refusal(&task).is_err() {
             // One crowded row can mislead a small sample, so look closer unless the result is hopeless.
-            let hopeless = self.context.tune.estimate.is_none()
-                && self.guessed(rows).is_none()
-                && columns.admit(task.expected_pairs() as u64 / 256).is_err();
+            let hopeless = hint.is_none() && columns.admit(task.expected_pairs() as u64 / 256).is_err();
             if !hopeless {
                 task.expected = self.scheduler.estimate(rows, 16)?;
             }
@@ -88,17 +95,6 @@ impl Run<'_> {
             Ok(())
         })?;
         Ok(total)
-    }
-
-    /// The number of rows in the result, from each left row's matches. This serves where a total cannot tell whose they are.
-    pub(super) fn count_lines(&self, how: How, keep: Keep) -> Result<u64> {
-        let (mut pairs, mut matched) = (0, 0);
-        self.scheduler.start(self.task(self.rows, Goal::Counts, keep)?)?.finish(|slice, _| {
-            pairs += slice.pairs;
-            matched += slice.offsets.windows(2).filter(|ends| ends[0] < ends[1]).count();
-            Ok(())
-        })?;
-        Ok(pairs + ((self.rows.len() - matched) * how.lines(0)) as u64)
     }
 
     pub(super) fn count_rows(&self, equal: Option<EqualRows>) -> Result<Vec<u64>> {

@@ -157,6 +157,15 @@ fn large_result_is_refused_up_front(device: Device) {
     }
 }
 
+/// The planner takes it for brief, and guesses at a few matches for each row.
+#[test]
+fn a_brief_join_is_refused_with_its_whole_size() {
+    let options = on(Device::Cpu).threads(64).metric(Metric::Manhattan).memory(20_000_000);
+    let join = RangeJoin::new(Points::new(&[0.5f32; 3000 * 16], 16).unwrap(), 1.0).options(options);
+    let error = join.pairs().unwrap_err();
+    assert!(matches!(error, Error::ResultTooLarge { pairs: 4_400_000..4_600_000, .. }), "{error:?}");
+}
+
 /// A shape may be refused when the points are made, or when they are joined.
 fn shape_error(points: nearjoin::Result<Points<'_>>) -> Error {
     let count = points.and_then(|points| RangeJoin::new(points, 1.0).options(on(Device::Cpu)).count());

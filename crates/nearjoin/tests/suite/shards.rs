@@ -17,6 +17,7 @@ on_each_device!(
     nearest_rows_with_ties,
     an_index_on_the_right,
     a_null_key_lists_itself,
+    a_self_join_in_blocks_or_by_keys,
     a_self_join_keeps_to_its_budget,
     equi_join
 );
@@ -114,6 +115,26 @@ fn a_null_key_lists_itself(device: Device) {
     let join = join.options(on(device));
     assert_eq!(join.neighbors().unwrap().indices, [0, 2, 1, 3, 2, 0]);
     assert_eq!(join.shard(1, 2).neighbors().unwrap().indices, [1, 3]);
+}
+
+/// Blocks and groups are joined as two sets, whose pairs are then sorted out by row number.
+fn a_self_join_in_blocks_or_by_keys(device: Device) {
+    let (line, keys) = (Vec::from_iter((0..1000).map(f64::from)), [Column::numbers(&[7; 1000])]);
+    let plain = RangeJoin::new(Points::new(&line, 1).unwrap(), 1.0).options(on(device)).shard(0, 2);
+    let later = Vec::from_iter((0..1000).step_by(2).map(|row| Hit::new(row, row + 1, 1.0)));
+    let hinted = |key, value| plain.clone().options(on(device).tune(key, value).tune("cpu-workers", "2"));
+    for join in [hinted("block-rows", "160"), hinted("share", "on"), plain.clone().by(&keys, &keys)] {
+        assert_eq!(collected(join.pairs().unwrap()), later);
+        assert_eq!(join.count().unwrap().pairs, 500);
+        assert_eq!(join.how(How::Left).count().unwrap().pairs, 999);
+    }
+}
+
+#[test]
+fn a_self_join_whose_rows_cannot_be_listed() {
+    let line: Vec<f32> = (0..60_000).map(|row| row as f32).collect();
+    let join = RangeJoin::new(Points::new(&line, 1).unwrap(), 1.0).options(on(Device::Cpu).memory(1_000_000));
+    assert_eq!(join.shard(1, 2).count().unwrap().pairs, 29_999);
 }
 
 /// Its rows lie far apart, and the offsets of all those between them would not fit.
