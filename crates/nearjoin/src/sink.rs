@@ -302,9 +302,14 @@ fn repeat_rows(first: u32, offsets: &[u64], target: &mut [MaybeUninit<u32>]) {
         let mut at = offsets[0] + (chunk * size) as u64;
         let mut row = offsets.partition_point(|&offset| offset <= at) - 1;
         while !rest.is_empty() {
-            let (run, after) = rest.split_at_mut(rest.len().min((offsets[row + 1] - at) as usize));
-            run.fill(MaybeUninit::new(first + row as u32));
-            (at, row, rest) = (offsets[row + 1], row + 1, after);
+            let (len, number) =
+                (rest.len().min((offsets[row + 1] - at) as usize), MaybeUninit::new(first + row as u32));
+            // A short run's end is unpredictable, so write past it. The next runs cover the excess.
+            match rest.first_chunk_mut::<40>() {
+                Some(ample) if len <= ample.len() => ample.fill(number),
+                _ => rest[..len].fill(number),
+            }
+            (at, row, rest) = (offsets[row + 1], row + 1, &mut rest[len..]);
         }
     });
 }

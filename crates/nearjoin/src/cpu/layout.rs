@@ -54,9 +54,7 @@ impl Layout {
                 let mut keys = host::zeros(len);
                 let chunks =
                     keys.par_chunks_mut(4096).zip(rows.par_chunks(4096)).filter(|_| !progress.cancelled());
-                chunks.for_each(|(keys, rows)| {
-                    keys.iter_mut().zip(rows).for_each(|(key, &row)| *key = grid.key(table, row))
-                });
+                chunks.for_each(|(keys, rows)| grid.add_keys(table, rows, keys));
                 sort_by_key(&mut keys, rows, grid.bits, progress);
                 Directory::Grid { grid: grid.clone(), keys }
             }
@@ -112,10 +110,11 @@ impl Layout {
         &self.lines[tile * self.width..][..self.width]
     }
 
-    /// Starts fetching a tile, if there is one.
+    /// Starts fetching a tile, which need not exist.
     #[inline(always)]
     pub fn prefetch(&self, tile: usize) {
-        self.lines.iter().skip(tile * self.width).take(self.width).for_each(|line| host::prefetch(line));
+        let first = self.lines.as_ptr().wrapping_add(tile * self.width);
+        (0..self.width).for_each(|line| host::prefetch(first.wrapping_add(line)));
     }
 
     /// Copies a block into tiles of its own, padded with its last position.

@@ -150,8 +150,9 @@ impl CpuWorker<'_> {
         sink: &mut impl Sink,
     ) {
         let (right, tune) = (&*self.right, self.context.tune);
-        if self.method.product.is_some() {
-            tune.simd.run(Matrix { block, tiles, right, ranges, sink });
+        if let Some(shape) = self.method.product.as_ref().map(matrix::Shape::of) {
+            let shape = if tune.shortc { shape } else { shape.without_looks() };
+            tune.simd.run(Matrix { block, tiles, right, ranges, shape, sink });
         } else {
             let norm = self.problem.geometry.norm();
             tune.simd.run(Direct { block, tile: tiles, right, ranges, norm, shortc: tune.shortc, sink });

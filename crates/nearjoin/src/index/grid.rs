@@ -114,10 +114,17 @@ impl Grid {
         &self.axes[..self.count as usize]
     }
 
-    #[inline]
-    pub fn key(&self, table: &Table<'_>, row: u32) -> u64 {
-        let part = |axis: &Axis| u64::from(axis.step(table.value(row, axis.column as usize))) << axis.shift;
-        self.axes().iter().map(part).sum()
+    /// Adds each row's key to its zero in `keys`.
+    pub fn add_keys(&self, table: &Table<'_>, rows: &[u32], keys: &mut [u64]) {
+        let mut values = [0.0; 64];
+        for (rows, keys) in rows.chunks(values.len()).zip(keys.chunks_mut(values.len())) {
+            for axis in self.axes() {
+                table.column(rows, axis.column as usize, &mut values);
+                keys.iter_mut()
+                    .zip(&values)
+                    .for_each(|(key, &value)| *key += u64::from(axis.step(value)) << axis.shift);
+            }
+        }
     }
 
     /// The rows of one block must agree in their keys above this bit: on all axes but the last.

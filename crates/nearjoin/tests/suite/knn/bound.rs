@@ -41,6 +41,28 @@ fn traps(device: Device, columns: usize, rows: usize) {
     }
 }
 
+/// The rows of a clump differ only in their first columns, so the CPU's looks have no slack on them.
+#[test]
+fn clumps_that_share_their_last_columns() {
+    let rng = &mut Rng::with_seed(7);
+    for columns in [96, 97, 163, 1100] {
+        let mut values = uniform(rng, 90, columns).repeat(7);
+        values
+            .chunks_mut(columns)
+            .for_each(|row| row[..5].iter_mut().for_each(|value| *value += 0.1 * rng.f64()));
+        (values[0], values[2 * columns - 1]) = (1e6, -1e6);
+        let problem =
+            Problem::new("clumps", Table::new(shuffle_rows(rng, &values, columns), columns, F32), None, 4);
+        for index in ["scan", "tree"] {
+            let matrix = Configuration::forced(Device::Cpu, index, "matrix").tune("reorder", "off");
+            for route in matrix.each("symmetry", &["on", "off"]).iter().chain(&matrix.each_lower_simd_level())
+            {
+                problem.answer(nearest(3)).check(route);
+            }
+        }
+    }
+}
+
 fn traps_in_narrow_rows(device: Device) {
     traps(device, 3, 1104);
 }
