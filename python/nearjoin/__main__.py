@@ -1,7 +1,6 @@
 """The ``nearjoin`` command. It starts in the state that a Rust program would, and imports no NumPy."""
 
 import os
-import signal
 import sys
 
 from nearjoin import _native
@@ -10,9 +9,6 @@ from nearjoin import _native
 def main() -> int:
     if not hasattr(_native, "command"):
         sys.exit("error: this build of nearjoin lacks the command; build it with the cargo feature `command`")
-    # Python's handler would let the command run on, and raise KeyboardInterrupt afterwards.
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
     # A result's file must not get the number of a closed standard stream, or messages would land in it.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
