@@ -1,11 +1,13 @@
 """`explain=True` prints the plan, and the join then runs as usual."""
 
+from contextlib import redirect_stderr
 from functools import partial
 
 import numpy as np
 import pytest
 
 import nearjoin as nj
+from bench import workloads
 
 POINTS = np.random.default_rng(0).random((500, 3))
 
@@ -35,3 +37,16 @@ def test_a_warning_comes_once():
     with pytest.warns(UserWarning, match="turbo") as caught:
         nj.range_count(POINTS, eps=0.1, explain=True, tune={"turbo": True})
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("seed", [2, 3, 8])
+def test_the_nearest_embeddings_take_the_matrix_kernel(seed):
+    """The direct kernel would be as quick if every radius were the usual one. It takes twice as long."""
+
+    class Stopping:
+        def write(self, text):
+            raise InterruptedError(text)
+
+    points = workloads.generate(f"embed384d50k-seed{seed}")
+    with pytest.raises(InterruptedError, match=r"Plan:.*matrix kernel"), redirect_stderr(Stopping()):
+        nj.knn_join(points, k=10, device="cpu", threads=2, explain=True)

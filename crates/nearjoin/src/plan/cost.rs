@@ -212,7 +212,13 @@ impl Machine {
             }
             (Some(width), _) => width as f64,
             (None, Some(survival)) if survey.shortc => {
-                survival.columns_needed(problem.columns(), kernel.group, candidates)
+                let needed = survival.columns_needed(problem.columns(), kernel.group, candidates);
+                // The CPU's radii start wide, and it drops a tile only by the widest, not by the usual one.
+                if problem.wanted.is_some() && !self.is_gpu() {
+                    needed.midpoint(problem.columns() as f64)
+                } else {
+                    needed
+                }
             }
             _ => problem.columns() as f64,
         };
