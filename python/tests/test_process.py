@@ -77,7 +77,7 @@ EVERY_JOIN = """
                 *(pairs.right for pairs in nj.range_batches(some, eps=0.03)),
                 nj.dbscan(some, eps=0.04, min_samples=3).labels,
                 nj.dedup(some, eps=0.03).keep,
-                nj.estimate(some[:200]).at(0.1),
+                [*vars(nj.estimate(some[:200]).at(0.1)).values()],
                 nj.equi_join(own, own).right,
                 nj.equi_aggregate(own, own, by=[("left", own % 7)]).counts,
             ]
