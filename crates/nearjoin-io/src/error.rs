@@ -42,6 +42,9 @@ pub enum Error {
         /// The place, the cause and the remedy.
         message: String,
     },
+    /// The caller asked to stop.
+    #[error("the reading was cancelled")]
+    Cancelled,
     /// An output cannot be created.
     #[error("cannot create {path}: {source}")]
     Create {
@@ -88,7 +91,7 @@ impl From<std::collections::TryReserveError> for Fault {
 }
 
 /// Text from a file, made safe and short enough for a message.
-pub(crate) fn excerpt(text: impl AsRef<[u8]>) -> String {
+pub fn excerpt(text: impl AsRef<[u8]>) -> String {
     const SHOWN: usize = 40;
     let text = String::from_utf8_lossy(text.as_ref());
     let start: String = text.chars().take(SHOWN).collect();
@@ -96,6 +99,6 @@ pub(crate) fn excerpt(text: impl AsRef<[u8]>) -> String {
 }
 
 /// A number and its noun, such as "1 row" or "2 rows".
-pub(crate) fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

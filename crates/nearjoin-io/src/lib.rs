@@ -4,13 +4,13 @@
 //! This crate is an internal part of the `nearjoin` command, and its interface may change with any version.
 //!
 //! ```
-//! use nearjoin_io::{Values, read_points};
+//! use nearjoin_io::{Input, ReadOptions, Values};
 //!
 //! let folder = tempfile::tempdir()?;
 //! let path = folder.path().join("places.csv");
 //! std::fs::write(&path, "name,x,y\nhome,0,0\nwork,5,12\n")?;
 //!
-//! let table = read_points(&path, Some(&["x".into(), "y".into()]))?;
+//! let (table, _) = Input::file(&path, ReadOptions::default()).open()?.points(Some(&[1, 2]), &[])?;
 //! assert_eq!(table.values(), Values::F64(&[0.0, 0.0, 5.0, 12.0]));
 //! assert_eq!(table.line(1), Some(3));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -22,10 +22,10 @@ mod table;
 mod text;
 mod write;
 
-pub use error::{Error, Result};
+pub use error::{Error, Result, counted, excerpt};
 pub use read::{
-    Coordinates, Header, InputFormat, Part, Parts, ReadOptions, TableFile, find_column, input_files,
-    read_points,
+    Content, Header, Input, InputFormat, Matrix, Origin, Part, Parts, ReadOptions, Store, TableFile, UNIT,
+    find_column, fold, input_files, list, list_items, plain,
 };
 pub use table::{Layout, Table, Values};
 pub use text::to_text;

@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use arrow_buffer::Buffer;
+use arrow_schema::DataType;
 use bytemuck::cast_slice;
 use half::f16;
 use memmap2::Mmap;
@@ -70,7 +72,8 @@ pub enum Layout {
     ColumnMajor,
 }
 
-/// A matrix of coordinates with at least one column, and where its rows and columns came from.
+/// A matrix of coordinates, and where its rows and columns came from. It has no columns if it was read from lists, and none
+/// of them had an item.
 #[derive(Debug)]
 pub struct Table {
     pub(crate) storage: Storage,
@@ -141,6 +144,14 @@ impl Table {
     pub fn place(&self, row: usize) -> Option<String> {
         self.lines.place(row)
     }
+
+    /// Gives a table without columns so many, with every value missing.
+    pub fn fill_out(&mut self, columns: usize) {
+        let words = vec![f64::NAN.to_bits(); self.rows * columns];
+        let length = size_of_val(&words[..]);
+        (self.storage, self.scalar, self.columns) = (Storage::Owned(words, length), Scalar::F64, columns);
+        self.names.iter_mut().for_each(|names| *names = vec![names[0].clone(); columns]);
+    }
 }
 
 /// The type of one value.
@@ -160,6 +171,23 @@ pub(crate) enum Scalar {
 }
 
 impl Scalar {
+    pub fn of(data_type: &DataType) -> Option<Self> {
+        Some(match data_type {
+            DataType::Float16 => Self::F16,
+            DataType::Float32 => Self::F32,
+            DataType::Float64 => Self::F64,
+            DataType::Int8 => Self::I8,
+            DataType::Int16 => Self::I16,
+            DataType::Int32 => Self::I32,
+            DataType::Int64 => Self::I64,
+            DataType::UInt8 => Self::U8,
+            DataType::UInt16 => Self::U16,
+            DataType::UInt32 => Self::U32,
+            DataType::UInt64 => Self::U64,
+            _ => return None,
+        })
+    }
+
     pub fn size(self) -> usize {
         match self {
             Self::I8 | Self::U8 => 1,
@@ -176,6 +204,8 @@ pub(crate) enum Storage {
     Mapped(Mmap, Range<usize>),
     /// Words, which are aligned for every scalar, and the number of their bytes that are in use.
     Owned(Vec<u64>, usize),
+    /// The caller's memory.
+    Shared(Buffer),
 }
 
 impl Storage {
@@ -183,6 +213,7 @@ impl Storage {
         match self {
             Self::Mapped(map, range) => &map[range.clone()],
             Self::Owned(words, length) => &cast_slice(words)[..*length],
+            Self::Shared(buffer) => buffer,
         }
     }
 }

@@ -8,7 +8,7 @@ use super::npz;
 use crate::error::Fault;
 use crate::{Error, Result};
 
-const STANDARD_INPUT: &str = "-";
+pub const STANDARD_INPUT: &str = "-";
 
 /// The files that are read for `path`, in the order of their rows.
 ///

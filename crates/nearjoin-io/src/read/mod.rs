@@ -1,35 +1,39 @@
 //! Input: recognises a file by its first bytes, or failing that its name, and hands it to the reader for its format.
 
+mod astropy;
 mod csv;
 mod encoding;
 mod files;
+mod input;
+mod memory;
 mod npy;
 mod npz;
 mod options;
+mod pipe;
 mod points;
 mod select;
 mod source;
 mod spool;
+mod store;
 mod tables;
 mod vecs;
 mod xlsx;
 
-use std::fs::File;
-use std::path::Path;
-
 use crate::error::Fault;
 use crate::table::Scalar;
-use crate::{Result, Table};
 use encoding::Text;
 pub use files::input_files;
+pub use input::Input;
+pub use memory::Matrix;
 use options::Context;
 pub use options::{Header, InputFormat, ReadOptions};
-pub use points::Coordinates;
-pub use select::find_column;
+pub use points::list_items;
+pub use select::{find_column, fold, list};
 use source::Source;
+pub use store::Store;
 use tables::array::Array;
 use tables::{ARROW_MAGIC, ARROW_STREAM_MAGIC, PARQUET_MAGIC, Reader, ipc, json, parquet};
-pub use tables::{Part, Parts, TableFile};
+pub use tables::{Content, Origin, Part, Parts, TableFile, plain};
 
 /// The first bytes of formats that would otherwise be taken for garbled CSV.
 const UNSUPPORTED: [(&[u8], &str); 7] = [
@@ -42,23 +46,11 @@ const UNSUPPORTED: [(&[u8], &str); 7] = [
     (source::ZSTD_MAGIC, "compressed twice"),
 ];
 
-/// Reads the coordinates in any input that [`TableFile`] opens.
-///
-/// `columns` chooses columns and their order: by name or, in a file without names, by number from 0.
-/// `None` takes those that leave no doubt. A missing value is read as NaN.
-pub fn read_points(path: impl AsRef<Path>, columns: Option<&[String]>) -> Result<Table> {
-    let coordinates = Coordinates { columns, ..Coordinates::default() };
-    Ok(TableFile::open(path, &ReadOptions::default())?.points(coordinates, &[])?.0)
-}
+/// The key of a field's metadata that names the unit of its values, such as `km`.
+pub const UNIT: &str = "unit";
 
 /// `array` names a member of a .npz file.
-fn open(context: &Context, array: Option<&str>) -> Result<Box<dyn Reader>> {
-    let file = files::open(&context.path)?;
-    tables::guard::catch(|| recognise(file, context, array)).map_err(|fault| fault.at(&context.path))
-}
-
-fn recognise(file: File, context: &Context, array: Option<&str>) -> Result<Box<dyn Reader>, Fault> {
-    let source = Source::new(file, context.room())?;
+fn recognise(source: Source, context: &Context, array: Option<&str>) -> Result<Box<dyn Reader>, Fault> {
     let starts = |magic| source.start().starts_with(magic);
     Ok(if npz::MAGICS.into_iter().any(starts) {
         // The list of members is at the end, and a stream cannot go back from there.
@@ -69,11 +61,11 @@ fn recognise(file: File, context: &Context, array: Option<&str>) -> Result<Box<d
             Box::new(Array(npz::read(file, array, context.room())?))
         }
     } else if starts(PARQUET_MAGIC) {
-        Box::new(parquet::Parquet::open(source.into_file()?)?)
+        Box::new(parquet::Parquet::open(source.into_file()?, context)?)
     } else if starts(ARROW_MAGIC) {
         Box::new(ipc::Ipc::open_file(source.into_file()?)?)
     } else if starts(npy::MAGIC) && array.is_none() {
-        Box::new(Array(npy::read(source)?))
+        Box::new(Array(npy::read(source, !context.options.never_map)?))
     } else {
         return recognise_unsigned(source, context);
     })
@@ -96,13 +88,12 @@ fn recognise_unsigned(source: Source, context: &Context) -> Result<Box<dyn Reade
                 (visible.next(), visible.next(), visible.next()),
                 (Some(b'{'), Some(b'"'), _) | (Some(b'['), Some(b'{'), Some(b'"'))
             );
-            let progress = source.progress.clone();
-            let text = Text::new(source, context)?;
             return Ok(
                 if format.map_or(is_json || extension == "json", |format| format == InputFormat::JsonLines) {
-                    Box::new(json::Json::open(text, &progress, context)?)
+                    Box::new(json::Json::open(source, context)?)
                 } else {
-                    Box::new(csv::Csv::open(text, &progress, context)?)
+                    let progress = source.progress.clone();
+                    Box::new(csv::Csv::open(Text::new(source, context)?, &progress, context)?)
                 },
             );
         }

@@ -28,6 +28,12 @@ pub struct ReadOptions {
     pub room: Option<u64>,
     /// Is told what a reader decides unasked, which the user should see.
     pub note: Option<Arc<Note>>,
+    /// The same for rows that were left out, so that later ones have lower numbers than the user may expect.
+    pub renumbered: Option<Arc<Note>>,
+    /// Copy an array rather than map its file. Reading a map of a file that was cut short raises `SIGBUS`.
+    pub never_map: bool,
+    /// Is asked before each part whether to stop.
+    pub cancelled: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
 }
 
 type Note = dyn Fn(&Path, &str) + Send + Sync;
@@ -80,6 +86,12 @@ pub(crate) struct Context {
 impl Context {
     pub fn note(&self, text: impl AsRef<str>) {
         if let Some(note) = &self.options.note {
+            note(&self.path, text.as_ref());
+        }
+    }
+
+    pub fn renumbered(&self, text: impl AsRef<str>) {
+        if let Some(note) = &self.options.renumbered {
             note(&self.path, text.as_ref());
         }
     }

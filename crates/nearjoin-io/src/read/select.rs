@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::error::{Fault, counted, excerpt};
+use crate::error::{Fault, excerpt};
 
 /// The position of `wanted` among `names`: the same name or else, but for case and padding, the only such one.
 ///
@@ -60,19 +60,6 @@ pub fn by_name(wanted: &[String], names: &[&str]) -> Result<Vec<usize>, Fault> {
     resolve(wanted, |name| match exact.get(name) {
         Some(&Some(position)) => Ok(position),
         _ => find_column(name, names).map_err(Fault::Columns),
-    })
-}
-
-/// The positions of `wanted` in a file whose `width` columns have no names.
-pub fn by_number(wanted: &[String], width: usize) -> Result<Vec<usize>, Fault> {
-    resolve(wanted, |number| {
-        number.trim().parse().ok().filter(|&position| position < width).ok_or_else(|| {
-            Fault::Columns(format!(
-                "there is no column {}: the file has {} without names, numbered from 0; give their numbers",
-                excerpt(number),
-                counted(width, "column")
-            ))
-        })
     })
 }
 

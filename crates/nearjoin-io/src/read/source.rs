@@ -8,6 +8,8 @@ use std::rc::Rc;
 use flate2::read::MultiGzDecoder;
 use memmap2::Mmap;
 
+use super::pipe::Replay;
+
 const START_BYTES: u64 = 64;
 /// With the byte for deflate, the only method, since the first two alone could be the width of a vector.
 pub const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
@@ -30,6 +32,7 @@ pub struct Source {
 
 enum Rest {
     Plain(Counted<File>),
+    Pipe(Counted<Replay>),
     Packed(&'static str, Box<dyn Read>, Progress),
 }
 
@@ -62,7 +65,15 @@ impl Source {
         let metadata = file.metadata()?;
         let progress =
             Progress { length: metadata.is_file().then_some(metadata.len()), ..Progress::default() };
-        let mut file = Counted(file, progress.stored.clone());
+        Self::unpack(Rest::Plain(Counted(file, progress.stored.clone())), progress, room)
+    }
+
+    pub fn of_pipe(pipe: Replay, room: usize) -> io::Result<Self> {
+        let progress = Progress::default();
+        Self::unpack(Rest::Pipe(Counted(pipe, progress.stored.clone())), progress, room)
+    }
+
+    fn unpack(mut file: Rest, progress: Progress, room: usize) -> io::Result<Self> {
         let start = read_start(&mut file)?;
         let starts = |magic| start.get_ref().starts_with(magic);
         let (name, decoder): (_, Box<dyn Read>) = if starts(GZIP_MAGIC) {
@@ -70,7 +81,7 @@ impl Source {
         } else if starts(ZSTD_MAGIC) || starts(ZSTD_SKIP_MAGIC) {
             ("zstd", Box::new(zstd::Decoder::new(start.chain(file))?))
         } else {
-            return Ok(Self { start, rest: Rest::Plain(file), room, progress });
+            return Ok(Self { start, rest: file, room, progress });
         };
         let mut rest =
             Rest::Packed(name, Box::new(Counted(decoder, progress.unpacked.clone())), progress.clone());
@@ -86,8 +97,8 @@ impl Source {
     pub fn map(&self) -> Option<Mmap> {
         let Rest::Plain(Counted(file, _)) = &self.rest else { return None };
         self.progress.length.filter(|&length| length > 0)?;
-        // SAFETY: the map is read-only, and `TableFile` requires that the file does not change while it is
-        // in use. Every bit pattern is a valid value of the types that it is read as.
+        // SAFETY: the map is read-only, and `ReadOptions::never_map` is for a caller that cannot have the file
+        // change while it is in use. Every bit pattern is a valid value of the types that it is read as.
         unsafe { Mmap::map(file) }.ok()
     }
 
@@ -125,6 +136,7 @@ impl Read for Rest {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (name, decoder, progress) = match self {
             Self::Plain(file) => return file.read(buffer),
+            Self::Pipe(pipe) => return pipe.read(buffer),
             Self::Packed(name, decoder, progress) => (name, decoder, progress),
         };
         let invalid = |message| io::Error::new(io::ErrorKind::InvalidData, message);

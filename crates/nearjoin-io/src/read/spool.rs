@@ -25,6 +25,10 @@ impl Spool {
         Self { room, length: 0, words: Vec::new(), file: None }
     }
 
+    pub fn len(&self) -> usize {
+        self.length
+    }
+
     #[inline]
     pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
         let end = self.length + bytes.len();

@@ -58,12 +58,6 @@ fn a_first_line_of_numbers_is_a_row() {
 }
 
 #[test]
-fn only_an_unasked_choice_of_columns_is_noted() {
-    assert_eq!(notes("x,y\n", ""), [r#"using 2 columns as coordinates: "x", "y""#]);
-    assert!(notes("x,y\n", "x,y").is_empty());
-}
-
-#[test]
 fn a_header_alone_is_an_empty_table() {
     assert_eq!(read("a.csv", "x,y", "").unwrap().values(), Values::F64(&[]));
 }
@@ -99,11 +93,7 @@ fn bad_files_name_the_cause() {
         ("x\n9007199254740993\n", "", &["line 2", "2^53", "offset"]),
         ("x\n1e999\n", "", &["line 2", "too large"]),
         ("x,y\n1,2\n", "x,z", &["no column \"z\" among \"x\", \"y\""]),
-        ("x,y\n1,2\n", "x,x", &["twice"]),
         ("x,x\n1,2\n", "x", &["several columns"]),
-        ("1,2\n", "x", &["numbered from 0"]),
-        (",a,b\n0,1,2\n", "", &["row index"]),
-        ("1,2x\n3,4\n", "", &["header or a row"]),
         ("PK\x03\x04", "", &["zip"]),
         ("\x02\0\0\0", "", &["binary"]),
     ];

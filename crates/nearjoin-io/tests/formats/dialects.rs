@@ -1,6 +1,6 @@
 //! One table, as people, Windows and spreadsheets save it.
 
-use nearjoin_io::{Coordinates, Header, ReadOptions, Table, TableFile, to_text};
+use nearjoin_io::{Header, Input, ReadOptions, Table, to_text};
 
 use crate::{assert_refused, gzip, read, read_with, show, utf16, workbook};
 
@@ -23,18 +23,19 @@ fn sample(delimiter: &str, mark: &str) -> String {
     ["name", "lat", "lon"].join(delimiter) + "\n" + &rows.collect::<String>()
 }
 
-/// Checks the coordinates, found by their names, and the text, read both beside them and alone.
+/// Checks the coordinates and the text, read both beside them and alone.
 #[track_caller]
 fn assert_is_sample(name: &str, bytes: &[u8]) {
     let (folder, shown) = (tempfile::tempdir().unwrap(), String::from_utf8_lossy(bytes));
     let path = folder.path().join(name);
     std::fs::write(&path, bytes).unwrap();
-    let open =
-        || TableFile::open(&path, &ReadOptions::default()).unwrap_or_else(|error| panic!("{error}\n{shown}"));
-    let points = open().points(Coordinates { geographic: true, ..Coordinates::default() }, &[0]);
+    let open = || {
+        Input::file(&path, ReadOptions::default()).open().unwrap_or_else(|error| panic!("{error}\n{shown}"))
+    };
+    let points = open().points(Some(&[1, 2]), &[0]);
     let (table, carried) = points.unwrap_or_else(|error| panic!("{error}\n{shown}"));
     assert_eq!(show(&table), ROWS, "{shown}");
-    for part in [carried, open().read(&[0]).unwrap().whole().unwrap()] {
+    for part in [carried.whole(&[0]).unwrap(), open().read(&[0]).unwrap().whole().unwrap()] {
         assert_eq!(to_text(part.column(0)).unwrap().iter().collect::<Vec<_>>(), NAMES.map(Some), "{shown}");
     }
 }
@@ -105,7 +106,7 @@ fn files_without_a_header_lose_no_row() {
         ("1,5;2\n3;4\n", ""),
         ("  1.5   2\n3\t4 \n", ""),
         ("1.5, 2\n3, 4\n", ""),
-        ("1.5,2,\n3,4,\n", ""),
+        ("1.5,2,\n3,4,\n", "0,1"),
         ("# x y\n1.5e0 2\n3 4\n", ""),
         ("# x,y\n1.5,2\n3,4\n", "x,y"),
         ("JFK,1.5,2\nLGA,3,4\n", "1,2"),
@@ -149,18 +150,6 @@ fn a_doubt_names_the_flag_that_settles_it() {
 }
 
 #[test]
-fn an_id_is_never_a_coordinate_unasked() {
-    for name in ["id", "ID", "", "Unnamed: 0", "index", "user_id", "userId", "Row No.", "__index_level_0__"] {
-        assert_refused(read("a", format!("{name},a,b\n7,1,2\n"), ""), &["may be an id", "\"a\", \"b\""]);
-        assert_eq!(show(&read("a", format!("{name},town,X,y\n7,Ur,1,2\n"), "").unwrap()), "1 2");
-    }
-    let counted: String = (1..9).map(|row| format!("{row},0.5\n")).collect();
-    assert_refused(read("a", &counted, ""), &["counts up"]);
-    assert_refused(read("a", "town,a,b\nUr,1,2\n", ""), &["\"town\" does not hold numbers"]);
-    assert_eq!(show(&read("a", "width,humid\n1,2\n", "").unwrap()), "1 2");
-}
-
-#[test]
 fn a_slip_in_a_name_gets_a_suggestion() {
     for (wanted, meant) in [("lattitude", "Latitude"), ("lon", "Longitude")] {
         assert_refused(read("a", "Latitude,Longitude\n", wanted), &[&format!("did you mean {meant:?}?")]);
@@ -171,9 +160,9 @@ fn a_slip_in_a_name_gets_a_suggestion() {
 #[test]
 fn lists_in_text_are_rows() {
     let json = "{\"id\":1,\"v\":null}\n{\"id\":2,\"v\":[1, 2.5]}\n{\"id\":3}\n";
-    assert_eq!(show(&read("a", json, "").unwrap()), "NaN NaN; 1 2.5; NaN NaN");
-    assert_eq!(show(&read("a", "id,v\n1,\"[1, 2.5]\"\n", "").unwrap()), "1 2.5");
-    assert_refused(read("a", format!("{json}{{\"v\":[1]}}"), ""), &["line 4", "1 item,"]);
+    assert_eq!(show(&read("a", json, "v").unwrap()), "NaN NaN; 1 2.5; NaN NaN");
+    assert_eq!(show(&read("a", "id,v\n1,\"[1, 2.5]\"\n", "v").unwrap()), "1 2.5");
+    assert_refused(read("a", format!("{json}{{\"v\":[1]}}"), "v"), &["line 4", "1 item,"]);
 }
 
 /// Random cells with quotes and line ends in them, cut into many chunks.
@@ -200,9 +189,9 @@ fn chunks_and_threads_change_nothing() {
             threads: Some(1 + seed as usize / 2),
             ..ReadOptions::default()
         };
-        let x = Coordinates { columns: Some(&["x".into()]), ..Coordinates::default() };
-        let (table, part): (Table, _) = TableFile::open(&file, &options).unwrap().points(x, &[0]).unwrap();
-        let words = to_text(part.column(0)).unwrap();
+        let (table, part): (Table, _) =
+            Input::file(&file, options.clone()).open().unwrap().points(Some(&[1]), &[0]).unwrap();
+        let words = to_text(part.whole(&[0]).unwrap().column(0)).unwrap();
         assert!(
             words.iter().flatten().map(String::from).zip((0..).map(|row| table.line(row))).eq(expected),
             "seed {seed}"
@@ -219,6 +208,6 @@ fn blank_lines_and_other_letters_may_come_late() {
     assert_eq!((table.rows(), table.line(300_000)), (300_001, Some(300_002)));
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, [&b"a\n".repeat(200_000)[..], b"\xe9t\xe9"].concat()).unwrap();
-    let part = TableFile::open(&file, &options).unwrap().read(&[0]).unwrap().whole().unwrap();
+    let part = Input::file(&file, options.clone()).open().unwrap().read(&[0]).unwrap().whole().unwrap();
     assert_eq!(to_text(part.column(0)).unwrap().value(199_999), "été");
 }

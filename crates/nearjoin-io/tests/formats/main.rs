@@ -11,8 +11,9 @@ mod tables;
 mod vecs;
 
 use std::io::{Cursor, Write};
+use std::path::Path;
 
-use nearjoin_io::{Coordinates, Layout, ReadOptions, Result, Table, TableFile, with_values};
+use nearjoin_io::{Input, Layout, ReadOptions, Result, Table, find_column, with_values};
 
 /// Reads `bytes` as a file of that name. `columns` is a list with commas, or empty for all.
 fn read(name: &str, bytes: impl AsRef<[u8]>, columns: &str) -> Result<Table> {
@@ -23,9 +24,18 @@ fn read_with(name: &str, bytes: impl AsRef<[u8]>, columns: &str, options: &ReadO
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     std::fs::write(&path, bytes).unwrap();
-    let wanted: Vec<String> = columns.split(',').map(String::from).collect();
-    let columns = (!columns.is_empty()).then_some(&wanted[..]);
-    Ok(TableFile::open(path, options)?.points(Coordinates { columns, ..Coordinates::default() }, &[])?.0)
+    read_path(&path, columns, options)
+}
+
+fn read_path(path: &Path, columns: &str, options: &ReadOptions) -> Result<Table> {
+    let file = Input::file(path, options.clone()).open()?;
+    let names: Vec<_> = file.fields().iter().map(|field| field.name()).collect();
+    let find = |name| {
+        find_column(name, &names)
+            .map_err(|message| nearjoin_io::Error::Columns { path: path.into(), message })
+    };
+    let chosen = columns.split_terminator(',').map(find).collect::<Result<Vec<_>>>()?;
+    Ok(file.points((!chosen.is_empty()).then_some(&chosen), &[])?.0)
 }
 
 #[track_caller]

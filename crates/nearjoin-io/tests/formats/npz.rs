@@ -1,6 +1,6 @@
 use std::fs;
 
-use nearjoin_io::{input_files, read_points};
+use nearjoin_io::input_files;
 use zip::CompressionMethod::{Deflated, Stored};
 
 use crate::{assert_refused, gzip, npy_file, read, show, zip_file};
@@ -27,7 +27,7 @@ fn a_name_picks_one_of_several() {
     let members = [("base.npy", array([1, 2, 3, 4])), ("set:query.npy", array([5, 6, 7, 8]))];
     fs::write(path("a.npz"), zip_file(Deflated, &members)).unwrap();
     fs::write(path("text.npz"), "x\n1\n").unwrap();
-    let read = |name| read_points(path(name), None);
+    let read = |name| crate::read_path(path(name).as_ref(), "", &Default::default());
 
     assert_eq!(show(&read("a.npz:base").unwrap()), "1 2; 3 4");
     assert_eq!(show(&read("a.npz:set:query").unwrap()), "5 6; 7 8");

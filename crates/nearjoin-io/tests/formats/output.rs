@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::types::Int32Type;
 use arrow_array::*;
-use nearjoin_io::{Format, Output, PairWriter, TableFormat, TableWriter, Values, read_points};
+use nearjoin_io::{Format, Output, PairWriter, TableFormat, TableWriter, Values};
 
 type Pair = (u32, u32, f64);
 
@@ -75,7 +75,10 @@ fn a_matrix_has_every_row_and_keeps_its_zeros() {
     assert_eq!(archive, written("a.npz", 1, &pairs, 3));
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("a.npz"), archive).unwrap();
-    let array = |name| read_points(folder.path().join(format!("a.npz:{name}")), None).unwrap();
+    let array = |name| {
+        crate::read_path(folder.path().join(format!("a.npz:{name}")).as_ref(), "", &Default::default())
+            .unwrap()
+    };
     assert_eq!(array("indptr").values(), Values::I32(&[0, 0, 2, 2, 3, 3]));
     assert_eq!(array("indices").values(), Values::I32(&[0, 3, 1]));
     assert_eq!(array("data").values(), Values::F64(&[0.0, 2.5, 0.5]));

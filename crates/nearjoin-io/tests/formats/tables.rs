@@ -8,7 +8,7 @@ use arrow_array::*;
 use arrow_ipc::CompressionType;
 use arrow_ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use arrow_schema::{DataType, Field, Schema, UnionMode};
-use nearjoin_io::{Output, Part, ReadOptions, Result, TableFile, TableFormat, TableWriter, to_text};
+use nearjoin_io::{Input, Output, Part, ReadOptions, Result, TableFormat, TableWriter, to_text};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
@@ -19,7 +19,8 @@ use crate::{gzip, npy_file};
 fn read(bytes: impl AsRef<[u8]>, columns: Option<&[usize]>) -> Result<Part> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, bytes).unwrap();
-    let table = TableFile::open(&file, &ReadOptions { nulls: vec!["NA".into()], ..ReadOptions::default() })?;
+    let table =
+        Input::file(&file, ReadOptions { nulls: vec!["NA".into()], ..ReadOptions::default() }).open()?;
     let all: Vec<_> = (0..table.fields().len()).collect();
     table.read(columns.unwrap_or(&all))?.whole()
 }
@@ -153,7 +154,7 @@ fn long_tables_come_in_parts_and_keep_their_order() {
     for format in [TableFormat::Csv, TableFormat::Parquet, TableFormat::Arrow] {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, write(&batch, format)).unwrap();
-        let open = || TableFile::open(&file, &Default::default()).unwrap();
+        let open = || Input::file(&file, Default::default()).open().unwrap();
         assert!(open().expected_rows().unwrap().abs_diff(200_000) < 20_000);
         assert_eq!(open().read(&[0]).unwrap().count(), 2);
         let whole = open().read(&[0]).unwrap().whole().unwrap();
@@ -200,11 +201,8 @@ fn typed_columns_and_lists_are_coordinates() {
         for table in ["list", "large", "fixed"].map(|name| points(name).unwrap()) {
             assert_eq!((crate::show(&table).as_str(), table.memory()), ("1 2.5; NaN NaN; 3 4", 24));
         }
-        for (columns, phrase) in
-            [("id", "row 2, column \"id\""), ("n,list", "only coordinate"), ("", "may be an id")]
-        {
-            crate::assert_refused(points(columns), &[phrase]);
-        }
+        assert_eq!(crate::show(&points("list,d").unwrap()), "1 2.5 1.1; NaN NaN 2.2; 3 4 -0.05");
+        crate::assert_refused(points("id"), &["row 2, column \"id\""]);
     }
 }
 

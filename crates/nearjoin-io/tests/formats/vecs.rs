@@ -1,7 +1,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use nearjoin_io::{Values, read_points};
+use nearjoin_io::Values;
 
 use crate::{assert_refused, gzip, read, show, vecs_file};
 
@@ -64,7 +64,7 @@ fn the_sift_ground_truth_orders_the_rows_by_distance_from_the_queries() {
         // This goes past the test runner's capture, which would hide the skip behind an `ok`.
         return writeln!(std::io::stderr(), "SKIPPED: no SIFT files; set NEARJOIN_TEST_DATA").unwrap();
     }
-    let tables = paths.map(|path| read_points(path, None).unwrap());
+    let tables = paths.map(|path| crate::read_path(path.as_ref(), "", &Default::default()).unwrap());
     assert_eq!(tables.each_ref().map(|t| (t.rows(), t.columns())), [(10_000, 128), (100, 128), (100, 100)]);
     let [Values::U8(base), Values::F32(queries), Values::I32(truth)] = tables.each_ref().map(|t| t.values())
     else {

@@ -16,7 +16,7 @@ use arrow_schema::{DataType, Field};
 use super::encoding::utf8;
 use super::options::Context;
 use super::source::Progress;
-use super::tables::{Content, Decoded, Decoder, PART_ROWS, Reader};
+use super::tables::{Content, Decoded, Decoder, Origin, PART_ROWS, Reader};
 use crate::error::Fault;
 use crate::table::Lines;
 use chunks::{Chunks, Unread};
@@ -79,6 +79,10 @@ impl Reader for Csv {
 
     fn has_names(&self) -> bool {
         self.dialect.header.is_some()
+    }
+
+    fn origin(&self, _: usize) -> Origin {
+        Origin::Cell
     }
 
     fn contents(&self) -> Option<Vec<Content>> {

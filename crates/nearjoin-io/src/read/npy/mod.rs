@@ -15,10 +15,10 @@ pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// How much is rearranged at a time. Every scalar's size divides it.
 const STEP_BYTES: usize = 1 << 16;
 
-pub fn read(mut source: Source) -> Result<Table, Fault> {
+pub fn read(mut source: Source, may_map: bool) -> Result<Table, Fault> {
     let header = Header::read(&mut source)?;
     let room = source.room;
-    let storage = match source.map() {
+    let storage = match may_map.then(|| source.map()).flatten() {
         Some(map) => {
             header.check_size(map.len().saturating_sub(header.offset) as u64)?;
             Storage::Mapped(map, header.offset..header.offset + header.bytes)

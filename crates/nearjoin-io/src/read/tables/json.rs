@@ -11,12 +11,12 @@ use arrow_schema::{DataType, Field};
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Content, Decoded, Decoder, PART_BYTES, PART_ROWS, Reader};
+use super::{Content, Decoded, Decoder, Origin, PART_BYTES, PART_ROWS, Reader};
 use crate::error::{Fault, excerpt};
 use crate::read::csv::records::{MAX_RECORD_BYTES, too_long};
 use crate::read::encoding::{Text, utf8};
 use crate::read::options::Context;
-use crate::read::source::Progress;
+use crate::read::source::Source;
 use crate::table::Lines;
 
 /// The columns are the keys of the rows up to one of these.
@@ -38,7 +38,9 @@ pub struct Json {
 }
 
 impl Json {
-    pub fn open(text: Text, progress: &Progress, context: &Context) -> Result<Self, Fault> {
+    pub fn open(source: Source, context: &Context) -> Result<Self, Fault> {
+        let progress = source.progress.clone();
+        let text = Text::new(source, context)?;
         let (sample, names, positions) = Default::default();
         let (input, context) = (BufReader::new(text), context.clone());
         let mut json =
@@ -156,6 +158,10 @@ impl Reader for Json {
 
     fn rows(&self) -> Option<u64> {
         self.expected_rows
+    }
+
+    fn origin(&self, _: usize) -> Origin {
+        Origin::Cell
     }
 
     fn contents(&self) -> Option<Vec<Content>> {

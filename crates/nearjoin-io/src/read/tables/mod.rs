@@ -9,7 +9,7 @@ mod part;
 mod plain;
 mod reader;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, iter};
@@ -17,13 +17,13 @@ use std::{fmt, iter};
 use arrow_array::new_empty_array;
 use arrow_schema::Field;
 
-use super::options::{Context, ReadOptions};
-use super::{input_files, npz, select};
+use super::{Input, select};
 use crate::error::{Fault, excerpt};
 use crate::table::Lines;
-use crate::{Result, Table};
+use crate::{Error, Result, Table};
 pub use part::Part;
-pub use reader::{Content, Decoded, Decoder, Reader};
+pub use plain::plain;
+pub use reader::{Content, Decoded, Decoder, Origin, Reader};
 
 pub const PARQUET_MAGIC: &[u8] = b"PAR1\x15";
 pub const ARROW_MAGIC: &[u8] = b"ARROW1\0";
@@ -33,55 +33,72 @@ pub const ARROW_STREAM_MAGIC: &[u8] = b"\xff\xff\xff\xff";
 pub const PART_ROWS: usize = 1 << 17;
 pub const PART_BYTES: usize = 4 << 20;
 
-/// An open input: CSV, JSON Lines, .xlsx, Parquet, Arrow IPC, .npy, .npz, .fvecs, .bvecs or .ivecs, which may be
-/// compressed with gzip or zstd and may be a pipe. A .npy file is mapped into memory where possible, so it must
-/// not change while it is in use.
+/// An open [`Input`].
 ///
 /// Each kind of value has one layout: text is `LargeUtf8`, bytes of varying length are `LargeBinary`, and a
-/// dictionary is replaced by its values. Every column of CSV, JSON Lines and .xlsx is text.
+/// dictionary or a run is replaced by its values. Every column of CSV and .xlsx is text.
 ///
 /// The libraries that decode some formats panic on some damaged files. That is returned as an error, and
 /// the first use of this type wraps the process's panic hook so that such a panic prints nothing.
 pub struct TableFile {
-    pub(super) context: Context,
+    pub(super) input: Input,
     pub(super) fields: Vec<Field>,
+    stored: Vec<Field>,
     pub(super) contents: Vec<Content>,
     /// That of the first file.
     pub(super) reader: Box<dyn Reader>,
     pub(super) later: VecDeque<PathBuf>,
     first: PathBuf,
-    is_csv: bool,
 }
 
 impl TableFile {
-    /// Reads the names and types of the columns. `path` is `-` for standard input, or what [`input_files`] takes.
-    pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
-        let path = path.as_ref();
-        let mut later = VecDeque::from(input_files(path)?);
+    pub(super) fn open(input: &Input) -> Result<Self> {
+        let mut later = VecDeque::from(input.files()?);
         let first = later.pop_front().expect("an input has a file");
-        let reader =
-            super::open(&Context { path: first.clone(), options: options.clone() }, npz::split(path).1)?;
-        let (fields, contents) = (plain_fields(&*reader), reader.contents());
-        let is_csv = contents.is_some();
-        let contents = contents
-            .unwrap_or_else(|| fields.iter().map(|field| Content::of_type(field.data_type())).collect());
-        let context = Context { path: path.to_owned(), options: options.clone() };
-        Ok(Self { context, fields, contents, reader, later, first, is_csv })
+        let reader = input.reader(&first)?;
+        let (stored, fields) = (reader.fields(), plain_fields(&*reader));
+        let contents = reader.contents().unwrap_or_else(|| fields.iter().map(Content::of_field).collect());
+        Ok(Self { input: input.clone(), fields, stored, contents, reader, later, first })
     }
 
-    /// The path that was opened.
-    pub fn path(&self) -> &Path {
-        &self.context.path
+    /// What was opened, which can be opened again.
+    pub fn input(&self) -> &Input {
+        &self.input
     }
 
-    /// The columns. Without names of their own, they are named 0, 1, 2 and so on.
+    /// The columns, as they are read. Without names of their own, they are named 0, 1, 2 and so on.
     pub fn fields(&self) -> &[Field] {
         &self.fields
     }
 
-    /// Whether the columns are text only because the format has no types.
-    pub fn is_csv(&self) -> bool {
-        self.is_csv
+    /// The same columns, with the types that the input has for them.
+    pub fn stored_fields(&self) -> &[Field] {
+        &self.stored
+    }
+
+    /// What the input says of its table as a whole, such as the keys `pandas` and `geo`.
+    pub fn metadata(&self) -> HashMap<String, String> {
+        self.reader.metadata()
+    }
+
+    /// Whether the columns have names other than their numbers.
+    pub fn has_names(&self) -> bool {
+        self.reader.has_names()
+    }
+
+    /// The number of columns, if the input is a matrix. That may be more than it has fields.
+    pub fn array_width(&self) -> Option<usize> {
+        self.reader.array().map(Table::columns)
+    }
+
+    /// How far a column's type says what its values are.
+    pub fn origin(&self, column: usize) -> Origin {
+        self.reader.origin(column)
+    }
+
+    /// What a column holds, by its type or else by its first rows.
+    pub fn content(&self, column: usize) -> Content {
+        self.contents[column]
     }
 
     /// Whether the numbers that a column holds as text have decimal commas.
@@ -102,12 +119,18 @@ impl TableFile {
         self.read_with(columns, &[])
     }
 
+    /// The same, with each column as its file has it, so that a dictionary is one still.
+    pub fn read_stored(self, columns: &[usize]) -> Result<Parts> {
+        Ok(Parts { is_plain: false, ..self.read(columns)? })
+    }
+
     pub(super) fn read_with(self, columns: &[usize], coordinates: &[usize]) -> Result<Parts> {
-        let Self { context, fields, reader, later, first, is_csv, .. } = self;
+        let Self { input, fields, reader, later, first, .. } = self;
         let mut parts = Parts {
-            context,
+            input,
+            origins: (0..fields.len()).map(|column| reader.origin(column)).collect(),
             fields,
-            is_csv,
+            is_plain: true,
             positions: ascending(columns),
             coordinates: coordinates.to_vec(),
             has_several_files: !later.is_empty(),
@@ -123,7 +146,7 @@ impl TableFile {
     pub(super) fn part_of_array(&self, array: &Table, columns: &[usize]) -> Part {
         let (positions, rows) = (ascending(columns), array.rows());
         let columns = positions.iter().map(|&position| array::column(array, position, 0..rows)).collect();
-        Part { path: self.path().into(), positions, columns, rows, lines: Lines::default() }
+        Part { path: self.input.name().into(), positions, columns, rows, lines: Lines::default() }
     }
 }
 
@@ -151,9 +174,10 @@ pub fn damaged(format: &str, reason: impl fmt::Display) -> Fault {
 
 /// The rows of a [`TableFile`], in order. An error is the last item.
 pub struct Parts {
-    context: Context,
+    input: Input,
     fields: Vec<Field>,
-    is_csv: bool,
+    origins: Vec<Origin>,
+    is_plain: bool,
     positions: Vec<usize>,
     coordinates: Vec<usize>,
     has_several_files: bool,
@@ -172,7 +196,7 @@ impl Parts {
             .iter()
             .map(|&position| new_empty_array(self.fields[position].data_type()))
             .collect();
-        let (path, positions) = (self.context.path.clone(), self.positions.clone());
+        let (path, positions) = (self.input.name().into(), self.positions.clone());
         Part { path, positions, columns, rows: 0, lines: Lines::default() }
     }
 
@@ -204,7 +228,7 @@ impl Parts {
                 select::list(&wanted)
             ))
         })?;
-        if reader.contents().is_some() != self.is_csv
+        if self.positions.iter().any(|&position| reader.origin(found[position]) != self.origins[position])
             || !(self.coordinates.is_empty() || reader.parses_coordinates())
         {
             return Err(unlike("it has another format than the first file".into()));
@@ -230,29 +254,36 @@ impl Parts {
         let Some(Decoded { columns, rows, mut lines, values }) = self.decoder.next().transpose()? else {
             return Ok(None);
         };
-        let columns: Vec<_> =
-            self.order.iter().map(|&at| plain::array(columns[at].clone())).collect::<Result<_, _>>()?;
-        let expected = self.positions.iter().map(|&position| (self.fields[position].data_type(), rows));
-        if !columns.iter().map(|column| (column.data_type(), column.len())).eq(expected) {
-            return Err(damaged("file's", "the columns do not fit the schema"));
+        let mut columns: Vec<_> = self.order.iter().map(|&at| columns[at].clone()).collect();
+        if self.is_plain {
+            columns = columns.into_iter().map(plain::array).collect::<Result<_, _>>()?;
+            let expected = self.positions.iter().map(|&position| (self.fields[position].data_type(), rows));
+            if !columns.iter().map(|column| (column.data_type(), column.len())).eq(expected) {
+                return Err(damaged("file's", "the columns do not fit the schema"));
+            }
         }
         if self.has_several_files {
             lines.push_file(0, &self.file);
         }
-        let (path, positions) = (self.context.path.clone(), self.positions.clone());
+        let (path, positions) = (self.input.name().into(), self.positions.clone());
         Ok(Some((Part { path, positions, columns, rows, lines }, values)))
     }
 
     /// The next part, and the coordinates that its reader parsed.
     pub(super) fn next_with_values(&mut self) -> Result<Option<(Part, Vec<f64>)>> {
         loop {
-            if let Some(part) = guard::catch(|| self.decode()).map_err(|fault| fault.at(&self.file))? {
-                return Ok(Some(part));
+            if self.input.options().cancelled.as_ref().is_some_and(|is_cancelled| is_cancelled()) {
+                return Err(Error::Cancelled);
             }
+            let part = guard::catch(|| self.decode()).map_err(|fault| fault.at(&self.file));
+            if let Ok(Some(_)) = part {
+                return part;
+            }
+            // A file that is cut short while it is read may seem to end well, or to be damaged.
+            self.input.check_file(&self.file).and(part)?;
             let Some(path) = self.later.pop_front() else { return Ok(None) };
-            self.file = path.as_path().into();
-            let context = Context { path, options: self.context.options.clone() };
-            let reader = super::open(&context, npz::split(&self.context.path).1)?;
+            let reader = self.input.reader(&path)?;
+            self.file = path.into();
             guard::catch(|| self.begin(reader)).map_err(|fault| fault.at(&self.file))?;
         }
     }

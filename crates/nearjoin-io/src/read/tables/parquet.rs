@@ -9,11 +9,12 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::{Decoder, PART_BYTES, PART_ROWS, Reader};
 use crate::error::Fault;
+use crate::read::options::Context;
 
 pub struct Parquet(ParquetRecordBatchReaderBuilder<File>);
 
 impl Parquet {
-    pub fn open(file: File) -> Result<Self, Fault> {
+    pub fn open(file: File, _: &Context) -> Result<Self, Fault> {
         ParquetRecordBatchReaderBuilder::try_new(file).map(Self).map_err(damaged)
     }
 

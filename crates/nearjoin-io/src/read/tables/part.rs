@@ -15,10 +15,10 @@ use crate::table::Lines;
 /// Consecutive rows of the chosen columns.
 #[derive(Debug)]
 pub struct Part {
-    pub(super) path: PathBuf,
-    pub(super) positions: Vec<usize>,
-    pub(super) columns: Vec<ArrayRef>,
-    pub(super) rows: usize,
+    pub(crate) path: PathBuf,
+    pub(crate) positions: Vec<usize>,
+    pub(crate) columns: Vec<ArrayRef>,
+    pub(crate) rows: usize,
     pub(crate) lines: Lines,
 }
 
@@ -48,7 +48,10 @@ impl Part {
     }
 
     /// Its rows and those of more parts of the same file, as one part.
-    pub fn followed_by(&self, parts: Vec<Self>) -> Result<Self> {
+    pub fn followed_by(&self, mut parts: Vec<Self>) -> Result<Self> {
+        if let Some(only) = (self.rows == 0 && parts.len() == 1).then(|| parts.pop()).flatten() {
+            return Ok(only);
+        }
         let mut whole = self.slice(0..self.rows);
         let mut pieces: Vec<Vec<ArrayRef>> = whole.columns.drain(..).map(|own| vec![own]).collect();
         for part in parts {

@@ -3,15 +3,23 @@
 //! Parts can then be put together past 2 GiB of text, and a few rows taken from a column do not drag its whole
 //! dictionary, or all the buffers of a view, into the output.
 
+use std::iter;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{ByteArrayType, LargeBinaryType, LargeUtf8Type};
-use arrow_array::{Array, ArrayRef, GenericByteArray, LargeBinaryArray, LargeStringArray};
-use arrow_buffer::OffsetBuffer;
+use arrow_array::{
+    Array, ArrayRef, GenericByteArray, LargeBinaryArray, LargeStringArray, UInt64Array, downcast_run_array,
+};
+use arrow_buffer::{ArrowNativeType, OffsetBuffer};
 use arrow_schema::DataType;
 
 use crate::error::Fault;
+
+/// An array in the layout that a [`TableFile`](super::TableFile) gives for its kind of value.
+pub fn plain(stored: ArrayRef) -> crate::Result<ArrayRef> {
+    array(stored).map_err(|fault| fault.at("a column".as_ref()))
+}
 
 /// The type that [`array`] gives.
 pub fn data_type(stored: &DataType) -> DataType {
@@ -19,6 +27,7 @@ pub fn data_type(stored: &DataType) -> DataType {
         DataType::Utf8 | DataType::Utf8View => DataType::LargeUtf8,
         DataType::Binary | DataType::BinaryView => DataType::LargeBinary,
         DataType::Dictionary(_, values) => data_type(values),
+        DataType::RunEndEncoded(_, values) => data_type(values.data_type()),
         other => other.clone(),
     }
 }
@@ -36,8 +45,20 @@ pub fn array(stored: ArrayRef) -> Result<ArrayRef, Fault> {
                 arrow_select::take::take(&array(dictionary.values().clone())?, dictionary.keys(), None);
             values.map_err(|error| super::damaged("dictionary", error))?
         }
+        DataType::RunEndEncoded(..) => expand(&stored)?,
         _ => stored,
     })
+}
+
+fn expand(runs: &dyn Array) -> Result<ArrayRef, Fault> {
+    let (ends, values): (Vec<usize>, _) = downcast_run_array! {
+        runs => (runs.run_ends().sliced_values().map(|end| end.as_usize()).collect(), runs.values_slice()),
+        _ => unreachable!("the ends of runs are integers"),
+    };
+    let lengths = ends.into_iter().scan(0, |start, end| Some(end - std::mem::replace(start, end)));
+    let rows = (0..).zip(lengths).flat_map(|(run, length)| iter::repeat_n(run, length));
+    arrow_select::take::take(&array(values)?, &UInt64Array::from_iter_values(rows), None)
+        .map_err(|error| super::damaged("run-end", error))
 }
 
 /// Copies the offsets and shares the bytes.

@@ -1,5 +1,7 @@
 //! What the reader of each format provides.
 
+use std::collections::HashMap;
+
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field};
 
@@ -15,6 +17,15 @@ pub trait Reader {
 
     /// About the number of rows.
     fn rows(&self) -> Option<u64>;
+
+    /// What the file says of its table as a whole, such as the keys `pandas` and `geo`.
+    fn metadata(&self) -> HashMap<String, String> {
+        HashMap::new()
+    }
+
+    fn origin(&self, _column: usize) -> Origin {
+        Origin::Typed
+    }
 
     /// Whether the fields have names other than their numbers.
     fn has_names(&self) -> bool {
@@ -33,6 +44,11 @@ pub trait Reader {
 
     /// The values, if the file is a matrix already.
     fn array(&self) -> Option<&Table> {
+        None
+    }
+
+    /// A whole column, if it is in memory in one piece.
+    fn resident(&self, _column: usize) -> Option<&ArrayRef> {
         None
     }
 
@@ -67,19 +83,35 @@ impl From<RecordBatch> for Decoded {
     }
 }
 
+/// How far a column's type says what its values are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// Wholly.
+    Typed,
+    /// They are strings, in a format that has no other way to write a time. They stay text, but may be compared as anything.
+    Quoted,
+    /// They are text only because the format has no types.
+    Cell,
+}
+
 /// What a column holds, as far as coordinates go.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
+    /// Only missing values.
     Nothing,
+    /// Numbers.
     Number,
-    /// Of numbers.
+    /// Booleans.
+    Flag,
+    /// Lists of numbers.
     List,
+    /// Text, times and the rest.
     Other,
 }
 
 impl Content {
     /// Goes by the first cell that is not missing.
-    pub fn of<'a>(mut cells: impl Iterator<Item = &'a [u8]>) -> Self {
+    pub(crate) fn of<'a>(mut cells: impl Iterator<Item = &'a [u8]>) -> Self {
         let first_item =
             |list: &'a [u8]| list.split(|byte| b",]".contains(byte)).next().unwrap_or(list).trim_ascii();
         match cells.find(|&cell| cell::look(cell) != Look::Missing && cell != b"[]") {
@@ -90,9 +122,15 @@ impl Content {
         }
     }
 
-    pub fn of_type(data_type: &DataType) -> Self {
+    pub(crate) fn of_field(field: &Field) -> Self {
+        let data_type = field.data_type();
         match item_type(data_type) {
-            Some(item) if item.is_numeric() => Self::List,
+            Some(item) if item.is_numeric() || matches!(item, DataType::Null | DataType::Boolean) => {
+                Self::List
+            }
+            _ if field.extension_type_name() == Some("pandas.period") => Self::Other,
+            _ if *data_type == DataType::Null => Self::Nothing,
+            _ if *data_type == DataType::Boolean => Self::Flag,
             _ if data_type.is_numeric() => Self::Number,
             _ => Self::Other,
         }

@@ -1,0 +1,184 @@
+//! A table that can be opened any number of times, and is the same each time.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Metadata};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+
+use super::files::{self, STANDARD_INPUT};
+use super::memory::{Batches, Matrix};
+use super::options::{Context, ReadOptions};
+use super::pipe::Replay;
+use super::source::Source;
+use super::tables::{Reader, guard};
+use super::{TableFile, input_files, npz, recognise};
+use crate::Result;
+use crate::error::Fault;
+
+/// Files, a pipe, or columns in memory. Clones stand for the same input.
+#[derive(Clone)]
+pub struct Input(Arc<Shared>);
+
+struct Shared {
+    name: PathBuf,
+    options: ReadOptions,
+    place: Place,
+}
+
+enum Place {
+    /// With those that have been opened.
+    Files(Mutex<HashMap<PathBuf, Seen>>),
+    Batches(Batches),
+    Matrix(Matrix),
+}
+
+enum Seen {
+    File(Stamp),
+    Pipe(Replay),
+}
+
+/// What tells that a file has changed.
+#[derive(PartialEq)]
+struct Stamp {
+    length: u64,
+    modified: Option<SystemTime>,
+}
+
+impl Stamp {
+    fn of(metadata: &Metadata) -> Self {
+        Self { length: metadata.len(), modified: metadata.modified().ok() }
+    }
+}
+
+impl Input {
+    /// CSV, JSON, .xlsx, Parquet, Arrow IPC, .npy, .npz, .fvecs, .bvecs or .ivecs, which may be compressed and may be a
+    /// pipe. `path` is `-` for standard input, or what [`input_files`] takes.
+    pub fn file(path: impl AsRef<Path>, options: ReadOptions) -> Self {
+        Self::new(path.as_ref(), options, Place::Files(Mutex::default()))
+    }
+
+    /// Record batches of one schema. Messages call them `name`. Without `has_names`, the columns go by number.
+    pub fn batches(
+        name: &str,
+        schema: SchemaRef,
+        batches: Vec<RecordBatch>,
+        has_names: bool,
+        options: ReadOptions,
+    ) -> Self {
+        Self::new(name.as_ref(), options, Place::Batches(Batches { schema, batches, has_names }))
+    }
+
+    /// A matrix in memory, whose coordinates are not copied where they lie together.
+    pub fn matrix(name: &str, matrix: Matrix, options: ReadOptions) -> Self {
+        Self::new(name.as_ref(), options, Place::Matrix(matrix))
+    }
+
+    fn new(name: &Path, options: ReadOptions, place: Place) -> Self {
+        Self(Arc::new(Shared { name: name.to_owned(), options, place }))
+    }
+
+    /// Its path, or what else to call it in a message.
+    pub fn name(&self) -> &Path {
+        &self.0.name
+    }
+
+    /// How it is read.
+    pub fn options(&self) -> &ReadOptions {
+        &self.0.options
+    }
+
+    /// Whether its values are in the caller's memory.
+    pub fn is_in_memory(&self) -> bool {
+        self.seen().is_none()
+    }
+
+    /// Reads the names and types of the columns.
+    pub fn open(&self) -> Result<TableFile> {
+        TableFile::open(self)
+    }
+
+    /// Says that it will not be opened again, so that a pipe need not be recorded any further.
+    pub fn stop_recording(&self) {
+        for seen in self.seen().iter().flat_map(|seen| seen.values()) {
+            if let Seen::Pipe(pipe) = seen {
+                pipe.stop_recording();
+            }
+        }
+    }
+
+    /// Fails if a file has changed since it was first opened. A result may then rest on a part of it.
+    pub fn check_unchanged(&self) -> Result<()> {
+        let paths: Vec<_> = self.seen().iter().flat_map(|seen| seen.keys().cloned()).collect();
+        paths.iter().try_for_each(|path| self.check_file(path))
+    }
+
+    pub(super) fn check_file(&self, path: &Path) -> Result<()> {
+        let seen = self.seen();
+        match (seen.as_ref().and_then(|seen| seen.get(path)), fs::metadata(named(path))) {
+            (Some(Seen::File(stamp)), Ok(now)) if *stamp != Stamp::of(&now) => Err(Fault::Invalid(
+                "the file changed while it was read; run the join again when nothing writes to it".into(),
+            )
+            .at(path)),
+            _ => Ok(()),
+        }
+    }
+
+    fn seen(&self) -> Option<MutexGuard<'_, HashMap<PathBuf, Seen>>> {
+        let Place::Files(seen) = &self.0.place else { return None };
+        Some(seen.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// What [`reader`](Self::reader) takes, in the order of their rows.
+    pub(super) fn files(&self) -> Result<Vec<PathBuf>> {
+        if self.is_in_memory() { Ok(vec![self.name().to_owned()]) } else { input_files(self.name()) }
+    }
+
+    pub(super) fn reader(&self, path: &Path) -> Result<Box<dyn Reader>> {
+        let context = Context { path: path.to_owned(), options: self.options().clone() };
+        match &self.0.place {
+            Place::Batches(batches) => Ok(Box::new(batches.clone())),
+            Place::Matrix(matrix) => matrix.reader().map_err(|fault| fault.at(path)),
+            Place::Files(_) => {
+                let source = self.source(&context)?;
+                guard::catch(|| recognise(source, &context, npz::split(self.name()).1))
+                    .map_err(|fault| fault.at(path))
+            }
+        }
+    }
+
+    fn source(&self, context: &Context) -> Result<Source> {
+        let (path, room) = (context.path.as_path(), context.room());
+        let at = |error: std::io::Error| Fault::from(error).at(path);
+        self.check_file(path)?;
+        let mut seen = self.seen().expect("the input is files");
+        if !seen.contains_key(path) {
+            let mut file = files::open(path)?;
+            let metadata = file.metadata().map_err(at)?;
+            let is_whole = metadata.is_file() && (path != STANDARD_INPUT || can_reopen_input(&mut file));
+            let first =
+                if is_whole { Seen::File(Stamp::of(&metadata)) } else { Seen::Pipe(Replay::new(file)) };
+            seen.insert(path.to_owned(), first);
+        }
+        match &seen[path] {
+            Seen::File(_) => Source::new(files::open(named(path))?, room),
+            Seen::Pipe(pipe) => Source::of_pipe(pipe.clone(), room),
+        }
+        .map_err(at)
+    }
+}
+
+/// A path at which standard input too is found.
+fn named(path: &Path) -> &Path {
+    if path == STANDARD_INPUT { "/dev/stdin".as_ref() } else { path }
+}
+
+/// Whether the file on standard input is unread, and opening it by name gives a position of its own.
+fn can_reopen_input(file: &mut File) -> bool {
+    cfg!(target_os = "linux")
+        && std::io::Seek::stream_position(file).is_ok_and(|position| position == 0)
+        && File::open(named(STANDARD_INPUT.as_ref())).is_ok()
+}
