@@ -25,7 +25,7 @@ mod write;
 pub use error::{Error, Result, counted, excerpt};
 pub use read::{
     Content, Header, Input, InputFormat, Matrix, Origin, Part, Parts, ReadOptions, Store, TableFile, UNIT,
-    find_column, fold, input_files, list, list_items, plain,
+    find_column, fold, input_files, list, list_items, partitions, plain,
 };
 pub use table::{Layout, Table, Values};
 pub use text::to_text;

@@ -22,7 +22,7 @@ mod xlsx;
 use crate::error::Fault;
 use crate::table::Scalar;
 use encoding::Text;
-pub use files::input_files;
+pub use files::{input_files, partitions};
 pub use input::Input;
 pub use memory::Matrix;
 use options::Context;

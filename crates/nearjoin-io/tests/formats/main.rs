@@ -2,6 +2,7 @@
 
 mod csv;
 mod dialects;
+mod folders;
 mod mangled;
 mod npy;
 mod npz;
