@@ -17,6 +17,8 @@
 //! ```
 
 mod error;
+mod logical;
+mod nested;
 mod read;
 mod table;
 mod text;
@@ -28,5 +30,5 @@ pub use read::{
     find_column, fold, input_files, list, list_items, partitions, plain,
 };
 pub use table::{Layout, Table, Values};
-pub use text::to_text;
+pub use text::{to_text, to_text_of};
 pub use write::{Format, Output, PairWriter, TableFormat, TableWriter};

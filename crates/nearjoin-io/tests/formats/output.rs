@@ -119,12 +119,47 @@ fn json_lines_hold_each_kind_of_value() {
 }
 
 #[test]
-fn formulas_are_escaped_only_on_request_and_numbers_never() {
-    let cells = ["", "=1+1", " @a", "+a,b", "-2+3", "-inf", "-1.5e3", "+7", "a=b"];
-    let text =
-        |format| as_text(format, [("=h", Arc::new(LargeStringArray::from(cells.to_vec())) as ArrayRef)]);
-    assert_eq!(text(TableFormat::Csv), "=h\n=1+1\n @a\n\"+a,b\"\n-2+3\n-inf\n-1.5e3\n+7\na=b\n");
-    assert_eq!(text(TableFormat::EscapedCsv), "'=h\n'=1+1\n' @a\n\"'+a,b\"\n'-2+3\n'-inf\n-1.5e3\n+7\na=b\n");
+fn formulas_are_escaped_and_numbers_are_not() {
+    let text = |format, cell| {
+        let text = as_text(format, [("h", Arc::new(StringArray::from(vec!["", cell])) as ArrayRef)]);
+        text[2..text.len() - 1].to_owned()
+    };
+    let formulas = ["=1+1", " @a", "+a", "-2+3", "-A1", "\u{a0}=1", "\u{feff}=1", "＝1", "-1+cmd|' /C a'!A0"];
+    for cell in formulas {
+        assert_eq!(text(TableFormat::Csv, cell), format!("'{cell}"));
+        assert_eq!(text(TableFormat::VerbatimCsv, cell), cell);
+    }
+    for cell in
+        ["-1.5", "-1.5e-3", "+7", "+1 555 0100", "+1 (555) 010-0100", "-", "-inf", "-12:30:05", "a=b", "a;-1"]
+    {
+        assert_eq!(text(TableFormat::Csv, cell), cell);
+    }
+    for (cell, written) in [
+        ("-1,5", "\"-1,5\""),
+        ("+a,b", "\"'+a,b\""),
+        ("\t=1", "\t'=1"),
+        ("\r=1", "\"\r'=1\""),
+        ("a;=1+1;@SUM(1)", "a;'=1+1;'@SUM(1)"),
+        ("a\n=1\n- an item (b)", "\"a\n'=1\n- an item (b)\""),
+    ] {
+        assert_eq!(text(TableFormat::Csv, cell), written);
+    }
+    let columns: [(_, ArrayRef); 2] = [
+        ("=h", Arc::new(Float64Array::from(vec![0.0, f64::NEG_INFINITY]))),
+        ("d", Arc::new(DurationSecondArray::from(vec![0, -1]))),
+    ];
+    assert_eq!(as_text(TableFormat::Csv, columns), "'=h,d\n-inf,-PT1S\n");
+}
+
+#[test]
+fn escaped_cells_are_counted() {
+    let cells: ArrayRef = Arc::new(StringArray::from_iter_values(["=1", "1"].repeat(100_000)));
+    let batch = RecordBatch::try_from_iter([("@h", cells)]).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let output = Output::create(file.path()).unwrap();
+    let mut writer = TableWriter::new(output, TableFormat::Csv, batch.schema(), Some(3)).unwrap();
+    writer.write(&batch).unwrap();
+    assert_eq!(writer.escaped(), 100_001);
 }
 
 #[test]

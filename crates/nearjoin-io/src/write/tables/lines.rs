@@ -1,21 +1,23 @@
-//! Record batches as lines of text, formatted in chunks on a pool of threads.
+//! Record batches as lines of text, formatted in chunks.
 
 use std::io::{self, Write};
-use std::mem;
-use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
-use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::relay::{Relay, Sink};
 use super::{csv, json};
-use crate::Output;
+use crate::{Output, nested};
 
-const CHUNK_ROWS: usize = 1024;
-
-/// Gives the lines of some rows of a batch.
-pub type Formatter<'a> = Box<dyn Fn(Range<usize>) -> Vec<u8> + Sync + 'a>;
+/// The rows of a chunk and their text stay in cache.
+const CHUNK_BYTES: usize = 512 << 10;
+const LEAST_CHUNK_BYTES: usize = 16 << 10;
+/// Spare chunks let the caller go on, and even out threads that run at different speeds.
+const CHUNKS_PER_THREAD: usize = 8;
+/// Rows and their text take about this many times the bytes of the rows.
+const GROWTH: usize = 4;
 
 #[derive(Clone, Copy)]
 pub enum Syntax {
@@ -23,53 +25,84 @@ pub enum Syntax {
     Json,
 }
 
+#[derive(Default)]
+pub struct Lines {
+    pub text: Vec<u8>,
+    /// The cells that were taken for formulas.
+    pub escaped: u64,
+}
+
 pub struct Encoder {
-    output: Output,
+    relay: Relay<Writer>,
     syntax: Syntax,
+    chunk_bytes: usize,
+    escaped: Arc<AtomicU64>,
+}
+
+struct Writer {
+    output: Output,
     /// Empty once it is written.
     header: Vec<u8>,
-    threads: Option<usize>,
-    /// Started by the first large batch, so that a small result never pays for it.
-    pool: Option<ThreadPool>,
+    escaped: Arc<AtomicU64>,
+}
+
+impl Sink for Writer {
+    type Piece = Lines;
+
+    fn put(&mut self, pieces: Vec<Lines>) -> io::Result<()> {
+        self.output.write_all(self.header.drain(..).as_slice())?;
+        pieces.iter().try_for_each(|lines| {
+            self.escaped.fetch_add(lines.escaped, Ordering::Relaxed);
+            self.output.write_all(&lines.text)
+        })
+    }
 }
 
 impl Encoder {
-    pub fn new(output: Output, syntax: Syntax, schema: &Schema, threads: Option<usize>) -> Self {
+    pub fn new(output: Output, syntax: Syntax, schema: &Schema, threads: usize) -> Self {
         let header = match syntax {
             Syntax::Csv { escape_formulas } => csv::header(schema, escape_formulas),
-            Syntax::Json => Vec::new(),
+            Syntax::Json => Lines::default(),
         };
-        Self { output, syntax, header, threads, pool: None }
+        let escaped = Arc::new(AtomicU64::new(header.escaped));
+        let writer = Writer { output, header: header.text, escaped: escaped.clone() };
+        let relay = Relay::new(writer, threads, threads.saturating_mul(CHUNKS_PER_THREAD * CHUNK_BYTES));
+        Self { relay, syntax, chunk_bytes: CHUNK_BYTES, escaped }
+    }
+
+    pub fn limit(&mut self, bytes: usize) {
+        self.relay.limit(bytes / GROWTH);
+        self.chunk_bytes = (bytes / GROWTH / CHUNKS_PER_THREAD).clamp(LEAST_CHUNK_BYTES, CHUNK_BYTES);
+    }
+
+    pub fn escaped(&self) -> u64 {
+        self.relay.drain();
+        self.escaped.load(Ordering::Relaxed)
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
-        self.output.write_all(&mem::take(&mut self.header))?;
-        let format = match self.syntax {
-            Syntax::Csv { escape_formulas } => csv::formatter(batch, escape_formulas),
-            Syntax::Json => json::formatter(batch),
-        };
-        let format = format.ok_or(io::ErrorKind::InvalidInput)?;
-        let rows = batch.num_rows();
-        if rows <= CHUNK_ROWS || self.threads == Some(1) {
-            return self.output.write_all(&format(0..rows));
-        }
-        let pool = match &mut self.pool {
-            Some(pool) => pool,
-            none => none.insert(
-                ThreadPoolBuilder::new()
-                    .num_threads(self.threads.unwrap_or(0))
-                    .build()
-                    .map_err(io::Error::other)?,
-            ),
-        };
-        let chunk = |start: usize| format(start..rows.min(start + CHUNK_ROWS));
-        let chunks: Vec<_> =
-            pool.install(|| (0..rows).into_par_iter().step_by(CHUNK_ROWS).map(chunk).collect());
-        chunks.iter().try_for_each(|text| self.output.write_all(text))
+        let (rows, syntax) = (batch.num_rows(), self.syntax);
+        let bytes: usize = batch.columns().iter().map(|column| nested::weight(column)).sum();
+        let chunk_rows = rows.div_ceil(bytes.div_ceil(self.chunk_bytes).max(1)).max(1);
+        (0..rows).step_by(chunk_rows).try_for_each(|start| {
+            let chunk = batch.slice(start, chunk_rows.min(rows - start));
+            let bytes = bytes.div_ceil(rows) * chunk.num_rows();
+            self.relay.send(bytes, [move || format(&chunk, syntax, bytes)])
+        })
     }
 
     pub fn finish(mut self) -> io::Result<Output> {
-        self.output.write_all(&self.header)?;
-        Ok(self.output)
+        let mut writer = self.relay.finish()?;
+        writer.put(Vec::new())?;
+        Ok(writer.output)
     }
+}
+
+fn format(chunk: &RecordBatch, syntax: Syntax, bytes: usize) -> io::Result<Lines> {
+    let mut lines = Lines { text: Vec::with_capacity(2 * bytes), escaped: 0 };
+    let done = match syntax {
+        Syntax::Csv { escape_formulas } => csv::format(chunk, escape_formulas, &mut lines),
+        Syntax::Json => json::format(chunk, &mut lines),
+    };
+    done.map(|()| lines).ok_or(io::ErrorKind::InvalidInput.into())
 }

@@ -1,29 +1,33 @@
 //! Record batches as CSV, JSON Lines, Parquet, Arrow IPC or a .npy matrix.
 
 mod csv;
+mod formula;
 mod json;
 mod lines;
 mod matrix;
 mod parquet;
+mod relay;
 
 use std::io::{self, BufWriter};
+use std::thread;
 
 use arrow_array::RecordBatch;
 use arrow_ipc::writer::FileWriter;
-use arrow_schema::{ArrowError, DataType, SchemaRef};
+use arrow_schema::{ArrowError, DataType, Field, SchemaRef};
 
 use crate::error::excerpt;
-use crate::{Error, Output, Result};
+use crate::{Error, Output, Result, logical};
 use lines::Syntax;
 
 /// A format for tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TableFormat {
-    /// Text with a header. A null is an empty cell, and empty text is `""`.
+    /// Text with a header. A null is an empty cell, and empty text is `""`. Lists and structs are JSON. Text that
+    /// a spreadsheet would run as a formula gets an apostrophe before it.
     Csv,
-    /// The same, with an apostrophe before each cell that a spreadsheet might take for a formula.
-    EscapedCsv,
+    /// The same, without the apostrophes.
+    VerbatimCsv,
     /// A JSON object on each line.
     JsonLines,
     /// Parquet, compressed with Snappy.
@@ -37,7 +41,7 @@ pub enum TableFormat {
 impl TableFormat {
     fn name(self) -> &'static str {
         match self {
-            Self::Csv | Self::EscapedCsv => "CSV",
+            Self::Csv | Self::VerbatimCsv => "CSV",
             Self::JsonLines => "JSON Lines",
             Self::Parquet => "Parquet",
             Self::Arrow => "Arrow",
@@ -45,10 +49,10 @@ impl TableFormat {
         }
     }
 
-    fn can_hold(self, data_type: &DataType, first: &DataType) -> bool {
+    fn can_hold(self, field: &Field, first: &DataType) -> bool {
+        let data_type = field.data_type();
         match self {
-            Self::Csv | Self::EscapedCsv => csv::can_hold(data_type),
-            Self::JsonLines => json::can_hold(data_type),
+            Self::Csv | Self::VerbatimCsv | Self::JsonLines => json::can_hold(field),
             Self::Parquet => parquet::can_hold(data_type),
             Self::Arrow => true,
             Self::Matrix => data_type == first && (first.is_integer() || first.is_floating()),
@@ -57,17 +61,19 @@ impl TableFormat {
 }
 
 /// Writes record batches. No text reaches the output before the first batch or [`finish`](Self::finish).
+///
+/// Text and Parquet are encoded and written behind the caller, so a later call may report a batch's error.
 pub struct TableWriter(Encoder);
 
 enum Encoder {
-    Lines(lines::Encoder),
+    Lines(Box<lines::Encoder>),
     Parquet(Box<parquet::Encoder>),
     Arrow(Box<FileWriter<BufWriter<Output>>>),
     Matrix(matrix::Encoder),
 }
 
 impl TableWriter {
-    /// A writer that formats text on `threads` threads, or on one for each core. A column that the format
+    /// A writer that encodes on `threads` threads, or on one for each core. A column that the format
     /// cannot hold is an [`Error::Columns`].
     pub fn new(
         output: Output,
@@ -76,26 +82,28 @@ impl TableWriter {
         threads: Option<usize>,
     ) -> Result<Self> {
         let path = output.name().to_owned();
-        if let Some(field) = schema
-            .fields()
-            .iter()
-            .find(|field| !format.can_hold(field.data_type(), schema.field(0).data_type()))
+        if let Some(field) =
+            schema.fields().iter().find(|field| !format.can_hold(field, schema.field(0).data_type()))
         {
             let message = format!(
                 "column {} is {}, which {} cannot hold; write an .arrow file, or choose other columns",
                 excerpt(field.name()),
-                field.data_type(),
+                logical::describe(field),
                 format.name()
             );
             return Err(Error::Columns { path, message });
         }
-        let lines =
-            |output, syntax| Ok(Encoder::Lines(lines::Encoder::new(output, syntax, &schema, threads)));
+        let threads = threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from));
+        let lines = |output, syntax| {
+            Ok(Encoder::Lines(Box::new(lines::Encoder::new(output, syntax, &schema, threads))))
+        };
         let encoder = match format {
-            TableFormat::Csv => lines(output, Syntax::Csv { escape_formulas: false }),
-            TableFormat::EscapedCsv => lines(output, Syntax::Csv { escape_formulas: true }),
+            TableFormat::Csv => lines(output, Syntax::Csv { escape_formulas: true }),
+            TableFormat::VerbatimCsv => lines(output, Syntax::Csv { escape_formulas: false }),
             TableFormat::JsonLines => lines(output, Syntax::Json),
-            TableFormat::Parquet => parquet::Encoder::new(output, schema).map(Box::new).map(Encoder::Parquet),
+            TableFormat::Parquet => {
+                parquet::Encoder::new(output, &schema, threads).map(Box::new).map(Encoder::Parquet)
+            }
             TableFormat::Arrow => FileWriter::try_new_buffered(output, &schema)
                 .map(Box::new)
                 .map(Encoder::Arrow)
@@ -106,6 +114,24 @@ impl TableWriter {
             }
         };
         encoder.map(Self).map_err(|source| Error::Create { path, source })
+    }
+
+    /// Keeps the buffers within about so many bytes, besides one batch.
+    pub fn limit(&mut self, bytes: u64) {
+        let bytes = bytes.try_into().unwrap_or(usize::MAX);
+        match &mut self.0 {
+            Encoder::Lines(encoder) => encoder.limit(bytes),
+            Encoder::Parquet(encoder) => encoder.limit(bytes),
+            Encoder::Arrow(_) | Encoder::Matrix(_) => {}
+        }
+    }
+
+    /// How many cells and names have been escaped as formulas. It waits until all batches so far are written.
+    pub fn escaped(&self) -> u64 {
+        match &self.0 {
+            Encoder::Lines(encoder) => encoder.escaped(),
+            _ => 0,
+        }
     }
 
     /// Appends one batch, which has the writer's schema.
