@@ -1,14 +1,26 @@
 //! Text in any encoding, as UTF-8.
+//!
+//! A byte order mark or the caller names the encoding. Otherwise it is UTF-8, or what `chardetng` takes it for.
 
 use std::io::{self, Cursor, Read};
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::options::Context;
 use super::source::Source;
 use crate::error::{Fault, excerpt};
 
 const BUFFER_BYTES: u64 = 1 << 16;
+/// So much is looked at after the first byte that is not ASCII.
+const EVIDENCE_BYTES: u64 = 1 << 20;
+/// With fewer different bytes beyond ASCII, a word such as `Tromsø` fits several alphabets. `chardetng` is then
+/// told to favour that of western Europe, which it takes as a country's domain.
+const TELLING_KINDS: usize = 8;
+const WESTERN: &[u8] = b"fr";
+
+const BINARY: &str = "the file is binary, in a format that is not read; save it as CSV in UTF-8, Parquet or .npy \
+                      or, if it is .fvecs, .bvecs or .ivecs, say so with its extension or with --format";
 
 /// Bytes that are taken for UTF-8 pass unchecked: a reader checks the cells that it uses.
 pub struct Text {
@@ -21,24 +33,24 @@ pub struct Text {
 }
 
 enum State {
-    /// All was ASCII so far. The first other character decides between UTF-8 and Windows-1252.
+    /// All was ASCII so far, which is the same in every encoding that may yet be found.
     Undecided,
     Unchanged,
     Decoding(Decoder),
 }
 
-/// The encoding that the first bytes show, and the length of its mark.
-pub fn detect(start: &[u8]) -> Option<(&'static Encoding, usize)> {
-    let is_ascii_in = |low: usize| {
-        let is_ascii =
-            |pair: &[u8]| pair[1 - low] == 0 && matches!(pair[low], b'\t' | b'\n' | b'\r' | b' '..);
-        start.len() >= 4 && start.chunks_exact(2).all(is_ascii)
-    };
-    let unmarked = [(UTF_16LE, 0), (UTF_16BE, 1)].into_iter().find(|&(_, low)| is_ascii_in(low));
-    Encoding::for_bom(start).or(unmarked.map(|(encoding, _)| (encoding, 0)))
+impl State {
+    fn of(encoding: &'static Encoding) -> Self {
+        if encoding == UTF_8 {
+            Self::Unchanged
+        } else {
+            Self::Decoding(encoding.new_decoder_without_bom_handling())
+        }
+    }
 }
 
 impl Text {
+    /// Refuses binary data.
     pub fn new(mut source: Source, context: &Context) -> Result<Self, Fault> {
         let by_label = |label: &String| {
             Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
@@ -48,34 +60,47 @@ impl Text {
                 ))
             })
         };
-        let given = context.options.encoding.as_ref().map(by_label).transpose()?;
-        let encoding = match detect(source.start()) {
-            Some((encoding, mark @ 1..)) => {
-                source.read_exact(&mut [0; 3][..mark]).map(|()| Some(encoding))?
-            }
-            unmarked => given.or(unmarked.map(|(encoding, _)| encoding)),
-        };
-        let state = match encoding {
-            None => State::Undecided,
-            Some(encoding) if encoding == UTF_8 => State::Unchanged,
-            Some(encoding) => State::Decoding(encoding.new_decoder_without_bom_handling()),
-        };
+        let mut encoding = context.options.encoding.as_ref().map(by_label).transpose()?;
+        if let Some((marked, length)) = Encoding::for_bom(source.start()) {
+            source.read_exact(&mut [0; 3][..length])?;
+            encoding = Some(marked);
+        }
+        if source.start().contains(&0) && encoding != Some(UTF_16LE) && encoding != Some(UTF_16BE) {
+            return Err(Fault::Invalid(BINARY.into()));
+        }
+        let state = encoding.map_or(State::Undecided, State::of);
         Ok(Self { source, context: context.clone(), state, raw: Vec::new(), decoded: Cursor::default() })
     }
 
-    /// `raw` starts with the first byte that is not ASCII.
+    /// `raw` holds the first byte that is not ASCII.
     fn decide(&mut self) -> io::Result<()> {
-        self.source.by_ref().take(3).read_to_end(&mut self.raw)?;
-        if Encoding::utf8_valid_up_to(&self.raw) > 0 {
+        let length = self.source.by_ref().take(EVIDENCE_BYTES).read_to_end(&mut self.raw)?;
+        let is_control =
+            |&byte: &u8| matches!(byte, 0..=8 | 14..=25) && Some(byte) != self.context.options.delimiter;
+        if is_utf8(&self.raw) {
             self.state = State::Unchanged;
             self.decoded = Cursor::new(std::mem::take(&mut self.raw));
+        } else if self.raw.iter().any(is_control) {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, BINARY));
         } else {
+            let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+            detector.feed(&self.raw, (length as u64) < EVIDENCE_BYTES);
+            let kinds = (0x80..=0xff).filter(|byte| self.raw.contains(byte)).count();
+            let encoding = detector.guess((kinds < TELLING_KINDS).then_some(WESTERN), Utf8Detection::Deny);
+            let name = encoding.name();
             self.context
-                .note("the text is not UTF-8, so it is read as Windows-1252; --encoding names another");
-            self.state = State::Decoding(WINDOWS_1252.new_decoder_without_bom_handling());
+                .note(format!("the text is not UTF-8, so it is read as {name}; --encoding names another"));
+            self.state = State::of(encoding);
         }
         Ok(())
     }
+}
+
+/// A few stray bytes do not make it another encoding, in which all its other letters would be garbled.
+fn is_utf8(bytes: &[u8]) -> bool {
+    let letters = |text: &str| text.chars().filter(|letter| !letter.is_ascii()).count();
+    let strays = bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count();
+    strays == 0 || strays <= bytes.utf8_chunks().map(|chunk| letters(chunk.valid())).sum()
 }
 
 impl Read for Text {
@@ -87,14 +112,13 @@ impl Read for Text {
             }
             match &mut self.state {
                 State::Unchanged => return self.source.read(buffer),
-                State::Undecided if !self.raw.is_empty() => self.decide()?,
                 State::Undecided => {
                     let length = self.source.read(buffer)?;
-                    let ascii = Encoding::ascii_valid_up_to(&buffer[..length]);
-                    self.raw.extend(&buffer[ascii..length]);
-                    if ascii > 0 || length == 0 {
-                        return Ok(ascii);
+                    if buffer[..length].is_ascii() {
+                        return Ok(length);
                     }
+                    self.raw.extend(&buffer[..length]);
+                    self.decide()?;
                 }
                 State::Decoding(decoder) => {
                     let is_last = self.source.by_ref().take(BUFFER_BYTES).read_to_end(&mut self.raw)? == 0;

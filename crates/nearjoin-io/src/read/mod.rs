@@ -1,5 +1,6 @@
 //! Input: recognises a file by its first bytes, or failing that its name, and hands it to the reader for its format.
 
+mod archive;
 mod astropy;
 mod csv;
 mod encoding;
@@ -21,6 +22,7 @@ mod xlsx;
 
 use crate::error::Fault;
 use crate::table::Scalar;
+use archive::Archive;
 use encoding::Text;
 pub use files::{input_files, partitions};
 pub use input::Input;
@@ -36,14 +38,17 @@ use tables::{ARROW_MAGIC, ARROW_STREAM_MAGIC, PARQUET_MAGIC, Reader, ipc, json, 
 pub use tables::{Content, Origin, Part, Parts, TableFile, plain};
 
 /// The first bytes of formats that would otherwise be taken for garbled CSV.
-const UNSUPPORTED: [(&[u8], &str); 7] = [
-    (b"\x89HDF", "HDF5"),
-    (b"\xd0\xcf\x11\xe0", "an old or encrypted Excel workbook"),
-    (b"\xfd7zXZ", "compressed with xz"),
-    (b"BZh91AY", "compressed with bzip2"),
+const UNSUPPORTED: [(&[u8], &str); 10] = [
+    (b"\x89HDF", "HDF5, a binary format that is not read"),
+    (b"%PDF-", "PDF, a binary format that is not read"),
+    (b"SQLite format 3\0", "an SQLite database, a binary format that is not read"),
+    (b"\xd0\xcf\x11\xe0", "an old or encrypted Excel workbook, a binary format that is not read"),
+    (b"\xfd7zXZ", "compressed with xz, a binary format that is not read"),
+    (b"BZh91AY", "compressed with bzip2, a binary format that is not read"),
     (b"\xff\xfe\0\0", "UTF-32 text"),
     (source::GZIP_MAGIC, "compressed twice"),
     (source::ZSTD_MAGIC, "compressed twice"),
+    (archive::MAGICS[0], "a zip archive inside another"),
 ];
 
 /// The key of a field's metadata that names the unit of its values, such as `km`.
@@ -51,29 +56,45 @@ pub const UNIT: &str = "unit";
 
 /// `array` names a member of a .npz file.
 fn recognise(source: Source, context: &Context, array: Option<&str>) -> Result<Box<dyn Reader>, Fault> {
+    let extension = files::extension(&context.path);
+    if !archive::MAGICS.iter().any(|magic| source.start().starts_with(magic)) {
+        return recognise_unzipped(source, &extension, context, array);
+    }
+    // The list of members is at the end, and a stream cannot go back from there.
+    let archive = Archive::open(source.into_file()?)?;
+    if xlsx::is_workbook(&archive) {
+        return Ok(Box::new(xlsx::open(archive.into_file(), context)?));
+    }
+    if extension == "npz" || npz::has_arrays(&archive) {
+        return Ok(Box::new(Array(npz::read(archive, array, context.room())?)));
+    }
+    let member = archive.unpack_table(context)?;
+    if member.extension == "xlsx" {
+        return Ok(Box::new(xlsx::open(member.file, context)?));
+    }
+    recognise_unzipped(Source::new(member.file, context.room())?, &member.extension, context, array)
+}
+
+fn recognise_unzipped(
+    source: Source,
+    extension: &str,
+    context: &Context,
+    array: Option<&str>,
+) -> Result<Box<dyn Reader>, Fault> {
     let starts = |magic| source.start().starts_with(magic);
-    Ok(if npz::MAGICS.into_iter().any(starts) {
-        // The list of members is at the end, and a stream cannot go back from there.
-        let file = source.into_file()?;
-        if xlsx::is_workbook(&file) {
-            Box::new(xlsx::open(file, context)?)
-        } else {
-            Box::new(Array(npz::read(file, array, context.room())?))
-        }
-    } else if starts(PARQUET_MAGIC) {
+    Ok(if starts(PARQUET_MAGIC) {
         Box::new(parquet::Parquet::open(source.into_file()?, context)?)
     } else if starts(ARROW_MAGIC) {
         Box::new(ipc::Ipc::open_file(source.into_file()?)?)
     } else if starts(npy::MAGIC) && array.is_none() {
         Box::new(Array(npy::read(source, !context.options.never_map)?))
     } else {
-        return recognise_unsigned(source, context);
+        return recognise_unsigned(source, extension, context);
     })
 }
 
-fn recognise_unsigned(source: Source, context: &Context) -> Result<Box<dyn Reader>, Fault> {
-    let extension = files::extension(&context.path);
-    let format = context.options.format.or(InputFormat::from_extension(&extension));
+fn recognise_unsigned(source: Source, extension: &str, context: &Context) -> Result<Box<dyn Reader>, Fault> {
+    let format = context.options.format.or(InputFormat::from_extension(extension));
     let scalar = match format {
         Some(InputFormat::Fvecs) => Scalar::F32,
         Some(InputFormat::Bvecs) => Scalar::U8,
@@ -82,7 +103,7 @@ fn recognise_unsigned(source: Source, context: &Context) -> Result<Box<dyn Reade
             return Ok(Box::new(ipc::Ipc::open_stream(source)?));
         }
         _ => {
-            check_is_text(source.start(), &extension, context)?;
+            check_is_text(source.start(), extension, context)?;
             let mut visible = source.start().iter().filter(|byte| byte.is_ascii_graphic());
             let is_json = matches!(
                 (visible.next(), visible.next(), visible.next()),
@@ -93,7 +114,7 @@ fn recognise_unsigned(source: Source, context: &Context) -> Result<Box<dyn Reade
                     Box::new(json::Json::open(source, context)?)
                 } else {
                     let progress = source.progress.clone();
-                    Box::new(csv::Csv::open(Text::new(source, context)?, &progress, context)?)
+                    Box::new(csv::Csv::open(Text::new(source, context)?, &progress, None, context)?)
                 },
             );
         }
@@ -103,7 +124,6 @@ fn recognise_unsigned(source: Source, context: &Context) -> Result<Box<dyn Reade
 
 /// Refuses what would be taken for garbled CSV.
 fn check_is_text(start: &[u8], extension: &str, context: &Context) -> Result<(), Fault> {
-    let is_wide = encoding::detect(start).is_some() || context.options.encoding.is_some();
     Err(Fault::Invalid(match UNSUPPORTED.iter().find(|(magic, _)| start.starts_with(magic)) {
         Some((_, what)) => format!("the file is {what}; save it as CSV in UTF-8, Parquet, .xlsx or .npy"),
         None if context.options.format.is_none()
@@ -118,11 +138,6 @@ fn check_is_text(start: &[u8], extension: &str, context: &Context) -> Result<(),
                 "the file does not start like a .{extension} file; write it {writer} or, if it is CSV, \
                  give --format csv"
             )
-        }
-        None if start.contains(&0) && !is_wide => {
-            "the file is in an unknown binary format; save it as CSV, Parquet or .npy or, if it is .fvecs, .bvecs or \
-             .ivecs, say so with its extension or with --format"
-                .into()
         }
         None => return Ok(()),
     }))

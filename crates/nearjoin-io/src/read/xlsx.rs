@@ -1,17 +1,20 @@
 //! A sheet of an Excel workbook. It is written out as CSV, so that titles and headers follow the same rules.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::ops::Range;
 
-use calamine::{DataRef, Reader, Xlsx};
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 use zip::ZipArchive;
 
+use super::archive::Archive;
 use super::csv::Csv;
 use super::options::Context;
 use super::select;
 use super::source::Source;
 use super::tables::damaged;
-use crate::error::{Fault, counted};
+use crate::error::{Fault, counted, excerpt};
 
 /// What the sheets may take when unpacked or as CSV, and the shared text and styles, which are held in memory.
 const MAX_SHEET_BYTES: u64 = 4 << 30;
@@ -19,17 +22,72 @@ const MAX_HELD_BYTES: u64 = 256 << 20;
 const MAX_ROWS: u32 = 1 << 20;
 const MAX_COLUMNS: u32 = 1 << 14;
 
+/// Words in the names of sheets that tell about the data.
+const NOTE_WORDS: [&str; 9] =
+    ["note", "notes", "readme", "read", "about", "info", "metadata", "instructions", "cover"];
+
 type Workbook = Xlsx<BufReader<File>>;
 
-pub fn is_workbook(file: &File) -> bool {
-    ZipArchive::new(BufReader::new(file))
-        .is_ok_and(|archive| archive.index_for_name("xl/workbook.xml").is_some())
+/// What a first reading of a sheet shows.
+#[derive(Default)]
+struct Sheet {
+    name: String,
+    is_hidden: bool,
+    /// From the first that holds anything to the last.
+    columns: Range<u32>,
+    /// Those in which a date has a time of day, so that midnight too is written out.
+    timed_columns: HashSet<u32>,
+    cells: usize,
+    /// The cells that are not text.
+    values: usize,
+    /// The rows with more than one cell.
+    wide_rows: usize,
+    has_prose: bool,
+}
+
+impl Sheet {
+    fn survey(workbook: &mut Workbook, about: &calamine::Sheet) -> Result<Self, Fault> {
+        let is_hidden = about.visible != SheetVisible::Visible;
+        let mut sheet = Self { name: about.name.clone(), is_hidden, ..Self::default() };
+        let (mut first, mut end, mut last_row, mut in_row) = (MAX_COLUMNS, 0, 0, 0);
+        visit(workbook, &about.name, |(row, column), value| {
+            (first, end) = (first.min(column), end.max(column + 1));
+            (last_row, in_row) = (row, if row == last_row { in_row + 1 } else { 1 });
+            sheet.cells += 1;
+            sheet.wide_rows += usize::from(in_row == 2);
+            let is_prose = |text: &str| text.split_whitespace().nth(2).is_some();
+            match value {
+                DataRef::String(text) => sheet.has_prose |= is_prose(text),
+                DataRef::SharedString(text) => sheet.has_prose |= is_prose(text),
+                _ => sheet.values += 1,
+            }
+            if matches!(value, DataRef::DateTime(time) if time.as_f64().fract() != 0.0) {
+                sheet.timed_columns.insert(column);
+            }
+            Ok(())
+        })?;
+        Ok(Self { columns: first..end, ..sheet })
+    }
+
+    /// It is hidden, or is lines of text, or is named like notes and is mostly text.
+    fn is_aside(&self) -> bool {
+        let name = self.name.to_lowercase();
+        let is_named =
+            name.split(|letter: char| !letter.is_alphabetic()).any(|word| NOTE_WORDS.contains(&word));
+        let is_lines = self.wide_rows < 2 && self.values == 0 && (self.has_prose || self.cells == 1);
+        self.is_hidden || is_lines || (is_named && 4 * self.values <= self.cells)
+    }
+}
+
+pub fn is_workbook(archive: &Archive) -> bool {
+    archive.names.iter().any(|name| name == "xl/workbook.xml")
 }
 
 pub fn open(file: File, context: &Context) -> Result<Csv, Fault> {
     check_sizes(&file)?;
     let mut workbook = Xlsx::new(BufReader::new(file)).map_err(unreadable)?;
-    let (sheet, first, width) = choose_sheet(&mut workbook, context)?;
+    let sheet = choose_sheet(&mut workbook, context)?;
+    let (first, width) = (sheet.columns.start, sheet.columns.end - sheet.columns.start);
     let mut text = BufWriter::new(tempfile::tempfile()?);
     // The next cell to be written. A row's line is its number in the sheet.
     let (mut row, mut column, mut bytes) = (0, 0, 0);
@@ -43,26 +101,27 @@ pub fn open(file: File, context: &Context) -> Result<Csv, Fault> {
     };
     let commas = |count: u32| ",".repeat(count as usize);
     let mut last = None;
-    visit(&mut workbook, &sheet, |at, value| {
+    visit(&mut workbook, &sheet.name, |at, value| {
         if last.is_some_and(|last| last >= at) {
             return Err(unreadable("its cells are out of order"));
         }
         if at.0 > row {
             put(&commas(if last.is_some() { width - 1 - column } else { 0 }))?;
-            put(&"\n".repeat((at.0 - row) as usize))?;
+            put("\n")?;
+            let empty_row = commas(if last.is_some() { width - 1 } else { 0 }) + "\n";
+            (row + 1..at.0).try_for_each(|_| put(&empty_row))?;
             column = 0;
         }
         put(&commas(at.1 - first - column))?;
         (row, column, last) = (at.0, at.1 - first, Some(at));
-        put(&cell_text(value))
+        put(&cell_text(value, sheet.timed_columns.contains(&at.1)))
     })?;
     put(&commas(width - 1 - column))?;
     let mut file = text.into_inner().map_err(io::Error::from)?;
     file.rewind()?;
-    let (source, mut context) = (Source::new(file, context.room())?, context.clone());
-    context.options.delimiter = Some(b',');
+    let source = Source::new(file, context.room())?;
     let progress = source.progress.clone();
-    Csv::open(source, &progress, &context)
+    Csv::open(source, &progress, Some(b','), context)
 }
 
 /// Unpacks every member, since the sizes that an archive states may be false. That also verifies the checksums.
@@ -83,33 +142,31 @@ fn check_sizes(file: &File) -> Result<(), Fault> {
     Ok(())
 }
 
-/// The sheet's name, its first column that holds anything, and the number of columns from there to the last.
-fn choose_sheet(workbook: &mut Workbook, context: &Context) -> Result<(String, u32, u32), Fault> {
-    let mut names: Vec<_> = (workbook.sheets_metadata().iter())
-        .filter(|sheet| sheet.typ == calamine::SheetType::WorkSheet)
-        .map(|sheet| sheet.name.clone())
-        .collect();
+/// The one that is named, or the only one that holds anything, or the only one that holds a table.
+fn choose_sheet(workbook: &mut Workbook, context: &Context) -> Result<Sheet, Fault> {
+    let mut listed = workbook.sheets_metadata().to_vec();
+    listed.retain(|sheet| sheet.typ == SheetType::WorkSheet);
     if let Some(wanted) = &context.options.sheet {
+        let names: Vec<_> = listed.iter().map(|sheet| sheet.name.clone()).collect();
         let found = select::find(wanted, &names, "sheet");
-        names = vec![
-            names.swap_remove(found.map_err(|problem| Fault::Invalid(format!("{problem} with --sheet")))?),
+        listed = vec![
+            listed.swap_remove(found.map_err(|problem| Fault::Invalid(format!("{problem} with --sheet")))?),
         ];
     }
-    let mut filled = Vec::new();
-    for name in names {
-        let (mut first, mut end) = (MAX_COLUMNS, 0);
-        visit(workbook, &name, |(_, column), _| {
-            (first, end) = (first.min(column), end.max(column + 1));
-            Ok(())
-        })?;
-        filled.extend((end > first).then(|| (name, first, end - first)));
-    }
-    if filled.len() > 1 {
-        let names: Vec<_> = filled.into_iter().map(|(name, ..)| name).collect();
+    let mut sheets =
+        listed.iter().map(|about| Sheet::survey(workbook, about)).collect::<Result<Vec<_>, _>>()?;
+    sheets.retain(|sheet| sheet.cells > 0);
+    if sheets.len() > 1 {
+        let names: Vec<_> = sheets.iter().map(|sheet| sheet.name.clone()).collect();
         let (count, list) = (counted(names.len(), "sheet"), select::list(&names));
-        return Err(Fault::Invalid(format!("the workbook has {count}: {list}; choose one with --sheet")));
+        sheets.retain(|sheet| !sheet.is_aside());
+        let [table] = &sheets[..] else {
+            return Err(Fault::Invalid(format!("the workbook has {count}: {list}; choose one with --sheet")));
+        };
+        let name = excerpt(&table.name);
+        context.note(format!("of the sheets {list}, {name} holds the table; --sheet names another"));
     }
-    filled
+    sheets
         .pop()
         .ok_or_else(|| Fault::Invalid("the sheet is empty; even a table with no rows needs a header".into()))
 }
@@ -132,7 +189,7 @@ fn visit(
     Ok(())
 }
 
-fn cell_text(value: &DataRef<'_>) -> String {
+fn cell_text(value: &DataRef<'_>, has_times: bool) -> String {
     let quoted = |text: &str| {
         if text.contains([',', '"', '\r', '\n']) {
             format!("\"{}\"", text.replace('"', "\"\""))
@@ -160,8 +217,8 @@ fn cell_text(value: &DataRef<'_>) -> String {
             );
             match time.as_f64() {
                 days if days < 1.0 => clock,
-                days if days.fract() == 0.0 => date,
-                _ => format!("{date}T{clock}"),
+                _ if has_times => format!("{date}T{clock}"),
+                _ => date,
             }
         }
         DataRef::Error(error) => error.to_string(),

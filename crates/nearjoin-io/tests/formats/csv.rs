@@ -84,7 +84,7 @@ fn a_blank_line_in_a_single_column_keeps_its_row_number() {
 fn bad_files_name_the_cause() {
     let cases: &[(&str, &str, &[&str])] = &[
         ("", "", &["a.csv", "empty"]),
-        ("x,y\n1,2\n3\n", "", &["line 3 has 1 field,", "truncated"]),
+        ("x,y\n1,2\n3", "", &["line 3 has 1 field,", "truncated"]),
         ("x,y\n1,2\n3,4,5\n", "x", &["line 3 has 3 fields", "quote"]),
         ("Title\n1,2\n", "", &["line 2 has 2 fields", "title"]),
         ("x,y\n1,2\n3,\"4", "", &["line 3", "never closed"]),

@@ -53,17 +53,11 @@ fn every_mix_of_habits_reads_as_the_clean_file() {
         |text, _| text.replace("lat", " LAT ").replace("lon", "Longitude").replace("17", " 17 "),
         |text, _| format!("# made by a program, version 1.2\n#\n{text}"),
     ];
-    let encodings: [fn(&str) -> Vec<u8>; 8] = [
+    let encodings: [fn(&str) -> Vec<u8>; 7] = [
         |text| text.into(),
         |text| format!("\u{feff}{text}").into(),
         |text| utf16(&format!("\u{feff}{text}"), u16::to_le_bytes),
         |text| utf16(&format!("\u{feff}{text}"), u16::to_be_bytes),
-        |text| {
-            utf16(
-                &text.replacen('\n', &format!("{:32}\n", ""), usize::from(text.starts_with("name"))),
-                u16::to_le_bytes,
-            )
-        },
         |text| text.chars().map(|letter| if letter == '€' { 0x80 } else { letter as u8 }).collect(),
         |text| gzip(text),
         |text| zstd::encode_all(text.as_bytes(), 1).unwrap(),

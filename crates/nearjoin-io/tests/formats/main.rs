@@ -3,6 +3,7 @@
 mod csv;
 mod dialects;
 mod folders;
+mod habits;
 mod mangled;
 mod npy;
 mod npz;

@@ -133,7 +133,7 @@ fn csv_cells_stay_as_they_are() {
 #[test]
 fn bad_csv_names_its_line() {
     for (text, phrase) in [
-        (&b"a,b\n1,2\n3\n"[..], "line 3 has 1 field"),
+        (&b"a,b\n1,2\n3"[..], "line 3 has 1 field"),
         (b"a,b\n1,\"2\n3,4\n", "line 2: a quote"),
         (b"a,b\n\xc3\xa9,\xe9\n", "line 2: \"\u{fffd}\" is not UTF-8"),
         (b"\xff\xfea\0b", "UTF-16"),

@@ -5,6 +5,9 @@ use crate::error::{Fault, excerpt};
 /// How R, spreadsheets, databases and Python write a missing number.
 const MISSING: [&[u8]; 8] = [b"", b"NA", b"N/A", b"n/a", b"#N/A", b"null", b"NULL", b"None"];
 
+/// What a spreadsheet shows in place of a number that it could not work out.
+const FAILED: [&[u8]; 6] = [b"#DIV/0!", b"#VALUE!", b"#NUM!", b"#REF!", b"#NAME?", b"#NULL!"];
+
 /// Integers with fewer digits are below 2^53, and so exact.
 const FIRST_INEXACT_DIGITS: usize = 16;
 
@@ -44,15 +47,30 @@ impl Refusal {
 pub enum Look {
     Missing,
     Number,
+    /// `true` or `false`.
+    Flag,
     Text,
 }
 
 pub fn look(cell: &[u8]) -> Look {
     match parse(cell).or_else(|_| parse_with_comma(cell)) {
         Ok(value) if value.is_nan() => Look::Missing,
+        Ok(_) if flag(cell).is_some() => Look::Flag,
         Err(Refusal::Text) if parse(cell) == Err(Refusal::Text) => Look::Text,
         _ => Look::Number,
     }
+}
+
+fn flag(cell: &[u8]) -> Option<bool> {
+    let is_true = cell.eq_ignore_ascii_case(b"true");
+    (is_true || cell.eq_ignore_ascii_case(b"false")).then_some(is_true)
+}
+
+/// Whether a cell is a list of numbers or flags, as JSON writes it or as NumPy prints it, perhaps cut short.
+pub fn is_list(cell: &[u8]) -> bool {
+    let [b'[', inside @ .., b']'] = cell else { return false };
+    let mut items = inside.split(|&byte| byte == b',' || byte.is_ascii_whitespace());
+    items.all(|item| item == b"..." || look(item) != Look::Text)
 }
 
 /// Whether the mark in a number stands where one between thousands would, as in `12,345`.
@@ -74,11 +92,12 @@ pub fn parse_with_comma(cell: &[u8]) -> Result<f64, Refusal> {
     parse(&copy)
 }
 
-/// The nearest `f64`, or NaN for a missing value.
+/// The nearest `f64`, 1 or 0 for a flag, or NaN for a missing value.
 #[inline]
 pub fn parse(cell: &[u8]) -> Result<f64, Refusal> {
     let Ok(value) = fast_float2::parse::<f64, _>(cell) else {
-        return if MISSING.contains(&cell) { Ok(f64::NAN) } else { Err(Refusal::Text) };
+        let is_missing = MISSING.contains(&cell) || FAILED.contains(&cell);
+        return if is_missing { Ok(f64::NAN) } else { flag(cell).map(f64::from).ok_or(Refusal::Text) };
     };
     if value.is_infinite() && cell.iter().any(u8::is_ascii_digit) {
         Err(Refusal::Overflow)
@@ -112,7 +131,7 @@ mod tests {
 
     #[test]
     fn missing_infinite_and_text_are_told_apart() {
-        for cell in ["", "NA", "nan", "NaN", "null"] {
+        for cell in ["", "NA", "nan", "NaN", "null", "#DIV/0!"] {
             assert!(parse(cell.as_bytes()).unwrap().is_nan(), "{cell}");
         }
         assert_eq!(parse(b"-inf"), Ok(f64::NEG_INFINITY));

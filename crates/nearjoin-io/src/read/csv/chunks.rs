@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::parse::{Parsed, Parser};
-use super::records::{MAX_RECORD_BYTES, count_lines, too_long, whole_length};
+use super::records::{MAX_RECORD_BYTES, Syntax, count_lines, too_long, whole_length};
 use crate::error::Fault;
 use crate::read::tables::guard;
 
@@ -42,14 +43,14 @@ impl Unread {
         self.has_ended && self.ahead.is_empty()
     }
 
-    /// Whole records of about `length` bytes, and their first line.
-    fn cut(&mut self, mut length: usize, delimiter: u8) -> Result<(Vec<u8>, u64), Fault> {
+    /// Whole records of about `length` bytes, and the lines that end in them.
+    fn cut(&mut self, mut length: usize, syntax: Syntax) -> Result<(Vec<u8>, Range<u64>), Fault> {
         let end = loop {
             self.fill(length)?;
             if self.has_ended && self.ahead.len() <= length {
                 break self.ahead.len();
             }
-            match whole_length(&self.ahead[..length], delimiter) {
+            match whole_length(&self.ahead[..length], syntax) {
                 0 if length >= MAX_RECORD_BYTES => return Err(too_long(self.line)),
                 0 => length = MAX_RECORD_BYTES.min(2 * length),
                 end => break end,
@@ -58,7 +59,7 @@ impl Unread {
         let rest = self.ahead.split_off(end);
         let (chunk, line) = (std::mem::replace(&mut self.ahead, rest), self.line);
         self.line += count_lines(&chunk);
-        Ok((chunk, line))
+        Ok((chunk, line..self.line))
     }
 }
 
@@ -84,9 +85,9 @@ impl Chunks {
     }
 
     fn start_next(&mut self) -> Result<Receiver<Result<Parsed, Fault>>, Fault> {
-        let (chunk, line) = self.text.cut(self.chunk_bytes, self.parser.delimiter)?;
+        let (chunk, lines) = self.text.cut(self.chunk_bytes, self.parser.shape.syntax)?;
         let (parser, (sender, receiver)) = (self.parser.clone(), mpsc::channel());
-        let parse = move || drop(sender.send(guard::catch(|| parser.parse(&chunk, line))));
+        let parse = move || drop(sender.send(guard::catch(|| parser.parse(&chunk, lines))));
         match &mut self.pool {
             Some(pool) => pool.spawn(parse),
             None if self.threads == 1 || self.text.is_empty() => parse(),

@@ -3,9 +3,13 @@
 pub mod cell;
 mod chunks;
 mod dialect;
+mod ecsv;
+mod header;
 mod parse;
 pub mod records;
+mod sample;
 
+use std::collections::HashMap;
 use std::io::Read;
 use std::iter;
 use std::ops::Range;
@@ -13,15 +17,16 @@ use std::ops::Range;
 use arrow_array::new_null_array;
 use arrow_schema::{DataType, Field};
 
-use super::encoding::utf8;
-use super::options::Context;
+use super::UNIT;
+use super::options::{Context, Header};
 use super::source::Progress;
 use super::tables::{Content, Decoded, Decoder, Origin, PART_ROWS, Reader};
 use crate::error::Fault;
 use crate::table::Lines;
 use chunks::{Chunks, Unread};
 use dialect::Dialect;
-use parse::Parser;
+use ecsv::Ecsv;
+use parse::{Parsed, Parser};
 use records::{MAX_RECORD_BYTES, count_lines, too_long};
 
 const SAMPLE_BYTES: usize = 1 << 20;
@@ -30,13 +35,18 @@ pub struct Csv {
     text: Unread,
     context: Context,
     dialect: Dialect,
-    names: Vec<String>,
+    ecsv: Option<Ecsv>,
     expected_rows: Option<u64>,
 }
 
 impl Csv {
-    /// `input` is UTF-8.
-    pub fn open(input: impl Read + 'static, progress: &Progress, context: &Context) -> Result<Self, Fault> {
+    /// `input` is UTF-8. A `known` delimiter is that of a program that adds no spaces and doubles quotes.
+    pub fn open(
+        input: impl Read + 'static,
+        progress: &Progress,
+        mut known: Option<u8>,
+        context: &Context,
+    ) -> Result<Self, Fault> {
         let mut text = Unread { input: Box::new(input), ahead: Vec::new(), line: 1, has_ended: false };
         text.fill(SAMPLE_BYTES)?;
         while !text.has_ended && count_lines(&text.ahead) < 4 && text.ahead.len() < MAX_RECORD_BYTES {
@@ -48,29 +58,30 @@ impl Csv {
             let ahead = text.ahead.strip_suffix(b"\r").unwrap_or(&text.ahead);
             1 + memchr::memrchr2(b'\n', b'\r', ahead).ok_or_else(|| too_long(1))?
         };
-        let dialect = Dialect::detect(&text.ahead[..length], context)?;
-        let names = match &dialect.header {
-            Some(header) => {
-                let names = header.cells.iter().map(|name| Ok(utf8(name, header.line)?.trim().to_owned()));
-                let mut names = names.collect::<Result<Vec<_>, Fault>>()?;
-                // NumPy writes its header as a comment.
-                if let Some(name) = names[0].strip_prefix("# ") {
-                    names[0] = name.into();
-                }
-                names
-            }
-            None => (0..dialect.width).map(|number| number.to_string()).collect(),
-        };
-        text.ahead.drain(..length - dialect.body.0);
-        text.line = dialect.body.1;
+        let (ecsv, mut context) = (Ecsv::find(&text.ahead[..length])?, context.clone());
+        if let Some(ecsv) = &ecsv {
+            known = Some(ecsv.delimiter);
+            context.options.header = Some(Header::Line(ecsv.header_line));
+            context.options.decimal_comma = Some(false);
+            context.options.keep_empty_rows = true;
+        }
+        let dialect = Dialect::detect(&text.ahead[..length], known, &context)?;
+        text.ahead.drain(..length - dialect.body.left);
+        text.line = dialect.body.line;
         let expected_rows = progress.scale(count_lines(&text.ahead));
-        Ok(Self { text, context: context.clone(), dialect, names, expected_rows })
+        Ok(Self { text, context, dialect, ecsv, expected_rows })
     }
 }
 
 impl Reader for Csv {
     fn fields(&self) -> Vec<Field> {
-        self.names.iter().map(|name| Field::new(name, DataType::LargeUtf8, true)).collect()
+        let units: HashMap<_, _> = self.ecsv.iter().flat_map(Ecsv::units).collect();
+        let field = |name: &String| {
+            let unit = units.get(name).map(|unit| (UNIT.to_owned(), unit.clone()));
+            Field::new(name, DataType::LargeUtf8, true)
+                .with_metadata(unit.into_iter().collect::<HashMap<_, _>>())
+        };
+        self.dialect.shape.names.iter().map(field).collect()
     }
 
     fn rows(&self) -> Option<u64> {
@@ -78,7 +89,7 @@ impl Reader for Csv {
     }
 
     fn has_names(&self) -> bool {
-        self.dialect.header.is_some()
+        self.dialect.shape.has_header
     }
 
     fn origin(&self, _: usize) -> Origin {
@@ -86,11 +97,9 @@ impl Reader for Csv {
     }
 
     fn contents(&self) -> Option<Vec<Content>> {
-        let content = |column: usize| {
-            let cells = self.dialect.rows.iter().map(|row| &row.cells[column][..]);
-            Content::of(cells.filter(|cell| !self.context.is_null(cell)))
-        };
-        Some((0..self.names.len()).map(content).collect())
+        let content =
+            |column| Content::of(self.dialect.cells(column).filter(|cell| !self.context.is_null(cell)));
+        Some((0..self.dialect.shape.names.len()).map(content).collect())
     }
 
     fn has_decimal_comma(&self, columns: &[usize]) -> Option<bool> {
@@ -110,31 +119,27 @@ impl Reader for Csv {
                         .into(),
                 )
             })?;
-        let Self { text, context, dialect: Dialect { delimiter, width, first_line, .. }, names, .. } = *self;
+        let Self { text, context, dialect: Dialect { shape, .. }, ecsv, .. } = *self;
         if has_decimal_comma && context.options.decimal_comma.is_none() {
             context.note("numbers are read with decimal commas");
         }
         let counts = (texts.len(), coordinates.len());
-        let parser = Parser {
-            context: context.clone(),
-            delimiter,
-            width,
-            first_line,
-            names,
-            texts,
-            coordinates,
-            has_decimal_comma,
-        };
-        let (mut blanks_from, mut has_noted) = (None, false);
-        Ok(Box::new(Chunks::new(text, parser).flat_map(move |parsed| -> Decoder {
+        let missing = ecsv.map(|ecsv| ecsv.missing(&shape.names));
+        let parser =
+            Parser { context: context.clone(), shape, missing, texts, coordinates, has_decimal_comma };
+        let mut teller = Teller { context, empty_row: None, has_told_empty: false, has_told_short: false };
+        let mut blanks_from = None;
+        let chunks = Chunks::new(text, parser).map(Some).chain([None]);
+        Ok(Box::new(chunks.flat_map(move |parsed| -> Decoder {
             let parsed = match parsed {
-                Ok(parsed) => parsed,
-                Err(fault) => return Box::new(iter::once(Err(fault))),
+                Some(Ok(parsed)) => parsed,
+                Some(Err(fault)) => return Box::new(iter::once(Err(fault))),
+                None => {
+                    teller.finish();
+                    return Box::new(iter::empty());
+                }
             };
-            if let Some(line) = parsed.empty_row.filter(|_| !has_noted) {
-                context.note(format!("rows whose cells are all empty are left out, from line {line} on"));
-                has_noted = true;
-            }
+            teller.see(&parsed);
             if parsed.rows.rows == 0 {
                 blanks_from = blanks_from.or(parsed.blanks_from);
                 return Box::new(iter::empty());
@@ -143,6 +148,39 @@ impl Reader for Csv {
             let from = std::mem::replace(&mut blanks_from, parsed.blanks_from).unwrap_or(parsed.first_line);
             Box::new(missing_rows(from..parsed.first_line, counts).chain([parsed.rows]).map(Ok))
         })))
+    }
+}
+
+/// Tells once of each kind of odd row.
+struct Teller {
+    context: Context,
+    /// The line of the first.
+    empty_row: Option<u64>,
+    has_told_empty: bool,
+    has_told_short: bool,
+}
+
+impl Teller {
+    fn see(&mut self, Parsed { rows, oddities, .. }: &Parsed) {
+        if let Some(line) = oddities.short_row.filter(|_| !self.has_told_short) {
+            self.context
+                .note(format!("cells that rows leave off at their end are empty, from line {line} on"));
+            self.has_told_short = true;
+        }
+        self.empty_row = self.empty_row.or(oddities.empty_row);
+        let last_row = rows.rows.checked_sub(1).and_then(|row| rows.lines.find(row));
+        if let Some(line) = self.empty_row.filter(|&line| !self.has_told_empty && Some(line) < last_row) {
+            self.context.renumbered(format!(
+                "rows whose cells are all empty are left out, from line {line} on, and row numbers do not count them"
+            ));
+            self.has_told_empty = true;
+        }
+    }
+
+    fn finish(&self) {
+        if let Some(line) = self.empty_row.filter(|_| !self.has_told_empty) {
+            self.context.note(format!("the empty rows at the end are left out, from line {line} on"));
+        }
     }
 }
 

@@ -110,15 +110,15 @@ pub enum Content {
 }
 
 impl Content {
-    /// Goes by the first cell that is not missing.
-    pub(crate) fn of<'a>(mut cells: impl Iterator<Item = &'a [u8]>) -> Self {
-        let first_item =
-            |list: &'a [u8]| list.split(|byte| b",]".contains(byte)).next().unwrap_or(list).trim_ascii();
-        match cells.find(|&cell| cell::look(cell) != Look::Missing && cell != b"[]") {
-            None => Self::Nothing,
-            Some([b'[', list @ ..]) if cell::look(first_item(list)) != Look::Text => Self::List,
-            Some(cell) if cell::look(cell) == Look::Number => Self::Number,
-            Some(_) => Self::Other,
+    /// Goes by the first cell that is not missing. `true` may be a word among others, so flags go by all.
+    pub(crate) fn of<'a>(cells: impl Iterator<Item = &'a [u8]>) -> Self {
+        let mut cells = cells.filter(|&cell| cell::look(cell) != Look::Missing && cell != b"[]");
+        let Some(first) = cells.next() else { return Self::Nothing };
+        match cell::look(first) {
+            Look::Number => Self::Number,
+            Look::Flag if cells.all(|cell| cell::look(cell) == Look::Flag) => Self::Flag,
+            _ if cell::is_list(first) => Self::List,
+            _ => Self::Other,
         }
     }
 
