@@ -86,7 +86,10 @@ fn text_that_is_not_utf8_is_recognised() {
         (WINDOWS_1252, &["Málaga", "A Coruña"]),
         (WINDOWS_1252, &["Tromsø", "Malmö"]),
         (WINDOWS_1252, &["£5", "25 °C"]),
-        (WINDOWS_1252, &["Zürich", "Genève", "A Coruña", "Tromsø", "Umeå", "São Paulo", "Forlì", "Köln", "Nîmes"]),
+        (
+            WINDOWS_1252,
+            &["Zürich", "Genève", "A Coruña", "Tromsø", "Umeå", "São Paulo", "Forlì", "Köln", "Nîmes"],
+        ),
         (WINDOWS_1250, &["Łódź", "Gdańsk", "Wrocław", "Częstochowa", "Elbląg", "Łomża", "Oświęcim"]),
         (SHIFT_JIS, &["さくら", "たろう", "ハナコ"]),
     ] {
@@ -204,8 +207,19 @@ fn a_row_may_leave_off_its_empty_last_cells() {
     assert!(told("a,b\n1\n2,3\n")[0].contains("from line 2 on"));
     assert_refusal("name,x,note\na,1\nb,2,hi\nc,3", "truncated");
     assert_refusal("id,x,y\n1,2,3\nTotal: 1 row\n", "line 3 has 1 field");
+    assert_refusal("name,x,y\na,2,3\nSource: a survey\n", "line 3 has 1 field");
     assert_refusal("x y z\n1 2 3\n4 5\n6 7 8\n", "line 3 has 2 fields");
     assert_refusal("1,2,3\n4,5\n6,7,8\n", "line 2 has 2 fields");
+}
+
+#[test]
+fn a_last_delimiter_and_a_row_of_groups_add_nothing() {
+    assert_cells(&[
+        ("x,y,\n1,2,\n3,4,\n", "x|y; 1|2; 3|4"),
+        ("x,y,\n1,2,\n3,4,a\n", "x|y|; 1|2|~; 3|4|a"),
+        ("Town,Place,\nname,x,y\nUr,1,2\n", "name|x|y; Ur|1|2"),
+    ]);
+    assert_refusal(long("x,y,", "1,2,", "3,4,a\n"), "give every column a name");
 }
 
 #[test]

@@ -95,16 +95,22 @@ pub fn parse_with_comma(cell: &[u8]) -> Result<f64, Refusal> {
 /// The nearest `f64`, 1 or 0 for a flag, or NaN for a missing value.
 #[inline]
 pub fn parse(cell: &[u8]) -> Result<f64, Refusal> {
-    let Ok(value) = fast_float2::parse::<f64, _>(cell) else {
-        let is_missing = MISSING.contains(&cell) || FAILED.contains(&cell);
-        return if is_missing { Ok(f64::NAN) } else { flag(cell).map(f64::from).ok_or(Refusal::Text) };
-    };
+    let Ok(value) = fast_float2::parse::<f64, _>(cell) else { return parse_other(cell) };
     if value.is_infinite() && cell.iter().any(u8::is_ascii_digit) {
         Err(Refusal::Overflow)
     } else if value.abs() >= 1e15 && is_rounded_integer(cell, value) {
         Err(Refusal::InexactInteger)
     } else {
         Ok(value)
+    }
+}
+
+fn parse_other(cell: &[u8]) -> Result<f64, Refusal> {
+    // Numbers that were copied from a page have the typeset minus sign.
+    match cell.strip_prefix("\u{2212}".as_bytes()) {
+        Some(digits @ [b'0'..=b'9' | b'.', ..]) => parse(digits).map(|value| -value),
+        _ if MISSING.contains(&cell) || FAILED.contains(&cell) => Ok(f64::NAN),
+        _ => flag(cell).map(f64::from).ok_or(Refusal::Text),
     }
 }
 
@@ -135,6 +141,7 @@ mod tests {
             assert!(parse(cell.as_bytes()).unwrap().is_nan(), "{cell}");
         }
         assert_eq!(parse(b"-inf"), Ok(f64::NEG_INFINITY));
+        assert_eq!(parse("\u{2212}1.5".as_bytes()), Ok(-1.5));
         assert_eq!(parse(b"1e999"), Err(Refusal::Overflow));
         for cell in ["1,5", "1.5 m", "0x10", "-", ".", "1e", "info"] {
             assert_eq!(parse(cell.as_bytes()), Err(Refusal::Text), "{cell}");

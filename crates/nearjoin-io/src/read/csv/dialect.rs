@@ -2,7 +2,7 @@
 
 use super::cell::{self, Look};
 use super::header::{has_row_names, starts_with_header, title_rows};
-use super::records::{BLANKS, Quotes, Records, Syntax, after_line};
+use super::records::{BLANKS, Cell, Quotes, Records, Syntax, after_line};
 use super::sample::{Mark, Row, Sample};
 use crate::error::{Fault, excerpt};
 use crate::read::encoding::utf8;
@@ -26,6 +26,8 @@ pub struct Shape {
     /// The line that tells `width`.
     pub first_line: u64,
     pub has_header: bool,
+    /// Whether any of the first rows leaves off cells, other than lines of one field at their end.
+    pub has_short_rows: bool,
     /// Whether each column has numbers and no text in the first rows that are complete.
     pub are_numeric: Vec<bool>,
     /// Whether a quote may open a field by accident.
@@ -100,6 +102,15 @@ impl Dialect {
             row.width() == names.len() + 1 && row.cells[names.len()].raw.trim_ascii().is_empty()
         };
         let width = names.len() + usize::from(!rows.is_empty() && rows.iter().all(has_spare));
+        // Others end the header so too.
+        let ends_blank = |row: &Row<'_>| row.cells.get(width - 1).is_none_or(Cell::is_blank);
+        if has_header && known.is_none() && width > 1 && names.len() == width && table.iter().all(ends_blank)
+        {
+            names.pop();
+        }
+        let is_short = |row: &Row<'_>| row.width() < names.len();
+        let has_short_rows = rows.iter().any(|row| is_short(row) && row.width() > 1)
+            || rows.windows(2).any(|pair| is_short(&pair[0]) && !is_short(&pair[1]));
         let is_numeric = |column: usize| {
             let looks = || rows.iter().filter(|row| row.width() == width).map(|row| row.looks[column]);
             looks().any(|look| look == Look::Number) && looks().all(|look| look != Look::Text)
@@ -112,6 +123,7 @@ impl Dialect {
             width,
             first_line,
             has_header,
+            has_short_rows,
             may_have_stray_quotes: known.is_none() && !sample.needs_quotes(),
         };
         let body = match has_header {

@@ -3,16 +3,25 @@
 use std::collections::HashSet;
 
 use super::cell::Look;
-use super::records::BLANKS;
+use super::records::{BLANKS, Cell};
 use super::sample::Row;
 use crate::error::Fault;
 
 /// The number of rows above a table of `width` fields. Short rows count only if they are comments or if names
 /// follow them.
 pub fn title_rows(rows: &[Row<'_>], width: usize, has_no_header: bool) -> usize {
+    // A merged cell above several names leaves gaps beside it.
+    let groups_names = |at: usize| {
+        let (has_gaps, below) = (rows[at].cells[1..].iter().any(Cell::is_blank), &rows[at + 1..]);
+        rows[at].could_be_names()
+            && has_gaps
+            && is_sure_header(below)
+            && !below[0].cells.iter().any(Cell::is_blank)
+    };
     let is_title = |at: usize| {
         let row = &rows[at];
         row.width() != width
+            || groups_names(at)
             || (width > 2 && row.has_one_cell() && rows[at + 1..].iter().any(|row| !row.has_one_cell()))
             || ((row.is_comment() || (width == 2 && row.has_one_cell())) && is_sure_header(&rows[at + 1..]))
     };

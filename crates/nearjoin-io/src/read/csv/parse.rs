@@ -147,13 +147,15 @@ impl Parser {
             if cells.len() == shape.width && cells[shape.width - 1].is_blank() {
                 return Ok(());
             }
-            "quote any field that holds the delimiter, name the delimiter with --delimiter or, below a title, \
-             the header's line with --header"
+            "quote any field that holds the delimiter, give every column a name, or name the delimiter with \
+             --delimiter or, below a title, the header's line with --header"
         } else if !has_line_end(records.written()) {
             "complete or remove the line or, if the file is truncated, copy it again"
         } else if !shape.has_header
             // Between runs of spaces, any cell may be the empty one.
             || shape.syntax.delimiter == BLANKS
+            // A lone field is more likely a remark below the table.
+            || (cells.len() == 1 && shape.names.len() > 2 && !shape.has_short_rows)
             || cells.len() * SHORTEST_ROW_SHARE < shape.width
             || cells.iter().zip(&shape.are_numeric).any(is_misplaced)
         {
