@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File, Metadata};
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use arrow_array::RecordBatch;
@@ -14,10 +15,13 @@ use super::memory::{Batches, Matrix};
 use super::options::{Context, ReadOptions};
 use super::pipe::Replay;
 use super::source::Source;
-use super::tables::{Reader, guard};
+use super::tables::{DataSet, Reader, guard};
 use super::{TableFile, input_files, npz, recognise};
-use crate::Result;
 use crate::error::Fault;
+use crate::{Error, Result};
+
+/// A longer file is not taken for one of only white space.
+const BLANK_BYTES: u64 = 4096;
 
 /// Files, a pipe, or columns in memory. Clones stand for the same input.
 #[derive(Clone)]
@@ -27,6 +31,7 @@ struct Shared {
     name: PathBuf,
     options: ReadOptions,
     place: Place,
+    set: OnceLock<Arc<DataSet>>,
 }
 
 enum Place {
@@ -78,7 +83,7 @@ impl Input {
     }
 
     fn new(name: &Path, options: ReadOptions, place: Place) -> Self {
-        Self(Arc::new(Shared { name: name.to_owned(), options, place }))
+        Self(Arc::new(Shared { name: name.to_owned(), options, place, set: OnceLock::new() }))
     }
 
     /// Its path, or what else to call it in a message.
@@ -127,6 +132,20 @@ impl Input {
         }
     }
 
+    pub(super) fn check_cancelled(&self) -> Result<()> {
+        let is_cancelled = self.options().cancelled.as_ref().is_some_and(|is_cancelled| is_cancelled());
+        if is_cancelled { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    /// Its files and their columns, which are found once.
+    pub(super) fn data_set(&self) -> Result<Arc<DataSet>> {
+        if let Some(set) = self.0.set.get() {
+            return Ok(set.clone());
+        }
+        let set = DataSet::survey(self)?;
+        Ok(self.0.set.get_or_init(|| set.into()).clone())
+    }
+
     fn seen(&self) -> Option<MutexGuard<'_, HashMap<PathBuf, Seen>>> {
         let Place::Files(seen) = &self.0.place else { return None };
         Some(seen.lock().unwrap_or_else(PoisonError::into_inner))
@@ -138,20 +157,42 @@ impl Input {
     }
 
     pub(super) fn reader(&self, path: &Path) -> Result<Box<dyn Reader>> {
-        let context = Context { path: path.to_owned(), options: self.options().clone() };
+        self.reader_with(path, self.options().clone())
+    }
+
+    /// A reader for a look at the columns. It gives no notes, and maps an array rather than copy it.
+    pub(super) fn preview(&self, path: &Path) -> Result<Box<dyn Reader>> {
+        let options =
+            ReadOptions { note: None, renumbered: None, never_map: false, ..self.options().clone() };
+        self.reader_with(path, options)
+    }
+
+    /// Whether a file, once decompressed, holds only white space, or the `""` that pandas writes for an empty frame.
+    pub(super) fn is_blank(&self, path: &Path) -> bool {
+        let Ok(source) = self.source(path, usize::MAX) else { return false };
+        let mut start = String::new();
+        source.take(BLANK_BYTES).read_to_string(&mut start).is_ok_and(|length| (length as u64) < BLANK_BYTES)
+            && matches!(start.trim_start_matches('\u{feff}').trim(), "" | "\"\"")
+    }
+
+    fn reader_with(&self, path: &Path, options: ReadOptions) -> Result<Box<dyn Reader>> {
+        let context = Context { path: path.to_owned(), options };
         match &self.0.place {
             Place::Batches(batches) => Ok(Box::new(batches.clone())),
             Place::Matrix(matrix) => matrix.reader().map_err(|fault| fault.at(path)),
             Place::Files(_) => {
-                let source = self.source(&context)?;
-                guard::catch(|| recognise(source, &context, npz::split(self.name()).1))
-                    .map_err(|fault| fault.at(path))
+                let source = self.source(path, context.room())?;
+                guard::catch(|| recognise(source, &context, npz::split(self.name()).1)).map_err(|fault| {
+                    match fault {
+                        Fault::Io(error) if error.kind() == ErrorKind::Interrupted => Error::Cancelled,
+                        fault => fault.at(path),
+                    }
+                })
             }
         }
     }
 
-    fn source(&self, context: &Context) -> Result<Source> {
-        let (path, room) = (context.path.as_path(), context.room());
+    fn source(&self, path: &Path, room: usize) -> Result<Source> {
         let at = |error: std::io::Error| Fault::from(error).at(path);
         self.check_file(path)?;
         let mut seen = self.seen().expect("the input is files");

@@ -4,6 +4,7 @@ mod csv;
 mod dialects;
 mod folders;
 mod habits;
+mod json;
 mod mangled;
 mod npy;
 mod npz;

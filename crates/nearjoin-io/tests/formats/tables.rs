@@ -137,9 +137,6 @@ fn bad_csv_names_its_line() {
         (b"a,b\n1,\"2\n3,4\n", "line 2: a quote"),
         (b"a,b\n\xc3\xa9,\xe9\n", "line 2: \"\u{fffd}\" is not UTF-8"),
         (b"\xff\xfea\0b", "UTF-16"),
-        (b"{\"a\":1}\n{\"a\":", "line 2: EOF"),
-        (b"{\"a\":1,\"a\":2}", "twice"),
-        (b"[{\"a\":1}]", "object on each line"),
         (b"", "empty"),
     ] {
         let message = read(text, None).unwrap_err().to_string();

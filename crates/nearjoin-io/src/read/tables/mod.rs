@@ -1,6 +1,7 @@
 //! Tables with named columns of any type, read in parts of bounded size.
 
 pub mod array;
+mod dataset;
 pub mod guard;
 pub mod ipc;
 pub mod json;
@@ -9,18 +10,20 @@ mod part;
 mod plain;
 mod reader;
 
-use std::collections::{HashMap, VecDeque};
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, iter};
 
 use arrow_array::new_empty_array;
 use arrow_schema::Field;
 
-use super::{Input, select};
-use crate::error::{Fault, excerpt};
+use super::Input;
+use crate::error::Fault;
 use crate::table::Lines;
-use crate::{Error, Result, Table};
+use crate::{Result, Table};
+pub use dataset::DataSet;
 pub use part::Part;
 pub use plain::plain;
 pub use reader::{Content, Decoded, Decoder, Origin, Reader};
@@ -47,18 +50,22 @@ pub struct TableFile {
     pub(super) contents: Vec<Content>,
     /// That of the first file.
     pub(super) reader: Box<dyn Reader>,
-    pub(super) later: VecDeque<PathBuf>,
-    first: PathBuf,
+    /// The other files of `set`.
+    pub(super) later: Range<usize>,
+    set: Arc<DataSet>,
 }
 
 impl TableFile {
     pub(super) fn open(input: &Input) -> Result<Self> {
-        let mut later = VecDeque::from(input.files()?);
-        let first = later.pop_front().expect("an input has a file");
-        let reader = input.reader(&first)?;
-        let (stored, fields) = (reader.fields(), plain_fields(&*reader));
+        let set = input.data_set()?;
+        let reader = set.reader(input, 0)?;
+        let stored = reader.fields();
+        if stored.is_empty() && reader.contents().is_some() {
+            return Err(dataset::no_columns().at(input.name()));
+        }
+        let fields: Vec<_> = stored.iter().map(plain::field).collect();
         let contents = reader.contents().unwrap_or_else(|| fields.iter().map(Content::of_field).collect());
-        Ok(Self { input: input.clone(), fields, stored, contents, reader, later, first })
+        Ok(Self { input: input.clone(), fields, stored, contents, reader, later: 1..set.files(), set })
     }
 
     /// What was opened, which can be opened again.
@@ -96,6 +103,11 @@ impl TableFile {
         self.reader.origin(column)
     }
 
+    /// Whether a column comes from the names of `key=value` folders, and not from the files.
+    pub fn is_partition(&self, column: usize) -> bool {
+        self.set.is_key(column)
+    }
+
     /// What a column holds, by its type or else by its first rows.
     pub fn content(&self, column: usize) -> Content {
         self.contents[column]
@@ -108,7 +120,7 @@ impl TableFile {
 
     /// About how many rows there are. `None` for text from a pipe and for an Arrow stream.
     pub fn expected_rows(&self) -> Option<u64> {
-        Some(self.reader.rows()?.saturating_mul(1 + self.later.len() as u64))
+        self.reader.rows()
     }
 
     /// Starts to read the columns at these positions. The others are not decoded.
@@ -125,21 +137,19 @@ impl TableFile {
     }
 
     pub(super) fn read_with(self, columns: &[usize], coordinates: &[usize]) -> Result<Parts> {
-        let Self { input, fields, reader, later, first, .. } = self;
+        let Self { input, fields, reader, later, set, .. } = self;
         let mut parts = Parts {
             input,
-            origins: (0..fields.len()).map(|column| reader.origin(column)).collect(),
             fields,
             is_plain: true,
             positions: ascending(columns),
             coordinates: coordinates.to_vec(),
-            has_several_files: !later.is_empty(),
             later,
-            file: first.into(),
-            order: Vec::new(),
+            file: set.path(0).into(),
+            set,
             decoder: Box::new(iter::empty()),
         };
-        guard::catch(|| parts.begin(reader)).map_err(|fault| fault.at(&parts.file))?;
+        parts.begin(reader)?;
         Ok(parts)
     }
 
@@ -157,14 +167,6 @@ fn ascending(columns: &[usize]) -> Vec<usize> {
     columns
 }
 
-fn plain_fields(reader: &dyn Reader) -> Vec<Field> {
-    let plain = |field: Field| {
-        let data_type = plain::data_type(field.data_type());
-        field.with_data_type(data_type).with_nullable(true)
-    };
-    reader.fields().into_iter().map(plain).collect()
-}
-
 /// The fault of a file that a decoder gave up on.
 pub fn damaged(format: &str, reason: impl fmt::Display) -> Fault {
     Fault::Invalid(format!(
@@ -176,15 +178,13 @@ pub fn damaged(format: &str, reason: impl fmt::Display) -> Fault {
 pub struct Parts {
     input: Input,
     fields: Vec<Field>,
-    origins: Vec<Origin>,
     is_plain: bool,
     positions: Vec<usize>,
     coordinates: Vec<usize>,
-    has_several_files: bool,
-    later: VecDeque<PathBuf>,
-    /// The file that is being read, and where each of `positions` is among the columns that it gives.
+    set: Arc<DataSet>,
+    later: Range<usize>,
+    /// The file that is being read.
     file: Arc<Path>,
-    order: Vec<usize>,
     decoder: Decoder,
 }
 
@@ -206,55 +206,16 @@ impl Parts {
         self.empty().followed_by(parts)
     }
 
-    /// Starts on a file, which must have the columns of the first, in any order.
-    fn begin(&mut self, reader: Box<dyn Reader>) -> Result<(), Fault> {
-        let own = plain_fields(&*reader);
-        let [names, wanted] = [&own, &self.fields]
-            .map(|fields| fields.iter().map(|field| field.name().as_str()).collect::<Vec<_>>());
-        let unlike = |what: String| {
-            Fault::Invalid(format!(
-                "{what}; the files of one input must be alike, so choose them with a quoted pattern"
-            ))
-        };
-        let found = if names == wanted {
-            Some((0..names.len()).collect())
-        } else {
-            select::by_name(&wanted.iter().map(|&name| name.into()).collect::<Vec<_>>(), &names).ok()
-        };
-        let found: Vec<usize> = found.filter(|_| names.len() == wanted.len()).ok_or_else(|| {
-            unlike(format!(
-                "it has the columns {}, but the first file has {}",
-                select::list(&names),
-                select::list(&wanted)
-            ))
-        })?;
-        if self.positions.iter().any(|&position| reader.origin(found[position]) != self.origins[position])
-            || !(self.coordinates.is_empty() || reader.parses_coordinates())
-        {
-            return Err(unlike("it has another format than the first file".into()));
-        }
-        for &position in &self.positions {
-            let (this, first) = (own[found[position]].data_type(), self.fields[position].data_type());
-            if this != first {
-                return Err(unlike(format!(
-                    "column {} is {this}, but {first} in the first file",
-                    excerpt(wanted[position])
-                )));
-            }
-        }
-        let [columns, coordinates] = [&self.positions, &self.coordinates]
-            .map(|chosen| chosen.iter().map(|&at| found[at]).collect::<Vec<_>>());
-        let sorted = ascending(&columns);
-        self.order = columns.iter().map(|column| sorted.partition_point(|other| other < column)).collect();
-        self.decoder = reader.read(sorted, coordinates)?;
+    fn begin(&mut self, reader: Box<dyn Reader>) -> Result<()> {
+        let decoder = guard::catch(|| reader.read(self.positions.clone(), self.coordinates.clone()));
+        self.decoder = decoder.map_err(|fault| fault.at(&self.file))?;
         Ok(())
     }
 
     fn decode(&mut self) -> Result<Option<(Part, Vec<f64>)>, Fault> {
-        let Some(Decoded { columns, rows, mut lines, values }) = self.decoder.next().transpose()? else {
+        let Some(Decoded { mut columns, rows, mut lines, values }) = self.decoder.next().transpose()? else {
             return Ok(None);
         };
-        let mut columns: Vec<_> = self.order.iter().map(|&at| columns[at].clone()).collect();
         if self.is_plain {
             columns = columns.into_iter().map(plain::array).collect::<Result<_, _>>()?;
             let expected = self.positions.iter().map(|&position| (self.fields[position].data_type(), rows));
@@ -262,7 +223,7 @@ impl Parts {
                 return Err(damaged("file's", "the columns do not fit the schema"));
             }
         }
-        if self.has_several_files {
+        if self.set.files() > 1 {
             lines.push_file(0, &self.file);
         }
         let (path, positions) = (self.input.name().into(), self.positions.clone());
@@ -272,19 +233,16 @@ impl Parts {
     /// The next part, and the coordinates that its reader parsed.
     pub(super) fn next_with_values(&mut self) -> Result<Option<(Part, Vec<f64>)>> {
         loop {
-            if self.input.options().cancelled.as_ref().is_some_and(|is_cancelled| is_cancelled()) {
-                return Err(Error::Cancelled);
-            }
+            self.input.check_cancelled()?;
             let part = guard::catch(|| self.decode()).map_err(|fault| fault.at(&self.file));
             if let Ok(Some(_)) = part {
                 return part;
             }
             // A file that is cut short while it is read may seem to end well, or to be damaged.
             self.input.check_file(&self.file).and(part)?;
-            let Some(path) = self.later.pop_front() else { return Ok(None) };
-            let reader = self.input.reader(&path)?;
-            self.file = path.into();
-            guard::catch(|| self.begin(reader)).map_err(|fault| fault.at(&self.file))?;
+            let Some(file) = self.later.next() else { return Ok(None) };
+            self.file = self.set.path(file).into();
+            self.begin(self.set.reader(&self.input, file)?)?;
         }
     }
 }
@@ -295,7 +253,7 @@ impl Iterator for Parts {
     fn next(&mut self) -> Option<Result<Part>> {
         let part = self.next_with_values();
         if part.is_err() {
-            self.later.clear();
+            self.later = 0..0;
             self.decoder = Box::new(iter::empty());
         }
         part.map(|part| part.map(|(part, _)| part)).transpose()

@@ -12,13 +12,18 @@ use arrow_array::{
     Array, ArrayRef, GenericByteArray, LargeBinaryArray, LargeStringArray, UInt64Array, downcast_run_array,
 };
 use arrow_buffer::{ArrowNativeType, OffsetBuffer};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Field};
 
 use crate::error::Fault;
 
 /// An array in the layout that a [`TableFile`](super::TableFile) gives for its kind of value.
 pub fn plain(stored: ArrayRef) -> crate::Result<ArrayRef> {
     array(stored).map_err(|fault| fault.at("a column".as_ref()))
+}
+
+/// The field of what [`array`] gives.
+pub fn field(stored: &Field) -> Field {
+    stored.clone().with_data_type(data_type(stored.data_type())).with_nullable(true)
 }
 
 /// The type that [`array`] gives.
