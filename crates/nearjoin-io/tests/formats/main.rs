@@ -5,6 +5,7 @@ mod dialects;
 mod folders;
 mod habits;
 mod json;
+mod logical;
 mod mangled;
 mod npy;
 mod npz;

@@ -25,17 +25,22 @@ fn read(bytes: impl AsRef<[u8]>, columns: Option<&[usize]>) -> Result<Part> {
     table.read(columns.unwrap_or(&all))?.whole()
 }
 
-fn write(batch: &RecordBatch, format: TableFormat) -> Vec<u8> {
+pub fn write(batch: &RecordBatch, format: TableFormat) -> Vec<u8> {
+    write_with(batch, format, 3, None)
+}
+
+pub fn write_with(batch: &RecordBatch, format: TableFormat, threads: usize, limit: Option<u64>) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("out");
     let mut writer =
-        TableWriter::new(Output::create(&path).unwrap(), format, batch.schema(), Some(3)).unwrap();
+        TableWriter::new(Output::create(&path).unwrap(), format, batch.schema(), Some(threads)).unwrap();
+    writer.limit(limit.unwrap_or(u64::MAX));
     writer.write(batch).unwrap();
     writer.finish().unwrap().commit().unwrap();
     fs::read(path).unwrap()
 }
 
-fn show(array: &dyn Array) -> String {
+pub fn show(array: &dyn Array) -> String {
     to_text(array).unwrap().iter().map(|cell| cell.unwrap_or("-")).collect::<Vec<_>>().join("|")
 }
 
@@ -54,7 +59,11 @@ fn sample() -> RecordBatch {
 fn sample_files() -> Vec<Vec<u8>> {
     let batch = sample();
     let mut files = vec![write(&batch, TableFormat::Parquet), write(&batch, TableFormat::Arrow)];
-    let codecs = [Compression::ZSTD(Default::default()), Compression::GZIP(Default::default())];
+    let codecs = [
+        Compression::ZSTD(Default::default()),
+        Compression::GZIP(Default::default()),
+        Compression::BROTLI(Default::default()),
+    ];
     for codec in codecs.into_iter().chain([Compression::LZ4, Compression::LZ4_RAW, Compression::UNCOMPRESSED])
     {
         let properties = WriterProperties::builder().set_compression(codec).build();

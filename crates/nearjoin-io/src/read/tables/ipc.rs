@@ -3,6 +3,7 @@
 //! Both are a series of messages, which a file also lists in its footer. They are framed here, and only decoded
 //! by the Arrow library, because it would allocate whatever size a damaged message claims.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use arrow_ipc::reader::{FileDecoder, read_footer_length};
 use arrow_ipc::{Block, Message, MetadataVersion};
 use arrow_schema::{Field, Schema};
 
+use super::conventions::Conventions;
 use super::{ARROW_STREAM_MAGIC, Decoder, PART_ROWS, Reader};
 use crate::error::Fault;
 use crate::read::source::Source;
@@ -25,6 +27,7 @@ const PREFIX_BYTES: usize = 8;
 
 pub struct Ipc {
     schema: Schema,
+    conventions: Conventions,
     version: MetadataVersion,
     rows: Option<u64>,
     messages: Messages,
@@ -57,7 +60,10 @@ impl Ipc {
             rows = rows.saturating_add(batch.map_or(0, |batch| batch.length() as u64));
         }
         let messages = Messages::File(file, offsets.into_iter());
-        Ok(Self { schema: convert(footer.schema())?, version: footer.version(), rows: Some(rows), messages })
+        let mut schema = convert(footer.schema())?;
+        let pairs = footer.custom_metadata().into_iter().flatten();
+        schema.metadata.extend(pairs.filter_map(|pair| pair.key().zip(pair.value())));
+        Ok(Self::new(schema, footer.version(), Some(rows), messages))
     }
 
     pub fn open_stream(source: Source) -> Result<Self, Fault> {
@@ -65,13 +71,21 @@ impl Ipc {
         let head = read_head(&mut stream)?.ok_or_else(|| damaged("no schema"))?;
         let message = parse(&head)?;
         let schema = convert(message.header_as_schema())?;
-        Ok(Self { schema, version: message.version(), rows: None, messages: Messages::Stream(stream) })
+        Ok(Self::new(schema, message.version(), None, Messages::Stream(stream)))
+    }
+
+    fn new(schema: Schema, version: MetadataVersion, rows: Option<u64>, messages: Messages) -> Self {
+        Self { conventions: Conventions::of(&schema, rows), schema, version, rows, messages }
     }
 }
 
 impl Reader for Ipc {
     fn fields(&self) -> Vec<Field> {
-        self.schema.fields().iter().map(|field| field.as_ref().clone()).collect()
+        self.conventions.fields.clone()
+    }
+
+    fn metadata(&self) -> HashMap<String, String> {
+        self.schema.metadata().into()
     }
 
     fn rows(&self) -> Option<u64> {
@@ -79,8 +93,9 @@ impl Reader for Ipc {
     }
 
     fn read(self: Box<Self>, columns: Vec<usize>, _: Vec<usize>) -> Result<Decoder, Fault> {
-        let Self { schema, version, mut messages, .. } = *self;
-        let mut decoder = FileDecoder::new(Arc::new(schema), version).with_projection(columns);
+        let Self { schema, conventions, version, mut messages, .. } = *self;
+        let mut decoder =
+            FileDecoder::new(Arc::new(schema), version).with_projection(conventions.stored(&columns));
         let mut rest: Option<RecordBatch> = None;
         let mut read_part = move || {
             let batch = match rest.take() {
@@ -93,7 +108,7 @@ impl Reader for Ipc {
                 batch.slice(0, rows).into()
             }))
         };
-        Ok(Box::new(iter::from_fn(move || read_part().transpose())))
+        Ok(conventions.apply(&columns, Box::new(iter::from_fn(move || read_part().transpose()))))
     }
 }
 

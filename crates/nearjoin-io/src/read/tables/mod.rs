@@ -2,6 +2,7 @@
 
 pub mod array;
 mod dataset;
+mod conventions;
 pub mod guard;
 pub mod ipc;
 pub mod json;
