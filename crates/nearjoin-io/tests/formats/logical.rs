@@ -222,6 +222,30 @@ fn categories_keep_their_order_and_the_unused_ones() {
 }
 
 #[test]
+fn nested_categories_keep_their_order_too() {
+    let names: ArrayRef = Arc::new(StringArray::from(vec!["low", "mid", "high"]));
+    let grades =
+        column("grade", DictionaryArray::new(Int8Array::from(vec![Some(2), None, Some(0)]), names.clone()));
+    let members = table([column("n", Int8Array::from(vec![1, 2, 3])), grades], &[]);
+    let batch = table([column("item", StructArray::from(members)).listed()], &[]);
+    let back = read(&write(&batch, TableFormat::Parquet));
+    assert_eq!(back, batch);
+    assert_eq!(
+        back.column(0).as_list::<i32>().values().as_struct().column(1).as_any_dictionary().values(),
+        &names
+    );
+}
+
+#[test]
+fn an_embedding_in_csv_reads_back() {
+    let lists = [Some([Some(1.0), Some(2.5)]), None, Some([Some(-0.5), None])];
+    let ids = column("id", Int8Array::from(vec![1, 2, 3]));
+    let batch = table([ids, column("e", ListArray::from_iter_primitive::<Float32Type, _, _>(lists))], &[]);
+    let points = crate::read("a.csv", write(&batch, TableFormat::Csv), "e").unwrap();
+    assert_eq!(crate::show(&points), "1 2.5; NaN NaN; -0.5 NaN");
+}
+
+#[test]
 fn a_named_range_index_is_a_column() {
     let numbers = || [column("n", Int32Array::from_iter_values(0..140_000))];
     let index = |name, stop| {

@@ -1,8 +1,8 @@
 //! Tables with named columns of any type, read in parts of bounded size.
 
 pub mod array;
-mod dataset;
 mod conventions;
+mod dataset;
 pub mod guard;
 pub mod ipc;
 pub mod json;

@@ -107,7 +107,7 @@ impl Encoder {
         let jobs = self.columns.iter().cloned().zip(pieces);
         self.relay.send(
             bytes,
-            jobs.map(|(column, pieces)| move || chunks::encode(&column, pieces, is_first).map_err(into_io)),
+            jobs.map(|(column, pieces)| move || chunks::encode(&column, &pieces, is_first).map_err(into_io)),
         )
     }
 
