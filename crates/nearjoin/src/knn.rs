@@ -80,7 +80,7 @@ impl<'a> KnnJoin<'a> {
     /// Chooses which rows are kept: inner, left, semi or anti. It applies to [`stream`](Self::stream).
     ///
     /// A left join gives each unmatched row one pair, with the right side's row count and an infinite distance. A semi or anti
-    /// join has only left rows. In a self-join these three use both directions. Rows that were skipped as invalid are in none.
+    /// join has only left rows. In a self-join these three use both directions. A left row that is skipped as invalid has no match.
     pub fn how(mut self, how: How) -> Self {
         self.request.how = how;
         self
@@ -160,11 +160,15 @@ impl<'a> KnnJoin<'a> {
         if let Some(shard) = self.request.shard {
             return shard.stream(&self.request, self.search()?, sink);
         }
+        self.pour(Outer::new(&self.request, true, sink))
+    }
+
+    pub(crate) fn pour(&self, mut outer: Outer<'_>) -> Result<Stats> {
         let how = self.request.how;
         let k = if how.has_right() { self.k.min(self.absent().max(1) as usize) } else { self.k.min(1) };
-        self.request.run(self.max_distance, Some(self.wanted(k)?), |run| {
+        let stats = self.request.run(self.max_distance, Some(self.wanted(k)?), |run| {
             let (mut table, left) = (Table::new(k, self.absent()), run.problem().left);
-            let mut outer = Outer::new((how, true), &left.usable, self.absent(), sink);
+            outer.list(|| left.usable.clone().into_rows());
             let bytes = (STREAMED_BYTES + left.size() / 2).min(run.context.budget.free() / 3);
             let (room, _hold) =
                 ((bytes / table.columns.bytes(k as u64)) as usize, run.context.budget.hold(bytes));
@@ -185,8 +189,9 @@ impl<'a> KnnJoin<'a> {
                     outer.take(batch).map(|()| progress.reach(0.7 + 0.3 * share)).map_err(Error::Sink)
                 })?;
             }
-            outer.finish().map_err(Error::Sink)
-        })
+            Ok(0)
+        })?;
+        Ok(Stats { pairs: outer.finish()?, ..stats })
     }
 
     /// Says in a few lines how the join would run, what else was considered, and how large its result would be.

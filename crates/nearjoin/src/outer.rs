@@ -1,18 +1,19 @@
 //! From the pairs of an inner join, in the order of their left rows, to the rows of a left, semi or anti join.
 
 use std::io;
+use std::iter::Peekable;
 
-use crate::prepare::Rows;
-use crate::{Batch, How};
+use crate::join::Request;
+use crate::parts::Shard;
+use crate::{Batch, Error, How, Result};
 
 /// A long stretch of unmatched rows goes in batches of this many.
 const GAP_ROWS: usize = 1 << 16;
 
 pub struct Outer<'a> {
     how: How,
-    /// The left rows that take part, and how many of them have been seen or passed.
-    rows: &'a Rows,
-    passed: usize,
+    /// The left rows that have not been seen or passed, or `None` until the valid ones are known.
+    rows: Option<Peekable<Box<dyn Iterator<Item = u32> + 'a>>>,
     absent: u32,
     left: Vec<u32>,
     right: Vec<u32>,
@@ -22,24 +23,40 @@ pub struct Outer<'a> {
 }
 
 impl<'a> Outer<'a> {
+    /// A left row that is skipped as invalid is a row without a match.
     pub fn new(
-        (how, distances): (How, bool),
-        rows: &'a Rows,
-        absent: u32,
+        request: &Request<'_>,
+        distances: bool,
         sink: &'a mut dyn FnMut(Batch<'_>) -> io::Result<()>,
     ) -> Self {
-        let distances = (distances && how.has_right()).then(Vec::new);
+        let Shard { index, count } = request.shard.unwrap_or(Shard { index: 0, count: 1 });
+        let rows = (index..request.left.rows()).step_by(count.max(1)).map(|row| row as u32);
+        let mut outer = Self::of_valid_rows(request, distances, sink);
+        outer.list(|| rows);
+        outer
+    }
+
+    /// Leaves such rows out, once [`list`](Self::list) has named the others.
+    pub fn of_valid_rows(
+        request: &Request<'_>,
+        distances: bool,
+        sink: &'a mut dyn FnMut(Batch<'_>) -> io::Result<()>,
+    ) -> Self {
         Self {
-            how,
-            rows,
-            passed: 0,
-            absent,
+            how: request.how,
+            rows: None,
+            absent: request.right_shape()[0] as u32,
             left: Vec::new(),
             right: Vec::new(),
-            distances,
+            distances: (distances && request.how.has_right()).then(Vec::new),
             delivered: 0,
             sink,
         }
+    }
+
+    /// Names the left rows, unless they are known.
+    pub fn list<I: Iterator<Item = u32> + 'a>(&mut self, rows: impl FnOnce() -> I) {
+        self.rows.get_or_insert_with(|| (Box::new(rows()) as Box<dyn Iterator<Item = u32>>).peekable());
     }
 
     /// No row's pairs may span two batches.
@@ -52,7 +69,8 @@ impl<'a> Outer<'a> {
         for run in batch.left.chunk_by(|a, b| a == b) {
             self.pass_to(run[0])?;
             let pairs = start..start + run.len();
-            (self.passed, start) = (self.passed + 1, pairs.end);
+            start = pairs.end;
+            self.rows.as_mut().and_then(Iterator::next);
             match self.how {
                 How::Semi => self.left.push(run[0]),
                 How::Left => {
@@ -70,24 +88,23 @@ impl<'a> Outer<'a> {
     }
 
     /// Returns the number of rows in all.
-    pub fn finish(mut self) -> io::Result<u64> {
+    pub fn finish(mut self) -> Result<u64> {
         if self.how != How::Inner {
-            self.pass_to(u32::MAX)?;
+            self.pass_to(u32::MAX).map_err(Error::Sink)?;
         }
-        self.flush().map(|()| self.delivered)
+        self.flush().map(|()| self.delivered).map_err(Error::Sink)
     }
 
     /// Goes past the rows before this one, which have no match.
     fn pass_to(&mut self, row: u32) -> io::Result<()> {
-        while self.passed < self.rows.len() && self.rows.get(self.passed) < row {
+        while let Some(unmatched) = self.rows.as_mut().and_then(|rows| rows.next_if(|&next| next < row)) {
             if self.how != How::Semi {
-                self.left.push(self.rows.get(self.passed));
+                self.left.push(unmatched);
             }
             if self.how == How::Left {
                 self.right.push(self.absent);
                 self.distances.iter_mut().for_each(|distances| distances.push(f64::INFINITY));
             }
-            self.passed += 1;
             if self.left.len().is_multiple_of(GAP_ROWS) {
                 self.flush()?;
             }

@@ -3,6 +3,7 @@
 use std::io;
 
 use crate::join::{Request, Right};
+use crate::outer::Outer;
 use crate::{Batch, How, KnnJoin, RangeJoin, Result, Stats};
 
 /// What each left row looks for.
@@ -48,14 +49,14 @@ pub struct Meeting<'a> {
 pub type Visit<'v> = &'v mut dyn FnMut(u32, &[u32], &[f64]) -> io::Result<()>;
 
 impl Meeting<'_> {
-    /// Visits the left rows in order. Those without a match may be left out of an inner join, and invalid ones always are.
+    /// Visits the left rows in order. Those without a match may be left out.
     pub fn run(&self, visit: Visit<'_>) -> Result<Stats> {
         self.request.check_how()?;
         let (inner, absent) = (self.request.how == How::Inner, self.request.right_shape()[0] as u32);
         let (mut rights, mut distances) = (Vec::new(), Vec::new());
         // The later rows of a sorted list need no copying.
         let later = inner && matches!(self.search, Search::Range { .. }) && !self.request.options.unordered;
-        let sink = |batch: Batch<'_>| {
+        let mut sink = |batch: Batch<'_>| {
             let mut start = 0;
             while let Some(run) = first_run(&batch.left[start..]) {
                 let entries = start..start + if batch.right[start] == absent { 0 } else { run.len() };
@@ -96,8 +97,8 @@ impl Meeting<'_> {
             }
             Ok(())
         };
-        // A row with a null key finds nothing, and is still first in its own list.
-        let sparse = inner && !matches!(self.search, Search::Nearest { include_self: true, .. });
+        // A row with a null key finds nothing, and is still first in its own list. An invalid one is not.
+        let sparse = !matches!(self.search, Search::Nearest { include_self: true, .. });
         let request =
             Request { how: if sparse { How::Inner } else { How::Left }, shard: None, ..self.request.clone() };
         debug_assert!(!matches!(request.right, Right::Same));
@@ -105,7 +106,8 @@ impl Meeting<'_> {
             Search::Range { eps, distances } => RangeJoin { request, eps, distances }.stream(sink),
             Search::Nearest { k, max_distance, .. } => {
                 let k = k.saturating_add(self.twins.is_some().into());
-                KnnJoin { request, k, max_distance, include_self: false }.stream(sink)
+                let outer = Outer::of_valid_rows(&request, true, &mut sink);
+                KnnJoin { request, k, max_distance, include_self: false }.pour(outer)
             }
         }
     }

@@ -24,8 +24,7 @@ pub struct Part {
     /// The number of the first left row.
     first: u64,
     same: bool,
-    /// Whether each left row is known to be valid. Not kept for an inner join.
-    valid: Vec<bool>,
+    rows: usize,
     found: Found,
     threads: usize,
 }
@@ -87,7 +86,7 @@ impl Part {
             how,
             first,
             same,
-            valid: vec![false; rows],
+            rows,
             found,
             threads: options.threads.unwrap_or_else(host::cores),
         })
@@ -113,15 +112,14 @@ impl Part {
         }
     }
 
-    /// Joins its left rows, which must be the same each time, with right rows from number `first` on. Rows without a match are
-    /// known only once there has been a block, though it may be empty.
+    /// Joins its left rows, which must be the same each time, with right rows from number `first` on.
     pub fn add(
         &mut self,
         left: Points<'_>,
         (right, first): (Points<'_>, u64),
         mut options: Options,
     ) -> Result<Stats> {
-        assert_eq!(left.rows(), self.valid.len());
+        assert_eq!(left.rows(), self.rows);
         let limit = options.memory_limit();
         options.memory =
             options.memory.map(|memory| memory.saturating_sub(self.bytes()).max(memory / 4).max(1_000_000));
@@ -137,7 +135,7 @@ impl Part {
     }
 
     fn meet(&mut self, mut request: Request<'_>, first: u64, limit: u64) -> Result<Stats> {
-        let (own, rows) = (self.first..self.first + self.valid.len() as u64, request.right_shape()[0] as u64);
+        let (own, rows) = (self.first..self.first + self.rows as u64, request.right_shape()[0] as u64);
         // A block of just its own rows is a self-join, which evaluates each pair once.
         let is_own = self.first_wanted() == first
             && self.same
@@ -167,7 +165,7 @@ impl Part {
                 return Ok(stats);
             }
         }
-        let (reach, valid) = (self.reach(), &mut self.valid);
+        let reach = self.reach();
         let outcome = match (self.search, &mut self.found) {
             (Search::Range { eps, .. }, Found::Count(total)) if is_own || twins.is_none() => {
                 request.right = if is_own { Right::Same } else { request.right };
@@ -187,7 +185,6 @@ impl Part {
                 let (search, mut merged) =
                     (Search::Nearest { k, max_distance: reach, include_self }, Vec::new());
                 Meeting { request, search, twins }.run(&mut |row, rights, distances| {
-                    valid[row as usize] = true;
                     let (list, itself) = (&mut lists[row as usize * k..][..k], own.start + u64::from(row));
                     let rank = |entry: &(f64, u64)| (!(include_self && entry.1 == itself), entry.0, entry.1);
                     let mut more = distances
@@ -208,7 +205,6 @@ impl Part {
                 })
             }
             (search, _) => Meeting { request, search, twins }.run(&mut |row, rights, distances| {
-                valid[row as usize] = true;
                 block.left.resize(block.left.len() + rights.len(), row);
                 block.right.extend_from_slice(rights);
                 block.distances.extend_from_slice(distances);
@@ -258,12 +254,11 @@ impl Part {
 
     /// Chunks of left rows, each with the lines that its rows have in the result.
     fn lines(&self) -> impl IndexedParallelIterator<Item = (Range<usize>, Vec<usize>)> {
-        self.valid.par_chunks(CHUNK).enumerate().map(|(chunk, valid)| {
-            let (rows, mut lines) = (chunk * CHUNK..chunk * CHUNK + valid.len(), vec![0; valid.len()]);
+        (0..self.rows).into_par_iter().step_by(CHUNK).map(|start| {
+            let rows = start..self.rows.min(start + CHUNK);
+            let mut lines = vec![0; rows.len()];
             self.each_match(rows.clone(), |place, _, _| lines[place] += 1);
-            for (lines, &valid) in lines.iter_mut().zip(valid) {
-                *lines = if valid || self.how == How::Inner { self.how.lines(*lines) } else { 0 };
-            }
+            lines.iter_mut().for_each(|lines| *lines = self.how.lines(*lines));
             (rows, lines)
         })
     }

@@ -9,10 +9,11 @@ use std::time::Instant;
 use super::Taken;
 use super::meeting::{Meeting, Search, Twins, Visit};
 use crate::budget::{Budget, Hold};
+use crate::outer::Outer;
 use crate::join::{Request, Right};
 use crate::prepare::{Rows, Table};
 use crate::sink::batch_pairs;
-use crate::{Batch, Column, Error, How, Options, Result, Side, Stats};
+use crate::{Batch, Column, Error, Options, Result, Side, Stats};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shard {
@@ -169,34 +170,26 @@ impl Shard {
         search: Search,
         sink: &mut dyn FnMut(Batch<'_>) -> io::Result<()>,
     ) -> Result<Stats> {
-        let (how, absent) = (whole.how, whole.right_shape()[0] as u32);
-        let (most, measured) = (
-            batch_pairs(&Budget::new(whole.options.memory)) as usize / 4,
-            search.has_distances() && how.has_right(),
-        );
-        let (mut columns, mut pairs) = ((Vec::new(), Vec::new(), Vec::new()), 0);
+        let most = batch_pairs(&Budget::new(whole.options.memory)) as usize / 4;
+        let mut outer = Outer::new(whole, search.has_distances(), sink);
+        let mut columns = (Vec::new(), Vec::new(), Vec::new());
         let mut flush = |(left, right, distances): &mut (Vec<u32>, Vec<u32>, Vec<f64>)| {
             if !left.is_empty() {
-                pairs += left.len() as u64;
-                sink(Batch { left, right, distance: measured.then_some(distances) })?;
+                outer.take(Batch { left, right, distance: search.has_distances().then_some(distances) })?;
             }
             left.clear();
             right.clear();
             distances.clear();
             Ok(())
         };
-        let stats = self.visit(whole, search.under(how), &mut |row, rights, distances| {
-            let (rights, distances) = match rights {
-                [] if how == How::Left => (&[absent][..], &[f64::INFINITY][..]),
-                _ => (rights, distances),
-            };
-            columns.0.resize(columns.0.len() + how.lines(rights.len()), row);
-            columns.1.extend_from_slice(if how.has_right() { rights } else { &[] });
-            columns.2.extend_from_slice(if measured { distances } else { &[] });
+        let stats = self.visit(whole, search.under(whole.how), &mut |row, rights, distances| {
+            columns.0.resize(columns.0.len() + rights.len(), row);
+            columns.1.extend_from_slice(rights);
+            columns.2.extend_from_slice(distances);
             if columns.0.len() >= most { flush(&mut columns) } else { Ok(()) }
         })?;
         flush(&mut columns).map_err(Error::Sink)?;
-        Ok(Stats { pairs, ..stats })
+        Ok(Stats { pairs: outer.finish()?, ..stats })
     }
 }
 

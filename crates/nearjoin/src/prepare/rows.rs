@@ -34,6 +34,10 @@ impl Rows {
         (0..self.len()).map(|place| self.get(place))
     }
 
+    pub fn into_rows(self) -> impl Iterator<Item = u32> {
+        (0..self.len()).map(move |place| self.get(place))
+    }
+
     pub fn part(&self, places: Range<usize>) -> Self {
         match self {
             Self::Span(span) => Self::Span(span.start + places.start as u32..span.start + places.end as u32),

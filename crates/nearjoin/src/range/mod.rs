@@ -93,7 +93,7 @@ impl<'a> RangeJoin<'a> {
     /// [`stream`](Self::stream).
     ///
     /// A left join gives each unmatched row one pair, with the right side's row count and an infinite distance. A semi or anti
-    /// join has only left rows. In a self-join these three use both directions. Rows that were skipped as invalid are in none.
+    /// join has only left rows. In a self-join these three use both directions. A left row that is skipped as invalid has no match.
     pub fn how(mut self, how: How) -> Self {
         self.request.how = how;
         self
@@ -138,11 +138,21 @@ impl<'a> RangeJoin<'a> {
                 columns.gather(0, |sink| join.stream_to(sink))?
             }
             How::Inner => self.run_shard(|run| run.collect(self.lists(), Keep::Later, &mut columns, None))?,
-            _ => self.run_shard(|run| {
-                let task = run.admitted(self.lists(), Keep::Others, &mut columns)?;
-                let guess = task.expected_pairs() as u64 + task.rows.len() as u64;
-                columns.gather(guess, |sink| self.pour(run, task, sink))
-            })?,
+            _ => {
+                let mut stats = self.run_shard(|run| {
+                    let task = run.admitted(self.lists(), Keep::Others, &mut columns)?;
+                    let guess = task.expected_pairs() as u64 + task.rows.len() as u64;
+                    columns.gather(guess, |sink| {
+                        let mut outer = Outer::new(&self.request, self.distances, sink);
+                        self.pour(run, task, &mut outer).and_then(|()| outer.finish())
+                    })
+                })?;
+                // Without a valid left row, nothing has run.
+                if stats.pairs == 0 {
+                    stats.pairs = columns.gather(0, |sink| Outer::new(&self.request, self.distances, sink).finish())?;
+                }
+                stats
+            }
         };
         Ok(Pairs {
             left: columns.left.unwrap_or_default(),
@@ -179,10 +189,13 @@ impl<'a> RangeJoin<'a> {
         let stats = match self.request.how {
             How::Inner => self.run(|run| run.count().map(|entries| run.once(entries)))?,
             How::Semi | How::Anti => self.stream(|_| Ok(()))?,
-            _ => self.run(|run| {
-                let counts = run.count_rows(run.equal_rows())?;
-                Ok(run.problem().left.usable.iter().map(|row| counts[row as usize].max(1)).sum())
-            })?,
+            _ => {
+                // Every left row has one, and a further one for each match after its first.
+                let stats = self.run(|run| {
+                    Ok(run.count_rows(run.equal_rows())?.iter().map(|count| count.saturating_sub(1)).sum())
+                })?;
+                Stats { pairs: stats.pairs + self.request.left.rows() as u64, ..stats }
+            }
         };
         Ok(Count { pairs: stats.pairs, stats })
     }
@@ -221,7 +234,10 @@ impl<'a> RangeJoin<'a> {
             return nearest.stream_to(sink);
         }
         let keep = if how == How::Inner { Keep::Later } else { Keep::Others };
-        self.run_shard(|run| self.pour(run, run.task(run.rows, self.lists(), keep)?, sink))
+        let mut outer = Outer::new(&self.request, self.distances, sink);
+        let stats = self
+            .run_shard(|run| self.pour(run, run.task(run.rows, self.lists(), keep)?, &mut outer).map(|()| 0))?;
+        Ok(Stats { pairs: outer.finish()?, ..stats })
     }
 
     /// Its shard, unless that is a task of the whole join.
@@ -231,22 +247,14 @@ impl<'a> RangeJoin<'a> {
             .filter(|shard| !(self.request.how.has_right() && shard.can_be_listed(&self.request)))
     }
 
-    /// Hands `sink` a task's rows of the result, and returns their number.
-    fn pour(
-        &self,
-        run: &Run<'_>,
-        task: Task,
-        sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>,
-    ) -> Result<u64> {
-        let (mut columns, problem) = (Columns::new(true, self.distances), run.problem());
-        let mut outer =
-            Outer::new((self.request.how, self.distances), run.rows, problem.right.rows as u32, sink);
+    fn pour(&self, run: &Run<'_>, task: Task, outer: &mut Outer<'_>) -> Result<()> {
+        let mut columns = Columns::new(true, self.distances);
         if !run.is_idle() {
             run.scheduler.start(task)?.finish(|slice, progress| {
                 columns.stream(&slice, run.context, progress, &mut |batch| outer.take(batch))
             })?;
         }
-        outer.finish().map_err(Error::Sink)
+        Ok(())
     }
 
     /// Says in a few lines how the join would run, what else was considered, and how large its result would be.
