@@ -67,8 +67,15 @@ impl From<nearjoin::Error> for Failure {
     }
 }
 
-impl From<arrow_schema::ArrowError> for Failure {
-    fn from(error: arrow_schema::ArrowError) -> Self {
-        Self::Other(format!("cannot put the result together: {error}"))
+impl From<nearjoin_table::Error> for Failure {
+    fn from(error: nearjoin_table::Error) -> Self {
+        use nearjoin_table::Error::*;
+        match error {
+            Invalid(message) | Type(message) | Overflow(message) => Self::BadInput(message),
+            File(error) => error.into(),
+            Engine(error) => error.into(),
+            Output { name, source } => Self::writing(&name, source),
+            Arrow(_) => Self::Other(error.to_string()),
+        }
     }
 }

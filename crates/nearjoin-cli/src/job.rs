@@ -2,21 +2,16 @@
 
 use std::io::{self, Write};
 
-use nearjoin::{Batch, Column, How, Metric, Options, Points, Stats};
-use nearjoin_io::{Format, Output, PairWriter, TableFile};
+use nearjoin::{Batch, Column, How, Options, Points, Side, Stats};
+use nearjoin_io::{Format, Output, PairWriter};
+use nearjoin_table::{Form, PointTables, Select, columns};
 
-use crate::equi::values::{self, Values};
 use crate::failure::{Failure, Result};
-use crate::input::{InputFlags, Inputs, Needs};
-use crate::output::{OutputFlags, Writer};
+use crate::input::{self, InputFlags, Needs};
+use crate::output::{OutputFlags, WRITER_PART, Writer};
 use crate::settings::{LEAST_MEMORY, Settings};
-use crate::shape::{Gatherer, Shape, ShapeFlags};
 use crate::space::{Limit, SpaceFlags};
 use crate::watch::Watch;
-
-/// The budget is divided by these to give the most for the values of one input, and for the writer's buffers.
-pub const INPUT_PART: u64 = 4;
-pub const WRITER_PART: u64 = 16;
 
 /// The flags that every join of points takes.
 #[derive(clap::Args)]
@@ -36,6 +31,40 @@ pub struct JobFlags {
     settings: Settings,
 }
 
+#[derive(clap::Args)]
+#[command(next_help_heading = "Rows and columns")]
+struct ShapeFlags {
+    /// Columns of the inputs to write before the distance, such as name,name_right; none gives row numbers [default: none]
+    #[arg(long, value_name = "all|none|COLS", value_delimiter = ',')]
+    select: Option<Vec<String>>,
+    /// inner for the matches, left to add rows that have none, semi or anti for the left rows with or without one
+    #[arg(long, default_value = "inner", value_parser = parse_how)]
+    how: How,
+    /// Match only rows that are equal in these columns
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    by: Vec<String>,
+    /// The same columns of RIGHT [default: as --by]
+    #[arg(long, value_name = "COLS", value_delimiter = ',', requires = "by", requires = "right")]
+    right_by: Option<Vec<String>>,
+}
+
+fn parse_how(text: &str) -> Result<How, &'static str> {
+    let how = text.parse().ok().filter(|how| matches!(how, How::Inner | How::Left | How::Semi | How::Anti));
+    how.ok_or("use inner, left, semi or anti; for a right join, swap the files")
+}
+
+impl ShapeFlags {
+    fn select(&self) -> Select<'_> {
+        self.select.as_deref().map_or(Select::Nothing, Select::of)
+    }
+
+    /// The flag, if any, that makes the result something other than pairs with distances.
+    fn cause_of_table(&self) -> Option<&'static str> {
+        let only_left = matches!(self.how, How::Semi | How::Anti).then_some("--how semi or anti");
+        (self.select() != Select::Nothing).then_some("--select").or(only_left)
+    }
+}
+
 /// Takes the batches of a join.
 type Sink<'a> = &'a mut dyn FnMut(Batch<'_>) -> io::Result<()>;
 
@@ -43,10 +72,11 @@ type Sink<'a> = &'a mut dyn FnMut(Batch<'_>) -> io::Result<()>;
 pub type Written = (Output, Stats);
 
 impl JobFlags {
-    /// Does all that comes before and after `join`, which fills the output.
+    /// Does all that comes before and after `join`, which fills the output, with rows or else with their number.
     pub fn run(
         &self,
         limit: Option<Limit>,
+        shows_rows: bool,
         join: impl FnOnce(&Job<'_>, Output) -> Result<Written>,
     ) -> Result<()> {
         let format = match self.shape.cause_of_table() {
@@ -57,24 +87,25 @@ impl JobFlags {
         self.space.check(limit, console)?;
         let watch = Watch::start()?;
         let (output, report) = self.output.open(&self.input.paths()?, &watch)?;
-        let budget = self.settings.budget();
-        let mut shape = self.shape.plain();
-        let mut choose = |files: [&TableFile; 2]| {
-            shape = self.shape.find(files)?;
-            Ok(shape.carry())
-        };
+        let ShapeFlags { how, by, right_by, .. } = &self.shape;
         let needs = Needs {
-            geographic: self.space.metric == Metric::Haversine,
-            carry: self.shape.needs_columns().then_some(&mut choose),
+            by: (!by.is_empty()).then(|| [&by[..], right_by.as_ref().unwrap_or(by)]),
+            prefer: None,
+            form: Form::Pairs(*how),
+            select: self.shape.select(),
+            target: self.output.target()?,
+            shows_rows,
         };
-        let inputs = self.input.read(needs, budget / INPUT_PART, &self.settings)?;
-        let keys = shape.keys(&inputs)?;
-        let job = Job { flags: self, inputs, shape, keys, limit, format, budget, watch: &watch };
+        let inputs = self.input.read(needs, &self.space, &self.settings, &watch)?;
+        let job = Job { flags: self, inputs, limit, format, budget: self.settings.budget(), watch: &watch };
 
-        let (output, stats) = join(&job, output)?;
+        let (output, mut stats) = join(&job, output)?;
 
-        console.warn_of(&stats);
-        job.inputs.warn_of_skipped(&stats, self.space.metric, console);
+        // Where the kind of join keeps left rows, each of them is in the result once.
+        let kept = if matches!(how, How::Left | How::Anti) { job.left()?.rows() as u64 } else { 0 };
+        let keys = job.inputs.keys.as_ref().filter(|_| stats.pairs == kept);
+        stats.warnings.extend(keys.and_then(|(keys, _)| keys.near_miss()));
+        input::conclude(&job.inputs, &stats, self.space.metric, console)?;
         watch.check()?;
         report.commit_with(output, &stats)
     }
@@ -83,9 +114,7 @@ impl JobFlags {
 /// A join whose inputs have been read.
 pub struct Job<'a> {
     flags: &'a JobFlags,
-    inputs: Inputs<'a>,
-    shape: Shape,
-    keys: Option<[Vec<Values>; 2]>,
+    inputs: PointTables,
     limit: Option<Limit>,
     format: Format,
     /// The bytes of memory for the whole command.
@@ -95,18 +124,18 @@ pub struct Job<'a> {
 
 impl Job<'_> {
     pub fn left(&self) -> Result<Points<'_>> {
-        self.inputs.left()
+        Ok(self.inputs.side(Side::Left).points()?)
     }
 
     /// `None` in a self-join.
     pub fn right(&self) -> Result<Option<Points<'_>>> {
-        self.inputs.right()
+        Ok(self.inputs.right().map(|right| right.points()).transpose()?)
     }
 
     /// The keys of `--by`, for the left side and for the right.
     pub fn keys(&self) -> Result<Option<[Vec<Column<'_>>; 2]>> {
-        let Some([left, right]) = &self.keys else { return Ok(None) };
-        Ok(Some([values::columns(left)?, values::columns(right)?]))
+        let Some((_, [left, right])) = &self.inputs.keys else { return Ok(None) };
+        Ok(Some([columns(left)?, columns(right)?]))
     }
 
     pub fn how(&self) -> How {
@@ -129,10 +158,14 @@ impl Job<'_> {
             .monitor(self.watch.monitor())
     }
 
+    fn reword(&self, error: nearjoin::Error) -> Failure {
+        self.inputs.reword(error).into()
+    }
+
     /// Prints the plan, if `--explain` asks for it.
     pub fn explain(&self, plan: impl FnOnce() -> nearjoin::Result<String>) -> Result<()> {
         if self.flags.settings.explain {
-            let text = self.watch.during(false, || plan().map_err(|error| self.inputs.reword(error)))?;
+            let text = self.watch.during(false, || plan().map_err(|error| self.reword(error)))?;
             self.flags.settings.console().show(&text);
         }
         Ok(())
@@ -145,7 +178,7 @@ impl Job<'_> {
         count: impl FnOnce() -> nearjoin::Result<nearjoin::Count>,
     ) -> Result<Written> {
         let wants_bar = !self.flags.settings.console().quiet;
-        let count = self.watch.during(wants_bar, || count().map_err(|error| self.inputs.reword(error)))?;
+        let count = self.watch.during(wants_bar, || count().map_err(|error| self.reword(error)))?;
         writeln!(output, "{}", count.pairs).map_err(|error| Failure::writing(output.name(), error))?;
         Ok((output, count.stats))
     }
@@ -165,9 +198,18 @@ impl Job<'_> {
             Format::Npz => PairWriter::npz(output, rows)?,
             Format::Table(_) if is_plain && flags.output.is_csv()? => PairWriter::csv(output, threads),
             Format::Table(format) => {
-                let mut writer = Writer::new(output, format, self.shape.fields(), threads)?;
-                let gatherer = Gatherer::new(&self.shape, &self.inputs, rows[1], self.budget);
-                let stats = self.drain(stream, |batch| gatherer.write(&batch, &mut writer))?;
+                let (selection, carried) = (&self.inputs.selection, self.inputs.carried());
+                let mut writer = Writer::new(output, format, selection.schema().clone(), &flags.settings)?;
+                let stats = self.drain(stream, |Batch { left, right, distance, .. }| {
+                    let sink = &mut |batch| writer.write(&batch);
+                    Ok(selection.pairs(
+                        carried,
+                        [left, right],
+                        distance.unwrap_or_default(),
+                        self.budget,
+                        sink,
+                    )?)
+                })?;
                 return Ok((writer.finish()?, stats));
             }
         };
@@ -196,7 +238,7 @@ impl Job<'_> {
                 failure = write(batch).err();
                 failure.as_ref().map_or(Ok(()), |_| Err(io::ErrorKind::Other.into()))
             });
-            failure.map_or_else(|| outcome.map_err(|error| self.inputs.reword(error)), Err)
+            failure.map_or_else(|| outcome.map_err(|error| self.reword(error)), Err)
         })
     }
 }

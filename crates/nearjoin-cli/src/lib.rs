@@ -1,22 +1,20 @@
 //! The `nearjoin` command, as a library so that any launcher can ship it. The library is an internal part of the command and
 //! the Python package, and its interface may change with any version.
 //!
-//! Each subcommand has a file in `commands`. The joins of points run as a `job`, which is put together from
-//! `input`, `space`, `shape`, `output`, `settings` and `watch`. The join of tables, in `equi`, shares the last three,
-//! and lends `shape` its keys and its way of gathering columns.
-//! `dbscan` and `dedup` run through `verdicts`, from the same parts but for `shape`.
+//! It holds flags and messages; `nearjoin-table` knows the columns. Each subcommand has a file in `commands`. `range` and `knn`
+//! run as a `job`, and `dbscan` and `dedup` through `verdicts`. Both are put together from `input`, `space`, `output`,
+//! `settings` and `watch`.
 //! Every failure comes back to [`run`], the one place that prints errors.
 
 mod commands;
 mod console;
-mod equi;
 mod failure;
 mod input;
 mod job;
 mod output;
 mod settings;
-mod shape;
 mod shard;
+mod signals;
 mod space;
 mod verdicts;
 mod watch;

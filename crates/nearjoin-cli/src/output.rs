@@ -2,15 +2,21 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{Field, Schema, SchemaRef};
-use nearjoin_io::{Format, Output, TableFormat, TableWriter};
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use nearjoin_io::{Format, Output, TableFormat, TableWriter, counted};
+use nearjoin_table::Target;
+use same_file::Handle;
 use serde::Serialize;
 
+use crate::console::Console;
 use crate::failure::{Failure, Result};
+use crate::settings::Settings;
 use crate::watch::Watch;
+
+/// The budget is divided by this to give the most for the writer's buffers.
+pub const WRITER_PART: u64 = 16;
 
 /// The flags that name the outputs.
 #[derive(clap::Args)]
@@ -19,8 +25,8 @@ pub struct OutputFlags {
     /// Write to a .csv, .jsonl, .parquet, .arrow, .npy or .npz (sparse matrix) file [default: CSV on standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// In CSV, put an apostrophe before text that a spreadsheet would run as a formula
-    #[arg(long)]
+    /// In CSV, put an apostrophe before text that a spreadsheet would run as a formula; =false leaves it as it is
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true", action = clap::ArgAction::Set, hide_possible_values = true)]
     escape_formulas: bool,
     /// Write the plan, counts and timings to a file
     #[arg(long, value_name = "FILE.json")]
@@ -36,8 +42,8 @@ impl OutputFlags {
     pub fn format(&self) -> Result<Format> {
         let csv = Format::Table(TableFormat::Csv);
         let format = self.result_path().map_or(Ok(csv), Format::from_path)?;
-        Ok(if format == csv && self.escape_formulas {
-            Format::Table(TableFormat::EscapedCsv)
+        Ok(if format == csv && !self.escape_formulas {
+            Format::Table(TableFormat::VerbatimCsv)
         } else {
             format
         })
@@ -55,7 +61,11 @@ impl OutputFlags {
     }
 
     pub fn is_csv(&self) -> Result<bool> {
-        Ok(matches!(self.format()?, Format::Table(TableFormat::Csv | TableFormat::EscapedCsv)))
+        Ok(matches!(self.format()?, Format::Table(TableFormat::Csv | TableFormat::VerbatimCsv)))
+    }
+
+    pub fn target(&self) -> Result<Target> {
+        Ok(if self.is_csv()? { Target::Text } else { Target::Typed })
     }
 
     /// Refuses a format that cannot hold the result of `--count`.
@@ -93,9 +103,12 @@ impl OutputFlags {
 
 fn refuse_input(flag: &str, output: &Path, inputs: &[PathBuf]) -> Result<()> {
     // Comparing opens both files, which would block on a pipe.
-    let is_output = |input: &Path| {
-        output.is_file() && input.is_file() && same_file::is_same_file(input, output).unwrap_or(false)
+    let handle = |input: &Path| match input == Path::new("-") {
+        true => Handle::stdin().ok(),
+        false => input.is_file().then(|| Handle::from_path(input).ok())?,
     };
+    let own = output.is_file().then(|| Handle::from_path(output).ok()).flatten();
+    let is_output = |input: &Path| own.is_some() && own == handle(input);
     match inputs.iter().find(|input| is_output(input)) {
         None => Ok(()),
         Some(input) => Err(Failure::BadInput(format!(
@@ -109,34 +122,51 @@ fn refuse_input(flag: &str, output: &Path, inputs: &[PathBuf]) -> Result<()> {
 /// A [`TableWriter`] that fails in the command's terms.
 pub struct Writer {
     writer: TableWriter,
-    name: Box<Path>,
-    schema: SchemaRef,
+    name: PathBuf,
+    console: Console,
 }
 
 impl Writer {
-    pub fn new(
-        output: Output,
-        format: TableFormat,
-        fields: Vec<Field>,
-        threads: Option<usize>,
-    ) -> Result<Self> {
-        let (name, schema) = (output.name().into(), Arc::new(Schema::new(fields)));
-        match TableWriter::new(output, format, schema.clone(), threads) {
-            Ok(writer) => Ok(Self { writer, name, schema }),
-            Err(error @ nearjoin_io::Error::Columns { .. }) => {
-                Err(Failure::BadInput(format!("{error} with --select")))
-            }
-            Err(error) => Err(error.into()),
-        }
+    pub fn new(output: Output, format: TableFormat, schema: SchemaRef, settings: &Settings) -> Result<Self> {
+        let name = output.name().to_owned();
+        let mut writer =
+            TableWriter::new(output, format, schema, settings.threads()).map_err(|error| match error {
+                nearjoin_io::Error::Columns { .. } => Failure::BadInput(format!("{error} with --select")),
+                _ => error.into(),
+            })?;
+        writer.limit(settings.budget() / WRITER_PART);
+        Ok(Self { writer, name, console: settings.console() })
     }
 
-    pub fn write(&mut self, columns: Vec<ArrayRef>) -> Result<()> {
-        let batch = RecordBatch::try_new(self.schema.clone(), columns)?;
-        self.writer.write(&batch).map_err(|error| Failure::writing(&self.name, error))
+    /// Writes a whole table.
+    pub fn once(
+        output: Output,
+        format: TableFormat,
+        batch: &RecordBatch,
+        settings: &Settings,
+    ) -> Result<Output> {
+        let mut writer = Self::new(output, format, batch.schema(), settings)?;
+        writer.write(batch)?;
+        writer.finish()
+    }
+
+    pub fn write(&mut self, batch: &RecordBatch) -> nearjoin_table::Result<()> {
+        self.writer
+            .write(batch)
+            .map_err(|source| nearjoin_table::Error::Output { name: self.name.clone(), source })
     }
 
     pub fn finish(self) -> Result<Output> {
-        self.writer.finish().map_err(|error| Failure::writing(&self.name, error))
+        let escaped = self.writer.escaped() as usize;
+        let output = self.writer.finish().map_err(|error| Failure::writing(&self.name, error))?;
+        if escaped > 0 {
+            self.console.note(format_args!(
+                "put an apostrophe before {} that a spreadsheet would run as a formula; --escape-formulas=false leaves \
+                 text as it is",
+                counted(escaped, "cell")
+            ));
+        }
+        Ok(output)
     }
 }
 

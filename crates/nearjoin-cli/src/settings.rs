@@ -1,5 +1,7 @@
 //! The flags that say how a join runs.
 
+use std::sync::OnceLock;
+
 use bytesize::ByteSize;
 use nearjoin::{Device, Options};
 
@@ -36,6 +38,8 @@ pub struct Settings {
     /// Show only warnings and errors: no notes, no progress
     #[arg(short, long)]
     quiet: bool,
+    #[arg(skip)]
+    budget: OnceLock<u64>,
 }
 
 impl Settings {
@@ -48,9 +52,9 @@ impl Settings {
         self.memory
     }
 
-    /// The same, or else most of what is free now.
+    /// The same, or else most of what was free when it was first asked for.
     pub fn budget(&self) -> u64 {
-        self.memory().unwrap_or_else(|| Options::new().memory_limit())
+        *self.budget.get_or_init(|| self.memory().unwrap_or_else(|| Options::new().memory_limit()))
     }
 
     /// The last value that `--tune` gave to `key`.

@@ -8,9 +8,9 @@ use crate::failure::{Failure, Result};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Distance")]
 pub struct SpaceFlags {
-    /// The distance: euclidean, cosine, manhattan, chebyshev, or haversine for latitude and longitude in degrees
-    #[arg(long, value_name = "M", default_value = "euclidean")]
-    pub metric: Metric,
+    /// The distance: euclidean, cosine, manhattan, chebyshev, or haversine for latitude and longitude in degrees [default: euclidean]
+    #[arg(long, value_name = "M")]
+    pub metric: Option<Metric>,
     /// Unit of haversine distances: km, m, mi, nmi, deg, arcmin, arcsec, mas or rad [default: as in the limit, or km]
     #[arg(long, value_name = "U")]
     unit: Option<Unit>,
@@ -47,7 +47,7 @@ impl SpaceFlags {
 
     /// Refuses a unit where it has no meaning, and says which applies where none is named.
     pub fn check(&self, limit: Option<Limit>, console: Console) -> Result<()> {
-        match (self.metric == Metric::Haversine, self.unit(limit)) {
+        match (self.metric == Some(Metric::Haversine), self.unit(limit)) {
             (false, Some(unit)) => {
                 return Err(Failure::BadInput(format!(
                     "the unit {unit} applies only along great circles; add --metric haversine, or leave the unit out"
@@ -59,13 +59,19 @@ impl SpaceFlags {
         Ok(())
     }
 
+    /// The number of coordinates, if the box has a side for each.
+    pub fn width(&self) -> Option<usize> {
+        self.sides.as_ref().map(Vec::len)
+    }
+
     /// The limit in the unit in which the join reports.
     pub fn measure(&self, Limit(value, own): Limit) -> f64 {
         own.zip(self.unit).map_or(value, |(own, unit)| own.convert(value, unit))
     }
 
     pub fn apply(&self, options: Options, limit: Option<Limit>) -> Options {
-        let options = self.unit(limit).into_iter().fold(options.metric(self.metric), Options::unit);
+        let options =
+            self.unit(limit).into_iter().fold(options.metric(self.metric.unwrap_or_default()), Options::unit);
         self.sides.iter().cloned().fold(options, Options::periodic)
     }
 }

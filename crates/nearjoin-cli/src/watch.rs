@@ -15,9 +15,9 @@ use std::{fs, process, thread};
 use indicatif::{ProgressBar, ProgressStyle};
 use nearjoin::Monitor;
 use nearjoin_io::Output;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::failure::{Failure, Result};
+use crate::{console, signals};
 
 const TICK: Duration = Duration::from_millis(50);
 /// How long a cancelled join gets to stop by itself.
@@ -57,7 +57,7 @@ impl Watch {
         let shared = Arc::<Shared>::default();
         let (alive, dropped) = mpsc::channel();
         let watcher = Arc::clone(&shared);
-        catch_signals(&shared.signal)
+        signals::catch(&shared.signal)
             .and_then(|()| thread::Builder::new().name("watch".into()).spawn(move || watcher.watch(&dropped)))
             .map_err(|error| Failure::Other(format!("cannot watch for interrupts: {error}")))?;
         Ok(Self { shared, _alive: alive })
@@ -66,6 +66,12 @@ impl Watch {
     /// The monitor to give the join.
     pub fn monitor(&self) -> Monitor {
         self.shared.monitor.clone()
+    }
+
+    /// Tells a reader whether a signal has arrived.
+    pub fn interruption(&self) -> Arc<dyn Fn() -> bool + Send + Sync> {
+        let signal = Arc::clone(&self.shared.signal);
+        Arc::new(move || signal.load(SeqCst) != 0)
     }
 
     /// Makes sure that no signal leaves part of `output` behind.
@@ -88,18 +94,6 @@ impl Watch {
     }
 }
 
-fn catch_signals(flag: &Arc<AtomicUsize>) -> io::Result<()> {
-    let catch =
-        |signal| signal_hook::flag::register_usize(signal, Arc::clone(flag), signal as usize).map(drop);
-    // Under `nohup`, standard error is never a terminal, and a hang-up must stay ignored.
-    #[cfg(unix)]
-    if io::stderr().is_terminal() {
-        catch(signal_hook::consts::SIGHUP)?;
-    }
-    catch(SIGINT)?;
-    catch(SIGTERM)
-}
-
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
@@ -112,7 +106,13 @@ impl Shared {
     fn watch(&self, dropped: &Receiver<()>) {
         let outlasts = |time| dropped.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
         while outlasts(TICK) {
-            if let Some(failure) = self.interruption() {
+            if signals::has_lost_pages() {
+                console::error(
+                    "an input was cut short, or its disk failed, while it was read; run the join again when nothing \
+                     writes to it",
+                );
+                self.exit(crate::failure::BAD_INPUT);
+            } else if let Some(failure) = self.interruption() {
                 self.monitor.cancel();
                 let joining = self.state().join.is_some();
                 if !joining || outlasts(GRACE) {

@@ -9,6 +9,7 @@ use arrow_schema::DataType;
 use bytemuck::cast_slice;
 use half::f16;
 use memmap2::Mmap;
+use num_traits::AsPrimitive;
 
 /// The values of a [`Table`], in the type that the file stores.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -143,6 +144,17 @@ impl Table {
     /// Where a row is, for a message: its line and, in an input of several files, its file.
     pub fn place(&self, row: usize) -> Option<String> {
         self.lines.place(row)
+    }
+
+    /// Converts each value, given its column, into a table of 64-bit floats.
+    pub fn convert(&mut self, convert: impl Fn(usize, f64) -> f64) {
+        let column =
+            |at: usize| if self.layout == Layout::RowMajor { at % self.columns } else { at / self.rows };
+        let words: Vec<u64> = with_values!(self.values(), values => {
+            values.iter().enumerate().map(|(at, value)| convert(column(at), value.as_()).to_bits()).collect()
+        });
+        let length = size_of_val(&words[..]);
+        (self.storage, self.scalar) = (Storage::Owned(words, length), Scalar::F64);
     }
 
     /// Gives a table without columns so many, with every value missing.

@@ -1,9 +1,12 @@
 //! `nearjoin dbscan`.
 
+use std::sync::Arc;
+
+use arrow_array::{BooleanArray, Int32Array};
 use indicatif::HumanCount;
 
 use crate::failure::{Failure, Result};
-use crate::verdicts::{Case, Cells, Form, Kind, Outcome, VerdictFlags};
+use crate::verdicts::{Case, Form, Outcome, VerdictFlags};
 
 pub const EXAMPLES: &str = "\
 The result is row,label,core, with the labels that scikit-learn gives: clusters count from 0, and noise is -1.
@@ -41,7 +44,7 @@ impl Dbscan {
                 "dbscan clusters the rows of one input; leave out the second".into(),
             ));
         }
-        let form = Form { verdicts: &[("label", Kind::Integer), ("core", Kind::Flag)], prefer: None };
+        let form = Form { verdicts: &nearjoin_table::cluster_fields(), prefer: None };
         self.flags.run(form, |Case { points, eps, options, .. }| {
             let found = nearjoin::Dbscan::new(points, eps, self.min_samples).options(options).clusters()?;
             let core = found.core.iter().filter(|&&core| core).count();
@@ -50,7 +53,10 @@ impl Dbscan {
                 .map(|count| HumanCount(count as u64));
             let plural = if found.count == 1 { "" } else { "s" };
             Ok(Outcome {
-                cells: vec![Cells::Labels(found.labels), Cells::Flags(found.core)],
+                cells: vec![
+                    Arc::new(Int32Array::from(found.labels)),
+                    Arc::new(BooleanArray::from(found.core)),
+                ],
                 only: None,
                 summary: format!(
                     "{clusters} cluster{plural}; rows: {core} core, {border} border, {noise} noise"

@@ -1,10 +1,13 @@
 //! `nearjoin dedup`.
 
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BooleanArray, Int32Array};
 use indicatif::HumanCount;
 use nearjoin::Verdicts;
 
 use crate::failure::Result;
-use crate::verdicts::{Case, Cells, Form, Kind, Outcome, VerdictFlags};
+use crate::verdicts::{Case, Form, Outcome, VerdictFlags};
 
 pub const EXAMPLES: &str = "\
 A row is kept unless an earlier kept row is within E. The result is row,keep,duplicate_of, which is the first such row;
@@ -14,9 +17,6 @@ Examples:
   nearjoin dedup places.csv --metric haversine --eps 50m --prefer visits --select row,name
   nearjoin dedup places.csv --metric haversine --eps 50m --survivors -o clean.parquet
   nearjoin dedup train.npy --metric cosine --eps 0.05 --against test.npy --survivors -o clean.npy";
-
-const VERDICTS: [(&str, Kind); 3] =
-    [("keep", Kind::Flag), ("duplicate_of", Kind::Integer), ("against", Kind::Integer)];
 
 /// The flags of deduplication.
 #[derive(clap::Args)]
@@ -38,9 +38,9 @@ pub struct Dedup {
 
 impl Dedup {
     pub fn run(&self) -> Result<()> {
-        let written =
-            if self.survivors { 0 } else { VERDICTS.len() - usize::from(self.flags.input.is_self_join()) };
-        let form = Form { verdicts: &VERDICTS[..written], prefer: self.prefer.as_deref() };
+        let verdicts = nearjoin_table::verdict_fields(!self.flags.input.is_self_join());
+        let form =
+            Form { verdicts: if self.survivors { &[] } else { &verdicts }, prefer: self.prefer.as_deref() };
         self.flags.run(form, |Case { points, against, prefer, eps, options }| {
             let dedup = nearjoin::Dedup::new(points, eps).options(options);
             let dedup = against.into_iter().fold(dedup, nearjoin::Dedup::against);
@@ -51,11 +51,18 @@ impl Dedup {
             if self.survivors {
                 return Ok(Outcome { cells: Vec::new(), only: Some(keep), summary, stats });
             }
-            let mut cells = vec![Cells::Flags(keep), Cells::Rows(duplicate_of, points.rows())];
-            cells.extend(against.map(|nearest| Cells::Rows(nearest, others)));
+            let mut cells = vec![Arc::new(BooleanArray::from(keep)), rows(duplicate_of, points.rows())];
+            cells.extend(against.map(|nearest| rows(nearest, others)));
             Ok(Outcome { cells, only: None, summary, stats })
         })
     }
+}
+
+/// Row numbers, with null for the one that stands for none.
+fn rows(rows: Vec<u32>, absent: usize) -> ArrayRef {
+    Arc::new(
+        rows.into_iter().map(|row| (row as usize != absent).then_some(row as i32)).collect::<Int32Array>(),
+    )
 }
 
 fn summarise(Verdicts { keep, duplicate_of, against, .. }: &Verdicts, others: usize) -> String {

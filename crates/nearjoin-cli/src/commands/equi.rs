@@ -1,16 +1,19 @@
 //! `nearjoin equi`.
 
+use std::io::Write;
 use std::path::PathBuf;
 
-use nearjoin::{Aggregate, How};
+use nearjoin::{Aggregate, How, Side, Stats};
+use nearjoin_io::{Input, Output, TableFormat};
+use nearjoin_table::equi::{Answer, Prepared, Request, Total};
+use nearjoin_table::{Select, Selection};
 
-use crate::equi::{Answer, Request, Total};
 use crate::failure::{Failure, Result};
-use crate::input::ReadFlags;
-use crate::job::INPUT_PART;
-use crate::output::OutputFlags;
+use crate::input::{self, Messages, ReadFlags};
+use crate::output::{OutputFlags, Writer};
 use crate::settings::Settings;
 use crate::shard::ShardFlag;
+use crate::watch::Watch;
 
 pub const EXAMPLES: &str = "\
 The result is the joined table, in the order of LEFT. RIGHT is held in memory, so make it the smaller file.
@@ -96,23 +99,67 @@ impl Equi {
                     .into(),
             ));
         }
-        let mut reading = self.reading.options(&self.settings, self.settings.budget() / INPUT_PART)?;
+        let (settings, console, watch) = (&self.settings, self.settings.console(), Watch::start()?);
+        let messages = Messages::new(console);
+        let mut reading = self.reading.options(settings, &messages, &watch)?;
         // Then a row of nulls can match.
         reading.iter_mut().for_each(|options| options.keep_empty_rows = self.nulls_equal);
+        let (output, report) = self.output.open(&input::files(&[&self.left, &self.right])?, &watch)?;
+        let ([left, right], show) = (reading, |text: &str| console.show(text));
+        let block_rows = ["block-rows", "block_rows"].into_iter().find_map(|key| settings.hint(key));
         let request = Request {
-            paths: [&self.left, &self.right],
+            inputs: [Input::file(&self.left, left), Input::file(&self.right, right)],
             keys: [&self.on, right_on],
             how: self.how,
             nulls_equal: self.nulls_equal,
-            reading,
             unordered: self.unordered,
             shard: self.shard.shard,
             answer,
-            format,
-            output: &self.output,
-            settings: &self.settings,
+            target: self.output.target()?,
+            options: settings.options().monitor(watch.monitor()),
+            hold: [Side::Left, Side::Right]
+                .into_iter()
+                .find(|side| settings.hint("build") == Some(&side.to_string())),
+            block_rows: block_rows
+                .and_then(|rows| rows.parse().ok())
+                .map(|rows: usize| rows.clamp(1, 1 << 30)),
+            explain: settings.explain.then_some(&show),
         };
-        request.run()
+        let join = watch.during(false, || Ok(request.prepare()?))?;
+        let (held, has_row_numbers) = (join.held, join.selection().is_some_and(Selection::has_row_numbers));
+        let wants_bar =
+            !console.quiet && join.has_length() && !(join.selection().is_some() && self.output.is_terminal());
+
+        let (output, stats) = watch.during(wants_bar, || self.write(join, output, format))?;
+
+        messages.finish(has_row_numbers);
+        console.warn_of(&stats);
+        let mut stats = serde_json::to_value(stats).map_err(|error| Failure::Other(error.to_string()))?;
+        if let Some(build) = stats.pointer_mut("/plan/build") {
+            *build = held.to_string().into();
+        }
+        watch.check()?;
+        report.commit_with(output, &stats)
+    }
+
+    fn write(&self, join: Prepared<'_>, mut output: Output, format: TableFormat) -> Result<(Output, Stats)> {
+        if let Some(selection) = join.selection() {
+            let mut writer = Writer::new(output, format, selection.schema().clone(), &self.settings)?;
+            let stats = join.run(&mut |batch| writer.write(&batch))?;
+            return Ok((writer.finish()?, stats));
+        }
+        let mut groups = None;
+        let stats = join.run(&mut |batch| {
+            groups = Some(batch);
+            Ok(())
+        })?;
+        match groups {
+            Some(groups) => output = Writer::once(output, format, &groups, &self.settings)?,
+            None => {
+                writeln!(output, "{}", stats.pairs).map_err(|error| Failure::writing(output.name(), error))?
+            }
+        }
+        Ok((output, stats))
     }
 
     fn answer(&self) -> Answer<'_> {
@@ -120,9 +167,7 @@ impl Equi {
             _ if !self.aggregate.is_empty() => Answer::Groups(&self.group_by, self.aggregate.clone()),
             _ if !self.group_by.is_empty() => Answer::Groups(&self.group_by, vec![Total::count()]),
             _ if self.count => Answer::Count,
-            Some([word]) if word == "none" => Answer::RowNumbers,
-            Some([word]) if word == "all" => Answer::Rows(None),
-            names => Answer::Rows(names),
+            words => Answer::Rows(words.map_or(Select::All, Select::of)),
         }
     }
 }

@@ -4,14 +4,12 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Float64Array, UInt64Array};
-use arrow_schema::Field;
-use nearjoin::{Forecast, Metric};
-use nearjoin_io::{Output, TableFormat};
+use arrow_array::{ArrayRef, Float64Array, RecordBatch, UInt64Array};
+use nearjoin::{Forecast, How, Side};
+use nearjoin_table::{Form, Select, Target};
 
 use crate::failure::{Failure, Result};
-use crate::input::{InputFlags, Needs};
-use crate::job::INPUT_PART;
+use crate::input::{InputFlags, Needs, conclude};
 use crate::output::{OutputFlags, Writer};
 use crate::settings::{LEAST_MEMORY, Settings};
 use crate::space::SpaceFlags;
@@ -70,24 +68,30 @@ impl Estimate {
         let (mut output, report) = self.output.open(&paths, &watch)?;
         let open = |path| report.open_beside(&output, ("--plot", path), &paths, &watch);
         let plot = self.plot.as_deref().map(open).transpose()?;
-        let needs = Needs { geographic: space.metric == Metric::Haversine, carry: None };
-        let inputs = input.read(needs, budget / INPUT_PART, settings)?;
+        let (form, select) = (Form::Pairs(How::Inner), Select::Nothing);
+        let needs = Needs { by: None, prefer: None, form, select, target: Target::Text, shows_rows: false };
+        let inputs = input.read(needs, space, settings, &watch)?;
 
         let options = space
             .apply(settings.options(), None)
             .memory(budget.saturating_sub(inputs.memory()).max(LEAST_MEMORY))
             .skip_invalid(input.skip_invalid)
             .monitor(watch.monitor());
-        let mut estimate = nearjoin::Estimate::new(inputs.left()?).plot(plot.is_some()).options(options);
-        estimate = inputs.right()?.into_iter().fold(estimate, nearjoin::Estimate::right);
+        let mut estimate =
+            nearjoin::Estimate::new(inputs.side(Side::Left).points()?).plot(plot.is_some()).options(options);
+        estimate = inputs
+            .right()
+            .map(|right| right.points())
+            .transpose()?
+            .into_iter()
+            .fold(estimate, nearjoin::Estimate::right);
         estimate = self.neighbors.into_iter().fold(estimate, nearjoin::Estimate::neighbors);
-        let found =
-            watch.during(!console.quiet, || estimate.forecasts().map_err(|error| inputs.reword(error)))?;
+        let found = watch
+            .during(!console.quiet, || Ok(estimate.forecasts().map_err(|error| inputs.reword(error))?))?;
         if settings.explain {
             console.show(&found.explain());
         }
-        console.warn_of(&found.stats);
-        inputs.warn_of_skipped(&found.stats, space.metric, console);
+        conclude(&inputs, &found.stats, space.metric, console)?;
         watch.check()?;
 
         // The plot goes first, so that a reader who closes the pipe still gets it.
@@ -99,14 +103,17 @@ impl Estimate {
         let text = match self.neighbors.filter(|_| self.only_eps) {
             Some(neighbors) => format!("{:?}", found.eps_for(neighbors)?),
             None if self.output.is_terminal() => found.to_string(),
-            None => return report.commit_with(write_table(output, format, &found.table)?, &found.stats),
+            None => {
+                return report
+                    .commit_with(Writer::once(output, format, &table(&found.table), settings)?, &found.stats);
+            }
         };
         writeln!(output, "{text}").map_err(|error| Failure::writing(output.name(), error))?;
         report.commit_with(output, &found.stats)
     }
 }
 
-fn write_table(output: Output, format: TableFormat, rows: &[Forecast]) -> Result<Output> {
+fn table(rows: &[Forecast]) -> RecordBatch {
     let floats =
         |of: fn(&Forecast) -> f64| Arc::new(Float64Array::from_iter_values(rows.iter().map(of))) as _;
     let counts = |of: fn(&Forecast) -> u64| Arc::new(UInt64Array::from_iter_values(rows.iter().map(of))) as _;
@@ -118,8 +125,5 @@ fn write_table(output: Output, format: TableFormat, rows: &[Forecast]) -> Result
         ("high", counts(|row| row.high)),
         ("bytes", counts(|row| row.bytes)),
     ];
-    let fields = columns.iter().map(|(name, values)| Field::new(*name, values.data_type().clone(), false));
-    let mut writer = Writer::new(output, format, fields.collect(), Some(1))?;
-    writer.write(columns.map(|(_, values)| values).into())?;
-    writer.finish()
+    RecordBatch::try_from_iter(columns).expect("the columns are equally long")
 }

@@ -54,7 +54,7 @@ impl Knn {
                     .into(),
             ));
         }
-        self.job.run(self.max_distance, |job, output| {
+        self.job.run(self.max_distance, true, |job, output| {
             let mut join = KnnJoin::new(job.left()?, self.k)
                 .include_self(self.include_self)
                 .how(job.how())

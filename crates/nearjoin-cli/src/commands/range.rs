@@ -39,7 +39,7 @@ impl Range {
         if self.count {
             self.job.output.check_for_count()?;
         }
-        self.job.run(Some(self.eps), |job, output| {
+        self.job.run(Some(self.eps), !self.count, |job, output| {
             let eps = self.job.space.measure(self.eps);
             let mut join = RangeJoin::new(job.left()?, eps).how(job.how()).options(job.options());
             if let Some(right) = job.right()? {

@@ -1,13 +1,16 @@
 //! The flags that say how to read a file, for every command.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
 
 use nearjoin_io::{Header, InputFormat, ReadOptions, input_files};
 
+use super::Messages;
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
+use crate::watch::Watch;
+
+/// The budget is divided by this to give the most for the coordinates of one input, and for its other columns.
+const INPUT_PART: u64 = 4;
 
 /// Each settles what is otherwise detected.
 #[derive(clap::Args)]
@@ -77,16 +80,13 @@ fn parse_format(text: &str) -> Parsed<InputFormat> {
 }
 
 impl ReadFlags {
-    /// The options for LEFT and for RIGHT. `room` is the most memory that the values of one may take.
-    pub fn options(&self, settings: &Settings, room: u64) -> Result<[ReadOptions; 2]> {
-        // A file may be read more than once.
-        let (console, said) = (settings.console(), Mutex::new(HashSet::new()));
-        let note = Arc::new(move |path: &Path, note: &str| {
-            let note = format!("{}: {note}", path.display());
-            if said.lock().is_ok_and(|mut said| said.insert(note.clone())) {
-                console.note(note);
-            }
-        });
+    /// The options for LEFT and for RIGHT.
+    pub fn options(
+        &self,
+        settings: &Settings,
+        messages: &Messages,
+        watch: &Watch,
+    ) -> Result<[ReadOptions; 2]> {
         let options = |side| -> Result<_> {
             Ok(ReadOptions {
                 format: for_side(&self.format, side, "--format")?,
@@ -98,8 +98,11 @@ impl ReadFlags {
                 nulls: self.null.clone(),
                 keep_empty_rows: false,
                 threads: settings.threads(),
-                room: Some(room),
-                note: Some(note.clone()),
+                room: Some(settings.budget() / INPUT_PART),
+                note: Some(messages.teller(Messages::note)),
+                renumbered: Some(messages.teller(Messages::renumbered)),
+                never_map: false,
+                cancelled: Some(watch.interruption()),
             })
         };
         Ok([options(0)?, options(1)?])

@@ -24,7 +24,7 @@ pub struct ReadOptions {
     pub keep_empty_rows: bool,
     /// The threads that parse CSV. `None` is one for each core.
     pub threads: Option<usize>,
-    /// The bytes of memory for copied coordinates. More go to an unnamed temporary file, which is mapped.
+    /// The bytes of memory for copied coordinates, and again for columns that are kept. More go to an unnamed temporary file, which is mapped.
     pub room: Option<u64>,
     /// Is told what a reader decides unasked, which the user should see.
     pub note: Option<Arc<Note>>,
@@ -34,6 +34,13 @@ pub struct ReadOptions {
     pub never_map: bool,
     /// Is asked before each part whether to stop.
     pub cancelled: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+}
+
+impl ReadOptions {
+    /// The bytes that [`room`](field@Self::room) allows.
+    pub fn room(&self) -> usize {
+        self.room.and_then(|room| room.try_into().ok()).unwrap_or(usize::MAX)
+    }
 }
 
 type Note = dyn Fn(&Path, &str) + Send + Sync;
@@ -97,7 +104,7 @@ impl Context {
     }
 
     pub fn room(&self) -> usize {
-        self.options.room.and_then(|room| room.try_into().ok()).unwrap_or(usize::MAX)
+        self.options.room()
     }
 
     pub fn is_null(&self, cell: &[u8]) -> bool {

@@ -32,7 +32,7 @@ impl Replay {
         Self { recording: Arc::new(Mutex::new(recording)), at: 0 }
     }
 
-    /// From now on, only one reader can go past what has been recorded.
+    /// Ends the recording, once it would need a file. Only one reader can go past its end.
     pub fn stop_recording(&self) {
         self.recording().is_on = false;
     }
@@ -61,7 +61,7 @@ impl Recording {
         }
         let length = self.pipe.read(buffer)?;
         self.taken += length as u64;
-        if self.is_on {
+        if at == self.recorded && (self.is_on || self.taken <= HELD_BYTES as u64) {
             self.copy.seek(SeekFrom::Start(at))?;
             self.copy.write_all(&buffer[..length]).map_err(|error| {
                 io::Error::other(format!(

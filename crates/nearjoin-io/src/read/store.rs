@@ -13,8 +13,8 @@ use arrow_schema::ArrowError;
 use arrow_select::interleave::interleave;
 use arrow_select::take::take;
 
-use super::Part;
 use super::spool::Spool;
+use super::{Input, Part, TableFile};
 use crate::Result;
 use crate::error::Fault;
 
@@ -84,6 +84,17 @@ impl Store {
     }
 }
 
+impl TableFile {
+    /// Reads all rows of the columns at these positions.
+    pub fn store(self, columns: &[usize]) -> Result<Store> {
+        let input = self.input().clone();
+        let mut parts = self.read(columns)?;
+        let mut store = Filling::new(parts.empty(), &input);
+        parts.try_for_each(|part| store.push(part?).map_err(|fault| fault.at(input.name())))?;
+        store.finish().map_err(|fault| fault.at(input.name()))
+    }
+}
+
 /// A [`Store`] that is being filled.
 pub struct Filling {
     store: Store,
@@ -95,7 +106,8 @@ pub struct Filling {
 }
 
 impl Filling {
-    pub fn new(empty: Part, room: Option<usize>) -> Self {
+    pub fn new(empty: Part, input: &Input) -> Self {
+        let room = (!input.is_in_memory()).then(|| input.options().room());
         Self { store: empty.into(), room, spool: Spool::new(0), spilled: Vec::new() }
     }
 

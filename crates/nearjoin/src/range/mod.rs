@@ -149,7 +149,8 @@ impl<'a> RangeJoin<'a> {
                 })?;
                 // Without a valid left row, nothing has run.
                 if stats.pairs == 0 {
-                    stats.pairs = columns.gather(0, |sink| Outer::new(&self.request, self.distances, sink).finish())?;
+                    stats.pairs =
+                        columns.gather(0, |sink| Outer::new(&self.request, self.distances, sink).finish())?;
                 }
                 stats
             }
@@ -235,8 +236,9 @@ impl<'a> RangeJoin<'a> {
         }
         let keep = if how == How::Inner { Keep::Later } else { Keep::Others };
         let mut outer = Outer::new(&self.request, self.distances, sink);
-        let stats = self
-            .run_shard(|run| self.pour(run, run.task(run.rows, self.lists(), keep)?, &mut outer).map(|()| 0))?;
+        let stats = self.run_shard(|run| {
+            self.pour(run, run.task(run.rows, self.lists(), keep)?, &mut outer).map(|()| 0)
+        })?;
         Ok(Stats { pairs: outer.finish()?, ..stats })
     }
 

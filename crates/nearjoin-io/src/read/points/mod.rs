@@ -20,7 +20,7 @@ impl TableFile {
     /// positions `carried`. `None` chooses all. A column of lists gives a coordinate for each item.
     pub fn points(self, chosen: Option<&[usize]>, carried: &[usize]) -> Result<(Table, Store)> {
         let input = self.input.clone();
-        let room = input.options().room.and_then(|room| room.try_into().ok()).unwrap_or(usize::MAX);
+        let room = input.options().room();
         let at = |fault: Fault| fault.at(input.name());
         let name = |&position: &usize| {
             self.fields.get(position).map_or(position.to_string(), |field| field.name().clone())
@@ -46,7 +46,7 @@ impl TableFile {
             None if is_parsed => self.read_with(carried, &chosen)?,
             None => self.read_with(&[carried, &chosen].concat(), &[])?,
         };
-        let mut store = Filling::new(parts.empty().only(carried), (!input.is_in_memory()).then_some(room));
+        let mut store = Filling::new(parts.empty().only(carried), &input);
         let (mut lines, mut first) = (Lines::default(), 0);
         while let Some((part, values)) = parts.next_with_values()? {
             match &in_place {

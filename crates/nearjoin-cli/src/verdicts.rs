@@ -1,21 +1,20 @@
 //! The course of a command that gives a verdict on each row of one file, as `dbscan` and `dedup` do.
 
-mod ranking;
-mod sheet;
+use arrow_array::ArrayRef;
+use arrow_schema::Field;
+use nearjoin::{Column, Options, Points, RangeJoin, Side, Stats};
+use nearjoin_io::{Format, TableFormat};
+use nearjoin_table::Select;
 
-use nearjoin::{Column, Metric, Options, Points, RangeJoin, Side, Stats};
-use nearjoin_io::{Format, TableFile, TableFormat, find_column};
-
-use crate::equi::columns::Source;
 use crate::failure::{Failure, Result};
-use crate::input::{Carry, InputFlags, Needs};
-use crate::job::{INPUT_PART, WRITER_PART};
-use crate::output::{OutputFlags, Writer};
+use crate::input::{self, InputFlags, Needs};
+use crate::output::{OutputFlags, WRITER_PART, Writer};
 use crate::settings::{LEAST_MEMORY, Settings};
 use crate::space::{Limit, SpaceFlags, parse_limit};
 use crate::watch::Watch;
-use sheet::Sheet;
-pub use sheet::{Cells, Kind};
+
+/// The rows whose numbers are listed at once.
+const STEP_ROWS: usize = 1 << 15;
 
 /// The flags that both commands take. Each gives the second file of [`InputFlags`] its own meaning.
 #[derive(clap::Args)]
@@ -39,7 +38,7 @@ pub struct VerdictFlags {
 /// What a command reads and writes beside the coordinates.
 pub struct Form<'a> {
     /// The columns of the verdicts. Without any, the result is rows of the input, by default whole.
-    pub verdicts: &'a [(&'a str, Kind)],
+    pub verdicts: &'a [Field],
     /// The column of `--prefer`.
     pub prefer: Option<&'a str>,
 }
@@ -56,7 +55,7 @@ pub struct Case<'a> {
 /// What the engine found.
 pub struct Outcome {
     /// One for each of [`Form::verdicts`].
-    pub cells: Vec<Cells>,
+    pub cells: Vec<ArrayRef>,
     /// Which rows to write, if not all.
     pub only: Option<Vec<bool>>,
     pub summary: String,
@@ -76,48 +75,46 @@ impl VerdictFlags {
         let watch = Watch::start()?;
         let (output, report) = self.output.open(&input.paths()?, &watch)?;
 
-        let (mut sheet, mut ranked) = (Sheet::new(self.select.as_deref(), form.verdicts), None);
-        let needs_columns = sheet.needs_columns() || form.prefer.is_some();
-        let mut choose = |files: [&TableFile; 2]| {
-            ranked = form.prefer.map(|name| ranking::find(files, name)).transpose()?;
-            // The other set may have that column too, and it is no coordinate there either.
-            let keys =
-                |file: &TableFile| Vec::from_iter(form.prefer.and_then(|name| position(file, name).ok()));
-            let own = Carry { columns: sheet.choose(files)?, keys: keys(files[0]) };
-            Ok([own, Carry { columns: Vec::new(), keys: keys(files[1]) }])
-        };
+        let whole = if form.verdicts.is_empty() { Select::All } else { Select::Nothing };
         let needs = Needs {
-            geographic: space.metric == Metric::Haversine,
-            carry: needs_columns.then_some(&mut choose),
+            by: None,
+            prefer: form.prefer,
+            form: nearjoin_table::Form::Rows(form.verdicts),
+            select: self.select.as_deref().map_or(whole, Select::of),
+            target: self.output.target()?,
+            shows_rows: true,
         };
-        let inputs = input.read(needs, budget / INPUT_PART, settings)?;
-        let part = needs_columns.then(|| inputs.table(Side::Left));
-        let ranks =
-            ranked.as_ref().zip(part).map(|(source, part)| ranking::values(source, part)).transpose()?;
-        let mut writer = Writer::new(output, format, sheet.fields(), settings.threads())?;
+        let inputs = input.read(needs, space, settings, &watch)?;
+        let mut writer = Writer::new(output, format, inputs.selection.schema().clone(), settings)?;
 
         let options = space
             .apply(settings.options(), Some(self.eps))
             .memory(budget.saturating_sub(inputs.memory() + budget / WRITER_PART).max(LEAST_MEMORY))
             .skip_invalid(input.skip_invalid)
             .monitor(watch.monitor());
-        let (points, eps, reword) = (inputs.left()?, space.measure(self.eps), |error| inputs.reword(error));
+        let (points, eps, reword) = (inputs.side(Side::Left).points()?, space.measure(self.eps), |error| {
+            Failure::from(inputs.reword(error))
+        });
         if settings.explain {
             let join = RangeJoin::new(points, eps).options(options.clone());
             console.show(&watch.during(false, || join.explain().map_err(reword))?);
         }
-        let prefer = ranks.as_ref().map(|ranks| ranks.column()).transpose()?;
-        let case = Case { points, against: inputs.right()?, prefer, eps, options };
+        let prefer = inputs.ranks.as_ref().map(|ranks| ranks.column()).transpose()?;
+        let against = inputs.right().map(|against| against.points()).transpose()?;
+        let case = Case { points, against, prefer, eps, options };
         let outcome = watch.during(!console.quiet, || judge(case).map_err(reword))?;
 
-        let rows = (0..points.rows() as u32)
-            .filter(|&row| outcome.only.as_ref().is_none_or(|only| only[row as usize]));
-        sheet.write(rows, part, &outcome.cells, budget / WRITER_PART, &mut |columns| {
-            watch.check().and_then(|()| writer.write(columns))
-        })?;
+        for start in (0..points.rows()).step_by(STEP_ROWS) {
+            watch.check()?;
+            let is_written = |&row: &u32| outcome.only.as_ref().is_none_or(|only| only[row as usize]);
+            let rows: Vec<_> =
+                (start as u32..points.rows().min(start + STEP_ROWS) as u32).filter(is_written).collect();
+            inputs.selection.rows(inputs.carried()[0], &rows, &outcome.cells, budget, &mut |batch| {
+                writer.write(&batch)
+            })?;
+        }
         let output = writer.finish()?;
-        console.warn_of(&outcome.stats);
-        inputs.warn_of_skipped(&outcome.stats, space.metric, console);
+        input::conclude(&inputs, &outcome.stats, space.metric, console)?;
         watch.check()?;
         report.commit_with(output, &outcome.stats)?;
         console.note(outcome.summary);
@@ -134,14 +131,4 @@ impl VerdictFlags {
             )),
         }
     }
-}
-
-fn position(file: &TableFile, name: &str) -> Result<usize, String> {
-    find_column(name, &Vec::from_iter(file.fields().iter().map(|field| field.name())))
-}
-
-/// A column of the first file.
-fn source(files: [&TableFile; 2], name: &str, flag: &str) -> Result<Source> {
-    let missing = |reason| Failure::BadInput(format!("{}: {reason} with {flag}", files[0].path().display()));
-    Ok(Source::new(files, Side::Left, position(files[0], name).map_err(missing)?))
 }

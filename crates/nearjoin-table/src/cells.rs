@@ -1,5 +1,7 @@
-//! Reads the text of a CSV cell as a number or a time, exactly.
+//! Reads the text of a cell as a number or a time, exactly.
 
+use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
@@ -18,7 +20,7 @@ pub enum Refusal {
 }
 
 /// A number of any size. Equal numbers print alike.
-#[derive(Default)]
+#[derive(Default, PartialEq, Eq)]
 pub struct Decimal {
     negative: bool,
     /// Without a zero at either end, so empty for 0.
@@ -48,10 +50,74 @@ impl Decimal {
     }
 }
 
+impl Ord for Decimal {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let sign = |value: &Self| if value.negative { -1 } else { i8::from(!value.digits.is_empty()) };
+        let [own, theirs] =
+            [self, other].map(|value| (value.exponent + value.digits.len() as i64, &value.digits));
+        sign(self).cmp(&sign(other)).then(if self.negative { theirs.cmp(&own) } else { own.cmp(&theirs) })
+    }
+}
+
+impl PartialOrd for Decimal {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
 impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}e{}", if self.negative { "-" } else { "" }, self.digits, self.exponent)
     }
+}
+
+/// A number as programs write one: with no plus sign, no leading zero, and digits after any point. `1E5` is rather a code.
+pub struct Numeral<'a> {
+    pub negative: bool,
+    pub whole: &'a str,
+    pub fraction: &'a str,
+    pub exponent: Option<&'a str>,
+}
+
+impl<'a> Numeral<'a> {
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let digits = |text: &'a str| text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+        let (whole, rest) = digits(text.strip_prefix('-').unwrap_or(text));
+        let (fraction, rest) = match rest.strip_prefix('.') {
+            Some(rest) => Some(digits(rest)).filter(|(fraction, _)| !fraction.is_empty())?,
+            None => ("", rest),
+        };
+        let exponent = match rest.strip_prefix(['e', 'E']) {
+            Some(exponent) => {
+                let size = exponent.strip_prefix(['+', '-']).or((!fraction.is_empty()).then_some(exponent))?;
+                Some(is_digits(size).then_some(exponent)?)
+            }
+            None => rest.is_empty().then_some(None)?,
+        };
+        let is_padded = whole.len() > 1 && whole.starts_with('0');
+        (!is_padded && whole.len() + fraction.len() > 0).then_some(Self {
+            negative: text.starts_with('-'),
+            whole,
+            fraction,
+            exponent,
+        })
+    }
+}
+
+/// Whether a cell is how some program writes a missing value.
+pub fn is_missing(cell: &str) -> bool {
+    ["", "NA", "N/A", "#N/A", "NaN", "NaT", "null", "None"].iter().any(|mark| cell.eq_ignore_ascii_case(mark))
+}
+
+/// The 16 bytes of 32 hexadecimal digits, which may have hyphens among them and braces round them.
+pub fn uuid(text: &str) -> Result<[u8; 16], Refusal> {
+    let digits = text.trim_ascii().trim_start_matches('{').trim_end_matches('}').replace('-', "");
+    let is_whole = digits.len() == 32 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+    u128::from_str_radix(&digits, 16)
+        .ok()
+        .filter(|_| is_whole)
+        .map(u128::to_be_bytes)
+        .ok_or(Refusal::Malformed)
 }
 
 fn is_digits(text: &str) -> bool {
@@ -91,9 +157,10 @@ pub fn boolean(text: &str) -> Result<u8, Refusal> {
 }
 
 /// Nanoseconds since 1970, from `YYYY-MM-DD`, then perhaps `T` or a space and a time. `zoned` says whether that
-/// must end in `Z` or an offset, or must not.
+/// must end in `Z`, `UTC` or an offset, or must not.
 pub fn instant(text: &str, zoned: bool) -> Result<i128, Refusal> {
     let (date, rest) = text.split_once(['T', ' ']).unwrap_or((text, "00:00"));
+    let rest = rest.strip_suffix(" UTC").map_or(rest.into(), |rest| Cow::Owned(format!("{rest}Z")));
     let (time, zone) = rest.split_at(rest.find(['Z', '+', '-']).unwrap_or(rest.len()));
     let offset = if zoned { offset(zone) } else { zone.is_empty().then_some(0) };
     let (days, offset) = days(date).zip(offset).ok_or(Refusal::Malformed)?;

@@ -5,18 +5,56 @@ use std::sync::Arc;
 
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayRef, UInt32Array, new_null_array};
-use arrow_select::interleave::interleave;
+use arrow_buffer::BooleanBuffer;
 use nearjoin::{Column, KeyTable, Side};
-use nearjoin_io::Part;
+use nearjoin_io::{Part, Store};
 
-use super::columns::{Joined, Source};
-use super::merge;
-use crate::failure::Result;
+use crate::Result;
+use crate::source::Source;
 
 /// The most joined rows that are gathered at once.
-pub const CHUNK_ROWS: usize = 1 << 15;
+const CHUNK_ROWS: usize = 1 << 15;
 /// Fewer are, if they could take more bytes than this, or than a share of the memory.
 const CHUNK_BYTES: u64 = 64 << 20;
+
+/// Rows of an input that are at hand.
+pub trait Rows: Sync {
+    fn rows(&self) -> usize;
+
+    /// About the most bytes that one takes.
+    fn widest_row(&self) -> usize;
+
+    /// A column's values in these rows, and null for a null row.
+    fn take(&self, position: usize, rows: &UInt32Array) -> Result<ArrayRef>;
+}
+
+impl Rows for Part {
+    fn rows(&self) -> usize {
+        self.rows()
+    }
+
+    fn widest_row(&self) -> usize {
+        self.widest_row()
+    }
+
+    fn take(&self, position: usize, rows: &UInt32Array) -> Result<ArrayRef> {
+        take(self.column(position), rows)
+    }
+}
+
+impl Rows for Store {
+    fn rows(&self) -> usize {
+        self.rows()
+    }
+
+    fn widest_row(&self) -> usize {
+        self.widest_row()
+    }
+
+    fn take(&self, position: usize, rows: &UInt32Array) -> Result<ArrayRef> {
+        Ok(self.take(position, rows)?)
+    }
+}
 
 /// Some joined rows: their left sides, and their right sides.
 pub struct Pairs<'a>([Picks<'a>; 2]);
@@ -31,7 +69,7 @@ pub struct Picks<'a> {
 /// A part, and where its rows are in their file.
 #[derive(Clone, Copy)]
 pub struct Placed<'a> {
-    part: &'a Part,
+    part: &'a dyn Rows,
     /// The number of the first row, unless each has its own.
     start: u64,
     numbers: &'a [u64],
@@ -39,8 +77,12 @@ pub struct Placed<'a> {
 }
 
 impl<'a> Placed<'a> {
-    pub fn at(part: &'a Part, start: u64) -> Self {
+    pub fn at(part: &'a dyn Rows, start: u64) -> Self {
         Self { part, start, numbers: &[], widest_row: part.widest_row() }
+    }
+
+    fn number(&self, row: u32) -> u64 {
+        self.numbers.get(row as usize).copied().unwrap_or(self.start + u64::from(row))
     }
 
     /// Gives each row its own number, unless there are none.
@@ -95,7 +137,9 @@ impl Delivery<'_> {
 }
 
 fn picked(rows: &[u32], absent: u32) -> UInt32Array {
-    let nulls = rows.contains(&absent).then(|| rows.iter().map(|&row| row != absent).collect());
+    let nulls = rows
+        .contains(&absent)
+        .then(|| BooleanBuffer::collect_bool(rows.len(), |at| rows[at] != absent).into());
     UInt32Array::new(rows.iter().map(|&row| if row == absent { 0 } else { row }).collect(), nulls)
 }
 
@@ -105,26 +149,29 @@ impl Pairs<'_> {
     }
 
     pub fn numbers(&self, side: Side) -> ArrayRef {
-        let Picks { from: Placed { start, numbers, .. }, rows } = &self.0[side as usize];
-        let number = |row: u32| numbers.get(row as usize).copied().unwrap_or(start + u64::from(row));
-        Arc::new(rows.unary::<_, Int64Type>(|row| number(row) as i64))
+        let Picks { from, rows } = &self.0[side as usize];
+        Arc::new(rows.unary::<_, Int64Type>(|row| from.number(row) as i64))
     }
 
-    pub fn gather(&self, columns: &[Joined]) -> Result<Vec<ArrayRef>> {
-        columns.iter().map(|column| self.column(column)).collect()
+    /// The rows of one side, with null where it is absent.
+    pub fn picks(&self, side: Side) -> &UInt32Array {
+        &self.0[side as usize].rows
     }
 
-    pub fn column(&self, column: &Joined) -> Result<ArrayRef> {
-        let values = |source: &Source| {
-            let Picks { from: Placed { part, .. }, rows } = &self.0[source.side as usize];
-            merge::convert(take(part.column(source.position), rows)?, column.field.data_type(), source)
-        };
-        let (own, left) = (values(&column.source)?, &self.0[Side::Left as usize].rows);
-        let Some(fallback) = column.fallback.as_ref().filter(|_| left.null_count() > 0) else {
-            return Ok(own);
-        };
-        let choices: Vec<_> = (0..left.len()).map(|row| (usize::from(left.is_null(row)), row)).collect();
-        Ok(interleave(&[&own, &values(fallback)?], &choices)?)
+    /// The number of the last row's left side.
+    pub fn last_left(&self) -> Option<u64> {
+        let Picks { from, rows } = &self.0[Side::Left as usize];
+        Some(from.number(rows.iter().next_back()??))
+    }
+
+    /// Whether any row has both sides.
+    pub fn has_match(&self) -> bool {
+        (0..self.rows()).any(|row| self.0.iter().all(|picks| picks.rows.is_valid(row)))
+    }
+
+    pub fn take(&self, source: &Source) -> Result<ArrayRef> {
+        let Picks { from: Placed { part, .. }, rows } = &self.0[source.side as usize];
+        part.take(source.position, rows)
     }
 }
 

@@ -8,18 +8,18 @@ use arrow_array::types::{Decimal128Type, Decimal256Type, Float64Type};
 use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray, UInt64Array};
 use arrow_schema::DataType;
 use nearjoin::{Aggregate, Measured};
-use nearjoin_io::Part;
+use nearjoin_io::{Origin, Part, excerpt};
 
-use super::cells::{self, Refusal};
-use super::columns::{Joined, NULL_REMEDY, Source, excerpt};
-use super::keys::Kind;
-use super::values::{Values, from_ticks, ticks};
-use crate::failure::{Failure, Result};
+use crate::carry::Carried;
+use crate::cells::{self, Refusal};
+use crate::source::{Kind, NULL_REMEDY, Source};
+use crate::values::{Values, from_ticks, ticks};
+use crate::{Error, Result};
 
 /// A sum, minimum, maximum or mean of a column that has one.
 pub struct Measure {
     pub aggregate: Aggregate,
-    pub column: Joined,
+    pub column: Carried,
     kind: Kind,
     seen: RefCell<Seen>,
 }
@@ -32,27 +32,26 @@ struct Seen {
     /// Above the signed 64-bit integers.
     huge: bool,
     /// The first integer that no float equals, which is an error once the column turns out to be floats.
-    inexact: Option<Failure>,
+    inexact: Option<Error>,
 }
 
 impl Measure {
-    pub fn new(aggregate: Aggregate, column: Joined) -> Result<Self> {
-        let data_type = column.field.data_type();
-        let is_csv = column.source.is_csv || column.fallback.as_ref().is_some_and(|right| right.is_csv);
-        let reason = match Kind::of(data_type, is_csv) {
-            None | Some(Kind::Text) => "it holds neither numbers nor times",
+    pub fn new(aggregate: Aggregate, column: Carried) -> Result<Self> {
+        let origin = column.sources().map(|source| source.origin).find(|&origin| origin != Origin::Typed);
+        let reason = match Kind::of(&column.field, origin.unwrap_or(Origin::Typed)) {
+            None | Some(Kind::Text | Kind::Uuid | Kind::Period) => "it holds neither numbers nor times",
             Some(Kind::Local | Kind::Zoned | Kind::TimeOfDay | Kind::Duration) if !is_extreme(aggregate) => {
                 "times take only min and max"
             }
             Some(kind) => return Ok(Self { aggregate, column, kind, seen: RefCell::default() }),
         };
-        Err(Failure::BadInput(format!("cannot aggregate {}: {reason}", column.source.describe())))
+        Err(Error::Type(format!("cannot aggregate {}: {reason}", column.source.describe())))
     }
 
     /// `part` knows the lines of `array`.
     pub fn values(&self, array: &ArrayRef, part: Option<&Part>) -> Result<Values> {
         Ok(Values::new(&match self.kind {
-            Kind::Csv => self.parse(array.as_string(), part)?,
+            Kind::Untyped => self.parse(array.as_string(), part)?,
             Kind::Decimal => Arc::new(self.unscaled(array)?),
             _ => array.clone(),
         }))
@@ -70,9 +69,8 @@ impl Measure {
             };
             text.iter().enumerate().map(value).collect()
         }
-        let floats = || {
-            all(&self.column.source, text, cells::float::<f64>).map_err(|(row, refusal)| {
-let cell = excerpt(text.value(row));
+        let refuse = |(row, refusal): (usize, Refusal)| {
+            let cell = excerpt(text.value(row));
             let reason = match refusal {
                 Refusal::Malformed => format!("{cell} is not a number; {NULL_REMEDY}"),
                 Refusal::Beyond => format!(
@@ -81,8 +79,8 @@ let cell = excerpt(text.value(row));
                 ),
             };
             self.column.source.refuse(part.and_then(|part| part.place(row)), &reason)
-        })
         };
+        let floats = || all(&self.column.source, text, cells::float::<f64>).map_err(refuse);
         let seen = &mut *self.seen.borrow_mut();
         let (integers, largest): (Option<ArrayRef>, _) =
             if let Ok(values) = all(&self.column.source, text, str::parse::<u64>) {
@@ -145,7 +143,7 @@ let cell = excerpt(text.value(row));
                     _ => return Ok(Arc::new(values)),
                 }
             }
-            _ => return Err(Failure::Other("the engine gave totals of an unknown type".into())),
+            _ => unreachable!("the engine has no other totals"),
         };
         Ok(match self.kind {
             Kind::Decimal => {

@@ -3,14 +3,14 @@
 use arrow_array::{ArrayRef, UInt32Array};
 use nearjoin::{Aggregate, Column, EquiJoin, Grouping, Measured, Side};
 
-use super::columns::Joined;
 use super::probe::Setup;
-use super::rows::take;
-use super::values::{self, Values};
-use crate::failure::Result;
+use crate::Result;
+use crate::carry::Carried;
+use crate::gather::take;
+use crate::values;
 
 /// Sorts groups, whose first columns are `by`, by the first row of LEFT that has their left values, then likewise for RIGHT.
-pub fn by_first_rows(table: Vec<ArrayRef>, by: &[Joined], setup: &Setup<'_>) -> Result<Vec<ArrayRef>> {
+pub fn by_first_rows(table: Vec<ArrayRef>, by: &[Carried], setup: &Setup<'_>) -> Result<Vec<ArrayRef>> {
     let (left, right) =
         (first_rows(&table, by, Side::Left, setup)?, first_rows(&table, by, Side::Right, setup)?);
     let mut order: Vec<u32> = (0..left.len() as u32).collect();
@@ -20,10 +20,10 @@ pub fn by_first_rows(table: Vec<ArrayRef>, by: &[Joined], setup: &Setup<'_>) -> 
 }
 
 /// Joins a file with the groups on that side's `by` columns, and takes each group's least row number.
-fn first_rows(table: &[ArrayRef], by: &[Joined], side: Side, setup: &Setup<'_>) -> Result<Vec<u64>> {
+fn first_rows(table: &[ArrayRef], by: &[Carried], side: Side, setup: &Setup<'_>) -> Result<Vec<u64>> {
     let own = || by.iter().zip(table).filter(|(column, _)| column.source.side == side);
     let (keys, mut firsts): (Vec<_>, _) =
-        (own().map(|(_, array)| Values::new(array)).collect(), vec![u64::MAX; table[0].len()]);
+        (own().map(|(column, array)| column.values(array)).collect(), vec![u64::MAX; table[0].len()]);
     if keys.is_empty() {
         return Ok(firsts);
     }
@@ -34,7 +34,7 @@ fn first_rows(table: &[ArrayRef], by: &[Joined], side: Side, setup: &Setup<'_>) 
     for part in std::iter::once(Ok(parts.empty())).chain(parts) {
         let part = part?;
         let keys: Vec<_> =
-            own().map(|(column, _)| Values::new(part.column(column.source.position))).collect();
+            own().map(|(column, _)| column.values(part.column(column.source.position))).collect();
         let numbers: Vec<u64> = (start..).take(part.rows()).collect();
         let least = grouping.clone().measure(Aggregate::Min, Side::Left, Column::numbers(&numbers));
         join.aggregate(&values::columns(&keys)?, &least)?;

@@ -13,11 +13,12 @@ use nearjoin::{How, KeyTable, Side, Stats};
 use nearjoin_io::{Part, Parts};
 
 use super::probe::Setup;
-use super::rows::{Delivery, Placed};
 use super::share::Share;
-use super::values::{self, Values};
-use super::{has_right_columns, keeps_unmatched_right, other};
-use crate::failure::Result;
+use crate::Result;
+use crate::catalog::{has_right_columns, keeps_unmatched_right};
+use crate::gather::{Delivery, Placed};
+use crate::source::other;
+use crate::values::{self, Values};
 
 pub struct Blocks<'a, 'd> {
     setup: &'a Setup<'a>,
@@ -69,7 +70,8 @@ impl<'a, 'd> Blocks<'a, 'd> {
         let types = setup.keys.values(held, &blank)?;
         let mut blocks =
             Self { setup, held, delivery, blank, matched: Vec::new(), joined: 0, stats: Stats::default() };
-        let (mut parts, mut start, mut length) = (cut(stream, setup.block_rows()).fuse(), 0, usize::MAX);
+        let (mut parts, mut start, mut length) =
+            (cut(stream, setup.request.block_rows).fuse(), 0, usize::MAX);
         let mut own = Share::new(setup, setup.streamed);
         loop {
             let mut room = setup.room(blocks.share());
@@ -131,7 +133,7 @@ impl<'a, 'd> Blocks<'a, 'd> {
             (table(gathers || keeps_unmatched_right(how), How::Semi)?, table(!gathers, How::Right)?);
         let (mut room, mut roomy, mut sent) = (setup.room(self.share()), setup.room(self.share() / 3), false);
         let (mut start, mut pieces, mut numbers, mut pairs) = (0, Vec::new(), Vec::new(), 0);
-        for part in cut(setup.reopen(self.held)?, setup.block_rows()) {
+        for part in cut(setup.reopen(self.held)?, setup.request.block_rows) {
             let part = part?;
             let (keys, mut rows) = (setup.keys.values(self.held, &part)?, Vec::new());
             let keys = values::columns(&keys)?;
@@ -209,7 +211,6 @@ impl<'a, 'd> Blocks<'a, 'd> {
             .flatten()
         {
             let part = part?;
-            self.setup.watch.check()?;
             let is_matched =
                 |row: usize| self.matched.get(row / 64).is_some_and(|bits| bits >> (row % 64) & 1 == 1);
             let mut rows = self.setup.rows_in_shard(self.held, &part)?;

@@ -6,33 +6,35 @@
 use std::iter;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Int64Array, UInt32Array, new_empty_array};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, UInt32Array, new_empty_array};
+use arrow_schema::{Field, Schema};
 use arrow_select::concat::concat;
 use nearjoin::{Column, EquiJoin, Grouping, Groups, KeyTable, Side, Stats};
-use nearjoin_io::{Part, Parts};
+use nearjoin_io::{Origin, Part, Parts};
 
 use super::Total;
-use super::columns::{Catalog, Joined, unique_names};
-use super::keys::Kind;
 use super::measures::Measure;
 use super::order;
 use super::probe::{Probe, Setup};
-use super::rows::take;
-use super::values::Values;
-use crate::failure::{Failure, Result};
+use crate::carry::{Carried, Target};
+use crate::catalog::{Catalog, unique_names};
+use crate::gather::take;
+use crate::source::Kind;
+use crate::values::Values;
+use crate::{Error, Result};
 
 /// The groups and totals to compute.
 pub struct Summary {
-    by: Vec<Joined>,
+    by: Vec<Carried>,
     measures: Vec<Measure>,
     totals: Vec<Total>,
 }
 
 impl Summary {
-    pub fn new(catalog: &Catalog<'_>, by: &[String], totals: &[Total]) -> Result<Self> {
+    pub fn new(catalog: &Catalog, by: &[String], totals: &[Total]) -> Result<Self> {
         let by = catalog.choose(by, "--group-by")?;
-        if let Some(column) = by.iter().find(|column| Kind::of(column.field.data_type(), false).is_none()) {
-            return Err(Failure::BadInput(format!(
+        if let Some(column) = by.iter().find(|column| Kind::of(&column.field, Origin::Typed).is_none()) {
+            return Err(Error::Type(format!(
                 "cannot group by {}: choose columns of single values, such as numbers, text or times",
                 column.source.describe()
             )));
@@ -44,18 +46,25 @@ impl Summary {
     }
 
     /// The columns to group by, then those to measure.
-    pub fn columns(&self) -> Vec<Joined> {
+    pub fn columns(&self) -> Vec<Carried> {
         self.by.iter().chain(self.measures.iter().map(|measure| &measure.column)).cloned().collect()
     }
 
-    /// The names of the result's columns.
-    pub fn names(&self) -> Vec<String> {
-        let names = self
-            .by
-            .iter()
-            .map(|column| column.field.name())
-            .chain(self.totals.iter().map(|total| &total.name));
-        unique_names(names.map(|name| (name.as_str(), "")))
+    /// The result, from the columns that [`compute`](Self::compute) gave.
+    pub fn batch(&self, mut table: Vec<ArrayRef>, target: Target) -> Result<RecordBatch> {
+        let mut by = self.by.clone();
+        let is_settled = |column: &Carried| target == Target::Typed && column.fallback.is_none();
+        Carried::settle(by.iter_mut().filter(|column| is_settled(column)).collect())?;
+        for (array, column) in table.iter_mut().zip(&by).filter(|(_, column)| is_settled(column)) {
+            *array = column.finish(array.clone())?;
+        }
+        let totals = self.totals.iter().zip(&table[by.len()..]);
+        let totals = totals.map(|(total, array)| Field::new(&total.name, array.data_type().clone(), true));
+        let fields: Vec<_> = by.into_iter().map(|column| column.field).chain(totals).collect();
+        let names = unique_names(fields.iter().map(|field| (field.name().as_str(), "")));
+        let fields: Vec<_> =
+            fields.into_iter().zip(names).map(|(field, name)| field.with_name(name)).collect();
+        Ok(RecordBatch::try_new(Schema::new(fields).into(), table)?)
     }
 
     /// Whether a column takes its values from both files, and so exists only once the rows are joined.
@@ -76,16 +85,11 @@ impl Summary {
     /// the order of the groups.
     fn in_blocks(&self, probe: Probe<'_>) -> Result<(Vec<ArrayRef>, Stats)> {
         let setup = probe.setup;
-        let is_reread = |column: &Joined| column.source.side == setup.streamed;
-        let typed = || self.measures.iter().filter(|measure| measure.column.source.is_csv);
-        if self.by.iter().chain(typed().map(|measure| &measure.column)).any(is_reread) {
-            setup.check_is_file(setup.streamed)?;
-        }
+        let typed = || self.measures.iter().filter(|measure| measure.column.source.origin != Origin::Typed);
         for side in [Side::Left, Side::Right] {
             let own: Vec<_> = typed().filter(|measure| measure.column.source.side == side).collect();
             for part in (!own.is_empty()).then(|| setup.reopen(side)).transpose()?.into_iter().flatten() {
                 let part = part?;
-                setup.watch.check()?;
                 for measure in &own {
                     measure.values(part.column(measure.column.source.position), Some(&part))?;
                 }
@@ -103,7 +107,7 @@ impl Summary {
     ) -> Result<(Vec<ArrayRef>, Stats)> {
         let (columns, streamed) = (self.columns(), setup.streamed);
         let mut held_inputs = Vec::new();
-        for (place, Joined { source, .. }) in columns.iter().enumerate() {
+        for (place, Carried { source, .. }) in columns.iter().enumerate() {
             let input = || self.input(place, held.column(source.position), Some(held));
             held_inputs.push((source.side != streamed).then(input).transpose()?);
         }
@@ -126,14 +130,16 @@ impl Summary {
         let mut add =
             |arrays: Vec<ArrayRef>| tally.add(&[Column::numbers(&vec![0u8; arrays[0].len()])], arrays, None);
         add(columns.iter().map(|column| new_empty_array(column.field.data_type())).collect())?;
-        let stats = probe.pairs(|pairs| add(pairs.gather(&columns)?))?;
+        let stats = probe.pairs(|pairs| {
+            add(columns.iter().map(|column| column.gather(pairs)).collect::<Result<_>>()?)
+        })?;
         Ok((tally.finish(Side::Left)?.0, stats))
     }
 
     /// Prepares the values of the column at this place in [`columns`](Self::columns).
     fn input(&self, place: usize, array: &ArrayRef, part: Option<&Part>) -> Result<Input> {
         let values = match place.checked_sub(self.by.len()) {
-            None => Values::new(array),
+            None => self.by[place].values(array),
             Some(measure) => self.measures[measure].values(array, part)?,
         };
         Ok(Input { array: array.clone(), values })
@@ -155,12 +161,14 @@ impl Summary {
         Ok(grouping)
     }
 
-    fn reword(&self, error: nearjoin::Error) -> Failure {
+    fn reword(&self, error: nearjoin::Error) -> Error {
         match error {
-            nearjoin::Error::Overflow { measure, .. } => self.measures[measure].column.source.refuse(
-                None,
-                "a sum does not fit in 64 bits; scale the values down, or save integers as floats",
-            ),
+            nearjoin::Error::Overflow { measure, .. } => {
+                Error::Overflow(self.measures[measure].column.source.at(
+                    None,
+                    "a sum does not fit in 64 bits; scale the values down, or save integers as floats",
+                ))
+            }
             other => other.into(),
         }
     }

@@ -1,20 +1,17 @@
 //! Builds the engine's table on the held file, and runs the other file past it.
 
 use std::iter;
-use std::path::Path;
 
 use nearjoin::{Column, EquiJoin, How, KeyTable, Options, Side, Stats};
-use nearjoin_io::{Part, Parts, TableFile, input_files};
+use nearjoin_io::{Part, Parts};
 
 use super::blocks::Blocks;
-use super::columns::Joined;
-use super::keys::Keys;
-use super::rows::{Delivery, Pairs, Placed};
 use super::share::Share;
-use super::values::Values;
-use super::{Join, Request, other, values};
-use crate::failure::{Failure, Result};
-use crate::watch::Watch;
+use super::{Join, Request};
+use crate::gather::{Delivery, Pairs, Placed};
+use crate::source::{SIDES, other};
+use crate::values::{self, Values};
+use crate::{Keys, Result};
 
 /// What the engine's table and a converted key take for each held row.
 const TABLE_BYTES: u64 = 56;
@@ -32,8 +29,7 @@ pub struct Probe<'a> {
 /// What does not change during a join.
 pub struct Setup<'a> {
     pub request: &'a Request<'a>,
-    pub watch: &'a Watch,
-    pub keys: Keys,
+    pub keys: &'a Keys,
     pub streamed: Side,
     /// With the streamed file as the left side.
     pub how: How,
@@ -74,15 +70,10 @@ impl Room {
 }
 
 impl Setup<'_> {
-    pub fn block_rows(&self) -> Option<usize> {
-        let hint = ["block-rows", "block_rows"].into_iter().find_map(|key| self.request.settings.hint(key));
-        hint?.parse().ok().map(|rows: usize| rows.clamp(1, 1 << 30))
-    }
-
     pub fn room(&self, bytes: u64) -> Room {
         // A shard's rows have their numbers with them.
         let row_bytes = TABLE_BYTES as i64 + if self.request.shard.is_some() { 8 } else { 0 };
-        Room { bytes: bytes as i64, rows: self.block_rows().unwrap_or(1 << 30) as i64, row_bytes }
+        Room { bytes: bytes as i64, rows: self.request.block_rows.unwrap_or(1 << 30) as i64, row_bytes }
     }
 
     /// The options of an engine's join that may take so many bytes.
@@ -102,36 +93,9 @@ impl Setup<'_> {
         Ok(join.nulls_equal(self.request.nulls_equal).options(self.options_within(bytes)).table(probes)?)
     }
 
-    pub fn path(&self, side: Side) -> &Path {
-        self.request.paths[side as usize]
-    }
-
-    /// Refuses a file that cannot be read again.
-    pub fn check_is_file(&self, side: Side) -> Result<()> {
-        if input_files(self.path(side))?.iter().all(|file| file.is_file() && file != Path::new("-")) {
-            return Ok(());
-        }
-        Err(Failure::BadInput(format!(
-            "{} does not fit in memory, so {} has to be read more than once, and a pipe cannot be; save it to a file, or \
-             raise --memory",
-            self.path(other(self.streamed)).display(),
-            self.path(side).display()
-        )))
-    }
-
     /// Starts to read a file once more.
     pub fn reopen(&self, side: Side) -> Result<Parts> {
-        let (file, positions) = (
-            TableFile::open(self.path(side), &self.request.reading[side as usize])?,
-            &self.positions[side as usize],
-        );
-        if positions.iter().any(|&position| position >= file.fields().len()) {
-            return Err(Failure::BadInput(format!(
-                "{} changed during the join; run it again",
-                self.path(side).display()
-            )));
-        }
-        Ok(file.read(positions)?)
+        Ok(self.request.inputs[side as usize].open()?.read(&self.positions[side as usize])?)
     }
 
     /// Visits each streamed part, or one empty one, with its keys. Its rows count from the first number, or have the others.
@@ -153,19 +117,17 @@ impl Setup<'_> {
 }
 
 impl Probe<'_> {
-    /// Reads the keys and what `columns` need, and hands the join to `work`.
+    /// Reads the keys and the columns at these positions of each side, and hands the join to `work`. `rereads` says that it
+    /// may read the streamed side again.
     pub fn run<T>(
         join: Join<'_>,
-        columns: &[Joined],
+        positions: [Vec<usize>; 2],
+        rereads: bool,
         work: impl FnOnce(Probe<'_>) -> Result<T>,
     ) -> Result<T> {
-        let Join { request, watch, mut files, keys, held: held_side, options } = join;
-        let positions = [Side::Left, Side::Right].map(|side| {
-            let sources =
-                columns.iter().flat_map(|column| iter::once(&column.source).chain(&column.fallback));
-            let sources = sources.chain(keys.pairs().flatten());
-            sources.filter(|source| source.side == side).map(|source| source.position).collect::<Vec<_>>()
-        });
+        let Join { request, mut files, keys, held: held_side } = join;
+        let positions = SIDES.map(|side| [&positions[side as usize][..], &keys.positions(side)].concat());
+        let options = request.options.clone().unordered(request.unordered);
         if held_side == Side::Left {
             files.reverse();
         }
@@ -175,19 +137,21 @@ impl Probe<'_> {
             (_, how) => how,
         };
         let ([streamed_file, held_file], side, memory) = (files, other(held_side), options.memory_limit());
-        let setup = &Setup { request, watch, keys, streamed: side, how, memory, options, positions };
+        let setup = &Setup { request, keys, streamed: side, how, memory, options, positions };
         let (mut parts, mut room) =
             (held_file.read(&setup.positions[held_side as usize])?, setup.room(memory));
         let mut share = Share::new(setup, held_side);
         let pieces = room.fill(&mut parts.by_ref().map(|part| share.of(part?)))?;
         let shards = request.shard.map_or(1, |(_, count)| count as u64);
         let expected_rows = streamed_file.expected_rows().map(|rows| rows.div_ceil(shards));
+        if !rereads && !keys.is_open() {
+            streamed_file.input().stop_recording();
+        }
         let stream = streamed_file.read(&setup.positions[side as usize])?;
-        let [streamed, name] = [side, held_side].map(|side| setup.path(side).display());
-        let explain = |text: String| request.settings.explain.then(|| request.settings.console().show(&text));
+        let [streamed, name] = [side, held_side].map(|side| request.inputs[side as usize].name().display());
+        let explain = |text: String| request.explain.map(|show| show(&text));
         if room.is_exceeded() {
             drop((pieces, parts, share));
-            setup.check_is_file(held_side)?;
             explain(format!(
                 "Files: {name} does not fit in memory, so it is read once for each block of {streamed}"
             ));

@@ -5,7 +5,7 @@ use nearjoin::Side;
 use nearjoin_io::Part;
 
 use super::probe::Setup;
-use crate::failure::Result;
+use crate::Result;
 
 /// Sees each part of one file, in order.
 pub struct Share<'a> {
@@ -23,7 +23,6 @@ impl<'a> Share<'a> {
 
     /// The shard's rows of the next part.
     pub fn of(&mut self, part: Part) -> Result<Part> {
-        self.setup.watch.check()?;
         if self.setup.request.shard.is_none() {
             return Ok(part);
         }
@@ -39,7 +38,7 @@ impl Setup<'_> {
     pub fn rows_in_shard(&self, side: Side, part: &Part) -> Result<Vec<u32>> {
         let rows = 0..part.rows() as u32;
         let Some((index, count)) = self.request.shard else { return Ok(rows.collect()) };
-        let shards = self.keys.shards(side, part, count)?;
+        let shards = self.keys.shards(&self.keys.values(side, part)?, count)?;
         Ok(rows.filter(|&row| shards[row as usize] as usize == index).collect())
     }
 }

@@ -1,0 +1,36 @@
+//! Tables with named columns for nearjoin: which columns are coordinates, how keys compare, how rows rank, and which
+//! columns a result has. It works on Arrow arrays. The command and the Python package both call it, so a file and a data
+//! frame with the same content give the same answer or the same refusal.
+//!
+//! This crate is an internal part of those two, and its interface may change with any version. Its messages name options
+//! as the command's flags.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `points` | Reads the inputs of a join on distance, and chooses their coordinates |
+//! | `equi` | Joins two inputs on equal keys, in bounded memory |
+//! | `keys`, `ranking` | Turn columns into values that are equal, or ordered, as their meanings are |
+//! | `catalog`, `selection` | Name and choose the columns of a result |
+//! | `gather`, `carry` | Take the rows of a result, and give them their types and metadata |
+
+mod carry;
+mod catalog;
+mod cells;
+pub mod equi;
+mod error;
+mod gather;
+mod keys;
+mod points;
+mod ranking;
+mod selection;
+mod source;
+mod values;
+
+pub use carry::{Target, typed_column};
+pub use error::{Error, Result};
+pub use keys::{KeyNames, KeyedTables, Keys};
+pub use points::{Columns, PointRequest, PointTable, PointTables};
+pub use ranking::ranks;
+pub use selection::{Form, Item, Select, Selection, cluster_fields, verdict_fields};
+pub use source::{EXACT, Kind};
+pub use values::{Values, columns};

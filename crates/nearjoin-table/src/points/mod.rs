@@ -1,0 +1,326 @@
+//! The one or two inputs of a join on distance: their coordinates, keys, ranks and carried columns, each read once.
+
+mod choose;
+mod names;
+mod table;
+mod units;
+
+use nearjoin::{Metric, Side};
+use nearjoin_io::{Input, Store, TableFile, counted, excerpt, list};
+
+use crate::source::{self, SIDES, Source};
+use crate::{Error, Form, KeyNames, Keys, Result, Select, Selection, Target, Values, ranking};
+use choose::Doubt;
+pub use table::PointTable;
+pub use units::is_same_unit;
+
+/// Which columns of an input are its coordinates.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Columns<'a> {
+    /// Those that leave no doubt.
+    Unnamed,
+    /// Every one, since the caller has chosen already.
+    All,
+    /// By name or, in an input without names, by number from 0.
+    Named(&'a [String]),
+    /// For the right side: as for the left, unless only that has names.
+    AsLeft,
+}
+
+/// What a join on distance asks of its inputs. Pairs are the left side's, then the right side's.
+pub struct PointRequest<'a> {
+    /// The points to match.
+    pub left: Input,
+    /// `None` in a self-join.
+    pub right: Option<Input>,
+    /// The coordinates.
+    pub columns: [Columns<'a>; 2],
+    /// The flags that choose them.
+    pub flags: [&'a str; 2],
+    /// `None` if the user has not named one.
+    pub metric: Option<Metric>,
+    /// The number of coordinates, where the options tell it. It serves lists of which no row has any.
+    pub width: Option<usize>,
+    /// The columns in which rows must be equal to match.
+    pub by: Option<[&'a [String]; 2]>,
+    /// The column that ranks the left rows.
+    pub prefer: Option<&'a str>,
+    /// What the join gives.
+    pub form: Form<'a>,
+    /// What its result carries.
+    pub select: Select<'a>,
+    /// What that is written as.
+    pub target: Target,
+}
+
+/// The inputs of a join on distance, once they are read.
+pub struct PointTables {
+    left: PointTable,
+    right: Option<PointTable>,
+    /// How the keys compare, if there are any, and those of each side.
+    pub keys: Option<(Keys, [Vec<Values>; 2])>,
+    /// The values by which left rows are preferred.
+    pub ranks: Option<Values>,
+    /// The columns of the result.
+    pub selection: Selection,
+}
+
+/// The coordinates of one input, in order.
+struct Choice {
+    /// `None` is all the columns of an array.
+    positions: Option<Vec<usize>>,
+    sources: Vec<Source>,
+    is_unnamed: bool,
+}
+
+/// The inputs, open, and what is wanted of them but for the columns of the result.
+struct Opened {
+    files: Vec<TableFile>,
+    keys: Option<Keys>,
+    ranked: Option<Source>,
+    choices: Vec<Choice>,
+}
+
+impl PointRequest<'_> {
+    /// The names of the coordinates of each input, in order, without reading its rows. An array's have none.
+    pub fn coordinates(&self) -> Result<Vec<Vec<String>>> {
+        let names =
+            |choice: &Choice| choice.sources.iter().map(|source| source.field.name().clone()).collect();
+        Ok(self.open()?.choices.iter().map(names).collect())
+    }
+
+    /// Reads the inputs.
+    pub fn read(&self) -> Result<PointTables> {
+        let Opened { files, keys, ranked, choices } = self.open()?;
+        let both = [&files[0], &files[files.len() - 1]];
+        let selection = Selection::new(both, keys.as_ref(), self.form, self.select, self.target)?;
+        let mut kept = SIDES.map(|side| {
+            let keys = keys.iter().flat_map(|keys| keys.positions(side));
+            let ranked = ranked.iter().filter(|source| source.side == side).map(|source| source.position);
+            keys.chain(ranked).chain(selection.positions(side)).collect::<Vec<_>>()
+        });
+        if self.right.is_none() {
+            kept[0] = kept.concat();
+        }
+        let mut tables = Vec::new();
+        for (((file, choice), kept), side) in files.into_iter().zip(choices).zip(kept).zip(SIDES) {
+            if keys.is_none() && ranked.is_none() {
+                file.input().stop_recording();
+            }
+            tables.push(self.read_side(file, choice, &kept, side)?);
+        }
+        let by_options = self.width.or((self.metric == Some(Metric::Haversine)).then_some(2));
+        let width = tables.iter().map(|own| own.table.columns()).find(|&width| width > 0).or(by_options);
+        tables
+            .iter_mut()
+            .filter(|own| own.table.columns() == 0)
+            .for_each(|own| own.table.fill_out(width.unwrap_or(1)));
+
+        let (left, right) = (tables.remove(0), tables.pop());
+        let mut tables = PointTables { left, right, keys: None, ranks: None, selection };
+        if let Some(keys) = keys {
+            let left = keys.of_store(Side::Left, &tables.left.carried)?;
+            let right = match &tables.right {
+                None if keys.positions(Side::Left) == keys.positions(Side::Right) => left.clone(),
+                _ => keys.of_store(Side::Right, &tables.side(Side::Right).carried)?,
+            };
+            tables.keys = Some((keys, [left, right]));
+        }
+        if let Some(source) = ranked {
+            tables.ranks = Some(ranking::values(&source, &tables.left.carried.whole(&[source.position])?)?);
+        }
+        Ok(tables)
+    }
+
+    fn open(&self) -> Result<Opened> {
+        let files =
+            [&self.left].into_iter().chain(&self.right).map(Input::open).collect::<Result<Vec<_>, _>>()?;
+        let both = [&files[0], &files[files.len() - 1]];
+        let names =
+            |names| KeyNames { names: Some(names), flags: ["--by", "--right-by"], nulls_equal: false };
+        let keys = self.by.map(|by| Keys::find(both, names(by))).transpose()?;
+        let ranked =
+            |side: Side| self.prefer.map(|name| Source::find(both[side as usize], side, name, ranking::FLAG));
+        let mut choices = Vec::new();
+        for (file, side) in files.iter().zip(SIDES) {
+            // The other set may have the column that ranks too, and it is no coordinate there either.
+            let ranked = ranked(side).and_then(Result::ok).map(|source| source.position);
+            let others: Vec<_> = keys.iter().flat_map(|keys| keys.positions(side)).chain(ranked).collect();
+            choices.push(self.choose(file, side, &others, choices.first())?);
+        }
+        if self.metric != Some(Metric::Haversine) {
+            units::check(&choices[0].sources, choices.get(1).map_or(&[], |choice| &choice.sources))?;
+        }
+        let ranked = ranked(Side::Left).map(|source| ranking::check(source?)).transpose()?;
+        Ok(Opened { files, keys, ranked, choices })
+    }
+
+    fn refuse(&self, input: &Input, side: Side, doubt: Doubt) -> Error {
+        let message =
+            |doubt| format!("{}: {doubt} with {}", input.name().display(), self.flags[side as usize]);
+        match doubt {
+            Doubt::Names(doubt) => Error::Invalid(message(doubt)),
+            Doubt::Type(doubt) => Error::Type(message(doubt)),
+        }
+    }
+
+    fn choose(&self, file: &TableFile, side: Side, keys: &[usize], left: Option<&Choice>) -> Result<Choice> {
+        let refuse = |doubt| self.refuse(file.input(), side, doubt);
+        let columns = match (self.columns[side as usize], self.columns[0]) {
+            (Columns::AsLeft, Columns::Named(names))
+                if file.has_names() || names.iter().all(|name| name.trim().parse::<usize>().is_ok()) =>
+            {
+                Columns::Named(names)
+            }
+            (Columns::AsLeft, _) => Columns::Unnamed,
+            (own, _) => own,
+        };
+        let is_bare = file.array_width().is_some() && !file.has_names();
+        let mut positions = match columns {
+            Columns::Named(names) => Some(choose::named(file, names).map_err(refuse)?),
+            _ if is_bare && keys.is_empty() => None,
+            Columns::All => Some((0..file.fields().len()).collect()),
+            _ => Some(choose::unnamed(file, keys, self.metric).map_err(refuse)?),
+        };
+        if let Some(positions) = positions.as_mut().filter(|_| file.has_names()) {
+            let all = source::names(file);
+            let names: Vec<_> = positions.iter().map(|&position| all[position]).collect();
+            if let Some([latitude, longitude]) =
+                self.metric.is_none().then(|| choose::place_among(&names)).flatten()
+            {
+                return Err(Error::Invalid(format!(
+                    "{}: {} and {} are named like a latitude and a longitude; give --metric haversine for distances along \
+                     the sphere, or --metric euclidean for differences in degrees",
+                    file.input().name().display(),
+                    excerpt(latitude),
+                    excerpt(longitude)
+                )));
+            }
+            let is_paired = matches!(self.columns, [Columns::Named(_), Columns::Named(_)]);
+            let order = match (self.metric, &names[..], left) {
+                (Some(Metric::Haversine), &[first, second], _) => {
+                    choose::is_longitude_first([first, second]).map_err(refuse)?.then(|| vec![1, 0])
+                }
+                (_, _, Some(left))
+                    if !is_paired && left.sources.first().is_some_and(|first| first.has_name) =>
+                {
+                    let theirs: Vec<_> =
+                        left.sources.iter().map(|source| source.field.name().as_str()).collect();
+                    choose::by_names(&theirs, &names).map_err(refuse)?
+                }
+                _ => None,
+            };
+            if let Some(order) = order {
+                *positions = order.into_iter().map(|at| positions[at]).collect();
+            }
+        }
+        // The columns of an array are alike, and may be more than it has fields.
+        let described =
+            positions.iter().flatten().copied().filter(|&position| position < file.fields().len());
+        let sources = described
+            .chain(positions.is_none().then_some(0))
+            .map(|position| Source::new(file, side, position));
+        let sources: Vec<_> = sources.collect();
+        let is_unfit = |source: &&Source| {
+            source.field.data_type() != &arrow_schema::DataType::LargeUtf8
+                && choose::content(file, source.position) == nearjoin_io::Content::Other
+        };
+        if let Some(source) = sources.iter().find(is_unfit) {
+            let (name, data_type) = (excerpt(source.field.name()), source.stored.data_type());
+            return Err(refuse(Doubt::Type(format!(
+                "column {name} holds {data_type}; choose numeric columns"
+            ))));
+        }
+        Ok(Choice { is_unnamed: columns == Columns::Unnamed && positions.is_some(), positions, sources })
+    }
+
+    fn read_side(&self, file: TableFile, choice: Choice, kept: &[usize], side: Side) -> Result<PointTable> {
+        let Choice { positions, sources, is_unnamed } = choice;
+        let (input, is_bare) = (
+            file.input().clone(),
+            !file.has_names() && (file.array_width().is_some() || file.input().is_in_memory()),
+        );
+        let is_text = sources.iter().any(|source| source.kind() == Some(crate::Kind::Text));
+        let (mut table, carried) = file.points(positions.as_deref(), kept).map_err(|error| match error {
+            nearjoin_io::Error::Columns { .. } => {
+                let message = format!("{error} with {}", self.flags[side as usize]);
+                if is_text { Error::Type(message) } else { Error::Invalid(message) }
+            }
+            other => other.into(),
+        })?;
+        let is_sphere = self.metric == Some(Metric::Haversine);
+        if is_unnamed {
+            if !is_bare && !is_sphere && table.columns() == sources.len() {
+                choose::check_for_index(&table).map_err(|doubt| self.refuse(&input, side, doubt))?;
+            }
+            let names: Vec<_> = sources.iter().map(|source| source.field.name()).collect();
+            let note = match names[..] {
+                [latitude, longitude] if is_sphere => {
+                    format!(
+                        "using {} as the latitude and {} as the longitude",
+                        excerpt(latitude),
+                        excerpt(longitude)
+                    )
+                }
+                _ => format!("using {} as coordinates: {}", counted(names.len(), "column"), list(&names)),
+            };
+            input.options().note.iter().for_each(|tell| tell(input.name(), &note));
+        }
+        if is_sphere {
+            let degrees = sources.iter().map(units::degrees).collect::<Result<Vec<_>>>()?;
+            if degrees.iter().any(|&degrees| degrees != 1.0) {
+                table.convert(|column, value| value * degrees[column.min(degrees.len() - 1)]);
+            }
+        }
+        Ok(PointTable { input, table, carried, sources })
+    }
+}
+
+impl PointTables {
+    /// In a self-join both sides are one table, with the carried columns of both.
+    pub fn side(&self, side: Side) -> &PointTable {
+        self.right.as_ref().filter(|_| side == Side::Right).unwrap_or(&self.left)
+    }
+
+    /// `None` in a self-join.
+    pub fn right(&self) -> Option<&PointTable> {
+        self.right.as_ref()
+    }
+
+    /// What [`Selection::pairs`] gathers from.
+    pub fn carried(&self) -> [&Store; 2] {
+        SIDES.map(|side| &self.side(side).carried)
+    }
+
+    /// The bytes of memory that they take.
+    pub fn memory(&self) -> u64 {
+        let tables = [&self.left].into_iter().chain(&self.right);
+        let keys = self
+            .keys
+            .iter()
+            .flat_map(|(_, keys)| keys[..1 + usize::from(self.right.is_some())].iter().flatten());
+        let values = keys.chain(&self.ranks).map(Values::bytes).sum::<usize>() as u64;
+        values + tables.map(|own| own.table.memory() + own.carried.memory() as u64).sum::<u64>()
+    }
+
+    /// Fails if a file has changed since it was opened.
+    pub fn check_unchanged(&self) -> Result<()> {
+        Ok(SIDES.into_iter().try_for_each(|side| self.side(side).input.check_unchanged())?)
+    }
+
+    /// Rewords a join's error with the names of inputs, columns and flags.
+    pub fn reword(&self, error: nearjoin::Error) -> Error {
+        match error {
+            nearjoin::Error::InvalidValue { side, row, column, flaw, .. } => {
+                self.side(side).refuse(row, column, flaw)
+            }
+            nearjoin::Error::WidthMismatch { left, right, .. } => Error::Invalid(format!(
+                "the numbers of columns differ: {left} in {} and {right} in {}; \
+                 choose as many from each with --columns and --right-columns",
+                self.left.input.name().display(),
+                self.side(Side::Right).input.name().display()
+            )),
+            _ => error.into(),
+        }
+    }
+}

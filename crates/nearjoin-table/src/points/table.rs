@@ -1,0 +1,88 @@
+//! One input of a join on distance, once it is read.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Schema};
+use nearjoin::{Flaw, Points};
+use nearjoin_io::{Input, Layout, ReadOptions, Store, Table, with_values};
+use num_traits::AsPrimitive;
+
+use crate::source::Source;
+use crate::{Error, Result};
+
+/// Its coordinates, and the columns that were kept beside them.
+pub struct PointTable {
+    /// Where they came from.
+    pub input: Input,
+    /// The coordinates.
+    pub table: Table,
+    pub(super) carried: Store,
+    pub(super) sources: Vec<Source>,
+}
+
+impl PointTable {
+    /// The coordinates, as the engine takes them.
+    pub fn points(&self) -> Result<Points<'_>> {
+        let columns = self.table.columns();
+        let points = with_values!(self.table.values(), values => match self.table.layout() {
+            Layout::RowMajor => Points::new(values, columns),
+            Layout::ColumnMajor => Points::column_major(values, columns),
+        });
+        points.map_err(|error| Error::Invalid(format!("{}: {error}", self.input.name().display())))
+    }
+
+    /// The names of the columns that gave the coordinates, if they have any.
+    pub fn names(&self) -> Vec<String> {
+        self.sources
+            .iter()
+            .filter(|source| source.has_name)
+            .map(|source| source.field.name().clone())
+            .collect()
+    }
+
+    /// An input with those columns and no rows, with which later inputs can be paired up.
+    pub fn header(&self) -> Input {
+        let field = |source: &Source| match self.sources.len() {
+            1 => {
+                let list =
+                    DataType::new_fixed_size_list(DataType::Float64, self.table.columns() as i32, true);
+                Field::new(source.field.name(), list, true).with_metadata(source.field.metadata().clone())
+            }
+            _ => source.field.clone(),
+        };
+        let schema = Arc::new(Schema::new(self.sources.iter().map(field).collect::<Vec<_>>()));
+        let name = self.input.name().to_string_lossy();
+        Input::batches(&name, schema, Vec::new(), self.sources[0].has_name, ReadOptions::default())
+    }
+
+    /// Refuses the first missing or infinite coordinate by its column's name, which the engine does not know.
+    pub fn check_finite(&self) -> Result<()> {
+        let (rows, columns) = (self.table.rows(), self.table.columns());
+        let place = |at: usize| match self.table.layout() {
+            Layout::RowMajor => (at / columns, at % columns),
+            Layout::ColumnMajor => (at % rows, at / rows),
+        };
+        let first = with_values!(self.table.values(), values => {
+            let wide = |at: usize| -> f64 { values[at].as_() };
+            let is_finite = |all, value: &_| all & AsPrimitive::<f64>::as_(*value).is_finite();
+            let flawed = (0..).step_by(4096).zip(values.chunks(4096)).filter(|(_, run)| !run.iter().fold(true, is_finite));
+            let flawed = flawed.flat_map(|(start, run)| start..start + run.len()).filter(|&at| !wide(at).is_finite());
+            flawed.min_by_key(|&at| place(at)).map(|at| (place(at), wide(at).is_nan()))
+        });
+        first.map_or(Ok(()), |((row, column), is_nan)| {
+            Err(self.refuse(row, column, if is_nan { Flaw::NotANumber } else { Flaw::Infinite }))
+        })
+    }
+
+    pub(super) fn refuse(&self, row: usize, column: usize, flaw: Flaw) -> Error {
+        let line = self.table.place(row).map(|line| format!(" ({line})")).unwrap_or_default();
+        let column = match self.table.column_name(column) {
+            _ if flaw == Flaw::ZeroVector => String::new(),
+            name if line.is_empty() && !self.sources[0].has_name => format!(", column {name}"),
+            name => format!(", column {name:?}"),
+        };
+        let remedy =
+            if flaw.can_skip() { "; correct it, or leave such rows out with --skip-invalid" } else { "" };
+        Error::Invalid(format!("{}: row {row}{line}{column}: {flaw}{remedy}", self.input.name().display()))
+    }
+}

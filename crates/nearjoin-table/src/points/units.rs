@@ -1,0 +1,88 @@
+//! The units that coordinates say they have. Angles become degrees on the sphere, and elsewhere unlike units are refused.
+
+use std::f64::consts::PI;
+
+use crate::source::Source;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Unit {
+    /// In metres.
+    Length(f64),
+    /// In degrees.
+    Angle(f64),
+}
+
+fn parse(name: &str) -> Option<Unit> {
+    use Unit::{Angle, Length};
+    let name = if name.len() > 3 { name.to_lowercase() } else { name.into() };
+    Some(match name.strip_suffix('s').filter(|word| word.len() > 3).unwrap_or(&name) {
+        "deg" | "°" | "degree" | "degrees_north" | "degrees_east" | "degree_north" | "degree_east" => {
+            Angle(1.0)
+        }
+        "rad" | "radian" => Angle(180.0 / PI),
+        "arcmin" => Angle(1.0 / 60.0),
+        "arcsec" => Angle(1.0 / 3600.0),
+        "mas" => Angle(1.0 / 3.6e6),
+        "hourangle" => Angle(15.0),
+        "m" | "meter" | "metre" => Length(1.0),
+        "km" | "kilometer" | "kilometre" => Length(1e3),
+        "cm" => Length(1e-2),
+        "mm" => Length(1e-3),
+        "um" | "µm" | "micron" => Length(1e-6),
+        "nm" => Length(1e-9),
+        "angstrom" | "AA" | "Å" => Length(1e-10),
+        "ft" | "foot" | "feet" => Length(0.3048),
+        "mi" | "mile" => Length(1609.344),
+        "AU" | "au" => Length(1.495_978_707e11),
+        "lyr" => Length(9.460_730_472_580_8e15),
+        "pc" => Length(3.085_677_581_491_367e16),
+        "kpc" => Length(3.085_677_581_491_367e19),
+        "Mpc" => Length(3.085_677_581_491_367e22),
+        "Gpc" => Length(3.085_677_581_491_367e25),
+        _ => return None,
+    })
+}
+
+pub fn is_same_unit(ours: &str, theirs: &str) -> bool {
+    ours == theirs || parse(ours).is_some_and(|unit| Some(unit) == parse(theirs))
+}
+
+/// The degrees in one of a column's units.
+pub fn degrees(source: &Source) -> Result<f64> {
+    match source.unit().map(|name| (name, parse(name))) {
+        None => Ok(1.0),
+        Some((_, Some(Unit::Angle(degrees)))) => Ok(degrees),
+        Some((name, _)) => Err(source.refuse(
+            None,
+            &format!("it is in {name}, but haversine takes angles; convert it to degrees, or choose another --metric"),
+        )),
+    }
+}
+
+/// Refuses coordinates that are subtracted from each other, or are lengths or angles that are added up, in unlike units.
+pub fn check(left: &[Source], right: &[Source]) -> Result<()> {
+    let check = |ours: &Source, theirs: &Source| match ours.unit().zip(theirs.unit()) {
+        Some((own, other)) if !is_same_unit(own, other) => Err(Error::Invalid(format!(
+            "{} is in {own}, but {} is in {other}; convert them to one unit",
+            ours.describe(),
+            theirs.describe()
+        ))),
+        _ => Ok(()),
+    };
+    // A column of lists stands against several.
+    let count = if left.is_empty() || right.is_empty() { 0 } else { left.len().max(right.len()) };
+    left.iter()
+        .cycle()
+        .zip(right.iter().cycle())
+        .take(count)
+        .try_for_each(|(ours, theirs)| check(ours, theirs))?;
+    let dimension = |source: &Source| Some(std::mem::discriminant(&parse(source.unit()?)?));
+    let known: Vec<_> = left.iter().chain(right).filter(|source| dimension(source).is_some()).collect();
+    known.iter().try_for_each(|source| {
+        known
+            .iter()
+            .find(|first| dimension(first) == dimension(source))
+            .map_or(Ok(()), |first| check(first, source))
+    })
+}

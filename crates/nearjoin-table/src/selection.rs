@@ -1,0 +1,251 @@
+//! The columns of a result: some that the join gives, and some that it carries from its inputs.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int32Type, Int64Type};
+use arrow_array::{ArrayRef, Float64Array, RecordBatch};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use nearjoin::{How, Side};
+use nearjoin_io::{Store, TableFile};
+
+use crate::carry::{self, Carried, Target};
+use crate::catalog::{Catalog, has_right_columns, listed_twice};
+use crate::gather::{Delivery, Pairs, Placed, take};
+use crate::{Keys, Result};
+
+const FLAG: &str = "--select";
+const DISTANCE: &str = "distance";
+
+/// Which columns of the inputs a result has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Select<'a> {
+    /// None: it has row numbers.
+    Nothing,
+    /// Every one.
+    All,
+    /// These, which may also be the join's own.
+    Named(&'a [String]),
+}
+
+impl<'a> Select<'a> {
+    /// Reads the word `all`, the word `none`, or names.
+    pub fn of(words: &'a [String]) -> Self {
+        match words {
+            [word] if word == "all" => Self::All,
+            [word] if word == "none" => Self::Nothing,
+            names => Self::Named(names),
+        }
+    }
+}
+
+/// What a join gives.
+#[derive(Clone, Copy)]
+pub enum Form<'a> {
+    /// Pairs of rows with their distances, or left rows alone.
+    Pairs(How),
+    /// The same without distances.
+    KeyPairs(How),
+    /// Rows of one input, each with these verdicts.
+    Rows(&'a [Field]),
+}
+
+/// The verdicts of DBSCAN.
+pub fn cluster_fields() -> Vec<Field> {
+    vec![Field::new("label", DataType::Int64, true), Field::new("core", DataType::Boolean, true)]
+}
+
+/// The verdicts of deduplication, with or without another set to check against.
+pub fn verdict_fields(has_other_set: bool) -> Vec<Field> {
+    let rows = ["duplicate_of", "against"].into_iter().take(1 + usize::from(has_other_set));
+    let rows = rows.map(|name| Field::new(name, DataType::Int64, true));
+    [Field::new("keep", DataType::Boolean, true)].into_iter().chain(rows).collect()
+}
+
+/// A column of a result.
+#[derive(Clone, Copy)]
+pub enum Item {
+    /// The number of a side's row.
+    RowNumber(Side),
+    /// The distance, or the verdict at this place.
+    Given(usize),
+    /// A column of one input, as it is there.
+    Column(Side, usize),
+    /// A key that has the values of both inputs.
+    SharedKey,
+}
+
+#[derive(Clone)]
+enum Entry {
+    RowNumber(Side),
+    Given(usize),
+    Carried(Box<Carried>),
+}
+
+/// The columns of a result.
+pub struct Selection {
+    entries: Vec<Entry>,
+    schema: SchemaRef,
+}
+
+impl Selection {
+    /// In a self-join, both files are the same. A key with one name on both sides is carried once.
+    pub fn new(
+        files: [&TableFile; 2],
+        keys: Option<&Keys>,
+        form: Form<'_>,
+        select: Select<'_>,
+        target: Target,
+    ) -> Result<Self> {
+        let (numbers, given) = match form {
+            Form::Rows(verdicts) => (&["row"][..], verdicts.to_vec()),
+            Form::Pairs(how) | Form::KeyPairs(how) if !has_right_columns(how) => (&["left"][..], Vec::new()),
+            Form::Pairs(_) => (&["left", "right"][..], vec![Field::new(DISTANCE, DataType::Float64, true)]),
+            Form::KeyPairs(_) => (&["left", "right"][..], Vec::new()),
+        };
+        let field = |entry: &Entry| match entry {
+            &Entry::RowNumber(side) => Field::new(numbers[side as usize], DataType::Int64, true),
+            &Entry::Given(place) => given[place].clone(),
+            Entry::Carried(column) => column.field.clone(),
+        };
+        let numbered = crate::source::SIDES[..numbers.len()].iter().map(|&side| Entry::RowNumber(side));
+        let own: Vec<_> = numbered.chain((0..given.len()).map(Entry::Given)).collect();
+        let catalog = || {
+            let reserved: Vec<_> = given.iter().map(|field| field.name().as_str()).collect();
+            match form {
+                Form::Pairs(how) | Form::KeyPairs(how) => Catalog::of_pairs(files, keys, how, &reserved),
+                Form::Rows(_) => Catalog::of_rows(files[0], &reserved),
+            }
+        };
+        let mut entries = match select {
+            Select::Nothing => own.clone(),
+            Select::All => {
+                catalog().all().iter().map(|column| Entry::Carried(column.clone().into())).collect()
+            }
+            Select::Named(names) => {
+                let (catalog, mut entries) = (catalog(), Vec::new());
+                for name in names {
+                    // A name that the inputs lack may be one of the join's own.
+                    let entry = catalog
+                        .find(name, FLAG)
+                        .map(|column| Entry::Carried(column.into()))
+                        .or_else(|error| {
+                            own.iter().find(|entry| field(entry).name() == name.trim()).cloned().ok_or(error)
+                        })?;
+                    if entries.iter().any(|earlier| field(earlier).name() == field(&entry).name()) {
+                        return Err(listed_twice(name, FLAG));
+                    }
+                    entries.push(entry);
+                }
+                entries
+            }
+        };
+        for place in 0..given.len() {
+            if !entries.iter().any(|entry| matches!(*entry, Entry::Given(other) if other == place)) {
+                entries.push(Entry::Given(place));
+            }
+        }
+        if entries.is_empty() {
+            return Err(crate::Error::Invalid(format!("{FLAG} lists no column; choose at least one")));
+        }
+        if target == Target::Typed {
+            let columns = entries.iter_mut().filter_map(|entry| match entry {
+                Entry::Carried(column) => Some(&mut **column),
+                _ => None,
+            });
+            Carried::settle(columns.collect())?;
+        }
+        let metadata = carry::of_result(files, &carried(&entries).collect::<Vec<_>>(), entries.len());
+        let schema =
+            Schema::new_with_metadata(entries.iter().map(field).collect::<Vec<_>>(), metadata).into();
+        Ok(Self { entries, schema })
+    }
+
+    /// That of the result.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// What each column is.
+    pub fn items(&self) -> impl Iterator<Item = Item> {
+        self.entries.iter().map(|entry| match entry {
+            &Entry::RowNumber(side) => Item::RowNumber(side),
+            &Entry::Given(place) => Item::Given(place),
+            Entry::Carried(column) if column.fallback.is_some() => Item::SharedKey,
+            Entry::Carried(column) => Item::Column(column.source.side, column.source.position),
+        })
+    }
+
+    /// Whether the result shows the number of a row of the inputs.
+    pub fn has_row_numbers(&self) -> bool {
+        self.entries.iter().any(|entry| matches!(entry, Entry::RowNumber(_)))
+    }
+
+    /// The columns that are carried from one side.
+    pub fn positions(&self, side: Side) -> Vec<usize> {
+        let sources = carried(&self.entries).flat_map(Carried::sources);
+        sources.filter(|source| source.side == side).map(|source| source.position).collect()
+    }
+
+    /// Hands `sink` the result's rows for some pairs, in batches of a small share of `memory`. `rows` are the left rows and
+    /// the right ones, of which a semi or anti join has none. An absent row is its side's number of rows.
+    pub fn pairs(
+        &self,
+        carried: [&Store; 2],
+        rows: [&[u32]; 2],
+        distances: &[f64],
+        memory: u64,
+        sink: &mut dyn FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        let mut done = 0;
+        let sink = &mut |pairs: &Pairs<'_>| {
+            let own = done..done + pairs.rows();
+            done = own.end;
+            let nulls = arrow_array::Array::nulls(pairs.picks(Side::Right));
+            let distances = || Float64Array::new(distances[own.clone()].to_vec().into(), nulls.cloned());
+            sink(self.batch(pairs, |_| Ok(Arc::new(distances())))?)
+        };
+        Delivery { streamed: Side::Left, memory, sink }.send(carried.map(|store| Placed::at(store, 0)), rows)
+    }
+
+    /// The same for some rows of one input. `verdicts` have a value for each of its rows.
+    pub fn rows(
+        &self,
+        carried: &Store,
+        rows: &[u32],
+        verdicts: &[ArrayRef],
+        memory: u64,
+        sink: &mut dyn FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        let sink = &mut |pairs: &Pairs<'_>| {
+            let verdict = |place: usize| {
+                let values = take(&verdicts[place], pairs.picks(Side::Left))?;
+                let wide =
+                    values.as_primitive_opt::<Int32Type>().map(|rows| rows.unary::<_, Int64Type>(i64::from));
+                Ok(wide.map_or(values, |wide| Arc::new(wide) as ArrayRef))
+            };
+            sink(self.batch(pairs, verdict)?)
+        };
+        Delivery { streamed: Side::Left, memory, sink }.send([Placed::at(carried, 0); 2], [rows, &[]])
+    }
+
+    pub(crate) fn batch(
+        &self,
+        pairs: &Pairs<'_>,
+        given: impl Fn(usize) -> Result<ArrayRef>,
+    ) -> Result<RecordBatch> {
+        let column = |entry: &Entry| match entry {
+            &Entry::RowNumber(side) => Ok(pairs.numbers(side)),
+            &Entry::Given(place) => given(place),
+            Entry::Carried(column) => column.gather(pairs),
+        };
+        Ok(RecordBatch::try_new(
+            self.schema.clone(),
+            self.entries.iter().map(column).collect::<Result<_>>()?,
+        )?)
+    }
+}
+
+fn carried(entries: &[Entry]) -> impl Iterator<Item = &Carried> {
+    entries.iter().filter_map(|entry| if let Entry::Carried(column) = entry { Some(&**column) } else { None })
+}
