@@ -7,8 +7,6 @@ from nearjoin import _native
 
 
 def main() -> int:
-    if not hasattr(_native, "command"):
-        sys.exit("error: this build of nearjoin lacks the command; build it with the cargo feature `command`")
     # A result's file must not get the number of a closed standard stream, or messages would land in it.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass

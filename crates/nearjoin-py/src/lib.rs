@@ -6,7 +6,6 @@
 mod batches;
 mod call;
 mod columns;
-#[cfg(feature = "command")]
 mod command;
 mod equi;
 mod estimate;
@@ -32,7 +31,6 @@ mod _native {
     #[pymodule_export]
     use crate::batches::Batches;
     use crate::call::exception;
-    #[cfg(feature = "command")]
     #[pymodule_export]
     use crate::command::command;
     #[pymodule_export]

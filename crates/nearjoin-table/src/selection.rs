@@ -176,6 +176,12 @@ impl Selection {
         })
     }
 
+    /// Only the columns at these places.
+    pub fn only(&self, places: &[usize]) -> Result<Self> {
+        let schema = self.schema.project(places)?.into();
+        Ok(Self { entries: places.iter().map(|&place| self.entries[place].clone()).collect(), schema })
+    }
+
     /// Whether the result shows the number of a row of the inputs.
     pub fn has_row_numbers(&self) -> bool {
         self.entries.iter().any(|entry| matches!(entry, Entry::RowNumber(_)))

@@ -104,8 +104,10 @@ impl Estimate {
             Some(neighbors) => format!("{:?}", found.eps_for(neighbors)?),
             None if self.output.is_terminal() => found.to_string(),
             None => {
-                return report
-                    .commit_with(Writer::once(output, format, &table(&found.table), settings)?, &found.stats);
+                return report.commit_with(
+                    Writer::once(output, format, &table(&found.table), settings)?,
+                    &found.stats,
+                );
             }
         };
         writeln!(output, "{text}").map_err(|error| Failure::writing(output.name(), error))?;

@@ -62,7 +62,8 @@ pub fn of_result(files: [&TableFile; 2], carried: &[&Carried], width: usize) -> 
     let is_input = sides == [Side::Left]
         && width == carried.len()
         && carried.iter().map(|column| column.field.name()).eq(names(files[0]));
-    metadata.retain(|key, _| is_input || !SCHEMAS.contains(&key.as_str()));
+    metadata
+        .retain(|key, _| is_input || !SCHEMAS.contains(&key.as_str()) && !key.starts_with("table::len::"));
 
     type Rewrite = fn(&[Described<'_>], bool) -> Option<Value>;
     for (key, rewrite) in [(PANDAS, pandas as Rewrite), ("geo", geo), ("huggingface", hugging_face)] {

@@ -94,7 +94,13 @@ impl Survey {
             );
         }
         if let Some(mut items) = list_items(text) {
-            return items.all(|item| self.item(item)).then(|| cell(Class::List, 0, 0))?;
+            // Quotes make text of a number, though not of what JSON has no number for.
+            let has_text = text
+                .split('"')
+                .skip(1)
+                .step_by(2)
+                .any(|item| !FLOAT_WORDS.iter().any(|word| item.eq_ignore_ascii_case(word)));
+            return (!has_text && items.all(|item| self.item(item))).then(|| cell(Class::List, 0, 0))?;
         }
         let (class, nanoseconds) = [Class::Local, Class::Zoned, Class::TimeOfDay]
             .into_iter()

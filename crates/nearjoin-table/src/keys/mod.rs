@@ -180,7 +180,8 @@ impl Keys {
 fn all_columns(files: [&TableFile; 2]) -> [Vec<Source>; 2] {
     let [left, mut right] = SIDES.map(|side| {
         let (file, index) = (files[side as usize], crate::carry::index_columns(files[side as usize]));
-        let own = (0..file.fields().len()).filter(|&position| !index.contains(&position));
+        let own = (0..file.fields().len())
+            .filter(|&position| !index.contains(&position) && !file.is_partition(position));
         own.map(|position| Source::new(file, side, position)).collect::<Vec<_>>()
     });
     let [ours, theirs] = [(&left, 0), (&right, 1)].map(|(sources, side)| {

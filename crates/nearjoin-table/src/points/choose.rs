@@ -64,11 +64,13 @@ pub fn named(file: &TableFile, wanted: &[String]) -> Result<Vec<usize>, Doubt> {
     wanted.iter().map(find_once).collect::<Result<_, _>>().map_err(Doubt::Names)
 }
 
-/// Leaves out `keys`, and the index that pandas stored.
+/// Leaves out `keys`, the columns of `key=value` folders, and the index that pandas stored.
 pub fn unnamed(file: &TableFile, keys: &[usize], metric: Option<Metric>) -> Result<Vec<usize>, Doubt> {
     let (names, index) = (source::names(file), index_columns(file));
     let mut columns: Vec<_> = (0..names.len())
-        .filter(|position| !keys.contains(position) && !index.contains(position))
+        .filter(|position| {
+            !keys.contains(position) && !index.contains(position) && !file.is_partition(*position)
+        })
         .map(|position| Candidate { position, name: names[position], content: content(file, position) })
         .collect();
     // A delimiter at the end of each line makes a column with nothing in it.

@@ -10,7 +10,7 @@ use crate::plan::{NO_PLAN, rounded};
 use crate::prepare::check_radius;
 use crate::schedule::{Goal, Keep, Task};
 use crate::sink::Columns;
-use crate::{Batch, Column, Error, How, KnnJoin, Options, Points, Result, Stats};
+use crate::{Batch, Column, How, KnnJoin, Options, Points, Result, Stats};
 
 /// A request for all pairs of rows whose reference distance is at most `eps`.
 ///

@@ -11,7 +11,7 @@ mod tables;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, RecordBatch};
-use nearjoin_io::{Format, Output, TableFile, TableWriter};
+use nearjoin_io::{Format, Input, Output, TableWriter};
 
 use crate::Folder;
 
@@ -39,7 +39,7 @@ impl Folder {
 
     /// The types of a file's columns.
     fn types(&self, name: &str) -> Vec<String> {
-        let file = TableFile::open(self.path(name), &Default::default()).unwrap();
+        let file = Input::file(self.path(name), Default::default()).open().unwrap();
         file.fields().iter().map(|field| field.data_type().to_string()).collect()
     }
 }

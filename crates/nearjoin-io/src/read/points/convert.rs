@@ -45,9 +45,14 @@ pub fn is_narrow(data_type: &DataType) -> bool {
     matches!(number, Float16 | Float32 | Int8 | Int16 | UInt8 | UInt16 | Boolean)
 }
 
-pub fn items(array: &ArrayRef, name: &str, place: Place<'_>) -> Result<Items, Fault> {
+pub fn items(
+    array: &ArrayRef,
+    name: &str,
+    has_decimal_comma: bool,
+    place: Place<'_>,
+) -> Result<Items, Fault> {
     if let Some(text) = array.as_string_opt::<i64>() {
-        return written(text.iter(), name, place);
+        return written(text.iter(), name, has_decimal_comma, place);
     }
     if *array.data_type() == DataType::Null {
         return Ok(Items { values: Vec::new(), ranges: Some(vec![0..0; array.len()]) });
@@ -149,20 +154,22 @@ pub fn list_items(text: &str) -> Option<impl Iterator<Item = &str>> {
     let items = inside.split_terminator(
         move |letter: char| if has_commas { letter == ',' } else { letter.is_whitespace() },
     );
-    Some(items.map(str::trim).filter(move |item| has_commas || !item.is_empty()))
+    Some(items.map(|item| item.trim().trim_matches('"')).filter(move |item| has_commas || !item.is_empty()))
 }
 
 /// Lists in text. A bare number is a list of one.
 fn written<'a>(
     cells: impl Iterator<Item = Option<&'a str>>,
     name: &str,
+    has_decimal_comma: bool,
     place: Place<'_>,
 ) -> Result<Items, Fault> {
     let (mut values, mut ranges) = (Vec::new(), Vec::new());
     for (row, text) in cells.enumerate() {
         let (text, start) = (text.unwrap_or_default().trim(), values.len());
         let parse = |item: &str| {
-            cell::parse(item.as_bytes()).map_err(|refusal| match refusal {
+            let parse = if has_decimal_comma { cell::parse_with_comma } else { cell::parse };
+            parse(item.as_bytes()).map_err(|refusal| match refusal {
                 Refusal::Text if item == "..." => Fault::Invalid(format!(
                     "{}, column {}: the list was cut short with \"...\" when it was printed; save the whole lists, as \
                      Parquet does",

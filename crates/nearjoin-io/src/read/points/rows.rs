@@ -15,6 +15,7 @@ pub struct Coordinate {
     position: usize,
     name: String,
     is_narrow: bool,
+    has_decimal_comma: bool,
     /// `None` until a row shows it.
     width: Option<usize>,
 }
@@ -28,7 +29,13 @@ impl Coordinate {
             (DataType::LargeUtf8, Content::Nothing) if file.fields().len() > 1 => Some(1),
             _ => None,
         };
-        Self { position, name: field.name().clone(), is_narrow: convert::is_narrow(field.data_type()), width }
+        Self {
+            position,
+            name: field.name().clone(),
+            is_narrow: convert::is_narrow(field.data_type()),
+            has_decimal_comma: file.has_decimal_comma(position),
+            width,
+        }
     }
 }
 
@@ -78,7 +85,7 @@ impl Rows {
         let mut columns = Vec::new();
         for coordinate in &mut self.coordinates {
             let array = part.column(coordinate.position).slice(rows.start, rows.len());
-            let items = convert::items(&array, &coordinate.name, &place)?;
+            let items = convert::items(&array, &coordinate.name, coordinate.has_decimal_comma, &place)?;
             for (row, length) in items.lengths().enumerate().filter(|&(_, length)| length > 0) {
                 let width = *coordinate.width.get_or_insert(length);
                 if length != width {
