@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use nearjoin::{Batch, Column, How, Options, Points, Side, Stats};
+use nearjoin::{Batch, Column, Device, EquiJoin, How, Options, Points, Side, Stats};
 use nearjoin_io::{Format, Output, PairWriter};
 use nearjoin_table::{Form, PointTables, Select, columns};
 
@@ -103,8 +103,9 @@ impl JobFlags {
 
         // Where the kind of join keeps left rows, each of them is in the result once.
         let kept = if matches!(how, How::Left | How::Anti) { job.left()?.rows() as u64 } else { 0 };
-        let keys = job.inputs.keys.as_ref().filter(|_| stats.pairs == kept);
-        stats.warnings.extend(keys.and_then(|(keys, _)| keys.near_miss()));
+        if stats.pairs == kept {
+            stats.warnings.extend(job.near_miss()?);
+        }
         input::conclude(&job.inputs, &stats, self.space.metric, console)?;
         watch.check()?;
         report.commit_with(output, &stats)
@@ -136,6 +137,15 @@ impl Job<'_> {
     pub fn keys(&self) -> Result<Option<[Vec<Column<'_>>; 2]>> {
         let Some((_, [left, right])) = &self.inputs.keys else { return Ok(None) };
         Ok(Some([columns(left)?, columns(right)?]))
+    }
+
+    /// The warning for keys of which none are equal, though some nearly are.
+    fn near_miss(&self) -> Result<Option<String>> {
+        let warning = self.inputs.keys.as_ref().and_then(|(keys, _)| keys.near_miss());
+        let Some((warning, [left, right])) = warning.zip(self.keys()?) else { return Ok(None) };
+        // It rests on the first rows only.
+        let count = EquiJoin::new(&left, &right).options(Options::new().device(Device::Cpu)).count()?;
+        Ok((count.pairs == 0).then_some(warning))
     }
 
     pub fn how(&self) -> How {

@@ -104,6 +104,10 @@ impl<'a> Numeral<'a> {
     }
 }
 
+pub fn has_digit(text: &str) -> bool {
+    text.bytes().any(|byte| byte.is_ascii_digit())
+}
+
 /// Whether a cell is how some program writes a missing value.
 pub fn is_missing(cell: &str) -> bool {
     ["", "NA", "N/A", "#N/A", "NaN", "NaT", "null", "None"].iter().any(|mark| cell.eq_ignore_ascii_case(mark))
@@ -145,15 +149,23 @@ pub fn float<T: FromStr + Into<f64> + Copy>(text: &str) -> Result<T, Refusal> {
     let value: T = text.parse().map_err(|_| Refusal::Malformed)?;
     let size = value.into().abs();
     let digits = text.trim_start_matches(['+', '-', '0']);
-    let overflowed = size.is_infinite() && text.contains(|letter: char| letter.is_ascii_digit());
+    let overflowed = size.is_infinite() && has_digit(text);
     let rounded = size >= ALL_EXACT && is_digits(digits) && digits != format!("{size:.0}");
     if overflowed || rounded { Err(Refusal::Beyond) } else { Ok(value) }
 }
 
+/// `true` or `false`, in any case.
+pub fn truth(text: &str) -> Option<bool> {
+    ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)).map(|place| place == 1)
+}
+
+/// The same words, or 1 and 0.
 pub fn boolean(text: &str) -> Result<u8, Refusal> {
-    let is = |words: [&str; 2]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
-    let found = [["false", "0"], ["true", "1"]].into_iter().position(is);
-    found.map(|value| value as u8).ok_or(Refusal::Malformed)
+    match text {
+        "0" => Ok(0),
+        "1" => Ok(1),
+        _ => truth(text).map(u8::from).ok_or(Refusal::Malformed),
+    }
 }
 
 /// Nanoseconds since 1970, from `YYYY-MM-DD`, then perhaps `T` or a space and a time. `zoned` says whether that
@@ -170,16 +182,18 @@ pub fn instant(text: &str, zoned: bool) -> Result<i128, Refusal> {
 /// Nanoseconds since midnight, from `HH:MM`, then perhaps `:SS` and a fraction.
 pub fn time_of_day(text: &str) -> Result<i128, Refusal> {
     let (clock, fraction) = text.split_once('.').unwrap_or((text, "0"));
-    let mut fields = clock.split(':');
-    let mut next = |limit, default| two_digits(fields.next().or(default)?, limit);
-    let seconds = (|| {
-        Some((next(24, None)? * 60 + next(60, None)?) * 60 + next(60, (clock == text).then_some("00"))?)
-    })();
+    let may_omit_seconds = clock == text;
     let seconds =
-        seconds.filter(|_| fields.next().is_none() && is_digits(fraction)).ok_or(Refusal::Malformed)?;
+        seconds(clock, may_omit_seconds).filter(|_| is_digits(fraction)).ok_or(Refusal::Malformed)?;
     let fraction = fraction.trim_end_matches('0');
     let places = 9usize.checked_sub(fraction.len()).ok_or(Refusal::Beyond)?;
     Ok(seconds * NANOSECONDS_PER_SECOND + fraction.parse().unwrap_or(0) * 10i128.pow(places as u32))
+}
+
+fn seconds(clock: &str, may_omit_seconds: bool) -> Option<i128> {
+    let (hours, rest) = clock.split_once(':')?;
+    let (minutes, seconds) = rest.split_once(':').or(may_omit_seconds.then_some((rest, "00")))?;
+    Some((two_digits(hours, 24)? * 60 + two_digits(minutes, 60)?) * 60 + two_digits(seconds, 60)?)
 }
 
 fn days(date: &str) -> Option<i128> {

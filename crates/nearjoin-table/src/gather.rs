@@ -158,12 +158,6 @@ impl Pairs<'_> {
         &self.0[side as usize].rows
     }
 
-    /// The number of the last row's left side.
-    pub fn last_left(&self) -> Option<u64> {
-        let Picks { from, rows } = &self.0[Side::Left as usize];
-        Some(from.number(rows.iter().next_back()??))
-    }
-
     /// Whether any row has both sides.
     pub fn has_match(&self) -> bool {
         (0..self.rows()).any(|row| self.0.iter().all(|picks| picks.rows.is_valid(row)))

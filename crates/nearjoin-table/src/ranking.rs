@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, LargeStringArray, UInt64Array};
+use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray, UInt64Array};
 use arrow_schema::DataType;
 use nearjoin::Side;
 use nearjoin_io::{Input, Part, excerpt, to_text};
 
 use crate::carry::Categories;
 use crate::cells::{self, Decimal};
-use crate::source::{Kind, NULL_REMEDY, Source};
+use crate::source::{Kind, NULL_REMEDY, Source, TYPESET_MINUS};
 use crate::values::Values;
 use crate::{Error, Result};
 
@@ -49,68 +49,74 @@ pub fn values(source: &Source, part: &Part) -> Result<Values> {
     Ok(Values::new(&ranks))
 }
 
-/// Numbers and ISO times rank by value. Other text ranks byte by byte, unless that would misorder what it spells.
+/// Numbers, booleans and ISO times rank by value. Other text ranks byte by byte, unless that would misorder what it spells.
 fn of_text(source: &Source, text: &LargeStringArray, part: &Part) -> Result<ArrayRef> {
-    let float = |cell: &str| source.number(cell).parse::<f64>().ok();
-    let instant = |cell: &str, zoned| Some(Rank::Time(cells::instant(cell, zoned).ok()?));
-    let numbers = parse::<_, Int64Array>(text, |cell| cell.parse::<i64>().ok())
+    if let Some(values) = by_value(source, text) {
+        return Ok(values);
+    }
+    let Some((row, reason)) = misordered(source, text) else { return Ok(Arc::new(text.clone())) };
+    let place = part.place(row).unwrap_or_else(|| format!("row {row}"));
+    Err(source.refuse(Some(place), &format!("{} {reason}", excerpt(text.value(row)))))
+}
+
+/// `None` unless all cells have values of one kind.
+fn by_value(source: &Source, text: &LargeStringArray) -> Option<ArrayRef> {
+    let short_float = |cell: &str| float(source, cell).filter(|_| cell.len() <= f64::DIGITS as usize);
+    let instant = |cell: &str, zoned| cells::instant(cell, zoned).ok().map(Rank::Time);
+    parse::<_, Int64Array>(text, |cell| cell.parse::<i64>().ok())
         .or_else(|| parse::<_, UInt64Array>(text, |cell| cell.parse::<u64>().ok()))
-        .or_else(|| {
-            parse::<_, Float64Array>(text, |cell| float(cell).filter(|_| cell.len() <= f64::DIGITS as usize))
-        })
+        .or_else(|| parse::<_, Float64Array>(text, short_float))
+        .or_else(|| parse::<_, BooleanArray>(text, cells::truth))
         .or_else(|| sorted(text, |cell| number(&source.number(cell))))
         .or_else(|| sorted(text, |cell| instant(cell, false)))
-        .or_else(|| sorted(text, |cell| instant(cell, true)));
-    if let Some(numbers) = numbers {
-        return Ok(numbers);
-    }
-    let cells = || (0..).zip(text).filter_map(|(row, cell)| Some((row, cell?.trim_ascii())));
-    let refuse = |row: usize, reason: &str| {
-        let place = part.place(row).unwrap_or_else(|| format!("row {row}"));
-        Err(source.refuse(Some(place), &format!("{} {reason}", excerpt(text.value(row)))))
-    };
-    let has_digit = |cell: &str| cell.contains(|letter: char| letter.is_ascii_digit());
+        .or_else(|| sorted(text, |cell| instant(cell, true)))
+        .or_else(|| sorted(text, |cell| cells::time_of_day(cell).ok().map(Rank::Time)))
+}
+
+fn float(source: &Source, cell: &str) -> Option<f64> {
+    source.number(cell).parse().ok()
+}
+
+/// A row that shows that the cells should not be ranked as text, and why.
+fn misordered(source: &Source, text: &LargeStringArray) -> Option<(usize, String)> {
+    let filled = || (0..).zip(text).filter_map(|(row, cell)| Some((row, cell?.trim_ascii())));
+    let is_mostly = |count: usize| 2 * count >= filled().count();
     // "Nan" and "Infinity" may be names.
-    let numeric = cells().filter(|(_, cell)| float(cell).is_some_and(f64::is_finite)).count();
-    let is_mostly = |count: usize| 2 * count >= cells().count();
-    if let Some((row, _)) = cells().find(|(_, cell)| float(cell).is_none())
-        && (numeric > 0 && source.kind() == Some(Kind::Untyped) || is_mostly(numeric))
-    {
-        return refuse(row, &format!("is not a number, as other values of {FLAG} are; {NULL_REMEDY}"));
+    let numbers = filled().filter(|(_, cell)| float(source, cell).is_some_and(f64::is_finite)).count();
+    if is_mostly(numbers) || (numbers > 0 && source.kind() == Some(Kind::Untyped)) {
+        let (row, _) = filled().find(|(_, cell)| float(source, cell).is_none())?;
+        return Some((row, format!("is not a number, as other values of {FLAG} are; {NULL_REMEDY}")));
     }
-    let mut spelt = cells().filter(|(_, cell)| has_digit(cell));
-    if is_mostly(spelt.clone().count())
-        && let Some((row, first)) = spelt.next()
-        && spelt.any(|(_, cell)| !sorts_as_it_reads(first, cell))
-    {
-        return refuse(
-            row,
-            &format!(
-                "would be ranked as text, which may not be the order that it spells; give {FLAG} plain numbers, such as \
-                 9.5, or times, such as 2024-01-31"
-            ),
-        );
-    }
-    Ok(Arc::new(text.clone()))
+    let mut spelt = filled().filter(|(_, cell)| cells::has_digit(cell));
+    let (row, first) = spelt.clone().next().filter(|_| is_mostly(spelt.clone().count()))?;
+    let reason = format!(
+        "would be ranked as text, which may not be the order that it spells; give {FLAG} plain numbers, such as 9.5, or \
+         times, such as 2024-01-31"
+    );
+    spelt.any(|(_, cell)| !sorts_as_it_reads(first, cell)).then_some((row, reason))
 }
 
 /// Whether two cells differ only in digits at the same places, which count for less from left to right, or are hashes.
 fn sorts_as_it_reads(first: &str, cell: &str) -> bool {
     let is_hash =
         |cell: &str| cell.len() >= 16 && cell.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
-    let shape = |cell: &'_ str| cell.replace(|letter: char| letter.is_ascii_digit(), "0");
-    let own = shape(first);
-    let runs: Vec<_> = own.split(|letter| letter != '0').filter(|run| !run.is_empty()).collect();
-    let before = own.split('0').next().unwrap_or_default();
-    let is_signed = before.trim_start().starts_with(['-', '(', '−'])
-        || before.ends_with('-') && !before.starts_with(char::is_alphabetic);
+    if first == cell || (first.len() == cell.len() && is_hash(first) && is_hash(cell)) {
+        return true;
+    }
+    let [shape, other] = [first, cell].map(|cell| cell.replace(|letter: char| letter.is_ascii_digit(), "0"));
+    let before = shape.split('0').next().unwrap_or_default();
+    let is_signed = before.trim_start().starts_with(['-', '(', TYPESET_MINUS])
+        || (before.ends_with('-') && !before.starts_with(char::is_alphabetic));
+    // There, 12:30 comes before 01:00.
+    let has_twelve_hours = shape.contains(':') && shape.trim_end_matches('.').ends_with(['M', 'm']);
+    let runs: Vec<_> = shape.split(|letter| letter != '0').map(str::len).filter(|&run| run > 0).collect();
     // A date that does not start with its year has three runs, or ends with one of four digits.
-    let is_falling = runs.len() == 1
-        || runs[0].len() == 4
-        || (runs.len() == 2 && runs[1].len() != 4 && !own.contains('/'));
-    first == cell
-        || (first.len() == cell.len() && is_hash(first) && is_hash(cell))
-        || (own == shape(cell) && is_falling && !is_signed)
+    let is_falling = match runs[..] {
+        [_] | [4, ..] => true,
+        [_, last] => last != 4 && !shape.contains('/'),
+        _ => false,
+    };
+    shape == other && is_falling && !is_signed && !has_twelve_hours
 }
 
 /// A value in a form that sorts.

@@ -16,6 +16,8 @@ use crate::{Keys, Result};
 
 const FLAG: &str = "--select";
 const DISTANCE: &str = "distance";
+/// The verdicts that are row numbers: in the input itself, and in the other set.
+const VERDICT_ROWS: [&str; 2] = ["duplicate_of", "against"];
 
 /// Which columns of the inputs a result has.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,7 +59,7 @@ pub fn cluster_fields() -> Vec<Field> {
 
 /// The verdicts of deduplication, with or without another set to check against.
 pub fn verdict_fields(has_other_set: bool) -> Vec<Field> {
-    let rows = ["duplicate_of", "against"].into_iter().take(1 + usize::from(has_other_set));
+    let rows = VERDICT_ROWS.into_iter().take(1 + usize::from(has_other_set));
     let rows = rows.map(|name| Field::new(name, DataType::Int64, true));
     [Field::new("keep", DataType::Boolean, true)].into_iter().chain(rows).collect()
 }
@@ -123,15 +125,16 @@ impl Selection {
                 catalog().all().iter().map(|column| Entry::Carried(column.clone().into())).collect()
             }
             Select::Named(names) => {
-                let (catalog, mut entries) = (catalog(), Vec::new());
+                let catalog = catalog();
+                let mut entries = Vec::new();
                 for name in names {
-                    // A name that the inputs lack may be one of the join's own.
-                    let entry = catalog
-                        .find(name, FLAG)
-                        .map(|column| Entry::Carried(column.into()))
-                        .or_else(|error| {
-                            own.iter().find(|entry| field(entry).name() == name.trim()).cloned().ok_or(error)
-                        })?;
+                    let entry = match catalog.find(name, FLAG) {
+                        Ok(column) => Entry::Carried(column.into()),
+                        // A name that the inputs lack may be one of the join's own.
+                        Err(error) => {
+                            own.iter().find(|entry| field(entry).name() == name.trim()).ok_or(error)?.clone()
+                        }
+                    };
                     if entries.iter().any(|earlier| field(earlier).name() == field(&entry).name()) {
                         return Err(listed_twice(name, FLAG));
                     }
@@ -184,7 +187,11 @@ impl Selection {
 
     /// Whether the result shows the number of a row of the inputs.
     pub fn has_row_numbers(&self) -> bool {
-        self.entries.iter().any(|entry| matches!(entry, Entry::RowNumber(_)))
+        self.entries.iter().zip(self.schema.fields()).any(|(entry, field)| match entry {
+            Entry::RowNumber(_) => true,
+            Entry::Given(_) => VERDICT_ROWS.contains(&field.name().as_str()),
+            Entry::Carried(_) => false,
+        })
     }
 
     /// The columns that are carried from one side.

@@ -14,6 +14,7 @@ use crate::{Error, Result};
 /// `decimal`, or `instant` for seconds since 1970 without a zone.
 pub const EXACT: &str = "nearjoin.exact";
 pub const NULL_REMEDY: &str = "correct it or, if it stands for a missing value, name it with --null";
+pub const TYPESET_MINUS: char = '−';
 const UUID: &str = "arrow.uuid";
 const PERIOD: &str = "pandas.period";
 
@@ -124,6 +125,11 @@ impl Source {
         Kind::of(&self.field, self.origin)
     }
 
+    /// Whether it is read as text, whatever that may stand for.
+    pub fn is_text(&self) -> bool {
+        *self.field.data_type() == DataType::LargeUtf8
+    }
+
     pub fn unit(&self) -> Option<&str> {
         self.field.metadata().get(UNIT).map(|unit| unit.trim()).filter(|unit| !unit.is_empty())
     }
@@ -136,7 +142,9 @@ impl Source {
     /// A cell as a parser of numbers wants it. Where commas are decimal marks, a point makes no number.
     pub fn number<'c>(&self, cell: &'c str) -> Cow<'c, str> {
         let cell = cell.trim_ascii();
-        if self.has_decimal_comma { cell.replace('.', "?").replace(',', ".").into() } else { cell.into() }
+        let cell =
+            cell.strip_prefix(TYPESET_MINUS).map_or(Cow::Borrowed(cell), |size| format!("-{size}").into());
+        if self.has_decimal_comma { cell.replace('.', "?").replace(',', ".").into() } else { cell }
     }
 
     /// Its name, input and type, for a message.

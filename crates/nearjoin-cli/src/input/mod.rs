@@ -87,8 +87,7 @@ impl InputFlags {
         let tables = request.read();
         watch.check()?;
         let tables = tables?;
-        let names_rows = matches!(form, Form::Rows([_, ..])) || tables.selection.has_row_numbers();
-        messages.finish(shows_rows && names_rows);
+        messages.finish(shows_rows && tables.selection.has_row_numbers());
         Ok(tables)
     }
 }

@@ -76,13 +76,12 @@ pub fn of_result(files: [&TableFile; 2], carried: &[&Carried], width: usize) -> 
             Some(Described { value: parse(metadata, key)?, columns: columns.collect() })
         };
         let described: Vec<_> = sides.iter().zip(&inputs).filter_map(describe).collect();
-        match described.first().map(|first| (first, rewrite(&described, is_input))) {
-            Some((first, Some(value))) if value != first.value => {
-                metadata.insert(key.into(), value.to_string())
-            }
-            Some((_, None)) => metadata.remove(key),
-            _ => None,
-        };
+        let Some(first) = described.first() else { continue };
+        match rewrite(&described, is_input) {
+            Some(value) if value == first.value => {}
+            Some(value) => drop(metadata.insert(key.into(), value.to_string())),
+            None => drop(metadata.remove(key)),
+        }
     }
     metadata
 }
@@ -107,10 +106,10 @@ fn pandas(inputs: &[Described<'_>], is_input: bool) -> Option<Value> {
             if name != old || (is_level && !is_left) {
                 (entry["name"], entry["field_name"]) = (json!(name), json!(name));
             }
-            if let Some(nullable) = entry["numpy_type"]
-                .as_str()
-                .and_then(nullable)
-                .filter(|_| column.is_optional && !(is_level && is_left))
+            let is_index = is_level && is_left;
+            if column.is_optional
+                && !is_index
+                && let Some(nullable) = entry["numpy_type"].as_str().and_then(nullable)
             {
                 entry["numpy_type"] = json!(nullable);
             }
@@ -147,11 +146,8 @@ fn geo(inputs: &[Described<'_>], _: bool) -> Option<Value> {
                 column.pointer_mut("/covering/bbox").and_then(Value::as_object_mut).into_iter().flatten();
             let mut firsts = paths.filter_map(|(_, path)| path.get_mut(0));
             let rename = |first: &mut Value| {
-                first
-                    .as_str()
-                    .and_then(|name| input.columns.get(name))
-                    .map(|own| *first = json!(own.field.name()))
-                    .is_some()
+                let own = first.as_str().and_then(|name| input.columns.get(name));
+                own.inspect(|own| *first = json!(own.field.name())).is_some()
             };
             if !firsts.all(rename) {
                 column.as_object_mut().and_then(|column| column.shift_remove("covering"));

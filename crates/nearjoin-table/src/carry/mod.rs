@@ -5,6 +5,7 @@ mod metadata;
 mod restore;
 mod typing;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef};
@@ -40,6 +41,9 @@ pub struct Carried {
     pub is_optional: bool,
     /// The source's and the fallback's fields once their text has its type.
     typed: [Field; 2],
+    has_types: bool,
+    /// The type that both are brought to, in the layout in which it is read.
+    merged: DataType,
     categories: Option<Arc<Categories>>,
 }
 
@@ -47,66 +51,76 @@ impl Carried {
     /// In the type in which it is read.
     pub fn new(source: Source, fallback: Option<Source>, is_optional: bool) -> Self {
         let typed = [&source, fallback.as_ref().unwrap_or(&source)].map(|source| source.field.clone());
-        let is_optional = is_optional && fallback.is_none();
-        let mut column =
-            Self { field: source.field.clone(), source, fallback, is_optional, typed, categories: None };
-        column.field = column.common_field();
-        column
+        let field = merge::common_field(&typed);
+        Self {
+            is_optional: is_optional && fallback.is_none(),
+            merged: field.data_type().clone(),
+            field,
+            source,
+            fallback,
+            typed,
+            has_types: false,
+            categories: None,
+        }
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         std::iter::once(&self.source).chain(&self.fallback)
     }
 
-    fn common_field(&self) -> Field {
-        let [own, other] = &self.typed;
-        if own.data_type() == other.data_type() && own.metadata() == other.metadata() {
-            return own.clone().with_name(self.field.name());
-        }
-        let is_alike = own.data_type() == other.data_type()
-            && own.extension_type_name().is_none()
-            && other.extension_type_name().is_none();
-        let data_type = if is_alike { own.data_type().clone() } else { merge::common_type(own, other) };
-        Field::new(self.field.name(), data_type, true)
-    }
-
-    /// Gives columns the types that a result with types has for them. That reads their inputs, if a type depends on every
-    /// value.
+    /// Gives columns the types and layouts that a result with types has for them. That reads their inputs, if a type depends
+    /// on every value.
     pub fn settle(mut columns: Vec<&mut Self>) -> Result<()> {
-        for side in SIDES {
-            let is_own = |source: &&Source| source.side == side && source.origin == Origin::Cell;
-            let cells: Vec<_> =
-                columns.iter().flat_map(|column| column.sources()).filter(is_own).cloned().collect();
-            for (source, data_type) in cells.iter().zip(typing::survey(&cells)?) {
-                for column in &mut columns {
-                    let is_it = |own: &Source| (own.side, own.position) == (side, source.position);
-                    let places =
-                        [is_it(&column.source), is_it(column.fallback.as_ref().unwrap_or(&column.source))];
-                    for (field, _) in column.typed.iter_mut().zip(places).filter(|(_, is_it)| *is_it) {
-                        field.set_data_type(data_type.clone());
-                    }
-                }
-            }
-        }
+        Self::give_types(columns.iter_mut().map(|column| &mut **column).collect())?;
         columns.into_iter().try_for_each(Self::settle_layout)
     }
 
+    /// The first half of [`settle`](Self::settle), which leaves their values in the layout in which they are read.
+    pub fn give_types(mut columns: Vec<&mut Self>) -> Result<()> {
+        columns.retain(|column| !column.has_types);
+        let mut found = HashMap::new();
+        for side in SIDES {
+            let sources = columns.iter().flat_map(|column| column.sources());
+            let is_cells = |source: &&Source| source.side == side && source.origin == Origin::Cell;
+            let cells: Vec<_> = sources.filter(is_cells).cloned().collect();
+            let places = cells.iter().map(|source| (side as usize, source.position));
+            found.extend(places.zip(typing::survey(&cells)?));
+        }
+        let typed = |source: &Source| match found.get(&(source.side as usize, source.position)) {
+            Some(data_type) => source.field.clone().with_data_type(data_type.clone()),
+            None => source.field.clone(),
+        };
+        for column in columns {
+            let source = &column.source;
+            let field;
+            (column.typed, field) = match &column.fallback {
+                Some(fallback) => merge::settle([source, fallback], [typed(source), typed(fallback)])?,
+                None => {
+                    let own = Some(typed(source)).filter(|own| !own.data_type().is_null());
+                    let own = own.unwrap_or_else(|| source.field.clone());
+                    ([own.clone(), own.clone()], own)
+                }
+            };
+            column.merged = field.data_type().clone();
+            column.field = field.with_name(column.field.name());
+            column.has_types = true;
+        }
+        Ok(())
+    }
+
     fn settle_layout(&mut self) -> Result<()> {
-        self.field = self.common_field();
         let stored = &self.source.stored;
-        if self.sources().any(|source| {
-            source.field.data_type() != self.field.data_type()
-                || source.stored.data_type() != stored.data_type()
-        }) {
+        let is_unchanged = |source: &Source| {
+            *source.field.data_type() == self.merged && source.stored.data_type() == stored.data_type()
+        };
+        if !self.sources().all(is_unchanged) {
             return Ok(());
         }
         self.categories = Categories::read(self.sources())?.map(Arc::new);
         let data_type = match &self.categories {
             Some(categories) => categories.data_type(),
-            None if restore::is_layout_of(stored.data_type(), self.field.data_type()) => {
-                stored.data_type().clone()
-            }
-            None => self.field.data_type().clone(),
+            None if restore::is_layout_of(stored.data_type(), &self.merged) => stored.data_type().clone(),
+            None => self.merged.clone(),
         };
         let is_nullable = self.is_optional || self.sources().any(|source| source.stored.is_nullable());
         self.field =
@@ -115,12 +129,14 @@ impl Carried {
     }
 
     pub fn gather(&self, pairs: &Pairs<'_>) -> Result<ArrayRef> {
-        let (own, left) = (self.convert(pairs.take(&self.source)?, 0)?, pairs.picks(Side::Left));
+        let own = self.convert(pairs.take(&self.source)?, &self.source)?;
+        let left = pairs.picks(Side::Left);
         let Some(fallback) = self.fallback.as_ref().filter(|_| left.null_count() > 0) else {
             return self.restore(own);
         };
+        let other = self.convert(pairs.take(fallback)?, fallback)?;
         let choices: Vec<_> = (0..left.len()).map(|row| (usize::from(left.is_null(row)), row)).collect();
-        self.restore(interleave(&[&own, &self.convert(pairs.take(fallback)?, 1)?], &choices)?)
+        self.restore(interleave(&[&own, &other], &choices)?)
     }
 
     /// Values that are equal where some of its own are. They must be single values.
@@ -128,21 +144,16 @@ impl Carried {
         Kind::of(&self.field, Origin::Typed).expect("they are single values").values(array)
     }
 
-    /// Values of its source, as the result has them.
+    /// Values of its source, or that it gathered before its layout was settled, as the result has them.
     pub fn finish(&self, values: ArrayRef) -> Result<ArrayRef> {
-        self.restore(self.convert(values, 0)?)
+        let is_merged = *values.data_type() == self.merged;
+        self.restore(if is_merged { values } else { self.convert(values, &self.source)? })
     }
 
-    /// `which` is 0 for values of the source, and 1 for those of the fallback.
-    fn convert(&self, mut values: ArrayRef, which: usize) -> Result<ArrayRef> {
-        let (source, typed) = (self.sources().nth(which).unwrap_or(&self.source), &self.typed[which]);
-        if typed.data_type() != values.data_type() {
-            values = typing::parse(&values, typed.data_type(), source)?;
-        }
-        match self.fallback {
-            Some(_) => merge::convert(values, typed, self.common_field().data_type(), source),
-            None => Ok(values),
-        }
+    /// Brings values of one of its sources to the merged type.
+    fn convert(&self, values: ArrayRef, source: &Source) -> Result<ArrayRef> {
+        let typed = &self.typed[usize::from(source.side != self.source.side)];
+        merge::convert(typing::parse(values, typed.data_type(), source)?, typed, &self.merged, source)
     }
 
     fn restore(&self, values: ArrayRef) -> Result<ArrayRef> {
@@ -158,11 +169,10 @@ impl Carried {
 pub fn typed_column(file: &TableFile, name: &str, flag: &str, is_untyped: bool) -> Result<(Field, ArrayRef)> {
     let source = Source::find(file, Side::Left, name, flag)?;
     let values = source.read()?.whole()?.column(source.position).clone();
-    if !(is_untyped || source.origin == Origin::Cell) || *values.data_type() != DataType::LargeUtf8 {
+    if !(is_untyped || source.origin == Origin::Cell) || !source.is_text() {
         return Ok((source.field, values));
     }
     let data_type = typing::survey(std::slice::from_ref(&source))?.remove(0);
-    let values =
-        if data_type == DataType::LargeUtf8 { values } else { typing::parse(&values, &data_type, &source)? };
-    Ok((source.field.with_data_type(data_type), values))
+    let values = if data_type.is_null() { values } else { typing::parse(values, &data_type, &source)? };
+    Ok((source.field.with_data_type(values.data_type().clone()), values))
 }

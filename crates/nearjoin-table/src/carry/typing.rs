@@ -7,14 +7,17 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, UInt64Type};
-use arrow_array::{ArrayRef, ArrowPrimitiveType, BooleanArray, Int64Array, ListArray, PrimitiveArray};
+use arrow_array::{
+    ArrayRef, ArrowPrimitiveType, BooleanArray, FixedSizeBinaryArray, Int64Array, ListArray, PrimitiveArray,
+    new_null_array,
+};
 use arrow_schema::{DataType, TimeUnit};
 use nearjoin_io::list_items;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Result;
 use crate::cells::{self, Decimal, Numeral};
-use crate::source::Source;
+use crate::source::{Source, TYPESET_MINUS};
 use crate::values::{from_ticks, tick_nanoseconds};
 
 /// A 64-bit float holds every number of so many digits.
@@ -36,11 +39,51 @@ enum Class {
 /// One cell that has a type.
 struct Cell {
     class: Class,
-    /// Equal for cells that become one value.
-    value: i128,
+    /// Equal for cells that become one value. `None` if its spelling does not matter, as in a list or in `NaN`.
+    value: Option<i128>,
     /// Cells of one shape, or that are all spelt in the usual way, become one value only if they are equal.
-    shape: u64,
+    shape: Shape,
     is_usual: bool,
+}
+
+/// How a value is spelt.
+#[derive(Clone, Copy, PartialEq)]
+enum Shape {
+    Plain,
+    Fraction {
+        places: usize,
+        has_whole: bool,
+    },
+    /// With one digit other than 0 before the point.
+    Scientific {
+        places: usize,
+        is_capital: bool,
+        exponent_length: usize,
+    },
+    /// The zone is hashed.
+    Time {
+        length: usize,
+        separator: Option<u8>,
+        zone: u64,
+    },
+    /// The hash of a cell that follows no pattern.
+    Other(u64),
+}
+
+impl Shape {
+    fn other(text: &str) -> Self {
+        Self::Other(xxh3_64(text.as_bytes()))
+    }
+}
+
+impl Cell {
+    fn unchecked(class: Class) -> Self {
+        Self { class, value: None, shape: Shape::Plain, is_usual: true }
+    }
+
+    fn number(value: f64, shape: Shape, is_usual: bool) -> Self {
+        Self { class: Class::Number, value: Some(value.to_bits().into()), shape, is_usual }
+    }
 }
 
 /// What the cells of a column have been so far.
@@ -49,7 +92,7 @@ struct Survey {
     class: Option<Class>,
     is_text: bool,
     cells: usize,
-    shape: Option<u64>,
+    shape: Option<Shape>,
     has_shapes: bool,
     has_unusual: bool,
     has_digits: bool,
@@ -79,78 +122,60 @@ impl Survey {
     }
 
     fn read(&mut self, source: &Source, text: &str) -> Option<Cell> {
-        let cell = |class, value, shape| Some(Cell { class, value, shape, is_usual: class == Class::List });
         if let Some(number) = self.number(&source.number(text)) {
-            return Some(number);
+            let unusual = |cell| Cell { shape: Shape::other(text), is_usual: false, ..cell };
+            return Some(if text.starts_with(TYPESET_MINUS) { unusual(number) } else { number });
         }
-        if let Some(truth) = boolean(text) {
-            return cell(
-                Class::Boolean,
-                truth.into(),
-                text.bytes()
-                    .take(2)
-                    .map(|letter| u64::from(letter & 32))
-                    .fold(0, |shape, case| 2 * shape + case),
-            );
+        if let Some(truth) = cells::truth(text) {
+            let is_usual = text.bytes().all(|letter| letter.is_ascii_lowercase());
+            return Some(Cell {
+                class: Class::Boolean,
+                value: Some(truth.into()),
+                shape: Shape::other(text),
+                is_usual,
+            });
         }
-        if let Some(mut items) = list_items(text) {
-            // Quotes make text of a number, though not of what JSON has no number for.
-            let has_text = text
-                .split('"')
-                .skip(1)
-                .step_by(2)
-                .any(|item| !FLOAT_WORDS.iter().any(|word| item.eq_ignore_ascii_case(word)));
-            return (!has_text && items.all(|item| self.item(item))).then(|| cell(Class::List, 0, 0))?;
-        }
-        let (class, nanoseconds) = [Class::Local, Class::Zoned, Class::TimeOfDay]
-            .into_iter()
-            .find_map(|class| Some((class, time(text, class)?)))?;
+        self.list(text).or_else(|| self.time(text))
+    }
+
+    fn list(&mut self, text: &str) -> Option<Cell> {
+        let mut items = list_items(text)?;
+        // Quotes make text of a number, though not of what JSON has no number for.
+        let mut quoted = text.split('"').skip(1).step_by(2);
+        (quoted.all(is_float_word) && items.all(|item| self.item(item))).then(|| Cell::unchecked(Class::List))
+    }
+
+    fn time(&mut self, text: &str) -> Option<Cell> {
+        const DATE_LENGTH: usize = "2024-01-31".len();
+        let read = |class| Some((class, time(text, class)?));
+        let (class, nanoseconds) =
+            [Class::Local, Class::Zoned, Class::TimeOfDay].into_iter().find_map(read)?;
         self.has_clock |= text.contains(':');
         self.has_nanoseconds |= nanoseconds % 1000 != 0;
         self.has_distant_times |= i64::try_from(nanoseconds).is_err();
-        let zone =
-            text.get(10..).and_then(|clock| Some(&clock[clock.find(['Z', '+', '-'])?..])).unwrap_or_default();
-        let separator =
-            if class == Class::TimeOfDay { 0 } else { text.as_bytes().get(10).copied().unwrap_or(0) };
-        cell(class, nanoseconds, xxh3_64(zone.as_bytes()) ^ (text.len() as u64) << 8 ^ u64::from(separator))
+        let clock = if class == Class::TimeOfDay { "" } else { &text[DATE_LENGTH..] };
+        let zone = clock.find(['Z', '+', '-']).map_or("", |start| &clock[start..]);
+        let shape = Shape::Time {
+            length: text.len(),
+            separator: clock.bytes().next(),
+            zone: xxh3_64(zone.as_bytes()),
+        };
+        Some(Cell { class, value: Some(nanoseconds), shape, is_usual: false })
     }
 
     fn number(&mut self, text: &str) -> Option<Cell> {
-        let cell = |value: f64, shape: usize, is_usual| {
-            Some(Cell { class: Class::Number, value: value.to_bits().into(), shape: shape as u64, is_usual })
-        };
         let Some(numeral) = Numeral::parse(text) else {
-            FLOAT_WORDS.iter().find(|word| text.eq_ignore_ascii_case(word))?;
-            self.has_fractions = true;
-            return cell(text.parse().ok()?, usize::MAX, true);
+            let is_word = is_float_word(text);
+            self.has_fractions |= is_word;
+            return is_word.then(|| Cell::unchecked(Class::Number));
         };
         self.has_digits = true;
-        let Numeral { whole, fraction, exponent, .. } = numeral;
-        if fraction.is_empty() && exponent.is_none() && text != "-0" {
-            let value = self.integer(text)?;
-            return cell(value as f64, 0, true);
+        if numeral.fraction.is_empty() && numeral.exponent.is_none() && text != "-0" {
+            return Some(Cell::number(self.integer(text)? as f64, Shape::Plain, true));
         }
         self.has_fractions = true;
-        let value = cells::float::<f64>(text).ok()?;
-        let digits = if whole.trim_start_matches('0').is_empty() {
-            fraction.trim_start_matches('0').len()
-        } else {
-            whole.len() + fraction.len()
-        };
-        let is_sure = digits <= SURE_DIGITS && (value.is_normal() || digits == 0);
-        let is_spelt = |printed: String| {
-            Decimal::parse(&printed).zip(Decimal::parse(text)).is_some_and(|(ours, theirs)| ours == theirs)
-        };
-        let is_shortest = is_sure || is_spelt(format!("{value:e}"));
-        if !is_shortest && !is_spelt(format!("{value:.*e}", digits.saturating_sub(1))) {
-            return None;
-        }
-        self.has_whole_floats |= fraction == "0" && exponent.is_none();
-        let is_padded = fraction.ends_with('0') && (fraction.len() > 1 || exponent.is_some());
-        let needs_exponent = value != 0.0 && !(1e-4..1e16).contains(&value.abs());
-        let is_usual = is_shortest && !is_padded && !whole.is_empty() && exponent.is_some() == needs_exponent;
-        let marks = usize::from(exponent.is_some()) << 32 | usize::from(whole.is_empty()) << 33;
-        cell(value, fraction.len() | marks, is_usual)
+        self.has_whole_floats |= numeral.fraction == "0" && numeral.exponent.is_none();
+        float(text, &numeral)
     }
 
     fn integer(&mut self, text: &str) -> Option<i128> {
@@ -197,7 +222,42 @@ impl Survey {
     }
 }
 
-/// The type of each of some columns of one input.
+fn is_float_word(text: &str) -> bool {
+    FLOAT_WORDS.iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+/// `None` unless the nearest float, printed with as many digits or with the fewest, is that number again.
+fn float(text: &str, &Numeral { whole, fraction, exponent, .. }: &Numeral<'_>) -> Option<Cell> {
+    let value = cells::float::<f64>(text).ok()?;
+    let is_below_one = matches!(whole, "" | "0");
+    let digits =
+        if is_below_one { fraction.trim_start_matches('0').len() } else { whole.len() + fraction.len() };
+    let is_spelt =
+        |printed: String| Decimal::parse(&printed).is_some_and(|ours| Some(ours) == Decimal::parse(text));
+    let is_sure = digits <= SURE_DIGITS && (value.is_normal() || digits == 0);
+    let is_shortest = is_sure || is_spelt(format!("{value:e}"));
+    if !is_shortest && !is_spelt(format!("{value:.*e}", digits.saturating_sub(1))) {
+        return None;
+    }
+    let places = fraction.len();
+    let needs_exponent = value != 0.0 && !(1e-4..1e16).contains(&value.abs());
+    let (shape, is_usual) = match exponent {
+        None => {
+            let has_whole = !whole.is_empty();
+            let is_padded = places > 1 && fraction.ends_with('0');
+            (Shape::Fraction { places, has_whole }, has_whole && places > 0 && !is_padded && !needs_exponent)
+        }
+        Some(exponent) if whole.len() == 1 && !is_below_one => {
+            let shape =
+                Shape::Scientific { places, is_capital: text.contains('E'), exponent_length: exponent.len() };
+            (shape, needs_exponent && !fraction.ends_with('0'))
+        }
+        Some(_) => (Shape::other(text), false),
+    };
+    Some(Cell::number(value, shape, is_usual && is_shortest))
+}
+
+/// The type of each of some columns of one input. It is `Null` for one whose cells are all blank.
 pub fn survey(sources: &[Source]) -> Result<Vec<DataType>> {
     let Some(first) = sources.first() else { return Ok(Vec::new()) };
     let mut surveys: Vec<_> = sources.iter().map(|_| Survey::default()).collect();
@@ -215,6 +275,7 @@ pub fn survey(sources: &[Source]) -> Result<Vec<DataType>> {
     }
     let settle = |(survey, source): (&Survey, &Source)| {
         Ok(match survey.data_type() {
+            None if survey.cells == 0 && !survey.is_text => DataType::Null,
             Some(data_type) if !(survey.may_merge_cells() && merges_cells(source, survey.cells)?) => {
                 data_type
             }
@@ -231,7 +292,7 @@ fn merges_cells(source: &Source, cells: usize) -> Result<bool> {
         let (mut spellings, mut survey) = (HashMap::new(), Survey::default());
         for part in source.read()? {
             for text in filled(part?.column(source.position)).flatten() {
-                let value = survey.read(source, text).map_or(0, |cell| cell.value);
+                let Some(value) = survey.read(source, text).and_then(|cell| cell.value) else { continue };
                 let spelling = xxh3_64(text.as_bytes());
                 if xxh3_64(&value.to_le_bytes()) % turns == turn
                     && *spellings.entry(value).or_insert(spelling) != spelling
@@ -249,10 +310,6 @@ fn filled(cells: &ArrayRef) -> impl Iterator<Item = Option<&str>> {
     cells.as_string::<i64>().iter().map(|cell| cell.map(str::trim_ascii).filter(|cell| !cell.is_empty()))
 }
 
-fn boolean(text: &str) -> Option<bool> {
-    ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)).map(|truth| truth == 1)
-}
-
 fn time(text: &str, class: Class) -> Option<i128> {
     match class {
         // Without seconds, it may as well be minutes and seconds, or a chapter and a verse.
@@ -261,8 +318,8 @@ fn time(text: &str, class: Class) -> Option<i128> {
     }
 }
 
-/// Cells of a column in the type, other than text, that [`survey`] found for it.
-pub fn parse(cells: &ArrayRef, data_type: &DataType, source: &Source) -> Result<ArrayRef> {
+/// Cells of a column in the type that [`survey`] found for it, or as UUIDs.
+pub fn parse(cells: ArrayRef, data_type: &DataType, source: &Source) -> Result<ArrayRef> {
     fn numbers<T: ArrowPrimitiveType<Native: std::str::FromStr>>(
         cells: &ArrayRef,
         source: &Source,
@@ -274,11 +331,22 @@ pub fn parse(cells: &ArrayRef, data_type: &DataType, source: &Source) -> Result<
         let lists = filled(cells).map(|cell| Some(list_items(cell?)?.map(|item| item.parse().ok())));
         Arc::new(ListArray::from_iter_primitive::<T, _, _>(lists))
     }
+    if cells.data_type() == data_type {
+        return Ok(cells);
+    }
+    let cells = &cells;
     Ok(match data_type {
         DataType::Int64 => numbers::<Int64Type>(cells, source),
         DataType::UInt64 => numbers::<UInt64Type>(cells, source),
         DataType::Float64 => numbers::<Float64Type>(cells, source),
-        DataType::Boolean => Arc::new(filled(cells).map(|cell| boolean(cell?)).collect::<BooleanArray>()),
+        DataType::Boolean => {
+            Arc::new(filled(cells).map(|cell| cells::truth(cell?)).collect::<BooleanArray>())
+        }
+        DataType::Null => new_null_array(data_type, cells.len()),
+        &DataType::FixedSizeBinary(width) => {
+            let uuids = filled(cells).map(|cell| cells::uuid(cell?).ok());
+            Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids, width)?)
+        }
         DataType::List(item) => match item.data_type() {
             DataType::Int64 => lists::<Int64Type>(cells),
             DataType::UInt64 => lists::<UInt64Type>(cells),

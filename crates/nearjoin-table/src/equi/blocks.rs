@@ -51,6 +51,15 @@ impl Block<'_> {
     }
 }
 
+/// How a block's matches fitted in memory.
+enum Fit {
+    /// It could well have been longer.
+    Roomy,
+    Tight,
+    /// Nothing was delivered.
+    TooLong,
+}
+
 /// The parts of a file, cut to the length that a hint asks for.
 fn cut(parts: Parts, rows: Option<usize>) -> impl Iterator<Item = Result<Part>> {
     parts.flat_map(move |part| match (part, rows) {
@@ -65,13 +74,16 @@ fn cut(parts: Parts, rows: Option<usize>) -> impl Iterator<Item = Result<Part>> 
 impl<'a, 'd> Blocks<'a, 'd> {
     /// Delivers the joined rows, or only counts them.
     pub fn run(setup: &'a Setup<'a>, stream: Parts, delivery: Option<Delivery<'d>>) -> Result<Stats> {
-        let (began, held, empty) = (Instant::now(), other(setup.streamed), stream.empty());
+        let began = Instant::now();
+        let held = other(setup.streamed);
+        let empty = stream.empty();
         let blank = setup.reopen(held)?.empty();
         let types = setup.keys.values(held, &blank)?;
         let mut blocks =
             Self { setup, held, delivery, blank, matched: Vec::new(), joined: 0, stats: Stats::default() };
-        let (mut parts, mut start, mut length) =
-            (cut(stream, setup.request.block_rows).fuse(), 0, usize::MAX);
+        let mut parts = cut(stream, setup.request.block_rows).fuse();
+        let mut start = 0;
+        let mut length = usize::MAX;
         let mut own = Share::new(setup, setup.streamed);
         loop {
             let mut room = setup.room(blocks.share());
@@ -82,17 +94,15 @@ impl<'a, 'd> Blocks<'a, 'd> {
                 let part = &whole.slice(done..whole.rows().min(done.saturating_add(length)));
                 let keys = &setup.keys.values(setup.streamed, part)?;
                 let numbers = numbers.get(done..).unwrap_or_default();
-                match blocks.join(&Block {
-                    part,
-                    start: start + done as u64,
-                    numbers,
-                    keys,
-                    types: &types,
-                })? {
+                let block = Block { part, start: start + done as u64, numbers, keys, types: &types };
+                match blocks.join(&block)? {
                     _ if part.rows() == 0 => break,
-                    Some(true) => (done, length) = (done + part.rows(), length.saturating_mul(2)),
-                    Some(false) => done += part.rows(),
-                    None => length = part.rows() / 2,
+                    Fit::Roomy => {
+                        done += part.rows();
+                        length = length.saturating_mul(2);
+                    }
+                    Fit::Tight => done += part.rows(),
+                    Fit::TooLong => length = part.rows() / 2,
                 }
             }
             start += whole.rows() as u64;
@@ -122,17 +132,19 @@ impl<'a, 'd> Blocks<'a, 'd> {
         self.stats.pairs
     }
 
-    /// Returns whether the block could well have been longer, or `None`, having delivered nothing, if it is too long.
-    fn join(&mut self, block: &Block<'_>) -> Result<Option<bool>> {
+    fn join(&mut self, block: &Block<'_>) -> Result<Fit> {
         let (setup, how) = (self.setup, self.setup.how);
         let gathers = self.delivery.is_some() && has_right_columns(how);
         // The one finds the held rows that match, and the other counts their pairs and finds the block's rows that do.
         let table =
             |wanted: bool, how| wanted.then(|| self.table([block.types, block.keys], how)).transpose();
-        let (mut sieve, mut census) =
-            (table(gathers || keeps_unmatched_right(how), How::Semi)?, table(!gathers, How::Right)?);
-        let (mut room, mut roomy, mut sent) = (setup.room(self.share()), setup.room(self.share() / 3), false);
-        let (mut start, mut pieces, mut numbers, mut pairs) = (0, Vec::new(), Vec::new(), 0);
+        let mut sieve = table(gathers || keeps_unmatched_right(how), How::Semi)?;
+        let mut census = table(!gathers, How::Right)?;
+        let mut room = setup.room(self.share());
+        let mut roomy = setup.room(self.share() / 3);
+        let mut sent = false;
+        let (mut start, mut pairs) = (0, 0);
+        let (mut pieces, mut numbers) = (Vec::new(), Vec::new());
         for part in cut(setup.reopen(self.held)?, setup.request.block_rows) {
             let part = part?;
             let (keys, mut rows) = (setup.keys.values(self.held, &part)?, Vec::new());
@@ -153,7 +165,7 @@ impl<'a, 'd> Blocks<'a, 'd> {
                 if room.is_exceeded() {
                     if block.part.rows() > 1 {
                         sieve.map(|sieve| self.close(sieve));
-                        return Ok(None);
+                        return Ok(Fit::TooLong);
                     }
                     self.deliver(block, std::mem::take(&mut pieces), &std::mem::take(&mut numbers))?;
                     (room, sent) = (setup.room(self.share()), true);
@@ -170,7 +182,7 @@ impl<'a, 'd> Blocks<'a, 'd> {
             Some(census) => self.conclude(block, census, pairs)?,
             None => self.deliver(block, pieces, &numbers)?,
         }
-        Ok(Some(!sent && !roomy.is_exceeded()))
+        Ok(if sent || roomy.is_exceeded() { Fit::Tight } else { Fit::Roomy })
     }
 
     /// Joins a block with some held rows, which have these numbers.
@@ -203,13 +215,17 @@ impl<'a, 'd> Blocks<'a, 'd> {
 
     /// Ends the result with the held rows that nothing matched, if the join keeps them.
     fn finish(mut self, empty: &Part, began: Instant) -> Result<Stats> {
+        if keeps_unmatched_right(self.setup.how) {
+            self.deliver_unmatched(empty)?;
+        }
+        self.stats.pairs = self.joined;
+        self.stats.seconds = began.elapsed().as_secs_f64();
+        Ok(self.stats)
+    }
+
+    fn deliver_unmatched(&mut self, empty: &Part) -> Result<()> {
         let mut start = 0;
-        for part in keeps_unmatched_right(self.setup.how)
-            .then(|| self.setup.reopen(self.held))
-            .transpose()?
-            .into_iter()
-            .flatten()
-        {
+        for part in self.setup.reopen(self.held)? {
             let part = part?;
             let is_matched =
                 |row: usize| self.matched.get(row / 64).is_some_and(|bits| bits >> (row % 64) & 1 == 1);
@@ -218,9 +234,9 @@ impl<'a, 'd> Blocks<'a, 'd> {
             if let Some(delivery) = &mut self.delivery {
                 delivery.send([Placed::at(empty, 0), Placed::at(&part, start as u64)], [&[], &rows])?;
             }
-            (start, self.joined) = (start + part.rows(), self.joined + rows.len() as u64);
+            start += part.rows();
+            self.joined += rows.len() as u64;
         }
-        (self.stats.pairs, self.stats.seconds) = (self.joined, began.elapsed().as_secs_f64());
-        Ok(self.stats)
+        Ok(())
     }
 }

@@ -31,13 +31,17 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn new(catalog: &Catalog, by: &[String], totals: &[Total]) -> Result<Self> {
-        let by = catalog.choose(by, "--group-by")?;
+    pub fn new(catalog: &Catalog, by: &[String], totals: &[Total], target: Target) -> Result<Self> {
+        let mut by = catalog.choose(by, "--group-by")?;
         if let Some(column) = by.iter().find(|column| Kind::of(&column.field, Origin::Typed).is_none()) {
             return Err(Error::Type(format!(
                 "cannot group by {}: choose columns of single values, such as numbers, text or times",
                 column.source.describe()
             )));
+        }
+        if target == Target::Typed {
+            // Once they are joined, it is no longer known which side a shared key's values came from.
+            Carried::give_types(by.iter_mut().filter(|column| column.fallback.is_some()).collect())?;
         }
         let measures = totals.iter().flat_map(|total| &total.measure);
         let measures =
@@ -46,17 +50,25 @@ impl Summary {
     }
 
     /// The columns to group by, then those to measure.
-    pub fn columns(&self) -> Vec<Carried> {
+    fn columns(&self) -> Vec<Carried> {
         self.by.iter().chain(self.measures.iter().map(|measure| &measure.column)).cloned().collect()
+    }
+
+    /// Those of them that are read from one side.
+    pub fn positions(&self, side: Side) -> Vec<usize> {
+        let columns = self.columns();
+        let sources = columns.iter().flat_map(Carried::sources).filter(|source| source.side == side);
+        sources.map(|source| source.position).collect()
     }
 
     /// The result, from the columns that [`compute`](Self::compute) gave.
     pub fn batch(&self, mut table: Vec<ArrayRef>, target: Target) -> Result<RecordBatch> {
         let mut by = self.by.clone();
-        let is_settled = |column: &Carried| target == Target::Typed && column.fallback.is_none();
-        Carried::settle(by.iter_mut().filter(|column| is_settled(column)).collect())?;
-        for (array, column) in table.iter_mut().zip(&by).filter(|(_, column)| is_settled(column)) {
-            *array = column.finish(array.clone())?;
+        if target == Target::Typed {
+            Carried::settle(by.iter_mut().collect())?;
+            for (array, column) in table.iter_mut().zip(&by) {
+                *array = column.finish(array.clone())?;
+            }
         }
         let totals = self.totals.iter().zip(&table[by.len()..]);
         let totals = totals.map(|(total, array)| Field::new(&total.name, array.data_type().clone(), true));
@@ -88,7 +100,10 @@ impl Summary {
         let typed = || self.measures.iter().filter(|measure| measure.column.source.origin != Origin::Typed);
         for side in [Side::Left, Side::Right] {
             let own: Vec<_> = typed().filter(|measure| measure.column.source.side == side).collect();
-            for part in (!own.is_empty()).then(|| setup.reopen(side)).transpose()?.into_iter().flatten() {
+            if own.is_empty() {
+                continue;
+            }
+            for part in setup.reopen(side)? {
                 let part = part?;
                 for measure in &own {
                     measure.values(part.column(measure.column.source.position), Some(&part))?;
@@ -222,13 +237,10 @@ impl<'a, 'k> Tally<'a, 'k> {
         self.first_rows.extend(firsts.iter().map(|&row| self.streamed_rows + u64::from(row)));
         self.streamed_rows += keys[0].rows() as u64;
         let firsts = UInt32Array::from(firsts);
-        for (pieces, array) in self
-            .first_values
-            .iter_mut()
-            .zip(&arrays)
-            .filter(|(pieces, _)| pieces.is_empty() || !firsts.is_empty())
-        {
-            pieces.push(take(array, &firsts)?);
+        for (pieces, array) in self.first_values.iter_mut().zip(&arrays) {
+            if pieces.is_empty() || !firsts.is_empty() {
+                pieces.push(take(array, &firsts)?);
+            }
         }
         Ok(())
     }

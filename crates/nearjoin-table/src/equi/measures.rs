@@ -8,7 +8,7 @@ use arrow_array::types::{Decimal128Type, Decimal256Type, Float64Type};
 use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray, UInt64Array};
 use arrow_schema::DataType;
 use nearjoin::{Aggregate, Measured};
-use nearjoin_io::{Origin, Part, excerpt};
+use nearjoin_io::{Content, Origin, Part, excerpt};
 
 use crate::carry::Carried;
 use crate::cells::{self, Refusal};
@@ -37,8 +37,8 @@ struct Seen {
 
 impl Measure {
     pub fn new(aggregate: Aggregate, column: Carried) -> Result<Self> {
-        let origin = column.sources().map(|source| source.origin).find(|&origin| origin != Origin::Typed);
-        let reason = match Kind::of(&column.field, origin.unwrap_or(Origin::Typed)) {
+        let (column, kind) = typed(column)?;
+        let reason = match kind {
             None | Some(Kind::Text | Kind::Uuid | Kind::Period) => "it holds neither numbers nor times",
             Some(Kind::Local | Kind::Zoned | Kind::TimeOfDay | Kind::Duration) if !is_extreme(aggregate) => {
                 "times take only min and max"
@@ -53,7 +53,7 @@ impl Measure {
         Ok(Values::new(&match self.kind {
             Kind::Untyped => self.parse(array.as_string(), part)?,
             Kind::Decimal => Arc::new(self.unscaled(array)?),
-            _ => array.clone(),
+            _ => self.column.finish(array.clone())?,
         }))
     }
 
@@ -156,6 +156,20 @@ impl Measure {
             _ => Arc::new(signed),
         })
     }
+}
+
+/// Gives text the type that it has, unless it is numbers of one input, which are read as they come.
+fn typed(column: Carried) -> Result<(Carried, Option<Kind>)> {
+    if column.fallback.is_some() || matches!(column.source.content, Content::Flag | Content::Other) {
+        let mut typed = column.clone();
+        Carried::give_types(vec![&mut typed])?;
+        if let Some(kind) = Kind::of(&typed.field, Origin::Typed).filter(|&kind| kind != Kind::Text) {
+            return Ok((typed, Some(kind)));
+        }
+    }
+    let origin = column.sources().map(|source| source.origin).find(|&origin| origin != Origin::Typed);
+    let kind = Kind::of(&column.field, origin.unwrap_or(Origin::Typed));
+    Ok((column, kind))
 }
 
 fn is_extreme(aggregate: Aggregate) -> bool {

@@ -16,12 +16,11 @@ use arrow_array::RecordBatch;
 use nearjoin::{Aggregate, How, Options, Side, Stats};
 use nearjoin_io::{Input, TableFile};
 
-use crate::carry::Carried;
 use crate::catalog::{Catalog, has_right_columns};
 use crate::source::{SIDES, other};
 use crate::{Form, KeyNames, Keys, Result, Select, Selection, Target};
 use groups::Summary;
-use probe::Probe;
+use probe::{Passes, Probe};
 
 /// An equi-join. Pairs are LEFT's, then RIGHT's.
 pub struct Request<'a> {
@@ -116,7 +115,8 @@ impl Request<'_> {
                 Task::Rows(Selection::new(both, Some(&keys), form, select, self.target)?)
             }
             Answer::Groups(by, totals) => {
-                Task::Groups(Summary::new(&Catalog::of_pairs(both, Some(&keys), self.how, &[]), by, totals)?)
+                let catalog = Catalog::of_pairs(both, Some(&keys), self.how, &[]);
+                Task::Groups(Summary::new(&catalog, by, totals, self.target)?)
             }
         };
         Ok(Prepared { request: self, held: self.side_to_hold(&files, &task), files, keys, task })
@@ -128,9 +128,30 @@ impl Request<'_> {
             Task::Groups(summary) => !summary.needs_joined_rows(),
             Task::Rows(_) => self.unordered,
         };
-        let is_smaller = matches!(files.each_ref().map(TableFile::expected_rows), [Some(left), Some(right)] if left < right);
+        let [left, right] = files.each_ref().map(TableFile::expected_rows);
+        let is_smaller = left.zip(right).is_some_and(|(left, right)| left < right);
         let prefers_left = self.hold.map_or(is_smaller, |side| side == Side::Left);
         if any_order && has_right_columns(self.how) && prefers_left { Side::Left } else { Side::Right }
+    }
+
+    /// Reads both inputs again to find whether any keys are equal.
+    fn has_match(&self, keys: &Keys) -> Result<bool> {
+        let request = &Request {
+            inputs: self.inputs.clone(),
+            how: How::Semi,
+            answer: Answer::Count,
+            options: self.options.clone(),
+            explain: None,
+            ..*self
+        };
+        let files = [self.inputs[0].open()?, self.inputs[1].open()?];
+        Ok(Join { request, files, keys, held: Side::Right }.count()?.pairs > 0)
+    }
+}
+
+impl Join<'_> {
+    fn count(self) -> Result<Stats> {
+        Probe::run(self, Default::default(), Passes::One, |probe| probe.count())
     }
 }
 
@@ -149,35 +170,36 @@ impl Prepared<'_> {
     pub fn run(self, sink: &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<Stats> {
         let Self { request, files, keys, task, held } = self;
         let join = Join { request, files, keys: &keys, held };
-        // An anti join has left out a row if the last one has a higher number than its place.
-        let (is_anti, mut given, mut is_matched) = (request.how == How::Anti, 0, false);
+        // `None` where the result does not tell.
+        let mut is_matched = None;
         let mut stats = match &task {
-            Task::Count => Probe::run(join, Default::default(), false, |probe| probe.count())?,
+            Task::Count => join.count()?,
             Task::Rows(selection) => {
-                Probe::run(join, SIDES.map(|side| selection.positions(side)), false, |probe| {
+                let positions = SIDES.map(|side| selection.positions(side));
+                let mut has_pair = false;
+                let stats = Probe::run(join, positions, Passes::One, |probe| {
                     probe.pairs(|pairs| {
-                        given += pairs.rows() as u64;
-                        is_matched =
-                            is_matched || pairs.has_match() || (is_anti && pairs.last_left() >= Some(given));
+                        has_pair = has_pair || pairs.has_match();
                         sink(selection.batch(pairs, |_| unreachable!("an equi-join gives only rows"))?)
                     })
-                })?
+                })?;
+                is_matched = has_right_columns(request.how).then_some(has_pair);
+                stats
             }
             Task::Groups(summary) => {
-                let columns = summary.columns();
-                let positions = SIDES.map(|side| {
-                    let sources =
-                        columns.iter().flat_map(Carried::sources).filter(|source| source.side == side);
-                    sources.map(|source| source.position).collect()
-                });
-                let (table, stats) = Probe::run(join, positions, true, |probe| summary.compute(probe))?;
+                let positions = SIDES.map(|side| summary.positions(side));
+                let (table, stats) =
+                    Probe::run(join, positions, Passes::Several, |probe| summary.compute(probe))?;
                 sink(summary.batch(table, request.target)?)?;
                 stats
             }
         };
-        is_matched |= matches!(request.how, How::Inner | How::Semi) && stats.pairs > 0;
-        if !is_matched && request.shard.is_none() {
-            stats.warnings.extend(keys.near_miss());
+        if matches!(request.how, How::Inner | How::Semi) {
+            is_matched = Some(stats.pairs > 0);
+        }
+        if is_matched != Some(true) && request.shard.is_none() {
+            let is_unmatched = || is_matched.or_else(|| request.has_match(&keys).ok()) == Some(false);
+            stats.warnings.extend(keys.near_miss().filter(|_| is_unmatched()));
         }
         request.inputs.iter().try_for_each(Input::check_unchanged)?;
         Ok(stats)

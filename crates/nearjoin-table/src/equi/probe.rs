@@ -39,6 +39,13 @@ pub struct Setup<'a> {
     positions: [Vec<usize>; 2],
 }
 
+/// How often the streamed side may be read, beside what its keys need.
+#[derive(PartialEq)]
+pub enum Passes {
+    One,
+    Several,
+}
+
 /// How much of a file may be in memory.
 #[derive(Clone, Copy)]
 pub struct Room {
@@ -98,18 +105,19 @@ impl Setup<'_> {
         Ok(self.request.inputs[side as usize].open()?.read(&self.positions[side as usize])?)
     }
 
-    /// Visits each streamed part, or one empty one, with its keys. Its rows count from the first number, or have the others.
+    /// Visits each streamed part, or one empty one, with its place and its keys.
     pub fn for_each(
         &self,
         mut parts: Parts,
-        mut visit: impl FnMut(&Part, (u64, &[u64]), &[Column<'_>]) -> Result<()>,
+        mut visit: impl FnMut(&Part, Placed<'_>, &[Column<'_>]) -> Result<()>,
     ) -> Result<()> {
         let first = parts.next().unwrap_or_else(|| Ok(parts.empty()));
         let (mut share, mut start) = (Share::new(self, self.streamed), 0);
         for part in iter::once(first).chain(parts) {
             let part = share.of(part?)?;
             let keys = self.keys.values(self.streamed, &part)?;
-            visit(&part, (start, &std::mem::take(&mut share.numbers)), &values::columns(&keys)?)?;
+            let numbers = std::mem::take(&mut share.numbers);
+            visit(&part, Placed::at(&part, start).numbered(&numbers), &values::columns(&keys)?)?;
             start += part.rows() as u64;
         }
         Ok(())
@@ -117,12 +125,11 @@ impl Setup<'_> {
 }
 
 impl Probe<'_> {
-    /// Reads the keys and the columns at these positions of each side, and hands the join to `work`. `rereads` says that it
-    /// may read the streamed side again.
+    /// Reads the keys and the columns at these positions of each side, and hands the join to `work`.
     pub fn run<T>(
         join: Join<'_>,
         positions: [Vec<usize>; 2],
-        rereads: bool,
+        passes: Passes,
         work: impl FnOnce(Probe<'_>) -> Result<T>,
     ) -> Result<T> {
         let Join { request, mut files, keys, held: held_side } = join;
@@ -136,15 +143,17 @@ impl Probe<'_> {
             (Side::Left, How::Right) => How::Left,
             (_, how) => how,
         };
-        let ([streamed_file, held_file], side, memory) = (files, other(held_side), options.memory_limit());
+        let [streamed_file, held_file] = files;
+        let side = other(held_side);
+        let memory = options.memory_limit();
         let setup = &Setup { request, keys, streamed: side, how, memory, options, positions };
-        let (mut parts, mut room) =
-            (held_file.read(&setup.positions[held_side as usize])?, setup.room(memory));
+        let mut parts = held_file.read(&setup.positions[held_side as usize])?;
+        let mut room = setup.room(memory);
         let mut share = Share::new(setup, held_side);
         let pieces = room.fill(&mut parts.by_ref().map(|part| share.of(part?)))?;
         let shards = request.shard.map_or(1, |(_, count)| count as u64);
         let expected_rows = streamed_file.expected_rows().map(|rows| rows.div_ceil(shards));
-        if !rereads && !keys.is_open() {
+        if passes == Passes::One && !keys.is_open() {
             streamed_file.input().stop_recording();
         }
         let stream = streamed_file.read(&setup.positions[side as usize])?;
@@ -159,11 +168,11 @@ impl Probe<'_> {
         }
 
         let held = parts.empty().followed_by(pieces)?;
-        let (types, held_keys) =
-            (setup.keys.values(side, &stream.empty())?, setup.keys.values(held_side, &held)?);
-        let (rows, left) =
-            (held.rows(), memory.saturating_sub((held.bytes() + 8 * share.numbers.len()) as u64));
-        let table = setup.table([&types, &held_keys], how, left, expected_rows.unwrap_or(rows as u64))?;
+        let types = setup.keys.values(side, &stream.empty())?;
+        let held_keys = setup.keys.values(held_side, &held)?;
+        let rows = held.rows();
+        let spare = memory.saturating_sub((held.bytes() + 8 * share.numbers.len()) as u64);
+        let table = setup.table([&types, &held_keys], how, spare, expected_rows.unwrap_or(rows as u64))?;
         let plan = table.explain();
         let shard =
             request.shard.map(|(index, count)| format!(" in shard {index} of {count}")).unwrap_or_default();
@@ -186,9 +195,7 @@ impl Probe<'_> {
         let mut delivery = Delivery { streamed: setup.streamed, memory: setup.memory, sink: &mut sink };
         let Some((held, mut table)) = held else { return Blocks::run(setup, stream, Some(delivery)) };
         let (held, empty) = (Placed::at(held, 0).numbered(numbers), stream.empty());
-        setup.for_each(stream, |part, (start, numbers), keys| {
-            delivery.join([Placed::at(part, start).numbered(numbers), held], keys, &mut table)
-        })?;
+        setup.for_each(stream, |_, part, keys| delivery.join([part, held], keys, &mut table))?;
         delivery.send([Placed::at(&empty, 0), held], [&[], &table.unmatched()])?;
         Ok(table.finish())
     }

@@ -1,26 +1,25 @@
 //! Decides how each pair of key columns is compared, and turns an input's keys into the engine's.
 
+mod near_miss;
 mod parse;
 mod spelling;
 mod whole;
 
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, LargeStringArray, UInt8Array, new_null_array};
 use arrow_schema::DataType;
-use nearjoin::{Device, EquiJoin, Options, Side};
+use nearjoin::Side;
 use nearjoin_io::{Content, Part, Store, TableFile, to_text_of};
 
 use crate::source::{Kind, SIDES, Source, names, other};
-use crate::values::{self, Values};
+use crate::values::Values;
 use crate::{Error, Result, catalog};
 use parse::Parser;
+pub use spelling::compare_by_value;
 pub use whole::KeyedTables;
 
 const ZONE_REMEDY: &str = "only one has a time zone; give both a zone, or neither";
-/// The rows of each side in which a near miss is looked for.
-const NEAR_MISS_ROWS: usize = 1 << 20;
 
 /// Which columns are the keys.
 #[derive(Clone, Copy)]
@@ -108,8 +107,7 @@ impl Keys {
         for pair in &self.pairs {
             let mut beyond = Vec::new();
             values.push(pair.values(side, part, &mut beyond)?);
-            // A cell beyond the other side's type has become null. One more key keeps it from a true null.
-            if self.nulls_equal && SIDES.into_iter().any(|side| pair.is_parsed(side)) {
+            if self.is_marked(pair) {
                 let mut marks = vec![0; part.rows()];
                 beyond.into_iter().for_each(|row| marks[row] = 1);
                 values.push(Values::new(&(Arc::new(UInt8Array::from(marks)) as ArrayRef)));
@@ -118,62 +116,30 @@ impl Keys {
         Ok(values)
     }
 
+    /// Whether a pair has one more key, which keeps a true null from a cell that is beyond the other side's type, and so has
+    /// become null.
+    fn is_marked(&self, pair: &Pair) -> bool {
+        self.nulls_equal && SIDES.into_iter().any(|side| pair.is_parsed(side))
+    }
+
     pub(crate) fn of_store(&self, side: Side, store: &Store) -> Result<Vec<Values>> {
         self.values(side, &store.whole(&self.positions(side))?)
     }
 
     /// The shard of each row among `count`, from one side's values. Their extra keys have no say in it.
     pub fn shards(&self, values: &[Values], count: usize) -> Result<Vec<u32>> {
-        let mut values = values.iter();
-        let own = |pair: &Pair| {
-            let is_marked = self.nulls_equal && SIDES.into_iter().any(|side| pair.is_parsed(side));
-            values.by_ref().take(1 + usize::from(is_marked)).fold(None, |first, next| first.or(Some(next)))
-        };
-        let keys = self.pairs.iter().filter_map(own).map(Values::column).collect::<Result<Vec<_>>>()?;
+        let mut keys = Vec::new();
+        let mut place = 0;
+        for pair in &self.pairs {
+            keys.push(values[place].column()?);
+            place += 1 + usize::from(self.is_marked(pair));
+        }
         Ok(nearjoin::parts::shards_of(&keys, count)?)
     }
 
     /// Whether any key is text on both sides.
     pub fn has_text(&self) -> bool {
         self.pairs.iter().any(Pair::is_text)
-    }
-
-    /// For a join that matched nothing: a warning, if it would have but for the spaces, the case or the spelling of text.
-    pub fn near_miss(&self) -> Option<String> {
-        let names = self.pairs.iter().find(|pair| pair.is_text())?.sources.each_ref().map(Source::describe);
-        let starts = [self.start(Side::Left)?, self.start(Side::Right)?];
-        let matches = |is_loose: bool| {
-            let [left, right] = SIDES.map(|side| {
-                let values = |pair: &Pair| match pair.is_text() && is_loose {
-                    true => Ok(pair.loose(side, &starts[side as usize])),
-                    false => pair.values(side, &starts[side as usize], &mut Vec::new()),
-                };
-                self.pairs.iter().map(values).collect::<Result<Vec<_>>>().ok()
-            });
-            let (left, right) = (left?, right?);
-            let join = EquiJoin::new(&values::columns(&left).ok()?, &values::columns(&right).ok()?);
-            join.options(Options::new().device(Device::Cpu)).count().ok().map(|count| count.pairs > 0)
-        };
-        (!matches(false)? && matches(true)?).then(|| {
-            format!(
-                "no keys are equal, though some differ only in their spaces, case or spelling; make {} and {} alike",
-                names[0], names[1]
-            )
-        })
-    }
-
-    /// The keys in the first rows of one side, as far as those can be read again.
-    fn start(&self, side: Side) -> Option<Part> {
-        let input = &self.pairs[0].sources[side as usize].input;
-        let parts = input.open().ok()?.read(&self.positions(side)).ok()?;
-        let (empty, mut room) = (parts.empty(), NEAR_MISS_ROWS.min(input.options().room() / 256));
-        let within = |part: nearjoin_io::Result<Part>| {
-            let part = part.ok().filter(|_| room > 0)?;
-            let rows = part.rows().min(room);
-            room -= rows;
-            Some(part.slice(0..rows))
-        };
-        empty.followed_by(parts.map_while(within).collect()).ok()
     }
 }
 
@@ -242,18 +208,18 @@ impl Pair {
     fn by_value(&self) -> Result<bool> {
         match self.by_value.get() {
             Some(&known) => Ok(known),
-            None => spelling::compare_by_value(&self.sources).inspect(|&found| _ = self.by_value.set(found)),
+            None => compare_by_value(self.sources.each_ref()).inspect(|&found| _ = self.by_value.set(found)),
         }
     }
 
     fn is_text(&self) -> bool {
-        let is_text = |side: usize| self.sources[side].field.data_type() == &DataType::LargeUtf8;
-        (0..2).all(|side| matches!(self.kinds[side], Kind::Text | Kind::Untyped) && is_text(side))
+        self.kinds.iter().all(|kind| matches!(kind, Kind::Text | Kind::Untyped))
+            && self.sources.iter().all(Source::is_text)
     }
 
     /// Whether one side is text that is read as the kind of the other.
     fn is_parsed(&self, side: Side) -> bool {
-        let is_text = self.sources[side as usize].field.data_type() == &DataType::LargeUtf8;
+        let is_text = self.sources[side as usize].is_text();
         match (self.kinds[side as usize], self.kinds[other(side) as usize]) {
             (Kind::Untyped, against) => {
                 !matches!(against, Kind::Untyped | Kind::Null | Kind::Text | Kind::Period)
@@ -290,13 +256,5 @@ impl Pair {
             (_, Decimal | ExactNumber | ExactLocal) => Values::digits(array),
             (own, _) => own.values(array),
         })
-    }
-
-    /// Text without what a reader might overlook.
-    fn loose(&self, side: Side, part: &Part) -> Values {
-        let source = &self.sources[side as usize];
-        let loose = |cell: &str| spelling::respell(source, cell.trim()).to_lowercase();
-        let cells = part.column(source.position).as_string::<i64>().iter().map(|cell| cell.map(loose));
-        Values::new(&(Arc::new(cells.collect::<LargeStringArray>()) as ArrayRef))
     }
 }

@@ -33,8 +33,8 @@ fn read<'c>(source: &Source, cell: &'c str) -> Option<(Meaning, Cow<'c, str>)> {
         if let Some(number) = number {
             return Some((Meaning::Number, number));
         }
-        if let Some(word) = ["true", "false"].into_iter().find(|word| cell.eq_ignore_ascii_case(word)) {
-            return Some((Meaning::Boolean, word.into()));
+        if let Some(truth) = cells::truth(cell) {
+            return Some((Meaning::Boolean, if truth { "true" } else { "false" }.into()));
         }
     }
     let (meaning, nanoseconds) = cells::instant(cell, false)
@@ -67,11 +67,12 @@ fn number(text: &str) -> Option<Cow<'_, str>> {
 /// Whether numbers in these cells are spelt plainly, if there are any.
 pub fn is_plain(cells: &ArrayRef) -> bool {
     let cells = cells.as_string::<i64>();
-    let bytes = &cells.value_data()
-        [cells.value_offsets()[0] as usize..cells.value_offsets()[arrow_array::Array::len(cells)] as usize];
-    bytes
-        .chunks(4096)
-        .all(|bytes| bytes.iter().fold(true, |plain, byte| plain & (byte.is_ascii_digit() | (*byte == b'-'))))
+    let offsets = cells.offsets();
+    let bytes = &cells.value_data()[offsets[0] as usize..offsets[offsets.len() - 1] as usize];
+    // Without a branch for each byte, a whole run is looked at in a few instructions.
+    let is_plain =
+        |run: &[u8]| run.iter().fold(true, |all, &byte| all & (byte.is_ascii_digit() | (byte == b'-')));
+    bytes.chunks(4096).all(is_plain)
 }
 
 pub fn respell<'c>(source: &Source, cell: &'c str) -> Cow<'c, str> {
@@ -83,7 +84,7 @@ pub fn respell_all(source: &Source, cells: &ArrayRef) -> LargeStringArray {
 }
 
 /// Reads both columns as far as it takes to know whether they compare by value.
-pub fn compare_by_value([left, right]: &[Source; 2]) -> Result<bool> {
+pub fn compare_by_value([left, right]: [&Source; 2]) -> Result<bool> {
     let Some(own) = meaning(left)? else { return Ok(false) };
     match (own, meaning(right)?) {
         (Meaning::Local, Some(Meaning::Zoned)) | (Meaning::Zoned, Some(Meaning::Local)) => Err(Error::Type(

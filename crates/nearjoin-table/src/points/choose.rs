@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use nearjoin::Metric;
-use nearjoin_io::{Content, Table, TableFile, counted, excerpt, find_column, fold, list, with_values};
+use nearjoin_io::{
+    Content, Layout, Table, TableFile, counted, excerpt, find_column, fold, list, with_values,
+};
 use num_traits::AsPrimitive;
 
 use super::names::{self, Place};
@@ -43,15 +45,19 @@ pub fn named(file: &TableFile, wanted: &[String]) -> Result<Vec<usize>, Doubt> {
     for (position, &name) in names.iter().enumerate() {
         exact.entry(name).and_modify(|only| *only = None).or_insert(Some(position));
     }
-    let find = |name: &String| {
-        match exact.get(name.as_str()) {
+    let by_number = |name: &str| {
+        name.trim().parse().ok().filter(|&position| position < width).ok_or_else(|| {
+            format!(
+                "there is no column {}: it has {} without names, numbered from 0; give their numbers",
+                excerpt(name),
+                counted(width, "column")
+            )
+        })
+    };
+    let find = |name: &String| match exact.get(name.as_str()) {
         Some(&Some(position)) => Ok(position),
         _ if file.has_names() => find_column(name, &names),
-        _ => name.trim().parse().ok().filter(|&position| position < width).ok_or_else(|| {
-            let (name, columns) = (excerpt(name), counted(width, "column"));
-            format!("there is no column {name}: it has {columns} without names, numbered from 0; give their numbers")
-        }),
-    }
+        _ => by_number(name),
     };
     if wanted.is_empty() {
         return Err(Doubt::Names("the list of columns is empty; choose at least one".into()));
@@ -80,19 +86,15 @@ pub fn unnamed(file: &TableFile, keys: &[usize], metric: Option<Metric>) -> Resu
     {
         columns.pop();
     }
-    let chosen = match columns[..] {
-        [] => return Err(Doubt::Names("it has no column that is not a key; choose the coordinates".into())),
-        _ if metric == Some(Metric::Haversine) && file.has_names() => {
-            return place(&columns).map(Vec::from).map_err(|problem| {
-                Doubt::Names(format!(
-                    "{problem} among {}; choose the two, latitude first,",
-                    listed(columns.iter())
-                ))
-            });
-        }
-        _ => plain(&columns, file.has_names(), metric)?,
-    };
-    Ok(chosen.into_iter().map(|column| column.position).collect())
+    if columns.is_empty() {
+        return Err(Doubt::Names("it has no column that is not a key; choose the coordinates".into()));
+    }
+    if metric == Some(Metric::Haversine) && file.has_names() {
+        let doubt =
+            |problem| format!("{problem} among {}; choose the two, latitude first,", listed(columns.iter()));
+        return place(&columns).map(Vec::from).map_err(doubt).map_err(Doubt::Names);
+    }
+    Ok(plain(&columns, file.has_names(), metric)?.into_iter().map(|column| column.position).collect())
 }
 
 /// The latitude, then the longitude.
@@ -138,55 +140,42 @@ fn plain<'c>(
         }
         _ => format!("; choose the coordinates from {}", listed(usable.iter().copied())),
     };
-    let (recognised, kind) = match place(columns) {
-        Ok(pair) if has_names => {
-            (usable.iter().copied().filter(|column| pair.contains(&column.position)).collect(), "a place")
-        }
-        _ => (
-            usable
-                .iter()
-                .copied()
-                .filter(|column| has_names && names::axis(column.name).is_some())
-                .collect::<Vec<_>>(),
-            "an axis",
-        ),
+    let place = place(columns).ok().filter(|_| has_names);
+    let is_recognised = |column: &&Candidate<'_>| match place {
+        Some(pair) => pair.contains(&column.position),
+        None => has_names && names::axis(column.name).is_some(),
     };
+    let (recognised, others): (Vec<_>, Vec<_>) = usable.iter().copied().partition(is_recognised);
+    let measured = others.iter().find(|column| !is_label(column) && column.content != Content::Flag);
     // Without a metric, a place is refused for that.
-    if kind == "a place" && metric.is_none() && recognised.len() == 2 {
+    if recognised.len() > 1 && (measured.is_none() || (place.is_some() && metric.is_none())) {
         return Ok(recognised);
     }
-    let is_other = |column: &&&Candidate<'_>| !recognised.iter().any(|own| own.position == column.position);
-    let measured =
-        usable.iter().filter(is_other).find(|column| !is_label(column) && column.content != Content::Flag);
-    let problem = match (recognised.first(), measured) {
-        (Some(_), None) if recognised.len() > 1 => return Ok(recognised),
-        (Some(own), Some(other)) => {
-            let (own, other) = (excerpt(own.name), excerpt(other.name));
-            format!("column {own} is named like {kind}, and column {other} may or may not be a coordinate")
-        }
-        _ => match columns
-            .iter()
-            .find(|column| matches!(column.content, Content::List | Content::Other) || is_label(column))
-        {
-            Some(column) if column.content == Content::Other => {
-                return Err(Doubt::Type(format!(
-                    "column {} does not hold numbers{choices}",
-                    excerpt(column.name)
-                )));
-            }
-            Some(column) if column.content == Content::List => {
-                format!("column {} is one of several that hold lists", excerpt(column.name))
-            }
-            Some(column) => {
-                format!("column {} may be an id, a row index, a code or a target", excerpt(column.name))
-            }
-            None if has_names && are_mixed(columns) => {
-                "the header mixes text and numbers, so it may be a header or a row".into()
-            }
-            None => return Ok(usable),
-        },
+    if let Some((own, other)) = recognised.first().zip(measured) {
+        return Err(Doubt::Names(format!(
+            "column {} is named like {}, and column {} may or may not be a coordinate{choices}",
+            excerpt(own.name),
+            if place.is_some() { "a place" } else { "an axis" },
+            excerpt(other.name)
+        )));
+    }
+    let is_odd = |column: &&Candidate<'_>| {
+        matches!(column.content, Content::List | Content::Other) || is_label(column)
     };
-    Err(Doubt::Names(problem + &choices))
+    if let Some(column) = columns.iter().find(is_odd) {
+        let message = |problem| format!("column {} {problem}{choices}", excerpt(column.name));
+        return Err(match column.content {
+            Content::Other => Doubt::Type(message("does not hold numbers")),
+            Content::List => Doubt::Names(message("is one of several that hold lists")),
+            _ => Doubt::Names(message("may be an id, a row index, a code or a target")),
+        });
+    }
+    if has_names && are_mixed(columns) {
+        return Err(Doubt::Names(format!(
+            "the header mixes text and numbers, so it may be a header or a row{choices}"
+        )));
+    }
+    Ok(usable)
 }
 
 fn are_mixed(columns: &[Candidate<'_>]) -> bool {
@@ -219,22 +208,7 @@ pub fn is_longitude_first(names: [&str; 2]) -> Result<bool, Doubt> {
 
 /// The order in which their columns pair up with ours, if names decide it.
 pub fn by_names(ours: &[&str], theirs: &[&str]) -> Result<Option<Vec<usize>>, Doubt> {
-    // Both sides may have their own words for a latitude.
-    let [ours_spelt, theirs_spelt] = [ours, theirs].map(|names| {
-        let spell = |&name: &&str| match names::place(name)
-            .filter(|_| place_among(names).is_some_and(|pair| pair.contains(&name)))
-        {
-            Some(place) => if place.is_latitude { "latitude" } else { "longitude" }.to_owned(),
-            None => name.to_owned(),
-        };
-        if names.len() <= 4 {
-            names.iter().map(spell).collect()
-        } else {
-            names.iter().map(|&name| name.to_owned()).collect::<Vec<_>>()
-        }
-    });
-    let [own, other] =
-        [&ours_spelt, &theirs_spelt].map(|names| names.iter().map(String::as_str).collect::<Vec<_>>());
+    let [own, other] = [ours, theirs].map(with_usual_words);
     if let Some(order) = same_names(&own, &other) {
         return Ok(Some(order));
     }
@@ -250,14 +224,26 @@ pub fn by_names(ours: &[&str], theirs: &[&str]) -> Result<Option<Vec<usize>>, Do
     }
 }
 
+/// Each side may have its own words for a latitude and a longitude.
+fn with_usual_words<'a>(names: &[&'a str]) -> Vec<&'a str> {
+    /// More are not a place, and would be slow to look through.
+    const MOST_NAMES: usize = 4;
+    let place = (names.len() <= MOST_NAMES).then(|| place_among(names)).flatten();
+    let spell = |&name: &&'a str| match place {
+        Some([latitude, _]) if name == latitude => "latitude",
+        Some([_, longitude]) if name == longitude => "longitude",
+        _ => name,
+    };
+    names.iter().map(spell).collect()
+}
+
 /// Refuses a column that counts the rows, whatever its name.
 pub fn check_for_index(table: &Table) -> Result<(), Doubt> {
     let (rows, columns) = (table.rows(), table.columns());
     let value = |row: usize, column: usize| -> f64 {
-        let at = if table.layout() == nearjoin_io::Layout::RowMajor {
-            row * columns + column
-        } else {
-            column * rows + row
+        let at = match table.layout() {
+            Layout::RowMajor => row * columns + column,
+            Layout::ColumnMajor => column * rows + row,
         };
         with_values!(table.values(), values => values[at].as_())
     };

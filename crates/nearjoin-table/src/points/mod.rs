@@ -6,7 +6,7 @@ mod table;
 mod units;
 
 use nearjoin::{Metric, Side};
-use nearjoin_io::{Input, Store, TableFile, counted, excerpt, list};
+use nearjoin_io::{Content, Input, Store, TableFile, counted, excerpt, list};
 
 use crate::source::{self, SIDES, Source};
 use crate::{Error, Form, KeyNames, Keys, Result, Select, Selection, Target, Values, ranking};
@@ -111,10 +111,9 @@ impl PointRequest<'_> {
         }
         let by_options = self.width.or((self.metric == Some(Metric::Haversine)).then_some(2));
         let width = tables.iter().map(|own| own.table.columns()).find(|&width| width > 0).or(by_options);
-        tables
-            .iter_mut()
-            .filter(|own| own.table.columns() == 0)
-            .for_each(|own| own.table.fill_out(width.unwrap_or(1)));
+        for own in tables.iter_mut().filter(|own| own.table.columns() == 0) {
+            own.table.fill_out(width.unwrap_or(1));
+        }
 
         let (left, right) = (tables.remove(0), tables.pop());
         let mut tables = PointTables { left, right, keys: None, ranks: None, selection };
@@ -139,19 +138,19 @@ impl PointRequest<'_> {
         let names =
             |names| KeyNames { names: Some(names), flags: ["--by", "--right-by"], nulls_equal: false };
         let keys = self.by.map(|by| Keys::find(both, names(by))).transpose()?;
-        let ranked =
+        let find_ranked =
             |side: Side| self.prefer.map(|name| Source::find(both[side as usize], side, name, ranking::FLAG));
+        let ranked = find_ranked(Side::Left).map(|source| ranking::check(source?)).transpose()?;
         let mut choices = Vec::new();
         for (file, side) in files.iter().zip(SIDES) {
             // The other set may have the column that ranks too, and it is no coordinate there either.
-            let ranked = ranked(side).and_then(Result::ok).map(|source| source.position);
+            let ranked = find_ranked(side).and_then(Result::ok).map(|source| source.position);
             let others: Vec<_> = keys.iter().flat_map(|keys| keys.positions(side)).chain(ranked).collect();
             choices.push(self.choose(file, side, &others, choices.first())?);
         }
         if self.metric != Some(Metric::Haversine) {
             units::check(&choices[0].sources, choices.get(1).map_or(&[], |choice| &choice.sources))?;
         }
-        let ranked = ranked(Side::Left).map(|source| ranking::check(source?)).transpose()?;
         Ok(Opened { files, keys, ranked, choices })
     }
 
@@ -185,46 +184,17 @@ impl PointRequest<'_> {
         if let Some(positions) = positions.as_mut().filter(|_| file.has_names()) {
             let all = source::names(file);
             let names: Vec<_> = positions.iter().map(|&position| all[position]).collect();
-            if let Some([latitude, longitude]) =
-                self.metric.is_none().then(|| choose::place_among(&names)).flatten()
-            {
-                return Err(Error::Invalid(format!(
-                    "{}: {} and {} are named like a latitude and a longitude; give --metric haversine for distances along \
-                     the sphere, or --metric euclidean for differences in degrees",
-                    file.input().name().display(),
-                    excerpt(latitude),
-                    excerpt(longitude)
-                )));
-            }
-            let is_paired = matches!(self.columns, [Columns::Named(_), Columns::Named(_)]);
-            let order = match (self.metric, &names[..], left) {
-                (Some(Metric::Haversine), &[first, second], _) => {
-                    choose::is_longitude_first([first, second]).map_err(refuse)?.then(|| vec![1, 0])
-                }
-                (_, _, Some(left))
-                    if !is_paired && left.sources.first().is_some_and(|first| first.has_name) =>
-                {
-                    let theirs: Vec<_> =
-                        left.sources.iter().map(|source| source.field.name().as_str()).collect();
-                    choose::by_names(&theirs, &names).map_err(refuse)?
-                }
-                _ => None,
-            };
-            if let Some(order) = order {
+            self.check_metric(file.input(), &names)?;
+            if let Some(order) = self.order(&names, left).map_err(refuse)? {
                 *positions = order.into_iter().map(|at| positions[at]).collect();
             }
         }
         // The columns of an array are alike, and may be more than it has fields.
         let described =
-            positions.iter().flatten().copied().filter(|&position| position < file.fields().len());
-        let sources = described
-            .chain(positions.is_none().then_some(0))
-            .map(|position| Source::new(file, side, position));
-        let sources: Vec<_> = sources.collect();
-        let is_unfit = |source: &&Source| {
-            source.field.data_type() != &arrow_schema::DataType::LargeUtf8
-                && choose::content(file, source.position) == nearjoin_io::Content::Other
-        };
+            positions.as_deref().unwrap_or(&[0]).iter().filter(|&&position| position < file.fields().len());
+        let sources: Vec<_> = described.map(|&position| Source::new(file, side, position)).collect();
+        let is_unfit =
+            |source: &&Source| !source.is_text() && choose::content(file, source.position) == Content::Other;
         if let Some(source) = sources.iter().find(is_unfit) {
             let (name, data_type) = (excerpt(source.field.name()), source.stored.data_type());
             return Err(refuse(Doubt::Type(format!(
@@ -234,12 +204,39 @@ impl PointRequest<'_> {
         Ok(Choice { is_unnamed: columns == Columns::Unnamed && positions.is_some(), positions, sources })
     }
 
+    /// Refuses a place if no metric was given.
+    fn check_metric(&self, input: &Input, names: &[&str]) -> Result<()> {
+        match self.metric.is_none().then(|| choose::place_among(names)).flatten() {
+            None => Ok(()),
+            Some([latitude, longitude]) => Err(Error::Invalid(format!(
+                "{}: {} and {} are named like a latitude and a longitude; give --metric haversine for distances along \
+                 the sphere, or --metric euclidean for differences in degrees",
+                input.name().display(),
+                excerpt(latitude),
+                excerpt(longitude)
+            ))),
+        }
+    }
+
+    /// The order in which coordinates with these names are used, if the names decide it.
+    fn order(&self, names: &[&str], left: Option<&Choice>) -> Result<Option<Vec<usize>>, Doubt> {
+        if let (Some(Metric::Haversine), &[first, second]) = (self.metric, names) {
+            return Ok(choose::is_longitude_first([first, second])?.then(|| vec![1, 0]));
+        }
+        let is_paired = matches!(self.columns, [Columns::Named(_), Columns::Named(_)]);
+        match left.map(|left| &left.sources[..]) {
+            Some(sources @ [first, ..]) if first.has_name && !is_paired => {
+                let theirs: Vec<_> = sources.iter().map(|source| source.field.name().as_str()).collect();
+                choose::by_names(&theirs, names)
+            }
+            _ => Ok(None),
+        }
+    }
+
     fn read_side(&self, file: TableFile, choice: Choice, kept: &[usize], side: Side) -> Result<PointTable> {
         let Choice { positions, sources, is_unnamed } = choice;
-        let (input, is_bare) = (
-            file.input().clone(),
-            !file.has_names() && (file.array_width().is_some() || file.input().is_in_memory()),
-        );
+        let input = file.input().clone();
+        let is_bare = !file.has_names() && (file.array_width().is_some() || input.is_in_memory());
         let is_text = sources.iter().any(|source| source.kind() == Some(crate::Kind::Text));
         let (mut table, carried) = file.points(positions.as_deref(), kept).map_err(|error| match error {
             nearjoin_io::Error::Columns { .. } => {
@@ -253,18 +250,9 @@ impl PointRequest<'_> {
             if !is_bare && !is_sphere && table.columns() == sources.len() {
                 choose::check_for_index(&table).map_err(|doubt| self.refuse(&input, side, doubt))?;
             }
-            let names: Vec<_> = sources.iter().map(|source| source.field.name()).collect();
-            let note = match names[..] {
-                [latitude, longitude] if is_sphere => {
-                    format!(
-                        "using {} as the latitude and {} as the longitude",
-                        excerpt(latitude),
-                        excerpt(longitude)
-                    )
-                }
-                _ => format!("using {} as coordinates: {}", counted(names.len(), "column"), list(&names)),
-            };
-            input.options().note.iter().for_each(|tell| tell(input.name(), &note));
+            if let Some(tell) = &input.options().note {
+                tell(input.name(), &note(&sources, is_sphere));
+            }
         }
         if is_sphere {
             let degrees = sources.iter().map(units::degrees).collect::<Result<Vec<_>>>()?;
@@ -273,6 +261,17 @@ impl PointRequest<'_> {
             }
         }
         Ok(PointTable { input, table, carried, sources })
+    }
+}
+
+/// Tells of coordinates that were chosen unasked.
+fn note(sources: &[Source], is_sphere: bool) -> String {
+    let names: Vec<_> = sources.iter().map(|source| source.field.name()).collect();
+    match names[..] {
+        [latitude, longitude] if is_sphere => {
+            format!("using {} as the latitude and {} as the longitude", excerpt(latitude), excerpt(longitude))
+        }
+        _ => format!("using {} as coordinates: {}", counted(names.len(), "column"), list(&names)),
     }
 }
 

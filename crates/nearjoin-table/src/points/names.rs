@@ -3,13 +3,24 @@
 use nearjoin_io::fold;
 
 /// The words for a latitude and a longitude, on the Earth and in the sky.
-const PLACES: [[&[&str]; 2]; 3] = [
-    [&["lat", "latitude"], &["lon", "lng", "long", "longitude"]],
-    [
-        &["dec", "de", "decl", "declination", "dej2000", "decj2000", "deicrs", "decicrs", "dedeg", "decdeg"],
-        &["ra", "rightascension", "raj2000", "raicrs", "radeg"],
-    ],
-    [&["glat"], &["glon"]],
+const SYSTEMS: [System; 3] = [
+    System { latitude: &["lat", "latitude"], longitude: &["lon", "lng", "long", "longitude"] },
+    System {
+        latitude: &[
+            "dec",
+            "de",
+            "decl",
+            "declination",
+            "dej2000",
+            "decj2000",
+            "deicrs",
+            "decicrs",
+            "dedeg",
+            "decdeg",
+        ],
+        longitude: &["ra", "rightascension", "raj2000", "raicrs", "radeg"],
+    },
+    System { latitude: &["glat"], longitude: &["glon"] },
 ];
 /// Words beside those that leave it the place itself.
 const PLAIN: [&str; 7] = ["deg", "degrees", "dd", "decimal", "j2000", "icrs", "wgs84"];
@@ -23,6 +34,11 @@ const LABELS: [&str; 31] = [
 ];
 const AXES: [&str; 3] = ["x", "y", "z"];
 
+struct System {
+    latitude: &'static [&'static str],
+    longitude: &'static [&'static str],
+}
+
 /// A name that is a latitude's or a longitude's.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Place {
@@ -35,15 +51,14 @@ pub struct Place {
 
 pub fn place(name: &str) -> Option<Place> {
     let find = |word: &str, is_whole| {
-        (0..PLACES.len()).flat_map(|system| [(system, true), (system, false)]).find_map(
-            |(system, is_latitude)| {
-                PLACES[system][usize::from(!is_latitude)].contains(&word).then_some(Place {
-                    system,
-                    is_latitude,
-                    is_whole,
-                })
-            },
-        )
+        SYSTEMS.iter().zip(0..).find_map(|(words, system)| {
+            let is_latitude = words.latitude.contains(&word);
+            (is_latitude || words.longitude.contains(&word)).then_some(Place {
+                system,
+                is_latitude,
+                is_whole,
+            })
+        })
     };
     let all = words(name);
     let own: Vec<_> = all.iter().map(String::as_str).filter(|word| !PLAIN.contains(word)).collect();

@@ -40,6 +40,11 @@ impl PointTable {
             .collect()
     }
 
+    /// The last columns of a very wide array have no source.
+    fn has_names(&self) -> bool {
+        self.sources.iter().any(|source| source.has_name)
+    }
+
     /// An input with those columns and no rows, with which later inputs can be paired up.
     pub fn header(&self) -> Input {
         let field = |source: &Source| match self.sources.len() {
@@ -52,7 +57,7 @@ impl PointTable {
         };
         let schema = Arc::new(Schema::new(self.sources.iter().map(field).collect::<Vec<_>>()));
         let name = self.input.name().to_string_lossy();
-        Input::batches(&name, schema, Vec::new(), self.sources[0].has_name, ReadOptions::default())
+        Input::batches(&name, schema, Vec::new(), self.has_names(), ReadOptions::default())
     }
 
     /// Refuses the first missing or infinite coordinate by its column's name, which the engine does not know.
@@ -63,26 +68,34 @@ impl PointTable {
             Layout::ColumnMajor => (at % rows, at / rows),
         };
         let first = with_values!(self.table.values(), values => {
-            let wide = |at: usize| -> f64 { values[at].as_() };
-            let is_finite = |all, value: &_| all & AsPrimitive::<f64>::as_(*value).is_finite();
-            let flawed = (0..).step_by(4096).zip(values.chunks(4096)).filter(|(_, run)| !run.iter().fold(true, is_finite));
-            let flawed = flawed.flat_map(|(start, run)| start..start + run.len()).filter(|&at| !wide(at).is_finite());
-            flawed.min_by_key(|&at| place(at)).map(|at| (place(at), wide(at).is_nan()))
+            not_finite(values).min_by_key(|&(at, _)| place(at))
         });
-        first.map_or(Ok(()), |((row, column), is_nan)| {
-            Err(self.refuse(row, column, if is_nan { Flaw::NotANumber } else { Flaw::Infinite }))
-        })
+        let Some((at, flaw)) = first else { return Ok(()) };
+        let (row, column) = place(at);
+        Err(self.refuse(row, column, flaw))
     }
 
     pub(super) fn refuse(&self, row: usize, column: usize, flaw: Flaw) -> Error {
         let line = self.table.place(row).map(|line| format!(" ({line})")).unwrap_or_default();
         let column = match self.table.column_name(column) {
             _ if flaw == Flaw::ZeroVector => String::new(),
-            name if line.is_empty() && !self.sources[0].has_name => format!(", column {name}"),
+            name if line.is_empty() && !self.has_names() => format!(", column {name}"),
             name => format!(", column {name:?}"),
         };
         let remedy =
             if flaw.can_skip() { "; correct it, or leave such rows out with --skip-invalid" } else { "" };
         Error::Invalid(format!("{}: row {row}{line}{column}: {flaw}{remedy}", self.input.name().display()))
     }
+}
+
+/// The places of the values that are not finite, and what they are.
+fn not_finite<T: AsPrimitive<f64>>(values: &[T]) -> impl Iterator<Item = (usize, Flaw)> {
+    const RUN: usize = 4096;
+    // Without a branch for each value, a whole run is looked at quickly.
+    let is_sound = |run: &[T]| run.iter().fold(true, |all, value| all & value.as_().is_finite());
+    let flawed = (0..).step_by(RUN).zip(values.chunks(RUN)).filter(move |(_, run)| !is_sound(run));
+    flawed.flat_map(|(start, run)| (start..).zip(run)).filter_map(|(at, value)| match value.as_() {
+        value if value.is_nan() => Some((at, Flaw::NotANumber)),
+        value => value.is_infinite().then_some((at, Flaw::Infinite)),
+    })
 }

@@ -1,5 +1,6 @@
 //! The units that coordinates say they have. Angles become degrees on the sphere, and elsewhere unlike units are refused.
 
+use std::collections::HashMap;
 use std::f64::consts::PI;
 
 use crate::source::Source;
@@ -72,17 +73,13 @@ pub fn check(left: &[Source], right: &[Source]) -> Result<()> {
     };
     // A column of lists stands against several.
     let count = if left.is_empty() || right.is_empty() { 0 } else { left.len().max(right.len()) };
-    left.iter()
-        .cycle()
-        .zip(right.iter().cycle())
-        .take(count)
-        .try_for_each(|(ours, theirs)| check(ours, theirs))?;
+    (0..count).try_for_each(|at| check(&left[at % left.len()], &right[at % right.len()]))?;
     let dimension = |source: &Source| Some(std::mem::discriminant(&parse(source.unit()?)?));
-    let known: Vec<_> = left.iter().chain(right).filter(|source| dimension(source).is_some()).collect();
-    known.iter().try_for_each(|source| {
-        known
-            .iter()
-            .find(|first| dimension(first) == dimension(source))
-            .map_or(Ok(()), |first| check(first, source))
-    })
+    let mut firsts = HashMap::new();
+    for source in left.iter().chain(right) {
+        if let Some(dimension) = dimension(source) {
+            check(firsts.entry(dimension).or_insert(source), source)?;
+        }
+    }
+    Ok(())
 }
