@@ -98,14 +98,18 @@ fn values_beyond_the_limits() {
 
 #[test]
 fn mismatched_columns() {
-    let folder = Folder::new().with("wide.csv", "a,b,c\n1,2,3\n").with("swapped.csv", "y,x\n1,2\n");
+    let folder = Folder::new().with("wide.csv", "a,b,c\n1,2,3\n").with("astray.csv", "y,z\n1,2\n");
     assert_refused(&folder, "points.csv wide.csv --eps 1", &["2 in points.csv and 3 in wide.csv"]);
     assert_refused(
         &folder,
         "points.csv wide.csv --eps 1 --columns x,y",
         &["no column \"x\"", "--right-columns"],
     );
-    assert_refused(&folder, "points.csv swapped.csv --eps 1", &["different orders", "--columns"]);
+    assert_refused(
+        &folder,
+        "points.csv astray.csv --eps 1",
+        &["\"y\" would be compared with \"x\"", "--right-columns"],
+    );
 }
 
 #[test]

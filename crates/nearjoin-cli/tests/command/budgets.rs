@@ -1,5 +1,11 @@
 //! `--memory` and the other flags that say what a join may use.
 
+use std::ops::Range;
+
+use arrow_array::types::{Int8Type, Int32Type};
+use arrow_array::*;
+
+use crate::tables::array;
 use crate::{Folder, PAIRS, assert_mentions, finish};
 
 #[test]
@@ -47,6 +53,54 @@ fn a_large_copy_goes_to_the_temporary_folder() {
     assert_mentions(&run("absent", "1M", 1).1, &["line.csv", "absent", "TMPDIR"]);
     assert_eq!([run("absent", "2M", 0).0, run(".", "1M", 0).0], ["49999\n"; 2]);
     assert_eq!(folder.names(), before);
+}
+
+/// Some rows of a table with a coordinate, and with columns of several layouts that have nulls at every level.
+fn nested_rows(rows: Range<i32>) -> RecordBatch {
+    let some = |row: i32, every| (row % every != 0).then_some(row);
+    let names: StringArray = rows.clone().map(|row| Some(format!("name {:060}", some(row, 3)?))).collect();
+    let flags: BooleanArray = rows.clone().map(|row| Some(some(row, 5)? % 2 == 0)).collect();
+    let lists = rows.clone().map(|row| Some((0..some(row, 7)? % 4).map(move |item| some(row + item, 3))));
+    let lists = array(ListArray::from_iter_primitive::<Int32Type, _, _>(lists));
+    let kinds: DictionaryArray<Int8Type> =
+        rows.clone().map(|row| Some(["ash", "oak"][some(row, 9)? as usize % 2])).collect();
+    let flags = array(flags);
+    let members = StructArray::try_from(vec![("flag", flags.clone()), ("list", lists.clone())]).unwrap();
+    let (fields, members, _) = members.into_parts();
+    let records = StructArray::new(fields, members, Some(rows.clone().map(|row| row % 11 != 0).collect()));
+    let columns = [
+        ("x", array(Int32Array::from_iter_values(rows.clone()))),
+        ("name", array(names)),
+        ("flag", flags),
+        ("list", lists),
+        ("kind", array(kinds)),
+        ("record", array(records)),
+        ("nothing", array(NullArray::new(rows.len()))),
+    ];
+    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, values)| (name, values, true))).unwrap()
+}
+
+#[test]
+fn carried_columns_that_spill_give_the_same_bytes() {
+    let batches: Vec<_> = (0..5).map(|batch| nested_rows(batch * 1001..(batch + 1) * 1001)).collect();
+    let folder = Folder::new().with_batches("a.parquet", &batches).with_batches("a.csv", &batches);
+    folder.run("equi a.parquet a.parquet --on x --how semi --select x,flag -o few.parquet");
+    for join in [
+        "range a.parquet --eps 1 --select all --how left --by flag -o out.jsonl",
+        "knn few.parquet a.parquet -k 2 --select all -o out.jsonl",
+        "dedup a.parquet --eps 2 --prefer flag --survivors -o out.jsonl",
+        "range a.csv --eps 1 --select all -o out.jsonl",
+    ] {
+        let join = format!("{join} --columns x --device cpu");
+        folder.run(&join);
+        let whole = folder.text("out.jsonl");
+        let mut small = folder.command(&format!("{join} --memory 1M"));
+        finish(&mut small, 0);
+        assert!(whole.lines().count() > 1000 && whole == folder.text("out.jsonl"), "{join}");
+        if cfg!(unix) {
+            assert_mentions(&finish(small.env("TMPDIR", folder.path("absent")), 1).1, &["TMPDIR"]);
+        }
+    }
 }
 
 /// A limit on the size of files fails a write as a full disk does.

@@ -1,6 +1,6 @@
 //! `dbscan` and `dedup`.
 
-use nearjoin_io::{Values, read_points};
+use nearjoin_io::Values;
 
 use crate::{Folder, assert_mentions, backends, finish, npy_file, real_data};
 
@@ -66,7 +66,7 @@ fn columns_are_carried() {
     );
     assert_eq!(folder.run(&format!("dedup {flags} --survivors")).0, NAMED.replace("007,2,2024-01-10\n", ""));
     assert_eq!(folder.run(&format!("dedup {flags} --select all -q -o out.jsonl")), Default::default());
-    let second = r#"{"label":"007","x":"2","day":"2024-01-10","keep":false,"duplicate_of":0}"#;
+    let second = r#"{"label":"007","x":2,"day":"2024-01-10","keep":false,"duplicate_of":0}"#;
     assert_eq!(folder.text("out.jsonl").lines().nth(1), Some(second));
     for name in ["out.parquet", "out.arrow"] {
         folder.run(&format!("dedup {flags} -o {name}"));
@@ -80,8 +80,10 @@ fn an_array_survives_as_an_array() {
     let file = npy_file("'fortran_order': True, 'shape': (3, 2)", &[0, 1, 9, -5, 6, 7]);
     let folder = folder().with("rows.npy", file);
     folder.run("dedup rows.npy --columns 0 --eps 1 --survivors -o kept.npy");
-    let kept = read_points(folder.path("kept.npy"), None).unwrap();
+    let kept = folder.points("kept.npy");
     assert_eq!((kept.columns(), kept.values()), (2, Values::I64(&[0, -5, 9, 7])));
+    folder.run("dedup test.csv --eps 3 --survivors -o kept.npy");
+    assert_eq!(folder.points("kept.npy").values(), Values::F64(&[50.0, 1.5]));
 }
 
 #[test]
@@ -91,12 +93,16 @@ fn mistakes_are_named_and_leave_no_file() {
     for (arguments, phrases) in [
         ("dbscan chain.csv --min-samples 0", &["--min-samples", "1 or more"][..]),
         ("dbscan chain.csv test.csv --min-samples 1", &["one input"]),
-        ("dbscan chain.csv --min-samples 1 -o out.csv", &["row 2", "score", "--skip-invalid"]),
+        ("dbscan chain.csv --min-samples 1 -o out.csv", &["\"x\"", "\"score\"", "--columns"]),
+        (
+            "dbscan chain.csv --columns x,score --min-samples 1 -o out.csv",
+            &["row 2", "score", "--skip-invalid"],
+        ),
         ("dbscan test.csv --min-samples 1 -o out.npy", &[".parquet"]),
         ("dedup chain.csv --prefer rank -o out.csv", &["--prefer", "rank", "score"]),
         ("dedup mixed.csv --prefer score -o out.csv", &["mixed.csv", "line 3", "\"n/a\" is not a number"]),
         ("dedup test.csv --select x,x", &["twice"]),
-        ("dedup test.csv --survivors -o out.npy", &["\"x\"", ".npy"]),
+        ("dedup named.csv --columns x --survivors -o out.npy", &["\"label\"", ".npy"]),
         ("dedup test.csv --against points.csv", &["1 in test.csv and 2 in points.csv"]),
         ("dedup points.csv --against test.csv -o test.csv", &["overwrite"]),
     ] {

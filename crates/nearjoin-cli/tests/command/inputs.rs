@@ -81,7 +81,8 @@ fn the_limits_hold_under_a_memory_cap() {
         ("x\n", "1", "limit of 16 MiB"),
         ("x\n1\n\"", "2\n", "limit of 16 MiB"),
         ("x,y\n1,2\n", ",", "limit of 16 MiB"),
-        ("{\"x\":\"", "a", "limit of 16 MiB"),
+        // JSON is unpacked to a file before it is read.
+        ("{\"x\":\"", "a", "1000 times its compressed size"),
         ("x,y\n", &format!("1,{:9999}\n", 2), "1000 times its compressed size"),
     ] {
         let frame = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
@@ -92,6 +93,29 @@ fn the_limits_hold_under_a_memory_cap() {
         command.current_dir(folder.path(".")).args(["-c", script, env!("CARGO_BIN_EXE_nearjoin")]);
         assert_mentions(&finish(&mut command, 2).1, &["a.zst", phrase]);
     }
+}
+
+#[test]
+fn a_row_of_json_has_a_limit() {
+    let folder = Folder::new().with("a.jsonl", format!("{{\"x\":\"{}\"}}", "a".repeat(17 << 20)));
+    assert_mentions(
+        &finish(&mut folder.command("range a.jsonl --eps 1"), 2).1,
+        &["a.jsonl", "limit of 16 MiB"],
+    );
+}
+
+/// Rows of strings, with integers and nulls in the columns that have only integers and empty strings.
+fn with_integers(rows: &[Value]) -> Vec<Value> {
+    let integer = |cell: &Value| match cell.as_str()? {
+        "" => Some(Value::Null),
+        text => text.parse::<u64>().ok().filter(|value| value.to_string() == text).map(Value::from),
+    };
+    let mut typed = rows.to_vec();
+    for name in rows[0].as_object().unwrap().keys() {
+        let column: Option<Vec<_>> = rows.iter().map(|row| integer(&row[name])).collect();
+        typed.iter_mut().zip(column.unwrap_or_default()).for_each(|(row, value)| row[name] = value);
+    }
+    typed
 }
 
 #[test]
@@ -110,7 +134,7 @@ fn csv_spectrum_reads_as_published() {
             finish(folder.command("equi --how semi -o out.jsonl --on").arg(key).args([&path, &path]), 0);
             let rows: Vec<Value> =
                 folder.text("out.jsonl").lines().map(|row| serde_json::from_str(row).unwrap()).collect();
-            assert_eq!(rows, published, "{path:?}");
+            assert_eq!(rows, with_integers(&published), "{path:?}");
             count += 1;
         }
     }

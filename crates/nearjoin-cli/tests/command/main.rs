@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod budgets;
+mod defaults;
 mod equi;
 mod estimate;
 mod good_runs;
@@ -14,6 +15,7 @@ mod processes;
 mod real_data;
 mod shapes;
 mod shards;
+mod tables;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -84,6 +86,14 @@ impl Folder {
     #[track_caller]
     fn run(&self, arguments: &str) -> (String, String) {
         finish(&mut self.command(arguments), 0)
+    }
+
+    /// The same, with a file's bytes in a pipe on standard input.
+    #[track_caller]
+    fn pipe(&self, name: &str, arguments: &str) -> (String, String) {
+        let mut command = assert_cmd::Command::from_std(self.command(arguments));
+        let output = command.pipe_stdin(self.path(name)).unwrap().assert().success().get_output().clone();
+        (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
     }
 }
 

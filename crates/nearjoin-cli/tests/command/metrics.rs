@@ -64,13 +64,18 @@ fn longitudes_wrap() {
 
 #[test]
 fn latitude_comes_first() {
-    let folder = Folder::new().with("a.csv", "lon,lat\n100,60\n101,60\n");
+    let folder =
+        Folder::new().with("a.csv", "lon,lat\n100,60\n101,60\n").with("b.csv", "a,b\n100,60\n101,60\n");
     for backend in backends() {
         let arguments = format!("range a.csv --metric haversine --eps 60km {backend}");
-        assert!((only_distance(&folder, &arguments) - 55.597).abs() < 1e-3, "{backend}");
-        let (_, stderr) =
-            finish(&mut folder.command(&format!("{arguments} --columns lon,lat --skip-invalid")), 2);
-        assert_mentions(&stderr, &["a.csv: row 0", "latitude", "100"]);
+        for columns in ["", "--columns lon,lat", "--columns lat,lon"] {
+            assert!(
+                (only_distance(&folder, &format!("{arguments} {columns}")) - 55.597).abs() < 1e-3,
+                "{backend}"
+            );
+        }
+        let unnamed = format!("{} --columns a,b --skip-invalid", arguments.replace("a.csv", "b.csv"));
+        assert_mentions(&finish(&mut folder.command(&unnamed), 2).1, &["b.csv: row 0", "latitude", "100"]);
     }
 }
 

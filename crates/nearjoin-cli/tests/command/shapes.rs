@@ -1,6 +1,6 @@
 //! `--select`, `--how` and `--by`, and the formats of the result.
 
-use nearjoin_io::{TableFile, Values, read_points, to_text};
+use nearjoin_io::{Values, to_text};
 
 use crate::{Folder, assert_mentions, backends};
 
@@ -24,7 +24,7 @@ fn chosen_columns_replace_the_row_numbers() {
     assert_eq!(select("none"), "left,right,distance 0,0,0.5 1,1,0.0 2,1,0.0 3,1,8.0");
     assert_eq!(
         select("name,name_right"),
-        r#"name,name_right,distance "Ann, ""A""",north,0.5 =2+2,south,0.0 007,south,0.0 far,south,8.0"#
+        r#"name,name_right,distance "Ann, ""A""",north,0.5 '=2+2,south,0.0 007,south,0.0 far,south,8.0"#
     );
     assert_eq!(select("distance,when,left"), "distance,when,left 0.5,mon,0 0.0,tue,1 0.0,tue,2 8.0,tue,3");
     assert_mentions(
@@ -32,6 +32,7 @@ fn chosen_columns_replace_the_row_numbers() {
         &["name,day,x,x_right,name_right,when,distance_right,distance ", " 007,,1,1,south,tue,b,0.0 "],
     );
     assert_mentions(&select("name --escape-formulas"), &[" '=2+2,0.0 007,0.0 "]);
+    assert_mentions(&select("name --escape-formulas=false"), &[" =2+2,0.0 007,0.0 "]);
 }
 
 #[test]
@@ -94,12 +95,7 @@ fn every_table_format_holds_the_same_rows() {
     ] {
         for name in ["out.csv", "out.parquet", "out.arrow"] {
             folder.run(&format!("{join} --select {select} -o {name}"));
-            let part = TableFile::open(folder.path(name), &Default::default())
-                .unwrap()
-                .read(&[0, 1, 2])
-                .unwrap()
-                .whole()
-                .unwrap();
+            let part = folder.open(name).read(&[0, 1, 2]).unwrap().whole().unwrap();
             let cells = |column| {
                 to_text(part.column(column))
                     .unwrap()
@@ -137,7 +133,7 @@ fn long_results_keep_each_row_together() {
 fn a_matrix_has_both_directions_and_its_zeros() {
     let folder = folder();
     folder.run("range shops.csv --columns x --eps 1 --unordered -o out.npz --stats out.json");
-    let array = |name| read_points(folder.path(&format!("out.npz:{name}")), None).unwrap();
+    let array = |name| folder.points(&format!("out.npz:{name}"));
     assert_eq!(array("indptr").values(), Values::I32(&[0, 2, 4, 6, 6]));
     assert_eq!(array("indices").values(), Values::I32(&[1, 2, 0, 2, 0, 1]));
     assert_eq!(array("data").values(), Values::F64(&[1.0, 1.0, 1.0, 0.0, 1.0, 0.0]));

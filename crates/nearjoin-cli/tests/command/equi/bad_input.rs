@@ -45,7 +45,6 @@ fn mistakes_are_explained() {
             &["c.csv: line 4, column \"n\": \"NA\" is not a whole number", "--null"],
         ),
         ("t.arrow c.csv --on zoned --right-on day --count", &["c.csv: line 2", "with a zone"]),
-        ("t.parquet t.arrow --on n", &["\"list\"", "CSV cannot hold", "--select"]),
         ("c.csv t.arrow --on word --select m", &["no column \"m\"", "\"n_right\""]),
         ("c.csv t.arrow --on word --select n,n", &["twice"]),
         ("c.csv t.arrow --on word --how semi --group-by local", &["only left columns"]),

@@ -45,16 +45,10 @@ fn a_limit_on_memory_brings_blocks() {
     assert_eq!(rows, "key,q,y\nonly2,z,0.5\nnone,,\n");
 }
 
-#[cfg(unix)]
 #[test]
-fn a_pipe_that_does_not_fit_is_refused() {
-    let folder = Folder::new().with("a.csv", table(1, 25, "p,x"));
-    let mut command =
-        assert_cmd::Command::from_std(folder.command("equi a.csv /dev/stdin --on key --tune block-rows=4"));
-    let output = command.write_stdin(table(2, 60, "q,y")).output().unwrap();
-    let message = String::from_utf8_lossy(&output.stderr);
-    assert!(
-        !output.status.success() && message.contains("save it to a file, or raise --memory"),
-        "{message}"
-    );
+fn a_pipe_that_does_not_fit_is_read_again() {
+    let folder = Folder::new().with("a.csv", table(1, 25, "p,x")).with("b.csv", table(2, 60, "q,y"));
+    let (rows, plan) = folder.pipe("b.csv", "equi a.csv - --on key --how full --tune block-rows=4 --explain");
+    assert!(plan.contains("for each block"), "{plan}");
+    assert_eq!(rows, folder.run("equi a.csv b.csv --on key --how full").0);
 }

@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use nearjoin_io::TableFile;
-
 use crate::real_data::find;
 use crate::{Folder, assert_mentions, finish};
 
@@ -35,7 +33,7 @@ fn each_column_of_the_parquet_test_files_joins_or_is_refused_as_nested() {
     let Some(data) = find(&["parquet-testing"]) else { return };
     let folder = Folder::new();
     for path in fs::read_dir(&data[0]).unwrap().map(|entry| entry.unwrap().path()) {
-        let file = TableFile::open(&path, &Default::default()).unwrap();
+        let file = folder.open(&path);
         for field in file.fields() {
             let mut command = folder.command("equi --how semi --nulls-equal -o out.parquet --on");
             command.arg(field.name()).args([&path, &path]);
@@ -43,7 +41,7 @@ fn each_column_of_the_parquet_test_files_joins_or_is_refused_as_nested() {
                 assert_mentions(&finish(&mut command, 2).1, &["single values"]);
             } else {
                 finish(&mut command, 0);
-                let copy = TableFile::open(folder.path("out.parquet"), &Default::default()).unwrap();
+                let copy = folder.open("out.parquet");
                 assert_eq!((copy.expected_rows(), copy.fields()), (file.expected_rows(), file.fields()));
             }
         }

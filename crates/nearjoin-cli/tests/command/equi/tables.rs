@@ -90,6 +90,7 @@ fn typed_output_keeps_types_and_nulls() {
     let folder = Folder::new()
         .with_table("l.parquet", &[("k", array(Int8Array::from(vec![1, 2])))])
         .with_table("r.parquet", &[("k", array(Int8Array::from(vec![2, 3]))), ("list", array(lists))]);
+    assert_eq!(folder.equi("l.parquet r.parquet --on k --how full"), "k,list 1, 2,[1] 3,");
     for out in ["out.parquet", "out.arrow"] {
         folder.equi(&format!("l.parquet r.parquet --on k --how full -o {out}"));
         assert_eq!(folder.types(out), folder.types("r.parquet"));
@@ -120,7 +121,13 @@ fn a_shared_key_holds_the_values_of_both_files() {
             "-1 18446744073709551615",
         ),
         (array(Int32Array::from(vec![1])), array(Float32Array::from(vec![0.5])), "Float64", "1.0 0.5"),
-        (array(Int64Array::from(vec![1])), array(Float32Array::from(vec![0.5])), "LargeUtf8", "1 0.5"),
+        (array(Int64Array::from(vec![1])), array(Float32Array::from(vec![0.5])), "Float64", "1 0.5"),
+        (
+            array(Int64Array::from(vec![(1 << 53) + 1])),
+            array(Float32Array::from(vec![0.5])),
+            "LargeUtf8",
+            "9007199254740993 0.5",
+        ),
         (
             seconds,
             array(TimestampMillisecondArray::from(vec![1])),
