@@ -5,6 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::console::Console;
 
+/// What a reader calls, with its file and what it has to say.
+type Teller = Arc<dyn Fn(&Path, &str) + Send + Sync>;
+
 /// Says each thing once, though a file may be read several times.
 #[derive(Clone)]
 pub struct Messages {
@@ -23,8 +26,7 @@ impl Messages {
         Self { console, said: Arc::default() }
     }
 
-    /// What a reader calls.
-    pub fn teller(&self, tell: fn(&Self, String)) -> Arc<dyn Fn(&Path, &str) + Send + Sync> {
+    pub fn teller(&self, tell: fn(&Self, String)) -> Teller {
         let messages = self.clone();
         Arc::new(move |path, text| tell(&messages, format!("{}: {text}", path.display())))
     }
