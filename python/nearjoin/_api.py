@@ -4,6 +4,7 @@ from nearjoin._batches import Batches, range_batches
 from nearjoin._devices import Devices, devices
 from nearjoin._equi import equi_aggregate, equi_count, equi_join
 from nearjoin._estimate import Forecast, Forecasts, estimate
+from nearjoin._file import File
 from nearjoin._gpu_array import GpuArray
 from nearjoin._groups import dbscan, dedup
 from nearjoin._index import Index
@@ -11,6 +12,7 @@ from nearjoin._knn import knn_join
 from nearjoin._options import EquiOptions, Options, QueryOptions
 from nearjoin._range import range_count, range_graph, range_join
 from nearjoin._results import Clusters, Count, Graph, Groups, KeyPairs, Neighbors, Pairs, RowCounts, Verdicts
+from nearjoin._tables import Table
 
 __all__ = [
     "Batches",
@@ -18,6 +20,7 @@ __all__ = [
     "Count",
     "Devices",
     "EquiOptions",
+    "File",
     "Forecast",
     "Forecasts",
     "GpuArray",
@@ -30,6 +33,7 @@ __all__ = [
     "Pairs",
     "QueryOptions",
     "RowCounts",
+    "Table",
     "Verdicts",
     "dbscan",
     "dedup",

@@ -3,16 +3,18 @@
 import weakref
 from typing import Any, NoReturn, Self, Unpack, final
 
-from numpy.typing import ArrayLike
+import numpy as np
 
 from nearjoin import _native
 from nearjoin._columns import Values
+from nearjoin._frames import Input
 from nearjoin._options import Options
 from nearjoin._previews import counted
 from nearjoin._progress import Bar
 from nearjoin._range import begin
 from nearjoin._request import Kept, Request, Shard, as_request
 from nearjoin._results import Pairs
+from nearjoin._sides import Choice, Names
 
 
 @final
@@ -38,7 +40,7 @@ class Batches:
     def __init__(self, request: Request, eps: float, *, distances: bool) -> None:
         self.stats = {}
         self._request: Request | None = request
-        self._shape, self._given = request.shape, 0
+        self._shape, self._given, self._has_distances = request.shape, 0, distances
         self._bar = Bar() if request.settings.progress else None
         self._join = _native.Batches(request, eps, distances)
         # This also runs at exit, before the GPU's driver is unloaded.
@@ -59,6 +61,15 @@ class Batches:
             return request.pairs(*found, self.stats)
         self._end(found if isinstance(found, dict) else None)
         raise StopIteration
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        """Lets DuckDB, Polars and others read the batches that are still to come, as they are found."""
+        if (request := self._request) is None:
+            raise ValueError("these batches have ended; call range_batches again")
+        if (first := next(self, None)) is None:
+            rows = np.empty(0, np.int32)
+            first = request.pairs(rows, rows, np.empty(0) if self._has_distances else None, self.stats)
+        return first._as_table()._stream(pairs._as_table() for pairs in self)
 
     def close(self) -> None:
         """Stops the join, and lets go of its inputs."""
@@ -97,14 +108,17 @@ def _stop(join: _native.Batches, bar: Bar | None) -> None:
 
 
 def range_batches(
-    left: ArrayLike,
-    right: ArrayLike | None = None,
+    left: Input,
+    right: Input | None = None,
     *,
     eps: float | str,
     distances: bool = True,
     how: Kept = "inner",
-    by: Values | None = None,
-    right_by: Values | None = None,
+    by: Names | Values | None = None,
+    right_by: Names | Values | None = None,
+    columns: Names | None = None,
+    right_columns: Names | None = None,
+    select: Names | None = None,
     shard: Shard | None = None,
     **options: Unpack[Options],
 ) -> Batches:
@@ -120,7 +134,8 @@ def range_batches(
     >>> batches.stats["pairs"]
     2
     """
-    request = as_request(left, right, options, how=how, by=by, right_by=right_by, shard=shard, in_place=True)
+    choice = Choice(columns, right_columns, select, by, right_by, form=how, distances=bool(distances))
+    request = as_request(left, right, options, choice, shard=shard, in_place=True)
     return start_batches(request, eps, distances=distances)
 
 

@@ -1,13 +1,14 @@
-"""Reads arrays and lists as columns of numbers, text or times with nulls, without changing a value."""
+"""Reads arrays and lists as columns of one kind of value with nulls, without changing a value."""
 
 import datetime
+import sys
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearjoin._frames import column_array, is_column, label_of, table_columns
+from nearjoin._foreign import with_numpy_mask
 from nearjoin._tensors import from_tensor
 
 Values: TypeAlias = ArrayLike | Sequence[Any]
@@ -24,67 +25,23 @@ class Column(NamedTuple):
         kind: ``"nulls"`` stands for objects that are all null, or none at all, and suits any other kind.
         values: A 1-D array. Numbers are Python objects only if no NumPy type holds them all exactly.
         missing: Which rows are null, if any are. Their values are of the column's kind, and mean nothing.
-        label: Its name in a data frame.
+        is_zoned: Whether times are instants in UTC, and not readings of some clock.
     """
 
-    kind: Literal["numbers", "text", "times", "nulls"]
+    kind: Literal["numbers", "text", "times", "durations", "decimals", "uuids", "nulls"]
     values: NDArray[Any]
     missing: NDArray[np.bool_] | None
-    label: str | None = None
+    is_zoned: bool = False
 
 
-def as_keys(keys: Values, side: str) -> list[Column]:
-    """The key columns of one side, of which there is at least one."""
-    parts: Sequence[tuple[str | None, Any]] | None = table_columns(keys)
-    if parts is None:
-        parts = [(None, part) for part in _split(keys, f"the {side} keys")]
-    if not parts:
-        raise ValueError(f"the {side} keys have no column")
-    columns = [
-        as_column(part, f"the {side} key column" if len(parts) == 1 else f"{side} key column {place}", label)
-        for place, (label, part) in enumerate(parts)
-    ]
-    lengths = [len(column.values) for column in columns]
-    if len(set(lengths)) > 1:
-        raise ValueError(f"the {side} key columns differ in length: {', '.join(map(str, lengths))}")
-    return columns
-
-
-def _split(keys: Any, name: str) -> list[Any]:
-    if isinstance(keys, tuple):
-        return list(keys)
-    if isinstance(keys, list) and keys and isinstance(keys[0], list | tuple):
-        if not all(isinstance(row, list | tuple) and len(row) == len(keys[0]) for row in keys):
-            raise ValueError(f"{name} are not a table with rows of equal length")
-        return list(zip(*keys, strict=True))
-    if isinstance(keys, list) and keys and np.ndim(keys[0]) > 0:
-        raise TypeError(f"{name} are a list of arrays; give columns as a tuple, or rows as a 2-D array")
-    if _is_sequence(keys) or is_column(keys):
-        return [keys]
-    keys = from_tensor(keys, name)
-    if not isinstance(keys, np.ndarray) and "columns" in dir(keys):
-        # NumPy would choose one type for all. Asking a lazy frame for its columns would make it work.
-        raise TypeError(f"{name} are an unknown or lazy kind of data frame; give its columns as a tuple")
-    array = keys if isinstance(keys, np.ma.MaskedArray) else np.asarray(keys)
-    if array.dtype.names is not None:
-        return [array[field] for field in array.dtype.names]
-    return list(array.T) if array.ndim == 2 else [array]
-
-
-def _is_sequence(values: Any) -> bool:
+def is_sequence(values: Any) -> bool:
     return isinstance(values, Sequence) and not isinstance(values, str | bytes | memoryview)
 
 
-def as_column(values: Values, name: str, label: str | None = None) -> Column:
+def as_column(values: Values, name: str) -> Column:
     """A contiguous array of numbers is neither copied nor read. `name` is for error messages."""
-    if (label := label or label_of(values)) is not None:
-        name = f"{name} ({label!r})"
-    array = column_array(values, name)
-    return _read(from_tensor(values, name) if array is None else array, name)._replace(label=label)
-
-
-def _read(values: Values, name: str) -> Column:
-    if _is_sequence(values):
+    values = with_numpy_mask(from_tensor(values, name))
+    if is_sequence(values):
         # NumPy would choose one type for all, and round integers or print numbers to make them fit.
         return _from_objects(list(cast(Sequence[Any], values)), name)
     array = np.asarray(values)
@@ -93,8 +50,8 @@ def _read(values: Values, name: str) -> Column:
     if array.ndim != 1:
         raise ValueError(f"{name} has shape {array.shape}; it must be (rows,)")
     kind = array.dtype.kind
-    if kind not in "biufSUTOM":
-        raise TypeError(f"{name} has dtype {array.dtype}; it must hold real numbers, text or datetime64")
+    if kind not in "biufSUTOMm":
+        raise TypeError(f"{name} has dtype {array.dtype}; it must hold real numbers, text or times")
     missing = _if_any(np.asarray(np.ma.getmask(values))) if isinstance(values, np.ma.MaskedArray) else None
 
     if kind in "OT":
@@ -105,7 +62,7 @@ def _read(values: Values, name: str) -> Column:
         for row in () if missing is None else np.flatnonzero(missing):
             items[row] = None
         return _from_objects(items, name)
-    if kind == "M":
+    if kind in "Mm":
         return _times(array, missing)
     if array.dtype.type is np.longdouble:
         array = _narrow(array, missing, name)
@@ -117,7 +74,8 @@ def _if_any(mask: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
 
 
 def _times(array: NDArray[Any], missing: NDArray[np.bool_] | None) -> Column:
-    return Column("times", array, _if_any(np.isnat(array) if missing is None else np.isnat(array) | missing))
+    missing = _if_any(np.isnat(array) if missing is None else np.isnat(array) | missing)
+    return Column("times" if array.dtype.kind == "M" else "durations", array, missing)
 
 
 def _narrow(array: NDArray[Any], missing: NDArray[np.bool_] | None, name: str) -> NDArray[np.float64]:
@@ -163,7 +121,20 @@ def _from_objects(items: list[Any], name: str) -> Column:
     if all_are(*_INTEGERS, *_FLOATS):
         return Column("numbers", _mixed_numbers(items), missing)
     if all_are(datetime.date, np.datetime64):
-        return _times(_instants(items, name), missing)
+        zones = {getattr(item, "tzinfo", None) is not None for item in items}
+        if len(zones) > 1:
+            raise TypeError(f"{name} holds times with a zone and times without one; give all a zone, or none")
+        return _times(_instants(items, name), missing)._replace(is_zoned=zones.pop())
+    if all(issubclass(each, datetime.timedelta | np.timedelta64) for each in types):
+        spans = [
+            item.to_timedelta64() if hasattr(item, "to_timedelta64") else np.timedelta64(item)
+            for item in items
+        ]
+        return _times(np.array(spans), missing)
+    # Whoever holds these has imported their modules.
+    for kind, module, own in ("decimals", "decimal", "Decimal"), ("uuids", "uuid", "UUID"):
+        if module in sys.modules and all_are(getattr(sys.modules[module], own)):
+            return Column(cast(Any, kind), np.fromiter(items, object, len(items)), missing)
     found = ", ".join(sorted(each.__name__ for each in types))
     raise TypeError(f"{name} holds {found}; it must hold only integers and floats, only text or only times")
 

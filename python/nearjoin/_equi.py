@@ -1,18 +1,21 @@
 """The equi-join: every pair of rows with equal keys."""
 
+import dataclasses
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, Unpack, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearjoin import _native
-from nearjoin._buffers import Buffers, as_buffers, as_comparable_keys
-from nearjoin._columns import Column, Values, as_column, as_keys
+from nearjoin import _arrow, _native
+from nearjoin._columns import Column, Values, as_column
+from nearjoin._foreign import is_arrow, is_pandas_column, label_of
+from nearjoin._frames import Input, as_arrow
 from nearjoin._options import EquiOptions, Settings, for_keys
 from nearjoin._request import Shard, as_how, as_shard, print_plan
 from nearjoin._results import Count, Groups, KeyPairs, Masked
+from nearjoin._sides import Names, Read, read_keys
 
 How: TypeAlias = Literal["inner", "left", "right", "full", "semi", "anti"]
 Side: TypeAlias = Literal["left", "right"]
@@ -24,38 +27,58 @@ _MOST_ROWS = 2**31 - 1
 class KeyRequest(NamedTuple):
     """The keys and options of an equi-join, as the extension module reads them."""
 
-    left: tuple[Buffers, ...]
-    right: tuple[Buffers, ...]
+    left: list[_native.Values]
+    right: list[_native.Values]
     how: str
     nulls_equal: bool
     most_rows: int
     settings: Settings
-    rows: dict[str, int]
+    read: Read
     shard: Shard | None = None
+
+    @property
+    def rows(self) -> dict[str, int]:
+        return {"left": len(self.left[0]), "right": len(self.right[0])}
+
+
+class _Term(NamedTuple):
+    """A column to group by or to measure, and its name if it has one."""
+
+    side: str
+    column: Column
+    label: str | None
 
 
 def equi_join(
-    left_keys: Values,
-    right_keys: Values,
+    left_keys: Input,
+    right_keys: Input,
     *,
+    on: Names | None = None,
+    right_on: Names | None = None,
     how: How = "inner",
     nulls_equal: bool = False,
+    select: Names | None = None,
     shard: Shard | None = None,
     **options: Unpack[EquiOptions],
 ) -> KeyPairs:
     """Finds every pair of rows whose keys are equal.
 
     Numbers compare by exact value whatever their types, and all NaNs are one value. Text compares by its
-    UTF-8 bytes, and times by instant. ``None``, NaT and masked values are null.
+    UTF-8 bytes, and times by instant. ``None``, NaT, masked values and NaN in pandas are null.
 
     Args:
-        left_keys: One column, as a 1-D array or a list; or several, as a data frame, a tuple of columns,
-            a 2-D array, a structured array or a list of rows.
+        left_keys: One column, as a 1-D array or a list; or several, as a table, a path, a tuple of
+            columns, a 2-D array or a list of rows.
         right_keys: As many columns, of the same kinds.
+        on: The columns of a table that are its keys. By default all are, and those of two tables pair up by
+            name if the names are the same.
+        right_on: Those of the right side; by default, the same.
         how: ``"inner"`` gives the matching pairs. ``"left"``, ``"right"`` and ``"full"`` add the rows of
             that side, or of both, that match nothing. ``"semi"`` gives the left rows that have a match, and
             ``"anti"`` those that have none.
         shard: ``(i, n)`` for one of ``n`` independent shares of the result: that of the keys that hash to it.
+        select: ``"all"`` or names: the columns of the inputs that the result has as a table, in place of row
+            numbers. A right column whose name is taken ends in ``_right``.
         nulls_equal: Let null match null. Otherwise a row with a null key matches nothing.
         **options: ``device``, ``memory``, ``progress`` and the other `EquiOptions`.
 
@@ -68,17 +91,33 @@ def equi_join(
     >>> equi_join([30, 10, 20], [10, 30, 10], how="left")
     KeyPairs(4 pairs, left=[0 1 1 2], right=[1 0 2 3])
     """
-    request = _as_request(left_keys, right_keys, how, nulls_equal, options, shard)
+    request = as_key_request(
+        [left_keys, right_keys], [on, right_on], how, nulls_equal, for_keys(options), shard, select
+    )
     _explain(request)
-    pairs = KeyPairs(*_native.equi_pairs(request), _shape=(request.rows["left"], request.rows["right"]))
-    _warn_about(pairs.stats)
-    return pairs
+    rows = request.rows["left"], request.rows["right"]
+    pairs = KeyPairs(*_native.equi_pairs(request), _shape=rows)
+    _warn_about(request, pairs.stats, lambda: _has_match(pairs, how))
+    if not request.read.is_selected:
+        return pairs
+    return dataclasses.replace(
+        pairs, _selected=request.read.gather(pairs._columns(), pairs.left, pairs.right)
+    )
+
+
+def _has_match(pairs: KeyPairs, how: str) -> bool:
+    left, right = pairs._shape
+    if pairs.right is None or how == "inner":
+        return len(pairs) != (left if how == "anti" else 0)
+    return bool(((pairs.left != left) & (pairs.right != right)).any())
 
 
 def equi_count(
-    left_keys: Values,
-    right_keys: Values,
+    left_keys: Input,
+    right_keys: Input,
     *,
+    on: Names | None = None,
+    right_on: Names | None = None,
     how: How = "inner",
     nulls_equal: bool = False,
     shard: Shard | None = None,
@@ -89,21 +128,25 @@ def equi_count(
     >>> equi_count(["a", "b", None], ["b", "b", None])
     2
     """
-    request = _as_request(left_keys, right_keys, how, nulls_equal, options, shard)
+    request = as_key_request(
+        [left_keys, right_keys], [on, right_on], how, nulls_equal, for_keys(options), shard
+    )
     _explain(request)
     total, stats = _native.equi_count(request)
     count = Count(total)
     count.stats = stats
-    _warn_about(stats)
+    _warn_about(request, stats, lambda: _may_have_match(request, total))
     return count
 
 
 def equi_aggregate(
-    left_keys: Values,
-    right_keys: Values,
+    left_keys: Input,
+    right_keys: Input,
     *,
-    by: Sequence[tuple[Side, Values]] = (),
-    measures: Sequence[tuple[Aggregate, Side, Values]] = (),
+    on: Names | None = None,
+    right_on: Names | None = None,
+    by: Sequence[tuple[Side, str | Values]] = (),
+    measures: Sequence[tuple[Aggregate, Side, str | Values]] = (),
     how: How = "inner",
     nulls_equal: bool = False,
     **options: Unpack[EquiOptions],
@@ -114,8 +157,8 @@ def equi_aggregate(
     columns.
 
     Args:
-        by: The columns to group by, each as ``(side, column)``. Nulls form a group. Without any, all the
-            pairs are one group.
+        by: The columns to group by, each as ``(side, column)``, where the column may be a name.
+            Nulls form a group. Without any, all the pairs are one group.
         measures: Each is ``(aggregate, side, column)``. The aggregates are ``"count"``, ``"sum"``,
             ``"min"``, ``"max"`` and ``"mean"``, and all leave out nulls. A sum or mean is exact, and
             rounded once.
@@ -129,32 +172,39 @@ def equi_aggregate(
     >>> groups.by[0].tolist(), groups.counts.tolist(), groups.measures[0].tolist()
     (['Boeing', 'Airbus'], [2, 1], [150, 250])
     """
-    request = _as_request(left_keys, right_keys, how, nulls_equal, options)
+    named = [
+        term[-1]
+        for term in (*by, *measures)
+        if isinstance(term, tuple | list) and term and isinstance(term[-1], str)
+    ]
+    request = as_key_request(
+        [left_keys, right_keys], [on, right_on], how, nulls_equal, for_keys(options), also=named
+    )
     grouped = [_as_term(term, f"by[{place}]", request) for place, term in enumerate(by)]
     measured = [_as_measure(term, f"measures[{place}]", request) for place, term in enumerate(measures)]
-    terms = [(None, side == "left", as_buffers(column)) for side, column in grouped]
+    terms = [(None, term.side == "left", _arrow.from_column(term.column).values("by")) for term in grouped]
     _explain(request)
     left, right, counts, results, stats = _native.equi_groups(
         request, [*terms, *(_for_engine(*measure) for measure in measured)]
     )
-    _warn_about(stats)
+    _warn_about(request, stats, lambda: _may_have_match(request, stats["pairs"]))
     return Groups(
-        tuple(_take(column, *(left if side == "left" else right)) for side, column in grouped),
+        tuple(_take(term.column, *(left if term.side == "left" else right)) for term in grouped),
         counts,
         tuple(
-            _from_engine(aggregate, column, *result)
-            for (aggregate, _, column), result in zip(measured, results, strict=True)
+            _from_engine(aggregate, term.column, *result)
+            for (aggregate, term), result in zip(measured, results, strict=True)
         ),
         stats,
         _names(grouped, measured),
     )
 
 
-def _names(grouped: list[tuple[str, Column]], measured: list[tuple[str, str, Column]]) -> list[str]:
+def _names(grouped: list[_Term], measured: list[tuple[str, _Term]]) -> list[str]:
     """A distinct name for each column of `Groups` as a table."""
-    wanted = [column.label or f"by_{place}" for place, (_, column) in enumerate(grouped)]
+    wanted = [term.label or f"by_{place}" for place, term in enumerate(grouped)]
     wanted.append("count")
-    wanted += [f"{kind}_{column.label or place}" for place, (kind, _, column) in enumerate(measured)]
+    wanted += [f"{kind}_{term.label or place}" for place, (kind, term) in enumerate(measured)]
     names: list[str] = []
     for name in wanted:
         while name in names:
@@ -163,19 +213,22 @@ def _names(grouped: list[tuple[str, Column]], measured: list[tuple[str, str, Col
     return names
 
 
-def _as_request(
-    left_keys: Values,
-    right_keys: Values,
+def as_key_request(
+    sides: list[Any],
+    on: Sequence[Names | None],
     how: str,
     nulls_equal: bool,
-    options: EquiOptions,
+    settings: Settings,
     shard: Shard | None = None,
+    select: Names | None = None,
+    also: Sequence[str] = (),
 ) -> KeyRequest:
-    settings, shard = for_keys(options), as_shard(shard)
-    left, right = as_keys(left_keys, "left"), as_keys(right_keys, "right")
-    first, second = as_comparable_keys(left, right, hashed=shard is not None)
-    rows = {"left": len(left[0].values), "right": len(right[0].values)}
-    return KeyRequest(first, second, as_how(how), bool(nulls_equal), _MOST_ROWS, settings, rows, shard)
+    how, nulls_equal, shard = as_how(how), bool(nulls_equal), as_shard(shard)
+    read = read_keys(
+        sides, settings, on[0], on[1], how=how, nulls_equal=nulls_equal, select=select, also=also
+    )
+    left, right = read.tables.keys() or []
+    return KeyRequest(left, right, how, nulls_equal, _MOST_ROWS, settings, read, shard)
 
 
 def _explain(request: KeyRequest) -> None:
@@ -183,47 +236,72 @@ def _explain(request: KeyRequest) -> None:
         print_plan(_native.equi_explain(request))
 
 
-def _warn_about(stats: dict[str, Any]) -> None:
+def _may_have_match(request: KeyRequest, rows: int) -> bool:
+    """Whether a join has another number of rows than it would without any match."""
+    kept = {"left": request.how in ("left", "full", "anti"), "right": request.how in ("right", "full")}
+    return rows != sum(request.rows[side] for side in kept if kept[side])
+
+
+def _warn_about(request: KeyRequest, stats: dict[str, Any], has_match: Callable[[], bool]) -> None:
     """The warnings blame the caller of the public function."""
+    tables = request.read.tables
+    stats["warnings"] += request.read.messages(request.settings)
+    if request.shard is None and tables.has_text_keys() and not has_match():
+        stats["warnings"] += filter(None, [tables.near_miss()])
     for message in stats["warnings"]:
         warnings.warn(message, UserWarning, stacklevel=3)
 
 
-def _as_term(term: Any, name: str, request: KeyRequest) -> tuple[str, Column]:
+def _as_term(term: Any, name: str, request: KeyRequest) -> _Term:
     if not (isinstance(term, tuple | list) and len(term) == 2 and isinstance(term[0], str)):
         raise TypeError(f'{name} must be (side, column), as in by=[("right", makers)]')
     side, values = term
     if side not in request.rows:
         raise ValueError(f'the side of {name} must be "left" or "right", not {side!r}')
-    column = as_column(values, f"the column of {name}")
+    own = f"the column of {name}"
+    if isinstance(values, str):
+        found = request.read.frames[side == "right"].input.column(values, name)
+        return _Term(side, _arrow.to_column(found, own), found.name)
+    is_foreign = is_arrow(values) or is_pandas_column(values) or hasattr(values, "to_pylist")
+    column = _arrow.to_column(as_arrow(values, own), own) if is_foreign else as_column(values, own)
     if len(column.values) != request.rows[side]:
         raise ValueError(
-            f"the column of {name} has length {len(column.values):,}, "
-            f"and the {side} keys have length {request.rows[side]:,}"
+            f"{own} has length {len(column.values):,}, and the {side} keys have length {request.rows[side]:,}"
         )
-    return side, column
+    return _Term(side, column, label_of(values))
 
 
-def _as_measure(term: Any, name: str, request: KeyRequest) -> tuple[str, str, Column]:
-    if not (isinstance(term, tuple | list) and len(term) == 3 and all(isinstance(s, str) for s in term[:2])):
+def _as_measure(measure: Any, name: str, request: KeyRequest) -> tuple[str, _Term]:
+    if not (
+        isinstance(measure, tuple | list)
+        and len(measure) == 3
+        and all(isinstance(s, str) for s in measure[:2])
+    ):
         raise TypeError(f'{name} must be (aggregate, side, column), as in measures=[("sum", "left", miles)]')
-    aggregate, known = term[0], get_args(Aggregate)
+    aggregate, known = measure[0], get_args(Aggregate)
     if aggregate not in known:
         raise ValueError(f"the aggregate of {name} must be one of {', '.join(known)}, not {aggregate!r}")
-    side, column = _as_term(term[1:], name, request)
+    term = _as_term(measure[1:], name, request)
+    kinds = ["numbers", "nulls", *(["times", "durations"] if aggregate in ("min", "max") else [])]
     if aggregate != "count":
-        if column.kind == "text" or (column.kind == "times" and aggregate not in ("min", "max")):
-            raise TypeError(f"the column of {name} holds {column.kind}, for which there is no {aggregate}")
-        if column.values.dtype.kind == "O":
+        if term.column.kind not in kinds:
+            raise TypeError(
+                f"the column of {name} holds {term.column.kind}, for which there is no {aggregate}"
+            )
+        if term.column.values.dtype.kind == "O":
             raise OverflowError(f"no 64-bit type holds every number in the column of {name} exactly")
-    return aggregate, side, column
+    return aggregate, term
 
 
-def _for_engine(aggregate: str, side: str, column: Column) -> tuple[str, bool, Buffers]:
-    if aggregate != "count":
-        return aggregate, side == "left", as_buffers(column)
-    present = np.ones(len(column.values), dtype=bool) if column.missing is None else ~column.missing
-    return "sum", side == "left", Buffers(present.view(np.int8))
+def _for_engine(aggregate: str, term: _Term) -> tuple[str, bool, _native.Values]:
+    values, missing = term.column.values, term.column.missing
+    if aggregate == "count":
+        present = np.ones(len(values), dtype=bool) if missing is None else ~missing
+        aggregate, values, missing = "sum", present.view(np.int8), None
+    elif values.dtype.kind in "Mm":
+        # Times are measured as their ticks, whatever the unit.
+        values = values.astype(np.int64)
+    return aggregate, term.side == "left", _arrow.numbers(values, missing).values(aggregate)
 
 
 def _from_engine(aggregate: str, column: Column, values: NDArray[Any], mask: NDArray[np.bool_]) -> Masked:

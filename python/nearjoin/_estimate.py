@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearjoin import _native
+from nearjoin._frames import Input
 from nearjoin._options import Options
 from nearjoin._request import Request, as_request, print_plan
+from nearjoin._sides import Choice, Names
 from nearjoin._tables import Columns, Tabular
 
 
@@ -76,21 +77,26 @@ class Forecasts(Tabular):
 
 
 def estimate(
-    left: ArrayLike,
-    right: ArrayLike | None = None,
+    left: Input,
+    right: Input | None = None,
     *,
     neighbors: float | None = None,
     plot: bool = False,
+    columns: Names | None = None,
+    right_columns: Names | None = None,
     **options: Unpack[Options],
 ) -> Forecasts:
     """Estimates from seeded samples how many pairs `range_join` would find, at every eps.
 
     Args:
-        left: Real numbers of shape (rows, columns), or (rows,) for one column.
+        left: Real numbers of shape (rows, columns), or (rows,) for one column; or a table or a path.
         right: A second set of the same width. Without it, ``left`` is joined with itself.
         neighbors: Adds the eps that gives this mean number of neighbours to the table and the plot.
         plot: Draw neighbours against eps, and the k-distance plot, as `Forecasts.svg`. That takes a search
             of all right rows for 1,000 left rows, where k is ``neighbors`` rounded up, or else 4.
+        columns: The coordinates of a table, by name: columns of numbers, or of lists. By default they are
+            those that leave no doubt.
+        right_columns: Those of the right side; by default, the same.
         **options: ``metric``, ``device``, ``memory`` and the other `Options`.
 
     Raises:
@@ -106,7 +112,7 @@ def estimate(
     """
     if not isinstance(plot, bool):
         raise TypeError(f"plot must be True or False, not {plot!r}; the picture is the result's svg")
-    return _forecast(as_request(left, right, options, by=None, right_by=None), neighbors, plot=plot)
+    return _forecast(as_request(left, right, options, Choice(columns, right_columns)), neighbors, plot=plot)
 
 
 def _forecast(request: Request, neighbors: float | None, *, plot: bool) -> Forecasts:

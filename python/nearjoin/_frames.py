@@ -1,146 +1,275 @@
-"""Reads the tables and columns of pandas, Polars and Arrow as NumPy arrays, without changing a value.
+"""Any table as the table layer reads it: a path, a data frame, Arrow's data, or arrays."""
 
-Their own conversions turn integers with nulls into floats, and choose one type for a whole table. None of
-them is imported here: whoever holds one of their objects has done that.
-"""
-
-import sys
-from collections.abc import Callable
-from typing import Any
+import json
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from nearjoin import _arrow, _native
+from nearjoin._columns import is_sequence
+from nearjoin._file import File
+from nearjoin._foreign import is_a, is_arrow, is_pandas_column, label_of, refuse_unready, unit_of
+from nearjoin._options import Settings
+from nearjoin._pandas import from_pandas, may_be_coordinates
+from nearjoin._tensors import from_tensor
 
 
-def _is(value: object, library: str, *classes: str) -> bool:
-    module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple(getattr(module, name, ()) for name in classes))
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-def table_columns(table: Any) -> list[tuple[str, Any]] | None:
-    """The name and values of each column, or ``None`` if this is no table."""
-    if _is(table, "pandas", "DataFrame"):
-        return [(str(name), column) for name, column in table.items()]
-    if _is(table, "pandas", "MultiIndex"):
-        return table_columns(table.to_frame(allow_duplicates=True))
-    if _is(table, "polars", "DataFrame"):
-        return [(column.name, column) for column in table.get_columns()]
-    if _is(table, "pyarrow", "Table", "RecordBatch"):
-        return list(zip(table.schema.names, table.columns, strict=True))
-    return None
+Input: TypeAlias = ArrayLike | ArrowStream | Mapping[str, Any] | Sequence[Any] | os.PathLike[str] | File
+"""Points or keys in any form. A string is a path."""
 
 
-def label_of(column: Any) -> str | None:
-    """The name that a column carries, if it does."""
-    is_named = _is(column, "pandas", "Series", "Index") or _is(column, "polars", "Series")
-    return str(column.name) if is_named and column.name not in (None, "") else None
+class Frame(NamedTuple):
+    """An input with columns.
+
+    Attributes:
+        is_table: Whether its columns are there to choose from, unlike a column or an array that was chosen.
+        pandas: Its columns, if they are those of pandas. They are then converted only if they are needed.
+        index: The index that pandas gives its rows.
+    """
+
+    input: _native.Input
+    is_table: bool
+    pandas: "_Columns | None" = None
+    index: Any = None
 
 
-def is_column(value: Any) -> bool:
-    return _reader(value) is not None
+class Needs(NamedTuple):
+    """Which columns of a pandas frame are converted.
+
+    Attributes:
+        names: Those that the caller has named, in any case. ``None`` is all of them.
+        coordinates: Also those that may be coordinates.
+        levels: Whether named levels of the index are columns even unasked.
+    """
+
+    names: Collection[str] | None = None
+    coordinates: bool = False
+    levels: bool = False
 
 
-def column_array(column: Any, name: str) -> NDArray[Any] | None:
-    """A column with its nulls masked, or ``None`` if this is no column. Lists give a 2-D array."""
-    read = _reader(column)
-    return None if read is None else read(column, name)
+class _Columns:
+    """Those of a pandas frame by position, each made only when it is asked for."""
+
+    def __init__(self, frame: Any, levels: Sequence[Any] = ()) -> None:
+        self._frame, self._levels = frame, levels
+
+    def __getitem__(self, position: int) -> Any:
+        width = self._frame.shape[1]
+        return self._frame.iloc[:, position] if position < width else self._levels[position - width]
 
 
-def _reader(column: Any) -> Callable[[Any, str], NDArray[Any]] | None:
-    if _is(column, "pandas", "Series", "Index") or _is(column, "pandas.api.extensions", "ExtensionArray"):
-        return _from_pandas
-    if _is(column, "polars", "Series"):
-        return _from_polars
-    if _is(column, "pyarrow", "Array", "ChunkedArray"):
-        return _from_arrow
-    if hasattr(column, "to_pylist") and getattr(column, "null_count", None):
-        # Another implementation of Arrow.
-        return lambda column, _: np.fromiter(column.to_pylist(), object)
-    return None
+def is_path(values: Any) -> bool:
+    return isinstance(values, str | os.PathLike | File)
 
 
-def _from_pandas(column: Any, name: str) -> NDArray[Any]:
-    pandas, dtype = sys.modules["pandas"], column.dtype
-    column = getattr(column, "array", column)
-    if hasattr(dtype, "pyarrow_dtype"):
-        return _from_arrow(sys.modules["pyarrow"].array(column), name)
-    if isinstance(dtype, pandas.CategoricalDtype):
-        categories = _from_pandas(column.categories, name)
-        values = categories[column.codes] if len(categories) else np.full(len(column), None)
-        return _masked(values, column.codes < 0)
-    if isinstance(dtype, pandas.DatetimeTZDtype):
-        return np.asarray(column.tz_convert(None))
-    if isinstance(
-        column, pandas.arrays.IntegerArray | pandas.arrays.FloatingArray | pandas.arrays.BooleanArray
-    ):
-        return _masked(column.to_numpy(dtype.numpy_dtype, na_value=dtype.type(0)), column.isna())
-    values = np.asarray(column)
-    if values.dtype.kind != "O":
-        return values
-    missing = np.asarray(column.isna())
-    if not missing.all() and isinstance(values[missing.argmin()], np.ndarray | list):
-        rows = values[~missing]
-        lengths = np.fromiter(map(np.size, rows), np.int64, len(rows))
-        return _vectors(_joined(rows, name), lengths, missing, name)
-    return _masked(values, missing)
+def has_columns(values: Any) -> bool:
+    """Whether it says more than an array of numbers does, such as names, nulls or a unit."""
+    if type(values) is np.ndarray:
+        return values.dtype.names is not None
+    return (
+        is_path(values)
+        or isinstance(values, Mapping)
+        or is_arrow(values)
+        or is_pandas_column(values)
+        or is_a(values, "pandas", "DataFrame")
+        or is_a(values, "astropy.table", "Table")
+        or unit_of(values) is not None
+        or (isinstance(values, np.ndarray) and values.dtype.names is not None)
+    )
 
 
-def _joined(rows: NDArray[Any], name: str) -> NDArray[Any]:
-    """NumPy chooses one type for all the rows, and rounds integers to make them fit."""
-    flat: NDArray[Any] = np.concatenate(rows, axis=None)
-    if flat.dtype == np.float64 and (large := np.isfinite(flat) & (np.abs(flat) >= 2**53)).any():
-        originals = np.concatenate([np.asarray(row, object) for row in rows], axis=None)
-        if list(map(int, originals[large])) != list(map(int, flat[large])):
-            raise ValueError(f"{name} mixes floats with integers that have no exact f64 form; convert them")
-    return flat
+def as_arrow(values: Any, name: str) -> _native.Column:
+    """One column of any kind. `name` is for error messages."""
+    if is_pandas_column(values):
+        return from_pandas(values, name)
+    if is_arrow(values):
+        columns, metadata = _imported(values, name)
+        if metadata is not None:
+            raise TypeError(f"{name} is a table; give one column")
+        return columns[0]
+    if hasattr(values, "to_pylist") and getattr(values, "null_count", None):
+        # An implementation of Arrow without the C interface.
+        values = values.to_pylist()
+    return _arrow.from_values(values, name)
 
 
-def _from_polars(column: Any, name: str) -> NDArray[Any]:
-    polars, dtype = sys.modules["polars"], column.dtype
-    missing = column.is_null().to_numpy()
-    if dtype in (polars.List, polars.Array):
-        rows = column.drop_nulls()
-        lengths = (rows.list if dtype == polars.List else rows.arr).len().to_numpy()
-        return _vectors(_from_polars(rows.explode(), name), lengths, missing, name, getattr(dtype, "size", 1))
-    if dtype in (polars.Null, polars.Struct) or str(dtype).endswith("Int128"):
-        return np.fromiter(column.to_list(), object, len(column))
-    if dtype.is_integer() or dtype == polars.Boolean:
-        column = column.fill_null(strategy="zero")
-    return _masked(column.to_numpy(), missing)
+def as_table(
+    values: Any, name: str, settings: Settings, needs: Needs, *, keep_empty_rows: bool = False
+) -> Frame | None:
+    """``None`` for a plain array or list. `name` is what error messages call it."""
+    refuse_unready(values, f"the {name}")
+    if is_path(values):
+        file = values if isinstance(values, File) else File(values)
+        return Frame(_native.Input.of_file(file, settings, keep_empty_rows), is_table=True)
+    if is_a(values, "pandas", "MultiIndex"):
+        values = values.to_frame(index=False, allow_duplicates=True)
+    if is_a(values, "pandas", "DataFrame"):
+        return _from_frame(values, name, needs)
+    if is_pandas_column(values):
+        label, index = label_of(values), getattr(values, "index", None)
+        column = from_pandas(values, f"the {name}" if label is None else f"column {label!r} of the {name}")
+        return Frame(
+            of_columns(name, [(label or "0", column)], has_names=label is not None), False, None, index
+        )
+    if is_arrow(values):
+        columns, metadata = _imported(values, f"the {name}")
+        named = [(column.name or ("0" if metadata is None else ""), column) for column in columns]
+        has_names = metadata is not None or bool(columns[0].name)
+        return Frame(_native.Input.of_columns(name, named, has_names, metadata or {}), metadata is not None)
+    if isinstance(values, Mapping):
+        parts = list(values.items())
+    elif is_a(values, "astropy.table", "Table"):
+        parts = list(values.columns.items())
+    elif isinstance(values, np.ndarray) and values.dtype.names is not None:
+        parts = [(field, values[field]) for field in values.dtype.names]
+    else:
+        return None
+    return Frame(of_columns(name, [(str(key), _member(part, key, name, needs)) for key, part in parts]), True)
 
 
-def _from_arrow(column: Any, name: str) -> NDArray[Any]:
-    import pyarrow.compute as compute
-    from pyarrow import types
-
-    if types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    kind, missing = column.type, np.asarray(column.is_null())
-    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
-        lengths = np.asarray(compute.list_value_length(column).drop_null())
-        flat = _from_arrow(compute.list_flatten(column), name)
-        return _vectors(flat, lengths, missing, name, getattr(kind, "list_size", 1))
-    if column.null_count and (types.is_integer(kind) or types.is_boolean(kind)):
-        column = column.fill_null(False if types.is_boolean(kind) else 0)
-    return _masked(np.asarray(column), missing)
+def of_columns(
+    name: str, columns: list[tuple[str, _native.Column]], *, has_names: bool = True
+) -> _native.Input:
+    if not columns:
+        raise ValueError(f"the {name} has no column")
+    if len(set(lengths := [len(column) for _, column in columns])) > 1:
+        raise ValueError(f"the columns of the {name} differ in length: {', '.join(map(str, lengths))}")
+    return _native.Input.of_columns(name, columns, has_names, {})
 
 
-def _masked(values: NDArray[Any], missing: NDArray[np.bool_]) -> NDArray[Any]:
-    return np.ma.MaskedArray(values, missing) if missing.any() else values
+def of_matrix(
+    name: str, array: NDArray[Any], labels: Sequence[str] | None = None, unit: str | None = None
+) -> _native.Input:
+    """`array` is in C or Fortran order, and is not copied."""
+    values = _arrow.numbers(array.ravel("K")).with_metadata({"unit": unit} if unit else {})
+    names = list(map(str, range(array.shape[1]) if labels is None else labels))
+    if not names:
+        raise ValueError(f"the {name} has no column")
+    return _native.Input.of_matrix(name, values, not array.flags.c_contiguous, names, labels is not None)
 
 
-def _vectors(
-    flat: NDArray[Any], lengths: NDArray[Any], missing: NDArray[np.bool_], name: str, width: int = 1
-) -> NDArray[Any]:
-    """`flat` and `lengths` describe the rows that are not missing. `width` applies if there are none."""
-    width = int(lengths[0]) if len(lengths) else width
-    if (uneven := lengths != width).any():
-        row, length = np.flatnonzero(~missing)[uneven.argmax()], lengths[uneven.argmax()]
-        raise ValueError(f"{name}, row {row}: the list has length {length}, and those before it have {width}")
-    if flat.ndim > 1 or width == 0:
-        raise ValueError(f"{name} holds empty or nested lists; each row must be one list of numbers")
-    if not missing.any():
-        return flat.reshape(-1, width)
-    rows = np.ma.MaskedArray(np.zeros((len(missing), width), flat.dtype), True)
-    rows[~missing] = flat.reshape(-1, width)
-    return rows
+def _imported(values: Any, name: str) -> tuple[list[_native.Column], dict[str, str] | None]:
+    if is_a(values, "polars", "Series") and str(values.dtype).endswith("Int128"):
+        # Arrow has no such type.
+        return [_arrow.from_values(values.to_list(), name)], None
+    try:
+        return _native.import_arrow(values)
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}") from None
+
+
+def _member(values: Any, key: Any, name: str, needs: Needs) -> _native.Column:
+    def convert() -> _native.Column:
+        own = f"column {key!r} of the {name}"
+        if is_sequence(values) and len(values) and is_sequence(values[0]):
+            return _arrow.from_rows(np.asarray(values), own)
+        return _arrow.from_rows(values, own) if getattr(values, "ndim", 1) > 1 else as_arrow(values, own)
+
+    return convert() if _is_named(str(key), needs) else _or_blank(convert, len(values))
+
+
+def _is_named(label: str, needs: Needs) -> bool:
+    return needs.names is None or label.strip().lower() in {name.strip().lower() for name in needs.names}
+
+
+def _or_blank(convert: Callable[[], _native.Column], rows: int) -> _native.Column:
+    try:
+        return convert()
+    except TypeError:
+        return _blank(rows)
+
+
+def _blank(rows: int) -> _native.Column:
+    """Holds the place of a column that is neither a key nor a coordinate."""
+    return _native.Column.of_buffers("+s", rows)
+
+
+def _from_frame(frame: Any, name: str, needs: Needs) -> Frame:
+    labels = list(map(str, frame.columns))
+    has_names = frame.columns.dtype.kind not in "iu"
+    levels = [
+        str(level)
+        for level in frame.index.names
+        if level is not None
+        and str(level) not in labels
+        and (needs.levels or (needs.names is not None and _is_named(str(level), needs)))
+    ]
+    dtypes = set(frame.dtypes)
+    is_matrix = len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "iuf"
+    if is_matrix and needs.names == () and not levels and dtype.isnative and dtype.itemsize <= 8:
+        # pandas may hold these columns as one matrix already.
+        matrix = frame.to_numpy()
+        matrix = matrix if matrix.flags.forc and matrix.flags.aligned else np.array(matrix, order="F")
+        is_numbered = list(frame.columns) == list(range(len(labels)))
+        return Frame(
+            of_matrix(name, matrix, None if is_numbered else labels), True, _Columns(frame), frame.index
+        )
+
+    originals = [column for _, column in frame.items()]
+    originals += [
+        frame.index.get_level_values(at) for at, level in enumerate(frame.index.names) if str(level) in levels
+    ]
+    columns = []
+    for label, column in zip([*labels, *levels], originals, strict=True):
+        own = f"column {label!r} of the {name}"
+        if _is_named(label, needs):
+            columns.append((label, from_pandas(column, own)))
+        elif needs.coordinates and may_be_coordinates(column):
+            columns.append((label, _or_blank(partial(from_pandas, column, own), len(frame))))
+        else:
+            columns.append((label, _blank(len(frame))))
+    if not columns:
+        raise ValueError(f"the {name} has no column")
+    metadata = {"pandas": json.dumps({"index_columns": levels})} if levels else {}
+    return Frame(
+        _native.Input.of_columns(name, columns, has_names, metadata),
+        True,
+        _Columns(frame, originals[len(labels) :]),
+        frame.index,
+    )
+
+
+def as_keys(
+    keys: Any, name: str, settings: Settings, needs: Needs, *, keep_empty_rows: bool = False
+) -> Frame:
+    """A table, or else one or more columns that go by position."""
+    if (frame := as_table(keys, name, settings, needs, keep_empty_rows=keep_empty_rows)) is not None:
+        return frame
+    parts = _split(keys, f"the {name}")
+    columns = [
+        (
+            label_of(part) or str(place),
+            as_arrow(part, f"the {name}" if len(parts) == 1 else f"column {place} of the {name}"),
+        )
+        for place, part in enumerate(parts)
+    ]
+    return Frame(of_columns(name, columns, has_names=False), is_table=False)
+
+
+def _split(keys: Any, name: str) -> list[Any]:
+    if isinstance(keys, tuple):
+        return list(keys)
+    if isinstance(keys, list) and keys and isinstance(keys[0], list | tuple):
+        if not all(isinstance(row, list | tuple) and len(row) == len(keys[0]) for row in keys):
+            raise ValueError(f"{name} is not a table with rows of equal length")
+        return list(zip(*keys, strict=True))
+    if isinstance(keys, list) and keys and np.ndim(keys[0]) > 0:
+        raise TypeError(f"{name} is a list of arrays; give columns as a tuple, or rows as a 2-D array")
+    if is_sequence(keys) or hasattr(keys, "to_pylist"):
+        return [keys]
+    keys = from_tensor(keys, name)
+    if not isinstance(keys, np.ndarray) and "columns" in dir(keys):
+        # NumPy would choose one type for all. Asking a lazy frame for its columns would make it work.
+        raise TypeError(f"{name} is an unknown kind of data frame; give its columns as a tuple")
+    array = np.asanyarray(keys)
+    return (
+        list(np.asarray(array).T if isinstance(array, np.matrix) else array.T) if array.ndim == 2 else [array]
+    )

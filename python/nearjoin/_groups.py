@@ -1,22 +1,33 @@
 """DBSCAN and deduplication, which never hold the pairs."""
 
+import dataclasses
 import operator
 import sys
-from typing import SupportsIndex, Unpack
+from collections.abc import Callable
+from typing import Any, SupportsIndex, TypeVar, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearjoin import _native
-from nearjoin._buffers import Buffers, as_buffers
-from nearjoin._columns import Values, as_column
+from nearjoin._columns import Values
+from nearjoin._frames import Input, as_arrow
 from nearjoin._options import Options
 from nearjoin._request import Request, as_request, print_plan, with_distance
 from nearjoin._results import Clusters, Verdicts
+from nearjoin._sides import Choice, Names
+from nearjoin._survivors import survivors_of
+
+Judged = TypeVar("Judged", Clusters, Verdicts)
 
 
 def dbscan(
-    points: ArrayLike, *, eps: float | str, min_samples: SupportsIndex, **options: Unpack[Options]
+    points: Input,
+    *,
+    eps: float | str,
+    min_samples: SupportsIndex,
+    columns: Names | None = None,
+    select: Names | None = None,
+    **options: Unpack[Options],
 ) -> Clusters:
     """Finds the clusters of DBSCAN, with scikit-learn's labels, in memory that does not grow with the pairs.
 
@@ -24,10 +35,13 @@ def dbscan(
     rows. Any other row joins the lowest-numbered cluster that has a core row within ``eps``, or is noise.
 
     Args:
-        points: Real numbers of shape (rows, columns), or (rows,) for one column.
+        points: Real numbers of shape (rows, columns), or (rows,) for one column; or a table or a path.
         eps: The greatest distance of a neighbour. Under haversine it may be a string such as ``"10km"``.
         min_samples: A core row has at least so many rows within ``eps``, itself included. With 1, the
             clusters are the connected groups.
+        columns: The coordinates of a table, by name: columns of numbers, or of lists. By default they are
+            those that leave no doubt.
+        select: ``"all"`` or names: the columns of the input that the result has as a table, before its own.
         **options: ``metric``, ``device``, ``memory`` and the other `Options`.
 
     Raises:
@@ -42,27 +56,35 @@ def dbscan(
         raise TypeError(f"min_samples must be an integer, not {min_samples!r}")
     if (fewest := operator.index(min_samples)) < 1:
         raise ValueError(f"min_samples counts the row itself, so it must be 1 or more, not {fewest}")
-    request, eps = with_distance(as_request(points, None, options, by=None, right_by=None), eps, "eps")
+    choice = Choice(columns, select=select, form="clusters")
+    request, eps = with_distance(as_request(points, None, options, choice), eps, "eps")
     return _cluster(request, eps, min(fewest, sys.maxsize))
 
 
 def dedup(
-    points: ArrayLike,
+    points: Input,
     *,
     eps: float | str,
-    prefer: Values | None = None,
-    against: ArrayLike | None = None,
+    prefer: str | Values | None = None,
+    against: Input | None = None,
+    columns: Names | None = None,
+    right_columns: Names | None = None,
+    select: Names | None = None,
     **options: Unpack[Options],
 ) -> Verdicts:
     """Walks through the rows, and keeps each one unless an earlier kept row is within ``eps``.
 
     Args:
-        points: Real numbers of shape (rows, columns), or (rows,) for one column.
+        points: Real numbers of shape (rows, columns), or (rows,) for one column; or a table or a path.
         eps: The greatest distance of a duplicate. Under haversine it may be a string such as ``"50m"``.
-        prefer: A number, text or time for each row. The walk goes from the largest down instead of in the
-            order of the rows. Ties go by row, and nulls and NaN come last.
+        prefer: The name of a column, or a number, text or time for each row. The walk goes from the largest
+            down instead of in the order of the rows. Ties go by row, and nulls and NaN come last.
         against: Another set of the same width, such as a test set. Every row within ``eps`` of one of its
             rows is dropped first, and makes no other row a duplicate.
+        columns: The coordinates of a table, by name: columns of numbers, or of lists. By default they are
+            those that leave no doubt.
+        right_columns: Those of ``against``; by default, the same.
+        select: ``"all"`` or names: the columns of the input that the result has as a table, before its own.
         **options: ``metric``, ``device``, ``memory`` and the other `Options`.
 
     Raises:
@@ -76,35 +98,41 @@ def dedup(
     >>> dedup([0, 2, 4, 20], eps=2, prefer=[1, 5, 1, 1], against=[21]).keep.tolist()
     [False, True, False, False]
     """
-    request, eps = with_distance(as_request(points, against, options, by=None, right_by=None), eps, "eps")
-    return _judge(request, eps, None if prefer is None else _as_ranking(prefer))
+    name = prefer if isinstance(prefer, str) else None
+    choice = Choice(columns, right_columns, select, prefer=name, form="verdicts")
+    request, eps = with_distance(as_request(points, against, options, choice), eps, "eps")
+    ranks = request.read.tables.ranks() if request.read else None
+    if prefer is not None and name is None:
+        ranks = as_arrow(prefer, "prefer").ranks()
+    return _judge(request, eps, ranks, survivors_of(points, request.read))
 
 
 def _cluster(request: Request, eps: float, min_samples: int) -> Clusters:
     _explain(request, eps)
-    clusters = Clusters(*_native.dbscan(request, eps, min_samples))
+    clusters = Clusters(*_native.dbscan(request, eps, min_samples), _index=request.row_labels)
     request.warn_about(clusters.stats)
-    return clusters
+    return _with_selection(clusters, request)
 
 
-def _judge(request: Request, eps: float, prefer: Buffers | None) -> Verdicts:
+def _judge(
+    request: Request, eps: float, ranks: _native.Values | None, rows: Callable[[Any], Any]
+) -> Verdicts:
     _explain(request, eps)
-    verdicts = Verdicts(*_native.dedup(request, eps, prefer), _shape=request.shape)
+    found = _native.dedup(request, eps, ranks)
+    verdicts = Verdicts(*found, _shape=request.shape, _rows=rows, _index=request.row_labels)
     request.warn_about(verdicts.stats)
-    return verdicts
+    return _with_selection(verdicts, request)
+
+
+def _with_selection(result: Judged, request: Request) -> Judged:
+    if request.selected is None:
+        return result
+    rows = np.arange(len(request.left), dtype=np.int32)
+    table = request.selected.gather({"row": rows, **result._columns()}, rows, None, request.row_labels)
+    return dataclasses.replace(result, _selected=table)
 
 
 def _explain(request: Request, eps: float) -> None:
     """Both rest on the self-join, so its plan is the one to show."""
     if request.settings.explain:
         print_plan(_native.range_explain(request._replace(right=None), eps, False))
-
-
-def _as_ranking(values: Values) -> Buffers:
-    column = as_column(values, "prefer")
-    if column.kind == "numbers" and column.values.dtype.kind == "O":
-        # No NumPy type holds these numbers, but their ranks sort as they do.
-        numbers = column.values.tolist()
-        ranks = {number: rank for rank, number in enumerate(sorted({n for n in numbers if n == n}))}
-        column = column._replace(values=np.array([ranks.get(number, np.nan) for number in numbers]))
-    return as_buffers(column)

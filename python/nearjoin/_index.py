@@ -2,18 +2,20 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NoReturn, SupportsIndex, Unpack, final, overload
+from typing import Any, Literal, NoReturn, SupportsIndex, Unpack, cast, final, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nearjoin import _native
 from nearjoin._batches import Batches, start_batches
+from nearjoin._frames import Input
 from nearjoin._knn import find_neighbors
 from nearjoin._options import Device, Metric, Options, QueryOptions, Unit, as_settings, for_query
 from nearjoin._range import count_pairs, find_graph, find_pairs
 from nearjoin._request import Kept, Request, as_how, as_side, warnings_in
 from nearjoin._results import Count, Graph, Neighbors, Pairs, RowCounts
+from nearjoin._sides import Choice, Header, Names, read_points
 from nearjoin._tensors import on_their_card
 
 
@@ -25,7 +27,9 @@ class Index:
     points as the right. Several threads may query at once.
 
     Args:
-        points: Real numbers of shape (rows, columns), or (rows,) for one column. The index keeps a copy.
+        points: Real numbers of shape (rows, columns), or (rows,) for one column; or a table or a path.
+            The index keeps a copy.
+        columns: The coordinates of a table. Those of a query pair up with them by name.
         metric: The distance of every query; see `Options`.
         unit: Under haversine, the unit of every query's distances; by default, km.
         box: The sides of a periodic box; see `Options`.
@@ -54,9 +58,10 @@ class Index:
 
     def __init__(
         self,
-        points: ArrayLike,
+        points: Input,
         *,
-        metric: Metric = "euclidean",
+        columns: Names | None = None,
+        metric: Metric | None = None,
         unit: Unit | None = None,
         box: ArrayLike | None = None,
         device: Device = "auto",
@@ -79,10 +84,17 @@ class Index:
             skip_invalid=skip_invalid,
             tune=tune,
         )
-        _, self._settings = on_their_card([points], as_settings(options), in_place=False)
-        self._index = _native.Index(*as_side(points, "right", self._settings))
+        settings = as_settings(options)
+        sides, read, building = read_points({"right": points}, Choice(columns), settings)
+        _, building = on_their_card([sides["right"]], building, in_place=False)
+        self._settings = building._replace(memory=settings.memory)
+        self._index = _native.Index(*as_side(sides["right"], "right", building))
         self._on_card = self.stats["device"] == "gpu"
-        for message in warnings_in(self.stats, metric):
+        self._header = Header(self._index.columns())
+        if read:
+            chosen = None if columns is None else read.tables.names(False) or None
+            self._header = self._header._replace(input=read.tables.header(), columns=chosen)
+        for message in warnings_in(self.stats, settings.metric) + (read.messages(settings) if read else []):
             warnings.warn(message, UserWarning, stacklevel=2)
 
     @property
@@ -92,7 +104,7 @@ class Index:
 
     def knn_join(
         self,
-        queries: ArrayLike,
+        queries: Input,
         *,
         k: SupportsIndex,
         max_distance: float | str | None = None,
@@ -106,7 +118,7 @@ class Index:
 
     def range_join(
         self,
-        queries: ArrayLike,
+        queries: Input,
         *,
         eps: float | str,
         distances: bool = True,
@@ -119,7 +131,7 @@ class Index:
 
     def range_batches(
         self,
-        queries: ArrayLike,
+        queries: Input,
         *,
         eps: float | str,
         distances: bool = True,
@@ -131,7 +143,7 @@ class Index:
 
     def range_graph(
         self,
-        queries: ArrayLike,
+        queries: Input,
         *,
         eps: float | str,
         distances: bool = True,
@@ -144,7 +156,7 @@ class Index:
     @overload
     def range_count(
         self,
-        queries: ArrayLike,
+        queries: Input,
         *,
         eps: float | str,
         per_row: Literal[False] = False,
@@ -153,12 +165,12 @@ class Index:
     ) -> Count: ...
     @overload
     def range_count(
-        self, queries: ArrayLike, *, eps: float | str, per_row: Literal[True], **options: Unpack[QueryOptions]
+        self, queries: Input, *, eps: float | str, per_row: Literal[True], **options: Unpack[QueryOptions]
     ) -> RowCounts: ...
     @overload
     def range_count(
         self,
-        queries: ArrayLike,
+        queries: Input,
         *,
         eps: float | str,
         per_row: bool,
@@ -167,7 +179,7 @@ class Index:
     ) -> Count | RowCounts: ...
     def range_count(
         self,
-        queries: ArrayLike,
+        queries: Input,
         *,
         eps: float | str,
         per_row: bool = False,
@@ -188,16 +200,19 @@ class Index:
     def __reduce__(self) -> NoReturn:
         raise TypeError("an Index cannot be pickled or copied; keep the points and build another from them")
 
-    def _request(self, queries: ArrayLike, options: QueryOptions, how: str = "inner") -> Request:
+    def _request(self, queries: Input, options: QueryOptions, how: str = "inner") -> Request:
         settings = for_query(self._settings, options)
+        sides, read, settings = read_points(
+            {"left": queries}, Choice(options.get("columns")), settings, self._header
+        )
         (left,), settings = on_their_card(
-            [queries], settings._replace(gpus=settings.gpus or [0]), in_place=self._on_card
+            [sides["left"]], settings._replace(gpus=settings.gpus or [0]), in_place=self._on_card
         )
         left, settings = as_side(left, "left", settings)
         columns = self._index.columns()
-        if columns > 1 and left.shape == (columns, 1) and len(np.shape(queries)) == 1:
+        if columns > 1 and left.shape == (columns, 1) and len(np.shape(cast(Any, queries))) == 1:
             raise ValueError(
                 f"the queries have shape ({columns},), which means {columns} rows of one column; "
                 f"give a single query the shape (1, {columns})"
             )
-        return Request(left, self._index, settings, as_how(how))
+        return Request(left, self._index, settings, as_how(how), read=read)

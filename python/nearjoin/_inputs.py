@@ -1,67 +1,16 @@
 """Brings any array of real numbers into a form that the engine can borrow, without changing a value."""
 
-from collections.abc import Sequence
-from typing import Any, cast
+import sys
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearjoin._frames import column_array, is_column, label_of, table_columns
+from nearjoin._foreign import refuse_unready, with_numpy_mask
 
 _EXACT_INTEGER_LIMIT = np.float64(2**53)
 _STEP_BYTES = 1 << 22
 _MOST_COPIED_OF_A_MAP = 1 << 28
-
-
-def from_frame(values: Any, side: str, *, skip_invalid: bool) -> Any:
-    """A table or column of pandas, Polars or Arrow as a matrix, with NaN for null. Anything else as it is.
-
-    The checks are made here because the engine knows columns only by number.
-    """
-    if type(values) is np.ndarray:
-        return values
-    columns: Sequence[tuple[str | None, Any]] | None = table_columns(values)
-    if columns is None:
-        if not is_column(values):
-            return values
-        columns = [(label_of(values), values)]
-    if not columns:
-        raise ValueError(f"the {side} input has no column")
-    labels = [None if label is None else repr(label) for label, _ in columns]
-    blocks = [_as_block(column, side, label) for (_, column), label in zip(columns, labels, strict=True)]
-    dtype = np.result_type(*{block.dtype for block in blocks})
-    has_nulls = any(map(np.ma.is_masked, blocks))
-    if has_nulls and dtype.kind != "f":
-        dtype = np.dtype(np.float64)
-    for place, (block, label) in enumerate(zip(blocks, labels, strict=True)):
-        if np.ma.is_masked(block):
-            block = _with_missing(np.asarray(block), np.ma.getmaskarray(block), side, label)
-        elif block.dtype.kind in "iu" and dtype.kind == "f":
-            _refuse_rounded_integers(block, block.astype(dtype), side, label)
-        if block.dtype.kind == "f" and not skip_invalid and not (finite := np.isfinite(block)).all():
-            row, column = np.unravel_index(finite.argmin(), finite.shape)
-            raise ValueError(
-                f"{side} input, row {row}, column {label or column}: the value is null, NaN or infinite; "
-                "fill it in, or leave out such rows with skip_invalid=True"
-            )
-        blocks[place] = np.asarray(block)
-    if len(blocks) == 1:
-        return blocks[0]
-    if all(isinstance(each, np.dtype) and each == dtype for each in getattr(values, "dtypes", [None])):
-        # pandas may hold these columns as one matrix already.
-        return np.asarray(values)
-    return np.concatenate([block.T for block in blocks], dtype=dtype, casting="unsafe").T
-
-
-def _as_block(column: Any, side: str, label: str | None) -> NDArray[Any]:
-    name = f"the {side} input" if label is None else f"column {label} of the {side} input"
-    array = cast(NDArray[Any], column_array(column, name))
-    if array.dtype.kind not in "biuf":
-        raise TypeError(
-            f"{name} has type {column.type if hasattr(column, 'type') else column.dtype}; "
-            "leave it out, or convert it to floats or to integers of up to 64 bits"
-        )
-    return array[:, np.newaxis] if array.ndim == 1 else array
 
 
 def as_points(values: ArrayLike, side: str, memory: int | None) -> tuple[NDArray[Any], int]:
@@ -70,11 +19,12 @@ def as_points(values: ArrayLike, side: str, memory: int | None) -> tuple[NDArray
     Also returns the bytes that such a copy takes in memory. It goes to a file if it is over a quarter
     of `memory` or, without that, a large part of a memory map.
     """
+    values = with_numpy_mask(values)
     array = _as_matrix(values, side)
     mask = None if type(values) is np.ndarray else _mask(values)
     if mask is not None:
         array = _with_missing(array, mask.reshape(array.shape), side)
-    elif array.dtype.kind == "f" and not hasattr(values, "dtype"):
+    elif array.dtype.kind == "f" and getattr(values, "dtype", np.dtype(object)) == np.dtype(object):
         # NumPy chose one type for a list or table of several, and rounds integers to make them fit.
         _refuse_rounded_integers(values, array, side)
 
@@ -113,10 +63,13 @@ def _spill(array: NDArray[Any], dtype: np.dtype[Any], side: str) -> NDArray[Any]
 
 
 def _as_matrix(values: ArrayLike, side: str) -> NDArray[Any]:
+    refuse_unready(values, f"the {side} input")
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"the {side} input is not a table with rows of equal length: {error}") from None
+    if array.dtype.kind == "O" and _are_decimals(array):
+        array = array.astype(np.float64)
     if array.dtype.kind == "c":
         raise TypeError(f"the {side} input is complex; give the real and imaginary parts as separate columns")
     if array.dtype.kind not in "biuf":
@@ -129,39 +82,43 @@ def _as_matrix(values: ArrayLike, side: str) -> NDArray[Any]:
     return array[:, np.newaxis] if array.ndim == 1 else array
 
 
+def _are_decimals(objects: NDArray[Any]) -> bool:
+    """They may have integers and floats among them."""
+    decimal, types = getattr(sys.modules.get("decimal"), "Decimal", None), set(map(type, objects.flat))
+    return decimal in types and types <= {decimal, int, float}
+
+
 def _mask(values: Any) -> NDArray[np.bool_] | None:
     """Which values are masked, if any are, in a masked array or a list of masked rows."""
-    if isinstance(values, list | tuple) and np.ma.MaskedArray in set(map(type, values)):
-        values = np.ma.array(values)
+    if isinstance(values, list | tuple) and any(hasattr(each, "mask") for each in set(map(type, values))):
+        values = np.ma.array(list(map(with_numpy_mask, values)))
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return np.ma.getmaskarray(values)
     return None
 
 
-def _with_missing(
-    array: NDArray[Any], mask: NDArray[np.bool_], side: str, label: str | None = None
-) -> NDArray[Any]:
+def _with_missing(array: NDArray[Any], mask: NDArray[np.bool_], side: str) -> NDArray[Any]:
     """Stores masked values as NaN, which the engine reports or skips."""
     floats = array.astype(array.dtype if array.dtype.kind == "f" else np.float64)
     floats[mask] = np.nan
     if array.dtype.kind != "f":
-        _refuse_rounded_integers(array, floats, side, label)
+        _refuse_rounded_integers(array, floats, side)
     return floats
 
 
-def _refuse_rounded_integers(source: Any, floats: NDArray[Any], side: str, label: str | None = None) -> None:
+def _refuse_rounded_integers(source: Any, floats: NDArray[Any], side: str) -> None:
     if floats.itemsize < 8:
         return
     suspects = np.isfinite(floats) & (np.abs(floats) >= _EXACT_INTEGER_LIMIT)
     if not suspects.any():
         return
-    # A data frame keeps each column's values only if it does the conversion itself.
+    # A table keeps each column's values only if it does the conversion itself.
     objects = source.astype(object) if hasattr(source, "astype") else source
     originals = np.asarray(objects, dtype=object).reshape(floats.shape)
     for row, column in np.argwhere(suspects):
         if int(originals[row, column]) != int(floats[row, column]):
             raise ValueError(
-                f"{side} input, row {row}, column {label or column}: the integer {originals[row, column]} "
+                f"{side} input, row {row}, column {column}: the integer {originals[row, column]} "
                 "is beyond 2^53 and has no exact f64 form; subtract a common offset, or convert to floats to "
                 "accept the rounding"
             )

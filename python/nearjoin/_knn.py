@@ -1,29 +1,34 @@
 """The k-nearest-neighbour join."""
 
+import dataclasses
 import operator
 import sys
 from typing import Any, SupportsIndex, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearjoin import _native
 from nearjoin._columns import Values
-from nearjoin._gpu_array import gpu_array
+from nearjoin._frames import Input
+from nearjoin._gpu_array import gpu_array, on_host
 from nearjoin._options import Options
 from nearjoin._request import Request, Shard, as_request, print_plan, with_distance
 from nearjoin._results import Neighbors
+from nearjoin._sides import Choice, Names
 
 
 def knn_join(
-    left: ArrayLike,
-    right: ArrayLike | None = None,
+    left: Input,
+    right: Input | None = None,
     *,
     k: SupportsIndex,
     max_distance: float | str | None = None,
     include_self: bool = False,
-    by: Values | None = None,
-    right_by: Values | None = None,
+    by: Names | Values | None = None,
+    right_by: Names | Values | None = None,
+    columns: Names | None = None,
+    right_columns: Names | None = None,
+    select: Names | None = None,
     shard: Shard | None = None,
     on_gpu: bool = False,
     **options: Unpack[Options],
@@ -31,16 +36,21 @@ def knn_join(
     """Finds the ``k`` nearest right rows of each left row. A tie goes to the lower row.
 
     Args:
-        left: Real numbers of shape (rows, columns), or (rows,) for one column.
+        left: Real numbers of shape (rows, columns), or (rows,) for one column; or a table or a path.
         right: A second set of the same width. Without it, ``left`` is joined with itself, and a row is not
             its own neighbour, though its duplicates are.
         k: The number of neighbours, 1 or more. Where there are fewer, the rest are missing; see `Neighbors`.
         max_distance: The greatest distance of a neighbour. It is never a squared distance. Under haversine
             it may be a string with a unit, such as ``"10km"``.
         include_self: In a self-join, make each row the first of its own ``k`` neighbours.
-        by: A key for each left row, in any form that `equi_join` takes. Only rows with equal keys are
-            neighbours, and a row with a null key has none.
-        right_by: The keys of the right rows, if there is a right side.
+        by: Names of columns, or a key for each left row in any form that `equi_join` takes. Only rows with
+            equal keys are neighbours, and a row with a null key has none.
+        right_by: The same for the right side; by default, the same names.
+        columns: The coordinates of a table, by name: columns of numbers, or of lists. By default they are
+            those that leave no doubt.
+        right_columns: Those of the right side; by default, the same.
+        select: ``"all"`` or names: the columns of the inputs that the result has as a table, in place of row
+            numbers. A right column whose name is taken ends in ``_right``. A missing neighbour has no row.
         shard: ``(i, n)`` for one of ``n`` independent shares of the result: that of ``left[i::n]``.
         on_gpu: Leave the result on the GPU, with a `GpuArray` for each NumPy array.
         **options: ``metric``, ``device``, ``memory`` and the other `Options`.
@@ -55,7 +65,8 @@ def knn_join(
     >>> neighbors.indices.tolist(), neighbors.distances.tolist()
     ([[2, 0], [1, 3]], [[1.0, 5.0], [1.0, inf]])
     """
-    request = as_request(left, right, options, by=by, right_by=right_by, shard=shard, in_place=True)
+    choice = Choice(columns, right_columns, select, by, right_by)
+    request = as_request(left, right, options, choice, shard=shard, in_place=True)
     return find_neighbors(request, k, max_distance, include_self=include_self, on_gpu=on_gpu)
 
 
@@ -82,7 +93,15 @@ def find_neighbors(
     else:
         indices, distances = indices.reshape(len(rows), k), distances.reshape(len(rows), k)
     request.warn_about(stats)
-    return Neighbors(indices, distances, stats, request.shape, rows)
+    neighbors = Neighbors(indices, distances, stats, request.shape, rows)
+    if request.selected is None:
+        return neighbors
+    columns = on_host(neighbors)._columns()
+    found = np.asarray(columns["right"]) != request.shape[1]
+    own = {name: np.asarray(columns[name])[found] for name in ("left", "right", "distance")}
+    return dataclasses.replace(
+        neighbors, _selected=request.selected.gather({**own}, own["left"], own["right"])
+    )
 
 
 def as_k(value: SupportsIndex) -> int:

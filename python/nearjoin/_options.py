@@ -22,7 +22,7 @@ class Options(TypedDict, total=False):
     Attributes:
         metric: ``"euclidean"`` (the default), ``"cosine"`` (one minus the cosine of the angle, from 0 to 2),
             ``"manhattan"``, ``"chebyshev"`` or ``"haversine"`` (along a great circle, between rows of
-            latitude and longitude in degrees).
+            latitude and longitude in degrees). Columns named like those two have no default.
         unit: Under haversine, the unit of the distances, and of an ``eps`` or ``max_distance`` that is a
             number. By default it is the unit in a string such as ``eps="500m"``, or else ``"km"``.
         box: The side of a periodic box, or one for each column, with ``inf`` for a column that does not
@@ -52,7 +52,7 @@ class Options(TypedDict, total=False):
     1
     """
 
-    metric: Metric
+    metric: Metric | None
     unit: Unit | None
     box: ArrayLike | None
     device: Device
@@ -71,12 +71,14 @@ class QueryOptions(TypedDict, total=False):
     """The `Options` that a query of an `Index` may set. The others belong to the index.
 
     ``threads``, ``memory`` and ``skip_invalid`` default to the values that the index was built with.
+    ``columns`` names the coordinates of a table, and defaults to those that the index was built with.
 
     >>> import nearjoin as nj
     >>> nj.Index([0, 1, 9]).range_count([1], eps=1, **QueryOptions(threads=1))
     2
     """
 
+    columns: str | int | Sequence[str | int] | None
     threads: int | None
     memory: int | str | None
     skip_invalid: bool
@@ -108,6 +110,7 @@ class Settings(NamedTuple):
     """The options with their defaults filled in, as the extension module reads them."""
 
     metric: str
+    has_metric: bool
     unit: str | None
     box: list[float] | None
     device: str
@@ -126,8 +129,8 @@ def as_settings(options: Options) -> Settings:
     """Checks the names and types of the options. The engine checks their values."""
     _check_names(options, Options.__annotations__, "the options")
 
-    metric = options.get("metric", "euclidean")
-    if not isinstance(metric, str):
+    metric = options.get("metric")
+    if not isinstance(metric, str | None):
         raise TypeError(f'metric must be a name such as "euclidean" or "cosine", not {metric!r}')
 
     unit = options.get("unit")
@@ -143,7 +146,8 @@ def as_settings(options: Options) -> Settings:
         raise TypeError(f'tune must be a mapping such as {{"index": "scan"}}, not {tune!r}')
 
     return Settings(
-        metric=metric,
+        metric="euclidean" if metric is None else metric,
+        has_metric=metric is not None,
         unit=unit,
         box=_as_box(options.get("box")),
         device=device,

@@ -3,25 +3,30 @@
 from typing import Any, Literal, Unpack, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from nearjoin import _native
 from nearjoin._columns import Values
+from nearjoin._frames import Input
 from nearjoin._gpu_array import gpu_array
 from nearjoin._options import Options
 from nearjoin._request import Kept, Request, Shard, as_request, print_plan, with_distance
 from nearjoin._results import Count, Graph, Pairs, RowCounts
+from nearjoin._sides import Choice, Names
 
 
 def range_join(
-    left: ArrayLike,
-    right: ArrayLike | None = None,
+    left: Input,
+    right: Input | None = None,
     *,
     eps: float | str,
     distances: bool = True,
     how: Kept = "inner",
-    by: Values | None = None,
-    right_by: Values | None = None,
+    by: Names | Values | None = None,
+    right_by: Names | Values | None = None,
+    columns: Names | None = None,
+    right_columns: Names | None = None,
+    select: Names | None = None,
     shard: Shard | None = None,
     on_gpu: bool = False,
     **options: Unpack[Options],
@@ -29,7 +34,7 @@ def range_join(
     """Finds every pair of rows whose distance is at most ``eps``.
 
     Args:
-        left: Real numbers of shape (rows, columns), or (rows,) for one column.
+        left: Real numbers of shape (rows, columns), or (rows,) for one column; or a table or a path.
         right: A second set of the same width. Without it, ``left`` is joined with itself and each pair
             comes once.
         eps: The greatest distance that matches. It is never a squared distance. Under haversine it may be
@@ -38,9 +43,14 @@ def range_join(
         how: ``"inner"`` gives the matching pairs, and ``"left"`` adds the left rows that match nothing.
             ``"semi"`` gives the left rows that have a match, and ``"anti"`` those that have none. In a
             self-join, all but ``"inner"`` use both directions of each pair.
-        by: A key for each left row, in any form that `equi_join` takes. Only rows with equal keys match,
-            and a null key matches nothing.
-        right_by: The keys of the right rows, if there is a right side.
+        by: Names of columns, or a key for each left row in any form that `equi_join` takes. Only rows with
+            equal keys match, and a null key matches nothing.
+        right_by: The same for the right side; by default, the same names.
+        columns: The coordinates of a table, by name: columns of numbers, or of lists. By default they are
+            those that leave no doubt.
+        right_columns: Those of the right side; by default, the same.
+        select: ``"all"`` or names: the columns of the inputs that the result has as a table, in place of row
+            numbers. A right column whose name is taken ends in ``_right``.
         shard: ``(i, n)`` for one of ``n`` independent shares of the result: that of ``left[i::n]``.
         on_gpu: Leave the result on the GPU, with a `GpuArray` for each NumPy array.
         **options: ``metric``, ``device``, ``memory`` and the other `Options`.
@@ -57,79 +67,92 @@ def range_join(
     >>> range_join([0, 1, 2], eps=1, by=["mon", "mon", "tue"], how="anti").left.tolist()
     [2]
     """
-    request = as_request(left, right, options, how=how, by=by, right_by=right_by, shard=shard, in_place=True)
+    choice = Choice(columns, right_columns, select, by, right_by, form=how, distances=bool(distances))
+    request = as_request(left, right, options, choice, shard=shard, in_place=True)
     return find_pairs(request, eps, distances=distances, on_gpu=on_gpu)
 
 
 def range_graph(
-    left: ArrayLike,
-    right: ArrayLike | None = None,
+    left: Input,
+    right: Input | None = None,
     *,
     eps: float | str,
     distances: bool = True,
-    by: Values | None = None,
-    right_by: Values | None = None,
+    by: Names | Values | None = None,
+    right_by: Names | Values | None = None,
+    columns: Names | None = None,
+    right_columns: Names | None = None,
     on_gpu: bool = False,
     **options: Unpack[Options],
 ) -> Graph:
     """Lists, for each left row, the right rows within ``eps``.
 
-    The arguments are those of `range_join`, without ``how`` and ``shard``. A self-join has both
+    The arguments are those of `range_join`, without ``how``, ``select`` and ``shard``. A self-join has both
     directions of each pair, and no diagonal.
 
     >>> range_graph([0, 1, 2, 9], eps=1, distances=False)
     Graph(4 x 4, 4 stored, offsets=[0 1 3 4 4], indices=[1 0 2 1])
     """
-    request = as_request(left, right, options, by=by, right_by=right_by, in_place=True)
+    request = as_request(
+        left, right, options, Choice(columns, right_columns, None, by, right_by), in_place=True
+    )
     return find_graph(request, eps, distances=distances, on_gpu=on_gpu)
 
 
 @overload
 def range_count(
-    left: ArrayLike,
-    right: ArrayLike | None = None,
+    left: Input,
+    right: Input | None = None,
     *,
     eps: float | str,
     per_row: Literal[False] = False,
     how: Kept = "inner",
-    by: Values | None = None,
-    right_by: Values | None = None,
+    by: Names | Values | None = None,
+    right_by: Names | Values | None = None,
+    columns: Names | None = None,
+    right_columns: Names | None = None,
     shard: Shard | None = None,
     **options: Unpack[Options],
 ) -> Count: ...
 @overload
 def range_count(
-    left: ArrayLike,
-    right: ArrayLike | None = None,
+    left: Input,
+    right: Input | None = None,
     *,
     eps: float | str,
     per_row: Literal[True],
-    by: Values | None = None,
-    right_by: Values | None = None,
+    by: Names | Values | None = None,
+    right_by: Names | Values | None = None,
+    columns: Names | None = None,
+    right_columns: Names | None = None,
     **options: Unpack[Options],
 ) -> RowCounts: ...
 @overload
 def range_count(
-    left: ArrayLike,
-    right: ArrayLike | None = None,
+    left: Input,
+    right: Input | None = None,
     *,
     eps: float | str,
     per_row: bool,
     how: Kept = "inner",
-    by: Values | None = None,
-    right_by: Values | None = None,
+    by: Names | Values | None = None,
+    right_by: Names | Values | None = None,
+    columns: Names | None = None,
+    right_columns: Names | None = None,
     shard: Shard | None = None,
     **options: Unpack[Options],
 ) -> Count | RowCounts: ...
 def range_count(
-    left: ArrayLike,
-    right: ArrayLike | None = None,
+    left: Input,
+    right: Input | None = None,
     *,
     eps: float | str,
     per_row: bool = False,
     how: Kept = "inner",
-    by: Values | None = None,
-    right_by: Values | None = None,
+    by: Names | Values | None = None,
+    right_by: Names | Values | None = None,
+    columns: Names | None = None,
+    right_columns: Names | None = None,
     shard: Shard | None = None,
     **options: Unpack[Options],
 ) -> Count | RowCounts:
@@ -143,7 +166,8 @@ def range_count(
     >>> range_count([0, 1, 2, 9], eps=1, per_row=True).tolist()
     [1, 2, 1, 0]
     """
-    request = as_request(left, right, options, how=how, by=by, right_by=right_by, shard=shard, in_place=True)
+    choice = Choice(columns, right_columns, None, by, right_by, form=how)
+    request = as_request(left, right, options, choice, shard=shard, in_place=True)
     return count_pairs(request, eps, per_row=per_row)
 
 
@@ -183,6 +207,7 @@ def count_pairs(request: Request, eps: float | str, *, per_row: bool) -> Count |
     if per_row:
         counts, stats = _native.range_row_counts(request, eps)
         result = counts.view(RowCounts)
+        result._index = request.row_labels
     else:
         total, stats = _native.range_count(request, eps)
         result = Count(total)

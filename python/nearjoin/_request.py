@@ -1,19 +1,21 @@
 """The arguments that every join on distance shares: its two sides, their keys and its options."""
 
+import dataclasses
 import operator
 import sys
 import warnings
 from typing import Any, Literal, NamedTuple, SupportsFloat, TypeAlias
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from nearjoin import _native
-from nearjoin._buffers import Buffers, as_buffers, as_comparable_keys
-from nearjoin._columns import Column, Values, as_keys
-from nearjoin._inputs import as_points, from_frame
+from nearjoin._frames import Input
+from nearjoin._gpu_array import on_host
+from nearjoin._inputs import as_points
 from nearjoin._options import LEAST_MEMORY, Options, Settings, as_settings
 from nearjoin._previews import counted
 from nearjoin._results import Pairs
+from nearjoin._sides import Choice, Read, read_keys, read_points
 from nearjoin._tensors import from_tensor, on_their_card
 
 Kept: TypeAlias = Literal["inner", "left", "semi", "anti"]
@@ -22,28 +24,53 @@ Shard: TypeAlias = tuple[int, int]
 
 
 class Request(NamedTuple):
-    """The sides and options of a join, as the extension module reads them. A self-join has no right side."""
+    """The sides and options of a join, as the extension module reads them. A self-join has no right side.
+
+    Attributes:
+        read: The tables that gave the sides, if any did.
+        keys: The tables that gave `by`.
+    """
 
     left: Points
     right: Points | _native.Index | None
     settings: Settings
     how: str = "inner"
-    by: tuple[tuple[Buffers, ...], tuple[Buffers, ...]] | None = None
+    by: list[list[_native.Values]] | None = None
     shard: Shard | None = None
+    read: Read | None = None
+    keys: _native.Tables | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of left and right rows."""
         return len(self.left), len(self.left if self.right is None else self.right)
 
+    @property
+    def selected(self) -> Read | None:
+        """The tables, if the result carries columns of theirs."""
+        return self.read if self.read and self.read.is_selected else None
+
+    @property
+    def row_labels(self) -> Any:
+        """The index that pandas gives the left rows."""
+        return self.read.labels if self.read else None
+
     def pairs(self, left: Any, right: Any, distance: Any, stats: dict[str, Any]) -> Pairs:
         """Wraps the engine's columns, of which a semi or anti join fills only the first."""
         if self.how in ("semi", "anti"):
-            return Pairs(left, None, None, stats, self.shape)
-        return Pairs(left, right, distance, stats, self.shape)
+            right = distance = None
+        pairs = Pairs(left, right, distance, stats, self.shape)
+        if self.selected is None:
+            return pairs
+        own = on_host(pairs)
+        return dataclasses.replace(pairs, _selected=self.selected.gather(own._columns(), own.left, own.right))
 
     def warn_about(self, stats: dict[str, Any]) -> None:
         """Issues the join's warnings. They blame the caller of the public function, which is two calls up."""
+        stats["warnings"] += self.read.messages(self.settings) if self.read else []
+        # Where the kind of join keeps left rows, each of them is in the result once.
+        if self.keys and stats["pairs"] == (len(self.left) if self.how in ("left", "anti") else 0):
+            stats["warnings"] += filter(None, [self.keys.near_miss()])
         messages = warnings_in(stats, self.settings.metric)
         if messages and isinstance(self.right, _native.Index):
             said_at_build = warnings_in(self.right.stats(), self.settings.metric)
@@ -53,41 +80,44 @@ class Request(NamedTuple):
 
 
 def as_request(
-    left: ArrayLike,
-    right: ArrayLike | None,
+    left: Input,
+    right: Input | None,
     options: Options,
+    choice: Choice,
     *,
-    how: str = "inner",
-    by: Values | None,
-    right_by: Values | None,
     shard: Shard | None = None,
     in_place: bool = False,
 ) -> Request:
     """`in_place` says that the join can read a tensor on its card."""
+    by, right_by, shard = choice.by, choice.right_by, as_shard(shard)
+    how = "inner" if choice.form in ("clusters", "verdicts") else as_how(choice.form)
+    if right is None and right_by is not None:
+        raise ValueError("right_by needs a right side; a self-join takes only by")
+    given = {"left": left} if right is None else {"left": left, "right": right}
+    sides, read, settings = read_points(given, choice, as_settings(options))
     in_place = in_place and by is None and right_by is None and shard is None
-    shard = as_shard(shard)
-    (left, right), settings = on_their_card([left, right], as_settings(options), in_place=in_place)
-    points, settings = as_side(left, "left", settings)
-    if right is None:
-        if right_by is not None:
-            raise ValueError("right_by needs a right side; a self-join takes only by")
-        keys = None if by is None else tuple(map(as_buffers, _as_keys(by, "left", points)))
-        return Request(points, None, settings, as_how(how), None if keys is None else (keys, keys), shard)
-    others, settings = as_side(right, "right", settings)
-    request = Request(points, others, settings, as_how(how), shard=shard)
+    (first, second), settings = on_their_card(
+        [sides["left"], sides.get("right")], settings, in_place=in_place
+    )
+    points, settings = as_side(first, "left", settings)
+    others = None
+    if second is not None:
+        others, settings = as_side(second, "right", settings)
+    request = Request(points, others, settings, how, shard=shard, read=read)
+    if read and (named := read.tables.keys()):
+        return request._replace(by=named, keys=read.tables)
     if by is None and right_by is None:
         return request
-    if by is None or right_by is None:
+    if right is not None and (by is None or right_by is None):
         raise ValueError("a join of two sets needs the keys of both: by for the left, right_by for the right")
-    both = as_comparable_keys(_as_keys(by, "left", points), _as_keys(right_by, "right", others))
-    return request._replace(by=both)
-
-
-def _as_keys(keys: Values, side: str, points: Points) -> list[Column]:
-    columns = as_keys(keys, side)
-    if (length := len(columns[0].values)) != len(points):
-        raise ValueError(f"there are {length:,} {side} keys for {len(points):,} rows; give each row its key")
-    return columns
+    keys = read_keys([by] if right is None else [by, right_by], settings, noun="side's by").tables
+    values = keys.keys() or []
+    for side, (column, *_), rows in zip(("left", "right"), values, request.shape, strict=True):
+        if len(column) != rows:
+            raise ValueError(
+                f"there are {len(column):,} {side} keys for {rows:,} rows; give each row its key"
+            )
+    return request._replace(by=values, keys=keys)
 
 
 def as_how(how: str) -> str:
@@ -115,8 +145,7 @@ def as_side(values: Any, side: str, settings: Settings) -> tuple[Points, Setting
     """The points of one side, and the settings with a budget that is less by any copy in memory."""
     if isinstance(values, _native.CardPoints):
         return values, settings
-    values = from_tensor(from_frame(values, side, skip_invalid=settings.skip_invalid), f"the {side} input")
-    points, copied = as_points(values, side, settings.memory)
+    points, copied = as_points(from_tensor(values, f"the {side} input"), side, settings.memory)
     if copied and settings.memory is not None:
         settings = settings._replace(memory=max(settings.memory - copied, LEAST_MEMORY))
     return points, settings

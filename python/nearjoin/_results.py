@@ -1,6 +1,8 @@
 """What joins return."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearjoin._gpu_array import on_host
 from nearjoin._previews import counted, masked_line, preview
-from nearjoin._tables import Columns, Tabular, absent_as_null, pair_columns, pair_matrix
+from nearjoin._tables import Columns, Table, Tabular, absent_as_null, pair_columns, pair_matrix
 
 Masked: TypeAlias = "np.ma.MaskedArray[Any, np.dtype[Any]]"
 RowNumbers: TypeAlias = NDArray[np.signedinteger[Any]]
@@ -39,6 +41,7 @@ class Pairs(Tabular):
     distance: NDArray[np.float64] | None
     stats: dict[str, Any]
     _shape: tuple[int, int]
+    _selected: Table | None = None
 
     def __len__(self) -> int:
         return len(self.left)
@@ -130,6 +133,7 @@ class Neighbors(Tabular):
     stats: dict[str, Any]
     _shape: tuple[int, int]
     rows: range
+    _selected: Table | None = None
 
     def to_scipy(self) -> Any:
         """Returns a ``scipy.sparse.csr_array`` of the distances, nearest first, without missing ones."""
@@ -170,6 +174,8 @@ class Clusters(Tabular):
     core: NDArray[np.bool_]
     count: int
     stats: dict[str, Any]
+    _index: Any = None
+    _selected: Table | None = None
 
     def _columns(self) -> Columns:
         return {"label": self.labels, "core": self.core}
@@ -200,6 +206,24 @@ class Verdicts(Tabular):
     against: NDArray[np.int32] | Any
     stats: dict[str, Any]
     _shape: tuple[int, int]
+    _rows: Callable[[NDArray[np.intp]], Any] | None = None
+    _index: Any = None
+    _selected: Table | None = None
+
+    @cached_property
+    def survivors(self) -> Any:
+        """The kept rows of the input, whole and in its own type. Those of a file or a stream are a `Table`.
+
+        >>> import nearjoin as nj
+        >>> nj.dedup([[0, 0], [0, 1], [9, 9]], eps=1).survivors
+        [[0, 0], [9, 9]]
+        """
+        if self._rows is None:
+            raise ValueError("a pickle leaves out the input; take the survivors first, or use .keep")
+        return self._rows(np.flatnonzero(self.keep))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_rows": None}
 
     def _columns(self) -> Columns:
         return {
@@ -234,6 +258,7 @@ class KeyPairs(Tabular):
     right: NDArray[np.int32] | None
     stats: dict[str, Any]
     _shape: tuple[int, int]
+    _selected: Table | None = None
 
     def __len__(self) -> int:
         return len(self.left)
@@ -306,6 +331,8 @@ class RowCounts(np.ndarray[tuple[int], np.dtype[np.int64]], Tabular):
     """
 
     stats: dict[str, Any]
+    # A slice has other rows, and so none.
+    _index: Any = None
 
     def _columns(self) -> Columns:
         return {"count": np.ravel(self)}
@@ -318,10 +345,10 @@ class RowCounts(np.ndarray[tuple[int], np.dtype[np.int64]], Tabular):
         return array[()] if array.ndim == 0 else np.asarray(array)
 
     def __reduce_ex__(self, protocol: SupportsIndex, /) -> tuple[Any, ...]:
-        return np.ndarray.view, (np.asarray(self), RowCounts), self.stats
+        return np.ndarray.view, (np.asarray(self), RowCounts), (self.stats, self._index)
 
-    def __setstate__(self, stats: Any, /) -> None:
-        self.stats = stats
+    def __setstate__(self, state: Any, /) -> None:
+        self.stats, self._index = state
 
 
 def _size(pairs: Pairs | KeyPairs) -> str:

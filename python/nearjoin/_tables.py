@@ -1,12 +1,18 @@
 """Hands results to pandas, Polars, Arrow and SciPy, each of which is imported only when it is asked for."""
 
+import json
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearjoin import _arrow, _native, _pandas
+from nearjoin._columns import Column, as_column
 from nearjoin._gpu_array import on_host
+from nearjoin._previews import counted
 
 Columns: TypeAlias = dict[str, NDArray[Any] | None]
 """1-D arrays by name. A masked value is null, and ``None`` is left out."""
@@ -16,50 +22,145 @@ class Tabular(ABC):
     """A result that converts to a table. An absent row is null there."""
 
     @abstractmethod
-    def _columns(self) -> Columns: ...
+    def _columns(self) -> Columns:
+        """Its own columns, which are the table unless the join carried others."""
+
+    def _as_table(self) -> "Table":
+        selected: Table | None = getattr(self, "_selected", None)
+        if selected is not None:
+            return selected
+        columns = {name: own for name, own in on_host(self)._columns().items() if own is not None}
+        return Table(columns, _index=getattr(self, "_index", None))
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        """Lets DuckDB, Polars and others read it directly."""
+        return self._as_table()._stream(iter(()))
 
     def to_arrow(self) -> Any:
         """Returns a ``pyarrow.Table``, which may share memory with this result."""
         import pyarrow
 
-        return pyarrow.table({name: pyarrow.array(data, mask=nulls) for name, data, nulls in self._parts()})
+        return pyarrow.table(self._as_table())
 
     def to_pandas(self) -> Any:
         """Returns a ``pandas.DataFrame``. Numbers with nulls have a nullable type, such as ``Int32``."""
-        import pandas
-
-        arrays = pandas.arrays
-        nullable = {"b": arrays.BooleanArray, "f": arrays.FloatingArray}
-        nullable |= dict.fromkeys("iu", arrays.IntegerArray)
-
-        def convert(data: NDArray[Any], nulls: NDArray[np.bool_] | None) -> Any:
-            if nulls is None:
-                return data
-            if data.dtype.kind in nullable:
-                return nullable[data.dtype.kind](data, nulls)
-            return pandas.Series(data).mask(nulls)
-
-        return pandas.DataFrame({name: convert(data, nulls) for name, data, nulls in self._parts()})
+        return self._as_table()._frame()
 
     def to_polars(self) -> Any:
         """Returns a ``polars.DataFrame``, which may share memory with this result."""
         import polars
 
-        def convert(data: NDArray[Any], nulls: NDArray[np.bool_] | None) -> Any:
-            if data.dtype == "M8[s]":
-                data = _in_unit(data, "ms", nulls)
-            series = polars.Series(data.tolist() if data.dtype.kind == "O" else data)
-            return series if nulls is None else series.set(polars.Series(nulls), None)
+        return polars.DataFrame(self._as_table())
 
-        return polars.DataFrame({name: convert(data, nulls) for name, data, nulls in self._parts()})
 
-    def _parts(self) -> list[tuple[str, NDArray[Any], NDArray[np.bool_] | None]]:
-        parts = []
-        for name, column in on_host(self)._columns().items():
-            if column is not None:
-                nulls = np.ma.getmaskarray(column) if np.ma.is_masked(column) else None
-                parts.append((name, portable(np.asarray(column), nulls), nulls))
-        return parts
+@dataclass(frozen=True, eq=False, repr=False, match_args=False)
+class Table(Tabular):
+    """Rows of an input that has no type of its own to hold them, such as a file.
+
+    >>> import nearjoin as nj
+    >>> class Stream:
+    ...     __arrow_c_stream__ = nj.range_count([0, 1, 2], eps=1, per_row=True).__arrow_c_stream__
+    >>> nj.dedup(Stream(), eps=0).survivors
+    Table(2 rows, columns=['count'])
+    """
+
+    # NumPy's arrays, pandas' or Arrow's.
+    _arrays: dict[str, Any]
+    _metadata: dict[str, str] = field(default_factory=dict)
+    _index: Any = None
+
+    def __len__(self) -> int:
+        return len(next(iter(self._arrays.values())))
+
+    def __repr__(self) -> str:
+        return f"Table({counted(len(self), 'row')}, columns={list(self._arrays)})"
+
+    def _columns(self) -> Columns:
+        return self._arrays
+
+    def _as_table(self) -> "Table":
+        return self
+
+    def _stream(self, rest: Iterator["Table"]) -> Any:
+        """A stream of its rows, and then of those of other tables with its columns."""
+        return _native.export_stream(self._exported(), self._metadata, (each._exported() for each in rest))
+
+    def _exported(self) -> list[tuple[str, _native.Column]]:
+        return [(name, _as_arrow(values, f"column {name!r}")) for name, values in self._arrays.items()]
+
+    def _frame(self) -> Any:
+        import pandas
+
+        carried = {name: own for name, own in self._arrays.items() if isinstance(own, _native.Column)}
+        arrays = self._arrays | _from_arrow(carried, self._metadata)
+        for name, values in arrays.items():
+            if isinstance(values, np.ndarray):
+                arrays[name] = _pandas.to_pandas(_as_portable(values, name))
+        columns = {
+            name: pandas.Series(own, dtype=_own_type(self._arrays[name]), copy=True)
+            for name, own in arrays.items()
+        }
+        frame = pandas.DataFrame(columns, copy=False)
+        return frame if self._index is None else frame.set_axis(self._index)
+
+
+def _own_type(values: Any) -> Any:
+    """``object`` for pandas' own array of objects, for which it would otherwise infer another type."""
+    return (
+        object
+        if getattr(getattr(values, "dtype", None), "numpy_dtype", None) == np.dtype(object)
+        and not hasattr(values.dtype, "pyarrow_dtype")
+        else None
+    )
+
+
+def _as_portable(values: NDArray[Any], name: str) -> Column:
+    missing = np.ma.getmaskarray(values) if np.ma.is_masked(values) else None
+    data = portable(np.asarray(values), missing)
+    return as_column(data if missing is None else np.ma.MaskedArray(data, missing), name)
+
+
+def _as_arrow(values: Any, name: str) -> _native.Column:
+    if isinstance(values, _native.Column):
+        return values
+    if isinstance(values, np.ndarray):
+        return _arrow.from_column(_as_portable(values, name))
+    import pandas
+
+    series = pandas.Series(values, dtype=_own_type(values), copy=False)
+    if not _pandas.has_pyarrow():
+        return _pandas.from_pandas(series, name)
+    try:
+        # It knows more kinds of object.
+        return _pandas.by_pyarrow(series)
+    except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
+        raise TypeError(
+            f"Arrow cannot hold {name} ({error}); use to_pandas, or leave it out of select"
+        ) from None
+
+
+def _from_arrow(columns: dict[str, _native.Column], metadata: dict[str, str]) -> dict[str, Any]:
+    """Arrays of pandas, in the types that they had if they came from there."""
+    if not columns or not _pandas.has_pyarrow():
+        plain = {
+            name: _arrow.to_column(own, f"without pyarrow, column {name!r}") for name, own in columns.items()
+        }
+        return {name: _pandas.to_pandas(own) for name, own in plain.items()}
+    import pyarrow
+
+    if "pandas" in metadata:
+        entries = [
+            entry for entry in json.loads(metadata["pandas"])["columns"] if entry["field_name"] in columns
+        ]
+        entries = [entry | {"name": entry["field_name"]} for entry in entries]
+        metadata = {"pandas": json.dumps({"columns": entries, "index_columns": [], "column_indexes": []})}
+    table = pyarrow.table(Table(columns, metadata))
+    arrays = {name: own.array for name, own in table.to_pandas().items()}
+    for name, own in zip(columns, table.columns, strict=True):
+        is_exact = pyarrow.types.is_integer(own.type) or pyarrow.types.is_boolean(own.type)
+        if is_exact and own.null_count:
+            arrays[name] = _pandas.to_pandas(_arrow.to_column(columns[name], name))
+    return arrays
 
 
 def absent_as_null(rows: NDArray[Any] | None, absent: int) -> NDArray[Any] | None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearjoin import _native
-from nearjoin._frames import is_column
+from nearjoin._foreign import is_arrow
 from nearjoin._options import Settings
 
 _ON_HOST = 1, 3
@@ -20,9 +20,9 @@ _FEWEST_ON_CARD = 1 << 13
 _MOST_BYTES_BESIDE = 1 << 28
 
 
-def _is_tensor(values: Any) -> bool:
+def is_tensor(values: Any) -> bool:
     return (
-        not isinstance(values, np.ndarray) and hasattr(values, "__dlpack_device__") and not is_column(values)
+        not isinstance(values, np.ndarray) and hasattr(values, "__dlpack_device__") and not is_arrow(values)
     )
 
 
@@ -63,7 +63,7 @@ def from_tensor(values: Any, name: str) -> Any:
     if isinstance(values, np.ndarray):
         is_bfloat16 = values.dtype.kind == "V" and values.dtype.name == "bfloat16"
         return _widen(values.view(np.uint16)) if is_bfloat16 else values
-    if not _is_tensor(values):
+    if not is_tensor(values):
         return values
     gpu = _place(values, name)
     tensor = _borrow(values, gpu, name)
@@ -96,11 +96,11 @@ def _widen(bits: NDArray[Any]) -> NDArray[np.float32]:
 
 def on_their_card(sides: list[Any], settings: Settings, *, in_place: bool) -> tuple[list[Any], Settings]:
     """Points the join at its tensors' card, and swaps them for what it reads there, if it can read all."""
-    if not any(map(_is_tensor, sides)):
+    if not any(map(is_tensor, sides)):
         return sides, settings
     names = "the left input", "the right input"
     places = [
-        _place(side, name) if _is_tensor(side) else None for side, name in zip(sides, names, strict=False)
+        _place(side, name) if is_tensor(side) else None for side, name in zip(sides, names, strict=False)
     ]
     cards = [gpu for gpu in places if gpu is not None]
     if not cards:

@@ -19,8 +19,6 @@ from scipy.spatial.distance import cdist
 
 import nearjoin as nj
 
-pytestmark = pytest.mark.skipif(not hasattr(nj._native, "command"), reason="built without the command")
-
 MODULE = [sys.executable, "-m", "nearjoin"]
 POINTS = "0,0\n5,12\n"
 PAIRS = "left,right,distance\n0,1,13.0\n"

@@ -230,11 +230,58 @@ def test_keys_from_arrays_and_files_of_several_types(tmp_path, out):
     check(found, nj.equi_join([1, 2, 2, 2**60 + 1], [2.0**60, 2, None], how="full"), in_order=False)
 
 
+def test_columns_are_chosen_as_on_one_machine(tmp_path, out):
+    def saved(name, **columns):
+        pq.write_table(pa.table(columns), tmp_path / name)
+        return tmp_path / name
+
+    x, y = LEFT[:99].T
+    left, right = saved("l", uid=np.arange(99), x=x, y=y), saved("r", y=y + 1, x=x)
+    check(
+        njd.range_join(left, right, eps=1, output=next(out)),
+        nj.range_join(LEFT[:99], np.c_[x, y + 1], eps=1),
+    )
+    found = njd.equi_join(saved("k", x=x, y=y), right, output=next(out))
+    check(found, nj.equi_join((x, y), (x, y + 1)), in_order=False)
+
+    cities = saved("cities", lon=[-0.1278, 2.3522], lat=[51.5074, 48.8566])
+    found = njd.range_join(cities, eps="350km", metric="haversine", output=next(out))
+    assert pq.read_table(found.folder)["distance"].to_pylist() == [pytest.approx(343.56, abs=0.01)]
+    with pytest.raises(ValueError, match=r"haversine.*euclidean"):
+        njd.range_count(cities, eps=10)
+    with pytest.raises(ValueError, match="counts up"):
+        njd.range_count(saved("counted", a=np.arange(99), b=y), eps=1)
+
+
+def test_a_folder_is_a_data_set(tmp_path, out):
+    for day, part, values in (10, 0, [5]), (2, 10, [3, 4]), (2, 2, [1, 2]), (2, 3, []):
+        (folder := tmp_path / "days" / f"day={day}").mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table({"v": values} if values else {}), folder / f"part.{part}.parquet")
+    (tmp_path / "days" / "_SUCCESS").touch()
+    check(njd.knn_join(tmp_path / "days", k=1, output=next(out)), nj.knn_join([1, 2, 3, 4, 5], k=1))
+    found = njd.equi_join(
+        tmp_path / "days", npy(tmp_path / "d.npy", [10, 2]), on="day", output=next(out), parts=2
+    )
+    check(found, nj.equi_join([2, 2, 2, 2, 10], [10, 2]), in_order=False)
+
+
+@pytest.mark.parametrize("valid", [0, 5])
+def test_a_skipped_left_row_has_no_match(tmp_path, out, valid):
+    points = np.concatenate([np.full((300, 2), np.nan), LEFT[:valid]])
+    options = {"eps": 1, "how": "left", "skip_invalid": True}
+    paths = npy(tmp_path / "l.npy", points), npy(tmp_path / "r.npy", RIGHT)
+    with pytest.warns(UserWarning, match="skipped 300 rows"):
+        check(
+            njd.range_join(*paths, output=next(out), parts=3, **options),
+            nj.range_join(points, RIGHT, **options),
+        )
+
+
 def test_a_bad_value_is_named_even_where_no_row_is_near(tmp_path, out):
     near, far = npy(tmp_path / "near.npy", LEFT[:9]), RIGHT + 1e6
     far[5000, 1] = np.nan
     folder = parquet_files(tmp_path / "far", pa.table({"x": far[:, 0], "y": far[:, 1]}), [1000])
-    place = r"1\.parquet: right input, row 5000 \(row 4000 of the file\), column 'y'"
+    place = r'1\.parquet: right input: row 5000 \(row 4000 of the file\), column "y"'
     with pytest.raises(ValueError, match=place):
         njd.range_join(near, folder, eps=1, output=(output := next(out)))
     assert not output.exists()
@@ -247,7 +294,7 @@ def test_a_bad_value_is_named_even_where_no_row_is_near(tmp_path, out):
     pq.write_table(
         pa.table({"a": [0] * 300, "b": [0] * 299 + [2**60 + 1]}), path := tmp_path / "large.parquet"
     )
-    with pytest.raises(ValueError, match="row 299, column 'b': the integer"):
+    with pytest.raises(ValueError, match=r'row 299, column "b": .* is an integer'):
         njd.range_count(path, eps=1, skip_invalid=True)
 
 
@@ -265,7 +312,7 @@ def test_bad_arguments_and_files(tmp_path, sides):
         ([[line, sides[0]]], {}, ValueError, "give all rows the same columns"),
         ([line, sides[0]], {}, ValueError, "1 columns and the right input has 2"),
         (sides[:1], {"columns": "x"}, ValueError, "no names"),
-        (sides[1:], {"columns": "z"}, ValueError, "no single column 'z'; it has x, y"),
+        (sides[1:], {"columns": "z"}, ValueError, 'no column "z" among "x", "y"'),
         (sides, {"parts": 0}, ValueError, "parts must be from 1"),
         (sides, {"eps": -1}, ValueError, "eps"),
         (sides, {"how": "full"}, ValueError, "inner, left, semi or anti"),
@@ -273,7 +320,7 @@ def test_bad_arguments_and_files(tmp_path, sides):
     ]:
         with pytest.raises(error, match=message):
             njd.range_join(*inputs, output=tmp_path / "out", **{"eps": 1, **options})
-    with pytest.raises(TypeError, match="holds numbers, and the right key column '0' holds text"):
+    with pytest.raises(TypeError, match=r"Float64.* of right input .text"):
         njd.equi_join(line, names, output=tmp_path / "out")
     with pytest.raises(ValueError, match="outer"):
         njd.equi_join(line, line, how="outer", output=tmp_path / "out")

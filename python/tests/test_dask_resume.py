@@ -160,7 +160,7 @@ def test_foreign_folders_and_manifests_are_refused(tmp_path, path):
         njd.range_join(path, eps=1, output=path)
     (output := tmp_path / "out").mkdir()
     for text, message in [
-        ('{"version": 2}', "version 2.*upgrade"),
+        ('{"version": 3}', "version 3.*upgrade"),
         ('{"version": 1}', "damaged"),
         ("[", "damaged"),
     ]:

@@ -46,8 +46,6 @@ ON_GPU = [block for block in BLOCKS if block.language == "python" and ".cuda()" 
 # A block that starts with its file's name is run by the commands that name it, on any page.
 SCRIPTS = {block: name[1] for block in BLOCKS if (name := re.match(r"# (\w+\.py)\n", block.text))}
 
-needs_command = pytest.mark.skipif(not hasattr(nj._native, "command"), reason="built without the command")
-
 
 @pytest.fixture(scope="module")
 def originals(tmp_path_factory):
@@ -197,7 +195,6 @@ def run_shell(block):
 
 
 @posix_only
-@needs_command
 @pytest.mark.usefixtures("folder")
 @pytest.mark.parametrize("page", sorted({block.page for block in BLOCKS}))
 def test_the_examples_of_a_page(page, request):
@@ -225,7 +222,6 @@ def test_an_example_on_the_gpu(block, request):
 
 
 @posix_only
-@needs_command
 @pytest.mark.usefixtures("folder")
 def test_the_examples_and_flags_of_the_help():
     helps = {"": bash("nearjoin --help")[0]}

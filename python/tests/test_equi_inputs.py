@@ -10,7 +10,6 @@ import pytest
 from keys import STRINGS, listed
 
 import nearjoin as nj
-from nearjoin import _buffers
 
 TABLE = np.array([[1, 2], [2, 1], [1, 3]])
 RECORDS = np.array([(1, 2.0), (2, 1.0), (1, 3.0)], dtype="u1, >f8")
@@ -81,8 +80,7 @@ def test_numbers_are_never_rounded(left, right, expected):
     assert matches(left, right) == expected
 
 
-def test_text(monkeypatch):
-    monkeypatch.setattr(_buffers, "_TEXTS_IN_A_BLOCK", 2)
+def test_text():
     words = ["a", "a\0", "", None, "é", "\ud800", math.nan, "None", "nan"]
     assert matches(words, words) == [(row, row) for row in (0, 1, 2, 4, 5, 7, 8)]
     assert matches(words, ["é".encode(), "a"]) == [(0, 1), (4, 0)]
@@ -107,7 +105,12 @@ def test_the_missing_value_of_a_string_dtype_is_null(null):
         (np.array([5, 6], ">M8[s]"), np.array([6], "M8[s]"), [(1, 0)]),
         (np.array(["NaT"], "M8[D]"), np.array([0], "M8[s]"), []),
         ([dt.date(2013, 1, 2), None, dt.datetime(2013, 1, 2, 1)], [np.datetime64("2013-01-02")], [(0, 0)]),
-        ([dt.datetime.fromisoformat("2013-01-02T01:00+01:00")], [dt.date(2013, 1, 2)], [(0, 0)]),
+        (
+            [dt.datetime.fromisoformat("2013-01-02T01:00+01:00")],
+            [dt.datetime(2013, 1, 2, tzinfo=dt.UTC)],
+            [(0, 0)],
+        ),
+        (np.array([60, 1], "m8[s]"), [dt.timedelta(minutes=1)], [(0, 0)]),
     ],
 )
 def test_times_compare_by_instant(left, right, expected):
@@ -123,15 +126,16 @@ def test_a_column_without_values_suits_any_kind(other):
 @pytest.mark.parametrize(
     ("left", "right", "options", "error", "words"),
     [
-        ([1], ["1"], {}, TypeError, "numbers.*text"),
+        ([1], ["1"], {}, TypeError, "column 0 of left input .Int64.*text"),
+        ([dt.datetime(2013, 1, 2, tzinfo=dt.UTC)], [dt.date(2013, 1, 2)], {}, TypeError, "time zone"),
         ([2**70], ["1"], {}, TypeError, "numbers.*text"),
-        (np.array([1], "M8[s]"), [1], {}, TypeError, "times.*numbers"),
-        ([1, "a"], [1], {}, TypeError, "left key column holds int, str"),
-        ([1], [1j], {}, TypeError, "right key column holds complex"),
-        (np.array([1], "m8[s]"), [1], {}, TypeError, "has dtype timedelta64"),
-        ([np.timedelta64(1, "s")], [1], {}, TypeError, "holds timedelta64"),
+        (np.array([1], "M8[s]"), [1], {}, TypeError, "Timestamp.*Int64"),
+        ([1, "a"], [1], {}, TypeError, "left input holds int, str"),
+        ([1], [1j], {}, TypeError, "right input holds complex"),
+        (np.array([1], "m8[s]"), [1], {}, TypeError, "Duration.*Int64"),
+        ([np.timedelta64(1, "s")], [1], {}, TypeError, "Duration.*Int64"),
         ((1, 2), [1], {}, TypeError, "a tuple of keys stands for several columns"),
-        ("ab", ["a"], {}, TypeError, "must be an array or a list"),
+        ("ab", ["a"], {}, FileNotFoundError, "cannot open ab"),
         (list(TABLE.T), TABLE, {}, TypeError, "give columns as a tuple"),
         ((), [1], {}, ValueError, "no column"),
         ([[1, 2], [3]], TABLE, {}, ValueError, "rows of equal length"),

@@ -29,6 +29,8 @@ SQL_TYPES = {
 }
 SQL_NAMES = {"i": "HUGEINT", "u": "HUGEINT", "f": "DOUBLE", "M": "TIMESTAMP"}
 
+pytestmark = pytest.mark.filterwarnings("ignore:no keys are equal")
+
 
 def cases(device, how, rounds, types=TYPES):
     """Each hint of the device in turn, with fresh keys. A failure shows the seed in its captured output."""

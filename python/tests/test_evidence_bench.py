@@ -114,7 +114,6 @@ def test_growth_is_measured(monkeypatch, capsys):
     assert (output.count("| 13x "), output.count("| stream in 256 MB |")) == (4, 1)
 
 
-@pytest.mark.skipif(not hasattr(nj._native, "command"), reason="built without the command")
 def test_first_calls_and_the_command_are_timed(monkeypatch, capsys):
     pytest.importorskip("pyarrow")
     assert run(starts, "tiny-cosine tiny-knn", monkeypatch) == 0

@@ -82,7 +82,8 @@ def test_columns_that_only_one_library_has():
     assert rows(nj.equi_join(pd.Series(["a", pd.NA, pd.NaT], dtype=object), [None, "a"])) == [(0, 1)]
     assert rows(nj.equi_join(pd.MultiIndex.from_tuples([("a", 1), ("a", 2)]), [("a", 2)])) == [(1, 0)]
     assert rows(nj.equi_join(pl.Series([2**100, None, 1], dtype=pl.Int128), [2**100])) == [(0, 0)]
-    assert nj.equi_count(pd.Series([math.nan]), pl.Series([math.nan, None])) == 1
+    assert nj.equi_count(pd.Series([math.nan]), pl.Series([math.nan, None])) == 0
+    assert nj.equi_count(np.array([math.nan]), pl.Series([math.nan, None])) == 1
 
 
 def test_lists_in_pandas_are_not_rounded():
@@ -123,22 +124,22 @@ def test_points(frame):
 @pytest.mark.parametrize("column", [[1, None, 1], [1.5, None, 1.5], [[1, 2], None, [1, 2]]])
 def test_null_points_are_named_or_skipped(frame, column):
     points = frame(x=[0, 0, 0], y=column)
-    with pytest.raises(ValueError, match=r"left input, row 1, column 'y'.*skip_invalid"):
+    with pytest.raises(ValueError, match=r'left input: row 1, column "y.*skip_invalid'):
         nj.range_join(points, eps=9)
     with pytest.warns(UserWarning, match="skipped 1 row"):
         assert rows(nj.range_join(points, eps=9, skip_invalid=True)) == [(0, 2)]
 
 
 def test_errors_name_the_column(frame):
-    with pytest.raises(TypeError, match="column 'city' of the right input"):
+    with pytest.raises(TypeError, match='right input: column "city" does not hold numbers'):
         nj.range_join([[0, 0]], frame(x=[1], city=["Oslo"]), eps=1)
-    with pytest.raises(ValueError, match=f"row 1, column 'id': the integer {BIG}"):
-        nj.range_join(frame(x=[0.5, 1], id=[0, BIG]), eps=1)
-    with pytest.raises(ValueError, match=r"column 'v' .*row 2: the list has length 1"):
+    with pytest.raises(ValueError, match=f'row 1, column "y": "{BIG}" is an integer beyond'):
+        nj.range_join(frame(x=[0.5, 1], y=[0, BIG]), eps=1)
+    with pytest.raises(ValueError, match=r'row 2, column "v".* 1 '):
         nj.range_join(frame(v=[[1, 2], None, [3]]), eps=1)
-    with pytest.raises(TypeError, match=r"key column 1 \('wait'\)"):
+    with pytest.raises(TypeError, match=r'cannot compare "wait" of left input'):
         nj.equi_join(frame(id=[1], wait=[dt.timedelta(1)]), ([1], [1]))
-    with pytest.raises(TypeError, match=r"'id' holds numbers.*'code' holds text"):
+    with pytest.raises(TypeError, match=r'"id" .*Int64.* "code" .*text'):
         nj.equi_join(frame(id=[1]), frame(code=["1"]))
 
 

@@ -77,9 +77,12 @@ def test_keys_combine_with_great_circles_and_boxes(device):
         assert pairs.right.tolist() == [1, 0, 4, 4]
 
 
-def test_a_skipped_row_is_not_listed_as_unmatched():
+def test_a_skipped_row_is_listed_as_unmatched():
     with pytest.warns(UserWarning, match="skipped 1 row"):
-        assert nj.range_join([0, np.nan, 0, 9], eps=1, how="anti", skip_invalid=True).left.tolist() == [3]
+        assert nj.range_join([0, np.nan, 0, 9], eps=1, how="anti", skip_invalid=True).left.tolist() == [1, 3]
+    with pytest.warns(UserWarning, match="skipped 2 rows"):
+        pairs = nj.range_join([np.nan, np.inf], [0], eps=1, how="left", skip_invalid=True)
+    assert (pairs.left.tolist(), pairs.right.tolist()) == ([0, 1], [1, 1])
 
 
 def test_an_index_takes_how(device):

@@ -35,7 +35,7 @@ def brute_force(right, eps, how):
     if right is None:
         near = np.triu(near, 1) if how == "inner" else near & ~np.eye(len(LEFT), dtype=bool)
     found = []
-    for row in np.flatnonzero(np.isfinite(LEFT).all(axis=1)).tolist():
+    for row in range(len(LEFT)):
         matches = [(row, other, distances[row, other]) for other in np.flatnonzero(near[row]).tolist()]
         left = matches or [(row, near.shape[1], np.inf)]
         found += {"inner": matches, "left": left, "semi": [(row,)] * bool(matches)}.get(

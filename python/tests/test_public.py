@@ -11,7 +11,7 @@ import nearjoin as nj
 SECTIONS = (Path(__file__).parent / "stored" / "public.txt").read_text(encoding="utf-8").split("\n\n")
 PROMISED = {package: lines for package, *lines in map(str.splitlines, SECTIONS)}
 PROTOCOLS = {"__len__", "__getitem__", "__iter__", "__next__", "__enter__", "__exit__", "__array__"}
-PROTOCOLS |= {"__dlpack__", "__dlpack_device__", "__cuda_array_interface__"}
+PROTOCOLS |= {"__dlpack__", "__dlpack_device__", "__cuda_array_interface__", "__arrow_c_stream__"}
 
 
 def call(name, function):

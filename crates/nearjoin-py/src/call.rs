@@ -7,7 +7,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::thread;
 use std::time::Duration;
 
-use nearjoin::{Error, Monitor, Options};
+use nearjoin::{Error, Metric, Monitor, Options};
 use pyo3::exceptions::{PyMemoryError, PyOverflowError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -21,21 +21,31 @@ const STACK_BYTES: usize = 8 << 20;
 #[derive(Clone, FromPyObject)]
 pub struct Settings {
     metric: String,
+    has_metric: bool,
     unit: Option<String>,
     #[pyo3(attribute("box"))]
     periodic: Option<Vec<f64>>,
     device: String,
-    threads: Option<usize>,
+    pub threads: Option<usize>,
     gpus: Option<Vec<usize>>,
     memory: Option<u64>,
     gpu_memory: Option<u64>,
-    skip_invalid: bool,
+    pub skip_invalid: bool,
     unordered: bool,
     progress: bool,
     hints: Vec<(String, String)>,
 }
 
 impl Settings {
+    /// `None` unless the caller gave one.
+    pub fn named_metric(&self) -> nearjoin::Result<Option<Metric>> {
+        self.has_metric.then(|| self.metric.parse()).transpose()
+    }
+
+    pub fn budget(&self) -> u64 {
+        self.memory.unwrap_or_else(|| Options::new().memory_limit())
+    }
+
     pub fn into_options(self) -> nearjoin::Result<Options> {
         let mut options = Options::new()
             .metric(self.metric.parse()?)

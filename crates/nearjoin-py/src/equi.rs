@@ -16,9 +16,9 @@ use pyo3::types::PyTuple;
 use pythonize::pythonize;
 
 use crate::call::{Settings, exception, run};
-use crate::columns::Buffers;
 use crate::output::{counts, rows};
-use crate::request::PAIR_COST;
+use crate::request::{PAIR_COST, columns};
+use crate::tables::{Values, table_exception};
 
 /// Hashing a row and finding its slot costs about as much as storing this many pairs.
 const ROW_COST: usize = 8;
@@ -26,8 +26,8 @@ const ROW_COST: usize = 8;
 /// The keys and options of a join, read from the attributes of `nearjoin._equi.KeyRequest`.
 #[derive(FromPyObject)]
 pub struct Request<'py> {
-    left: Vec<Buffers<'py>>,
-    right: Vec<Buffers<'py>>,
+    left: Vec<Bound<'py, Values>>,
+    right: Vec<Bound<'py, Values>>,
     how: String,
     nulls_equal: bool,
     /// The most left rows that are joined at once.
@@ -38,7 +38,7 @@ pub struct Request<'py> {
 
 /// A column to group by or, with the name of an aggregate, to measure, and whether it is a left one.
 #[derive(FromPyObject)]
-pub struct Term<'py>(Option<String>, bool, Buffers<'py>);
+pub struct Term<'py>(Option<String>, bool, Bound<'py, Values>);
 
 /// A request with its columns borrowed.
 struct Join<'a> {
@@ -54,9 +54,13 @@ struct Join<'a> {
 
 type Parts<'p, 'a> = &'p mut dyn Iterator<Item = Result<(usize, Share<'a>)>>;
 
+fn length(keys: &[Bound<'_, Values>]) -> usize {
+    keys.first().map_or(0, |values| values.get().0.rows())
+}
+
 impl Request<'_> {
     fn left_rows(&self) -> usize {
-        self.left.first().map_or(0, Buffers::rows)
+        length(&self.left)
     }
 
     fn is_whole(&self) -> bool {
@@ -72,13 +76,14 @@ impl Request<'_> {
 
     fn run<T: Send>(&self, py: Python<'_>, finish: impl FnOnce(Join<'_>) -> Result<T> + Send) -> PyResult<T> {
         let keys = |rows: Range<usize>| {
-            let columns = self.left.iter().map(|column| column.part(rows.clone()));
+            let columns =
+                self.left.iter().map(|column| column.get().0.part(rows.clone()).map_err(table_exception));
             Ok((rows.start, columns.collect::<PyResult<_>>()?))
         };
         let parts = self.parts().map(keys).collect::<PyResult<_>>()?;
-        let right = self.right.iter().map(Buffers::whole).collect::<PyResult<_>>()?;
+        let right = columns(&self.right)?;
         let (how, nulls_equal, shard) = (self.how.parse().map_err(exception)?, self.nulls_equal, self.shard);
-        let (left_rows, right_rows) = (self.left_rows(), self.right.first().map_or(0, Buffers::rows));
+        let (left_rows, right_rows) = (self.left_rows(), length(&self.right));
         let cost = (left_rows + ROW_COST).saturating_mul(right_rows + ROW_COST).saturating_mul(PAIR_COST);
         run(py, self.settings.clone(), cost, |options| {
             finish(Join { parts, left_rows, right, how, nulls_equal, shard, options })
@@ -213,12 +218,11 @@ pub fn equi_groups<'py>(
 }
 
 fn grouping<'a>(terms: &'a [Term<'_>], left_rows: Range<usize>) -> PyResult<Grouping<'a>> {
-    terms.iter().try_fold(Grouping::new(), |grouping, Term(aggregate, is_left, buffers)| {
-        let (side, column) = if *is_left {
-            (Side::Left, buffers.part(left_rows.clone())?)
-        } else {
-            (Side::Right, buffers.whole()?)
-        };
+    terms.iter().try_fold(Grouping::new(), |grouping, Term(aggregate, is_left, values)| {
+        let values = &values.get().0;
+        let (side, rows) =
+            if *is_left { (Side::Left, left_rows.clone()) } else { (Side::Right, 0..values.rows()) };
+        let column = values.part(rows).map_err(table_exception)?;
         Ok(match aggregate {
             Some(name) => grouping.measure(name.parse::<Aggregate>().map_err(exception)?, side, column),
             None => grouping.by(side, column),

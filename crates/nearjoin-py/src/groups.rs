@@ -7,9 +7,9 @@ use pyo3::types::PyTuple;
 use pythonize::pythonize;
 
 use crate::call::run;
-use crate::columns::Buffers;
 use crate::output::rows;
 use crate::request::{Request, Right, Sides, cost};
+use crate::tables::{Values, table_exception};
 
 /// Labels, core flags, the number of clusters and the statistics.
 #[pyfunction]
@@ -31,7 +31,7 @@ pub fn dedup<'py>(
     py: Python<'py>,
     request: Request<'_>,
     eps: f64,
-    prefer: Option<Buffers<'_>>,
+    prefer: Option<Bound<'_, Values>>,
 ) -> PyResult<Bound<'py, PyTuple>> {
     let Sides { left, right, .. } = request.sides()?;
     let mut dedup = Dedup::new(left, eps);
@@ -39,7 +39,7 @@ pub fn dedup<'py>(
         dedup = dedup.against(others);
     }
     if let Some(values) = &prefer {
-        dedup = dedup.prefer(values.whole()?);
+        dedup = dedup.prefer(values.get().0.column().map_err(table_exception)?);
     }
     let cost = cost(left, Right::Left, 0).max(cost(left, right, 0));
     let found = run(py, request.settings.clone(), cost, |options| dedup.options(options).verdicts())?;

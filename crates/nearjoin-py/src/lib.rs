@@ -5,7 +5,6 @@
 
 mod batches;
 mod call;
-mod columns;
 mod command;
 mod equi;
 mod estimate;
@@ -17,6 +16,7 @@ mod output;
 mod parts;
 mod range;
 mod request;
+mod tables;
 mod tensors;
 
 use pyo3::prelude::*;
@@ -44,10 +44,15 @@ mod _native {
     #[pymodule_export]
     use crate::knn::{knn_explain, knn_neighbors, knn_on_card};
     #[pymodule_export]
-    use crate::parts::{Part, shards_of};
+    use crate::parts::Part;
     #[pymodule_export]
     use crate::range::{
         range_count, range_explain, range_graph, range_on_card, range_pairs, range_row_counts,
+    };
+    #[pymodule_export]
+    use crate::tables::{
+        Column, Input, RowReader, Tables, Values, coordinates, data_files, export_stream, import_arrow,
+        key_names,
     };
     #[pymodule_export]
     use crate::tensors::{CardArray, CardPoints, Tensor, download, wait_for};

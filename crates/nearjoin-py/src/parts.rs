@@ -1,13 +1,12 @@
 //! One part of a join that is spread over several processes. `nearjoin._part` is the layer over it.
 
 use nearjoin::parts::{self, PartRows, Search};
-use numpy::{IntoPyArray, PyArray1};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pythonize::pythonize;
 
 use crate::call::{Settings, exception, run};
-use crate::columns::Buffers;
 use crate::input::{Array, points};
 use crate::output::counts;
 use crate::request::{Right, cost};
@@ -86,15 +85,4 @@ impl Part {
         let (rows, distances) = py.detach(|| self.0.table(right_rows));
         (counts(py, rows), distances.into_pyarray(py)).into_pyobject(py)
     }
-}
-
-/// The shard of each row of some key columns, among `count`.
-#[pyfunction]
-pub fn shards_of<'py>(
-    py: Python<'py>,
-    keys: Vec<Buffers<'py>>,
-    count: usize,
-) -> PyResult<Bound<'py, PyArray1<u32>>> {
-    let keys = keys.iter().map(Buffers::whole).collect::<PyResult<Vec<_>>>()?;
-    Ok(py.detach(|| parts::shards_of(&keys, count)).map_err(exception)?.into_pyarray(py))
 }

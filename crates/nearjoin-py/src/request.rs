@@ -4,9 +4,9 @@ use nearjoin::{Column, How, Options, Points};
 use pyo3::prelude::*;
 
 use crate::call::{Settings, exception, run};
-use crate::columns::Buffers;
 use crate::index::Index;
 use crate::input::points;
+use crate::tables::{Values, table_exception};
 use crate::tensors::CardPoints;
 
 /// Storing a pair costs about as much as comparing this many coordinates.
@@ -25,7 +25,7 @@ pub struct Request<'py> {
     right: Option<Bound<'py, PyAny>>,
     pub settings: Settings,
     how: String,
-    by: Option<[Vec<Buffers<'py>>; 2]>,
+    by: Option<[Vec<Bound<'py, Values>>; 2]>,
     shard: Option<(usize, usize)>,
 }
 
@@ -82,8 +82,8 @@ fn side<'a>(values: &'a Bound<'_, PyAny>) -> PyResult<Points<'a>> {
     }
 }
 
-fn columns<'a>(keys: &'a [Buffers<'_>]) -> PyResult<Vec<Column<'a>>> {
-    keys.iter().map(Buffers::whole).collect()
+pub fn columns<'a>(keys: &'a [Bound<'_, Values>]) -> PyResult<Vec<Column<'a>>> {
+    keys.iter().map(|values| values.get().0.column().map_err(table_exception)).collect()
 }
 
 /// An upper bound on the work of a join, in coordinates compared.

@@ -158,7 +158,12 @@ impl Source {
             (_, DataType::LargeBinary) => "bytes".into(),
             (_, other) => other.to_string(),
         };
-        format!("{:?} of {} ({data_type})", self.field.name(), self.input.name().display())
+        let name = if self.has_name {
+            format!("{:?}", self.field.name())
+        } else {
+            format!("column {}", self.position)
+        };
+        format!("{name} of {} ({data_type})", self.input.name().display())
     }
 
     /// Names it, at the place of a value if that is known, before a reason.

@@ -57,7 +57,7 @@ class _Task:
     def _blocks(self, part: Part, rows: range) -> Iterator[tuple[int, NDArray[Any]]]:
         """The nearest first, since the neighbours that are found there put other blocks out of reach."""
         right, share = self.plan.right, self.share
-        if right.width is None:
+        if right.width is None or not self.plan.left.boxes.size:
             return
         cuts, room = right.cuts.tolist(), right.rows_in(share.memory // 4)
         apart = gaps(self.plan.left.boxes_of(rows), right.boxes, self.plan.job.settings)

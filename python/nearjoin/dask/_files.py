@@ -1,19 +1,21 @@
 """One input file, as a worker describes and reads it."""
 
-import bisect
 import hashlib
 import itertools
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nearjoin import _native
+from nearjoin._tables import Table
 from nearjoin.dask._cluster import Share
 
 _END_BYTES = 1 << 16
@@ -27,10 +29,11 @@ class File:
         name: What errors call it.
         identity: What the manifest records.
         stamp: Its size and time of change.
-        values: About how many values a row has.
+        widths: About how many values a row has in each column. A ``.npy`` file has one.
         columns: Those to read. ``None`` marks a ``.npy`` file.
         groups: Where each row group starts in the file, and where the last one ends.
         first: The number of its first row.
+        partition: The columns that its ``key=value`` folders give.
     """
 
     path: str
@@ -38,10 +41,16 @@ class File:
     identity: dict[str, Any]
     stamp: tuple[int, int]
     rows: int
-    values: int
+    widths: dict[str, int]
     columns: list[str] | None = None
     groups: Sequence[int] = ()
     first: int = 0
+    partition: dict[str, pa.Scalar] = field(default_factory=dict)
+
+    @property
+    def values(self) -> int:
+        """About how many are read of a row."""
+        return sum(self.widths.get(name, 1) for name in self.columns or self.widths)
 
     def runs(self, least: int) -> list[range]:
         """Runs that can be read independently. All but the last have `least` rows or more."""
@@ -63,21 +72,25 @@ class File:
                 # A map of its own, since Dask counts pages as the worker's memory until they are unmapped.
                 yield self.first + at, self.head(None)[at : min(at + most, stop)]
             return
-        groups = range(bisect.bisect_right(self.groups, start) - 1, bisect.bisect_left(self.groups, stop))
-        at = self.groups[groups.start]
-        with _readable(self.name), pq.ParquetFile(self.path, pre_buffer=False, buffer_size=1 << 20) as file:
-            for batch in file.iter_batches(most, list(groups), self.columns, use_threads=False):
-                low, high = max(start - at, 0), min(stop - at, len(batch))
-                if low < high:
-                    yield self.first + at + low, pa.table(batch).select(self.columns).slice(low, high - low)
-                if (at := at + len(batch)) >= stop:
-                    return
+        for table in self._tables(start, stop, most):
+            yield self.first + start, table
+            start += len(table)
+
+    def _tables(self, start: int, stop: int, most: int) -> Iterator[pa.Table]:
+        names = self.columns or []
+        # Any column tells the number of rows.
+        own = [name for name in names if name in self.widths] or list(self.widths)[:1]
+        for columns in _native.RowReader(self.path, own, start, stop, most):
+            table = pa.table(Table(dict(zip(own, columns, strict=True))))
+            for name in self.partition.keys() - self.widths.keys():
+                table = table.append_column(name, pa.repeat(self.partition[name], len(table)))
+            yield table.select(names)
 
     def head(self, rows: int | None = 0) -> Any:
         """Without rows, which shows the columns and their types. A ``.npy`` file can give more."""
         if self.columns is None:
             return np.load(self.path, mmap_mode="r")[:rows]
-        return pq.read_schema(self.path).empty_table().select(self.columns)
+        return next(self._tables(0, 0, 1))
 
     @contextmanager
     def naming(self, first: int, side: str, columns: Sequence[str] = ()) -> Iterator[None]:
@@ -98,8 +111,8 @@ class File:
             raise kind(f"{self.name}: {message.replace('left input', f'{side} input', 1)}") from None
 
 
-def describe(columns: list[str] | None, path: str, _: Share | None = None) -> File:
-    """Without `columns`, a Parquet file has all but an index of pandas."""
+def describe(path: str, _: Share | None = None) -> File:
+    """With all its columns."""
     stamp = _stamp(path)
     with open(path, "rb") as file:
         start = file.read(_END_BYTES)
@@ -112,28 +125,24 @@ def describe(columns: list[str] | None, path: str, _: Share | None = None) -> Fi
             array = np.load(path, mmap_mode="r")
         if array.ndim not in (1, 2) or 0 in array.shape[1:]:
             raise ValueError(f"{path} has shape {array.shape}; it must be (rows, columns) or (rows,)")
-        return File(path, path, identity, stamp, len(array), array.shape[1] if array.ndim == 2 else 1)
+        return File(path, path, identity, stamp, len(array), {"": array.shape[1] if array.ndim == 2 else 1})
     if not start.startswith(b"PAR1"):
         raise ValueError(
             f"{path} is neither a .npy nor a Parquet file; convert it, or name the files in a list"
         )
 
-    with _readable(path), pq.ParquetFile(path) as parquet:
-        schema, footer = parquet.schema_arrow, parquet.metadata
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
-    columns = columns or [name for name in schema.names if name not in index]
-    for name in columns:
-        if schema.names.count(name) != 1:
-            raise ValueError(f"{path} has no single column {name!r}; it has {', '.join(schema.names)}")
+    with _readable(path):
+        footer = pq.read_metadata(path)
     groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
-    leaves = [
-        at
-        for at in range(footer.num_columns)
-        if (leaf := footer.schema.column(at).path) in columns or leaf.split(".")[0] in columns
-    ]
-    values = sum(group.column(at).num_values for group in groups for at in leaves) // max(footer.num_rows, 1)
+    values: Counter[str] = Counter()
+    for at in range(footer.num_columns):
+        values[footer.schema.column(at).path.split(".")[0]] += sum(
+            own.column(at).num_values for own in groups
+        )
+    names = [column.name for column in next(_native.RowReader(path, None, 0, 0, 1))] if values else []
+    widths = {name: max(values[name] // max(footer.num_rows, 1), 1) for name in names}
     cuts = [0, *itertools.accumulate(group.num_rows for group in groups)]
-    return File(path, path, identity, stamp, footer.num_rows, max(values, 1), columns, cuts)
+    return File(path, path, identity, stamp, footer.num_rows, widths, names, cuts)
 
 
 def _stamp(path: str) -> tuple[int, int]:

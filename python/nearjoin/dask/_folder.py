@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 # Polars refuses a folder with any file that is not Parquet, whatever its name, so this is one without rows.
 _MANIFEST = "_nearjoin.parquet"
 _KEY = b"nearjoin"
-_VERSION = 1
+_VERSION = 2
 MOST_PARTS = 99_999
 _SCRATCH = ".nearjoin-"
 _REMEDY = "choose another output, or delete that folder to start again"
@@ -170,13 +170,18 @@ class Folder:
             return None
         try:
             stored: dict[str, Any] = json.loads(pq.read_schema(path).metadata[_KEY])
-            if (version := stored["version"]) == _VERSION:
+            if (version := stored["version"]) in range(1, _VERSION + 1):
                 return {**stored, "parts": as_parts(stored["parts"])}
         except (OSError, ValueError, TypeError, KeyError):
             raise ValueError(f"the manifest {path} is damaged; {_REMEDY}") from None
         raise ValueError(
-            f"{path} has version {version}, and this nearjoin knows only {_VERSION}; upgrade it, or {_REMEDY}"
+            f"{path} has version {version}, and this nearjoin reads up to {_VERSION}; upgrade it, or {_REMEDY}"
         )
+
+    def begun(self) -> list[dict[str, Any]]:
+        """What the manifest has for the left side and for the right, if anything."""
+        sides = [(self._stored or {}).get(side) for side in ("left", "right")]
+        return [side if isinstance(side, dict) else {} for side in sides]
 
     def check(self, join: dict[str, Any], parts: int | None) -> int | None:
         """Refuses to go on with another join. Returns the number of parts, if it is settled."""
@@ -187,8 +192,13 @@ class Folder:
                 raise ValueError(f"{self.path} holds another join: {change}; {_REMEDY}")
         return int(self._stored["parts"])
 
-    def begin(self, join: dict[str, Any], parts: int, schema: pa.Schema, scratch: Scratch) -> Output:
-        """Clears away what earlier calls left unfinished, and writes the manifest if there is none."""
+    def begin(
+        self, join: dict[str, Any], parts: int, schema: pa.Schema, scratch: Scratch, least_version: int = 1
+    ) -> Output:
+        """Clears away what earlier calls left unfinished, and writes the manifest if there is none.
+
+        Parts under a version before `least_version` have other rows for this join, and are redone.
+        """
         scratch.create()
         for stale in set(self.path.glob(f"{_SCRATCH}*")) - {scratch.path}:
             _remove(stale)
@@ -196,7 +206,9 @@ class Folder:
         # Another call may have begun here while this one read its inputs.
         self._stored = self._manifest()
         self.check(join, parts)
-        if self._stored is None:
+        if self._stored is None or self._stored["version"] < least_version:
+            for part in range(parts) if self._stored else ():
+                (self.path / output.name(part)).unlink(missing_ok=True)
             text = json.dumps({"version": _VERSION, "parts": parts, **join}, indent=1, allow_nan=False)
             output.publish(_MANIFEST, schema.with_metadata({_KEY: text}), [])
         return output

@@ -6,7 +6,7 @@ import tempfile
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, SupportsIndex, Unpack
+from typing import Any, SupportsIndex, TypeAlias, Unpack
 
 import numpy as np
 
@@ -15,13 +15,16 @@ from nearjoin._knn import as_k
 from nearjoin._options import EquiOptions, Options, for_keys
 from nearjoin._part import Job, Part, as_job
 from nearjoin._request import Kept, warnings_in
+from nearjoin._sides import Names
 from nearjoin.dask._cluster import Cluster, cluster_of
+from nearjoin.dask._columns import coordinates, keys, with_columns
 from nearjoin.dask._distance import Plan, count_part, write_part
-from nearjoin.dask._folder import MOST_PARTS, Folder, Result, as_parts, schema_of, scratch_in
+from nearjoin.dask._folder import MOST_PARTS, Folder, Result, Scratch, as_parts, schema_of, scratch_in
 from nearjoin.dask._keys import key_schemas, spill, write_keys
 from nearjoin.dask._points import survey
-from nearjoin.dask._sources import Input, Names, PathLike, Source, as_sources
+from nearjoin.dask._sources import Input, PathLike, Source, as_source
 
+_Sides: TypeAlias = list[tuple[Input, Names | None]]
 _KEYS_IN_A_PART = 1 << 22
 
 
@@ -35,8 +38,8 @@ def range_join(
     parts: int | None = None,
     how: Kept = "inner",
     distances: bool = True,
-    columns: Names = None,
-    right_columns: Names = None,
+    columns: Names | None = None,
+    right_columns: Names | None = None,
     **options: Unpack[Options],
 ) -> Result:
     """Writes the rows of `nearjoin.range_join` to a folder, with the columns left, right and distance.
@@ -50,7 +53,8 @@ def range_join(
         parts: The number of files, and of tasks. By default it follows from the size of the inputs.
         how: ``"inner"``, ``"left"``, ``"semi"`` or ``"anti"``. An absent row is null.
         distances: Whether to write the column distance.
-        columns: The Parquet columns that hold the coordinates, as numbers or lists; by default, all.
+        columns: The Parquet columns that hold the coordinates, as numbers or lists. By default they are
+            chosen as on one machine.
         right_columns: Those of the right side; by default, the same.
         **options: `nearjoin.Options`. ``threads``, ``memory`` and ``gpu_memory`` apply to each worker.
 
@@ -73,8 +77,8 @@ def knn_join(
     max_distance: float | str | None = None,
     include_self: bool = False,
     how: Kept = "inner",
-    columns: Names = None,
-    right_columns: Names = None,
+    columns: Names | None = None,
+    right_columns: Names | None = None,
     **options: Unpack[Options],
 ) -> Result:
     """Writes the neighbours of `nearjoin.knn_join` to a folder, with the columns left, right and distance.
@@ -93,8 +97,8 @@ def range_count(
     client: Any = None,
     parts: int | None = None,
     how: Kept = "inner",
-    columns: Names = None,
-    right_columns: Names = None,
+    columns: Names | None = None,
+    right_columns: Names | None = None,
     scratch: PathLike | None = None,
     **options: Unpack[Options],
 ) -> int:
@@ -108,7 +112,8 @@ def range_count(
     sides, parts = _sides(left, right, columns, right_columns), None if parts is None else as_parts(parts)
     folder = Path(scratch or tempfile.gettempdir()).absolute()
     with cluster_of(client, job.settings) as cluster, scratch_in(folder) as temporary:
-        plan = _plan(cluster, job, as_sources(cluster, temporary, sides), parts)
+        sources, _ = _sources(cluster, temporary, sides, [{}, {}])
+        plan = _plan(cluster, job, sources, parts)
         counts, messages = zip(*cluster.map(count_part, range(plan.parts), plan), strict=True)
     _warn([*messages, _skipped(plan)], stacklevel=3)
     return int(sum(counts))
@@ -121,8 +126,8 @@ def equi_join(
     output: PathLike,
     client: Any = None,
     parts: int | None = None,
-    on: Names = None,
-    right_on: Names = None,
+    on: Names | None = None,
+    right_on: Names | None = None,
     how: _equi.How = "inner",
     nulls_equal: bool = False,
     **options: Unpack[EquiOptions],
@@ -142,41 +147,53 @@ def equi_join(
     _equi.equi_count([], [], how=how, device="cpu")
     parts, folder = None if parts is None else as_parts(parts), Folder(output)
     with cluster_of(client, settings) as cluster, scratch_in(folder.path) as scratch:
-        sources = as_sources(cluster, scratch, [(left, on), (right, right_on)], keys=True)
+        sources, kept = _sources(
+            cluster, scratch, [(left, on), (right, right_on)], folder.begun(), of_keys=True
+        )
         join = _manifest("equi", {"how": how, "nulls_equal": nulls_equal}, sources)
         parts = folder.check(join, parts) or _at_least(sum(each.rows for each in sources) / _KEYS_IN_A_PART)
         schemas = key_schemas(cluster, *sources)
         target = folder.begin(join, parts, schema_of(how, distances=False), scratch)
+        _warn([kept], stacklevel=3)
         if missing := target.missing():
             spills = []
-            for source, schema in zip(sources, schemas, strict=True):
-                written = cluster.map(spill, source.pieces(), target, schema, source.side, nulls_equal)
+            for source in sources:
+                written = cluster.map(spill, source.pieces(), target, schemas, source.side, nulls_equal)
                 spills.append([path for paths in written for path in paths])
             _warn(cluster.map(write_keys, missing, target, spills, how, nulls_equal), stacklevel=3)
     return target.result(len(missing))
 
 
-def _sides(
-    left: Input, right: Input | None, columns: Names, right_columns: Names
-) -> list[tuple[Input, Names]]:
+def _sides(left: Input, right: Input | None, columns: Names | None, right_columns: Names | None) -> _Sides:
     if right is None and right_columns is not None:
         raise ValueError("right_columns needs a right side; a self-join takes only columns")
     return [(left, columns)] if right is None else [(left, columns), (right, right_columns)]
 
 
-def _write(
-    job: Job, sides: list[tuple[Input, Names]], output: PathLike, client: Any, parts: int | None
-) -> Result:
+def _sources(
+    cluster: Cluster, scratch: Scratch, sides: _Sides, begun: list[dict[str, Any]], *, of_keys: bool = False
+) -> tuple[list[Source], list[str]]:
+    """Also returns warnings."""
+    sources = [
+        as_source(cluster, scratch, values, side, own, keys=of_keys)
+        for (values, _), side, own in zip(sides, ("left", "right"), begun, strict=False)
+    ]
+    names = [names for _, names in sides]
+    return with_columns(keys if of_keys else coordinates, sources, names, cluster.settings, begun)
+
+
+def _write(job: Job, sides: _Sides, output: PathLike, client: Any, parts: int | None) -> Result:
     parts, folder = None if parts is None else as_parts(parts), Folder(output)
     with cluster_of(client, job.settings) as cluster, scratch_in(folder.path) as scratch:
-        sources = as_sources(cluster, scratch, sides)
+        sources, kept = _sources(cluster, scratch, sides, folder.begun())
         join = _manifest("range" if job.k is None else "knn", _options(job), sources)
         # Bad input is refused before the manifest binds the folder to it.
         plan = _plan(cluster, job, sources, folder.check(join, parts))
-        target = folder.begin(join, plan.parts, schema_of(job.how, distances=job.distances), scratch)
+        schema = schema_of(job.how, distances=job.distances)
+        target = folder.begin(join, plan.parts, schema, scratch, least_version=_least_version(plan))
         missing = target.missing()
         messages = cluster.map(write_part, missing, plan, target)
-    _warn([*messages, _skipped(plan)], stacklevel=4)
+    _warn([*messages, kept, _skipped(plan)], stacklevel=4)
     return target.result(len(missing))
 
 
@@ -195,11 +212,16 @@ def _plan(cluster: Cluster, job: Job, sources: list[Source], parts: int | None) 
     )
     # The engine checks the arguments.
     Part(job, np.empty((0, width)), 0)
-    if left.width is None:
-        # No left row is valid, so none has a place in the result.
-        left = dataclasses.replace(left, cuts=left.cuts[:1])
+    left = dataclasses.replace(left, width=width)
     # Each part indexes the right side anew, so larger inputs get both more parts and larger ones.
     return Plan(job, left, right, parts or _at_least(math.sqrt(len(left) * width) / 128))
+
+
+def _least_version(plan: Plan) -> int:
+    """Parts of version 1 lack the skipped left rows, and take every angle to be in degrees."""
+    lists_skipped = plan.left.skipped > 0 and plan.job.how in ("left", "anti")
+    has_angles = plan.job.settings.metric == "haversine" and (plan.left.units | plan.right.units) - {b"deg"}
+    return 2 if lists_skipped or has_angles else 1
 
 
 def _at_least(parts: float) -> int:

@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 from pyarrow import types
 
 from nearjoin import _native
-from nearjoin._buffers import as_buffers, as_comparable_keys
-from nearjoin._columns import as_keys
-from nearjoin._equi import KeyRequest
+from nearjoin._equi import as_key_request
+from nearjoin._options import Settings
+from nearjoin._sides import read_keys
 from nearjoin.dask._cluster import Cluster, Share
 from nearjoin.dask._files import File
 from nearjoin.dask._folder import Output
 from nearjoin.dask._sources import Source, as_table
 
 _BATCH_ROWS = 1 << 16
-# The Python object that a text passes through on its way to the engine.
-_TEXT_BYTES = 96
+# What a key is taken to need before it is read.
+_KEY_BYTES = 96
 # A pair as it is found, renumbered, gathered and sorted.
 _PAIR_BYTES = 56
 
@@ -29,64 +29,63 @@ def key_schemas(cluster: Cluster, left: Source, right: Source) -> list[pa.Schema
     """For each side, types that hold the keys of all its files."""
     schemas = []
     for source in left, right:
-        each = cluster.map(_schema, source.files, source.side)
+        each = cluster.map(
+            _schema, [own for own in source.files if own.rows] or source.files[:1], source.side
+        )
         try:
             if len({len(schema) for schema in each}) > 1:
                 raise ValueError("their numbers of columns differ")
             schemas.append(pa.unify_schemas(each, promote_options="permissive"))
         except (TypeError, ValueError) as error:
             raise TypeError(f"the files of the {source.side} input hold different keys: {error}") from None
-    if len(schemas[0]) != len(schemas[1]):
-        raise ValueError(
-            f"the number of key columns is {len(schemas[0])} on the left and {len(schemas[1])} on the right; "
-            "give both sides the same columns"
-        )
-    for ours, theirs in zip(*schemas, strict=True):
-        if len({_kind(ours), _kind(theirs)} - {"nulls"}) > 1:
-            raise TypeError(
-                f"the left key column {ours.name!r} holds {_kind(ours)}, and the right key column "
-                f"{theirs.name!r} holds {_kind(theirs)}; convert one, or put the columns in the same order"
-            )
+    left_keys, right_keys = (schema.empty_table() for schema in schemas)
+    _read(left_keys, right_keys, cluster.settings)
     return schemas
 
 
 def _schema(side: str, file: File, _: Share) -> pa.Schema:
-    fields = []
     with file.naming(0, side):
-        for column in as_table(file.head()).schema:
-            plain = column.type.value_type if types.is_dictionary(column.type) else column.type
-            fields.append(
-                (column.name, pa.large_binary() if _kind(column.with_type(plain)) == "text" else plain)
-            )
-    return pa.schema(fields)
+        return pa.schema(column.with_type(_plain(column.type)) for column in as_table(file.head()).schema)
 
 
-def _kind(column: pa.Field) -> str:
-    kind = column.type
-    if types.is_null(kind):
-        return "nulls"
-    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
-        return "numbers"
-    if types.is_timestamp(kind) or types.is_date(kind):
-        return "times"
-    if str(kind).removeprefix("large_").startswith(("string", "binary", "fixed_size_binary")):
-        return "text"
-    raise TypeError(f"the key column {column.name!r} has type {kind}; it must hold numbers, text or times")
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """A type for the same values that pyarrow can gather, and of which a file holds any number."""
+    if types.is_dictionary(kind):
+        return _plain(kind.value_type)
+    if kind in (pa.string(), pa.string_view()):
+        return pa.large_string()
+    return pa.large_binary() if kind in (pa.binary(), pa.binary_view()) else kind
+
+
+def _read(left: pa.Table, right: pa.Table, settings: Settings) -> _native.Tables:
+    """The columns are in order already."""
+    if left.num_columns != right.num_columns:
+        raise ValueError(
+            f"the number of key columns is {left.num_columns} on the left and {right.num_columns} on the "
+            "right; give both sides the same columns"
+        )
+    return read_keys([left, right], settings, left.column_names, right.column_names).tables
 
 
 def spill(
-    output: Output, schema: pa.Schema, side: str, nulls_equal: bool, piece: tuple[File, range], share: Share
+    output: Output,
+    schemas: list[pa.Schema],
+    side: str,
+    nulls_equal: bool,
+    piece: tuple[File, range],
+    share: Share,
 ) -> list[str]:
     """Writes Arrow files that have a batch for each part, with the keys and then the row numbers."""
-    (file, rows), paths = piece, []
+    (file, rows), paths, is_right = piece, [], side == "right"
+    schema, others = schemas[is_right], schemas[not is_right].empty_table()
     held: list[pa.Table] = []
     shards: list[NDArray[Any]] = []
-    size, most = 0, max(1, min(_BATCH_ROWS, share.memory // 16 // _TEXT_BYTES // len(schema)))
+    size, most = 0, max(1, min(_BATCH_ROWS, share.memory // 16 // _KEY_BYTES // len(schema)))
     for first, batch in file.batches(rows, most):
         numbers = np.arange(first, first + len(batch))
         with file.naming(first, side):
             keys = as_table(batch).cast(schema)
-            shards.append(_shards(keys, numbers, output.parts, nulls_equal))
+            shards.append(_shards(_read(keys, others, share.settings), numbers, output.parts, nulls_equal))
         held.append(keys.append_column("", [numbers]))
         size += held[-1].nbytes + 16 * len(keys)
         if size > min(share.memory // 8, 1 << 29) or first + len(keys) == rows.stop:
@@ -95,16 +94,11 @@ def spill(
     return paths
 
 
-def _shards(keys: pa.Table, numbers: NDArray[Any], parts: int, nulls_equal: bool) -> NDArray[Any]:
-    columns, buffers = as_keys(keys, "left"), []
-    for column in columns:
-        unit = np.datetime_data(column.values.dtype)[0] if column.kind == "times" else None
-        buffers.append(as_buffers(column)._replace(unit=unit))
-    shards = _native.shards_of(buffers, parts)
-    for column in columns:
-        if column.missing is not None and not nulls_equal:
-            # They match nothing, so they need not crowd into one part.
-            shards[column.missing] = numbers[column.missing] % parts
+def _shards(keys: _native.Tables, numbers: NDArray[Any], parts: int, nulls_equal: bool) -> NDArray[Any]:
+    shards, (columns, _) = keys.shards(parts), keys.keys() or []
+    for missing in () if nulls_equal else map(_native.Values.missing, columns):
+        # They match nothing, so they need not crowd into one part.
+        shards[missing] = numbers[missing] % parts
     return shards
 
 
@@ -128,8 +122,8 @@ class _Keys:
             batch = self._batch(path)
             self._runs.append((path, self.rows, self.rows + len(batch)))
             self.rows += len(batch)
-            texts = batch.schema.types.count(pa.large_binary())
-            self._bytes += (3 if texts else 1) * batch.nbytes + _TEXT_BYTES * len(batch) * texts
+            # They are copied into one array, and perhaps into another type.
+            self._bytes += 2 * batch.nbytes
 
     def _batch(self, path: str) -> pa.RecordBatch:
         with pa.memory_map(path) as file:
@@ -138,15 +132,14 @@ class _Keys:
     def rows_in(self, memory: int) -> int:
         return min(max(1, memory * self.rows // max(self._bytes, 1)), 2**31 - 1)
 
-    def read(self, rows: range) -> tuple[Any, NDArray[np.int64]]:
+    def read(self, rows: range) -> tuple[pa.Table, NDArray[np.int64]]:
         """The key columns, and the rows' numbers in the whole input."""
         batches = []
         for path, first, last in self._runs:
             if (start := max(first, rows.start)) < (stop := min(last, rows.stop)):
                 batches.append(self._batch(path).slice(start - first, stop - start))
         table = pa.Table.from_batches(batches).combine_chunks()
-        keys = as_keys(table.remove_column(table.num_columns - 1), "left")
-        return keys, table.columns[-1].to_numpy()
+        return table.remove_column(table.num_columns - 1), table.columns[-1].to_numpy()
 
 
 @dataclass
@@ -180,17 +173,9 @@ class _Task:
         how = "semi" if self.how in ("semi", "anti") else "inner"
         for run in self._runs:
             others, their_numbers = self._whole or self.right.read(run)
-            sizes = {"left": len(rows), "right": len(run)}
-            ours, theirs, stats = _native.equi_pairs(
-                KeyRequest(
-                    *as_comparable_keys(keys, others),
-                    how,
-                    self.nulls_equal,
-                    2**31 - 1,
-                    self.share.settings,
-                    sizes,
-                )
-            )
+            on = keys.column_names, others.column_names
+            request = as_key_request([keys, others], on, how, self.nulls_equal, self.share.settings)
+            ours, theirs, stats = _native.equi_pairs(request)
             self.warnings.update(stats["warnings"])
             matched[ours] = True
             if theirs is not None:

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearjoin._inputs import as_points, from_frame
+from nearjoin._inputs import as_points
+from nearjoin._options import Settings
 from nearjoin._part import Job, Part
+from nearjoin._sides import Choice, read_points
 from nearjoin.dask._bounds import box_of
 from nearjoin.dask._cluster import Cluster, Share
 from nearjoin.dask._files import File
@@ -29,6 +31,7 @@ class _Cell(NamedTuple):
     dtype: np.dtype[Any]
     skipped: int
     box: NDArray[np.float64] | None
+    units: set[bytes]
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,14 @@ class Points:
         width: ``None`` if no row shows it.
         dtype: It holds every value exactly, since the pass refuses whatever float64 does not hold.
         skipped: The number of invalid rows.
+        units: Those that its columns say they have.
     """
 
     files: list[File]
     width: int | None
     dtype: np.dtype[Any]
     skipped: int
+    units: set[bytes]
     cuts: NDArray[np.int64]
     boxes: NDArray[np.float64]
 
@@ -68,7 +73,7 @@ class Points:
         points = np.empty(shape, self.dtype)
         for file in self.files:
             for first, batch in _batches(file, rows, len(rows), share):
-                block = _matrix(batch, skip_invalid=True)
+                block = _matrix(batch, file.columns, share.settings._replace(skip_invalid=True))
                 points[first - rows.start :][: len(block)] = block if block.shape[1] == shape[1] else np.nan
         return points
 
@@ -76,7 +81,11 @@ class Points:
 def survey(cluster: Cluster, job: Job, source: Source) -> Points:
     """Reports or counts every invalid row, so that no block need be read for that later."""
     size = max(_LEAST_CELL, source.rows // _CELLS)
-    cells = [cell for run in cluster.map(_survey, source.pieces(), job, source.side, size) for cell in run]
+    cells = [
+        cell
+        for run in cluster.map(_survey, source.pieces(), job, source.side, source.is_unnamed, size)
+        for cell in run
+    ]
     known = [cell for cell in cells if cell.box is not None]
     for cell in known:
         if cell.width != known[0].width:
@@ -91,25 +100,35 @@ def survey(cluster: Cluster, job: Job, source: Source) -> Points:
         width,
         np.result_type(*{cell.dtype for cell in cells} or {np.dtype(np.float64)}),
         sum(cell.skipped for cell in cells),
+        {unit for cell in cells for unit in cell.units},
         np.array([0, *(cell.stop for cell in cells)]),
         np.array([nowhere if cell.box is None else cell.box for cell in cells]),
     )
 
 
-def _survey(job: Job, side: str, size: int, piece: tuple[File, range], share: Share) -> list[_Cell]:
+def _survey(
+    job: Job, side: str, is_unnamed: bool, size: int, piece: tuple[File, range], share: Share
+) -> list[_Cell]:
     file, rows = piece
     check = Job(0.0, None, False, False, True, "inner", False, share.settings)
     cells = []
     for first, batch in _batches(file, rows, size, share):
         with file.naming(first, side):
-            points = _matrix(batch, skip_invalid=job.settings.skip_invalid)
+            points = _matrix(batch, file.columns, share.settings)
+            if is_unnamed and first == 0:
+                # The first rows show a column that counts them.
+                _matrix(batch, None, share.settings)
         skipped, box = len(points), None
         if not job.settings.skip_invalid or not np.isnan(points).any(axis=1).all():
             names = file.columns or ()
             with file.naming(first, side, names if len(names) == points.shape[1] else ()):
                 skipped = Part(check, points, 0).skipped
             box = box_of(points, job.settings)
-        cells.append(_Cell(file.name, first + len(points), points.shape[1], points.dtype, skipped, box))
+        notes = [column.metadata or {} for column in (batch.schema if file.columns else ())]
+        units = {own[b"unit"] for own in notes if b"unit" in own}
+        cells.append(
+            _Cell(file.name, first + len(points), points.shape[1], points.dtype, skipped, box, units)
+        )
     return cells
 
 
@@ -118,5 +137,6 @@ def _batches(file: File, rows: range, most: int, share: Share) -> Iterator[tuple
     return file.batches(rows, max(1, min(most, min(share.memory // 16, 1 << 25) // (8 * file.values))))
 
 
-def _matrix(batch: Any, *, skip_invalid: bool) -> NDArray[Any]:
-    return as_points(from_frame(batch, "left", skip_invalid=skip_invalid), "left", None)[0]
+def _matrix(batch: Any, columns: list[str] | None, settings: Settings) -> NDArray[Any]:
+    sides, *_ = read_points({"left": batch}, Choice(columns), settings._replace(has_metric=True))
+    return as_points(sides["left"], "left", None)[0]

@@ -5,7 +5,6 @@ import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 import dask
@@ -14,8 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nearjoin import _arrow, _native
 from nearjoin._inputs import as_points
-from nearjoin._tables import portable
+from nearjoin._tables import Table, portable
 from nearjoin.dask._cluster import Cluster
 from nearjoin.dask._files import File, describe
 from nearjoin.dask._folder import Scratch
@@ -27,16 +27,23 @@ class _DaskArray(Protocol):
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Input: TypeAlias = PathLike | Sequence[PathLike] | _DaskArray
-Names: TypeAlias = str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
 class Source:
-    """One side. `identity` is what the manifest records."""
+    """One side.
+
+    Attributes:
+        tables: The paths that were given, if they are of Parquet.
+        identity: What the manifest records.
+        is_unnamed: Whether its columns were chosen unasked.
+    """
 
     side: str
     files: list[File]
+    tables: list[str]
     identity: dict[str, Any]
+    is_unnamed: bool = False
 
     @property
     def rows(self) -> int:
@@ -47,41 +54,33 @@ class Source:
         least = max(self.rows // 256, 1 << 16)
         return [(file, run) for file in self.files for run in file.runs(least)]
 
-
-def as_sources(
-    cluster: Cluster, scratch: Scratch, sides: Sequence[tuple[Input, Names]], *, keys: bool = False
-) -> list[Source]:
-    """Each side with the names of its columns. The right side's default to the left's."""
-    sources, default = [], None
-    for side, (values, names) in zip(("left", "right"), sides, strict=False):
-        columns = _as_columns(names)
-        if isinstance(values, dask.array.Array):
-            files = _staged(cluster, scratch, values, side, keys)
-            digest = hashlib.sha256("".join(file.identity["sha256"] for file in files).encode())
-            identity: dict[str, Any] = {"array": digest.hexdigest()}
-        else:
-            files = cluster.map(describe, _paths(values, side), columns or default)
-            files = _alike(files)
-            identity = {"files": [file.identity for file in files], "columns": files[0].columns}
-        if columns and identity.get("columns") is None:
-            raise ValueError(f"the {side} input is an array, whose columns have no names; name none")
-        first = 0
-        for at, file in enumerate(files):
-            files[at], first = dataclasses.replace(file, first=first), first + file.rows
-        sources.append(Source(side, files, {"rows": first, **identity}))
-        default = columns
-    return sources
+    def with_columns(self, columns: list[str], *, is_unnamed: bool) -> "Source":
+        for file in self.files:
+            for name in columns if file.rows else ():
+                if name not in file.widths and name not in file.partition:
+                    raise ValueError(f"{file.name} has no column {name!r}; it has {', '.join(file.widths)}")
+        files = [dataclasses.replace(file, columns=columns) for file in self.files]
+        return Source(self.side, files, self.tables, self.identity | {"columns": columns}, is_unnamed)
 
 
-def _as_columns(names: Names) -> list[str] | None:
-    if names is None:
-        return None
-    columns: list[Any] = list(names) if isinstance(names, list | tuple) else [names]
-    if not columns or not all(isinstance(name, str) for name in columns) or len(set(columns)) < len(columns):
-        raise TypeError(
-            f'columns are given as a name, or a list of different ones like ["x", "y"], not {names!r}'
-        )
-    return columns
+def as_source(
+    cluster: Cluster, scratch: Scratch, values: Input, side: str, begun: dict[str, Any], *, keys: bool
+) -> Source:
+    """`begun` is what the output's manifest has for this side, if anything."""
+    tables = []
+    if isinstance(values, dask.array.Array):
+        files = _staged(cluster, scratch, values, side, keys)
+        digest = hashlib.sha256("".join(file.identity["sha256"] for file in files).encode())
+        identity: dict[str, Any] = {"array": digest.hexdigest()}
+    else:
+        paths = _paths(values, side)
+        files = _described(cluster, paths, begun.get("files"))
+        identity = {"files": [file.identity for file in files], "columns": None}
+        tables = [] if files[0].columns is None else paths
+    first = 0
+    for at, file in enumerate(files):
+        files[at], first = dataclasses.replace(file, first=first), first + file.rows
+    return Source(side, files, tables, {"rows": first, **identity})
 
 
 def _paths(values: Any, side: str) -> list[str]:
@@ -91,29 +90,29 @@ def _paths(values: Any, side: str) -> list[str]:
             f"the {side} input ({type(values).__name__}) must be a path, a list of paths or a Dask array; "
             "save it as .npy or Parquet"
         )
-    paths: list[str] = []
-    for path in map(Path, given):
-        if not path.exists():
-            raise FileNotFoundError(f"the {side} input {path} does not exist")
-        # Writers of data sets leave marks and checksums under such names.
-        found = (
-            sorted(each for each in path.iterdir() if each.name[0] not in "._") if path.is_dir() else [path]
-        )
-        if not found or any(each.is_dir() for each in found):
-            raise ValueError(f"{path} must hold files and no folder; otherwise name the files in a list")
-        paths += map(os.path.abspath, found)
-    return paths
+    return list(map(os.path.abspath, given))
 
 
-def _alike(files: list[File]) -> list[File]:
-    """With the columns in the first file's order."""
+def _described(cluster: Cluster, paths: list[str], begun: list[dict[str, Any]] | None) -> list[File]:
+    listed = [(at, str(file), dict(keys)) for at, path in enumerate(paths) for file, keys in _listed(path)]
+    files = cluster.map(describe, [path for _, path, _ in listed])
     for file in files:
-        if set(file.columns or ()) != set(files[0].columns or ()):
-            raise ValueError(
-                f"{file.name} and {files[0].name} differ in format or columns; "
-                "give files of one format, and name the columns to use"
-            )
-    return [dataclasses.replace(file, columns=files[0].columns) for file in files]
+        if (file.columns is None) != (files[0].columns is None):
+            raise ValueError(f"{file.name} and {files[0].name} differ in format; give files of one format")
+    for key in {key for *_, keys in listed for key in keys}:
+        texts = _arrow.from_values([keys.get(key) for *_, keys in listed], key)
+        for file, value in zip(files, pa.table(Table({key: texts.typed()}))[key], strict=True):
+            file.partition[key] = value
+    # Version 1 of the manifest has the files of a folder in the order of their characters.
+    by_characters = [file for _, file in sorted(zip(listed, files, strict=True), key=lambda own: own[0][:2])]
+    return by_characters if [file.identity for file in by_characters] == begun else files
+
+
+def _listed(path: str) -> list[tuple[Any, list[tuple[str, str | None]]]]:
+    files = _native.data_files(path)
+    if not os.path.exists(files[0][0]):
+        raise FileNotFoundError(f"the input {path} does not exist")
+    return files
 
 
 def _staged(cluster: Cluster, scratch: Scratch, array: Any, side: str, keys: bool) -> list[File]:
@@ -141,7 +140,7 @@ def _stage(chunk: Any, scratch: Scratch, name: str, side: str, keys: bool) -> Fi
         raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{name}: {error}") from None
     with open(path, "rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return dataclasses.replace(describe(None, path), name=name, identity={"sha256": digest})
+    return dataclasses.replace(describe(path), name=name, identity={"sha256": digest})
 
 
 def as_table(keys: Any) -> pa.Table:

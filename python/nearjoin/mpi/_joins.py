@@ -7,6 +7,7 @@ from nearjoin._options import Options
 from nearjoin._part import as_job
 from nearjoin._request import Kept
 from nearjoin._results import Count, Neighbors, Pairs
+from nearjoin._sides import Choice, Names
 from nearjoin.mpi._ring import join
 from nearjoin.mpi._sides import Rows
 
@@ -21,6 +22,8 @@ def range_join(
     eps: float | str,
     distances: bool = True,
     how: Kept = "inner",
+    columns: Names | None = None,
+    right_columns: Names | None = None,
     comm: "Intracomm | None" = None,
     **options: Unpack[Options],
 ) -> Pairs:
@@ -29,7 +32,11 @@ def range_join(
     ``comm`` is ``MPI.COMM_WORLD`` by default.
     """
     pairs = join(
-        comm, left, right, lambda: as_job(eps, options, same=right is None, distances=distances, how=how)
+        comm,
+        left,
+        right,
+        Choice(columns, right_columns),
+        lambda: as_job(eps, options, same=right is None, distances=distances, how=how),
     )
     assert isinstance(pairs, Pairs)
     return pairs
@@ -41,11 +48,19 @@ def range_count(
     *,
     eps: float | str,
     how: Kept = "inner",
+    columns: Names | None = None,
+    right_columns: Names | None = None,
     comm: "Intracomm | None" = None,
     **options: Unpack[Options],
 ) -> Count:
     """Counts the pairs that `range_join` would return on all ranks together. Every rank gets that total."""
-    count = join(comm, left, right, lambda: as_job(eps, options, same=right is None, counting=True, how=how))
+    count = join(
+        comm,
+        left,
+        right,
+        Choice(columns, right_columns),
+        lambda: as_job(eps, options, same=right is None, counting=True, how=how),
+    )
     assert isinstance(count, Count)
     return count
 
@@ -57,6 +72,8 @@ def knn_join(
     k: SupportsIndex,
     max_distance: float | str | None = None,
     include_self: bool = False,
+    columns: Names | None = None,
+    right_columns: Names | None = None,
     comm: "Intracomm | None" = None,
     **options: Unpack[Options],
 ) -> Neighbors:
@@ -65,6 +82,7 @@ def knn_join(
         comm,
         left,
         right,
+        Choice(columns, right_columns),
         lambda: as_job(max_distance, options, same=right is None, k=as_k(k), include_self=include_self),
     )
     assert isinstance(neighbors, Neighbors)

@@ -18,6 +18,7 @@ from nearjoin._options import LEAST_MEMORY, Settings
 from nearjoin._part import Job, Part
 from nearjoin._request import warnings_in
 from nearjoin._results import Count, Neighbors, Pairs
+from nearjoin._sides import Choice
 from nearjoin.mpi._host import Seat, share
 from nearjoin.mpi._ranks import Ranks
 from nearjoin.mpi._sides import Layout, Rows, common_width, own_rows
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def join(
-    comm: "Intracomm | None", left: Rows, right: Rows | None, as_job: Callable[[], Job]
+    comm: "Intracomm | None", left: Rows, right: Rows | None, choice: Choice, as_job: Callable[[], Job]
 ) -> Pairs | Neighbors | Count:
     start = time.perf_counter()
     with closing(Ranks(comm)) as ranks:
@@ -37,13 +38,9 @@ def join(
                 raise ValueError("a ring has a plan for each block; use explain in a join on one process")
             if job.settings.progress:
                 raise ValueError("a ring shows no progress; leave that option out")
-            left, left_source = own_rows(left, "left", job.settings, ranks.rank, ranks.size)
-            right, right_source = (
-                (left, "absent")
-                if right is None
-                else own_rows(right, "right", job.settings, ranks.rank, ranks.size)
-            )
-            terms = {"the left input": left_source, "the right input": right_source, **_terms(job)}
+            given = {"left": left} if right is None else {"left": left, "right": right}
+            sides, terms = own_rows(given, choice, job.settings, ranks.rank, ranks.size)
+            left, right, terms = sides[0], sides[-1], terms | _terms(job)
             own = terms, Layout.of(left), Layout.of(right), Seat.here(ranks.host, job.settings)
         all_terms, lefts, rights, seats = map(list, zip(*ranks.gather(own), strict=True))
         _check_alike(all_terms)
@@ -79,11 +76,14 @@ def _terms(job: Job) -> dict[str, str]:
 
 
 def _check_alike(terms: list[dict[str, str]]) -> None:
+    """A rank may lack a term."""
+    firsts: dict[str, tuple[int, str]] = {}
     for rank, theirs in enumerate(terms):
-        for name, value in terms[0].items():
-            if theirs[name] != value:
+        for name, own in theirs.items():
+            first, value = firsts.setdefault(name, (rank, own))
+            if own != value:
                 raise ValueError(
-                    f"{name} is {value} on rank 0 and {theirs[name]} on rank {rank}; "
+                    f"{name} is {value} on rank {first} and {own} on rank {rank}; "
                     "every rank must make the same call"
                 )
 

@@ -5,12 +5,14 @@ import os
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from nearjoin._frames import Input, is_path
 from nearjoin._options import Settings
 from nearjoin._request import as_side
+from nearjoin._sides import Choice, read_points
 
-Rows: TypeAlias = ArrayLike | str | os.PathLike[str]
+Rows: TypeAlias = Input
 
 
 class Layout(NamedTuple):
@@ -33,13 +35,20 @@ class Layout(NamedTuple):
         return data.view(self.dtype).reshape((self.rows, self.columns), order=self.order)
 
 
-def own_rows(values: Rows, side: str, settings: Settings, rank: int, size: int) -> tuple[NDArray[Any], str]:
-    """Also says where they came from, in words that must be the same on every rank."""
-    source = "an array"
-    if isinstance(values, str | os.PathLike):
-        values, shape = _read_share(values, rank, size)
-        source = f"a file of shape {shape}"
-    return np.asarray(as_side(values, side, settings)[0]), source
+def own_rows(
+    given: dict[str, Any], choice: Choice, settings: Settings, rank: int, size: int
+) -> tuple[list[NDArray[Any]], dict[str, str]]:
+    """Those of each side. Also says what they are, in words that must be the same on every rank."""
+    terms = {"the left input": "an array", "the right input": "an array" if "right" in given else "absent"}
+    for side, values in given.items():
+        if is_path(values):
+            share, shape = _read_share(getattr(values, "path", values), rank, size)
+            given, terms[f"the {side} input"] = given | {side: share}, f"a file of shape {shape}"
+    points, read, _ = read_points(given, choice, settings)
+    for side, frame in zip(given, read.frames if read else (), strict=False):
+        if read and frame.is_table and len(points[side]):
+            terms[f"the order of the {side} columns"] = str(read.tables.names(side == "right"))
+    return [np.asarray(as_side(values, side, settings)[0]) for side, values in points.items()], terms
 
 
 def _read_share(path: str | os.PathLike[str], rank: int, size: int) -> tuple[NDArray[Any], tuple[int, ...]]:

@@ -22,13 +22,13 @@ pub struct ReadFlags {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     null: Vec<String>,
     /// What parts the fields of CSV: a character, tab or space
-    #[arg(long, value_name = "CHAR", value_parser = or_auto(parse_delimiter))]
+    #[arg(long, value_name = "CHAR", value_parser = or_auto(ReadOptions::parse_delimiter))]
     delimiter: Vec<Given<u8>>,
     /// The decimal mark in CSV: point or comma
-    #[arg(long, value_name = "MARK", value_parser = or_auto(parse_decimal))]
+    #[arg(long, value_name = "MARK", value_parser = or_auto(ReadOptions::parse_decimal))]
     decimal: Vec<Given<bool>>,
     /// The line of the column names, from 1, or none
-    #[arg(long, value_name = "LINE", value_parser = or_auto(parse_header))]
+    #[arg(long, value_name = "LINE", value_parser = or_auto(Header::parse))]
     header: Vec<Given<Header>>,
     /// The encoding of text, such as utf-16le or shift_jis
     #[arg(long, value_name = "NAME", value_parser = or_auto(|name| Ok(name.to_owned())))]
@@ -37,7 +37,7 @@ pub struct ReadFlags {
     #[arg(long, value_name = "NAME", value_parser = or_auto(|name| Ok(name.to_owned())))]
     sheet: Vec<Given<String>>,
     /// The format of an input that does not show it: csv, jsonl, fvecs, bvecs or ivecs
-    #[arg(long, value_parser = or_auto(parse_format))]
+    #[arg(long, value_parser = or_auto(InputFormat::parse))]
     format: Vec<Given<InputFormat>>,
 }
 
@@ -47,36 +47,6 @@ type Parsed<T> = Result<T, &'static str>;
 
 fn or_auto<T>(parse: fn(&str) -> Parsed<T>) -> impl Fn(&str) -> Parsed<Given<T>> + Clone {
     move |text| (text != "auto").then(|| parse(text)).transpose()
-}
-
-fn parse_delimiter(text: &str) -> Parsed<u8> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        b"space" => Ok(b' '),
-        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-        _ => Err("use tab, space or one ASCII character other than a quote, such as ';'"),
-    }
-}
-
-fn parse_decimal(text: &str) -> Parsed<bool> {
-    match text {
-        "comma" | "," => Ok(true),
-        "point" | "." => Ok(false),
-        _ => Err("use point or comma"),
-    }
-}
-
-fn parse_header(text: &str) -> Parsed<Header> {
-    match text.parse() {
-        Ok(line @ 1..) => Ok(Header::Line(line)),
-        _ if text == "none" => Ok(Header::None),
-        _ => Err("use none, or the number of a line; the first is 1"),
-    }
-}
-
-fn parse_format(text: &str) -> Parsed<InputFormat> {
-    InputFormat::from_extension(text)
-        .ok_or("use csv, jsonl, fvecs, bvecs or ivecs; the other formats are always recognised")
 }
 
 impl ReadFlags {
@@ -102,6 +72,7 @@ impl ReadFlags {
                 note: Some(messages.teller(Messages::note)),
                 renumbered: Some(messages.teller(Messages::renumbered)),
                 never_map: false,
+                first_row: 0,
                 cancelled: Some(watch.interruption()),
             })
         };

@@ -14,10 +14,6 @@ use crate::error::{Fault, excerpt};
 const BUFFER_BYTES: u64 = 1 << 16;
 /// So much is looked at after the first byte that is not ASCII.
 const EVIDENCE_BYTES: u64 = 1 << 20;
-/// With fewer different bytes beyond ASCII, a word such as `Tromsø` fits several alphabets. `chardetng` is then
-/// told to favour that of western Europe, which it takes as a country's domain.
-const TELLING_KINDS: usize = 8;
-const WESTERN: &[u8] = b"fr";
 
 const BINARY: &str = "the file is binary, in a format that is not read; save it as CSV in UTF-8, Parquet or .npy \
                       or, if it is .fvecs, .bvecs or .ivecs, say so with its extension or with --format";
@@ -77,16 +73,17 @@ impl Text {
         let length = self.source.by_ref().take(EVIDENCE_BYTES).read_to_end(&mut self.raw)?;
         let is_control =
             |&byte: &u8| matches!(byte, 0..=8 | 14..=25) && Some(byte) != self.context.options.delimiter;
-        if is_utf8(&self.raw) {
+        let is_whole = (length as u64) < EVIDENCE_BYTES;
+        // The last letter may go on past what has been read.
+        if str::from_utf8(&self.raw).map_or_else(|error| error.error_len().is_none() && !is_whole, |_| true) {
             self.state = State::Unchanged;
             self.decoded = Cursor::new(std::mem::take(&mut self.raw));
         } else if self.raw.iter().any(is_control) {
             return Err(io::Error::new(io::ErrorKind::InvalidData, BINARY));
         } else {
             let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-            detector.feed(&self.raw, (length as u64) < EVIDENCE_BYTES);
-            let kinds = (0x80..=0xff).filter(|byte| self.raw.contains(byte)).count();
-            let encoding = detector.guess((kinds < TELLING_KINDS).then_some(WESTERN), Utf8Detection::Deny);
+            detector.feed(&self.raw, is_whole);
+            let encoding = detector.guess(None, Utf8Detection::Deny);
             let name = encoding.name();
             self.context
                 .note(format!("the text is not UTF-8, so it is read as {name}; --encoding names another"));
@@ -94,13 +91,6 @@ impl Text {
         }
         Ok(())
     }
-}
-
-/// A few stray bytes do not make it another encoding, in which all its other letters would be garbled.
-fn is_utf8(bytes: &[u8]) -> bool {
-    let letters = |text: &str| text.chars().filter(|letter| !letter.is_ascii()).count();
-    let strays = bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count();
-    strays == 0 || strays <= bytes.utf8_chunks().map(|chunk| letters(chunk.valid())).sum()
 }
 
 impl Read for Text {

@@ -22,6 +22,8 @@ pub struct ReadOptions {
     pub nulls: Vec<String>,
     /// Read a line of only delimiters as a row of nulls. Otherwise it is left out.
     pub keep_empty_rows: bool,
+    /// The row at which a Parquet file is begun. The row groups before it are not decoded.
+    pub first_row: u64,
     /// The threads that parse CSV. `None` is one for each core.
     pub threads: Option<usize>,
     /// The bytes of memory for copied coordinates, and again for columns that are kept. More go to an unnamed temporary file, which is mapped.
@@ -37,6 +39,25 @@ pub struct ReadOptions {
 }
 
 impl ReadOptions {
+    /// Reads `tab`, `space` or a character. The error is the remedy.
+    pub fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
+        match text.as_bytes() {
+            b"tab" | b"\\t" => Ok(b'\t'),
+            b"space" => Ok(b' '),
+            &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+            _ => Err("use tab, space or one ASCII character other than a quote, such as ';'"),
+        }
+    }
+
+    /// Reads whether a mark is the comma. The error is the remedy.
+    pub fn parse_decimal(text: &str) -> Result<bool, &'static str> {
+        match text {
+            "comma" | "," => Ok(true),
+            "point" | "." => Ok(false),
+            _ => Err("use point or comma"),
+        }
+    }
+
     /// The bytes that [`room`](field@Self::room) allows.
     pub fn room(&self) -> usize {
         self.room.and_then(|room| room.try_into().ok()).unwrap_or(usize::MAX)
@@ -61,6 +82,12 @@ pub enum InputFormat {
 }
 
 impl InputFormat {
+    /// Reads its name. The error is the remedy.
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        Self::from_extension(text)
+            .ok_or("use csv, jsonl, fvecs, bvecs or ivecs; the other formats are always recognised")
+    }
+
     /// The format that has this extension.
     pub fn from_extension(extension: &str) -> Option<Self> {
         Some(match extension {
@@ -81,6 +108,17 @@ pub enum Header {
     None,
     /// On this line, from 1. Those above it are left out.
     Line(u64),
+}
+
+impl Header {
+    /// Reads a line's number, or `none`. The error is the remedy.
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        match text.parse() {
+            Ok(line @ 1..) => Ok(Self::Line(line)),
+            _ if text == "none" => Ok(Self::None),
+            _ => Err("use none, or the number of a line; the first is 1"),
+        }
+    }
 }
 
 /// One file, and how to read it.

@@ -83,7 +83,7 @@ fn text_that_is_not_utf8_is_recognised() {
         (WINDOWS_1252, &["Zürich"]),
         (WINDOWS_1252, &["São Paulo"]),
         (WINDOWS_1252, &["café"]),
-        (WINDOWS_1252, &["Málaga", "A Coruña"]),
+        (WINDOWS_1252, &["Málaga", "Logroño", "Cádiz", "León", "Almería", "España"]),
         (WINDOWS_1252, &["Tromsø", "Malmö"]),
         (WINDOWS_1252, &["£5", "25 °C"]),
         (

@@ -33,7 +33,7 @@ impl Refusal {
             )),
             Self::InexactInteger => Fault::Invalid(format!(
                 "{place} is an integer beyond 2^53 and has no exact f64 form; subtract a common offset, \
-                 or write it with a decimal point to accept the rounding"
+                 or make it a float, such as with a decimal point, to accept the rounding"
             )),
             Self::Overflow => {
                 Fault::Invalid(format!("{place} is too large for f64; divide the data by a common factor"))

@@ -79,11 +79,11 @@ impl Conventions {
         ascending(&needs.flatten().collect::<Vec<_>>())
     }
 
-    /// Makes these columns of the [`stored`](Self::stored) ones, which `decoder` gives.
-    pub fn apply(&self, columns: &[usize], decoder: Decoder) -> Decoder {
+    /// Makes these columns of the [`stored`](Self::stored) ones, which `decoder` gives from `first_row` on.
+    pub fn apply(&self, columns: &[usize], first_row: u64, decoder: Decoder) -> Decoder {
         let stored = self.stored(columns);
         let sources: Vec<_> = columns.iter().map(|&column| self.sources[column]).collect();
-        let mut done = 0;
+        let mut done = first_row as i64;
         Box::new(decoder.map(move |part| {
             let part = part?;
             let rows = done..done + part.rows as i64;

@@ -108,7 +108,7 @@ impl Reader for Ipc {
                 batch.slice(0, rows).into()
             }))
         };
-        Ok(conventions.apply(&columns, Box::new(iter::from_fn(move || read_part().transpose()))))
+        Ok(conventions.apply(&columns, 0, Box::new(iter::from_fn(move || read_part().transpose()))))
     }
 }
 

@@ -68,10 +68,19 @@ struct Source {
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Fault>> + Send>;
 
 /// `columns` are ascending.
-pub fn start(file: SharedFile, footer: Footer, columns: &[usize], means: Means) -> Result<Decoder, Fault> {
+pub fn start(
+    file: SharedFile,
+    footer: Footer,
+    columns: &[usize],
+    first_row: u64,
+    means: Means,
+) -> Result<Decoder, Fault> {
     let bytes: f64 = columns.iter().map(|&column| decoded_bytes(&footer, column)).sum();
     let part_rows = ((PART_BYTES as f64 * footer.rows() as f64 / bytes) as usize).clamp(64, PART_ROWS);
-    let runs = runs(&footer, columns, part_rows);
+    let (mut runs, mut unwanted) = (runs(&footer, columns, part_rows), first_row);
+    let passed =
+        runs.iter().take_while(|run| unwanted.checked_sub(run.rows).map(|rest| unwanted = rest).is_some());
+    runs.drain(..passed.count());
     let is_helped = means.threads > 1 && means.parts > 0 && bytes > PART_BYTES as f64;
     let threads = if is_helped { means.threads } else { 1 };
     let stripes = stripes(&footer, columns, threads);
@@ -99,7 +108,10 @@ pub fn start(file: SharedFile, footer: Footer, columns: &[usize], means: Means) 
             columns.extend(stripe.columns.iter().copied().zip(batch.columns().iter().cloned()));
         }
         columns.sort_unstable_by_key(|&(column, _)| column);
+        let start = unwanted.min(rows as u64) as usize;
+        (unwanted, rows) = (unwanted - start as u64, rows - start);
         let columns = columns.into_iter().map(|(column, array)| {
+            let array = array.slice(start, rows);
             let wanted = source.footer.schema.field(column).data_type();
             nested::retype(&array, wanted, &|bytes| Ok(types::intervals(bytes))).map_err(damaged)
         });

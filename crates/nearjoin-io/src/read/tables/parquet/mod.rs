@@ -23,6 +23,7 @@ pub struct Parquet {
     footer: Footer,
     conventions: Conventions,
     means: Means,
+    first_row: u64,
 }
 
 impl Parquet {
@@ -30,7 +31,13 @@ impl Parquet {
         let file = SharedFile::new(file)?;
         let footer = Footer::read(&file)?;
         let conventions = Conventions::of(&footer.schema, Some(footer.rows()));
-        Ok(Self { file, footer, conventions, means: Means::of(context) })
+        Ok(Self {
+            file,
+            footer,
+            conventions,
+            means: Means::of(context),
+            first_row: context.options.first_row,
+        })
     }
 }
 
@@ -50,7 +57,8 @@ impl Reader for Parquet {
     fn read(self: Box<Self>, columns: Vec<usize>, _: Vec<usize>) -> Result<Decoder, Fault> {
         let stored = self.conventions.stored(&columns);
         self.footer.check(&stored)?;
-        Ok(self.conventions.apply(&columns, decode::start(self.file, self.footer, &stored, self.means)?))
+        let decoder = decode::start(self.file, self.footer, &stored, self.first_row, self.means)?;
+        Ok(self.conventions.apply(&columns, self.first_row, decoder))
     }
 }
 
