@@ -175,7 +175,7 @@ class Folder:
         except (OSError, ValueError, TypeError, KeyError):
             raise ValueError(f"the manifest {path} is damaged; {_REMEDY}") from None
         raise ValueError(
-            f"{path} has version {version}, and this nearjoin reads up to {_VERSION}; upgrade it, or {_REMEDY}"
+            f"{path} has version {version}, which is later than {_VERSION}; upgrade nearjoin, or {_REMEDY}"
         )
 
     def begun(self) -> list[dict[str, Any]]:
