@@ -8,7 +8,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 PAGES = [
     path.relative_to(ROOT).as_posix()
-    for path in [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+    for pattern in ["README.md", "CHANGELOG.md", "examples/README.md", "docs/**/*.md"]
+    for path in sorted(ROOT.glob(pattern))
 ]
 _FENCE = re.compile(r"^( *)(`{3,}|~{3,})(.*)\n((?s:.*?))^\1\2$", re.MULTILINE)
 
