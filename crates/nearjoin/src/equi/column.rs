@@ -3,6 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
+use crate::host::prefetch;
 use crate::points::sealed::Sealed;
 use crate::points::{Values, each_type};
 use crate::{Coordinate, Error, Result};
@@ -185,7 +186,27 @@ impl<'a> Column<'a> {
         ends.any(|row| self.is_null(row)) || bytes.iter().fold(u8::MAX, |all, byte| all & byte) != u8::MAX
     }
 
+    /// Starts to fetch a row's number, or the place of its text.
     #[inline]
+    pub(super) fn prefetch(&self, row: usize) {
+        match self.data {
+            Data::Numbers(numbers) => each_type!(numbers, |values| prefetch(&values[row])),
+            Data::Text(offsets, _) => prefetch(&offsets[row]),
+            Data::LargeText(ticks, _) | Data::Times(ticks, _) => prefetch(&ticks[row]),
+        }
+    }
+
+    /// The same for its text, once that place has come.
+    #[inline]
+    pub(super) fn prefetch_text(&self, row: usize) {
+        match self.data {
+            Data::Text(offsets, bytes) => prefetch(bytes.as_ptr().wrapping_add(offsets[row] as usize)),
+            Data::LargeText(offsets, bytes) => prefetch(bytes.as_ptr().wrapping_add(offsets[row] as usize)),
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn value(&self, row: usize) -> Value<'a> {
         match self.data {
             _ if self.is_null(row) => Value::Null,

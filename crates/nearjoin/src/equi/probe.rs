@@ -18,6 +18,9 @@ use super::plan::Plan;
 use crate::Result;
 use crate::context::Context;
 
+/// The hashed matches whose keys are fetched together.
+const FETCHED: usize = 256;
+
 pub struct Build<'a> {
     /// With the probe side as the left one.
     pub how: How,
@@ -138,7 +141,6 @@ impl<'a> Build<'a> {
             return Ok(leaders);
         }
         let settle = |(at, leader): (usize, &mut u32)| {
-            *leader = *renamed.get(*leader as usize).unwrap_or(leader);
             if valid.as_ref().is_some_and(|valid| !valid[at]) {
                 *leader = NONE;
             } else if !exact && !context.progress.cancelled() {
@@ -150,10 +152,25 @@ impl<'a> Build<'a> {
                 found.store(true, Relaxed);
             }
         };
-        let matched =
-            leaders.par_iter_mut().enumerate().with_min_len(CHUNK).filter(|(_, leader)| **leader != NONE);
-        context.pool.run(|| matched.for_each(settle));
+        let run = |(run, leaders): (usize, &mut [u32])| {
+            leaders.iter_mut().for_each(|leader| *leader = *renamed.get(*leader as usize).unwrap_or(leader));
+            if !exact {
+                self.prefetch_keys(leaders);
+            }
+            (run * FETCHED..).zip(leaders).filter(|(_, leader)| **leader != NONE).for_each(settle);
+        };
+        let runs = leaders.par_chunks_mut(FETCHED).enumerate().with_min_len(CHUNK / FETCHED);
+        context.pool.run(|| runs.for_each(run));
         context.progress.check().map(|()| leaders)
+    }
+
+    /// Lets the cache misses on some leaders' keys overlap.
+    fn prefetch_keys(&self, leaders: &[u32]) {
+        let rows = || leaders.iter().filter(|&&leader| leader != NONE).map(|leader| self.members().of(leader)[0]);
+        for column in &self.crew.keys {
+            rows().for_each(|row| column.prefetch(row as usize));
+            rows().for_each(|row| column.prefetch_text(row as usize));
+        }
     }
 
     /// How many rows of the result a probe row with this leader has.
