@@ -1,5 +1,6 @@
 //! Reads a column of text as the kind of the key that it is compared with.
 
+use std::str::FromStr;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -26,6 +27,11 @@ fn spelling(kind: Kind) -> &'static str {
     }
 }
 
+/// A fraction is a number like any other, which no integer equals.
+fn integer<T: FromStr + TryFrom<i128>>(text: &str) -> Result<T, Refusal> {
+    cells::integer(text).map_err(|refusal| Decimal::parse(text).map_or(refusal, |_| Refusal::Beyond))
+}
+
 pub struct Parser<'a> {
     pub part: &'a Part,
     pub source: &'a Source,
@@ -43,8 +49,8 @@ impl Parser<'_> {
             DataType::Float16 => self.numbers::<Float16Type>(cells::float::<half::f16>),
             DataType::Float32 => self.numbers::<Float32Type>(cells::float),
             DataType::Float64 => self.numbers::<Float64Type>(cells::float),
-            _ if data_type.is_unsigned_integer() => self.numbers::<UInt64Type>(cells::integer),
-            _ if data_type.is_signed_integer() => self.numbers::<Int64Type>(cells::integer),
+            _ if data_type.is_unsigned_integer() => self.numbers::<UInt64Type>(integer),
+            _ if data_type.is_signed_integer() => self.numbers::<Int64Type>(integer),
             _ if self.kind == Kind::Uuid => {
                 Ok(Arc::new(LargeBinaryArray::from_iter(self.collect(cells::uuid)?)))
             }
@@ -84,6 +90,7 @@ impl Parser<'_> {
     fn collect<T>(self, parse: impl Fn(&str) -> Result<T, Refusal>) -> Result<Vec<Option<T>>> {
         let cells = self.part.column(self.source.position).as_string::<i64>().iter();
         let value = |(row, cell): (usize, Option<&str>)| match cell
+            .filter(|cell| !cell.trim_ascii().is_empty())
             .map(|cell| parse(&self.source.number(cell)))
             .transpose()
         {

@@ -64,7 +64,7 @@ fn number(text: &str) -> Option<Cow<'_, str>> {
     }
 }
 
-/// Whether numbers in these cells are spelt plainly, if there are any.
+/// Whether numbers in these cells are spelt plainly, if there are any, and none is `""`, which among numbers is null.
 pub fn is_plain(cells: &ArrayRef) -> bool {
     let cells = cells.as_string::<i64>();
     let offsets = cells.offsets();
@@ -72,7 +72,11 @@ pub fn is_plain(cells: &ArrayRef) -> bool {
     // Without a branch for each byte, a whole run is looked at in a few instructions.
     let is_plain =
         |run: &[u8]| run.iter().fold(true, |all, &byte| all & (byte.is_ascii_digit() | (byte == b'-')));
-    bytes.chunks(4096).all(is_plain)
+    let has_empty = || {
+        offsets.windows(2).fold(false, |any, ends| any | (ends[0] == ends[1]))
+            && cells.iter().flatten().any(str::is_empty)
+    };
+    bytes.chunks(4096).all(is_plain) && !has_empty()
 }
 
 pub fn respell<'c>(source: &Source, cell: &'c str) -> Cow<'c, str> {
@@ -80,7 +84,8 @@ pub fn respell<'c>(source: &Source, cell: &'c str) -> Cow<'c, str> {
 }
 
 pub fn respell_all(source: &Source, cells: &ArrayRef) -> LargeStringArray {
-    cells.as_string::<i64>().iter().map(|cell| cell.map(|cell| respell(source, cell))).collect()
+    let cells = cells.as_string::<i64>().iter().map(|cell| cell.filter(|cell| !cell.is_empty()));
+    cells.map(|cell| cell.map(|cell| respell(source, cell))).collect()
 }
 
 /// Reads both columns as far as it takes to know whether they compare by value.
