@@ -109,6 +109,8 @@ fn pandas(inputs: &[Described<'_>], is_input: bool) -> Option<Value> {
             let is_index = is_level && is_left;
             if column.is_optional
                 && !is_index
+                // The NumPy type of categories is that of their codes.
+                && entry["pandas_type"] != "categorical"
                 && let Some(nullable) = entry["numpy_type"].as_str().and_then(nullable)
             {
                 entry["numpy_type"] = json!(nullable);

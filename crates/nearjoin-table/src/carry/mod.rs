@@ -20,6 +20,7 @@ use crate::source::{Kind, SIDES, Source};
 use crate::values::Values;
 pub use metadata::{index_columns, of_result};
 pub use restore::Categories;
+use restore::InnerCategories;
 
 /// What a result is written as.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,6 +46,7 @@ pub struct Carried {
     /// The type that both are brought to, in the layout in which it is read.
     merged: DataType,
     categories: Option<Arc<Categories>>,
+    inner_categories: Option<Arc<InnerCategories>>,
 }
 
 impl Carried {
@@ -61,6 +63,7 @@ impl Carried {
             typed,
             has_types: false,
             categories: None,
+            inner_categories: None,
         }
     }
 
@@ -117,14 +120,28 @@ impl Carried {
             return Ok(());
         }
         self.categories = Categories::read(self.sources())?.map(Arc::new);
+        self.inner_categories = InnerCategories::read(&self.source)?.map(Arc::new);
+        // Runs do not outlast a change in the order of the rows.
+        let unpacked = match stored.data_type() {
+            DataType::RunEndEncoded(_, values) => values.data_type(),
+            other => other,
+        };
         let data_type = match &self.categories {
             Some(categories) => categories.data_type(),
-            None if restore::is_layout_of(stored.data_type(), &self.merged) => stored.data_type().clone(),
+            None if restore::is_layout_of(unpacked, &self.merged) => unpacked.clone(),
             None => self.merged.clone(),
         };
         let is_nullable = self.is_optional || self.sources().any(|source| source.stored.is_nullable());
         self.field =
             stored.clone().with_name(self.field.name()).with_data_type(data_type).with_nullable(is_nullable);
+        // Metadata may not be true of the other side's values. Polars lists an enum's there, and reads any other as null.
+        if let Some(fallback) = &self.fallback {
+            let theirs = fallback.stored.metadata();
+            let is_true = |key: &String, value: &String| {
+                theirs.get(key).map_or(!key.starts_with("_PL_"), |other| other == value)
+            };
+            self.field.metadata_mut().retain(|key, value| is_true(key, value));
+        }
         Ok(())
     }
 
@@ -157,9 +174,10 @@ impl Carried {
     }
 
     fn restore(&self, values: ArrayRef) -> Result<ArrayRef> {
-        match &self.categories {
-            Some(categories) => categories.encode(&values),
-            None => restore::layout(values, self.field.data_type()),
+        match (&self.categories, &self.inner_categories) {
+            (Some(categories), _) => categories.encode(&values),
+            (_, Some(categories)) => categories.encode(&values),
+            _ => restore::layout(values, self.field.data_type()),
         }
     }
 }
