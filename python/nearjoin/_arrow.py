@@ -1,5 +1,7 @@
 """NumPy's arrays and Python's lists as Arrow columns, and back. The table layer says how they compare."""
 
+import datetime
+import sys
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,8 @@ _ATTOSECONDS = {
     **{unit: 1000**power for power, unit in enumerate(["as", "fs", "ps", "ns", "us", "ms", "s"])},
 }
 _TEXTS_WORTH_THREADS = 1 << 17
+_DECIMAL_DIGITS = 38
+_EPOCH = datetime.date(1970, 1, 1)
 
 
 def extension(name: str, metadata: str = "") -> dict[str, str]:
@@ -60,12 +64,17 @@ def from_column(column: Column) -> _native.Column:
         return _text(values, missing)
     if column.kind in ("times", "durations"):
         return _times(column)
+    if column.kind == "times of day":
+        instants = np.array([datetime.datetime.combine(_EPOCH, each) for each in values], "M8[us]")
+        return _plain("ttu", _ticks(instants), missing)
     if column.kind == "uuids":
         data = np.frombuffer(b"".join(each.bytes for each in values), np.uint8)
         return _plain("w:16", data, missing, len(values)).with_metadata(extension("arrow.uuid"))
     if values.dtype.kind == "O":
         from decimal import Decimal  # Slow to import, and seldom needed.
 
+        if column.kind == "decimals" and (fixed := unscaled(values, _DECIMAL_DIGITS)):
+            return _decimals(*fixed, missing)
         # A float too has an exact form in decimal digits.
         digits = [str(exact if (exact := Decimal(each)).is_finite() else float(each)) for each in values]
         return _exact(digits, missing, "decimal" if column.kind == "decimals" else "number")
@@ -83,9 +92,23 @@ def from_rows(values: NDArray[Any], name: str) -> _native.Column:
     return lists.with_metadata({"unit": unit}) if (unit := unit_of(values)) else lists
 
 
-def from_lists(items: _native.Column, lengths: NDArray[Any], missing: NDArray[np.bool_]) -> _native.Column:
+def from_lists(values: NDArray[Any], missing: NDArray[np.bool_], name: str) -> _native.Column:
+    """A column of lists, from objects that are lists or arrays of any length."""
+    lengths = np.zeros(len(values), np.int64)
+    lengths[~missing] = list(map(np.size, rows := values[~missing]))
+    items = from_values(_joined(rows, name), name)
     offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
     return _native.Column.of_buffers("+L", len(lengths), [offsets], _flags(missing), items)
+
+
+def _joined(rows: NDArray[Any], name: str) -> NDArray[Any]:
+    """NumPy chooses one type for all the rows, and rounds integers to make them fit."""
+    flat: NDArray[Any] = np.concatenate(rows, axis=None)
+    if flat.dtype == np.float64 and (large := np.isfinite(flat) & (np.abs(flat) >= 2**53)).any():
+        originals = np.concatenate([np.asarray(row, object) for row in rows], axis=None)
+        if list(map(int, originals[large])) != list(map(int, flat[large])):
+            raise ValueError(f"{name} mixes floats with integers that have no exact f64 form; convert them")
+    return flat
 
 
 def _plain(
@@ -117,6 +140,23 @@ def _text(values: NDArray[Any], missing: NDArray[np.bool_] | None) -> _native.Co
     offsets = np.cumsum([0, *map(len, items)], dtype=np.int64)
     data = np.frombuffer(b"".join(items), np.uint8)
     return _native.Column.of_buffers("Z", len(items), [offsets, data], _flags(missing))
+
+
+def unscaled(decimals: NDArray[Any], most_digits: int) -> tuple[list[int], int] | None:
+    """Whole numbers of their last place, and the number of places. ``None`` if any has too many digits."""
+    if not all(each.is_finite() for each in decimals):
+        return None
+    scale = max([0, *(-each.as_tuple().exponent for each in decimals)])
+    if max([0, *(each.adjusted() + 1 for each in decimals)]) + scale > most_digits:
+        return None
+    ratios = (each.as_integer_ratio() for each in decimals)
+    return [top * 10**scale // bottom for top, bottom in ratios], scale
+
+
+def _decimals(units: list[int], scale: int, missing: NDArray[np.bool_] | None) -> _native.Column:
+    digits = max(scale, len(str(max(map(abs, units), default=0))))
+    data = np.frombuffer(b"".join(each.to_bytes(16, sys.byteorder, signed=True) for each in units), np.uint8)
+    return _plain(f"d:{digits},{scale}", data, missing, len(units))
 
 
 def _exact(digits: list[str], missing: NDArray[np.bool_] | None, kind: str) -> _native.Column:
@@ -168,10 +208,15 @@ def _magnitude(ticks: NDArray[np.int64]) -> int:
 
 
 def to_column(column: _native.Column, name: str) -> Column:
-    """A copy of numbers, text or times in NumPy's types."""
+    """A copy of numbers, text or times in NumPy's types, or of others as Python's objects."""
     if (found := column.to_numpy()) is not None:
         values, mask, code = found
         missing = mask if mask.any() else None
+        if code in ("decimal", "uuid"):
+            from decimal import Decimal  # Slow to import, and seldom needed.
+            from uuid import UUID
+
+            values = [text and (Decimal if code == "decimal" else UUID)(text) for text in values]
         if isinstance(values, list):
             return as_column(np.ma.MaskedArray(np.fromiter(values, object, len(values)), mask), name)
         for dtype, own in _NUMBERS.items():
@@ -182,6 +227,12 @@ def to_column(column: _native.Column, name: str) -> Column:
         units = {letter: unit for unit, letter in _UNITS.items()}
         if code[:2] in ("ts", "td"):
             return Column("times", values.view(f"M8[{units[code[2]]}]"), missing, is_zoned=len(code) > 4)
+        if code[:2] == "tt":
+            ticks = np.where(mask, 0, values.view(np.int32 if code[2] in "sm" else np.int64))
+            instants = ticks.astype(f"M8[{units[code[2]]}]")
+            if (instants == (coarse := instants.astype("M8[us]"))).all():
+                clocks = np.array([each.time() for each in coarse.tolist()], object)
+                return Column("times of day", clocks, missing)
         if code[:2] == "tD":
             return Column("durations", values.view(f"m8[{units[code[2]]}]"), missing)
     raise TypeError(f"{name} has a type that NumPy lacks; it must hold numbers, text or times")

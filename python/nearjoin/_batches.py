@@ -40,6 +40,7 @@ class Batches:
     def __init__(self, request: Request, eps: float, *, distances: bool) -> None:
         self.stats = {}
         self._request: Request | None = request
+        self._ahead: Pairs | None = None
         self._shape, self._given, self._has_distances = request.shape, 0, distances
         self._bar = Bar() if request.settings.progress else None
         self._join = _native.Batches(request, eps, distances)
@@ -50,7 +51,9 @@ class Batches:
         return self
 
     def __next__(self) -> Pairs:
-        request = self._request
+        request, ahead, self._ahead = self._request, self._ahead, None
+        if ahead:
+            return ahead
         try:
             found = self._join.next(self._bar)
         except BaseException:
@@ -64,17 +67,18 @@ class Batches:
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         """Lets DuckDB, Polars and others read the batches that are still to come, as they are found."""
-        if (request := self._request) is None:
-            raise ValueError("these batches have ended; call range_batches again")
-        if (first := next(self, None)) is None:
-            rows = np.empty(0, np.int32)
-            first = request.pairs(rows, rows, np.empty(0) if self._has_distances else None, self.stats)
-        return first._as_table()._stream(pairs._as_table() for pairs in self)
+        # The next batch shows the types. It is kept, since DuckDB takes a stream for those alone.
+        if self._ahead is None:
+            if (request := self._request) is None:
+                raise ValueError("these batches have ended; call range_batches again")
+            rows, distances = np.empty(0, np.int32), np.empty(0) if self._has_distances else None
+            self._ahead = next(self, None) or request.pairs(rows, rows, distances, self.stats)
+        return self._ahead._as_table()._stream(pairs._as_table() for pairs in self)
 
     def close(self) -> None:
         """Stops the join, and lets go of its inputs."""
         self._stop()
-        self._request = None
+        self._request = self._ahead = None
 
     def __enter__(self) -> Self:
         return self

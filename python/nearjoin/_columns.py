@@ -28,7 +28,7 @@ class Column(NamedTuple):
         is_zoned: Whether times are instants in UTC, and not readings of some clock.
     """
 
-    kind: Literal["numbers", "text", "times", "durations", "decimals", "uuids", "nulls"]
+    kind: Literal["numbers", "text", "times", "times of day", "durations", "decimals", "uuids", "nulls"]
     values: NDArray[Any]
     missing: NDArray[np.bool_] | None
     is_zoned: bool = False
@@ -131,6 +131,8 @@ def _from_objects(items: list[Any], name: str) -> Column:
             for item in items
         ]
         return _times(np.array(spans), missing)
+    if all_are(datetime.time) and all(item.tzinfo is None for item in items):
+        return Column("times of day", np.fromiter(items, object, len(items)), missing)
     # Whoever holds these has imported their modules.
     for kind, module, own in ("decimals", "decimal", "Decimal"), ("uuids", "uuid", "UUID"):
         if module in sys.modules and all_are(getattr(sys.modules[module], own)):

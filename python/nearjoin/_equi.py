@@ -1,6 +1,7 @@
 """The equi-join: every pair of rows with equal keys."""
 
 import dataclasses
+import itertools
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, Unpack, get_args
@@ -22,6 +23,8 @@ Side: TypeAlias = Literal["left", "right"]
 Aggregate: TypeAlias = Literal["count", "sum", "min", "max", "mean"]
 
 _MOST_ROWS = 2**31 - 1
+# So many always fit in 64 bits.
+_MOST_DIGITS = 18
 
 
 class KeyRequest(NamedTuple):
@@ -42,11 +45,16 @@ class KeyRequest(NamedTuple):
 
 
 class _Term(NamedTuple):
-    """A column to group by or to measure, and its name if it has one."""
+    """A column to group by or to measure, and its name if it has one.
+
+    Attributes:
+        scale: The places of decimals, which are measured as whole numbers of the last.
+    """
 
     side: str
     column: Column
     label: str | None
+    scale: int | None = None
 
 
 def equi_join(
@@ -188,15 +196,19 @@ def equi_aggregate(
         request, [*terms, *(_for_engine(*measure) for measure in measured)]
     )
     _warn_about(request, stats, lambda: _may_have_match(request, stats["pairs"]))
+    names = _names(grouped, measured)
+    are_zoned = [term.column.is_zoned for term in grouped]
+    are_zoned += [False, *(term.column.is_zoned and aggregate != "count" for aggregate, term in measured)]
     return Groups(
         tuple(_take(term.column, *(left if term.side == "left" else right)) for term in grouped),
         counts,
         tuple(
-            _from_engine(aggregate, term.column, *result)
+            _from_engine(aggregate, term, *result)
             for (aggregate, term), result in zip(measured, results, strict=True)
         ),
         stats,
-        _names(grouped, measured),
+        names,
+        list(itertools.compress(names, are_zoned)),
     )
 
 
@@ -284,6 +296,13 @@ def _as_measure(measure: Any, name: str, request: KeyRequest) -> tuple[str, _Ter
     term = _as_term(measure[1:], name, request)
     kinds = ["numbers", "nulls", *(["times", "durations"] if aggregate in ("min", "max") else [])]
     if aggregate != "count":
+        if term.column.kind == "decimals":
+            if not (fixed := _arrow.unscaled(term.column.values, _MOST_DIGITS)):
+                raise OverflowError(
+                    f"the column of {name} has decimals beyond {_MOST_DIGITS} digits; use floats"
+                )
+            whole = Column("numbers", np.array(fixed[0], np.int64), term.column.missing)
+            term = term._replace(column=whole, scale=fixed[1])
         if term.column.kind not in kinds:
             raise TypeError(
                 f"the column of {name} holds {term.column.kind}, for which there is no {aggregate}"
@@ -304,11 +323,17 @@ def _for_engine(aggregate: str, term: _Term) -> tuple[str, bool, _native.Values]
     return aggregate, term.side == "left", _arrow.numbers(values, missing).values(aggregate)
 
 
-def _from_engine(aggregate: str, column: Column, values: NDArray[Any], mask: NDArray[np.bool_]) -> Masked:
+def _from_engine(aggregate: str, term: _Term, values: NDArray[Any], mask: NDArray[np.bool_]) -> Masked:
     if aggregate == "count":
         mask = np.zeros_like(mask)
+    elif term.scale is not None and aggregate == "mean":
+        values = values / 10.0**term.scale
+    elif term.scale is not None:
+        from decimal import Decimal  # Slow to import, and seldom needed.
+
+        values = np.array([Decimal(f"{each}e-{term.scale}") for each in values.tolist()], object)
     elif aggregate in ("min", "max"):
-        values = values.astype(column.values.dtype.newbyteorder("="))
+        values = values.astype(term.column.values.dtype.newbyteorder("="))
     return np.ma.MaskedArray(values, mask)
 
 

@@ -119,6 +119,8 @@ def as_table(
         return Frame(
             of_columns(name, [(label or "0", column)], has_names=label is not None), False, None, index
         )
+    if is_a(values, "polars", "DataFrame") and any(map(_is_beyond_arrow, values.dtypes)):
+        values = values.to_dict()
     if is_arrow(values):
         columns, metadata = _imported(values, f"the {name}")
         named = [(column.name or ("0" if metadata is None else ""), column) for column in columns]
@@ -156,21 +158,30 @@ def of_matrix(
     return _native.Input.of_matrix(name, values, not array.flags.c_contiguous, names, labels is not None)
 
 
+def _is_beyond_arrow(polars_type: Any) -> bool:
+    return str(polars_type) in ("Int128", "UInt128", "Object")
+
+
 def _imported(values: Any, name: str) -> tuple[list[_native.Column], dict[str, str] | None]:
-    if is_a(values, "polars", "Series") and str(values.dtype).endswith("Int128"):
-        # Arrow has no such type.
+    if is_a(values, "polars", "Series") and _is_beyond_arrow(values.dtype):
         return [_arrow.from_values(values.to_list(), name)], None
     try:
-        return _native.import_arrow(values)
+        columns, metadata = _native.import_arrow(values)
     except TypeError as error:
         raise TypeError(f"{name}: {error}") from None
+    if is_a(values, "duckdb", "DuckDBPyRelation"):
+        # An ENUM has an order, which its Arrow type does not show.
+        columns = [column.ordered() for column in columns]
+    return columns, metadata
 
 
 def _member(values: Any, key: Any, name: str, needs: Needs) -> _native.Column:
     def convert() -> _native.Column:
         own = f"column {key!r} of the {name}"
-        if is_sequence(values) and len(values) and is_sequence(values[0]):
-            return _arrow.from_rows(np.asarray(values), own)
+        first = next((row for row in values if row is not None), None) if is_sequence(values) else None
+        if is_sequence(first) or getattr(first, "ndim", 0) > 0:
+            missing = np.array([row is None for row in values])
+            return _arrow.from_lists(np.fromiter(values, object, len(values)), missing, own)
         return _arrow.from_rows(values, own) if getattr(values, "ndim", 1) > 1 else as_arrow(values, own)
 
     return convert() if _is_named(str(key), needs) else _or_blank(convert, len(values))

@@ -48,9 +48,7 @@ def from_pandas(column: Any, name: str) -> _native.Column:
         return _arrow.from_values(values, name, (pandas.NA, pandas.NaT))
     missing = np.asarray(pandas.isna(values))
     if isinstance(first, np.ndarray | list | tuple):
-        lengths = np.zeros(len(values), np.int64)
-        lengths[~missing] = list(map(np.size, rows := values[~missing]))
-        return _arrow.from_lists(_arrow.from_values(_joined(rows, name), name), lengths, missing)
+        return _arrow.from_lists(values, missing, name)
     return _arrow.from_values(np.ma.MaskedArray(values, missing), name)
 
 
@@ -78,16 +76,6 @@ def may_be_coordinates(column: Any) -> bool:
     while isinstance(first, np.ndarray | list | tuple):
         first = first[0] if np.size(first) else None
     return first is None or isinstance(first, numbers.Number | np.bool_)
-
-
-def _joined(rows: NDArray[Any], name: str) -> NDArray[Any]:
-    """NumPy chooses one type for all the rows, and rounds integers to make them fit."""
-    flat: NDArray[Any] = np.concatenate(rows, axis=None)
-    if flat.dtype == np.float64 and (large := np.isfinite(flat) & (np.abs(flat) >= 2**53)).any():
-        originals = np.concatenate([np.asarray(row, object) for row in rows], axis=None)
-        if list(map(int, originals[large])) != list(map(int, flat[large])):
-            raise ValueError(f"{name} mixes floats with integers that have no exact f64 form; convert them")
-    return flat
 
 
 def take(column: Any, rows: NDArray[Any]) -> Any:

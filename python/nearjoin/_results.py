@@ -1,6 +1,6 @@
 """What joins return."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, SupportsIndex, TypeAlias
@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nearjoin._arrow import zoned_times
 from nearjoin._gpu_array import on_host
 from nearjoin._previews import counted, masked_line, preview
 from nearjoin._tables import Columns, Table, Tabular, absent_as_null, pair_columns, pair_matrix
@@ -297,12 +298,16 @@ class Groups(Tabular):
     measures: tuple[Masked, ...]
     stats: dict[str, Any]
     _names: list[str]
+    # The columns whose times are instants in UTC, which NumPy's types cannot say.
+    _zoned: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.counts)
 
     def _columns(self) -> Columns:
-        return dict(zip(self._names, (*self.by, self.counts, *self.measures), strict=True))
+        columns: dict[str, Any] = dict(zip(self._names, (*self.by, self.counts, *self.measures), strict=True))
+        columns.update({name: zoned_times(columns[name], "UTC") for name in self._zoned})
+        return columns
 
     def __repr__(self) -> str:
         by, measures = (", ".join(map(masked_line, arrays)) for arrays in (self.by, self.measures))

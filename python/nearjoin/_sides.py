@@ -91,8 +91,9 @@ class Read(NamedTuple):
                 columns[name] = take(originals[position], right if is_right and right is not None else left)
             else:
                 columns[name], places[name] = None, place
-        rows = np.ascontiguousarray(left), None if right is None else np.ascontiguousarray(right)
-        columns.update(zip(places, self.tables.gather(list(places.values()), *rows), strict=True))
+        if places:
+            rows = np.ascontiguousarray(left), None if right is None else np.ascontiguousarray(right)
+            columns.update(zip(places, self.tables.gather(list(places.values()), *rows), strict=True))
         return Table(columns, self.tables.metadata(), index)
 
     def messages(self, settings: Settings) -> list[str]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from nearjoin import _arrow, _native, _pandas
 from nearjoin._columns import Column, as_column
+from nearjoin._foreign import is_pandas_column
 from nearjoin._gpu_array import on_host
 from nearjoin._previews import counted
 
@@ -34,7 +35,7 @@ class Tabular(ABC):
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         """Lets DuckDB, Polars and others read it directly."""
-        return self._as_table()._stream(iter(()))
+        return self._as_table()._stream()
 
     def to_arrow(self) -> Any:
         """Returns a ``pyarrow.Table``, which may share memory with this result."""
@@ -81,9 +82,10 @@ class Table(Tabular):
     def _as_table(self) -> "Table":
         return self
 
-    def _stream(self, rest: Iterator["Table"]) -> Any:
-        """A stream of its rows, and then of those of other tables with its columns."""
-        return _native.export_stream(self._exported(), self._metadata, (each._exported() for each in rest))
+    def _stream(self, tables: Iterator["Table"] | None = None) -> Any:
+        """A stream of its rows, or else of those of other tables with its columns."""
+        others = None if tables is None else (each._exported() for each in tables)
+        return _native.export_stream(self._exported(), _with_dtypes(self._metadata, self._arrays), others)
 
     def _exported(self) -> list[tuple[str, _native.Column]]:
         return [(name, _as_arrow(values, f"column {name!r}")) for name, values in self._arrays.items()]
@@ -102,6 +104,20 @@ class Table(Tabular):
         }
         frame = pandas.DataFrame(columns, copy=False)
         return frame if self._index is None else frame.set_axis(self._index)
+
+
+def _with_dtypes(metadata: dict[str, str], arrays: dict[str, Any]) -> dict[str, str]:
+    """Adds the note by which pyarrow gives columns of pandas their own types back, such as ``Int64``."""
+    empty = {name: own[:0] for name, own in arrays.items() if is_pandas_column(own) and not _own_type(own)}
+    if not empty or not _pandas.has_pyarrow():
+        return metadata
+    import pandas
+    import pyarrow
+
+    note = pyarrow.Schema.from_pandas(pandas.DataFrame(empty), preserve_index=False).pandas_metadata
+    stored = json.loads(metadata.get("pandas", "{}"))
+    columns = note["columns"] + stored.get("columns", [])
+    return metadata | {"pandas": json.dumps(note | stored | {"columns": columns})}
 
 
 def _own_type(values: Any) -> Any:
@@ -142,10 +158,7 @@ def _as_arrow(values: Any, name: str) -> _native.Column:
 def _from_arrow(columns: dict[str, _native.Column], metadata: dict[str, str]) -> dict[str, Any]:
     """Arrays of pandas, in the types that they had if they came from there."""
     if not columns or not _pandas.has_pyarrow():
-        plain = {
-            name: _arrow.to_column(own, f"without pyarrow, column {name!r}") for name, own in columns.items()
-        }
-        return {name: _pandas.to_pandas(own) for name, own in plain.items()}
+        return {name: _unaided(own, f"without pyarrow, column {name!r}") for name, own in columns.items()}
     import pyarrow
 
     if "pandas" in metadata:
@@ -155,12 +168,26 @@ def _from_arrow(columns: dict[str, _native.Column], metadata: dict[str, str]) ->
         entries = [entry | {"name": entry["field_name"]} for entry in entries]
         metadata = {"pandas": json.dumps({"columns": entries, "index_columns": [], "column_indexes": []})}
     table = pyarrow.table(Table(columns, metadata))
-    arrays = {name: own.array for name, own in table.to_pandas().items()}
+    frame = table.to_pandas()
+    arrays = {name: own.array for name, own in frame.items()}
     for name, own in zip(columns, table.columns, strict=True):
         is_exact = pyarrow.types.is_integer(own.type) or pyarrow.types.is_boolean(own.type)
-        if is_exact and own.null_count:
-            arrays[name] = _pandas.to_pandas(_arrow.to_column(columns[name], name))
+        if is_exact and own.null_count and isinstance(frame[name].dtype, np.dtype):
+            values = own.fill_null(pyarrow.scalar(False).cast(own.type)).to_numpy()
+            arrays[name] = _pandas.to_pandas(Column("numbers", values, own.is_null().to_numpy()))
     return arrays
+
+
+def _unaided(column: _native.Column, name: str) -> Any:
+    """An array of pandas, in which a list is an array of NumPy, as pyarrow would make it."""
+    import pandas
+
+    if (lists := column.lists()) is None:
+        values = _pandas.to_pandas(_arrow.to_column(column, name))
+        return pandas.Series(values, copy=False).array
+    items, spans = np.asarray(_unaided(lists[0], name)), lists[1]
+    rows = np.fromiter((None if span is None else items[slice(*span)] for span in spans), object, len(spans))
+    return pandas.Series(rows, copy=False).array
 
 
 def absent_as_null(rows: NDArray[Any] | None, absent: int) -> NDArray[Any] | None:

@@ -1,7 +1,7 @@
 //! Arrow's C interface, through the capsules of its Python protocol.
 
 use std::collections::HashMap;
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::iter;
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchIterator, make_array, new_null_array};
 use arrow_buffer::NullBuffer;
+use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType, Field, SchemaRef};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -94,25 +95,61 @@ fn drain(mut stream: FFI_ArrowArrayStream) -> Result<Column, ArrowError> {
     }
 }
 
-fn chunk(array: FFI_ArrowArray, field: &Field) -> Result<ArrayRef, ArrowError> {
-    // SAFETY: the array came with this field.
-    let mut data = unsafe { from_ffi_and_data_type(array, field.data_type().clone()) }?;
+fn chunk(mut array: FFI_ArrowArray, field: &Field) -> Result<ArrayRef, ArrowError> {
+    // SAFETY: the array came with this field, is ours now, and has the layout that the interface prescribes.
+    let mut data = unsafe {
+        forget_null_buffers((&raw mut array).cast(), &ArrayData::new_empty(field.data_type()));
+        from_ffi_and_data_type(array, field.data_type().clone())
+    }?;
     data.align_buffers();
     Ok(make_array(data))
 }
 
-/// A stream of a table with these names and columns, and then of each such table that the iterator `rest` gives.
+/// The start of the interface's `ArrowArray`, whose members the library keeps to itself.
+#[repr(C)]
+struct RawArray {
+    length: i64,
+    null_count: i64,
+    offset: i64,
+    n_buffers: i64,
+    n_children: i64,
+    buffers: *const *const c_void,
+    children: *const *mut RawArray,
+    dictionary: *mut RawArray,
+}
+
+/// Polars gives an array of the null type one unused buffer, which the library refuses.
+///
+/// # Safety
+///
+/// `array` must be null, or a valid array with the type of `shape` that nothing else is using.
+unsafe fn forget_null_buffers(array: *mut RawArray, shape: &ArrayData) {
+    // SAFETY: the caller promises that of the array, and so of its children.
+    unsafe {
+        let Some(array) = array.as_mut() else { return };
+        match shape.data_type() {
+            DataType::Null => array.n_buffers = 0,
+            DataType::Dictionary(..) => forget_null_buffers(array.dictionary, &shape.child_data()[0]),
+            _ => (0..array.n_children as usize)
+                .zip(shape.child_data())
+                .for_each(|(place, shape)| forget_null_buffers(*array.children.add(place), shape)),
+        }
+    }
+}
+
+/// A stream of a table with these names and columns. With `tables`, an iterator over such tables, it has their rows instead.
 #[pyfunction]
 pub fn export_stream<'py>(
     py: Python<'py>,
     columns: Vec<(String, Column)>,
     metadata: HashMap<String, String>,
-    rest: Py<PyIterator>,
+    tables: Option<Py<PyIterator>>,
 ) -> PyResult<Bound<'py, PyCapsule>> {
     let (schema, first) = batches(columns, metadata).map_err(malformed)?;
-    let own = schema.clone();
+    let (own, first) = (schema.clone(), if tables.is_some() { Vec::new() } else { first });
     let next = move || {
-        let columns = Python::attach(|py| rest.bind(py).clone().next().map(|columns| columns?.extract()))?;
+        let tables = tables.as_ref()?;
+        let columns = Python::attach(|py| tables.bind(py).clone().next().map(|columns| columns?.extract()))?;
         Some(
             columns
                 .map_err(|error: PyErr| ArrowError::ExternalError(error.into()))

@@ -14,7 +14,7 @@ use arrow_data::ArrayData;
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
-use nearjoin_io::{Origin, ReadOptions};
+use nearjoin_io::{Origin, ReadOptions, to_text, to_text_of};
 use nearjoin_table::Kind;
 use numpy::{
     IntoPyArray, PyArray1, PyArrayDescrMethods, PyArrayMethods, PyReadonlyArray1, PyUntypedArrayMethods,
@@ -29,6 +29,9 @@ use crate::input::Array;
 
 /// Which rows are null. Any byte but 0 is true.
 type Missing<'py> = Option<PyReadonlyArray1<'py, u8>>;
+
+/// Where a list starts and ends among the items, unless it is null.
+type Span = Option<(usize, usize)>;
 
 #[derive(Clone)]
 #[pyclass(frozen, from_py_object, module = "nearjoin._native")]
@@ -126,6 +129,11 @@ impl Column {
         Ok(Self { field, chunks: vec![make_array(data.build().map_err(malformed)?)] })
     }
 
+    /// If it has categories, their order is that of its values.
+    fn ordered(&self) -> Self {
+        Self { field: self.field.clone().with_dict_is_ordered(true), chunks: self.chunks.clone() }
+    }
+
     fn with_metadata(&self, more: HashMap<String, String>) -> Self {
         let mut column = self.clone();
         more.into_iter().for_each(|(key, value)| _ = column.field.metadata_mut().insert(key, value));
@@ -190,8 +198,30 @@ impl Column {
         py.detach(|| nearjoin_table::ranks(&input)).map(Values).map_err(table_exception)
     }
 
-    /// A copy of its numbers, ticks or text, which rows are null, and its type as Arrow's C interface spells it. `None` for
-    /// other kinds of value.
+    /// If it holds lists: all their items, and where each row's are among them.
+    fn lists(&self) -> PyResult<Option<(Self, Vec<Span>)>> {
+        let array = self.plain()?;
+        let (field, items, ends): (_, _, Vec<usize>) = match array.data_type() {
+            DataType::List(field) => {
+                let lists = array.as_list::<i32>();
+                (field, lists.values(), lists.offsets().iter().map(|&end| end as usize).collect())
+            }
+            DataType::LargeList(field) => {
+                let lists = array.as_list::<i64>();
+                (field, lists.values(), lists.offsets().iter().map(|&end| end as usize).collect())
+            }
+            DataType::FixedSizeList(field, size) => {
+                let ends = (0..=array.len()).map(|row| row * *size as usize);
+                (field, array.as_fixed_size_list().values(), ends.collect())
+            }
+            _ => return Ok(None),
+        };
+        let spans = (0..array.len()).map(|row| array.is_valid(row).then(|| (ends[row], ends[row + 1])));
+        Ok(Some((Self { field: field.as_ref().clone(), chunks: vec![items.clone()] }, spans.collect())))
+    }
+
+    /// A copy of its numbers, ticks or text, which rows are null, and its type as Arrow's C interface spells it. Decimals and
+    /// UUIDs come as text, of the types `decimal` and `uuid`. `None` for other kinds of value.
     fn to_numpy<'py>(
         &self,
         py: Python<'py>,
@@ -200,10 +230,18 @@ impl Column {
         let missing = array
             .logical_nulls()
             .map_or_else(|| vec![false; array.len()], |nulls| nulls.iter().map(|valid| !valid).collect());
+        let field = self.field.clone().with_data_type(array.data_type().clone());
+        let spelt = match Kind::of(&field, Origin::Typed) {
+            Some(Kind::Uuid) => to_text_of(&field, &array).zip(Some("uuid")),
+            Some(Kind::Decimal | Kind::ExactNumber) => to_text(&array).zip(Some("decimal")),
+            _ => None,
+        };
+        if let Some((text, kind)) = spelt {
+            let text = text.iter().collect::<Vec<_>>().into_bound_py_any(py)?;
+            return Ok(Some((text, missing.into_pyarray(py), kind.into())));
+        }
         let values = match (array.data_type(), array.data_type().primitive_width()) {
-            _ if self.field.extension_type_name().is_some() || array.data_type().is_decimal() => {
-                return Ok(None);
-            }
+            _ if field.extension_type_name().is_some_and(|name| name != "arrow.json") => return Ok(None),
             (DataType::Null, _) => PyList::new(py, (0..array.len()).map(|_| py.None()))?.into_any(),
             (DataType::Boolean, _) => {
                 array.as_boolean().values().iter().collect::<Vec<_>>().into_pyarray(py).into_any()
