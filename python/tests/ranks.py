@@ -103,6 +103,22 @@ def files(folder):
         mpi.range_count(__file__, eps=1)
 
 
+def frames():
+    """The right side has its columns in another order, and so has one rank."""
+    import pandas
+
+    def frame(points, order):
+        rows = np.split(points, CUTS)[RANK]
+        return pandas.DataFrame({"id": range(len(rows)), "x": rows[:, 0], "y": rows[:, 1]})[order]
+
+    left, right = frame(LEFT, ["id", "x", "y"]), frame(RIGHT, ["y", "x", "id"])
+    check_pairs(mpi.range_join(left, right, eps=1), nj.range_join(LEFT, RIGHT, eps=1))
+    mixed = frame(LEFT, ["y", "x"] if RANK == 2 else ["x", "y"])
+    check_neighbors(mpi.knn_join(mixed, right, k=3, columns=["x", "y"]), nj.knn_join(LEFT, RIGHT, k=3))
+    with pytest.raises(ValueError, match=r"\['x', 'y'\] on rank 0 and \['y', 'x'\] on rank 2"):
+        mpi.range_join(mixed, right, eps=1)
+
+
 def communicators():
     """The caller's receive takes none of our messages, and each half of the ranks has its own join."""
     inbox = np.zeros(1)

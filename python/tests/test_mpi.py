@@ -45,6 +45,12 @@ def test_files_communicators_and_overlap(tmp_path):
 
 
 @needs_mpi
+def test_frames_pair_up_by_name():
+    pytest.importorskip("pandas")
+    run(3, "frames")
+
+
+@needs_mpi
 def test_a_failure_on_one_rank_is_raised_on_all():
     run(3, "failures")
 
