@@ -19,11 +19,13 @@ use pyo3::types::{PyCapsule, PyIterator};
 use super::Column;
 use super::column::{batches, malformed};
 
+type Metadata = HashMap<String, String>;
+
 const STREAM: &CStr = c"arrow_array_stream";
 
 /// The columns of anything with `__arrow_c_stream__` or `__arrow_c_array__`, and its metadata if it is a table.
 #[pyfunction]
-pub fn import_arrow(source: Bound<'_, PyAny>) -> PyResult<(Vec<Column>, Option<HashMap<String, String>>)> {
+pub fn import_arrow(source: Bound<'_, PyAny>) -> PyResult<(Vec<Column>, Option<Metadata>)> {
     let unreadable = |error| PyTypeError::new_err(format!("its Arrow data cannot be read: {error}"));
     let whole = if source.hasattr("__arrow_c_stream__")? {
         let capsule = source.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
@@ -142,7 +144,7 @@ unsafe fn forget_null_buffers(array: *mut RawArray, shape: &ArrayData) {
 pub fn export_stream<'py>(
     py: Python<'py>,
     columns: Vec<(String, Column)>,
-    metadata: HashMap<String, String>,
+    metadata: Metadata,
     tables: Option<Py<PyIterator>>,
 ) -> PyResult<Bound<'py, PyCapsule>> {
     let (schema, first) = batches(columns, metadata).map_err(malformed)?;

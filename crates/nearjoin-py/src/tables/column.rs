@@ -30,6 +30,9 @@ use crate::input::Array;
 /// Which rows are null. Any byte but 0 is true.
 type Missing<'py> = Option<PyReadonlyArray1<'py, u8>>;
 
+/// Values, which of them are null, and their type.
+type Copied<'py> = (Bound<'py, PyAny>, Bound<'py, PyArray1<bool>>, String);
+
 /// Where a list starts and ends among the items, unless it is null.
 type Span = Option<(usize, usize)>;
 
@@ -222,10 +225,7 @@ impl Column {
 
     /// A copy of its numbers, ticks or text, which rows are null, and its type as Arrow's C interface spells it. Decimals and
     /// UUIDs come as text, of the types `decimal` and `uuid`. `None` for other kinds of value.
-    fn to_numpy<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> PyResult<Option<(Bound<'py, PyAny>, Bound<'py, PyArray1<bool>>, String)>> {
+    fn to_numpy<'py>(&self, py: Python<'py>) -> PyResult<Option<Copied<'py>>> {
         let array = self.plain()?;
         let missing = array
             .logical_nulls()

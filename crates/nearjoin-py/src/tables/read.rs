@@ -123,8 +123,8 @@ fn as_key_names(on: Option<&[Vec<String>; 2]>, nulls_equal: bool) -> KeyNames<'_
 }
 
 enum Read {
-    Points(PointTables),
-    Keys(KeyedTables),
+    Points(Box<PointTables>),
+    Keys(Box<KeyedTables>),
 }
 
 #[pyclass(frozen, module = "nearjoin._native")]
@@ -143,7 +143,7 @@ impl Tables {
                     .chain(tables.right())
                     .try_for_each(|table| table.check_finite())?;
             }
-            tables.check_unchanged().map(|()| Self(Read::Points(tables)))
+            tables.check_unchanged().map(|()| Self(Read::Points(tables.into())))
         })
     }
 
@@ -160,7 +160,7 @@ impl Tables {
         let inputs = inputs.each_ref().map(|input| input.get().input.clone());
         let names = as_key_names(on.as_ref(), nulls_equal);
         let tables = py.detach(|| KeyedTables::read(&inputs, names, how, Select::of(&select)));
-        Ok(Self(Read::Keys(tables.map_err(table_exception)?)))
+        Ok(Self(Read::Keys(tables.map_err(table_exception)?.into())))
     }
 
     /// A view of the coordinates of the left side, or of the right.

@@ -120,7 +120,8 @@ pub fn of_padded(
         before += size;
         (before - size, rest.split_off_mut(..size as usize).unwrap_or_default())
     });
-    let fill = |((first, ends), (before, target)): ((usize, &mut [i64]), (i64, &mut [u8]))| {
+    type Piece<'a> = ((usize, &'a mut [i64]), (i64, &'a mut [u8]));
+    let fill = |((first, ends), (before, target)): Piece<'_>| {
         let mut start = 0;
         for (at, end) in (first..).zip(ends) {
             shape.copy(row(at), &mut target[start..*end as usize]);
