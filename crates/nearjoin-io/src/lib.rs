@@ -21,6 +21,7 @@ mod logical;
 mod nested;
 mod read;
 mod table;
+mod take;
 mod text;
 mod write;
 
@@ -30,5 +31,6 @@ pub use read::{
     find_column, fold, input_files, list, list_items, partitions, plain,
 };
 pub use table::{Layout, Table, Values};
+pub use take::take;
 pub use text::{to_text, to_text_of};
 pub use write::{Format, Output, PairWriter, TableFormat, TableWriter};

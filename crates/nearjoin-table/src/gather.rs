@@ -4,10 +4,10 @@ use std::io;
 use std::sync::Arc;
 
 use arrow_array::types::Int64Type;
-use arrow_array::{Array, ArrayRef, UInt32Array, new_null_array};
+use arrow_array::{Array, ArrayRef, UInt32Array};
 use arrow_buffer::BooleanBuffer;
 use nearjoin::{Column, KeyTable, Side};
-use nearjoin_io::{Part, Store};
+use nearjoin_io::{Part, Store, take};
 
 use crate::Result;
 use crate::source::Source;
@@ -38,7 +38,16 @@ impl Rows for Part {
     }
 
     fn take(&self, position: usize, rows: &UInt32Array) -> Result<ArrayRef> {
-        take(self.column(position), rows)
+        let (column, numbers) = (self.column(position), rows.values());
+        // Where each streamed row has one match, its columns need no copy.
+        match numbers.first() {
+            Some(&first)
+                if rows.null_count() == 0 && numbers.iter().zip(first..).all(|(&row, next)| row == next) =>
+            {
+                Ok(column.slice(first as usize, rows.len()))
+            }
+            _ => Ok(take(column, rows)?),
+        }
     }
 }
 
@@ -167,12 +176,4 @@ impl Pairs<'_> {
         let Picks { from: Placed { part, .. }, rows } = &self.0[source.side as usize];
         part.take(source.position, rows)
     }
-}
-
-/// The values in these rows, and null for a null row.
-pub fn take(array: &ArrayRef, rows: &UInt32Array) -> Result<ArrayRef> {
-    if rows.null_count() == rows.len() {
-        return Ok(new_null_array(array.data_type(), rows.len()));
-    }
-    Ok(arrow_select::take::take(array, rows, None)?)
 }

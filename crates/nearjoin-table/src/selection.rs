@@ -7,11 +7,11 @@ use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{ArrayRef, Float64Array, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use nearjoin::{How, Side};
-use nearjoin_io::{Store, TableFile};
+use nearjoin_io::{Store, TableFile, take};
 
 use crate::carry::{self, Carried, Target};
 use crate::catalog::{Catalog, has_right_columns, listed_twice};
-use crate::gather::{Delivery, Pairs, Placed, take};
+use crate::gather::{Delivery, Pairs, Placed};
 use crate::{Keys, Result};
 
 const FLAG: &str = "--select";

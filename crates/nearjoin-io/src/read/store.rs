@@ -11,12 +11,11 @@ use arrow_buffer::Buffer;
 use arrow_data::{ArrayData, ArrayDataBuilder};
 use arrow_schema::ArrowError;
 use arrow_select::interleave::interleave;
-use arrow_select::take::take;
 
 use super::spool::Spool;
 use super::{Input, Part, TableFile};
-use crate::Result;
 use crate::error::Fault;
+use crate::{Result, take};
 
 /// That of every Arrow type.
 const ALIGNMENT: usize = 64;
@@ -63,11 +62,8 @@ impl Store {
     /// A column's values in these rows, and null for a null row.
     pub fn take(&self, position: usize, rows: &UInt32Array) -> Result<ArrayRef, ArrowError> {
         let first = self.parts[0].column(position);
-        if rows.null_count() == rows.len() {
-            return Ok(new_null_array(first.data_type(), rows.len()));
-        }
-        if self.parts.len() == 1 {
-            return take(first, rows, None);
+        if self.parts.len() == 1 || rows.null_count() == rows.len() {
+            return take(first, rows);
         }
         let null = (rows.null_count() > 0).then(|| new_null_array(first.data_type(), 1));
         let pieces = self.parts.iter().map(|part| part.column(position)).chain(&null);
@@ -130,7 +126,7 @@ impl Filling {
         // A slice may share far larger buffers.
         let all = UInt32Array::from_iter_values(0..part.rows() as u32);
         let spill = |column: ArrayRef| {
-            Spilled::write(take(&column, &all, None).map_err(io::Error::other)?.to_data(), &mut self.spool)
+            Spilled::write(take(&column, &all).map_err(io::Error::other)?.to_data(), &mut self.spool)
         };
         let columns = std::mem::take(&mut part.columns).into_iter().map(spill).collect::<io::Result<_>>()?;
         self.spilled.push((part, columns));

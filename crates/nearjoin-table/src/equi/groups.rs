@@ -10,7 +10,7 @@ use arrow_array::{ArrayRef, Int64Array, RecordBatch, UInt32Array, new_empty_arra
 use arrow_schema::{Field, Schema};
 use arrow_select::concat::concat;
 use nearjoin::{Column, EquiJoin, Grouping, Groups, KeyTable, Side, Stats};
-use nearjoin_io::{Origin, Part, Parts};
+use nearjoin_io::{Origin, Part, Parts, take};
 
 use super::Total;
 use super::measures::Measure;
@@ -18,7 +18,6 @@ use super::order;
 use super::probe::{Probe, Setup};
 use crate::carry::{Carried, Target};
 use crate::catalog::{Catalog, unique_names};
-use crate::gather::take;
 use crate::source::Kind;
 use crate::values::Values;
 use crate::{Error, Result};

@@ -2,11 +2,11 @@
 
 use arrow_array::{ArrayRef, UInt32Array};
 use nearjoin::{Aggregate, Column, EquiJoin, Grouping, Measured, Side};
+use nearjoin_io::take;
 
 use super::probe::Setup;
 use crate::Result;
 use crate::carry::Carried;
-use crate::gather::take;
 use crate::values;
 
 /// Sorts groups, whose first columns are `by`, by the first row of LEFT that has their left values, then likewise for RIGHT.
@@ -16,7 +16,7 @@ pub fn by_first_rows(table: Vec<ArrayRef>, by: &[Carried], setup: &Setup<'_>) ->
     let mut order: Vec<u32> = (0..left.len() as u32).collect();
     order.sort_unstable_by_key(|&group| (left[group as usize], right[group as usize]));
     let order = UInt32Array::from(order);
-    table.iter().map(|column| take(column, &order)).collect()
+    table.iter().map(|column| Ok(take(column, &order)?)).collect()
 }
 
 /// Joins a file with the groups on that side's `by` columns, and takes each group's least row number.

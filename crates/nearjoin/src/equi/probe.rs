@@ -166,7 +166,8 @@ impl<'a> Build<'a> {
 
     /// Lets the cache misses on some leaders' keys overlap.
     fn prefetch_keys(&self, leaders: &[u32]) {
-        let rows = || leaders.iter().filter(|&&leader| leader != NONE).map(|leader| self.members().of(leader)[0]);
+        let rows =
+            || leaders.iter().filter(|&&leader| leader != NONE).map(|leader| self.members().of(leader)[0]);
         for column in &self.crew.keys {
             rows().for_each(|row| column.prefetch(row as usize));
             rows().for_each(|row| column.prefetch_text(row as usize));

@@ -4,6 +4,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, GenericStringArray, OffsetSizeTrait, RecordBatch};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, Schema};
+use memchr::memchr3;
 
 use super::lines::Lines;
 use super::{formula, json};
@@ -84,9 +85,7 @@ impl<'a, O: OffsetSizeTrait> Calm<'a, O> {
     fn of(array: &'a GenericStringArray<O>) -> Option<Self> {
         let (offsets, bytes) = (array.value_offsets(), array.value_data());
         let used = &bytes[offsets[0].as_usize()..offsets[array.len()].as_usize()];
-        // With no early exit, the compiler makes vector code of this.
-        let stirs =
-            used.iter().fold(false, |seen, &byte| seen | needs_quotes(byte) | formula::may_split(byte));
+        let stirs = memchr3(b',', b'"', b';', used).or_else(|| memchr3(b'\t', b'\r', b'\n', used)).is_some();
         (!stirs).then_some(Self { offsets, bytes })
     }
 

@@ -8,7 +8,7 @@
 //! that a list of dashes in a paragraph stays as it is.
 
 /// Whether a spreadsheet might start a new cell after this byte.
-pub fn may_split(byte: u8) -> bool {
+fn may_split(byte: u8) -> bool {
     (byte == b';') | (byte == b'\t') | (byte == b'\r') | (byte == b'\n')
 }
 
