@@ -44,7 +44,7 @@ def _run(command: str, *arguments: str | Path) -> None:
 
 def _digest(path: Path) -> Any:
     """The same for the same rows in any order."""
-    return import_module("duckdb").sql(f"select count(*), sum(hash(t)) from '{path}' t").fetchone()
+    return import_module("duckdb").sql(f"select count(*), sum(hash(t)) from '{path}' t").fetchall()[0]
 
 
 def _orders(rows: int, key: str) -> list[Any]:
