@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use crate::card::newest_cuda;
+use crate::devices::newest_cuda;
 use crate::nvrtc::{Bytes, Nvrtc, Size};
 use crate::{Error, Result};
 

@@ -4,27 +4,26 @@
 //! The driver and NVRTC are loaded at run time, so one build serves machines with and without them. This
 //! crate is an internal part of `nearjoin`, and its interface may change with any version.
 
-mod allowance;
 mod cache;
 mod card;
 mod compiler;
+mod devices;
 mod error;
 mod locked;
 mod memory;
 mod nvrtc;
 mod primitives;
-mod ring;
 mod stream;
 
-pub use allowance::Allowance;
-pub use card::{Card, CardInfo, Kernel, Module, card_info, cards};
+pub use card::{Argument, Card, Kernel, Module, Shape};
 pub use compiler::{Compiler, Program};
+pub use devices::{CardInfo, card_info, cards};
 pub use error::{Error, Result};
 pub use locked::Locked;
-pub use memory::Buffer;
+pub use memory::{Allowance, Buffer};
 pub use nvrtc::add_compiler_directory;
 pub use primitives::program as primitives_program;
-pub use stream::{Argument, Shape, Stream};
+pub use stream::Stream;
 
 /// Locks a mutex whose data stays valid when a holder panics.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -1,61 +1,114 @@
-//! Memory on the card.
+//! Memory on the card, and the limits on it.
 //!
 //! Freeing card memory waits for every stream, so a dropped buffer goes to its stream's arena instead. Work on
-//! that stream runs in order, which makes it safe to hand the block out again at once. The driver takes up to a millisecond
-//! to allocate or free a block, so the card keeps a few [`Spares`] for later streams.
+//! that stream runs in order, which makes it safe to hand the block out again at once.
 
 use std::marker::PhantomData;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
 
 use cudarc::driver::sys::{self, CUresult};
 
+use crate::card::{Block, take_fitting};
 use crate::error::check;
-use crate::{Allowance, Card, Error, Result, lock};
+use crate::{Argument, Card, Error, Result, lock};
 
-#[derive(Clone, Copy)]
-struct Block {
-    address: u64,
-    bytes: usize,
+/// A limit that the streams made from it share. Clones are the same allowance.
+#[derive(Clone)]
+pub struct Allowance(Arc<Account>);
+
+struct Account {
+    card: &'static Card,
+    limit: usize,
+    copiers: usize,
+    whole: Option<Allowance>,
+    /// Idle blocks count as used.
+    used: AtomicUsize,
+    peak: AtomicUsize,
+    arenas: Mutex<Vec<Weak<Arena>>>,
 }
 
-/// Takes the smallest block that has so many bytes, unless it has more than `most`.
-fn take_fitting(blocks: &mut Vec<Block>, bytes: usize, most: usize) -> Option<Block> {
-    let fitting = (0..blocks.len()).filter(|&i| (bytes..=most).contains(&blocks[i].bytes));
-    let best = fitting.min_by_key(|&i| blocks[i].bytes)?;
-    Some(blocks.remove(best))
-}
-
-/// Blocks that no stream uses, oldest first. They take at most a 64th of the card.
-#[derive(Default)]
-pub(crate) struct Spares(Mutex<Vec<Block>>);
-
-impl Spares {
-    const MOST_BLOCKS: usize = 256;
-
-    pub fn bytes(&self) -> usize {
-        lock(&self.0).iter().map(|block| block.bytes).sum()
+impl Allowance {
+    /// At most `limit` bytes on the card. A transfer takes at most `copiers` host threads, each with 4 MiB of page-locked
+    /// memory.
+    pub fn new(card: &'static Card, limit: usize, copiers: usize) -> Self {
+        Self::within(None, card, limit, copiers)
     }
 
-    /// Takes these blocks, and gives the oldest back to the driver until at most `room` bytes are left.
-    fn trim(&self, card: &Card, blocks: Vec<Block>, room: usize) {
-        let (small, mut freed): (Vec<_>, Vec<_>) =
-            blocks.into_iter().partition(|block| block.bytes <= room / 2);
-        {
-            let mut spares = lock(&self.0);
-            spares.extend(small);
-            let mut total = 0;
-            let fits = |block: &&Block| {
-                total += block.bytes;
-                total <= room
-            };
-            let surplus = spares.len() - spares.iter().rev().take(Self::MOST_BLOCKS).take_while(fits).count();
-            freed.extend(spares.drain(..surplus));
+    /// All that the card has.
+    pub fn unlimited(card: &'static Card) -> Self {
+        Self::new(card, usize::MAX, usize::MAX)
+    }
+
+    /// A further limit for some streams, whose memory counts here too.
+    pub fn part(&self, limit: usize) -> Self {
+        Self::within(Some(self.clone()), self.card(), limit, self.copiers())
+    }
+
+    fn within(whole: Option<Self>, card: &'static Card, limit: usize, copiers: usize) -> Self {
+        let (used, peak) = (0.into(), 0.into());
+        Self(Arc::new(Account { card, limit, copiers, whole, used, peak, arenas: Mutex::default() }))
+    }
+
+    /// The card that it is on.
+    pub fn card(&self) -> &'static Card {
+        self.0.card
+    }
+
+    /// The bytes that could still be allocated.
+    pub fn available(&self) -> Result<usize> {
+        let left = |account: &Account| account.limit.saturating_sub(account.used.load(Relaxed));
+        let free = self.accounts().map(left).fold(self.card().free_memory()?, usize::min);
+        Ok(free + self.arenas().iter().map(|arena| arena.idle_bytes()).sum::<usize>())
+    }
+
+    /// The most bytes that were allocated at once.
+    pub fn peak(&self) -> usize {
+        self.0.peak.load(Relaxed)
+    }
+
+    /// Gives the memory that its streams have finished with back to the card.
+    pub fn release(&self) {
+        self.arenas().iter().for_each(|arena| arena.release());
+    }
+
+    fn is_limited(&self) -> bool {
+        self.accounts().any(|account| account.limit < usize::MAX)
+    }
+
+    pub(crate) fn copiers(&self) -> usize {
+        self.0.copiers
+    }
+
+    fn enrol(&self, arena: &Arc<Arena>) {
+        let mut arenas = lock(&self.0.arenas);
+        arenas.retain(|arena| arena.strong_count() > 0);
+        arenas.push(Arc::downgrade(arena));
+    }
+
+    /// Counts so many more bytes as used, unless that would pass a limit.
+    fn charge(&self, bytes: usize) -> bool {
+        let Account { limit, whole, used, peak, .. } = &*self.0;
+        let raised = |used: usize| used.checked_add(bytes).filter(|total| total <= limit);
+        let Ok(before) = used.fetch_update(Relaxed, Relaxed, raised) else { return false };
+        if whole.as_ref().is_some_and(|whole| !whole.charge(bytes)) {
+            used.fetch_sub(bytes, Relaxed);
+            return false;
         }
-        for block in freed {
-            // SAFETY: no buffer refers to the block, and no work uses it.
-            let _ = card.status(|| unsafe { sys::cuMemFree_v2(block.address) });
-            *lock(&card.free) = None;
-        }
+        peak.fetch_max(before + bytes, Relaxed);
+        true
+    }
+
+    fn refund(&self, bytes: usize) {
+        self.accounts().for_each(|account| _ = account.used.fetch_sub(bytes, Relaxed));
+    }
+
+    fn accounts(&self) -> impl Iterator<Item = &Account> {
+        std::iter::successors(Some(self), |part| part.0.whole.as_ref()).map(|allowance| &*allowance.0)
+    }
+
+    fn arenas(&self) -> Vec<Arc<Arena>> {
+        lock(&self.0.arenas).iter().filter_map(Weak::upgrade).collect()
     }
 }
 
@@ -173,7 +226,7 @@ impl<T> Buffer<T> {
     }
 }
 
-impl<T> crate::Argument for Buffer<T> {
+impl<T> Argument for Buffer<T> {
     fn bytes(&self) -> &[u8] {
         bytemuck::bytes_of(&self.block.address)
     }

@@ -3,97 +3,20 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
 use cudarc::driver::sys::{self, CUresult};
 
-use crate::card::Handle;
+use crate::card::Queue;
 use crate::error::check;
 use crate::locked::STAYS_LOCKED;
 use crate::memory::Arena;
-use crate::{Allowance, Buffer, Card, Kernel, Result, lock};
+use crate::{Allowance, Argument, Buffer, Card, Kernel, Result, Shape};
 
 /// The driver copies so many bytes sooner than other threads would wake.
 const SMALL_BYTES: usize = 256 << 10;
-
-/// A value that can be passed to a kernel: plain data by value, or a [`Buffer`] as a pointer.
-pub trait Argument {
-    /// The bytes that the kernel receives.
-    fn bytes(&self) -> &[u8];
-}
-
-impl<T: Pod> Argument for T {
-    fn bytes(&self) -> &[u8] {
-        bytemuck::bytes_of(self)
-    }
-}
-
-/// The size of a launch.
-#[derive(Clone, Copy, Debug)]
-pub struct Shape {
-    /// The number of blocks. With none, the launch does nothing.
-    pub blocks: usize,
-    /// The threads in each block.
-    pub threads: usize,
-    /// The dynamic shared memory of each block. Over 48 KiB needs [`Kernel::resident_blocks`] first.
-    pub shared_bytes: usize,
-}
-
-impl Shape {
-    /// Blocks with no dynamic shared memory.
-    pub fn new(blocks: usize, threads: usize) -> Self {
-        Self { blocks, threads, shared_bytes: 0 }
-    }
-
-    /// At least one thread for each of `items`, in blocks of 256.
-    pub fn covering(items: usize) -> Self {
-        Self::new(items.div_ceil(256), 256)
-    }
-}
-
-/// A bare stream, which does not wait for the default one.
-pub(crate) struct Queue {
-    pub card: &'static Card,
-    handle: Handle<sys::CUstream>,
-}
-
-/// Streams that are idle. Creating and closing them would be a tenth of a small join.
-#[derive(Default)]
-pub(crate) struct IdleQueues(Mutex<Vec<Handle<sys::CUstream>>>);
-
-impl Queue {
-    pub fn new(card: &'static Card) -> Result<Self> {
-        if let Some(handle) = lock(&card.queues.0).pop() {
-            return Ok(Self { card, handle });
-        }
-        let mut handle = null_mut();
-        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        // SAFETY: the pointer is to a live local.
-        card.call("creating a stream", || unsafe { sys::cuStreamCreate(&mut handle, flags) })?;
-        Ok(Self { card, handle: Handle(handle) })
-    }
-
-    pub fn call(&self, doing: &str, call: impl FnOnce(sys::CUstream) -> CUresult) -> Result<()> {
-        self.card.call(doing, || call(self.handle.0))
-    }
-
-    pub fn finish(&self) -> Result<()> {
-        // SAFETY: the stream lives as long as `self`.
-        self.call("running", |stream| unsafe { sys::cuStreamSynchronize(stream) })
-    }
-}
-
-impl Drop for Queue {
-    fn drop(&mut self) {
-        if self.finish().is_ok() {
-            return lock(&self.card.queues.0).push(self.handle);
-        }
-        // SAFETY: nothing uses the stream after this.
-        let _ = self.call("closing a stream", |stream| unsafe { sys::cuStreamDestroy_v2(stream) });
-    }
-}
 
 /// An ordered queue of work on one card.
 pub struct Stream {
@@ -241,7 +164,7 @@ impl Stream {
         {
             drop(locked);
             self.finish()?;
-            return self.card().ring.upload(self.allowance(), bytes, buffer.at(start));
+            return self.card().upload(self.allowance().copiers(), bytes, buffer.at(start));
         }
         // SAFETY: both ranges are in bounds, and the copy ends before this returns.
         self.queue.call("copying to the card", |stream| unsafe {
@@ -271,7 +194,7 @@ impl Stream {
         if (1..=SMALL_BYTES).contains(&bytes.len()) {
             return self.copy_out(address, bytes);
         }
-        self.card().ring.download(self.allowance(), address, bytes)
+        self.card().download(self.allowance().copiers(), address, bytes)
     }
 
     /// [`download`](Self::download)s a whole buffer into the spare room of `values`, which grows if need be.

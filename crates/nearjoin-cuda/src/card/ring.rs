@@ -12,9 +12,9 @@ use std::sync::Mutex;
 use cudarc::driver::sys;
 use rayon::prelude::*;
 
-use crate::card::Handle;
-use crate::stream::Queue;
-use crate::{Allowance, Card, Result, lock};
+use super::queue::Queue;
+use super::{Card, Handle};
+use crate::{Result, lock};
 
 /// One huge page, so that no two threads fault on the same page. Smaller slots measured much slower, and larger ones no quicker.
 const SLOT_BYTES: usize = 2 << 20;
@@ -45,29 +45,30 @@ impl Ring {
         card.call("locking host memory", || unsafe { sys::cuMemHostAlloc(&mut memory, SLOT_BYTES, 0) })?;
         Ok(Slot { queue, memory: Handle(memory.cast()) })
     }
+}
 
+impl Card {
     /// Runs `work` on as many threads as so many pieces can keep busy, each with two slots that are idle before and after.
     fn on_lanes(
-        &self,
-        allowance: &Allowance,
-        [pieces, threads]: [usize; 2],
+        &'static self,
+        pieces: usize,
+        threads: usize,
         work: impl Fn(&[Slot; 2]) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (card, most) = (allowance.card(), allowance.copiers().min(threads));
-        let lanes = pieces.min(rayon::current_num_threads()).min(most);
+        let lanes = pieces.min(rayon::current_num_threads()).min(threads);
         (0..lanes).into_par_iter().with_max_len(1).try_for_each(|_| {
-            let slots = [self.take(card)?, self.take(card)?];
+            let slots = [self.ring.take(self)?, self.ring.take(self)?];
             let outcome = work(&slots).and(slots[0].queue.finish()).and(slots[1].queue.finish());
-            lock(&self.idle).extend(slots);
+            lock(&self.ring.idle).extend(slots);
             outcome
         })
     }
 
-    pub fn upload(&self, allowance: &Allowance, source: &[u8], address: u64) -> Result<()> {
+    pub(crate) fn upload(&'static self, copiers: usize, source: &[u8], address: u64) -> Result<()> {
         let size =
             (source.len() / (2 * UPLOAD_THREADS)).next_multiple_of(4096).clamp(LEAST_PIECE, SLOT_BYTES);
         let pieces = Mutex::new(source.chunks(size).zip((address..).step_by(size)));
-        self.on_lanes(allowance, [source.len().div_ceil(size), UPLOAD_THREADS], |slots| {
+        self.on_lanes(source.len().div_ceil(size), copiers.min(UPLOAD_THREADS), |slots| {
             for slot in slots.iter().cycle() {
                 let Some((piece, address)) = lock(&pieces).next() else { break };
                 slot.queue.finish()?;
@@ -81,9 +82,9 @@ impl Ring {
         })
     }
 
-    pub fn download(
-        &self,
-        allowance: &Allowance,
+    pub(crate) fn download(
+        &'static self,
+        copiers: usize,
         address: u64,
         target: &mut [MaybeUninit<u8>],
     ) -> Result<()> {
@@ -103,7 +104,7 @@ impl Ring {
             })?;
             Ok(Some(piece))
         };
-        self.on_lanes(allowance, [bytes.div_ceil(size), threads], |[first, second]| {
+        self.on_lanes(bytes.div_ceil(size), copiers.min(threads), |[first, second]| {
             let (mut slot, mut other) = (first, second);
             let mut arriving = request(slot)?;
             while let Some(piece) = arriving {
