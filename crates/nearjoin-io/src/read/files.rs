@@ -9,7 +9,6 @@ use std::path::{Component, Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 
-use super::npz;
 use crate::error::{Fault, excerpt};
 use crate::{Error, Result};
 
@@ -38,7 +37,7 @@ const MARKER_NAMES: [&str; 8] = [
 /// those that match. Both are in natural order, with `part.2` before `part.10`, and leave out files of no bytes
 /// and markers such as `_SUCCESS`. `FILE.npz:NAME` stands for `FILE.npz`.
 pub fn input_files(path: &Path) -> Result<Vec<PathBuf>> {
-    let path = npz::split(path).0;
+    let path = split_array(path).0;
     let mut walk = Walk { root: path, files: Vec::new(), checked: HashSet::new() };
     let if_none = if let Some(pattern) = as_pattern(path) {
         walk.matches(pattern)?;
@@ -61,7 +60,7 @@ pub fn input_files(path: &Path) -> Result<Vec<PathBuf>> {
 /// They are those inside a folder, or those of a pattern from its first wildcard on, with any that come directly
 /// before. The outermost is first, and `None` is null.
 pub fn partitions(root: &Path, file: &Path) -> Vec<(String, Option<String>)> {
-    let root = npz::split(root).0;
+    let root = split_array(root).0;
     let mut fixed: Vec<_> = names(root).collect();
     if as_pattern(root).is_some() {
         fixed = names(root).take_while(|name| !name.to_string_lossy().contains(WILDCARDS)).collect();
@@ -240,4 +239,14 @@ pub fn extension(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let name = [".gz", ".zst", ".zstd"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(&name);
     name.rsplit_once('.').map_or("", |(_, extension)| extension).into()
+}
+
+/// Splits `FILE.npz:NAME` into the file and the name, unless a file is really called that.
+pub fn split_array(path: &Path) -> (&Path, Option<&str>) {
+    const EXTENSION: &str = ".npz";
+    let parts = path.to_str().and_then(|text| {
+        let colon = text.to_ascii_lowercase().rfind(&format!("{EXTENSION}:"))? + EXTENSION.len();
+        Some((Path::new(&text[..colon]), Some(&text[colon + 1..])))
+    });
+    parts.filter(|_| !path.exists()).unwrap_or((path, None))
 }

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, SchemaRef};
 
-use super::tables::array::Array;
-use super::tables::{Decoded, Decoder, Reader};
+use super::array::Array;
+use super::reader::{Decoded, Decoder, Reader};
 use crate::error::Fault;
 use crate::table::{Lines, Scalar, Storage};
 use crate::{Layout, Table};

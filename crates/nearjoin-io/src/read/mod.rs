@@ -1,17 +1,26 @@
 //! Input: recognises a file by its first bytes, or failing that its name, and hands it to the reader for its format.
 
 mod archive;
+mod array;
 mod astropy;
+mod cell;
+mod conventions;
 mod csv;
 mod encoding;
 mod files;
+mod guard;
 mod input;
+mod ipc;
+mod json;
 mod memory;
 mod npy;
 mod npz;
 mod options;
+mod parquet;
 mod pipe;
+mod plain;
 mod points;
+mod reader;
 mod select;
 mod source;
 mod spool;
@@ -23,19 +32,21 @@ mod xlsx;
 use crate::error::Fault;
 use crate::table::Scalar;
 use archive::Archive;
+use array::Array;
 use encoding::Text;
 pub use files::{input_files, partitions};
 pub use input::Input;
 pub use memory::Matrix;
 use options::Context;
 pub use options::{Header, InputFormat, ReadOptions};
+pub use plain::plain;
 pub use points::list_items;
+use reader::Reader;
+pub use reader::{Content, Origin};
 pub use select::{find_column, fold, list};
 use source::Source;
 pub use store::Store;
-use tables::array::Array;
-use tables::{ARROW_MAGIC, ARROW_STREAM_MAGIC, PARQUET_MAGIC, Reader, ipc, json, parquet};
-pub use tables::{Content, Origin, Part, Parts, TableFile, plain};
+pub use tables::{Part, Parts, TableFile};
 
 /// The first bytes of formats that would otherwise be taken for garbled CSV.
 const UNSUPPORTED: [(&[u8], &str); 10] = [
@@ -82,9 +93,9 @@ fn recognise_unzipped(
     array: Option<&str>,
 ) -> Result<Box<dyn Reader>, Fault> {
     let starts = |magic| source.start().starts_with(magic);
-    Ok(if starts(PARQUET_MAGIC) {
+    Ok(if starts(parquet::MAGIC) {
         Box::new(parquet::Parquet::open(source.into_file()?, context)?)
-    } else if starts(ARROW_MAGIC) {
+    } else if starts(ipc::FILE_MAGIC) {
         Box::new(ipc::Ipc::open_file(source.into_file()?)?)
     } else if starts(npy::MAGIC) && array.is_none() {
         Box::new(Array(npy::read(source, !context.options.never_map)?))
@@ -99,7 +110,7 @@ fn recognise_unsigned(source: Source, extension: &str, context: &Context) -> Res
         Some(InputFormat::Fvecs) => Scalar::F32,
         Some(InputFormat::Bvecs) => Scalar::U8,
         Some(InputFormat::Ivecs) => Scalar::I32,
-        _ if source.start().starts_with(ARROW_STREAM_MAGIC) => {
+        _ if source.start().starts_with(ipc::STREAM_MAGIC) => {
             return Ok(Box::new(ipc::Ipc::open_stream(source)?));
         }
         _ => {

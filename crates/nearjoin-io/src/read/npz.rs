@@ -1,21 +1,9 @@
 //! NumPy's .npz format: a zip archive with one .npy file for each array.
 
-use std::path::Path;
-
 use super::archive::Archive;
 use super::{npy, select};
 use crate::Table;
 use crate::error::{Fault, counted, excerpt};
-
-/// Splits `FILE.npz:NAME` into the file and the name, unless a file is really called that.
-pub fn split(path: &Path) -> (&Path, Option<&str>) {
-    const EXTENSION: &str = ".npz";
-    let parts = path.to_str().and_then(|text| {
-        let colon = text.to_ascii_lowercase().rfind(&format!("{EXTENSION}:"))? + EXTENSION.len();
-        Some((Path::new(&text[..colon]), Some(&text[colon + 1..])))
-    });
-    parts.filter(|_| !path.exists()).unwrap_or((path, None))
-}
 
 pub fn has_arrays(archive: &Archive) -> bool {
     archive.names.iter().any(|name| name.ends_with(".npy"))

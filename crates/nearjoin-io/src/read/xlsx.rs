@@ -11,9 +11,9 @@ use zip::ZipArchive;
 use super::archive::Archive;
 use super::csv::Csv;
 use super::options::Context;
+use super::reader::damaged;
 use super::select;
 use super::source::Source;
-use super::tables::damaged;
 use crate::error::{Fault, counted, excerpt};
 
 /// What the sheets may take when unpacked or as CSV, and the shared text and styles, which are held in memory.

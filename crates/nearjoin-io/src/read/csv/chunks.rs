@@ -11,7 +11,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use super::parse::{Parsed, Parser};
 use super::records::{MAX_RECORD_BYTES, Syntax, count_lines, too_long, whole_length};
 use crate::error::Fault;
-use crate::read::tables::guard;
+use crate::read::guard;
 
 const LEAST_CHUNK_BYTES: usize = 1 << 14;
 const MOST_CHUNK_BYTES: usize = 1 << 20;

@@ -1,10 +1,10 @@
 //! Finds out from the start of a file where its table starts, what its rows are like and how it writes numbers.
 
-use super::cell::{self, Look};
 use super::header::{has_row_names, starts_with_header, title_rows};
 use super::records::{BLANKS, Cell, Quotes, Records, Syntax, after_line};
 use super::sample::{Mark, Row, Sample};
 use crate::error::{Fault, excerpt};
+use crate::read::cell::{self, Look};
 use crate::read::encoding::utf8;
 use crate::read::options::{Context, Header};
 

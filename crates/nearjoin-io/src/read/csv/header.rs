@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::cell::Look;
 use super::records::{BLANKS, Cell};
 use super::sample::Row;
 use crate::error::Fault;
+use crate::read::cell::Look;
 
 /// The number of rows above a table of `width` fields. Short rows count only if they are comments or if names
 /// follow them.

@@ -1,6 +1,5 @@
 //! Delimited text. No type is guessed: a column is read as untouched text, or as coordinates.
 
-pub mod cell;
 mod chunks;
 mod dialect;
 mod ecsv;
@@ -19,8 +18,8 @@ use arrow_schema::{DataType, Field};
 
 use super::UNIT;
 use super::options::{Context, Header};
+use super::reader::{Content, Decoded, Decoder, Origin, PART_ROWS, Reader};
 use super::source::Progress;
-use super::tables::{Content, Decoded, Decoder, Origin, PART_ROWS, Reader};
 use crate::error::Fault;
 use crate::table::Lines;
 use chunks::{Chunks, Unread};
@@ -123,7 +122,7 @@ impl Reader for Csv {
         if has_decimal_comma && context.options.decimal_comma.is_none() {
             context.note("numbers are read with decimal commas");
         }
-        let counts = (texts.len(), coordinates.len());
+        let (text_count, coordinate_count) = (texts.len(), coordinates.len());
         let missing = ecsv.map(|ecsv| ecsv.missing(&shape.names));
         let parser =
             Parser { context: context.clone(), shape, missing, texts, coordinates, has_decimal_comma };
@@ -146,7 +145,11 @@ impl Reader for Csv {
             }
             // Blank lines are rows only once another row follows them.
             let from = std::mem::replace(&mut blanks_from, parsed.blanks_from).unwrap_or(parsed.first_line);
-            Box::new(missing_rows(from..parsed.first_line, counts).chain([parsed.rows]).map(Ok))
+            Box::new(
+                missing_rows(from..parsed.first_line, text_count, coordinate_count)
+                    .chain([parsed.rows])
+                    .map(Ok),
+            )
         })))
     }
 }
@@ -184,7 +187,7 @@ impl Teller {
     }
 }
 
-fn missing_rows(lines: Range<u64>, (texts, coordinates): (usize, usize)) -> impl Iterator<Item = Decoded> {
+fn missing_rows(lines: Range<u64>, texts: usize, coordinates: usize) -> impl Iterator<Item = Decoded> {
     lines.clone().step_by(PART_ROWS).map(move |first| {
         let (rows, mut own) = ((lines.end - first).min(PART_ROWS as u64) as usize, Lines::default());
         own.push(0, first);

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::cell::{self, Look};
 use super::records::{BLANKS, Cell, Quotes, Records, Syntax, has_line_end};
 use crate::error::Fault;
+use crate::read::cell::{self, Look};
 
 const DELIMITERS: [u8; 5] = [b',', b'\t', b';', b'|', BLANKS];
 const SAMPLE_ROWS: usize = 1000;

@@ -8,7 +8,8 @@ use arrow_array::{Array, ArrayRef, OffsetSizeTrait};
 use arrow_schema::DataType;
 
 use crate::error::{Fault, excerpt};
-use crate::read::csv::cell::{self, Refusal};
+use crate::read::cell::{self, Refusal};
+use crate::read::reader::item_type;
 use crate::text::to_text;
 
 /// Tells where a row is, for a message.
@@ -24,17 +25,6 @@ pub struct Items {
 impl Items {
     pub fn lengths(&self) -> impl Iterator<Item = usize> {
         self.ranges.iter().flatten().map(Range::len)
-    }
-}
-
-/// The type of the items, if the values are lists.
-pub fn item_type(data_type: &DataType) -> Option<&DataType> {
-    use DataType::*;
-    match data_type {
-        List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) => {
-            Some(item.data_type())
-        }
-        _ => None,
     }
 }
 

@@ -6,9 +6,10 @@ mod rows;
 use std::io;
 
 use super::memory::shared;
+use super::reader::Content;
 use super::spool::Spool;
 use super::store::{Filling, Store};
-use super::tables::{Content, TableFile};
+use super::tables::TableFile;
 use crate::error::Fault;
 use crate::table::{Lines, Storage};
 use crate::{Layout, Result, Table};

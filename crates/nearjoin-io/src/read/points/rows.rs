@@ -5,8 +5,9 @@ use bytemuck::cast_slice;
 
 use super::convert::{self, Items};
 use crate::error::{Fault, counted, excerpt};
+use crate::read::reader::{Content, PART_BYTES};
 use crate::read::spool::Spool;
-use crate::read::tables::{Content, PART_BYTES, Part, TableFile};
+use crate::read::tables::{Part, TableFile};
 use crate::table::{Lines, Scalar};
 use crate::{Layout, Table};
 

@@ -1,41 +1,23 @@
 //! Tables with named columns of any type, read in parts of bounded size.
 
-pub mod array;
-mod conventions;
-mod dataset;
-pub mod guard;
-pub mod ipc;
-pub mod json;
-pub mod parquet;
 mod part;
-mod plain;
-mod reader;
 
 use std::collections::HashMap;
+use std::iter;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
-use std::{fmt, iter};
 
 use arrow_array::new_empty_array;
 use arrow_schema::Field;
 
-use super::Input;
+use super::input::{DataSet, Input, no_columns};
+use super::reader::{Content, Decoded, Decoder, Origin, Reader, ascending, damaged};
+use super::{array, guard, plain};
 use crate::error::Fault;
 use crate::table::Lines;
 use crate::{Result, Table};
-pub use dataset::DataSet;
 pub use part::Part;
-pub use plain::plain;
-pub use reader::{Content, Decoded, Decoder, Origin, Reader};
-
-pub const PARQUET_MAGIC: &[u8] = b"PAR1\x15";
-pub const ARROW_MAGIC: &[u8] = b"ARROW1\0";
-pub const ARROW_STREAM_MAGIC: &[u8] = b"\xff\xff\xff\xff";
-
-/// A part ends at about one of these.
-pub const PART_ROWS: usize = 1 << 17;
-pub const PART_BYTES: usize = 4 << 20;
 
 /// An open [`Input`].
 ///
@@ -56,13 +38,20 @@ pub struct TableFile {
     set: Arc<DataSet>,
 }
 
+impl Input {
+    /// Reads the names and types of the columns.
+    pub fn open(&self) -> Result<TableFile> {
+        TableFile::open(self)
+    }
+}
+
 impl TableFile {
-    pub(super) fn open(input: &Input) -> Result<Self> {
+    fn open(input: &Input) -> Result<Self> {
         let set = input.data_set()?;
         let reader = set.reader(input, 0)?;
         let stored = reader.fields();
         if stored.is_empty() && reader.contents().is_some() {
-            return Err(dataset::no_columns().at(input.name()));
+            return Err(no_columns().at(input.name()));
         }
         let fields: Vec<_> = stored.iter().map(plain::field).collect();
         let contents = reader.contents().unwrap_or_else(|| fields.iter().map(Content::of_field).collect());
@@ -159,20 +148,6 @@ impl TableFile {
         let columns = positions.iter().map(|&position| array::column(array, position, 0..rows)).collect();
         Part { path: self.input.name().into(), positions, columns, rows, lines: Lines::default() }
     }
-}
-
-fn ascending(columns: &[usize]) -> Vec<usize> {
-    let mut columns = columns.to_vec();
-    columns.sort_unstable();
-    columns.dedup();
-    columns
-}
-
-/// The fault of a file that a decoder gave up on.
-pub fn damaged(format: &str, reason: impl fmt::Display) -> Fault {
-    Fault::Invalid(format!(
-        "the {format} data is truncated, damaged or of an unsupported kind ({reason}); copy or write the file again"
-    ))
 }
 
 /// The rows of a [`TableFile`], in order. An error is the last item.

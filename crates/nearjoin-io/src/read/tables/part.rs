@@ -7,9 +7,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, UInt32Array};
 use arrow_schema::{ArrowError, DataType};
 
-use super::guard;
 use crate::Result;
 use crate::error::Fault;
+use crate::read::guard;
 use crate::table::Lines;
 
 /// Consecutive rows of the chosen columns.

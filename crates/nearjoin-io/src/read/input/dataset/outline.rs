@@ -8,8 +8,8 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::Field;
 
 use super::is_sparse;
-use crate::read::Input;
-use crate::read::tables::{Content, Origin, Reader, guard};
+use crate::read::reader::{Content, Origin, Reader};
+use crate::read::{Input, guard};
 use crate::{Result, logical};
 
 /// A file that seems to have fewer rows than this may have none, since some formats only estimate.

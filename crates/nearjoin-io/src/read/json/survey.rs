@@ -10,7 +10,7 @@ use super::rows::Rows;
 use super::scan::{Flaw, Kind, NON_FINITE, Scanner, Token};
 use crate::error::{Fault, excerpt};
 use crate::read::ReadOptions;
-use crate::read::tables::{Content, PART_BYTES};
+use crate::read::reader::{Content, PART_BYTES};
 
 const MAX_COLUMNS: usize = 1 << 17;
 /// A column with more levels of arrays and objects, or more keys in all of them, stays JSON.

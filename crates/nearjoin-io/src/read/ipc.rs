@@ -16,9 +16,12 @@ use arrow_ipc::{Block, Message, MetadataVersion};
 use arrow_schema::{Field, Schema};
 
 use super::conventions::Conventions;
-use super::{ARROW_STREAM_MAGIC, Decoder, PART_ROWS, Reader};
+use super::reader::{Decoder, PART_ROWS, Reader};
+use super::source::Source;
 use crate::error::Fault;
-use crate::read::source::Source;
+
+pub const FILE_MAGIC: &[u8] = b"ARROW1\0";
+pub const STREAM_MAGIC: &[u8] = b"\xff\xff\xff\xff";
 
 /// The footer's length and the closing signature.
 const TRAILER_BYTES: u64 = 10;
@@ -150,7 +153,7 @@ fn read_head(input: &mut dyn Read) -> Result<Option<Vec<u8>>, Fault> {
     if head.is_empty() {
         return Ok(None);
     }
-    let length = head.strip_prefix(ARROW_STREAM_MAGIC).and_then(|length| length.try_into().ok());
+    let length = head.strip_prefix(STREAM_MAGIC).and_then(|length| length.try_into().ok());
     match length.map(u32::from_le_bytes).ok_or_else(|| damaged("a message has no start"))? {
         // Reading on to the end makes a decompressor verify its checksum.
         0 if input.read(&mut [0])? == 0 => Ok(None),
@@ -195,5 +198,5 @@ fn check_unpacked_size(message: Message<'_>, body: &[u8]) -> Result<(), Fault> {
 }
 
 fn damaged(reason: impl std::fmt::Display) -> Fault {
-    super::damaged("Arrow", reason)
+    super::reader::damaged("Arrow", reason)
 }

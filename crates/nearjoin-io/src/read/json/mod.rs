@@ -13,12 +13,12 @@ use std::iter;
 use arrow_schema::extension::EXTENSION_TYPE_NAME_KEY;
 use arrow_schema::{DataType, Field};
 
-use super::{Content, Decoded, Decoder, Origin, PART_BYTES, PART_ROWS, Reader};
+use super::encoding::Text;
+use super::options::{Context, ReadOptions};
+use super::reader::{Content, Decoded, Decoder, Origin, PART_BYTES, PART_ROWS, Reader};
+use super::source::Source;
 use crate::error::Fault;
 use crate::logical;
-use crate::read::encoding::Text;
-use crate::read::options::{Context, ReadOptions};
-use crate::read::source::Source;
 use crate::table::Lines;
 use build::{Record, Tally};
 use rows::Rows;

@@ -8,8 +8,8 @@ use arrow_schema::{DataType, Field, FieldRef, Fields};
 use super::outline::{Outline, OwnColumn, is_json};
 use super::{Column, find_columns, names, unlike};
 use crate::Result;
-use crate::read::tables::{Content, Origin, plain};
-use crate::read::{Input, UNIT};
+use crate::read::reader::{Content, Origin};
+use crate::read::{Input, UNIT, plain};
 
 /// The columns of the first file, then any keys that only later JSON files have.
 pub fn columns(input: &Input, files: &[Outline]) -> Result<Vec<Column>> {

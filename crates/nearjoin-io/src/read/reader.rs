@@ -1,15 +1,19 @@
 //! What the reader of each format provides.
 
 use std::collections::HashMap;
+use std::fmt;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field};
 
+use super::cell::{self, Look};
 use crate::Table;
 use crate::error::Fault;
-use crate::read::csv::cell::{self, Look};
-use crate::read::points::convert::item_type;
 use crate::table::Lines;
+
+/// A part ends at about one of these.
+pub const PART_ROWS: usize = 1 << 17;
+pub const PART_BYTES: usize = 4 << 20;
 
 /// A file of some format, open up to its first row.
 pub trait Reader {
@@ -135,4 +139,29 @@ impl Content {
             _ => Self::Other,
         }
     }
+}
+
+/// The type of the items, if the values are lists.
+pub fn item_type(data_type: &DataType) -> Option<&DataType> {
+    use DataType::*;
+    match data_type {
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) => {
+            Some(item.data_type())
+        }
+        _ => None,
+    }
+}
+
+pub fn ascending(columns: &[usize]) -> Vec<usize> {
+    let mut columns = columns.to_vec();
+    columns.sort_unstable();
+    columns.dedup();
+    columns
+}
+
+/// The fault of a file that a decoder gave up on.
+pub fn damaged(format: &str, reason: impl fmt::Display) -> Fault {
+    Fault::Invalid(format!(
+        "the {format} data is truncated, damaged or of an unsupported kind ({reason}); copy or write the file again"
+    ))
 }

@@ -12,7 +12,7 @@ use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Fields, TimeUnit};
 
 use super::outline::{has_only_empty_objects, is_null};
-use crate::read::tables::plain;
+use crate::read::plain;
 
 /// `None` if a value does not fit.
 pub fn convert(array: &ArrayRef, to: &DataType) -> Option<ArrayRef> {

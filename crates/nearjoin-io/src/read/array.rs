@@ -6,7 +6,7 @@ use arrow_array::types::*;
 use arrow_array::{ArrayRef, ArrowPrimitiveType, PrimitiveArray};
 use arrow_schema::Field;
 
-use super::{Decoded, Decoder, PART_BYTES, PART_ROWS, Reader};
+use super::reader::{Decoded, Decoder, PART_BYTES, PART_ROWS, Reader};
 use crate::error::Fault;
 use crate::table::Lines;
 use crate::{Layout, Table, Values};

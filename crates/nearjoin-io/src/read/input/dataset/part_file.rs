@@ -12,8 +12,9 @@ use super::convert::convert;
 use super::{DataSet, find_columns, is_sparse, names, unlike};
 use crate::Table;
 use crate::error::{Fault, excerpt};
-use crate::read::csv::cell::{self, Look};
-use crate::read::tables::{Content, Decoded, Decoder, Origin, Reader, ascending, plain};
+use crate::read::cell::{self, Look};
+use crate::read::plain;
+use crate::read::reader::{Content, Decoded, Decoder, Origin, Reader, ascending};
 
 pub struct PartFile {
     set: Arc<DataSet>,

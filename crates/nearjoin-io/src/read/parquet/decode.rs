@@ -17,8 +17,9 @@ use super::file::SharedFile;
 use super::types::{self, Footer};
 use crate::error::Fault;
 use crate::nested;
+use crate::read::guard;
 use crate::read::options::Context;
-use crate::read::tables::{Decoded, Decoder, PART_BYTES, PART_ROWS, guard};
+use crate::read::reader::{Decoded, Decoder, PART_BYTES, PART_ROWS};
 use crate::table::Lines;
 
 /// A lane is of use only while its queue holds much of a run, and a row group is often a million rows.

@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field};
 
-use super::{Content, Origin, Reader};
 use crate::Result;
 use crate::error::{Fault, excerpt};
+use crate::read::reader::{Content, Origin, Reader};
 use crate::read::{Input, fold, partitions, select};
 use outline::Outline;
 use part_file::PartFile;

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
+use super::reader::damaged;
 use crate::error::Fault;
 
 thread_local! {
@@ -27,6 +28,6 @@ pub fn catch<T>(decode: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
     outcome.unwrap_or_else(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let reason = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("the decoder gave up");
-        Err(super::damaged("file's", reason.lines().next().unwrap_or_default()))
+        Err(damaged("file's", reason.lines().next().unwrap_or_default()))
     })
 }

@@ -11,12 +11,14 @@ use std::fs::File;
 use arrow_schema::Field;
 
 use super::conventions::Conventions;
-use super::{Decoder, Reader};
+use super::options::Context;
+use super::reader::{Decoder, Reader};
 use crate::error::Fault;
-use crate::read::options::Context;
 use decode::Means;
 use file::SharedFile;
 use types::Footer;
+
+pub const MAGIC: &[u8] = b"PAR1\x15";
 
 pub struct Parquet {
     file: SharedFile,
@@ -63,5 +65,5 @@ impl Reader for Parquet {
 }
 
 fn damaged(reason: impl std::fmt::Display) -> Fault {
-    super::damaged("Parquet", reason)
+    super::reader::damaged("Parquet", reason)
 }

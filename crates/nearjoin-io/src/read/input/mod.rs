@@ -1,5 +1,7 @@
 //! A table that can be opened any number of times, and is the same each time.
 
+mod dataset;
+
 use std::collections::HashMap;
 use std::fs::{self, File, Metadata};
 use std::io::{ErrorKind, Read};
@@ -14,11 +16,12 @@ use super::files::{self, STANDARD_INPUT};
 use super::memory::{Batches, Matrix};
 use super::options::{Context, ReadOptions};
 use super::pipe::Replay;
+use super::reader::Reader;
 use super::source::Source;
-use super::tables::{DataSet, Reader, guard};
-use super::{TableFile, input_files, npz, recognise};
+use super::{guard, input_files, recognise};
 use crate::error::Fault;
 use crate::{Error, Result};
+pub(super) use dataset::{DataSet, no_columns};
 
 /// A longer file is not taken for one of only white space.
 const BLANK_BYTES: u64 = 4096;
@@ -101,11 +104,6 @@ impl Input {
         self.seen().is_none()
     }
 
-    /// Reads the names and types of the columns.
-    pub fn open(&self) -> Result<TableFile> {
-        TableFile::open(self)
-    }
-
     /// Says that it will not be opened again, so that a pipe need not be recorded any further.
     pub fn stop_recording(&self) {
         for seen in self.seen().iter().flat_map(|seen| seen.values()) {
@@ -182,12 +180,12 @@ impl Input {
             Place::Matrix(matrix) => matrix.reader().map_err(|fault| fault.at(path)),
             Place::Files(_) => {
                 let source = self.source(path, context.room())?;
-                guard::catch(|| recognise(source, &context, npz::split(self.name()).1)).map_err(|fault| {
-                    match fault {
+                guard::catch(|| recognise(source, &context, files::split_array(self.name()).1)).map_err(
+                    |fault| match fault {
                         Fault::Io(error) if error.kind() == ErrorKind::Interrupted => Error::Cancelled,
                         fault => fault.at(path),
-                    }
-                })
+                    },
+                )
             }
         }
     }

@@ -14,6 +14,7 @@ use arrow_array::{
 use arrow_buffer::{ArrowNativeType, OffsetBuffer};
 use arrow_schema::{DataType, Field};
 
+use super::reader::damaged;
 use crate::error::Fault;
 
 /// An array in the layout that a [`TableFile`](super::TableFile) gives for its kind of value.
@@ -48,7 +49,7 @@ pub fn array(stored: ArrayRef) -> Result<ArrayRef, Fault> {
             // Widened first, since the unpacked text may pass 2 GiB.
             let values =
                 arrow_select::take::take(&array(dictionary.values().clone())?, dictionary.keys(), None);
-            values.map_err(|error| super::damaged("dictionary", error))?
+            values.map_err(|error| damaged("dictionary", error))?
         }
         DataType::RunEndEncoded(..) => expand(&stored)?,
         _ => stored,
@@ -63,7 +64,7 @@ fn expand(runs: &dyn Array) -> Result<ArrayRef, Fault> {
     let lengths = ends.into_iter().scan(0, |start, end| Some(end - std::mem::replace(start, end)));
     let rows = (0..).zip(lengths).flat_map(|(run, length)| iter::repeat_n(run, length));
     arrow_select::take::take(&array(values)?, &UInt64Array::from_iter_values(rows), None)
-        .map_err(|error| super::damaged("run-end", error))
+        .map_err(|error| damaged("run-end", error))
 }
 
 /// Copies the offsets and shares the bytes.

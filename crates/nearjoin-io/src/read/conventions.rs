@@ -8,10 +8,10 @@ use arrow_schema::{ArrowError, DataType, Field, Schema};
 use arrow_select::nullif::nullif;
 use serde::Deserialize;
 
-use super::{Decoded, Decoder, ascending, damaged};
+use super::astropy;
+use super::reader::{Decoded, Decoder, ascending, damaged};
 use crate::UNIT;
 use crate::error::Fault;
-use crate::read::astropy;
 
 pub struct Conventions {
     /// Those of the file, and then that of the index.
