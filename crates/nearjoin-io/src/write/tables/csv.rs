@@ -6,8 +6,7 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, Schema};
 use memchr::memchr3;
 
-use super::lines::Lines;
-use super::{formula, json};
+use super::{Lines, formula, json};
 use crate::nested;
 use crate::text::{Printer, printer};
 

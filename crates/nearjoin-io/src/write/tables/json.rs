@@ -9,7 +9,7 @@ use arrow_array::{Array, ArrayRef, MapArray, OffsetSizeTrait, RecordBatch, Union
 use arrow_schema::{DataType, Field, Fields, UnionFields};
 use serde::de::IgnoredAny;
 
-use super::lines::Lines;
+use super::Lines;
 use crate::logical::{self, JSON};
 use crate::text::{Printer, Shared, printer};
 

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
 
-use super::relay::{Relay, Sink};
-use super::{csv, json};
+use super::pipeline::{Pipeline, Sink};
+use super::{Lines, csv, json};
 use crate::{Output, nested};
 
 /// The rows of a chunk and their text stay in cache.
@@ -25,15 +25,8 @@ pub enum Syntax {
     Json,
 }
 
-#[derive(Default)]
-pub struct Lines {
-    pub text: Vec<u8>,
-    /// The cells that were taken for formulas.
-    pub escaped: u64,
-}
-
 pub struct Encoder {
-    relay: Relay<Writer>,
+    pipeline: Pipeline<Writer>,
     syntax: Syntax,
     chunk_bytes: usize,
     escaped: Arc<AtomicU64>,
@@ -66,17 +59,18 @@ impl Encoder {
         };
         let escaped = Arc::new(AtomicU64::new(header.escaped));
         let writer = Writer { output, header: header.text, escaped: escaped.clone() };
-        let relay = Relay::new(writer, threads, threads.saturating_mul(CHUNKS_PER_THREAD * CHUNK_BYTES));
-        Self { relay, syntax, chunk_bytes: CHUNK_BYTES, escaped }
+        let pipeline =
+            Pipeline::new(writer, threads, threads.saturating_mul(CHUNKS_PER_THREAD * CHUNK_BYTES));
+        Self { pipeline, syntax, chunk_bytes: CHUNK_BYTES, escaped }
     }
 
     pub fn limit(&mut self, bytes: usize) {
-        self.relay.limit(bytes / GROWTH);
+        self.pipeline.limit(bytes / GROWTH);
         self.chunk_bytes = (bytes / GROWTH / CHUNKS_PER_THREAD).clamp(LEAST_CHUNK_BYTES, CHUNK_BYTES);
     }
 
     pub fn escaped(&self) -> u64 {
-        self.relay.drain();
+        self.pipeline.drain();
         self.escaped.load(Ordering::Relaxed)
     }
 
@@ -87,12 +81,12 @@ impl Encoder {
         (0..rows).step_by(chunk_rows).try_for_each(|start| {
             let chunk = batch.slice(start, chunk_rows.min(rows - start));
             let bytes = bytes.div_ceil(rows) * chunk.num_rows();
-            self.relay.send(bytes, [move || format(&chunk, syntax, bytes)])
+            self.pipeline.send(bytes, [move || format(&chunk, syntax, bytes)])
         })
     }
 
     pub fn finish(mut self) -> io::Result<Output> {
-        let mut writer = self.relay.finish()?;
+        let mut writer = self.pipeline.finish()?;
         writer.put(Vec::new())?;
         Ok(writer.output)
     }

@@ -6,7 +6,7 @@ mod json;
 mod lines;
 mod matrix;
 mod parquet;
-mod relay;
+mod pipeline;
 
 use std::io::{self, BufWriter};
 use std::thread;
@@ -18,6 +18,14 @@ use arrow_schema::{ArrowError, DataType, Field, SchemaRef};
 use crate::error::excerpt;
 use crate::{Error, Output, Result, logical};
 use lines::Syntax;
+
+/// Rows as CSV or JSON Lines.
+#[derive(Default)]
+pub struct Lines {
+    text: Vec<u8>,
+    /// The cells that were taken for formulas.
+    escaped: u64,
+}
 
 /// A format for tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

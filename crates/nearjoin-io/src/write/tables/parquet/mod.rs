@@ -15,7 +15,7 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 
-use super::relay::{Relay, Sink};
+use super::pipeline::{Pipeline, Sink};
 use crate::{Output, nested};
 use chunks::Chunk;
 use types::Column;
@@ -29,7 +29,7 @@ const LEAST_GROUP_BYTES: usize = 256 << 10;
 const QUEUED_BYTES_PER_THREAD: usize = 24 << 20;
 
 pub struct Encoder {
-    relay: Relay<SerializedFileWriter<Output>>,
+    pipeline: Pipeline<SerializedFileWriter<Output>>,
     columns: Vec<Arc<Column>>,
     group: Group,
     group_bytes: usize,
@@ -67,13 +67,13 @@ impl Encoder {
         let root =
             types::root(columns.iter().map(|column| column.stored.clone()).collect()).map_err(into_io)?;
         let file = SerializedFileWriter::new(output, root, properties.into()).map_err(into_io)?;
-        let relay = Relay::new(file, threads, threads.saturating_mul(QUEUED_BYTES_PER_THREAD));
-        Ok(Self { relay, columns, group: Group::default(), group_bytes: GROUP_BYTES, is_first: true })
+        let pipeline = Pipeline::new(file, threads, threads.saturating_mul(QUEUED_BYTES_PER_THREAD));
+        Ok(Self { pipeline, columns, group: Group::default(), group_bytes: GROUP_BYTES, is_first: true })
     }
 
     /// A third each for the group that is filling, those in the queue, and their pages.
     pub fn limit(&mut self, bytes: usize) {
-        self.relay.limit(bytes / 3);
+        self.pipeline.limit(bytes / 3);
         self.group_bytes = (bytes / 3).clamp(LEAST_GROUP_BYTES, GROUP_BYTES);
     }
 
@@ -105,7 +105,7 @@ impl Encoder {
             pieces.iter_mut().zip(batch).for_each(|(pieces, array)| pieces.push(array));
         }
         let jobs = self.columns.iter().cloned().zip(pieces);
-        self.relay.send(
+        self.pipeline.send(
             bytes,
             jobs.map(|(column, pieces)| move || chunks::encode(&column, &pieces, is_first).map_err(into_io)),
         )
@@ -115,7 +115,7 @@ impl Encoder {
         if self.group.rows > 0 {
             self.end_group()?;
         }
-        let mut file = self.relay.finish()?;
+        let mut file = self.pipeline.finish()?;
         // Unlike `into_inner`, this keeps the system's error.
         file.finish().map_err(into_io)?;
         Ok(mem::replace(file.inner_mut(), Output::stdout()))

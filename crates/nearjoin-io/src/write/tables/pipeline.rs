@@ -15,41 +15,41 @@ const SMALL_BYTES: usize = 256 << 10;
 pub trait Sink: Send + 'static {
     type Piece: Send + 'static;
 
-    /// Writes what the jobs of one [`Relay::send`] made.
+    /// Writes what the jobs of one [`Pipeline::send`] made.
     fn put(&mut self, pieces: Vec<Self::Piece>) -> io::Result<()>;
 }
 
-pub struct Relay<S: Sink> {
+pub struct Pipeline<S: Sink> {
     state: State<S>,
     threads: usize,
-    /// The most bytes of rows that wait to be written, unless one parcel is larger.
+    /// The most bytes of rows that wait to be written, unless one write is larger.
     room: usize,
     sent: usize,
 }
 
 enum State<S: Sink> {
-    Alone(S),
-    Helped(Crew<S>),
+    Inline(S),
+    Threaded(Workers<S>),
     Ended,
 }
 
-struct Crew<S: Sink> {
+struct Workers<S: Sink> {
     pool: ThreadPool,
-    parcels: Sender<Parcel<S::Piece>>,
-    /// The bytes of each parcel, once it is written.
+    pending: Sender<PendingWrite<S::Piece>>,
+    /// The bytes of each write, once it is written.
     written: Receiver<usize>,
     waiting: Cell<usize>,
     writer: JoinHandle<io::Result<S>>,
 }
 
-struct Parcel<Piece> {
+struct PendingWrite<Piece> {
     bytes: usize,
     pieces: Vec<Receiver<thread::Result<io::Result<Piece>>>>,
 }
 
-impl<S: Sink> Relay<S> {
+impl<S: Sink> Pipeline<S> {
     pub fn new(sink: S, threads: usize, room: usize) -> Self {
-        Self { state: State::Alone(sink), threads, room, sent: 0 }
+        Self { state: State::Inline(sink), threads, room, sent: 0 }
     }
 
     pub fn limit(&mut self, bytes: usize) {
@@ -62,13 +62,13 @@ impl<S: Sink> Relay<S> {
         Job: FnOnce() -> io::Result<S::Piece> + Send + 'static,
     {
         self.sent = self.sent.saturating_add(bytes);
-        if self.threads > 1 && self.sent > SMALL_BYTES && matches!(self.state, State::Alone(_)) {
-            self.state = State::Helped(Crew::start(self.finish()?, self.threads)?);
+        if self.threads > 1 && self.sent > SMALL_BYTES && matches!(self.state, State::Inline(_)) {
+            self.state = State::Threaded(Workers::start(self.finish()?, self.threads)?);
         }
         match &mut self.state {
-            State::Alone(sink) => sink.put(jobs.into_iter().map(|job| job()).collect::<io::Result<_>>()?),
-            State::Helped(crew) if crew.wait(self.room.saturating_sub(bytes)) => {
-                crew.queue(bytes, jobs);
+            State::Inline(sink) => sink.put(jobs.into_iter().map(|job| job()).collect::<io::Result<_>>()?),
+            State::Threaded(workers) if workers.wait(self.room.saturating_sub(bytes)) => {
+                workers.queue(bytes, jobs);
                 Ok(())
             }
             _ => self.finish().map(drop),
@@ -77,37 +77,39 @@ impl<S: Sink> Relay<S> {
 
     /// Waits until everything is written, or writing has failed.
     pub fn drain(&self) {
-        if let State::Helped(crew) = &self.state {
-            crew.wait(0);
+        if let State::Threaded(workers) = &self.state {
+            workers.wait(0);
         }
     }
 
     /// Gives the sink back with everything written, or else the first error.
     pub fn finish(&mut self) -> io::Result<S> {
         match mem::replace(&mut self.state, State::Ended) {
-            State::Alone(sink) => Ok(sink),
-            State::Helped(crew) => crew.stop().unwrap_or_else(|payload| panic::resume_unwind(payload)),
+            State::Inline(sink) => Ok(sink),
+            State::Threaded(workers) => {
+                workers.stop().unwrap_or_else(|payload| panic::resume_unwind(payload))
+            }
             State::Ended => Err(io::Error::other("an earlier write failed")),
         }
     }
 }
 
 /// An abandoned output removes its partial file, which must have happened before the process can end.
-impl<S: Sink> Drop for Relay<S> {
+impl<S: Sink> Drop for Pipeline<S> {
     fn drop(&mut self) {
-        if let State::Helped(crew) = mem::replace(&mut self.state, State::Ended) {
-            drop(crew.stop());
+        if let State::Threaded(workers) = mem::replace(&mut self.state, State::Ended) {
+            drop(workers.stop());
         }
     }
 }
 
-impl<S: Sink> Crew<S> {
+impl<S: Sink> Workers<S> {
     fn start(mut sink: S, threads: usize) -> io::Result<Self> {
         let pool = ThreadPoolBuilder::new().num_threads(threads).build().map_err(io::Error::other)?;
-        let (parcels, queue) = mpsc::channel::<Parcel<S::Piece>>();
+        let (pending, queue) = mpsc::channel::<PendingWrite<S::Piece>>();
         let (report, written) = mpsc::channel();
         let writer = thread::Builder::new().spawn(move || {
-            for Parcel { bytes, pieces } in queue {
+            for PendingWrite { bytes, pieces } in queue {
                 let pieces = pieces.into_iter().map(|piece| {
                     piece
                         .recv()
@@ -119,7 +121,7 @@ impl<S: Sink> Crew<S> {
             }
             Ok(sink)
         })?;
-        Ok(Self { pool, parcels, written, waiting: Cell::new(0), writer })
+        Ok(Self { pool, pending, written, waiting: Cell::new(0), writer })
     }
 
     /// Waits until at most so many bytes are unwritten. False if the writer has failed.
@@ -143,11 +145,11 @@ impl<S: Sink> Crew<S> {
         let bytes = bytes.max(1);
         self.waiting.set(self.waiting.get() + bytes);
         // If the writer has just failed, the next call finds that out.
-        let _ = self.parcels.send(Parcel { bytes, pieces: jobs.into_iter().map(start).collect() });
+        let _ = self.pending.send(PendingWrite { bytes, pieces: jobs.into_iter().map(start).collect() });
     }
 
     fn stop(self) -> thread::Result<io::Result<S>> {
-        drop(self.parcels);
+        drop(self.pending);
         self.writer.join()
     }
 }
