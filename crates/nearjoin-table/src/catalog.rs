@@ -1,9 +1,9 @@
 //! The columns of the inputs, and their names in a result.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use nearjoin::{How, Side};
-use nearjoin_io::{TableFile, find_column, fold, list};
+use nearjoin_io::{TableFile, find_column};
 
 use crate::carry::Carried;
 use crate::keys::Keys;
@@ -109,22 +109,6 @@ pub fn unique_names<'a>(names: impl Iterator<Item = (&'a str, &'a str)> + Clone)
         candidate
     };
     names.map(rename).collect()
-}
-
-/// Where each of our names is among theirs, if they are the same but for their order and case.
-pub fn same_names(ours: &[&str], theirs: &[&str]) -> Option<Vec<usize>> {
-    let by = |spell: fn(&str) -> String| {
-        let mut places: HashMap<_, _> = theirs.iter().map(|name| spell(name)).zip(0..).collect();
-        let order = ours.iter().map(|name| places.remove(&spell(name))).collect::<Option<Vec<_>>>();
-        order.filter(|order| order.len() == theirs.len())
-    };
-    by(str::to_owned).or_else(|| by(fold))
-}
-
-/// The columns of both inputs, for a message.
-pub fn inventory(files: [&TableFile; 2]) -> String {
-    let line = |file: &TableFile| format!("\n  {} has {}", file.input().name().display(), list(&names(file)));
-    files.into_iter().map(line).collect()
 }
 
 pub fn has_right_columns(how: How) -> bool {

@@ -8,7 +8,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `points` | Reads the inputs of a join on distance, and chooses their coordinates |
-//! | `equi` | Joins two inputs on equal keys, in bounded memory |
+//! | `equi`, `keyed` | Join two inputs on equal keys, in bounded memory or read whole |
 //! | `keys`, `ranking` | Turn columns into values that are equal, or ordered, as their meanings are |
 //! | `catalog`, `selection` | Name and choose the columns of a result |
 //! | `gather`, `carry` | Take the rows of a result, and give them their types and metadata |
@@ -18,17 +18,21 @@ mod catalog;
 mod cells;
 pub mod equi;
 mod error;
+mod file_metadata;
 mod gather;
+mod keyed;
 mod keys;
 mod points;
 mod ranking;
 mod selection;
 mod source;
+mod units;
 mod values;
 
 pub use carry::{Target, typed_column};
 pub use error::{Error, Result};
-pub use keys::{KeyNames, KeyedTables, Keys};
+pub use keyed::KeyedTables;
+pub use keys::{KeyNames, Keys};
 pub use points::{Columns, PointRequest, PointTable, PointTables};
 pub use ranking::ranks;
 pub use selection::{Form, Item, Select, Selection, cluster_fields, verdict_fields};

@@ -1,11 +1,12 @@
 //! One column of one input, and what its values mean.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field};
 use nearjoin::Side;
-use nearjoin_io::{Content, Input, Origin, Parts, TableFile, UNIT, find_column};
+use nearjoin_io::{Content, Input, Origin, Parts, TableFile, UNIT, find_column, fold, list};
 
 use crate::values::Values;
 use crate::{Error, Result};
@@ -186,4 +187,20 @@ pub const SIDES: [Side; 2] = [Side::Left, Side::Right];
 
 pub fn other(side: Side) -> Side {
     if side == Side::Left { Side::Right } else { Side::Left }
+}
+
+/// Where each of our names is among theirs, if they are the same but for their order and case.
+pub fn same_names(ours: &[&str], theirs: &[&str]) -> Option<Vec<usize>> {
+    let by = |spell: fn(&str) -> String| {
+        let mut places: HashMap<_, _> = theirs.iter().map(|name| spell(name)).zip(0..).collect();
+        let order = ours.iter().map(|name| places.remove(&spell(name))).collect::<Option<Vec<_>>>();
+        order.filter(|order| order.len() == theirs.len())
+    };
+    by(str::to_owned).or_else(|| by(fold))
+}
+
+/// The columns of both inputs, for a message.
+pub fn inventory(files: [&TableFile; 2]) -> String {
+    let line = |file: &TableFile| format!("\n  {} has {}", file.input().name().display(), list(&names(file)));
+    files.into_iter().map(line).collect()
 }

@@ -7,9 +7,9 @@ use nearjoin_io::TableFile;
 use serde_json::{Map, Value, json};
 
 use super::Carried;
+use crate::file_metadata::{PANDAS, level_name, parse};
 use crate::source::{SIDES, names};
 
-const PANDAS: &str = "pandas";
 /// These too describe every column, in forms that are not rewritten. A reader would trust them over the result's own schema.
 const SCHEMAS: [&str; 6] = [
     "org.apache.spark.sql.parquet.row.metadata",
@@ -19,22 +19,6 @@ const SCHEMAS: [&str; 6] = [
     "table_meta_yaml",
     "r",
 ];
-
-/// The positions of the columns that pandas stored as the index of its frame.
-pub fn index_columns(file: &TableFile) -> Vec<usize> {
-    let pandas = parse(&file.metadata(), PANDAS).unwrap_or_default();
-    let (names, levels) = (names(file), pandas["index_columns"].as_array().into_iter().flatten());
-    levels.filter_map(level_name).filter_map(|level| names.iter().rposition(|&name| name == level)).collect()
-}
-
-/// A range has no column of its own, but is read as one if it has a name.
-fn level_name(level: &Value) -> Option<&str> {
-    level.as_str().or(level["name"].as_str())
-}
-
-fn parse(metadata: &HashMap<String, String>, key: &str) -> Option<Value> {
-    serde_json::from_str(metadata.get(key)?).ok().filter(Value::is_object)
-}
 
 /// One input's metadata under a key, and the result's columns that are as they were in it, by their names there.
 struct Described<'a> {

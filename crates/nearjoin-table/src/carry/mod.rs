@@ -18,7 +18,7 @@ use crate::Result;
 use crate::gather::Pairs;
 use crate::source::{Kind, SIDES, Source};
 use crate::values::Values;
-pub use metadata::{index_columns, of_result};
+pub use metadata::of_result;
 pub use restore::Categories;
 use restore::InnerCategories;
 

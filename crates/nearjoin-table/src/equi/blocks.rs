@@ -12,7 +12,7 @@ use arrow_array::UInt32Array;
 use nearjoin::{How, KeyTable, Side, Stats};
 use nearjoin_io::{Part, Parts};
 
-use super::probe::Setup;
+use super::setup::Setup;
 use super::share::Share;
 use crate::Result;
 use crate::catalog::{has_right_columns, keeps_unmatched_right};

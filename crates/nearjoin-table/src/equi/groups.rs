@@ -15,7 +15,8 @@ use nearjoin_io::{Origin, Part, Parts, take};
 use super::Total;
 use super::measures::Measure;
 use super::order;
-use super::probe::{Probe, Setup};
+use super::probe::Probe;
+use super::setup::Setup;
 use crate::carry::{Carried, Target};
 use crate::catalog::{Catalog, unique_names};
 use crate::source::Kind;
@@ -87,7 +88,9 @@ impl Summary {
     pub fn compute(&self, probe: Probe<'_>) -> Result<(Vec<ArrayRef>, Stats)> {
         match probe {
             _ if self.needs_joined_rows() => self.after_joining(probe),
-            Probe { setup, stream, held: Some(held), .. } => self.while_probing(setup, stream, held),
+            Probe { setup, stream, held: Some((held, table)), .. } => {
+                self.while_probing(setup, stream, held, table)
+            }
             _ => self.in_blocks(probe),
         }
     }
@@ -117,7 +120,8 @@ impl Summary {
         &self,
         setup: &Setup<'_>,
         stream: Parts,
-        (held, table): (&Part, KeyTable<'_>),
+        held: &Part,
+        table: KeyTable<'_>,
     ) -> Result<(Vec<ArrayRef>, Stats)> {
         let (columns, streamed) = (self.columns(), setup.streamed);
         let mut held_inputs = Vec::new();

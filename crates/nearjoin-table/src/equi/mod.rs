@@ -10,6 +10,7 @@ mod groups;
 mod measures;
 mod order;
 mod probe;
+mod setup;
 mod share;
 
 use arrow_array::RecordBatch;

@@ -4,7 +4,7 @@ use arrow_array::{ArrayRef, UInt32Array};
 use nearjoin::{Aggregate, Column, EquiJoin, Grouping, Measured, Side};
 use nearjoin_io::take;
 
-use super::probe::Setup;
+use super::setup::Setup;
 use crate::Result;
 use crate::carry::Carried;
 use crate::values;

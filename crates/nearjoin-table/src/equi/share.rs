@@ -1,11 +1,14 @@
 //! The rows of a file that belong to the shard of `--shard`.
 
-use arrow_array::UInt32Array;
-use nearjoin::Side;
-use nearjoin_io::Part;
+use std::iter;
 
-use super::probe::Setup;
-use crate::Result;
+use arrow_array::UInt32Array;
+use nearjoin::{Column, Side};
+use nearjoin_io::{Part, Parts};
+
+use super::setup::Setup;
+use crate::gather::Placed;
+use crate::{Result, values};
 
 /// Sees each part of one file, in order.
 pub struct Share<'a> {
@@ -34,6 +37,24 @@ impl<'a> Share<'a> {
 }
 
 impl Setup<'_> {
+    /// Visits each streamed part, or one empty one, with its place and its keys.
+    pub fn for_each(
+        &self,
+        mut parts: Parts,
+        mut visit: impl FnMut(&Part, Placed<'_>, &[Column<'_>]) -> Result<()>,
+    ) -> Result<()> {
+        let first = parts.next().unwrap_or_else(|| Ok(parts.empty()));
+        let (mut share, mut start) = (Share::new(self, self.streamed), 0);
+        for part in iter::once(first).chain(parts) {
+            let part = share.of(part?)?;
+            let keys = self.keys.values(self.streamed, &part)?;
+            let numbers = std::mem::take(&mut share.numbers);
+            visit(&part, Placed::at(&part, start).numbered(&numbers), &values::columns(&keys)?)?;
+            start += part.rows() as u64;
+        }
+        Ok(())
+    }
+
     /// Ascending. Without a shard, all rows.
     pub fn rows_in_shard(&self, side: Side, part: &Part) -> Result<Vec<u32>> {
         let rows = 0..part.rows() as u32;

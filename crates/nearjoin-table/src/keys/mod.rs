@@ -3,7 +3,6 @@
 mod near_miss;
 mod parse;
 mod spelling;
-mod whole;
 
 use std::sync::{Arc, OnceLock};
 
@@ -12,12 +11,13 @@ use arrow_schema::DataType;
 use nearjoin::Side;
 use nearjoin_io::{Content, Part, Store, TableFile, to_text_of};
 
-use crate::source::{Kind, SIDES, Source, names, other};
+use crate::file_metadata::index_columns;
+use crate::source::{Kind, SIDES, Source, inventory, names, other, same_names};
+use crate::units::is_same_unit;
 use crate::values::Values;
-use crate::{Error, Result, catalog};
+use crate::{Error, Result};
 use parse::Parser;
 pub use spelling::compare_by_value;
-pub use whole::KeyedTables;
 
 const ZONE_REMEDY: &str = "only one has a time zone; give both a zone, or neither";
 
@@ -54,8 +54,8 @@ impl Keys {
         KeyNames { names, flags, nulls_equal }: KeyNames<'_>,
     ) -> Result<Self> {
         let with_inventory = |error| match error {
-            Error::Invalid(reason) => Error::Invalid(reason + &catalog::inventory(files)),
-            Error::Type(reason) if names.is_some() => Error::Type(reason + &catalog::inventory(files)),
+            Error::Invalid(reason) => Error::Invalid(reason + &inventory(files)),
+            Error::Type(reason) if names.is_some() => Error::Type(reason + &inventory(files)),
             other => other,
         };
         let [left, right] = match names {
@@ -145,7 +145,7 @@ impl Keys {
 
 fn all_columns(files: [&TableFile; 2]) -> [Vec<Source>; 2] {
     let [left, mut right] = SIDES.map(|side| {
-        let (file, index) = (files[side as usize], crate::carry::index_columns(files[side as usize]));
+        let (file, index) = (files[side as usize], index_columns(files[side as usize]));
         let own = (0..file.fields().len())
             .filter(|&position| !index.contains(&position) && !file.is_partition(position));
         own.map(|position| Source::new(file, side, position)).collect::<Vec<_>>()
@@ -153,9 +153,7 @@ fn all_columns(files: [&TableFile; 2]) -> [Vec<Source>; 2] {
     let [ours, theirs] = [(&left, 0), (&right, 1)].map(|(sources, side)| {
         sources.iter().map(|source| names(files[side])[source.position]).collect::<Vec<_>>()
     });
-    if let Some(order) =
-        catalog::same_names(&ours, &theirs).filter(|_| files.iter().all(|file| file.has_names()))
-    {
+    if let Some(order) = same_names(&ours, &theirs).filter(|_| files.iter().all(|file| file.has_names())) {
         right = order.into_iter().map(|at| right[at].clone()).collect();
     }
     [left, right]
@@ -174,7 +172,7 @@ impl Pair {
             );
         };
         if let [Some(ours), Some(theirs)] = sources.each_ref().map(Source::unit)
-            && !crate::points::is_same_unit(ours, theirs)
+            && !is_same_unit(ours, theirs)
         {
             return refuse(&format!("one is in {ours} and the other in {theirs}; convert one"));
         }

@@ -9,9 +9,8 @@ use nearjoin_io::{
 use num_traits::AsPrimitive;
 
 use super::names::{self, Place};
-use crate::carry::index_columns;
-use crate::catalog::same_names;
-use crate::source::{self, Kind};
+use crate::file_metadata::index_columns;
+use crate::source::{self, Kind, same_names};
 
 /// Fewer rows may count up by chance.
 const LEAST_COUNTING_ROWS: usize = 5;

@@ -3,16 +3,14 @@
 mod choose;
 mod names;
 mod table;
-mod units;
 
 use nearjoin::{Metric, Side};
 use nearjoin_io::{Content, Input, Store, TableFile, counted, excerpt, list};
 
 use crate::source::{self, SIDES, Source};
-use crate::{Error, Form, KeyNames, Keys, Result, Select, Selection, Target, Values, ranking};
+use crate::{Error, Form, KeyNames, Keys, Result, Select, Selection, Target, Values, ranking, units};
 use choose::Doubt;
 pub use table::PointTable;
-pub use units::is_same_unit;
 
 /// Which columns of an input are its coordinates.
 #[derive(Clone, Copy, PartialEq, Eq)]

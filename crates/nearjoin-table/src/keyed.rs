@@ -3,9 +3,8 @@
 use nearjoin::{How, Side};
 use nearjoin_io::{Input, Store};
 
-use super::{KeyNames, Keys};
 use crate::source::SIDES;
-use crate::{Form, Result, Select, Selection, Target, Values};
+use crate::{Form, KeyNames, Keys, Result, Select, Selection, Target, Values};
 
 /// All keys of two inputs, and the columns that the result carries.
 pub struct KeyedTables {
