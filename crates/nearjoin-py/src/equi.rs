@@ -16,8 +16,9 @@ use pyo3::types::PyTuple;
 use pythonize::pythonize;
 
 use crate::call::{Settings, exception, run};
+use crate::cost::PAIR_COST;
 use crate::output::{counts, rows};
-use crate::request::{PAIR_COST, columns};
+use crate::request::columns;
 use crate::tables::{Values, table_exception};
 
 /// Hashing a row and finding its slot costs about as much as storing this many pairs.

@@ -5,7 +5,8 @@ use pyo3::prelude::*;
 use pythonize::pythonize;
 
 use crate::call::exception;
-use crate::request::{Request, Right, Sides};
+use crate::cost::Right;
+use crate::request::{Request, Sides};
 
 /// The fields of `nearjoin.Forecast`.
 type Row = (f64, f64, u64, u64, u64, u64);

@@ -7,8 +7,9 @@ use pyo3::types::PyTuple;
 use pythonize::pythonize;
 
 use crate::call::run;
+use crate::cost::{Right, cost};
 use crate::output::rows;
-use crate::request::{Request, Right, Sides, cost};
+use crate::request::{Request, Sides};
 use crate::tables::{Values, table_exception};
 
 /// Labels, core flags, the number of clusters and the statistics.

@@ -4,8 +4,8 @@ use pyo3::prelude::*;
 use pythonize::pythonize;
 
 use crate::call::{Settings, run};
+use crate::cost::{Right, cost};
 use crate::input::{Array, points};
-use crate::request::{Right, cost};
 
 /// An index, with its own copy of the points. It never changes, so threads share it without a lock.
 #[pyclass(frozen, module = "nearjoin._native")]

@@ -7,8 +7,9 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pythonize::pythonize;
 
+use crate::cost::Right;
 use crate::output::rows;
-use crate::request::{Request, Right, Sides};
+use crate::request::{Request, Sides};
 use crate::tensors;
 
 /// Which neighbours to find, read from a tuple: k, the greatest distance, and whether a row is its own.

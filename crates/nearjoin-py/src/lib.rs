@@ -6,6 +6,7 @@
 mod batches;
 mod call;
 mod command;
+mod cost;
 mod equi;
 mod estimate;
 mod groups;

@@ -7,9 +7,9 @@ use pyo3::types::PyTuple;
 use pythonize::pythonize;
 
 use crate::call::{Settings, exception, run};
+use crate::cost::{Right, cost};
 use crate::input::{Array, points};
 use crate::output::counts;
-use crate::request::{Right, cost};
 
 #[pyclass(module = "nearjoin._native")]
 pub struct Part(parts::Part);

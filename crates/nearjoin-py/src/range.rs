@@ -7,8 +7,9 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pythonize::pythonize;
 
+use crate::cost::Right;
 use crate::output::{counts, rows};
-use crate::request::{Request, Right, Sides};
+use crate::request::{Request, Sides};
 use crate::tensors;
 
 fn run<T: Send>(

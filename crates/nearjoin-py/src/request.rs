@@ -4,18 +4,11 @@ use nearjoin::{Column, How, Options, Points};
 use pyo3::prelude::*;
 
 use crate::call::{Settings, exception, run};
+use crate::cost::{Right, cost};
 use crate::index::Index;
 use crate::input::points;
 use crate::tables::{Values, table_exception};
 use crate::tensors::CardPoints;
-
-/// Storing a pair costs about as much as comparing this many coordinates.
-pub const PAIR_COST: usize = 16;
-/// Ranking a neighbour costs about as much as storing this many pairs.
-const RANK_COST: usize = 16;
-/// A query seldom comes near its bound, and may take less time than starting a thread does. So it stays on the
-/// calling thread up to this many times the usual cost, which at worst still ends within a second.
-const INDEX_DISCOUNT: usize = 4;
 
 /// The arguments of a join, read from the attributes of `nearjoin._request.Request`.
 #[derive(FromPyObject)]
@@ -36,14 +29,6 @@ pub struct Sides<'a> {
     pub how: How,
     pub by: Option<[Vec<Column<'a>>; 2]>,
     pub shard: Option<(usize, usize)>,
-}
-
-/// What the left rows are joined with.
-#[derive(Clone, Copy)]
-pub enum Right<'a> {
-    Left,
-    Points(Points<'a>),
-    Index(&'a nearjoin::Index),
 }
 
 impl Request<'_> {
@@ -84,15 +69,4 @@ fn side<'a>(values: &'a Bound<'_, PyAny>) -> PyResult<Points<'a>> {
 
 pub fn columns<'a>(keys: &'a [Bound<'_, Values>]) -> PyResult<Vec<Column<'a>>> {
     keys.iter().map(|values| values.get().0.column().map_err(table_exception)).collect()
-}
-
-/// An upper bound on the work of a join, in coordinates compared.
-pub fn cost(left: Points<'_>, right: Right<'_>, k: usize) -> usize {
-    let (right_rows, discount) = match right {
-        Right::Left => (left.rows(), 1),
-        Right::Points(points) => (points.rows(), 1),
-        Right::Index(index) => (index.rows(), INDEX_DISCOUNT),
-    };
-    let pairs = left.rows().max(1).saturating_mul(right_rows.max(k.saturating_mul(RANK_COST)).max(1));
-    pairs.saturating_mul(left.columns().max(PAIR_COST)) / discount
 }

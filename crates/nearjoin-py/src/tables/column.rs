@@ -24,7 +24,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 
-use super::{Values, table_exception, text};
+use super::{table_exception, text};
 use crate::input::Array;
 
 /// Which rows are null. Any byte but 0 is true.
@@ -353,4 +353,20 @@ pub fn batches(
     let cuts: BTreeSet<_> = ends.iter().flatten().filter(|&&end| end > 0).collect();
     let batches = cuts.into_iter().map(batch).collect::<Result<_, _>>()?;
     Ok((schema, batches))
+}
+
+/// A column of keys, ranks or values, as the engine takes it.
+#[pyclass(frozen, module = "nearjoin._native")]
+pub struct Values(pub nearjoin_table::Values);
+
+#[pymethods]
+impl Values {
+    fn __len__(&self) -> usize {
+        self.0.rows()
+    }
+
+    /// Which rows are null.
+    fn missing<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<bool>> {
+        (0..self.0.rows()).map(|row| self.0.is_null(row)).collect::<Vec<_>>().into_pyarray(py)
+    }
 }

@@ -9,8 +9,8 @@ mod rows;
 mod text;
 
 pub use arrow::{export_stream, import_arrow};
-pub use column::Column;
+pub use column::{Column, Values};
 pub use error::table_exception;
 pub use input::{Input, data_files};
-pub use read::{Tables, Values, coordinates, key_names};
+pub use read::{Tables, coordinates, key_names};
 pub use rows::RowReader;

@@ -14,27 +14,11 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::error::as_keywords;
-use super::{Column, Input, table_exception};
+use super::{Column, Input, Values, table_exception};
 use crate::call::{Settings, exception};
 
 /// Whole batches are gathered, since all of them are kept anyway.
 const GATHER_MEMORY: u64 = u64::MAX;
-
-/// A column of keys, ranks or values, as the engine takes it.
-#[pyclass(frozen, module = "nearjoin._native")]
-pub struct Values(pub nearjoin_table::Values);
-
-#[pymethods]
-impl Values {
-    fn __len__(&self) -> usize {
-        self.0.rows()
-    }
-
-    /// Which rows are null.
-    fn missing<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<bool>> {
-        (0..self.0.rows()).map(|row| self.0.is_null(row)).collect::<Vec<_>>().into_pyarray(py)
-    }
-}
 
 /// Names, or a word for a choice without any.
 #[derive(FromPyObject)]
