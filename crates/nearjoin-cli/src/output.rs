@@ -178,7 +178,8 @@ impl Report {
     pub fn open_beside(
         &self,
         result: &Output,
-        (flag, path): (&str, &Path),
+        flag: &str,
+        path: &Path,
         inputs: &[PathBuf],
         watch: &Watch,
     ) -> Result<Output> {
