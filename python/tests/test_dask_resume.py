@@ -52,6 +52,10 @@ def before_rename(dask_client):
     dask_client.run(lambda: setattr(os, "replace", getattr(os.replace, "replace", os.replace)))
 
 
+def version(result):
+    return json.loads(pq.read_schema(result.folder / "_nearjoin.parquet").metadata[b"nearjoin"])["version"]
+
+
 def names(parts):
     return ["_nearjoin.parquet", *(f"part-{part:05}-of-{parts:05}.parquet" for part in range(parts))]
 
@@ -183,6 +187,56 @@ def test_a_folder_of_version_1_resumes(tmp_path, join):
     assert (result.parts_done, result.parts_skipped) == (2, 1)
     expected = getattr(nj, f"{join}_join")(np.load(left), pq.read_table(right), **options)
     check(result, expected, in_order=join != "equi")
-    assert (
-        json.loads(pq.read_schema(stored / join / "_nearjoin.parquet").metadata[b"nearjoin"])["version"] == 1
-    )
+    assert version(result) == 1
+
+
+@pytest.fixture
+def tables(tmp_path):
+    """More folders of version 1, never to be written again. Each has only the second of three parts."""
+    shutil.copytree(STORED.with_name("manifest-1-tables"), stored := tmp_path / "stored")
+    for each in stored.rglob("*.parquet"):
+        os.utime(each, (1_700_000_000, 1_700_000_000))
+    return stored
+
+
+def check_resumed(result, expected, **options):
+    assert (result.parts_done, result.parts_skipped, version(result)) == (2, 1, 1)
+    check(result, expected, **options)
+
+
+@pytest.mark.parametrize(("run", "column"), [("range", "x"), ("text", "name"), ("time", "time")])
+def test_version_1_keeps_its_order_of_files(tables, run, column):
+    folder = tables / "folder"
+
+    def join(library, side, **options):
+        if run == "range":
+            return library.range_join(side, eps=1, columns=column, **options)
+        return library.equi_join(side, side, on=column, **options)
+
+    old = pa.concat_tables(pq.read_table(folder / f"part.{number}.parquet") for number in (10, 2))
+    check_resumed(join(njd, folder, output=tables / run), join(nj, old), in_order=run == "range")
+    check(join(njd, folder, output=tables / "new"), join(nj, folder), in_order=run == "range")
+
+
+def test_version_1_keeps_an_id_among_its_coordinates(tables):
+    with pytest.warns(UserWarning, match=r"began with the columns \['id', 'x', 'y'\]"):
+        result = njd.range_join(tables / "ids.parquet", eps=3, output=tables / "ids")
+    check_resumed(result, nj.range_join(tables / "ids.parquet", eps=3, columns=["id", "x", "y"]))
+
+
+@pytest.mark.filterwarnings("ignore:skipped 1 row")
+def test_version_1_needs_no_metric_for_places(tables):
+    path, options = tables / "places.parquet", {"eps": 1.5, "skip_invalid": True}
+    result = njd.range_join(path, output=tables / "places", **options)
+    check_resumed(result, nj.range_join(path, metric="euclidean", **options))
+
+
+@pytest.mark.filterwarnings("ignore:skipped 1 row")
+def test_parts_of_version_1_that_lack_skipped_rows_are_done_again(tables):
+    path = tables / "places.parquet"
+    options = {"eps": 1.5, "skip_invalid": True, "how": "left", "metric": "euclidean"}
+    result = njd.range_join(path, output=tables / "skipped", **options)
+    assert (result.parts_done, result.parts_skipped, version(result)) == (3, 0, 2)
+    assert {"left": 2, "right": None, "distance": None} in pq.read_table(result.folder).to_pylist()
+    check(result, nj.range_join(path, **options))
+    assert njd.range_join(path, output=tables / "skipped", **options).parts_done == 0
