@@ -16,11 +16,14 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import nearjoin as nj
-from bench import answers, cache, measure, oracle, plans, report, workloads
-from bench.peers import PEERS, Peer
-from bench.rows import ROWS, Digest, MeanDistance, Selectivity
-from bench.searches import Search
-from bench.workers import TaskFailed, Worker
+from bench.__main__ import main
+from bench.checking import answers, cache, oracle
+from bench.peers.cpu import Search
+from bench.peers.libraries import PEERS, Peer
+from bench.timing import measure, report
+from bench.timing.workers import TaskFailed, Worker
+from bench.workloads import arrays
+from bench.workloads.rows import DEFAULT, ROWS, Digest, MeanDistance, Selectivity
 
 
 def test_the_smallest_rows_pass(tmp_path):
@@ -43,9 +46,10 @@ def test_the_smallest_rows_pass(tmp_path):
 
     rows = {row["name"]: row for row in json.loads(path.read_text())["rows"]}
     for row in rows["tiny"], rows["tiny-knn"]:
-        assert [run["stats"]["plan"]["index"] for run in row["nearjoin"]] == ["grid", "scan"]
+        assert [run["stats"]["plan"]["index"] for run in row["nearjoin"][1:]] == ["grid", "scan"]
+        assert row["nearjoin"][0]["contender"] == DEFAULT
         assert [(peer["contender"], peer["fault"]) for peer in row["peers"]] == [("scipy", None)]
-        assert f"{row['name']}: index=grid: " in finished.stderr
+        assert f"{row['name']}: {row['nearjoin'][1]['contender']}: " in finished.stderr
 
 
 def test_the_cache_gives_what_would_be_computed(tmp_path, monkeypatch):
@@ -59,7 +63,7 @@ def test_the_cache_gives_what_would_be_computed(tmp_path, monkeypatch):
 
     computed = list(contents(None))
     cache.fill(rows, tmp_path / "new")
-    monkeypatch.setattr(cache, "workloads", None)
+    monkeypatch.setattr(cache, "arrays", None)
     monkeypatch.setattr(cache, "oracle", None)
     assert list(contents(tmp_path / "new")) == computed
 
@@ -78,7 +82,7 @@ def test_a_failed_task_costs_only_itself():
 
 
 def test_wrong_neighbours_are_caught():
-    points = workloads.generate("unif2d1k")
+    points = arrays.generate("unif2d1k")
     truth = oracle.sampled_neighbours(points, 0.1)
     for eps, is_right in [(0.1, True), (0.099, False), (0.101, False)]:
         pairs, graph = nj.range_join(points, eps=eps), nj.range_graph(points, eps=eps)
@@ -96,7 +100,7 @@ def test_wrong_neighbours_are_caught():
 
 
 def test_a_wrong_order_is_caught():
-    points = workloads.generate("unif2d1k")
+    points = arrays.generate("unif2d1k")
     graph = nj.range_graph(points, eps=0.1)
     indices = graph.indices.copy()
     indices[[0, 1]] = indices[[1, 0]]
@@ -106,7 +110,7 @@ def test_a_wrong_order_is_caught():
 
 def test_wrong_nearest_neighbours_are_caught():
     row = ROWS["tiny-knn"]
-    points = workloads.generate(row.workload)
+    points = arrays.generate(row.workload)
     found, truth = nj.knn_join(points, k=row.k), oracle.sampled_nearest(points, row.k)
     swapped, nudged = found.indices.copy(), found.distances.copy()
     swapped[0, :2] = swapped[0, 1::-1]
@@ -134,7 +138,7 @@ def test_a_selectivity_is_met_within_two_percent_or_its_rounding():
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "chebyshev"])
 def test_the_oracle_keeps_pairs_on_the_boundary_far_from_the_origin(metric):
-    points = workloads.generate("unif5d30k") + np.float32(0 if metric == "cosine" else 1000)
+    points = arrays.generate("unif5d30k") + np.float32(0 if metric == "cosine" else 1000)
     name = "cityblock" if metric == "manhattan" else metric
     # SciPy rounds cosines differently, so their eps lies between two distances.
     eps = np.sort(cdist(points[:1], points, name)[0])[40 : 42 if metric == "cosine" else 41].mean()
@@ -146,7 +150,7 @@ def test_the_oracle_keeps_pairs_on_the_boundary_far_from_the_origin(metric):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "chebyshev"])
 def test_the_oracle_orders_ties_by_row(metric):
-    points = np.floor(workloads.generate("unif3d5k") * 12) + np.float32(1000)
+    points = np.floor(arrays.generate("unif3d5k") * 12) + np.float32(1000)
     for row, near in oracle.sampled_nearest(points, 7, metric).items():
         order = np.argsort(oracle.distances(points[row], points, metric), kind="stable")
         assert near.tolist() == order[order != row][:7].tolist()
@@ -188,12 +192,12 @@ def test_a_share_of_the_queries_is_marked_and_checked(eps, is_exact, monkeypatch
     assert f"{peer.seconds:.4f}*" in report.table([report.Outcome(ROWS["tiny-cosine"], [], [peer])])
 
 
-def test_plans_are_compared_on_rows_and_files(tmp_path, monkeypatch, capsys):
-    np.save(tmp_path / "a.npy", workloads.generate("unif3d1k"))
+def test_plans_are_compared_on_rows_and_files(tmp_path, capsys):
+    np.save(tmp_path / "a.npy", arrays.generate("unif3d1k"))
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b'name,lon,lat\n"a,b",0,0\nc,3,4\nd,9,9\n'))
     names = ["tiny-cosine", f"{tmp_path}/a.npy:0.1:manhattan", f"{tmp_path}/a.csv.gz:5"]
-    monkeypatch.setattr(sys, "argv", ["plans", *names, "--device", "cpu", "--count", "--quiet-stages"])
-    assert plans.main() == 0
+    command = ["plans", *names, "--device", "cpu", "--count", "--quiet-stages"]
+    assert main(command) == 0
     output = capsys.readouterr().out
     assert (output.count("default/best"), output.count("tree/direct "), output.count("tree/matrix ")) == (
         3,
@@ -207,16 +211,14 @@ def test_knn_plans_are_compared_and_another_answer_is_caught(tmp_path, monkeypat
     def join(points, _, *, tune, **options):
         return knn_join(points[::-1] if tune else points, **options)
 
-    np.save(tmp_path / "a.npy", workloads.generate("unif3d1k"))
-    monkeypatch.setattr(
-        sys, "argv", ["plans", f"{tmp_path}/a.npy:k10:cosine", "--device", "cpu", "--runs", "1"]
-    )
-    assert plans.main() == 0
+    np.save(tmp_path / "a.npy", arrays.generate("unif3d1k"))
+    command = ["plans", f"{tmp_path}/a.npy:k10:cosine", "--device", "cpu", "--runs", "1"]
+    assert main(command) == 0
     assert "  10,000 neighbours" in capsys.readouterr().out
 
     knn_join = nj.knn_join
     monkeypatch.setattr(nj, "knn_join", join)
-    assert plans.main() == 1
+    assert main(command) == 1
     assert "FAILED" in capsys.readouterr().out
 
 
@@ -226,6 +228,6 @@ def test_a_plan_with_another_count_is_caught(monkeypatch, capsys):
 
     range_count = nj.range_count
     monkeypatch.setattr(nj, "range_count", count)
-    monkeypatch.setattr(sys, "argv", ["plans", "tiny-count", "--device", "cpu", "--runs", "1"])
-    assert plans.main() == 1
+    command = ["plans", "tiny-count", "--device", "cpu", "--runs", "1"]
+    assert main(command) == 1
     assert "FAILED" in capsys.readouterr().out

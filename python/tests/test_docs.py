@@ -4,10 +4,8 @@ The blocks of a page run in order, in one namespace and one folder of stand-ins.
 page shows it: after `>>>` or `$`, in a `text` block straight after, or in a comment after `print(...)`.
 """
 
-import argparse
 import contextlib
 import doctest
-import importlib
 import io
 import json
 import os
@@ -26,7 +24,8 @@ from pages import PAGES, ROOT
 from processes import posix_only
 
 import nearjoin as nj
-from bench import mpiexec
+from bench.__main__ import JOBS, parse
+from bench.timing import mpiexec
 
 NOT_RUN = {
     r"(pip|cargo) install |pip wheel ": "installs software",
@@ -132,24 +131,15 @@ def read_screen(descriptor):
 
 
 def parse_benchmark(command):
-    class Parsed(Exception):
-        pass
-
-    def parse_and_stop(parser):
-        parse(parser, arguments)
-        raise Parsed
-
-    _, _, name, *arguments = shlex.split(command, comments=True)
+    arguments = shlex.split(command, comments=True)[3:]
     # A placeholder such as ROW cannot parse.
     if any(re.match(r"\[?[A-Z]+\b", argument) for argument in arguments):
-        arguments = ["--help"]
-    module = importlib.import_module("bench.__main__" if name == "bench" else name)
-    parse = argparse.ArgumentParser.parse_args
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(argparse.ArgumentParser, "parse_args", parse_and_stop)
-        # The exit is that of --help.
-        with pytest.raises(SystemExit if "--help" in arguments else Parsed):
-            module.main()
+        arguments = [word for word in arguments[:1] if word in JOBS] + ["--help"]
+    try:
+        parse(arguments)
+    except SystemExit as stop:
+        status = stop.code
+        assert status == 0, command
 
 
 def run_command(command, where, *, terminal=False):

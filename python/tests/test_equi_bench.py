@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 
 import nearjoin as nj
-from bench import report
-from bench.equi import link, measure, workloads
-from bench.equi.rows import KEY_GROUPS, KeyRow
-from bench.measure import Pace
+from bench.timing import link, measure_keys, report
+from bench.timing.measure import Pace
+from bench.workloads import key_arrays
+from bench.workloads.key_rows import KEY_GROUPS, KeyRow
+from bench.workloads.rows import DEFAULT
 
 (TINY,) = KEY_GROUPS["equi-smoke"]
 
@@ -27,17 +28,17 @@ def test_the_smallest_row_passes(tmp_path):
     assert finished.returncode == 0, finished.stderr
 
     (row,) = json.loads(path.read_text())["rows"]
-    assert [run["stats"]["plan"]["build"] for run in row["nearjoin"]] == ["left", "right"]
+    assert [run["stats"]["plan"]["build"] for run in row["nearjoin"][1:]] == ["left", "right"]
     installed = [(name, None) for name in ("duckdb", "polars") if find_spec(name)]
     assert [(peer["contender"], peer["fault"]) for peer in row["peers"]] == installed
 
 
 def test_blocks_draw_what_one_generator_would(monkeypatch):
-    monkeypatch.setattr(workloads, "_ROWS_IN_A_BLOCK", 1000)
+    monkeypatch.setattr(key_arrays, "_ROWS_IN_A_BLOCK", 1000)
     rng = np.random.default_rng(1)
     picked = rng.integers(0, TINY.build, TINY.probe, dtype=np.uint32)
     hit = rng.random(TINY.probe, dtype=np.float32) < TINY.match
-    keys = workloads.generate(TINY)
+    keys = key_arrays.generate(TINY)
     assert keys.is_answered_by(np.flatnonzero(hit), picked[hit])
     assert np.array_equal(np.isin(keys.left, keys.right), hit)
 
@@ -52,7 +53,7 @@ def test_wrong_pairs_are_caught(change, monkeypatch):
 
     equi_join = nj.equi_join
     monkeypatch.setattr(nj, "equi_join", join)
-    assert "differ" in measure.measure_nearjoin(TINY, report.DEFAULT, {"device": "cpu"}, Pace(1)).fault
+    assert "differ" in measure_keys.measure_nearjoin(TINY, DEFAULT, {"device": "cpu"}, Pace(1)).fault
 
 
 @pytest.mark.parametrize(("rate", "verdict"), [(1e3, "met"), (1e15, "MISSED")])
@@ -71,6 +72,6 @@ def test_a_share_of_the_link_is_judged(rate, verdict, monkeypatch):
     monkeypatch.setattr(link, "page_locked", page_locked)
     monkeypatch.setattr(link, "rate", lambda: rate)
     row = KeyRow(f"link-{verdict}", 1024, 256, 0.5, page_locked=True, link_share=0.9)
-    ours = measure.measure_nearjoin(row, report.DEFAULT, {}, Pace(1))
+    ours = measure_keys.measure_nearjoin(row, DEFAULT, {}, Pace(1))
     assert ours.link_share == pytest.approx(4096 / ours.seconds / rate)
     assert f"90% of the link {verdict}" in report.table([report.Outcome(row, [ours], [])])

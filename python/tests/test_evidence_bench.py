@@ -10,17 +10,14 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import nearjoin as nj
-from bench import __main__ as harness
-from bench import ablations, cache, growth, guards, measure, report, starts
-from bench.measure import Measurement, Pace
-from bench.peers import PEERS, Peer
-from bench.rows import ROWS, Row
-from bench.searches import Search
-
-
-def run(module, arguments, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["bench", *arguments.split()])
-    return module.main()
+from bench.__main__ import main
+from bench.checking import cache
+from bench.peers.cpu import Search
+from bench.peers.libraries import PEERS, Peer
+from bench.timing import measure, report
+from bench.timing.measure import Measurement, Pace
+from bench.workloads import catalog
+from bench.workloads.rows import DEFAULT, ROWS, Row
 
 
 @pytest.mark.parametrize(
@@ -46,7 +43,7 @@ def test_guards_pass_and_can_fail(job, monkeypatch):
         return [measure.measure_nearjoin(row, "", {"device": "cpu"}, Pace(1)).fault for row in rows]
 
     k = 3 * (job == "knn")
-    rows = list(guards.variations(Row("small", "unif3d1k", job, math.inf if k else 0.2, None, k=k)))
+    rows = list(catalog.variations(Row("small", "unif3d1k", job, math.inf if k else 0.2, None, k=k)))
     assert faults() == [None] * 4
     for name in "range_join", "range_graph", "range_count", "knn_join":
         join = getattr(nj, name)
@@ -92,7 +89,7 @@ def test_real_data_is_joined_beside_peers(data_folder, tmp_path, monkeypatch):
         text=True,
     )
     assert finished.returncode == 0, finished.stderr
-    airports, flights = (tmp_path / "table.md").read_text().splitlines()[2:]
+    airports, *_, flights = (tmp_path / "table.md").read_text().splitlines()[2:]
     assert airports.endswith(", exact |")
     assert "| 284,170 |" in flights
 
@@ -100,34 +97,34 @@ def test_real_data_is_joined_beside_peers(data_folder, tmp_path, monkeypatch):
 def test_missing_data_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("NEARJOIN_TEST_DATA", str(tmp_path))
     with pytest.raises(SystemExit, match="set NEARJOIN_TEST_DATA"):
-        run(harness, "real", monkeypatch)
+        main(["real"])
 
 
-def test_techniques_are_switched(device, monkeypatch, capsys):
-    assert run(ablations, f"--device {device} --scale 0.0001", monkeypatch) == 0
+def test_techniques_are_switched(device, capsys):
+    assert main(f"ablations --device {device} --scale 0.0001".split()) == 0
     assert capsys.readouterr().out.count(f"| {device}: ") >= 6
 
 
-def test_growth_is_measured(monkeypatch, capsys):
-    assert run(growth, "--rows 200 2000 --runs 1", monkeypatch) == 0
+def test_growth_is_measured(capsys):
+    assert main(["growth", "--rows", "200", "2000", "--runs", "1"]) == 0
     output = capsys.readouterr().out
     assert (output.count("| 13x "), output.count("| stream in 256 MB |")) == (4, 1)
 
 
-def test_first_calls_and_the_command_are_timed(monkeypatch, capsys):
+def test_first_calls_and_the_command_are_timed(capsys):
     pytest.importorskip("pyarrow")
-    assert run(starts, "tiny-cosine tiny-knn", monkeypatch) == 0
+    assert main(["starts", "tiny-cosine", "tiny-knn"]) == 0
     assert capsys.readouterr().out.count(" MB |") == 4
 
 
-def test_a_report_has_the_floor_and_is_drawn(tmp_path, monkeypatch):
-    chart = pytest.importorskip("bench.chart", reason="no matplotlib")
-    ours = Measurement(report.DEFAULT, 0.5, stats={"device": "gpu", "counters": {}})
+def test_a_report_has_the_floor_and_is_drawn(tmp_path):
+    pytest.importorskip("matplotlib")
+    ours = Measurement(DEFAULT, 0.5, stats={"device": "gpu", "counters": {}})
     peers = [Measurement("torch", 20, fault="differs", share=0.1), Measurement("scipy", 90)]
-    outcomes = [report.Outcome(ROWS["expo32d2m"], [ours], peers)]
+    outcomes = [report.Outcome(ROWS["expo32d2m"], [ours], peers, has_gpu=True)]
     assert "| 40.0x\\* | 0.6 s met | 0.21 |" in report.markdown(outcomes)
     report.write_json(tmp_path / "a.json", outcomes, {"gpus": [{"name": "A card"}]})
-    run(chart, f"{tmp_path}/a.json -o {tmp_path}/a.svg", monkeypatch)
+    main(f"chart {tmp_path}/a.json -o {tmp_path}/a.svg".split())
     drawing = (tmp_path / "a.svg").read_text()
     assert ">PyTorch*, 40x<" in drawing
     assert "<dc:date>" not in drawing

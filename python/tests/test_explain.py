@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nearjoin as nj
-from bench import workloads
+from bench.workloads import arrays
 
 POINTS = np.random.default_rng(0).random((500, 3))
 
@@ -47,6 +47,6 @@ def test_the_nearest_embeddings_take_the_matrix_kernel(seed):
         def write(self, text):
             raise InterruptedError(text)
 
-    points = workloads.generate(f"embed384d50k-seed{seed}")
+    points = arrays.generate(f"embed384d50k-seed{seed}")
     with pytest.raises(InterruptedError, match=r"Plan:.*matrix kernel"), redirect_stderr(Stopping()):
         nj.knn_join(points, k=10, device="cpu", threads=2, explain=True)

@@ -1,14 +1,15 @@
 """The ring under a real mpiexec, against joins on one process. The ranks run the cases of ranks.py."""
 
 import importlib.util
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from bench import mpiexec, ring
-from bench.rows import ROWS
+from bench.__main__ import main
+from bench.jobs import ring
+from bench.timing import mpiexec
+from bench.workloads.rows import ROWS
 from nearjoin import _machine
 from nearjoin._machine import Card
 from nearjoin._options import as_settings
@@ -63,9 +64,9 @@ def test_an_uncaught_failure_ends_the_job_without_an_abort():
 
 
 @needs_mpi
-def test_the_benchmark(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["bench", "tiny", "tiny-count", "tiny-knn", "--ranks", "2"])
-    assert ring.main() == 0
+def test_the_benchmark(capsys):
+    command = ["ring", "tiny", "tiny-count", "tiny-knn", "--ranks", "2"]
+    assert main(command) == 0
     assert capsys.readouterr().out.count("2 ranks  ok") == 3
 
 

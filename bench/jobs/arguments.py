@@ -1,0 +1,62 @@
+"""The arguments that jobs share."""
+
+import argparse
+from collections.abc import Collection
+from pathlib import Path
+
+from bench.workloads import catalog
+from bench.workloads.rows import DEFAULT
+
+Parser = argparse.ArgumentParser
+
+
+def add_rows(parser: Parser, known: Collection[str], default: str) -> None:
+    def name(text: str) -> str:
+        if text not in known:
+            raise argparse.ArgumentTypeError(f"there is no row {text}; choose from {', '.join(known)}")
+        return text
+
+    parser.add_argument("rows", nargs="*", type=name, metavar="ROW", help=f"default: {default}")
+
+
+def add_device(parser: Parser, default: str = "auto") -> None:
+    choices = ["auto", "cpu", "gpu", "hybrid"]
+    parser.add_argument("--device", choices=choices, default=default, help="default: %(default)s")
+
+
+def add_count(parser: Parser, flag: str, default: int, what: str) -> None:
+    parser.add_argument(
+        flag, type=positive, default=default, metavar="N", help=f"{what} (default: {default})"
+    )
+
+
+def add_cache(parser: Parser) -> None:
+    parser.add_argument("--cache", type=Path, metavar="FOLDER", help="of workloads and their true answers")
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive integer")
+    return int(text)
+
+
+def share(text: str) -> float:
+    if not 0 < float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not above 0 and at most 1")
+    return float(text)
+
+
+def hints(text: str) -> dict[str, str]:
+    if text == DEFAULT:
+        return {}
+    parts = [hint.partition("=") for hint in text.split(",")]
+    if not all(key and value for key, _, value in parts):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form KEY=VALUE,KEY=VALUE")
+    return {key: value for key, _, value in parts}
+
+
+def row_or_group(text: str) -> str:
+    if text not in catalog.ROWS and text not in catalog.GROUPS:
+        groups = ", ".join(catalog.GROUPS)
+        raise argparse.ArgumentTypeError(f"{text!r} is no job or row, nor one of {groups}; see --help")
+    return text

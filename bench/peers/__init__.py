@@ -1,0 +1,1 @@
+"""How other libraries do the same joins."""

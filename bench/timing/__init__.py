@@ -1,0 +1,1 @@
+"""Calls timed in processes of their own, and the reports on them."""

@@ -1,0 +1,1 @@
+"""What is joined: seeded inputs, and the rows that name them, as data."""
