@@ -8,13 +8,14 @@ off over on. The exit status is 1 if an answer is wrong, or changes with the tec
 import argparse
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from bench.checking import cache
 from bench.jobs.arguments import Parser, add_cache, hints, share
 from bench.timing import measure_keys, report
-from bench.timing.measure import BRISK, Measurement, measure_nearjoin
+from bench.timing.measure import BRISK, Measurement, attempt, measure_nearjoin
 from bench.workloads import arrays
 from bench.workloads.key_rows import KEY_GROUPS, KeyRow
 from bench.workloads.rows import Row
@@ -68,12 +69,9 @@ def _cases(gpu: bool, scale: float) -> Iterator[_Case]:
 def _measure(case: _Case, setting: str, device: str, folder: Path | None) -> Measurement:
     tune = hints(case.both) | hints(setting)
     options: Any = {"device": tune.pop("device", device), "tune": tune}
-    try:
-        if isinstance(case.row, KeyRow):
-            return measure_keys.measure_nearjoin(case.row, setting, options, BRISK)
-        return measure_nearjoin(case.row, setting, options, BRISK, folder)
-    except (MemoryError, RuntimeError) as error:
-        return Measurement(setting, fault=str(error))
+    if isinstance(case.row, KeyRow):
+        return attempt(setting, partial(measure_keys.measure_nearjoin, case.row, setting, options, BRISK))
+    return attempt(setting, partial(measure_nearjoin, case.row, setting, options, BRISK, folder))
 
 
 def _compare(case: _Case, device: str, folder: Path | None) -> bool:
@@ -87,16 +85,14 @@ def _compare(case: _Case, device: str, folder: Path | None) -> bool:
         chosen = (f"{key}={value}" for key, value in on.stats["plan"].items() if key in _SHOWN)
         plan = f"{on.stats['device']}: {' '.join(chosen)}"
     cells = case.technique, case.row.name, plan, report.timing(off), report.timing(on), gain, work
-    print(report.markdown_line(*cells), flush=True)
+    print(report.markdown_line(*cells))
     return bool(gain)
 
 
 def add_arguments(parser: Parser) -> None:
     add = parser.add_argument
     add("--device", choices=["cpu", "gpu"], default="cpu", help="three techniques need gpu (default: cpu)")
-    add(
-        "--scale", type=share, default=1, metavar="F", help="shrink every input, to test the benchmark itself"
-    )
+    add("--scale", type=share, default=1, metavar="F", help="shrink every input, to test the job")
     add_cache(parser)
 
 

@@ -30,6 +30,16 @@ def add_count(parser: Parser, flag: str, default: int, what: str) -> None:
     )
 
 
+def add_seconds(parser: Parser, flag: str, default: float | None, what: str) -> None:
+    add = parser.add_argument
+    add(flag, type=float, default=default, metavar="SECONDS", help=f"{what} (default: {default})")
+
+
+def add_variants(parser: Parser, what: str) -> None:
+    add = parser.add_argument
+    add("--variant", nargs="+", action="extend", type=hints, metavar="KEY=VALUE,...", help=what)
+
+
 def add_cache(parser: Parser) -> None:
     parser.add_argument("--cache", type=Path, metavar="FOLDER", help="of workloads and their true answers")
 

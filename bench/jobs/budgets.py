@@ -21,7 +21,7 @@ from typing import Literal
 import numpy as np
 
 import nearjoin as nj
-from bench.jobs.arguments import Parser, add_cache, hints
+from bench.jobs.arguments import Parser, add_cache, add_seconds, add_variants
 from bench.timing import memory
 from bench.timing.measure import Pace, measure_nearjoin
 from bench.timing.workers import TaskFailed, run_apart
@@ -131,7 +131,7 @@ def _run(label: str, task: Callable[[], Verdict], limit: float) -> bool:
         right, figures = run_apart(task, limit)
     except TaskFailed as failure:
         right, figures = False, str(failure)
-    print(f"{label:15} {'ok' if right else 'FAILED':6} {figures}\n", end="", flush=True)
+    print(f"{label:15} {'ok' if right else 'FAILED':6} {figures}\n", end="")
     return bool(right)
 
 
@@ -140,15 +140,8 @@ def add_arguments(parser: Parser) -> None:
     add("cases", nargs="*", metavar="CASE", help="default: all that this machine can run")
     add("--device", choices=["cpu", "gpu"], help="default: each")
     add("--smoke", action="store_true", help="shrink every case, to test the benchmark itself")
-    add(
-        "--variant",
-        nargs="+",
-        action="extend",
-        type=hints,
-        metavar="KEY=VALUE,...",
-        help="hints for small-card",
-    )
-    add("--limit", type=float, default=600, metavar="SECONDS", help="give up on a case after this long")
+    add_variants(parser, "hints for small-card")
+    add_seconds(parser, "--limit", 600, "give up on a case after this long")
     add_cache(parser)
 
 

@@ -35,8 +35,7 @@ def _compare(name: str, arguments: argparse.Namespace) -> bool:
     error, low, high = (count / pairs - 1 for count in (forecast.pairs, forecast.low, forecast.high))
     print(
         f"| `{row.workload}`, {row.eps} | {pairs:,} | {forecast.pairs:,} | {error:+.1%} "
-        f"| {low:+.1%} to {high:+.1%} | {seconds:.2f} s |",
-        flush=True,
+        f"| {low:+.1%} to {high:+.1%} | {seconds:.2f} s |"
     )
     return abs(error) <= _TOLERANCE and low <= 0 <= high
 

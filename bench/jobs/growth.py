@@ -14,8 +14,8 @@ import nearjoin as nj
 from bench.checking import cache
 from bench.jobs.arguments import Parser, add_cache, add_count, positive
 from bench.timing import report
-from bench.timing.measure import Measurement, Pace, measure_nearjoin
-from bench.timing.workers import TaskFailed, run_apart
+from bench.timing.measure import Measurement, Pace, attempt, measure_nearjoin
+from bench.timing.workers import run_apart
 from bench.workloads import arrays
 from bench.workloads.rows import Row
 
@@ -51,13 +51,8 @@ def _measure(job: str, columns: int, rows: int, arguments: argparse.Namespace) -
     # A first call on the GPU may hold the compiler's memory.
     pace = Pace(arguments.runs) if (job, columns) in _TIMED else Pace(1, warm_up=arguments.device == "gpu")
     measure = _under_budget if job == "budget" else measure_nearjoin
-    try:
-        run: Measurement = run_apart(
-            partial(measure, _row(job, columns, rows), job, options, pace, arguments.cache), arguments.limit
-        )
-    except TaskFailed as failure:
-        return Measurement(job, fault=str(failure))
-    return run
+    task = partial(measure, _row(job, columns, rows), job, options, pace, arguments.cache)
+    return attempt(job, partial(run_apart, task, arguments.limit))
 
 
 def add_arguments(parser: Parser) -> None:
@@ -87,5 +82,5 @@ def run(arguments: argparse.Namespace) -> bool:
             growth, verdict = f"{ratio:.1f}x", f"{most:g}x {'met' if ratio <= most else 'MISSED'}"
         name = f"stream in {arguments.budget} MB" if job == "budget" else job
         cells = name, str(columns), *map(report.memory, runs), *map(report.timing, runs), growth, verdict
-        print(report.markdown_line(*cells), flush=True)
+        print(report.markdown_line(*cells))
     return right

@@ -15,13 +15,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import nearjoin as nj
 from bench.checking import cache
 from bench.jobs.arguments import Parser, add_cache, add_rows, hints
 from bench.timing import calls
-from bench.timing.clock import timed
+from bench.timing.calls import Timing
 from bench.workloads.arrays import Points
 from bench.workloads.rows import GROUPS, ROWS, Digest, Row
 
@@ -29,11 +28,6 @@ _ROWS = ["expo2d2m", "expo8d2m", "unif3d10m", *(row.name for row in GROUPS["knn-
 _SLOWED_ROW = "expo16d2m-0.03"
 _REPEAT_SECONDS = 1.0
 """A call is repeated only until so much time has gone."""
-
-
-class _Timing(NamedTuple):
-    seconds: float
-    stats: dict[str, Any]
 
 
 class _OverLimit(Exception):
@@ -54,25 +48,24 @@ class _Trial:
         row = self.row if self.row.k else dataclasses.replace(self.row, job="count")
         calls.call(self.points, row, {"device": "gpu", "tune": self.tune}).run()
 
-    def time(self, options: nj.Options, limit: float = 0) -> _Timing:
+    def time(self, options: nj.Options, limit: float = 0) -> Timing:
         """Raises `_OverLimit` after `limit` seconds, unless that is 0."""
         call = calls.call(
             self.points, self.row, {**options, "tune": {**self.tune, **(options.get("tune") or {})}}
         )
-        runs: list[_Timing] = []
+        runs: list[Timing] = []
         while len(runs) < 3 and sum(run.seconds for run in runs) < _REPEAT_SECONDS:
             # Two results may not fit at once.
-            result = answer = None
+            answer = None
             with _at_most(0 if runs else limit):
-                seconds, result = timed(call.run)
-            runs.append(_Timing(seconds, result.stats))
-            answer = call.read(result)
+                timing, answer = calls.time_once(call)
+            runs.append(timing)
             self.digests.add(answer.digest)
             expected = self.row.expected is None or self.row.expected.accepts(answer.digest, len(self.points))
             self.wrong |= not (expected and len(self.digests) == 1 and answer.agrees(self.truth))
         return min(runs, key=lambda run: run.seconds)
 
-    def show(self, label: str, timing: _Timing) -> None:
+    def show(self, label: str, timing: Timing) -> None:
         workers = timing.stats["workers"]
         parts = (f"{name} {own['share']:.0%} to {own['finished']:.3f}" for name, own in workers.items())
         ends = [own["finished"] for own in workers.values()]
@@ -97,7 +90,7 @@ def _at_most(seconds: float) -> Iterator[None]:
 
 
 def _line(row: Row, label: str, text: str) -> None:
-    print(f"{row.name:16} {label:12} {text}", flush=True)
+    print(f"{row.name:16} {label:12} {text}")
 
 
 def _side_by_side(row: Row, arguments: argparse.Namespace) -> bool:

@@ -68,7 +68,7 @@ def _command(program: str, folder: Path) -> _Case:
 
 
 def _report(name: str, seconds: list[float]) -> None:
-    print(f"| {name} | {1e3 * statistics.median(seconds):.2f} ms | {1e3 * min(seconds):.2f} ms |", flush=True)
+    print(f"| {name} | {1e3 * statistics.median(seconds):.2f} ms | {1e3 * min(seconds):.2f} ms |")
 
 
 def _measure(case: _Case, runs: int) -> bool:

@@ -139,8 +139,6 @@ def run(arguments: argparse.Namespace) -> bool:
             for case, (seconds, pairs, right) in zip((plain, other), measured, strict=True):
                 ratio = seconds / measured[0][0]
                 verdict = "WRONG" if not right else "ok" if ratio <= _TARGET else "ok, above the target"
-                print(
-                    f"{job:5} {case.name:12} {pairs:13,} {seconds:8.3f} {ratio:6.2f}  {verdict}", flush=True
-                )
+                print(f"{job:5} {case.name:12} {pairs:13,} {seconds:8.3f} {ratio:6.2f}  {verdict}")
                 all_right &= right
     return all_right

@@ -9,7 +9,7 @@ import argparse
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, cast, get_args
 
@@ -18,10 +18,9 @@ from numpy.typing import NDArray
 
 import nearjoin as nj
 from bench.checking import cache
-from bench.checking.answers import Call
 from bench.jobs.arguments import Parser, add_cache, positive
 from bench.timing import calls, report
-from bench.timing.clock import timed
+from bench.timing.calls import Timing
 from bench.workloads.arrays import SUFFIXES
 from bench.workloads.rows import DEFAULT, GROUPS, ROWS, Digest, Metric, Row
 
@@ -34,13 +33,6 @@ _COMPILE_SECONDS = 5
 """What a GPU run may spend on compiling kernels, which a second run would not."""
 
 _Tune = dict[str, str | int]
-
-
-@dataclass(frozen=True)
-class _Timing:
-    seconds: float
-    digest: Digest
-    stats: dict[str, Any]
 
 
 class _Comparison:
@@ -78,7 +70,7 @@ class _Comparison:
             )
         return not self.faults
 
-    def _forced(self, pilot: _Timing, default: _Timing) -> Iterator[tuple[_Tune, _Timing]]:
+    def _forced(self, pilot: Timing, default: Timing) -> Iterator[tuple[_Tune, Timing]]:
         kernels = ["direct", "matrix"] if self.row.metric in ("euclidean", "cosine") else ["direct"]
         choices: list[_Tune] = [
             {"index": index, "kernel": kernel} for index in ("scan", "tree", "grid") for kernel in kernels
@@ -106,12 +98,12 @@ class _Comparison:
                 beside = (dims for dims in (planned - 1, planned + 1) if 0 <= dims <= self.points.shape[1])
                 choices += [{**tune, "indexed-dims": dims} for dims in beside]
 
-    def _best(self, points: NDArray[Any], tune: _Tune, runs: int, hopeless: float) -> _Timing:
+    def _best(self, points: NDArray[Any], tune: _Tune, runs: int, hopeless: float) -> Timing:
         """The fastest of `runs`, or of fewer if they take more than `hopeless` seconds."""
         call = calls.call(points, self.row, nj.Options(device=self.device, tune=tune))
-        timings: list[_Timing] = []
+        timings: list[Timing] = []
         for _ in range(runs):
-            timings.append(_timed(call))
+            timings.append(calls.time_once(call)[0])
             self._check(f"a repeat of {_label(tune)}", timings[-1].digest, timings[0].digest)
             may_have_compiled = len(timings) == 1 and timings[0].stats["device"] == "gpu"
             if min(timing.seconds for timing in timings) > hopeless + may_have_compiled * _COMPILE_SECONDS:
@@ -122,19 +114,12 @@ class _Comparison:
         if found != expected:
             self.faults.append(f"{what} found {found}, not {expected}")
 
-    def _show(self, tune: _Tune, timing: _Timing) -> None:
+    def _show(self, tune: _Tune, timing: Timing) -> None:
         work = report.counters(timing.stats)
         stages = f" | {report.stages(timing.stats)}" if self.stages else ""
         print(
             f"  {_label(tune):16}{timing.seconds * 1e3:9.1f} ms  {report.plan(timing.stats)} | {work}{stages}"
         )
-
-
-def _timed(call: Call) -> _Timing:
-    """Keeps nothing of the result, since two may not fit at once."""
-    seconds, result = timed(call.run)
-    answer = call.read(result)
-    return _Timing(seconds, answer.digest, answer.stats or {})
 
 
 def _input(text: str) -> list[Row]:

@@ -93,7 +93,7 @@ def _measure(row: Row, folder: Path, arguments: argparse.Namespace) -> bool:
     options = {"metric": row.metric, "device": arguments.device, "threads": arguments.threads}
     np.save(folder / "points.npy", points)
     (folder / "task").write_bytes(pickle.dumps((row, options, list(truth))))
-    print(f"{row.name}: {points.nbytes / _MB:.0f} MB of input", flush=True)
+    print(f"{row.name}: {points.nbytes / _MB:.0f} MB of input")
     code = (
         f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r}); "
         f"from bench.jobs import ring; ring.rank_main(ring.Path({str(folder)!r}))"
@@ -103,7 +103,7 @@ def _measure(row: Row, folder: Path, arguments: argparse.Namespace) -> bool:
         try:
             mpiexec.run(ranks, ["-m", "mpi4py", "-c", code], arguments.limit).check_returncode()
         except subprocess.SubprocessError as error:
-            print(f"{ranks:4} ranks  FAILED  {getattr(error, 'stderr', None) or error}", flush=True)
+            print(f"{ranks:4} ranks  FAILED  {getattr(error, 'stderr', None) or error}")
             return False
         reports = pickle.loads((folder / "reports").read_bytes())
         verdicts.append(is_right(row, len(points), truth, reports))
@@ -112,8 +112,7 @@ def _measure(row: Row, folder: Path, arguments: argparse.Namespace) -> bool:
             f"  {'+'.join(sorted({each.device for each in reports}))}"
             f"  {max(each.seconds for each in reports):7.2f} s"
             f"  grew {max(each.peak - each.before for each in reports) / _MB:5.0f} MB"
-            f"  peaks {' '.join(f'{each.peak / _MB:.0f}' for each in reports)} MB",
-            flush=True,
+            f"  peaks {' '.join(f'{each.peak / _MB:.0f}' for each in reports)} MB"
         )
     return all(verdicts)
 

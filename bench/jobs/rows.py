@@ -30,22 +30,16 @@ from bench.checking import cache
 from bench.jobs.arguments import (
     Parser,
     add_cache,
-    hints,
+    add_count,
+    add_seconds,
+    add_variants,
     positive,
     row_or_group,
     share,
 )
 from bench.peers.libraries import PEERS
-from bench.timing import measure_keys, report
-from bench.timing.measure import (
-    BRISK,
-    Measurement,
-    Pace,
-    compile_kernels,
-    measure_nearjoin,
-    measure_peer,
-    start_peer,
-)
+from bench.timing import measure, measure_keys, report
+from bench.timing.measure import BRISK, Measurement, Pace, attempt
 from bench.timing.report import Outcome
 from bench.timing.workers import TaskFailed, Worker, run_apart
 from bench.workloads import arrays, catalog
@@ -76,7 +70,9 @@ class _Run:
             theirs = [row for row in rows if name in row.peers]
             if theirs and PEERS[name].card and name not in self.unusable:
                 try:
-                    self.workers[name].run(partial(start_peer, name, theirs), self.arguments.peer_limit)
+                    self.workers[name].run(
+                        partial(measure.start_peer, name, theirs), self.arguments.peer_limit
+                    )
                 except TaskFailed as failure:
                     self.unusable[name] = "not run, since it failed to start"
                     _note(f"{name} failed to start: {failure}")
@@ -87,7 +83,7 @@ class _Run:
             starting = pool.map(start, set(self.arguments.peers))
             if self.arguments.cache:
                 on_gpu = self.arguments.device == "gpu"
-                cache.fill(rows, self.arguments.cache, compile_kernels if on_gpu else None)
+                cache.fill(rows, self.arguments.cache, measure.compile_kernels if on_gpu else None)
             list(starting)
 
     def measure(self, row: Row | KeyRow) -> None:
@@ -125,32 +121,25 @@ class _Run:
         pace = Pace(arguments.runs, arguments.patience) if row.apart else self._brisk(row)
         if isinstance(row, KeyRow):
             return partial(measure_keys.measure_nearjoin, row, label, options, pace)
-        return partial(measure_nearjoin, row, label, cast(nj.Options, options), pace, arguments.cache)
+        return partial(measure.measure_nearjoin, row, label, cast(nj.Options, options), pace, arguments.cache)
 
     def _peer_task(self, row: Row | KeyRow, name: str) -> Callable[[], Measurement]:
         arguments = self.arguments
         pace = Pace(arguments.peer_runs, warm_up=arguments.peer_runs > 1) if row.apart else self._brisk(row)
         if isinstance(row, KeyRow):
             return partial(measure_keys.measure_peer, row, name, pace)
-        return partial(measure_peer, row, name, pace, arguments.peer_share, arguments.cache)
+        return partial(measure.measure_peer, row, name, pace, arguments.peer_share, arguments.cache)
 
     def _brisk(self, row: Row | KeyRow) -> Pace:
         """A peer does not report its start-up, so beside one a first call must be longer to count."""
         seconds = self.arguments.brisk
         return replace(BRISK, patience=seconds, long=4 * seconds if row.peers else seconds)
 
-    def _record(
-        self, measurements: list[Measurement], label: str, measure: Callable[[], Measurement]
-    ) -> None:
-        try:
-            measurements.append(measure())
-        except TaskFailed as failure:
-            measurements.append(Measurement(label, fault=str(failure)))
+    def _record(self, measurements: list[Measurement], label: str, task: Callable[[], Measurement]) -> None:
+        measurements.append(attempt(label, task))
         _note(report.line(self.outcomes[-1].row, measurements[-1], brief=self.arguments.brief))
         if self.arguments.json:
             report.write_json(self.arguments.json, self.outcomes, self.devices.details)
-        if self.arguments.markdown:
-            report.write(self.arguments.markdown, report.markdown(self.outcomes))
 
 
 def run(arguments: argparse.Namespace) -> bool:
@@ -199,7 +188,7 @@ def _variants(
 
 
 def _note(message: str) -> None:
-    print(f"[{time.monotonic() - _START:5.1f} s] {message}", file=sys.stderr, flush=True)
+    print(f"[{time.monotonic() - _START:5.1f} s] {message}", file=sys.stderr)
 
 
 def add_arguments(parser: Parser) -> None:
@@ -210,49 +199,16 @@ def add_arguments(parser: Parser) -> None:
     add("--device", choices=["cpu", "gpu"], help="also force this device (default: cpu for the cpu groups)")
     add("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="run only these of each row's peers")
     add("--no-peers", dest="peers", action="store_const", const=[], help="run nearjoin alone")
-    add(
-        "--variant",
-        nargs="+",
-        action="extend",
-        type=hints,
-        metavar="KEY=VALUE,...",
-        help=f"sets of tuning hints to compare; {DEFAULT!r} stands for none",
-    )
+    add_variants(parser, "sets of tuning hints to time beside the default")
     add("--threads", nargs="+", action="extend", type=positive, metavar="N", help="nearjoin's thread counts")
-    add("--runs", type=positive, default=3, metavar="N", help="timed calls of nearjoin (default: 3)")
-    add(
-        "--patience",
-        type=float,
-        default=math.inf,
-        metavar="SECONDS",
-        help="stop repeating a call of nearjoin's once its calls, the first too, have taken this long",
-    )
-    add(
-        "--brisk",
-        type=float,
-        default=BRISK.patience,
-        metavar="SECONDS",
-        help="the same for every contender on rows that share a process (default: %(default)s)",
-    )
-    add("--peer-runs", type=positive, default=1, metavar="N", help="default: 1, with no warm-up")
-    add(
-        "--peer-share",
-        type=share,
-        default=1.0,
-        metavar="F",
-        help="time slow peers on this share of the queries and scale up (default: 1; torch: 0.1)",
-    )
-    add(
-        "--limit", type=positive, metavar="SECONDS", help="give up on a variant of nearjoin's after this long"
-    )
-    add(
-        "--peer-limit",
-        type=positive,
-        metavar="SECONDS",
-        help="give up on a peer's start or row after this long",
-    )
+    add_count(parser, "--runs", 3, "timed calls of nearjoin")
+    add_seconds(parser, "--patience", math.inf, "stop repeating them after this long, the warm-up included")
+    add_seconds(parser, "--brisk", BRISK.patience, "the same for all contenders on rows that share a process")
+    add_count(parser, "--peer-runs", 1, "timed calls of a peer; a single one has no warm-up")
+    add("--peer-share", type=share, default=1.0, metavar="F", help="of the queries, to time a slow peer on")
+    add_seconds(parser, "--limit", None, "give up on a variant of nearjoin's after this long")
+    add_seconds(parser, "--peer-limit", None, "give up on a peer's start or row after this long")
     add_cache(parser)
     add("--prepare", action="store_true", help="only fill that folder, and compile kernels")
     add("--json", type=Path, metavar="FILE", help="also write every measurement here")
-    add("--markdown", type=Path, metavar="FILE", help="and here, as a table for the docs")
     add("--brief", action="store_true", help="print only each time and verdict, and no table")

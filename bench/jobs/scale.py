@@ -23,7 +23,7 @@ _NEIGHBOURS = 40
 
 def _seconds(name: str, call: Callable[[], Any]) -> float:
     seconds = repeated(call, 2).median
-    print(f"{name}: {seconds:.3f} s", flush=True)
+    print(f"{name}: {seconds:.3f} s")
     return seconds
 
 

@@ -23,7 +23,7 @@ def measure(row: Row, count: int, runs: int, options: nj.Options) -> bool:
         seconds, pairs = timed(
             lambda: nj.range_join(points, eps=row.eps, distances=False, shard=(index, count), **options)
         )
-        print(f"shard {index}: {seconds:.4f} s, {len(pairs):,} pairs", flush=True)
+        print(f"shard {index}: {seconds:.4f} s, {len(pairs):,} pairs")
         return seconds, len(pairs)
 
     shard(0)

@@ -92,16 +92,13 @@ def run(arguments: argparse.Namespace) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.cache or Path(scratch)
         cache.fill(rows, folder)
-        print(
-            report.markdown_head(
-                "Row", "First call, cold cache", "Warm cache", "Command to .npy", "To Parquet"
-            )
-        )
+        calls = "First call, cold cache", "Warm cache"
+        print(report.markdown_head("Row", *calls, "Command to .npy", "To Parquet"))
         for row in rows:
             try:
                 cells = _cells(row, arguments, Path(scratch), folder)
             except (TaskFailed, subprocess.CalledProcessError) as failure:
                 cells = [f"FAILED: {failure}"]
             right &= not any(cell.startswith("FAILED") for cell in cells)
-            print(report.markdown_line(f"`{row.name}`", *cells), flush=True)
+            print(report.markdown_line(f"`{row.name}`", *cells))
     return right

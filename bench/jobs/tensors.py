@@ -45,8 +45,7 @@ def _measure(name: str, libraries: list[str]) -> bool:
         stages = ", ".join(f"{stage} {1e3 * each:.0f}" for stage, each in found.stats["stages"].items())
         print(
             f"| `{name}` | {library.__name__} | {seconds:.3f} s | {first:.2f} s "
-            f"| {stages} | {'right' if right else 'WRONG'} |",
-            flush=True,
+            f"| {stages} | {'right' if right else 'WRONG'} |"
         )
         passed &= right
     return passed

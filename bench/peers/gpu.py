@@ -88,14 +88,6 @@ def _halves(points: Points) -> tuple[Any, Any, float]:
     return values.half(), torch.linalg.vector_norm(values, dim=1) ** 2, scale
 
 
-def torch_wait() -> None:
-    import_module("torch").cuda.synchronize()
-
-
-def torch_release() -> None:
-    import_module("torch").cuda.empty_cache()
-
-
 def cupy_knn_search(points: Points, row: Row) -> Search:
     cupy, tree_type = import_module("cupy"), import_module("cupyx.scipy.spatial").KDTree
 
@@ -110,11 +102,3 @@ def cupy_knn_search(points: Points, row: Row) -> Search:
 
     query(build(points[:_WARM_UP_ROWS]), slice(None))
     return Search(build, query, itemgetter(1), block=_TREE_QUERIES_IN_A_BLOCK)
-
-
-def cupy_wait() -> None:
-    import_module("cupy").cuda.Device().synchronize()
-
-
-def cupy_release() -> None:
-    import_module("cupy").get_default_memory_pool().free_all_blocks()

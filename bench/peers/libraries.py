@@ -6,6 +6,7 @@ common form or order.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -91,6 +92,14 @@ class Peer:
         )
 
 
+_TORCH_CARD = Card(
+    wait=lambda: import_module("torch").cuda.synchronize(),
+    release=lambda: import_module("torch").cuda.empty_cache(),
+)
+_CUPY_CARD = Card(
+    wait=lambda: import_module("cupy").cuda.Device().synchronize(),
+    release=lambda: import_module("cupy").get_default_memory_pool().free_all_blocks(),
+)
 PEERS: dict[str, Peer] = {
     "scipy": Peer("scipy", {"pairs": _scipy_pairs}, knn_search=cpu.scipy_knn, sampled_from=16),
     "pykdtree": Peer("pykdtree", knn_search=cpu.pykdtree_knn, sampled_from=16),
@@ -105,11 +114,7 @@ PEERS: dict[str, Peer] = {
         knn_search=gpu.torch_knn_search,
         equi_join=torch_join,
         share=0.1,
-        card=Card(gpu.torch_wait, gpu.torch_release),
+        card=_TORCH_CARD,
     ),
-    "cupy": Peer(
-        "cupy",
-        knn_search=gpu.cupy_knn_search,
-        card=Card(gpu.cupy_wait, gpu.cupy_release),
-    ),
+    "cupy": Peer("cupy", knn_search=gpu.cupy_knn_search, card=_CUPY_CARD),
 }

@@ -2,28 +2,32 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any, NamedTuple
 
 import nearjoin as nj
 from bench.checking import answers
-from bench.checking.answers import Call
+from bench.checking.answers import Answer, Call
+from bench.timing.clock import timed
 from bench.workloads.arrays import Points
-from bench.workloads.rows import Row
+from bench.workloads.rows import Digest, Row
 
 _MIN_SAMPLES = 5
 
 
+class Timing(NamedTuple):
+    seconds: float
+    digest: Digest
+    stats: dict[str, Any]
+
+
 def _pairs(points: Points, row: Row, options: nj.Options) -> Call:
-    return Call(
-        lambda: nj.range_join(*row.sides(points), eps=row.eps, distances=False, **options),
-        partial(answers.from_pairs, two_sets=row.two_sets),
-    )
+    run = partial(nj.range_join, *row.sides(points), eps=row.eps, distances=False, **options)
+    return Call(run, partial(answers.from_pairs, two_sets=row.two_sets))
 
 
 def _graph(points: Points, row: Row, options: nj.Options) -> Call:
-    return Call(
-        lambda: nj.range_graph(*row.sides(points), eps=row.eps, distances=False, **options),
-        partial(answers.from_graph, two_sets=row.two_sets),
-    )
+    run = partial(nj.range_graph, *row.sides(points), eps=row.eps, distances=False, **options)
+    return Call(run, partial(answers.from_graph, two_sets=row.two_sets))
 
 
 def _count(points: Points, row: Row, options: nj.Options) -> Call:
@@ -71,3 +75,10 @@ CALLS: dict[str, Callable[[Points, Row, nj.Options], Call]] = {
 def call(points: Points, row: Row, options: nj.Options) -> Call:
     """The row's job, under the row's metric."""
     return CALLS[row.job](points, row, {**options, "metric": row.metric})
+
+
+def time_once(call: Call) -> tuple[Timing, Answer]:
+    """The answer holds on to the result, and the timing does not."""
+    seconds, result = timed(call.run)
+    answer = call.read(result)
+    return Timing(seconds, answer.digest, answer.stats or {}), answer

@@ -1,6 +1,6 @@
 """Page-locked memory and the rate of the host link, through PyTorch or CuPy."""
 
-from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -27,33 +27,16 @@ def rate() -> float:
     """Bytes a second, in the fastest of a few copies of 1 GiB from page-locked memory to the card."""
     source = page_locked(_KEYS_IN_A_COPY)
     source.fill(1)
-    copy = (_cupy_copy if library() == "cupy" else _torch_copy)(source)
-    return source.nbytes / min(timed(copy)[0] for _ in range(_COPIES))
+    if library() == "cupy":
+        cupy = import_module("cupy")
+        copy, wait = partial(cupy.empty(len(source), np.uint32).set, source), cupy.cuda.Device().synchronize
+    else:
+        torch = import_module("torch")
+        host = torch.from_numpy(source.view(np.int32))
+        copy, wait = partial(torch.empty_like(host, device="cuda").copy_, host), torch.cuda.synchronize
+    return source.nbytes / min(timed(lambda: (copy(), wait()))[0] for _ in range(_COPIES))
 
 
 def library() -> str | None:
     """The one that is installed. CuPy starts sooner."""
     return next(filter(find_spec, ("cupy", "torch")), None)
-
-
-def _cupy_copy(source: Keys) -> Callable[[], None]:
-    cupy = import_module("cupy")
-    target = cupy.empty(source.shape, dtype=source.dtype)
-
-    def copy() -> None:
-        target.set(source)
-        cupy.cuda.Device().synchronize()
-
-    return copy
-
-
-def _torch_copy(source: Keys) -> Callable[[], None]:
-    torch = import_module("torch")
-    host = torch.from_numpy(source.view(np.int32))
-    target = torch.empty_like(host, device="cuda")
-
-    def copy() -> None:
-        target.copy_(host)
-        torch.cuda.synchronize()
-
-    return copy

@@ -19,6 +19,7 @@ from bench.checking.answers import Answer, Call
 from bench.peers.cpu import Search
 from bench.peers.libraries import PEERS, Peer
 from bench.timing import calls, clock, memory
+from bench.timing.workers import TaskFailed
 from bench.workloads import arrays
 from bench.workloads.rows import Digest, Row
 
@@ -145,6 +146,14 @@ def measure_peer(row: Row, name: str, pace: Pace, share: float, folder: Path | N
     if measurement.wrong:
         measurement.fault = f"{measurement.wrong:,} of {measurement.compared:,} lists differ from nearjoin's"
     return measurement
+
+
+def attempt(label: str, measure: Callable[[], Measurement]) -> Measurement:
+    """A failure becomes the measurement's fault."""
+    try:
+        return measure()
+    except (TaskFailed, MemoryError, RuntimeError) as failure:
+        return Measurement(label, fault=str(failure))
 
 
 def start_peer(name: str, rows: list[Row]) -> None:

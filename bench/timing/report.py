@@ -1,4 +1,4 @@
-"""Measurements beside their targets, as a table, as Markdown and as JSON."""
+"""Measurements beside their targets, as a table and as JSON, and the cells of the other jobs' tables."""
 
 import json
 import platform
@@ -12,21 +12,8 @@ from bench.timing.measure import Measurement
 from bench.workloads.key_rows import KeyRow
 from bench.workloads.rows import DEFAULT, Row
 
-_HEADINGS = (
-    "row",
-    "contender",
-    "median s",
-    "first s",
-    "speed-up",
-    "target",
-    "floor s",
-    "peak/limit MB",
-    "pairs",
-    "S",
-    "mean k-th",
-    "rechecked",
-    "",
-)
+_TIMES = "median s", "first s", "speed-up", "target", "floor s"
+_HEADINGS = "row", "contender", *_TIMES, "peak/limit MB", "pairs", "S", "mean k-th", "rechecked", ""
 _FOOTNOTE = "* Scaled up from a share of the queries, which are also all that the check can cover."
 _TEXT_COLUMNS = {0, 1, len(_HEADINGS) - 1}
 
@@ -98,32 +85,6 @@ def table(outcomes: list[Outcome]) -> str:
     return "\n".join(line if isinstance(line, str) else aligned(line) for line in lines)
 
 
-def markdown(outcomes: list[Outcome]) -> str:
-    """One line for each measurement of nearjoin's, with the row's peers beside it."""
-    figures = "Pairs", "Time", "First call", "Speed-up", "Target", "Floor, s", "Peak / limit, MB"
-    lines = [markdown_head("Row", "Device", *figures, "Peers")]
-    for outcome in outcomes:
-        peers = "; ".join(
-            f"{peer.contender} {duration(peer.seconds)}{_mark(peer)}, {_exactness(peer)}"
-            for peer in outcome.peers
-        )
-        for ours in outcome.ours:
-            lines.append(
-                markdown_line(
-                    f"`{outcome.row.name}`" + ("" if ours.contender == DEFAULT else f", `{ours.contender}`"),
-                    ours.stats["device"] if ours.stats else "",
-                    _number(ours.pairs, "{:,}"),
-                    timing(ours),
-                    duration(ours.first_seconds if outcome.row.apart else None),
-                    *outcome.judgement(ours),
-                    memory(ours),
-                    peers if ours is outcome.ours[0] else "",
-                )
-            )
-    footnote = ["", _FOOTNOTE] if any(peer.share < 1 for each in outcomes for peer in each.peers) else []
-    return "\n".join([*lines, *footnote, ""]).replace("*", "\\*")
-
-
 def markdown_head(*headings: str) -> str:
     return f"{markdown_line(*headings)}\n{'|---' * len(headings)}|"
 
@@ -185,13 +146,9 @@ def write_json(path: Path, outcomes: list[Outcome], devices: dict[str, Any]) -> 
         for outcome in outcomes
     ]
     report = {"version": nj.__version__, "platform": platform.platform(), "devices": devices, "rows": rows}
-    write(path, json.dumps(report, indent=1) + "\n")
-
-
-def write(path: Path, text: str) -> None:
-    """A run that is killed meanwhile leaves the text before this one."""
+    # A run that is killed meanwhile leaves the report before this one.
     partial = path.with_name(f"{path.name}.partial")
-    partial.write_text(text)
+    partial.write_text(json.dumps(report, indent=1) + "\n")
     partial.replace(path)
 
 

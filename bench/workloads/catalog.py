@@ -11,14 +11,8 @@ from bench.workloads.key_rows import KEY_GROUPS, KeyRow
 from bench.workloads.rows import Row
 
 _TRIPLED = {
-    "unif3d1m",
-    "expo8d200k",
-    "unif3d1m-k16",
-    "unif3d10m",
-    "expo2d2m-count",
-    "expo8d2m",
-    "expo16d2m-0.03",
-    "unif3d10m-k16",
+    *("unif3d1m", "expo8d200k", "unif3d1m-k16"),
+    *("unif3d10m", "expo2d2m-count", "expo8d2m", "expo16d2m-0.03", "unif3d10m-k16"),
 }
 """The others would take many seconds or tens of gigabytes."""
 

@@ -1,5 +1,6 @@
 """Real data, guards, ablations, growth, first calls and the chart, at their smallest."""
 
+import json
 import math
 import subprocess
 import sys
@@ -81,7 +82,7 @@ def test_a_peer_may_choose_among_ties(skipped, is_exact, tmp_path, monkeypatch):
 def test_real_data_is_joined_beside_peers(data_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("NEARJOIN_TEST_DATA", str(data_folder))
     pytest.importorskip("pyarrow")
-    command = f"airports flights --device cpu --peers scipy --brief --markdown {tmp_path}/table.md"
+    command = f"airports flights --device cpu --peers scipy --brief --json {tmp_path}/report.json"
     finished = subprocess.run(
         [sys.executable, "-m", "bench", *command.split()],
         cwd=Path(__file__).parents[2],
@@ -89,9 +90,9 @@ def test_real_data_is_joined_beside_peers(data_folder, tmp_path, monkeypatch):
         text=True,
     )
     assert finished.returncode == 0, finished.stderr
-    airports, *_, flights = (tmp_path / "table.md").read_text().splitlines()[2:]
-    assert airports.endswith(", exact |")
-    assert "| 284,170 |" in flights
+    airports, flights = json.loads((tmp_path / "report.json").read_text())["rows"]
+    assert [peer["fault"] for peer in airports["peers"]] == [None]
+    assert flights["nearjoin"][0]["pairs"] == 284_170
 
 
 def test_missing_data_is_named(tmp_path, monkeypatch):
@@ -122,7 +123,7 @@ def test_a_report_has_the_floor_and_is_drawn(tmp_path):
     ours = Measurement(DEFAULT, 0.5, stats={"device": "gpu", "counters": {}})
     peers = [Measurement("torch", 20, fault="differs", share=0.1), Measurement("scipy", 90)]
     outcomes = [report.Outcome(ROWS["expo32d2m"], [ours], peers, has_gpu=True)]
-    assert "| 40.0x\\* | 0.6 s met | 0.21 |" in report.markdown(outcomes)
+    assert outcomes[0].judgement(ours) == ("40.0x*", "0.6 s met", "0.21")
     report.write_json(tmp_path / "a.json", outcomes, {"gpus": [{"name": "A card"}]})
     main(f"chart {tmp_path}/a.json -o {tmp_path}/a.svg".split())
     drawing = (tmp_path / "a.svg").read_text()
