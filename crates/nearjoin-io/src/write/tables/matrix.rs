@@ -1,15 +1,19 @@
-//! Columns of one type of number as a two-dimensional .npy array. The header is written again once the length is known.
+//! Columns of numbers as a two-dimensional .npy array. The header is written again once the length is known.
 
 use std::io::{self, Seek, Write};
 
-use arrow_array::RecordBatch;
-use arrow_schema::Schema;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float16Type, Float32Type};
+use arrow_array::{Array, Float64Array, RecordBatch, downcast_integer_array};
+use arrow_schema::{DataType, Schema};
 
 use crate::Output;
+use crate::error::excerpt;
 use crate::write::npy::shaped_header;
 
 pub struct Encoder {
     output: Output,
+    data_type: DataType,
     descr: String,
     /// The bytes of one value.
     width: usize,
@@ -17,15 +21,17 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    /// All columns have the type of the first.
+    /// Columns whose types differ are written as 64-bit floats.
     pub fn new(output: Output, schema: &Schema) -> io::Result<Self> {
-        let data_type = schema.fields().first().ok_or(io::Error::other("there is no column"))?.data_type();
+        let first = schema.fields().first().ok_or(io::Error::other("there is no column"))?.data_type();
+        let is_uniform = schema.fields().iter().all(|field| field.data_type() == first);
+        let data_type = if is_uniform { first.clone() } else { DataType::Float64 };
         let width = data_type.primitive_width().unwrap_or_default();
         let order = if cfg!(target_endian = "little") { '<' } else { '>' };
         let integer = if data_type.is_signed_integer() { 'i' } else { 'u' };
         let kind = if data_type.is_floating() { 'f' } else { integer };
         let (descr, shape) = (format!("'{order}{kind}{width}'"), [0, schema.fields().len()]);
-        let mut encoder = Self { output, descr, width, shape };
+        let mut encoder = Self { output, data_type, descr, width, shape };
         encoder.write_header()?;
         Ok(encoder)
     }
@@ -42,7 +48,11 @@ impl Encoder {
             if column.null_count() > 0 {
                 return Err(io::Error::other("a .npy file cannot hold a null; write a .parquet file"));
             }
-            let data = column.to_data();
+            let data = if *column.data_type() == self.data_type {
+                column.to_data()
+            } else {
+                as_floats(column, batch.schema_ref().field(place).name())?.into_data()
+            };
             let values = data.buffers()[0][data.offset() * width..].chunks_exact(width);
             for (row, value) in bytes.chunks_exact_mut(row_bytes).zip(values) {
                 row[place * width..][..width].copy_from_slice(value);
@@ -57,4 +67,21 @@ impl Encoder {
         self.write_header()?;
         Ok(self.output)
     }
+}
+
+/// An integer that would be rounded is an error.
+fn as_floats(column: &dyn Array, name: &str) -> io::Result<Float64Array> {
+    let exact = |value: i128| {
+        Some(value as f64).filter(|&float| float as i128 == value).ok_or_else(|| {
+            io::Error::other(format!(
+                "column {} has {value}, which a matrix of floats cannot hold; write a .parquet file",
+                excerpt(name)
+            ))
+        })
+    };
+    downcast_integer_array!(
+        column => column.try_unary(|value| exact(value.into())),
+        DataType::Float16 => Ok(column.as_primitive::<Float16Type>().unary(f64::from)),
+        _ => Ok(column.as_primitive::<Float32Type>().unary(f64::from)),
+    )
 }

@@ -13,7 +13,7 @@ use std::thread;
 
 use arrow_array::RecordBatch;
 use arrow_ipc::writer::FileWriter;
-use arrow_schema::{ArrowError, DataType, Field, SchemaRef};
+use arrow_schema::{ArrowError, Field, SchemaRef};
 
 use crate::error::excerpt;
 use crate::{Error, Output, Result, logical};
@@ -42,7 +42,7 @@ pub enum TableFormat {
     Parquet,
     /// The Arrow IPC file format, uncompressed.
     Arrow,
-    /// A two-dimensional .npy array, for columns that are all of one type of number, without nulls.
+    /// A two-dimensional .npy array, for columns of numbers without nulls. If their types differ, it has 64-bit floats.
     Matrix,
 }
 
@@ -53,17 +53,17 @@ impl TableFormat {
             Self::JsonLines => "JSON Lines",
             Self::Parquet => "Parquet",
             Self::Arrow => "Arrow",
-            Self::Matrix => ".npy, with one type of number for all columns,",
+            Self::Matrix => ".npy, as a matrix of numbers,",
         }
     }
 
-    fn can_hold(self, field: &Field, first: &DataType) -> bool {
+    fn can_hold(self, field: &Field) -> bool {
         let data_type = field.data_type();
         match self {
             Self::Csv | Self::VerbatimCsv | Self::JsonLines => json::can_hold(field),
             Self::Parquet => parquet::can_hold(data_type),
             Self::Arrow => true,
-            Self::Matrix => data_type == first && (first.is_integer() || first.is_floating()),
+            Self::Matrix => data_type.is_integer() || data_type.is_floating(),
         }
     }
 }
@@ -90,9 +90,7 @@ impl TableWriter {
         threads: Option<usize>,
     ) -> Result<Self> {
         let path = output.name().to_owned();
-        if let Some(field) =
-            schema.fields().iter().find(|field| !format.can_hold(field, schema.field(0).data_type()))
-        {
+        if let Some(field) = schema.fields().iter().find(|field| !format.can_hold(field)) {
             let message = format!(
                 "column {} is {}, which {} cannot hold; write an .arrow file, or choose other columns",
                 excerpt(field.name()),
