@@ -37,4 +37,10 @@ class File:
     null: str | Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "path", with_home(self.path))
         object.__setattr__(self, "null", (self.null,) if isinstance(self.null, str) else tuple(self.null))
+
+
+def with_home(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    """Expands a leading ``~``, as a shell does for the command."""
+    return os.path.expanduser(path) if str(path).startswith("~") else path

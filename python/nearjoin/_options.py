@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearjoin import _native
+from nearjoin._foreign import unit_of
 
 Device: TypeAlias = Literal["auto", "cpu", "gpu", "hybrid"]
 Metric: TypeAlias = Literal["euclidean", "cosine", "manhattan", "chebyshev", "haversine"]
@@ -193,6 +194,8 @@ def _check_names(names: Iterable[str], known: Collection[str], kind: str) -> Non
 def _as_box(box: ArrayLike | None) -> list[float] | None:
     if box is None:
         return None
+    if unit := unit_of(box):
+        raise TypeError(f"box is in {unit}; give numbers in the unit of the coordinates, as from .to_value()")
     sides = np.atleast_1d(box)
     if sides.ndim != 1 or sides.dtype.kind not in "iuf":
         raise TypeError(f"box must be the length of a side, or a list with one for each column, not {box!r}")

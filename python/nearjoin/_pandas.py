@@ -3,6 +3,7 @@
 import json
 import numbers
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -102,3 +103,12 @@ def to_pandas(column: Column) -> Any:
         return values
     series = pandas.Series(values) if missing is None else pandas.Series(values).mask(missing)
     return (series.dt.tz_localize("UTC") if column.is_zoned else series).array
+
+
+def spells_numbers(column: Any) -> bool:
+    """Whether one of its first values is a number, or the text of one."""
+    for value in column.array.dropna()[:100]:
+        with suppress(TypeError, ValueError):
+            float(value)
+            return True
+    return False

@@ -4,15 +4,16 @@ import dataclasses
 import operator
 import sys
 import warnings
-from typing import Any, Literal, NamedTuple, SupportsFloat, TypeAlias
+from typing import Any, Literal, NamedTuple, SupportsFloat, TypeAlias, get_args
 
 from numpy.typing import NDArray
 
 from nearjoin import _native
+from nearjoin._foreign import is_a
 from nearjoin._frames import Input
 from nearjoin._gpu_array import on_host
 from nearjoin._inputs import as_points
-from nearjoin._options import LEAST_MEMORY, Options, Settings, as_settings
+from nearjoin._options import LEAST_MEMORY, Options, Settings, Unit, as_settings
 from nearjoin._previews import counted
 from nearjoin._results import Pairs
 from nearjoin._sides import Choice, Read, read_keys, read_points
@@ -153,6 +154,8 @@ def as_side(values: Any, side: str, settings: Settings) -> tuple[Points, Setting
 
 def with_distance(request: Request, value: SupportsFloat | str, name: str) -> tuple[Request, float]:
     """The request with the unit that it reports, and a distance in that unit. The engine checks its value."""
+    if is_a(value, "astropy.units", "Quantity"):
+        value = _of_quantity(value, name, request.settings.metric)
     if isinstance(value, str):
         distance, unit = _native.parse_distance(value, request.settings.unit)
         if unit is not None:
@@ -161,6 +164,22 @@ def with_distance(request: Request, value: SupportsFloat | str, name: str) -> tu
     elif hasattr(value, "__float__"):
         return request, float(value)
     raise TypeError(f'{name} must be a number, or a string with a unit such as "10km", not {value!r}')
+
+
+def _of_quantity(quantity: Any, name: str, metric: str) -> float | str:
+    """As a string with a unit that the engine knows, or as a number if it has no dimension."""
+    if quantity.isscalar and quantity.unit.is_equivalent(""):
+        return float(quantity)
+    if metric != "haversine":
+        raise TypeError(
+            f"{name} is {quantity}, but only haversine takes a unit; "
+            'give metric="haversine", or a number in the unit of the coordinates, as from .to_value()'
+        )
+    own = [str(quantity.unit)] if str(quantity.unit) in get_args(Unit) else []
+    for unit in own or ["deg", "m"]:
+        if quantity.isscalar and (own or quantity.unit.is_equivalent(unit)):
+            return f"{float(quantity.value if own else quantity.to_value(unit))!r}{unit}"
+    raise TypeError(f"{name} must be one angle or one length, not {quantity}")
 
 
 def _check_unit_of_index(request: Request, unit: str) -> None:

@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import NamedTuple
 from uuid import UUID
 
+import numpy as np
 import pytest
 from tables import FRAMES, WRITERS, by_command, by_python, in_form, pa, pq, read_arrow
 
@@ -249,7 +250,7 @@ FILES = {
     "row of nan.csv": ("x,y\n0,0\n,\n3,4\n", points({}, pairs((0, 1, 5)))._replace(warning="row")),
     "shift-jis.csv": (
         "x,name\n1,{}\n2,{}\n".format(*NAMES).encode("shift_jis"),
-        read_as({"x": [1, 2], "name": NAMES}),
+        read_as({"x": [1, 2], "name": NAMES}, warning="^$|Shift_JIS"),
     ),
     "backslash.csv": ('x,name\n1,"a \\"b\\" c"\n2,b\n', read_as({"x": [1, 2], "name": ['a "b" c', "b"]})),
     "row names.txt": ('"x" "name"\n"p" 1 "a"\n"q" 2 "b"\n', read_as({"": ["p", "q"], **CLEAN})),
@@ -297,3 +298,18 @@ def test_files_as_others_save_them(name, tmp_path):
     content, case = FILES[name]
     save(content, tmp_path / name)
     check(case, {"file": [tmp_path / name]}, tmp_path)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_survivors_of_several_types_make_a_matrix_of_floats(form, tmp_path):
+    def survivors(x, output):
+        table = {"x": [x, x, 7], "y": pa.array([1.5, 1.5, -2], pa.float32()), "z": [0, 0, 1]}
+        save(parquet(table) if form == "parquet" else f"x,y,z\n{x},1.5,0\n{x},1.5,0\n7,-2,1\n", path)
+        by_command("dedup", [path], {"eps": 0, "columns": "y", "survivors": True}, output)
+        return np.load(output).tolist()
+
+    path = tmp_path / f"a.{form}"
+    assert survivors(2**53, tmp_path / "kept.npy") == [[2**53, 1.5, 0], [7, -2, 1]]
+    with pytest.raises((ValueError, AssertionError), match=f'"x" has {WIDE}'):
+        survivors(WIDE, tmp_path / "rounded.npy")
+    assert not (tmp_path / "rounded.npy").exists()

@@ -190,6 +190,15 @@ def test_a_named_index_is_a_key_and_no_coordinate(index, is_stored, tmp_path):
     assert columns(nj.equi_join({"n": [30]}, table, on="n", select="all")) == {"n": [30], "a": [9], "b": [9]}
 
 
+@frames
+def test_places_may_be_text(as_frame):
+    places = pa.table({"name": ["a", "b", "c"], "lon": [None, "0", "0.5"], "lat": ["NA", "0", "0"]})
+    with pytest.warns(UserWarning, match="skipped 1 row"):
+        pairs = nj.range_join(as_frame(places), eps="1deg", metric="haversine", skip_invalid=True)
+    assert rows(pairs) == [(1, 2)]
+    assert pairs.distance == pytest.approx([0.5])
+
+
 def test_units():
     units, table = pytest.importorskip("astropy.units"), pytest.importorskip("astropy.table")
     sky = {"metric": "haversine", "unit": "rad", "eps": 1}
@@ -212,6 +221,29 @@ def test_units():
     with pytest.raises(ValueError, match="km"):
         nj.range_join([[0, 0]] * units.km, **sky)
     assert rows(nj.range_join(m, m[1:], eps=0)) == [(1, 0)]
+
+
+def test_a_distance_may_be_a_quantity():
+    units = pytest.importorskip("astropy.units")
+    places = [[0, 0], [0, 0.5], [0, 9]]
+    for eps, text in [
+        (1 * units.deg, "1deg"),
+        (60 * units.arcmin, "60arcmin"),
+        (60 * units.km, "60km"),
+        (0.125 * units.hourangle, "1.875deg"),
+        (6e6 * units.cm, "60000m"),
+    ]:
+        found, expected = (nj.range_join(places, eps=own, metric="haversine") for own in (eps, text))
+        assert rows(found) == [(0, 1)]
+        assert found.distance == expected.distance
+    for options, message in [
+        ({"eps": 1 * units.km}, "only haversine takes a unit"),
+        ({"eps": 1 * units.s, "metric": "haversine"}, "one angle or one length"),
+        ({"eps": [1, 2] * units.deg, "metric": "haversine"}, "one angle or one length"),
+        ({"eps": 1, "box": 20 * units.km}, "box is in km"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            nj.range_join(places, **options)
 
 
 def test_masks():
@@ -456,7 +488,32 @@ def test_a_file_says_how_it_is_read(tmp_path):
     file = nj.File(path, delimiter="!", decimal="comma", header="none", encoding="utf-16le", null="NA")
     kept = nj.dedup(file, eps=0, columns=1).survivors
     assert list(columns(kept).values()) == [["å", "ø"], [1.5, 2.5], [None, 7]]
-    with pytest.raises(ValueError, match=r"nearjoin\.File's format"):
+    with pytest.raises(ValueError, match=r"nearjoin\.File\(path, format="):
         nj.range_join(path, eps=1)
     with pytest.raises(FileNotFoundError, match=r"absent\.csv"):
         nj.range_join(tmp_path / "absent.csv", eps=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.csv", "x,name\n1,{}\n"), ("a.jsonl", '{{"x":1,"name":"{}"}}')]
+)
+def test_a_guessed_encoding_is_a_warning(name, text, tmp_path):
+    (path := tmp_path / name).write_bytes(text.format("おおさかの鈴木さくら").encode("shift_jis"))
+    options = {"eps": 0, "columns": "x", "select": "name"}
+    with pytest.warns(UserWarning, match=r"Shift_JIS; nearjoin\.File\(path, encoding=\.\.\.\)") as caught:
+        guessed = columns(nj.dedup(path, **options))
+    assert len(caught) == 1
+    assert guessed["name"] == ["おおさかの鈴木さくら"]
+    assert columns(nj.dedup(nj.File(path, encoding="shift_jis"), **options)) == guessed
+
+
+def test_a_path_may_start_at_home(tmp_path, monkeypatch):
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(tmp_path))
+    (tmp_path / "a.csv").write_text("x\n0\n1\n")
+    assert rows(nj.range_join("~/a.csv", eps=1)) == [(0, 1)]
+
+
+def test_a_list_of_ranks_has_no_column_to_name():
+    with pytest.raises(ValueError, match=r'^prefer: row 0: "\$9.00"'):
+        nj.dedup([0, 0], eps=0, prefer=["$9.00", "$100.00"])

@@ -8,7 +8,7 @@ use crate::failure::{Failure, Result};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Distance")]
 pub struct SpaceFlags {
-    /// The distance: euclidean, cosine, manhattan, chebyshev, or haversine for latitude and longitude in degrees [default: euclidean]
+    /// The distance: euclidean, cosine, manhattan, chebyshev, or haversine for latitude and longitude in degrees [default: euclidean, but columns named like latitude and longitude need a choice]
     #[arg(long, value_name = "M")]
     pub metric: Option<Metric>,
     /// Unit of haversine distances: km, m, mi, nmi, deg, arcmin, arcsec, mas or rad [default: as in the limit, or km]

@@ -169,8 +169,11 @@ impl Source {
 
     /// Names it, at the place of a value if that is known, before a reason.
     pub fn at(&self, place: Option<String>, reason: &str) -> String {
-        let place = place.map(|place| format!("{place}, ")).unwrap_or_default();
-        format!("{}: {place}column {:?}: {reason}", self.input.name().display(), self.field.name())
+        let name = self.field.name();
+        let column = (self.has_name || !name.is_empty()).then(|| format!("column {name:?}"));
+        let place: Vec<_> = place.into_iter().chain(column).collect();
+        let colon = if place.is_empty() { "" } else { ": " };
+        format!("{}: {}{colon}{reason}", self.input.name().display(), place.join(", "))
     }
 
     /// The error for a value.

@@ -14,6 +14,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nearjoin._file import with_home
+
 # Polars refuses a folder with any file that is not Parquet, whatever its name, so this is one without rows.
 _MANIFEST = "_nearjoin.parquet"
 _KEY = b"nearjoin"
@@ -150,7 +152,7 @@ class Folder:
             raise TypeError(f"output must be the path of a folder, not {output!r}")
         if "://" in str(output):
             raise ValueError(f"{output} is a URL; output must be on a file system that all workers mount")
-        self.path = Path(os.path.abspath(output))
+        self.path = Path(os.path.abspath(with_home(output)))
         if self.path.exists() and not self.path.is_dir():
             raise FileExistsError(f"{self.path} is a file; output must be a folder")
         self._stored = self._manifest()

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nearjoin import _arrow, _native
+from nearjoin._file import with_home
 from nearjoin._inputs import as_points
 from nearjoin._tables import Table, portable
 from nearjoin.dask._cluster import Cluster
@@ -90,7 +91,7 @@ def _paths(values: Any, side: str) -> list[str]:
             f"the {side} input ({type(values).__name__}) must be a path, a list of paths or a Dask array; "
             "save it as .npy or Parquet"
         )
-    return list(map(os.path.abspath, given))
+    return [os.path.abspath(with_home(path)) for path in given]
 
 
 def _described(cluster: Cluster, paths: list[str], begun: list[dict[str, Any]] | None) -> list[File]:

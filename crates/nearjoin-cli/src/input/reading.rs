@@ -71,6 +71,7 @@ impl ReadFlags {
                 room: Some(settings.budget() / INPUT_PART),
                 note: Some(messages.teller(Messages::note)),
                 renumbered: Some(messages.teller(Messages::renumbered)),
+                guessed: None,
                 never_map: false,
                 first_row: 0,
                 cancelled: Some(watch.interruption()),

@@ -86,7 +86,7 @@ impl Text {
             let encoding = detector.guess(None, Utf8Detection::Deny);
             let name = encoding.name();
             self.context
-                .note(format!("the text is not UTF-8, so it is read as {name}; --encoding names another"));
+                .guessed(format!("the text is not UTF-8, so it is read as {name}; --encoding names another"));
             self.state = State::of(encoding);
         }
         Ok(())

@@ -32,6 +32,8 @@ pub struct ReadOptions {
     pub note: Option<Arc<Note>>,
     /// The same for rows that were left out, so that later ones have lower numbers than the user may expect.
     pub renumbered: Option<Arc<Note>>,
+    /// The same for a guess that may be wrong, as of an encoding. Without it, that is a note.
+    pub guessed: Option<Arc<Note>>,
     /// Copy an array rather than map its file. Reading a map of a file that was cut short raises `SIGBUS`.
     pub never_map: bool,
     /// Is asked before each part whether to stop.
@@ -132,6 +134,13 @@ impl Context {
     pub fn note(&self, text: impl AsRef<str>) {
         if let Some(note) = &self.options.note {
             note(&self.path, text.as_ref());
+        }
+    }
+
+    pub fn guessed(&self, text: impl AsRef<str>) {
+        match &self.options.guessed {
+            Some(tell) => tell(&self.path, text.as_ref()),
+            None => self.note(text),
         }
     }
 

@@ -279,7 +279,8 @@ impl Column {
     fn input(&self, name: &str) -> PyResult<nearjoin_io::Input> {
         let (schema, batches) =
             batches(vec![(self.name(), self.clone())], HashMap::new()).map_err(malformed)?;
-        Ok(nearjoin_io::Input::batches(name, schema, batches, true, ReadOptions::default()))
+        let has_name = !self.name().is_empty();
+        Ok(nearjoin_io::Input::batches(name, schema, batches, has_name, ReadOptions::default()))
     }
 
     /// In one piece, in the table layer's layout.

@@ -40,8 +40,11 @@ pub fn as_keywords(message: &str) -> String {
             let (name, after) =
                 flag.split_at(flag.find(|c: char| !c.is_ascii_lowercase() && c != '-').unwrap_or(flag.len()));
             let (value, after) = value_of(name, after);
-            let keyword = name.replace('-', "_") + &value;
-            spelt += &if READING.contains(&name) { format!("nearjoin.File's {keyword}") } else { keyword };
+            spelt += &match READING.contains(&name) {
+                true if value.is_empty() => format!("nearjoin.File(path, {name}=...)"),
+                true => format!("nearjoin.File(path, {name}{value})"),
+                false => name.replace('-', "_") + &value,
+            };
             rest = after;
             continue;
         }

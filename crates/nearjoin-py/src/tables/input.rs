@@ -23,7 +23,7 @@ type Messages = Arc<Mutex<Vec<String>>>;
 pub struct Input {
     pub input: nearjoin_io::Input,
     notes: Messages,
-    renumbered: Messages,
+    warnings: Messages,
 }
 
 /// How to read a file, from the attributes of `nearjoin.File`.
@@ -47,7 +47,7 @@ fn as_text(value: &Bound<'_, PyAny>) -> PyResult<Option<String>> {
 
 impl From<nearjoin_io::Input> for Input {
     fn from(input: nearjoin_io::Input) -> Self {
-        Self { input, notes: Messages::default(), renumbered: Messages::default() }
+        Self { input, notes: Messages::default(), warnings: Messages::default() }
     }
 }
 
@@ -110,7 +110,7 @@ impl Input {
                 }
             })
         };
-        let (notes, renumbered) = (Messages::default(), Messages::default());
+        let (notes, warnings) = (Messages::default(), Messages::default());
         let is_interrupted =
             || Python::attach(|py| py.check_signals().map_err(|error| error.restore(py)).is_err());
         let options = ReadOptions {
@@ -126,11 +126,12 @@ impl Input {
             threads: settings.threads,
             room: Some(settings.budget() / INPUT_PART),
             note: Some(teller(&notes)),
-            renumbered: Some(teller(&renumbered)),
+            renumbered: Some(teller(&warnings)),
+            guessed: Some(teller(&warnings)),
             never_map: true,
             cancelled: Some(Arc::new(is_interrupted)),
         };
-        Ok(Self { input: nearjoin_io::Input::file(file.path, options), notes, renumbered })
+        Ok(Self { input: nearjoin_io::Input::file(file.path, options), notes, warnings })
     }
 
     /// All rows of one of them, with a type for untyped text. `keyword` is the one that gave the name.
@@ -139,9 +140,9 @@ impl Input {
         column.map(|(field, chunk)| Column { field, chunks: vec![chunk] }).map_err(table_exception)
     }
 
-    /// What its reader has decided unasked, and which rows that has left out from among the others.
+    /// What its reader has decided unasked, and then its warnings: guesses, and rows left out from among the others.
     fn messages(&self) -> [Vec<String>; 2] {
-        [&self.notes, &self.renumbered]
+        [&self.notes, &self.warnings]
             .map(|messages| messages.lock().unwrap_or_else(PoisonError::into_inner).clone())
     }
 }

@@ -160,8 +160,13 @@ impl Input {
 
     /// A reader for a look at the columns. It gives no notes, and maps an array rather than copy it.
     pub(super) fn preview(&self, path: &Path) -> Result<Box<dyn Reader>> {
-        let options =
-            ReadOptions { note: None, renumbered: None, never_map: false, ..self.options().clone() };
+        let options = ReadOptions {
+            note: None,
+            renumbered: None,
+            guessed: None,
+            never_map: false,
+            ..self.options().clone()
+        };
         self.reader_with(path, options)
     }
 

@@ -50,7 +50,7 @@ impl Json {
         };
         let columns: Vec<_> = iter::zip(columns.names, columns.values).map(column).collect();
         // The notes on its encoding have been given.
-        let options = ReadOptions { note: None, ..context.options.clone() };
+        let options = ReadOptions { note: None, guessed: None, ..context.options.clone() };
         Ok(Self { file, context: Context { options, ..context.clone() }, columns, rows })
     }
 
