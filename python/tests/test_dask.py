@@ -19,9 +19,10 @@ from dask_cluster import check, lattice, npy, parquet_files, parts_of, scale
 
 import nearjoin as nj
 import nearjoin.dask as njd
+from nearjoin import _native
 from nearjoin._machine import Card
 from nearjoin._options import as_settings
-from nearjoin.dask import _bounds, _cluster, _points
+from nearjoin.dask import _cluster, _points
 
 pytestmark = pytest.mark.usefixtures("dask_client")
 # Under the least budget, neither side fits a worker.
@@ -112,8 +113,8 @@ def test_a_gap_is_just_under_the_least_distance(space):
     rng, settings = np.random.default_rng(0), as_settings(space)
     for size, rows in itertools.product([1e-170, 1e-160, 1e-8, 1, 80], [1, 4] * 20):
         left, right = (rng.uniform(-1, 1, 2) * size + rng.random((rows, 2)) * size / 9 for _ in "lr")
-        boxes = (_bounds.box_of(side, settings)[None] for side in (left, right))
-        (gap,) = _bounds.gaps(*boxes, settings)
+        ours, theirs = (_native.box_of(side, settings) for side in (left, right))
+        (gap,) = _native.box_distances(ours.reshape(-1, 2).tolist(), theirs, 2, settings)
         if "box" in space:
             least = in_a_box(left, right, space["box"], space["metric"]).min()
         elif space["metric"] == "haversine":

@@ -87,6 +87,14 @@ def test_text():
     assert matches([""], np.array(["", "a"], dtype=">U1")) == [(0, 0)]
 
 
+def test_short_text_matches_only_itself():
+    short = ["", "a", "\0a", "12345678", "é"]
+    probes = ["\0", "a\0", "123456789", "1234567", *short]
+    expected = [(4 + row, row) for row in range(5)]
+    assert matches(probes, short, tune={"build": "right"}) == expected
+    assert matches(probes, short, tune={"build": "left"}) == expected
+
+
 @pytest.mark.skipif(not STRINGS, reason="needs NumPy 2")
 @pytest.mark.parametrize("null", [None, math.nan, object()])
 def test_the_missing_value_of_a_string_dtype_is_null(null):

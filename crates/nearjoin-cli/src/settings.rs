@@ -76,6 +76,8 @@ impl Settings {
         }
         if let Some(bytes) = self.memory() {
             options = options.memory(bytes);
+        } else {
+            keep_freed_memory();
         }
         if let Some(bytes) = self.gpu_memory {
             options = options.gpu_memory(bytes);
@@ -94,5 +96,19 @@ fn parse_size(text: &str) -> Result<u64, &'static str> {
         Ok(bytes @ LEAST_MEMORY..) => Ok(bytes),
         Ok(_) => Err("the least is 1 MB, and a bare number counts bytes; write a size such as 64M or 4G"),
         Err(_) => Err("write a size such as 64M, 64MB, 4G or 1GiB"),
+    }
+}
+
+/// Lets glibc keep as much freed memory as it would ever choose to. Fresh pages for each batch cost a tenth of a join of tables.
+fn keep_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // A join with little memory lowers these again.
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        // SAFETY: these only tune the allocator, which locks itself meanwhile.
+        ONCE.call_once(|| unsafe {
+            libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
+        });
     }
 }

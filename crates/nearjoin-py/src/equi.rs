@@ -5,7 +5,7 @@
 use std::io;
 use std::ops::Range;
 
-use nearjoin::parts::Share;
+use nearjoin::parts::{Shard, Share};
 use nearjoin::{
     Aggregate, Column, EquiJoin, Error, Grouping, How, KeyTable, Measured, Options, Result, Side, Stats,
 };
@@ -49,7 +49,7 @@ struct Join<'a> {
     right: Vec<Column<'a>>,
     how: How,
     nulls_equal: bool,
-    shard: Option<(usize, usize)>,
+    shard: Option<Shard>,
     options: Options,
 }
 
@@ -83,7 +83,11 @@ impl Request<'_> {
         };
         let parts = self.parts().map(keys).collect::<PyResult<_>>()?;
         let right = columns(&self.right)?;
-        let (how, nulls_equal, shard) = (self.how.parse().map_err(exception)?, self.nulls_equal, self.shard);
+        let (how, nulls_equal, shard) = (
+            self.how.parse().map_err(exception)?,
+            self.nulls_equal,
+            self.shard.map(|(index, count)| Shard { index, count }),
+        );
         let (left_rows, right_rows) = (self.left_rows(), length(&self.right));
         let cost = (left_rows + ROW_COST).saturating_mul(right_rows + ROW_COST).saturating_mul(PAIR_COST);
         run(py, self.settings.clone(), cost, |options| {
@@ -95,7 +99,7 @@ impl Request<'_> {
 impl<'a> Join<'a> {
     fn first_part(&self) -> EquiJoin<'a> {
         let join = self.of(&self.parts[0].1, &self.right).options(self.options.clone());
-        self.shard.into_iter().fold(join, |join, (index, count)| join.shard(index, count))
+        self.shard.into_iter().fold(join, |join, shard| join.shard(shard.index, shard.count))
     }
 
     fn of<'k>(&self, left: &[Column<'k>], right: &[Column<'k>]) -> EquiJoin<'k> {
@@ -108,12 +112,12 @@ impl<'a> Join<'a> {
         work: impl FnOnce(KeyTable<'_>, &Share<'_>, Parts<'_, 'a>) -> Result<T>,
     ) -> Result<T> {
         let mut options = self.options.clone();
-        let right = Share::new((&self.right, Side::Right), self.shard, &mut options)?;
-        let expected = self.left_rows.div_ceil(self.shard.map_or(1, |(_, count)| count));
+        let right = Share::new(&self.right, Side::Right, self.shard, &mut options)?;
+        let expected = self.left_rows.div_ceil(self.shard.map_or(1, |shard| shard.count));
         let table =
             self.of(&self.parts[0].1, &right.columns()).options(options.clone()).table(expected as u64)?;
         let mut parts = self.parts.iter().map(|(start, keys)| {
-            Ok((*start, Share::new((keys, Side::Left), self.shard, &mut options.clone())?))
+            Ok((*start, Share::new(keys, Side::Left, self.shard, &mut options.clone())?))
         });
         work(table, &right, &mut parts)
     }

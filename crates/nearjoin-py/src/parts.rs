@@ -1,7 +1,7 @@
 //! One part of a join that is spread over several processes. `nearjoin._part` is the layer over it.
 
-use nearjoin::parts::{self, PartRows, Search};
-use numpy::IntoPyArray;
+use nearjoin::parts::{self, Boxes, PartJob, PartRows, Query};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pythonize::pythonize;
@@ -31,19 +31,18 @@ pub struct Job {
 impl Part {
     #[new]
     fn new(job: Job, first: u64, rows: usize) -> PyResult<Self> {
-        let Job { radius, include_self, distances, .. } = job;
-        let search = job.k.map_or(Search::Range { eps: radius, distances }, |k| Search::Nearest {
-            k,
-            max_distance: radius,
-            include_self,
-        });
+        let Job { radius, k, include_self, distances, counting, how, same, settings } = job;
         let new = || {
+            let how = how.parse()?;
+            let query = k.map_or_else(
+                || Query::within(radius, same, how),
+                |k| Query::nearest(k, radius, same, include_self),
+            )?;
             parts::Part::new(
-                (first, rows),
-                job.same,
-                (search, job.how.parse()?),
-                job.counting,
-                &job.settings.into_options()?,
+                PartJob { query, how, distances, counting },
+                first,
+                rows,
+                &settings.into_options()?,
             )
         };
         new().map(Self).map_err(exception)
@@ -67,7 +66,7 @@ impl Part {
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, left, right) = (left.py(), points(&left)?, points(&right)?);
         let stats = run(py, settings, cost(left, Right::Points(right), 0), |options| {
-            self.0.add(left, (right, first), options)
+            self.0.add(left, right, first, options)
         })?;
         Ok(pythonize(py, &stats)?)
     }
@@ -85,4 +84,26 @@ impl Part {
         let (rows, distances) = py.detach(|| self.0.table(right_rows));
         (counts(py, rows), distances.into_pyarray(py)).into_pyobject(py)
     }
+}
+
+/// The lowest and the highest value of the valid rows, for one leading column after another.
+#[pyfunction]
+pub fn box_of<'py>(array: Array<'py>, settings: Settings) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (py, points) = (array.py(), points(&array)?);
+    let bounds =
+        run(py, settings, 0, |options| Boxes::new(&options, points.columns())?.around(points, &options))?;
+    Ok(bounds.into_flattened().into_pyarray(py))
+}
+
+/// For each of some boxes, a distance that none of its rows falls below to a row in `own`. The input has so many `columns`.
+#[pyfunction]
+pub fn box_distances(
+    own: Vec<[f64; 2]>,
+    others: PyReadonlyArray1<'_, f64>,
+    columns: usize,
+    settings: Settings,
+) -> PyResult<Vec<f64>> {
+    let boxes =
+        settings.into_options().and_then(|options| Boxes::new(&options, columns)).map_err(exception)?;
+    Ok(others.as_slice()?.as_chunks().0.chunks(own.len()).map(|other| boxes.distance(&own, other)).collect())
 }

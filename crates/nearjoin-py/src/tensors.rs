@@ -94,7 +94,8 @@ impl CardPoints {
             (&[rows, columns], &[down, across]) => ([rows as usize, columns as usize], [down, across]),
             _ => return Ok(None),
         };
-        let read = |options| resident::CardPoints::new((*address, kind), (shape, steps), beside, &options);
+        let matrix = resident::CardMatrix { address: *address, number: kind, shape, steps };
+        let read = |options| resident::CardPoints::new(matrix, beside, &options);
         let points = run(tensor.py(), settings, 0, read)?;
         Ok(points.map(|points| Self { points, shape: shape.into(), _tensor: tensor.unbind() }))
     }

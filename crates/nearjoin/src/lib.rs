@@ -16,64 +16,63 @@
 //! # Ok::<(), nearjoin::Error>(())
 //! ```
 
-mod budget;
-mod cards;
-mod context;
-mod cpu;
-mod crew;
-mod dbscan;
-mod dedup;
-mod devices;
-mod drill;
+// The layers, from the top. Each imports only from those after it: see docs/architecture.md.
+mod api;
+
+mod algorithms;
+
+mod execute;
+
 mod equi;
-mod error;
-mod estimate;
-mod gpu;
-mod host;
-mod index;
-mod join;
-mod knn;
-mod metric;
-mod monitor;
-mod options;
-mod outer;
-#[doc(hidden)]
-pub mod parts;
+
 mod plan;
-mod points;
-mod prepare;
-mod range;
-mod relay;
-#[doc(hidden)]
-pub mod resident;
-mod reusable;
-mod schedule;
-mod sink;
-mod stats;
+
+mod backend;
+
+mod options;
+
+mod index;
+
+mod space;
+
+mod data;
+
+mod runtime;
+
 #[cfg(test)]
 mod tests;
-mod tune;
-mod unit;
 
-pub use dbscan::{Clusters, Dbscan};
-pub use dedup::{Dedup, Verdicts};
-pub use devices::{Devices, devices};
-pub use equi::{Aggregate, Column, EquiJoin, Grouping, Groups, How, KeyPairs, KeyTable, Measured, TimeUnit};
-pub use error::{Error, Flaw, Result, Side};
-pub use estimate::{Estimate, Forecast, Forecasts};
-pub use knn::{KnnJoin, Neighbors};
-pub use metric::Metric;
-pub use monitor::Monitor;
+pub use algorithms::{Clusters, Forecast, Forecasts, Verdicts};
 /// This serves the Python package. It is no part of the public interface, and may change with any version.
 #[doc(hidden)]
-pub use nearjoin_cuda::add_compiler_directory;
+pub use api::add_compiler_directory;
+pub use api::{
+    Count, Dbscan, Dedup, Devices, EquiJoin, Estimate, Graph, Index, KnnJoin, Neighbors, Pairs, RangeJoin,
+    RowCounts, devices,
+};
+pub use data::{Batch, Column, Coordinate, How, Points, TimeUnit};
+pub use equi::{Aggregate, Grouping, Groups, KeyPairs, KeyTable, Measured};
 pub use options::{Device, Options};
-pub use points::{Coordinate, Points};
-pub use range::{Count, Graph, Pairs, RangeJoin, RowCounts};
-pub use reusable::Index;
-pub use sink::Batch;
-pub use stats::Stats;
-pub use unit::Unit;
+pub use runtime::{Error, Flaw, Monitor, Result, Side, Stats};
+pub use space::{Metric, Unit};
+
+/// One part of a join that is spread over several processes.
+///
+/// This serves the command and the Python package. It is no part of the public interface, and may change with any version.
+#[doc(hidden)]
+pub mod parts {
+    pub use crate::data::{Query, Shard};
+    pub use crate::equi::{Share, shards_of};
+    pub use crate::execute::{Boxes, Part, PartJob, PartRows};
+}
+
+/// Inputs that lie on a card, and results that stay there.
+///
+/// This serves the Python package's tensors. It is no part of the public interface, and may change with any version.
+#[doc(hidden)]
+pub mod resident {
+    pub use crate::api::{CardArray, CardLists, CardMatrix, CardPoints, Number, download, wait_for};
+}
 
 // Runs the README's example. Cargo gives its path, which differs in the packaged crate.
 #[cfg(doctest)]

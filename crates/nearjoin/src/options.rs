@@ -2,7 +2,8 @@
 
 use std::str::FromStr;
 
-use crate::{Error, Metric, Monitor, Unit};
+use crate::runtime::{Budget, Error, Monitor};
+use crate::space::{Metric, SpaceOptions, Unit};
 
 /// Where a join runs. The result is the same everywhere.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,9 +40,7 @@ impl FromStr for Device {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options {
-    pub(crate) metric: Metric,
-    pub(crate) unit: Option<Unit>,
-    pub(crate) periods: Option<Vec<f64>>,
+    pub(crate) space: SpaceOptions,
     pub(crate) device: Device,
     pub(crate) threads: Option<usize>,
     pub(crate) gpus: Option<Vec<usize>>,
@@ -61,20 +60,20 @@ impl Options {
 
     /// Chooses the distance.
     pub fn metric(mut self, metric: Metric) -> Self {
-        self.metric = metric;
+        self.space.metric = metric;
         self
     }
 
     /// Chooses the unit of `eps`, of `max_distance` and of the distances under [`Metric::Haversine`]. The default is km.
     pub fn unit(mut self, unit: Unit) -> Self {
-        self.unit = Some(unit);
+        self.space.unit = Some(unit);
         self
     }
 
     /// Puts the points in a periodic box, with one side for all columns or one for each. Coordinates are wrapped, and each
     /// difference is the nearest image's. A column whose side is infinite does not wrap.
     pub fn periodic(mut self, sides: impl IntoIterator<Item = f64>) -> Self {
-        self.periods = Some(sides.into_iter().collect());
+        self.space.periods = Some(sides.into_iter().collect());
         self
     }
 
@@ -134,12 +133,10 @@ impl Options {
         self.monitor = monitor;
         self
     }
-}
 
-impl Options {
     /// The bytes of host memory that a join would be allowed now, for a caller that holds data of its own beside it.
     pub fn memory_limit(&self) -> u64 {
-        crate::budget::Budget::new(self.memory).total()
+        Budget::new(self.memory).total()
     }
 
     /// Lowers any limit on memory by what the caller holds beside the join, though not below the least that is allowed.

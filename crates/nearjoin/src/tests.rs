@@ -1,20 +1,8 @@
-//! Tests that need to reach inside, and helpers for the other unit tests.
+//! Tests that need to reach inside.
 
-use crate::{Device, Options, Points, RangeJoin};
-
-/// Reports a skip, or fails if `variable` says that the missing thing is required.
-pub fn skip(variable: &str, reason: impl std::fmt::Display) {
-    assert!(std::env::var_os(variable).is_none_or(|value| value != "1"), "{reason}");
-    eprintln!("skipped: {reason}");
-}
-
-pub fn has_gpu() -> bool {
-    let devices = crate::devices();
-    if !devices.has_gpu() {
-        skip("NEARJOIN_REQUIRE_GPU", &devices);
-    }
-    devices.has_gpu()
-}
+use crate::api::{RangeJoin, devices};
+use crate::data::Points;
+use crate::options::{Device, Options};
 
 /// Each row has a partner a hair inside or outside eps, so only the bound and the re-check can tell them apart.
 fn the_bound_is_needed(device: Device) {
@@ -43,7 +31,7 @@ fn the_bound_is_needed(device: Device) {
         let lost = expected.iter().filter(|row| !reckless.left.contains(row)).count();
         assert!(lost > 20, "with no bound, only {lost} pairs were lost");
     } else {
-        skip("NEARJOIN_REQUIRE_GPU", "this card has no matrix kernel");
+        crate::runtime::testing::skip("NEARJOIN_REQUIRE_GPU", "this card has no matrix kernel");
     }
 }
 
@@ -54,7 +42,8 @@ fn cpu_loses_pairs_without_the_bound() {
 
 #[test]
 fn gpu_loses_pairs_without_the_bound() {
-    if has_gpu() {
-        the_bound_is_needed(Device::Gpu);
+    match devices() {
+        devices if devices.has_gpu() => the_bound_is_needed(Device::Gpu),
+        devices => crate::runtime::testing::skip("NEARJOIN_REQUIRE_GPU", devices),
     }
 }

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from nearjoin import _native
 from nearjoin._part import Job, Part
-from nearjoin.dask._bounds import gaps
 from nearjoin.dask._cluster import Share
 from nearjoin.dask._folder import Output
 from nearjoin.dask._points import Points
@@ -60,7 +60,8 @@ class _Task:
         if right.width is None or not self.plan.left.boxes.size:
             return
         cuts, room = right.cuts.tolist(), right.rows_in(share.memory // 4)
-        apart = gaps(self.plan.left.boxes_of(rows), right.boxes, self.plan.job.settings)
+        own = self.plan.left.box_of(rows).tolist()
+        apart = np.array(_native.box_distances(own, right.boxes.ravel(), right.width, share.settings))
         wanted = np.array([part.wants(a, b - a) for a, b in itertools.pairwise(cuts)])
         while len(cells := np.flatnonzero(wanted := wanted & (apart <= part.reach))):
             if len(right) <= room:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearjoin import _native
 from nearjoin._inputs import as_points
 from nearjoin._options import Settings
 from nearjoin._part import Job, Part
 from nearjoin._sides import Choice, read_points
-from nearjoin.dask._bounds import box_of
 from nearjoin.dask._cluster import Cluster, Share
 from nearjoin.dask._files import File
 from nearjoin.dask._sources import Source
@@ -59,8 +59,9 @@ class Points:
     def rows_in(self, memory: int) -> int:
         return min(max(1, memory // ((self.width or 1) * self.dtype.itemsize + _ROW_BYTES)), 2**31 - 1)
 
-    def boxes_of(self, rows: range) -> NDArray[np.float64]:
-        return self.boxes[(self.cuts[1:] > rows.start) & (self.cuts[:-1] < rows.stop)]
+    def box_of(self, rows: range) -> NDArray[np.float64]:
+        boxes = self.boxes[(self.cuts[1:] > rows.start) & (self.cuts[:-1] < rows.stop)]
+        return np.column_stack([boxes[..., 0].min(axis=0), boxes[..., 1].max(axis=0)])
 
     def read(self, rows: range, share: Share) -> NDArray[Any]:
         """Rows that lie in one ``.npy`` file are mapped, and others are copied."""
@@ -94,7 +95,7 @@ def survey(cluster: Cluster, job: Job, source: Source) -> Points:
                 f"row {known[0].stop - 1} has {known[0].width}; give all rows the same columns"
             )
     width = known[0].width if known else None
-    nowhere = np.full_like(known[0].box, np.inf) * [[1], [-1]] if known else np.empty((2, 0))
+    nowhere = np.full_like(known[0].box, np.inf) * [1, -1] if known else np.empty((0, 2))
     return Points(
         source.files,
         width,
@@ -123,7 +124,7 @@ def _survey(
             names = file.columns or ()
             with file.naming(first, side, names if len(names) == points.shape[1] else ()):
                 skipped = Part(check, points, 0).skipped
-            box = box_of(points, job.settings)
+            box = _native.box_of(points, check.settings._replace(device="cpu")).reshape(-1, 2)
         notes = [column.metadata or {} for column in (batch.schema if file.columns else ())]
         units = {own[b"unit"] for own in notes if b"unit" in own}
         cells.append(

@@ -5,19 +5,17 @@
 //! stretch is shortened until its pairs fit, or until it is one row, whose pairs come in order.
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
-use super::How;
-use super::column::{Column, slice};
+use fixedbitset::FixedBitSet;
+
 use super::encode::Encoder;
 use super::lookup::NONE;
 use super::plan::Plan;
 use super::probe::Build;
 use super::sort::sort;
-use crate::Result;
-use crate::context::Context;
-use crate::sink::{Columns, batch_pairs};
+use crate::data::{Column, Columns, How, Target, batch_pairs, slice};
+use crate::runtime::{Context, Error, Result, lock};
 
 pub struct Blocks<'a> {
     keys: Vec<Column<'a>>,
@@ -28,25 +26,7 @@ pub struct Blocks<'a> {
     rows: usize,
     pairs: usize,
     /// For each right row, if the join keeps those without a match.
-    matched: Marks,
-}
-
-/// A bit for each row.
-struct Marks(Vec<AtomicU64>);
-
-impl Marks {
-    fn new(rows: usize) -> Self {
-        Self((0..rows.div_ceil(64)).map(|_| 0.into()).collect())
-    }
-
-    /// Only one thread marks at a time.
-    fn set(&self, row: usize) {
-        self.0[row / 64].store(self.0[row / 64].load(Relaxed) | 1 << (row % 64), Relaxed);
-    }
-
-    fn get(&self, row: usize) -> bool {
-        self.0[row / 64].load(Relaxed) >> (row % 64) & 1 == 1
-    }
+    matched: Mutex<FixedBitSet>,
 }
 
 /// What a sweep tells its caller of a block, in this order.
@@ -67,9 +47,10 @@ impl<'a> Blocks<'a> {
         how: How,
         encoder: Encoder,
         plan: Arc<Plan>,
-        [rows, pairs]: [usize; 2],
+        rows: usize,
+        pairs: usize,
     ) -> Self {
-        let matched = Marks::new(if how.keeps_right() { keys[0].rows() } else { 0 });
+        let matched = FixedBitSet::with_capacity(if how.keeps_right() { keys[0].rows() } else { 0 }).into();
         Self { keys: keys.to_vec(), how, encoder, plan, rows, pairs, matched }
     }
 
@@ -86,11 +67,10 @@ impl<'a> Blocks<'a> {
         mut visit: impl FnMut(&Build<'_>, Event<'_>) -> Result<bool>,
     ) -> Result<Box<dyn Iterator<Item = usize>>> {
         let (rows, how, all) = (left[0].rows(), self.how, self.keys[0].rows() as f64);
-        let (matched, mut going) = (Marks::new(rows), true);
+        let (mut matched, mut going) = (FixedBitSet::with_capacity(rows), true);
         let inner = if how.keeps_right() { How::Right } else { How::Inner };
         for span in self.spans() {
-            let progress = context.progress.part(span.start as f64 / all, span.end as f64 / all);
-            let context = Context { progress, ..context };
+            let context = context.during(span.start as f64 / all, span.end as f64 / all);
             let build = Build::new(
                 &slice(&self.keys, span.clone()),
                 inner,
@@ -108,21 +88,21 @@ impl<'a> Blocks<'a> {
                 (first..)
                     .zip(&leaders)
                     .filter(|(_, leader)| **leader != NONE)
-                    .for_each(|(row, _)| matched.set(row));
+                    .for_each(|(row, _)| matched.insert(row));
                 tell(Event::Leaders(first, &leaders))
             })?;
             tell(Event::End)?;
             if how.keeps_right() {
                 let mut unmatched = build.unmatched().into_iter().peekable();
                 let found = (0..span.len()).filter(|&row| unmatched.next_if_eq(&(row as u32)).is_none());
-                found.for_each(|row| self.matched.set(span.start + row));
+                lock(&self.matched).extend(found.map(|row| span.start + row));
             }
             if !going {
                 break;
             }
         }
         let rows = if how.keeps_left() || how == How::Semi { rows } else { 0 };
-        Ok(Box::new((0..rows).filter(move |&row| matched.get(row) == (how == How::Semi))))
+        Ok(Box::new((0..rows).filter(move |&row| matched[row] == (how == How::Semi))))
     }
 
     pub fn count(&self, left: &[Column<'_>], context: Context<'_>) -> Result<u64> {
@@ -153,12 +133,12 @@ impl<'a> Blocks<'a> {
             }
             total += pairs.len() as u64;
             pairs.clear();
-            Ok::<_, crate::Error>(())
+            Ok::<_, Error>(())
         };
         while start < rows {
             let stretch = start..rows.min(start.saturating_add(length));
             let (mut block, mut wanted) = (0, 0);
-            let quiet = Context { progress: context.progress.part(0.0, 0.0), ..context };
+            let quiet = context.during(0.0, 0.0);
             let keys = slice(left, stretch.clone());
             let alone = self.sweep(&keys, quiet, |build, event| {
                 match event {
@@ -204,14 +184,14 @@ impl<'a> Blocks<'a> {
 
     /// Appends those rows to a whole result. They are counted first, so that too many are refused early.
     pub fn collect(&self, left: &[Column<'_>], columns: &mut Columns, context: Context<'_>) -> Result<()> {
-        let part = |from, to| Context { progress: context.progress.part(from, to), ..context };
+        let part = |from, to| context.during(from, to);
         let size = self.count(left, part(0.0, 0.3))? + self.unmatched().count() as u64;
         columns.expect(size)?;
         let mut append = |rows: &[u32], others: &[u32]| {
             let sources = if self.how.has_right() { [rows, others] } else { [others, rows] };
             // SAFETY: each column that exists has a source of this length.
             unsafe {
-                columns.append_pairs(rows.len(), size, |left, right| {
+                columns.append(rows.len(), size, |left, Target { right, .. }| {
                     for (column, source) in [left, right].into_iter().zip(sources) {
                         column.iter_mut().zip(source).for_each(|(slot, &row)| _ = slot.write(row));
                     }
@@ -224,8 +204,8 @@ impl<'a> Blocks<'a> {
 
     /// If the join keeps them: the right rows that nothing has matched so far, ascending.
     pub fn unmatched(&self) -> impl Iterator<Item = u32> {
-        let rows = if self.how.keeps_right() { self.keys[0].rows() } else { 0 };
-        (0..rows as u32).filter(|&row| !self.matched.get(row as usize))
+        let matched = lock(&self.matched);
+        (0..matched.len() as u32).filter(move |&row| !matched[row as usize])
     }
 }
 
@@ -239,8 +219,6 @@ pub fn stretches(
     most: usize,
     context: Context<'_>,
 ) -> impl Iterator<Item = (Range<usize>, Context<'_>)> {
-    spans(rows, most).map(move |span| {
-        let progress = context.progress.part(span.start as f64 / rows as f64, span.end as f64 / rows as f64);
-        (span, Context { progress, ..context })
-    })
+    let done = move |row: usize| row as f64 / rows as f64;
+    spans(rows, most).map(move |span| (span.clone(), context.during(done(span.start), done(span.end))))
 }

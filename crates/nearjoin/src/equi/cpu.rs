@@ -12,11 +12,7 @@ use rayon::prelude::*;
 
 use super::encode::{Code, share};
 use super::lookup::{CHUNK, Found, Leaders, Lookup, NONE, Repeat, Traits};
-use crate::Result;
-use crate::context::Context;
-use crate::cpu::{Kernel, Lanes};
-use crate::host::{self, prefetch};
-use crate::monitor::Progress;
+use crate::runtime::{Context, Kernel, Lanes, Progress, Result, host, prefetch};
 
 const SLOTS: usize = 8;
 /// How many codes ahead a line is fetched.
@@ -171,13 +167,13 @@ impl<C: Code> Kernel for Insert<'_, C> {
             for (at, place) in (start..places.end).take(BLOCK).enumerate() {
                 shape.prefetch(slots, located[0][at + AHEAD]);
                 let (bucket, tag) = (located[0][at], located[1][at]);
-                if !try_insert(shape.bucket(slots, bucket), codes, (place, tag), &mut repeats) {
+                if !try_insert(shape.bucket(slots, bucket), codes, place, tag, &mut repeats) {
                     shape.prefetch(slots, shape.next(bucket));
                     later.push((place, shape.next(bucket), tag));
                 }
             }
             for (place, mut bucket, tag) in later.drain(..).take_while(|_| !progress.cancelled()) {
-                while !try_insert(shape.bucket(slots, bucket), codes, (place, tag), &mut repeats) {
+                while !try_insert(shape.bucket(slots, bucket), codes, place, tag, &mut repeats) {
                     bucket = shape.next(bucket);
                 }
             }
@@ -191,7 +187,8 @@ impl<C: Code> Kernel for Insert<'_, C> {
 fn try_insert<C: Code>(
     bucket: &[AtomicU64; SLOTS],
     codes: &[C],
-    (place, tag): (usize, u32),
+    place: usize,
+    tag: u32,
     repeats: &mut Vec<Repeat>,
 ) -> bool {
     let mut open = 0u32;
@@ -280,7 +277,7 @@ impl<C: Code> Lookup<C> for CpuTable<'_, C> {
             matches[chunk]
                 .store(context.tune.simd.run(Probe { table: self, codes, leaders, progress }), Relaxed);
         };
-        let leaders = context.pool.run(|| host::in_chunks([codes.len(), CHUNK], || false, probe));
+        let leaders = context.pool.run(|| host::in_chunks(codes.len(), CHUNK, || false, probe));
         let matches = matches.into_iter().map(AtomicUsize::into_inner).collect();
         context.progress.check()?;
         Ok(Box::new(Leaders { first, leaders, matches }))

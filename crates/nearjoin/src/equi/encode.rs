@@ -1,7 +1,7 @@
 //! From keys to *codes*, the integers that hash tables hold.
 //!
 //! One column of numbers or times is coded exactly, in the build side's own type: a probe value that the type cannot
-//! hold matches nothing. Any other key is coded as a hash, and its matches are verified on the values.
+//! hold matches nothing. So is one of short text. Any other key is coded as a hash, and its matches are verified on the values.
 
 use std::borrow::Cow;
 use std::hash::{BuildHasher, Hash, Hasher};
@@ -11,10 +11,8 @@ use bytemuck::{Pod, cast_slice};
 use foldhash::quality::FixedState;
 use rayon::prelude::*;
 
-use super::column::{Column, Data, TimeUnit, Value};
-use crate::Result;
-use crate::monitor::Progress;
-use crate::points::Values;
+use crate::data::{Column, Data, TimeUnit, Value, Values};
+use crate::runtime::{Progress, Result, host};
 
 const CHUNK: usize = 1 << 14;
 
@@ -23,7 +21,7 @@ pub trait Code: Pod + Eq + Send + Sync + Into<u64> {
     fn truncate(value: u64) -> Self;
 
     /// A one-to-one scrambling. The high half gives a code's place in a table, and the low half its *tag* there, which
-    /// for a `u32` is the whole code. `gpu/table.cu` has its twin.
+    /// for a `u32` is the whole code. `table.cu` has its twin.
     fn hash(self) -> u64;
 }
 
@@ -66,6 +64,8 @@ enum Domain {
     Integers(i128, i128),
     Floats,
     Times(TimeUnit),
+    /// Up to 8 bytes, the last of which is not 0.
+    ShortText,
     Hashes,
 }
 
@@ -121,7 +121,20 @@ impl Domain {
                 let ticks = i64::try_from(time / unit.nanoseconds()).ok()?;
                 (i128::from(ticks) * unit.nanoseconds() == time).then_some(ticks as u64)
             }
+            (Self::ShortText, Value::Text(bytes)) if bytes.len() <= 8 && bytes.last() != Some(&0) => {
+                Some(bytes.iter().rev().fold(0, |code, &byte| code << 8 | u64::from(byte)))
+            }
             _ => None,
+        }
+    }
+
+    /// The same as [`of`](Self::of), but this looks whether all text is short.
+    fn of_keys(column: &Column<'_>) -> Self {
+        let is_short = |value| value == Value::Null || Self::ShortText.code(value).is_some();
+        let rows = (0..column.rows()).into_par_iter().with_min_len(CHUNK);
+        match Self::of(column) {
+            Self::Hashes if rows.all(|row| is_short(column.value(row))) => Self::ShortText,
+            own => own,
         }
     }
 }
@@ -129,7 +142,7 @@ impl Domain {
 impl Encoder {
     pub fn new(build: &[Column<'_>], nulls_equal: bool, hash_bits: u32) -> Self {
         let domain = match build {
-            [column] if !(nulls_equal && column.has_nulls(0..column.rows())) => Domain::of(column),
+            [column] if !(nulls_equal && column.has_nulls(0..column.rows())) => Domain::of_keys(column),
             _ => Domain::Hashes,
         };
         let half = |bits: u32| !(u64::from(u32::MAX) >> bits.min(32)) & u64::from(u32::MAX);
@@ -191,7 +204,7 @@ impl Encoder {
             false if progress.cancelled() => None,
             false => self.hash(columns, row),
         };
-        let (mut codes, mut valid) = (crate::host::roomy(rows.len()), Vec::new());
+        let (mut codes, mut valid) = (host::roomy(rows.len()), Vec::new());
         each()
             .map(code)
             .map(|code| (C::truncate(code.unwrap_or(0)), code.is_some()))

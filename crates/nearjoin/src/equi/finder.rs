@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::column::Column;
 use super::cpu::CpuTable;
+use super::cuda;
 use super::encode::{Code, Coded, Encoder};
-use super::gpu;
 use super::lookup::{Found, Ledger, Lookup, NONE, Repeat, Traits};
-use crate::Result;
-use crate::context::Context;
+use crate::backend::Accelerator;
+use crate::data::Column;
+use crate::runtime::{Context, Result};
 
 /// Some rows of the probe side's key columns.
 #[derive(Clone)]
@@ -38,7 +38,7 @@ pub trait Finder: Send + Sync {
     fn tally(&self, probes: &Probes<'_>, ledger: Ledger<'_>, context: Context<'_>) -> Result<Vec<u64>>;
 }
 
-pub struct Built<'a> {
+pub struct BuiltTable<'a> {
     pub finder: Box<dyn Finder + 'a>,
     pub places: usize,
     /// The row at each place, unless they are the same.
@@ -46,16 +46,16 @@ pub struct Built<'a> {
     pub repeats: Vec<Repeat>,
 }
 
-/// Builds a table on a seat's card, or else on the CPU. See [`gpu::build`] for `demanded`.
+/// Builds a table on a card, or else on the CPU. See [`cuda::build`] for `demanded`.
 pub fn build<'a>(
     keys: &[Column<'a>],
     encoder: Encoder,
-    seat: Option<usize>,
+    card: Option<&Accelerator>,
     demanded: bool,
     context: Context<'_>,
-) -> Result<Built<'a>> {
+) -> Result<BuiltTable<'a>> {
     let build = if encoder.is_narrow() { Coding::<u32>::build } else { Coding::<u64>::build };
-    build(keys, encoder, seat, demanded, context)
+    build(keys, encoder, card, demanded, context)
 }
 
 struct Coding<'a, C> {
@@ -67,10 +67,10 @@ impl<'a, C: Code> Coding<'a, C> {
     fn build(
         keys: &[Column<'a>],
         encoder: Encoder,
-        seat: Option<usize>,
+        card: Option<&Accelerator>,
         demanded: bool,
         context: Context<'_>,
-    ) -> Result<Built<'a>> {
+    ) -> Result<BuiltTable<'a>> {
         let (codes, rows) = context.stage("prepare", || -> Result<_> {
             let Coded { codes, valid } = encoder.encode::<C>(keys, 0..keys[0].rows(), context.progress)?;
             let Some(valid) = valid else { return Ok((codes, None)) };
@@ -79,15 +79,15 @@ impl<'a, C: Code> Coding<'a, C> {
             Ok((Cow::Owned(rows.par_iter().map(|&row| codes[row as usize]).collect()), Some(rows)))
         })?;
         let places = codes.len();
-        let (table, repeats) = match seat {
-            Some(seat) => gpu::build(&codes, encoder.mask, seat, demanded, context)?,
+        let (table, repeats) = match card {
+            Some(card) => cuda::build(&codes, encoder.mask, card, demanded, context)?,
             None => {
                 let (table, repeats) =
                     context.recorder.time("index", || CpuTable::build(codes, encoder.mask, context))?;
                 (Box::new(table) as Box<dyn Lookup<C>>, repeats)
             }
         };
-        Ok(Built { finder: Box::new(Self { encoder, table }), places, rows, repeats })
+        Ok(BuiltTable { finder: Box::new(Self { encoder, table }), places, rows, repeats })
     }
 
     fn encode<'k>(&self, probes: &Probes<'k>, context: Context<'_>) -> Result<Coded<'k, C>> {

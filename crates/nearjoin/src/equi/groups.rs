@@ -6,13 +6,9 @@ use super::encode::Encoder;
 use super::lookup::NONE;
 use super::plan::{Load, Plan};
 use super::probe::Build;
-use super::{Column, How, check_keys};
-use crate::budget::Hold;
-use crate::context::Context;
-use crate::prepare::Table;
-use crate::stats::Recorder;
-use crate::tune::Tune;
-use crate::{Device, Error, Result, Side};
+use crate::backend::Backends;
+use crate::data::{Column, How, Table, check_keys};
+use crate::runtime::{Context, Error, Hold, Recorder, Result, Side, Tune};
 
 /// Groups are numbered below the number of right rows. Only usable rows are in one.
 pub struct KeyGroups {
@@ -25,7 +21,12 @@ pub struct KeyGroups {
 }
 
 impl KeyGroups {
-    pub fn new(keys: [&[Column<'_>]; 2], tables: [&Table<'_>; 2], context: Context<'_>) -> Result<Self> {
+    pub fn new(
+        keys: [&[Column<'_>]; 2],
+        tables: [&Table<'_>; 2],
+        backends: &Backends,
+        context: Context<'_>,
+    ) -> Result<Self> {
         let rows = check_keys(keys[0], keys[1])?;
         for (side, (keys, table)) in [Side::Left, Side::Right].into_iter().zip(rows.into_iter().zip(tables)) {
             if keys != table.rows {
@@ -46,7 +47,7 @@ impl KeyGroups {
             keys[1],
             How::Inner,
             encoder,
-            Arc::new(Plan::new(load, Device::Cpu, context)),
+            Arc::new(Plan::new(load, &backends.only_host(), context)?),
             context,
         )?;
         let leaders = |keys| {

@@ -2,16 +2,13 @@
 
 use std::sync::Arc;
 
-use super::How;
 use super::blocks::Blocks;
-use super::column::Column;
 use super::encode::Encoder;
 use super::plan::{Load, Plan};
 use super::probe::Build;
-use crate::budget::Hold;
-use crate::context::Context;
-use crate::sink::Columns;
-use crate::{Batch, Device, Result, Side};
+use crate::backend::Backends;
+use crate::data::{Batch, BatchSink, Column, Columns, How, Target};
+use crate::runtime::{Context, Error, Hold, Result, Side};
 
 /// The most host memory that a row takes while a table is built: its code, its slots, a repeat and its place in `Members`.
 const BUILD_BYTES: u64 = 48;
@@ -23,7 +20,6 @@ const TABLE_BYTES: u64 = 22;
 pub struct Terms {
     pub how: How,
     pub nulls_equal: bool,
-    pub device: Device,
     /// The input that the table is built on.
     pub side: Side,
     /// The rows that are expected on the other.
@@ -50,7 +46,7 @@ pub fn fits(rows: usize, context: Context<'_>) -> bool {
 }
 
 impl<'a> Held<'a> {
-    pub fn new(keys: &[Column<'a>], terms: Terms, context: Context<'_>) -> Result<Self> {
+    pub fn new(keys: &[Column<'a>], terms: Terms, backends: &Backends, context: Context<'_>) -> Result<Self> {
         let Terms { how, side, probes, .. } = terms;
         let encoder =
             context.stage("prepare", || Encoder::new(keys, terms.nulls_equal, context.tune.hash_bits));
@@ -61,7 +57,7 @@ impl<'a> Held<'a> {
         let rows = if whole { all } else { block_rows.min(all) };
         let tables = (room / (rows.max(1) as u64 * BUILD_BYTES)).min(1 << 16) as usize;
         let load = Load { side, rows, probes, code_bytes: if encoder.is_narrow() { 4 } else { 8 }, tables };
-        let plan = Arc::new(Plan::new(load, terms.device, context));
+        let plan = Arc::new(Plan::new(load, backends, context)?);
         let (tables, bytes) = if whole {
             let build = Build::new(keys, how, encoder, plan.clone(), context)?;
             let bytes = rows as u64 * TABLE_BYTES * plan.starters as u64 + build.members().bytes();
@@ -70,7 +66,7 @@ impl<'a> Held<'a> {
             context.recorder.choice("blocks", all.div_ceil(rows));
             let pairs =
                 context.tune.block_rows.map_or(room / 8, |rows| (rows as u64).saturating_mul(4)) as usize;
-            let blocks = Blocks::new(keys, how, encoder, plan.clone(), [rows, pairs]);
+            let blocks = Blocks::new(keys, how, encoder, plan.clone(), rows, pairs);
             (Tables::Blocks(blocks), 2 * room + all as u64 / 8)
         };
         Ok(Self { keys: keys.to_vec(), how, tables, plan, _hold: context.budget.hold(bytes) })
@@ -81,12 +77,12 @@ impl<'a> Held<'a> {
     }
 
     /// The plan in words.
-    pub fn outline(&self) -> String {
+    pub fn explain(&self) -> String {
         match &self.tables {
-            Tables::Whole(_) => self.plan.outline(),
+            Tables::Whole(_) => self.plan.explain(),
             Tables::Blocks(blocks) => format!(
                 "{}\nOne table would not fit in memory, so this is repeated for each of {} blocks.",
-                self.plan.outline(),
+                self.plan.explain(),
                 blocks.spans().count()
             ),
         }
@@ -109,16 +105,11 @@ impl<'a> Held<'a> {
     }
 
     /// Hands `sink` those rows, and returns their number.
-    pub fn stream(
-        &self,
-        keys: &[Column<'_>],
-        context: Context<'_>,
-        sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>,
-    ) -> Result<u64> {
+    pub fn stream(&self, keys: &[Column<'_>], context: Context<'_>, sink: BatchSink<'_>) -> Result<u64> {
         match &self.tables {
             Tables::Whole(build) => build.stream(keys, context, sink),
             Tables::Blocks(blocks) => blocks.stream(keys, context, &mut |left, right| {
-                sink(Batch { left, right, distance: None }).map_err(crate::Error::Sink)
+                sink(Batch { left, right, distance: None }).map_err(Error::Sink)
             }),
         }
     }
@@ -134,7 +125,7 @@ impl<'a> Held<'a> {
         let (count, absent) = (self.unmatched().count(), keys[0].rows() as u32);
         // SAFETY: both columns are filled.
         unsafe {
-            columns.append_pairs(count, 0, |left, right| {
+            columns.append(count, 0, |left, Target { right, .. }| {
                 left.fill(std::mem::MaybeUninit::new(absent));
                 right.iter_mut().zip(self.unmatched()).for_each(|(slot, row)| _ = slot.write(row));
                 Ok(())

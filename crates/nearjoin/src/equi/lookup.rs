@@ -8,8 +8,7 @@ use std::mem::MaybeUninit;
 use rayon::prelude::*;
 
 use super::encode::{Code, Coded};
-use crate::Result;
-use crate::context::Context;
+use crate::runtime::{Context, Error, Result};
 
 /// No leader.
 pub const NONE: u32 = u32::MAX;
@@ -52,7 +51,7 @@ pub trait Lookup<C: Code>: Send + Sync {
 
     /// Adds each row to its cell of a ledger, and returns one or more copies of the cells, which together hold all rows.
     fn tally(&self, _codes: &[C], _ledger: &Ledger<'_>, _context: Context<'_>) -> Result<Vec<u64>> {
-        Err(crate::Error::Device("this table cannot aggregate".into()))
+        Err(Error::Device("this table cannot aggregate".into()))
     }
 }
 
@@ -72,7 +71,7 @@ pub struct Ledger<'a> {
     pub measures: Vec<Entry<'a>>,
 }
 
-/// One measure in a [`Ledger`]. Its numbers are those of `gpu/table.cu`.
+/// One measure in a [`Ledger`]. Its numbers are those of `table.cu`.
 pub struct Entry<'a> {
     pub values: Coded<'a, u64>,
     pub kind: u32,

@@ -3,11 +3,10 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::column::{Column, same};
 use super::lookup::{CHUNK, NONE, Repeat};
 use super::sort::sort;
-use crate::monitor::Progress;
-use crate::{Result, host};
+use crate::data::{Column, same};
+use crate::runtime::{Progress, Result, host};
 
 pub struct Members {
     /// Where each place's rows start in `rows`, and then the end. Only leaders have any. If `None`, each place has one.

@@ -5,15 +5,11 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::column::Column;
 use super::lookup::{CHUNK, NONE};
 use super::probe::{Build, Probed};
-use crate::context::Context;
-use crate::monitor::Progress;
-use crate::prepare::Rows;
-use crate::schedule::{Lists, Slice, Target};
-use crate::sink::Columns;
-use crate::{Batch, Result};
+use crate::backend::{Lists, Slice};
+use crate::data::{Batch, BatchSink, Column, Columns, Rows, Target};
+use crate::runtime::{Context, Progress, Result};
 
 /// The lists of a slice. A join that keeps only left rows lists each as itself.
 struct Expansion<'a, 'k> {
@@ -120,7 +116,7 @@ impl Build<'_> {
         };
         if columns.admit(expected).is_err() {
             // One crowded key can mislead a sample, and a count is quick.
-            expected = self.count(keys, Context { progress: context.progress.part(0.0, 0.0), ..context })?;
+            expected = self.count(keys, context.during(0.0, 0.0))?;
             columns.admit(expected)?;
         }
         self.for_each(keys, context, |probed| {
@@ -129,23 +125,18 @@ impl Build<'_> {
             if let Some(count) = self.plain_pairs(&probed) {
                 // SAFETY: `write` fills both columns.
                 return unsafe {
-                    columns.append_pairs(count, guess, |left, right| {
+                    columns.append(count, guess, |left, Target { right, .. }| {
                         self.fetch(probed, context, |found| found.write(left, right, context)).map(drop)
                     })
                 };
             }
             let slice = self.slice(probed, context)?;
-            columns.append(&slice, 0..slice.span.len(), guess, context.pool, context.progress.part(0.0, 0.0))
+            slice.append_to(columns, 0..slice.span.len(), guess, context.during(0.0, 0.0))
         })
     }
 
     /// Hands `sink` the rows that these probe rows give the result, and returns their number.
-    pub fn stream(
-        &self,
-        keys: &[Column<'_>],
-        context: Context<'_>,
-        sink: &mut dyn FnMut(Batch<'_>) -> std::io::Result<()>,
-    ) -> Result<u64> {
+    pub fn stream(&self, keys: &[Column<'_>], context: Context<'_>, sink: BatchSink<'_>) -> Result<u64> {
         let (mut columns, mut pairs) = (Columns::new(self.how.has_right(), false), 0);
         let sink = &mut |batch: Batch<'_>| {
             sink(if self.how.has_right() {
@@ -157,7 +148,7 @@ impl Build<'_> {
         self.for_each(keys, context, |probed| {
             let slice = self.slice(probed, context)?;
             pairs += slice.pairs;
-            columns.stream(&slice, context, context.progress.part(0.0, 0.0), sink)
+            slice.stream(&mut columns, context.during(0.0, 0.0), sink)
         })?;
         Ok(pairs)
     }

@@ -7,16 +7,14 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
-use super::How;
-use super::column::{Column, same};
-use super::crew::{Crew, Worker};
 use super::encode::Encoder;
 use super::finder::{Probes, Valid};
 use super::lookup::{CHUNK, Found, Ledger, NONE};
 use super::members::Members;
 use super::plan::Plan;
-use crate::Result;
-use crate::context::Context;
+use super::workers::{TableWorker, Workers};
+use crate::data::{Column, How, same};
+use crate::runtime::{Context, Result};
 
 /// The hashed matches whose keys are fetched together.
 const FETCHED: usize = 256;
@@ -24,7 +22,7 @@ const FETCHED: usize = 256;
 pub struct Build<'a> {
     /// With the probe side as the left one.
     pub how: How,
-    pub crew: Crew<'a>,
+    pub workers: Workers<'a>,
     /// For a join that keeps unmatched build rows: whether each place is a leader that was found.
     found: Vec<AtomicBool>,
 }
@@ -32,7 +30,7 @@ pub struct Build<'a> {
 /// What a slice of probe rows found.
 pub struct Probed<'t> {
     pub probes: Probes<'t>,
-    post: usize,
+    slot: usize,
     renamed: &'t [u32],
     found: Box<dyn Found + 't>,
     valid: Valid,
@@ -46,39 +44,39 @@ impl<'a> Build<'a> {
         plan: Arc<Plan>,
         context: Context<'_>,
     ) -> Result<Self> {
-        let crew = Crew::new(plan, keys, encoder, context)?;
+        let workers = Workers::new(plan, keys, encoder, context)?;
         let found =
-            (0..if how.keeps_right() { crew.members.places } else { 0 }).map(|_| false.into()).collect();
-        Ok(Self { how, crew, found })
+            (0..if how.keeps_right() { workers.members.places } else { 0 }).map(|_| false.into()).collect();
+        Ok(Self { how, workers, found })
     }
 
     pub fn rows(&self) -> usize {
-        self.crew.keys[0].rows()
+        self.workers.keys[0].rows()
     }
 
     #[inline]
     pub fn members(&self) -> &Members {
-        &self.crew.members
+        &self.workers.members
     }
 
     /// Has a worker do a slice, and credits it with those that it does not decline.
     fn unit<'s, T>(
         &'s self,
-        post: usize,
+        slot: usize,
         probes: &Probes<'_>,
         context: Context<'_>,
-        work: impl Fn(&'s Worker<'a>) -> Result<Option<T>>,
+        work: impl Fn(&'s TableWorker<'a>) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        self.crew.attempt(post, context, |worker| {
-            let (start, name) = (Instant::now(), &self.crew.plan.posts[worker.post].name);
+        self.workers.attempt(slot, context, |worker| {
+            let (start, name) = (Instant::now(), self.workers.plan.roster.name(worker.slot));
             Ok(work(worker)?.inspect(|_| context.recorder.delivered(name, start, probes.rows.len() as f64)))
         })
     }
 
-    pub fn probe<'t>(&'t self, post: usize, probes: Probes<'t>, context: Context<'_>) -> Result<Probed<'t>> {
-        let probed = self.unit(post, &probes, context, |Worker { post, finder, renamed, .. }| {
+    pub fn probe<'t>(&'t self, slot: usize, probes: Probes<'t>, context: Context<'_>) -> Result<Probed<'t>> {
+        let probed = self.unit(slot, &probes, context, |TableWorker { slot, finder, renamed, .. }| {
             let (found, valid) = finder.probe(&probes, context)?;
-            Ok(Some(Probed { probes: probes.clone(), post: *post, renamed, found, valid }))
+            Ok(Some(Probed { probes: probes.clone(), slot: *slot, renamed, found, valid }))
         })?;
         Ok(probed.expect("every worker can probe"))
     }
@@ -90,7 +88,7 @@ impl<'a> Build<'a> {
         runs: &[Range<usize>],
         context: Context<'_>,
     ) -> Result<Vec<u32>> {
-        self.crew.attempt(0, context, |worker| {
+        self.workers.attempt(0, context, |worker| {
             let leaders = worker.finder.sample(keys, runs, context)?.into_iter();
             Ok(leaders.map(|leader| *worker.renamed.get(leader as usize).unwrap_or(&leader)).collect())
         })
@@ -103,16 +101,16 @@ impl<'a> Build<'a> {
         context: Context<'_>,
         mut take: impl FnMut(Probed<'t>) -> Result<()>,
     ) -> Result<()> {
-        self.crew.deal(keys[0].rows(), None, context)?.run(
+        self.workers.slices(keys[0].rows(), None, context)?.run(
             context,
-            |post, rows| self.probe(post, Probes { keys, rows }, context),
+            |slot, rows| self.probe(slot, Probes { keys, rows }, context),
             |probed| context.recorder.time("write", || take(probed)),
         )
     }
 
     /// The number of a slice's matches, if they are the join's pairs as they stand.
     pub fn plain_pairs(&self, probed: &Probed<'_>) -> Option<usize> {
-        let plain = self.crew.encoder.is_exact() && self.members().are_leaders() && self.how == How::Inner;
+        let plain = self.workers.encoder.is_exact() && self.members().are_leaders() && self.how == How::Inner;
         (plain && probed.valid.is_none()).then(|| probed.found.matches())
     }
 
@@ -124,17 +122,17 @@ impl<'a> Build<'a> {
         mut read: impl FnMut(Box<dyn Found + 't>) -> Result<T>,
     ) -> Result<(T, &'t [u32], Valid)> {
         loop {
-            let Probed { probes, post, renamed, found, valid } = probed;
-            match self.crew.plan.step(post, context, || read(found))? {
+            let Probed { probes, slot, renamed, found, valid } = probed;
+            match self.workers.plan.roster.attempt(slot, context.recorder, || read(found))? {
                 Some(fetched) => return Ok((fetched, renamed, valid)),
-                None => probed = self.probe(post, probes, context)?,
+                None => probed = self.probe(slot, probes, context)?,
             }
         }
     }
 
     /// Each row's leader, or [`NONE`].
     pub fn leaders<'t>(&'t self, probed: Probed<'t>, context: Context<'_>) -> Result<Vec<u32>> {
-        let (Probes { keys, rows }, exact) = (probed.probes.clone(), self.crew.encoder.is_exact());
+        let (Probes { keys, rows }, exact) = (probed.probes.clone(), self.workers.encoder.is_exact());
         let (mut leaders, renamed, valid) =
             self.fetch(probed, context, |found| found.into_leaders(context))?;
         if valid.is_none() && exact && self.found.is_empty() && renamed.is_empty() {
@@ -144,7 +142,7 @@ impl<'a> Build<'a> {
             if valid.as_ref().is_some_and(|valid| !valid[at]) {
                 *leader = NONE;
             } else if !exact && !context.progress.cancelled() {
-                let is_equal = |row| same(keys, (rows.start + at) as u32, &self.crew.keys, row);
+                let is_equal = |row| same(keys, (rows.start + at) as u32, &self.workers.keys, row);
                 *leader = self.members().verify(*leader, is_equal);
             }
             // Writing only once keeps a hot key's line shared.
@@ -168,7 +166,7 @@ impl<'a> Build<'a> {
     fn prefetch_keys(&self, leaders: &[u32]) {
         let rows =
             || leaders.iter().filter(|&&leader| leader != NONE).map(|leader| self.members().of(leader)[0]);
-        for column in &self.crew.keys {
+        for column in &self.workers.keys {
             rows().for_each(|row| column.prefetch(row as usize));
             rows().for_each(|row| column.prefetch_text(row as usize));
         }
@@ -188,28 +186,28 @@ impl<'a> Build<'a> {
 
     /// Whether a device's leaders are all that is needed. It cannot verify a hash, or note which leaders were found.
     fn trusts_devices(&self) -> bool {
-        self.crew.encoder.is_exact() && !self.how.keeps_right()
+        self.workers.encoder.is_exact() && !self.how.keeps_right()
     }
 
     /// The number of rows that these probe rows give the result.
     pub fn count(&self, keys: &[Column<'_>], context: Context<'_>) -> Result<u64> {
         let mut total = 0;
-        let count = |post, rows| self.count_slice(post, Probes { keys, rows }, context);
-        self.crew.deal(keys[0].rows(), None, context)?.run(context, count, |count| {
+        let count = |slot, rows| self.count_slice(slot, Probes { keys, rows }, context);
+        self.workers.slices(keys[0].rows(), None, context)?.run(context, count, |count| {
             total += count;
             Ok(())
         })?;
         Ok(total)
     }
 
-    fn count_slice(&self, post: usize, probes: Probes<'_>, context: Context<'_>) -> Result<u64> {
-        let count = |worker: &Worker<'_>| {
+    fn count_slice(&self, slot: usize, probes: Probes<'_>, context: Context<'_>) -> Result<u64> {
+        let count = |worker: &TableWorker<'_>| {
             let count = || worker.finder.count(&probes, self.members().starts.as_deref(), context);
             worker.renamed.is_empty().then(count).transpose()
         };
-        let counted = if self.trusts_devices() { self.unit(post, &probes, context, count)? } else { None };
+        let counted = if self.trusts_devices() { self.unit(slot, &probes, context, count)? } else { None };
         let Some([matched, pairs]) = counted else {
-            return Ok(self.yields(&self.leaders(self.probe(post, probes, context)?, context)?, context));
+            return Ok(self.yields(&self.leaders(self.probe(slot, probes, context)?, context)?, context));
         };
         let unmatched = if self.how.keeps_left() { probes.rows.len() as u64 - matched } else { 0 };
         Ok(match self.how {
@@ -221,18 +219,18 @@ impl<'a> Build<'a> {
 
     /// Whether some device can aggregate by itself.
     pub fn tallies(&self) -> bool {
-        self.trusts_devices() && self.crew.at_work().any(|worker| worker.finder.traits().tallies)
+        self.trusts_devices() && self.workers.at_work().any(|worker| worker.finder.traits().tallies)
     }
 
     /// See [`Lookup::tally`](super::lookup::Lookup::tally). It is `None` if the slice falls to a worker that cannot.
     pub fn tally<'l>(
         &self,
-        post: usize,
+        slot: usize,
         probes: &Probes<'_>,
         ledger: impl Fn() -> Result<Ledger<'l>>,
         context: Context<'_>,
     ) -> Result<Option<Vec<u64>>> {
-        self.unit(post, probes, context, |Worker { finder, renamed, partners, .. }| {
+        self.unit(slot, probes, context, |TableWorker { finder, renamed, partners, .. }| {
             if !finder.traits().tallies {
                 return Ok(None);
             }

@@ -1,7 +1,6 @@
 //! A parallel sort that can be cancelled.
 
-use crate::Result;
-use crate::monitor::Progress;
+use crate::runtime::{Progress, Result};
 
 /// Splits at the median until the pieces take a few milliseconds. Run it on a pool.
 pub fn sort<T: Send, K: Ord>(

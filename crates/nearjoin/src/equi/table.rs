@@ -1,10 +1,10 @@
 //! An equi-join whose left side comes in parts.
 
-use super::aggregate::Aggregator;
-use super::check_keys;
+use super::aggregate::{Aggregator, Grouping, Groups};
 use super::held::Held;
-use crate::context::{Call, Context};
-use crate::{Batch, Column, Error, Grouping, Groups, Result, Side, Stats};
+use crate::backend::Call;
+use crate::data::{Batch, Column, check_keys};
+use crate::runtime::{Context, Error, Result, Side, Stats};
 
 /// The right side of an equi-join, ready for a left side of any size that comes in parts. It is made by
 /// [`EquiJoin::table`](crate::EquiJoin::table).
@@ -89,7 +89,7 @@ impl<'a> KeyTable<'a> {
 
     /// Says in a few lines how the join runs, and what else was considered.
     pub fn explain(&self) -> String {
-        self.held.outline()
+        self.held.explain()
     }
 
     /// Ends the join, and says how it ran. Its `pairs` include the unmatched right rows.
@@ -108,11 +108,7 @@ impl<'a> KeyTable<'a> {
             .map(|seen| if self.expected == 0 { 0.0 } else { (seen as f64 / self.expected as f64).min(1.0) });
         self.seen += rows as u64;
         context.progress.check()?;
-        work(
-            &self.held,
-            &mut self.aggregator,
-            Context { progress: context.progress.part(from, to), ..context },
-        )
+        work(&self.held, &mut self.aggregator, context.during(from, to))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The grid of GPU-Join. `gpu/grid.cuh` is its twin on the card.
+//! The grid of GPU-Join. `grid.cuh` is its twin on the card.
 //!
 //! Each axis cuts one column into steps, and a row's key is its step on each axis, packed. Sorting by key makes
 //! every non-empty cell one run of positions, and empty cells take no space. Steps are eps wide, except that the
@@ -15,7 +15,8 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::prepare::{Column, Table};
+use crate::data::Table;
+use crate::space::FrameColumn;
 
 pub const MOST_CELL_AXES: usize = 8;
 /// Steps for each eps on the sorted axis.
@@ -74,7 +75,7 @@ pub struct Grid {
 
 impl Grid {
     /// Cells on the first `cell_axes` columns, sorted on the next if asked and if there is one.
-    pub fn new(columns: &[Column], reach: f64, cell_axes: usize, sorted: bool) -> Self {
+    pub fn new(columns: &[FrameColumn], reach: f64, cell_axes: usize, sorted: bool) -> Self {
         let columns = &columns[..(cell_axes + usize::from(sorted)).min(columns.len())];
         let side = reach * MARGIN;
         let fineness = |axis| if axis < cell_axes { 1.0 } else { SORTED_STEPS };

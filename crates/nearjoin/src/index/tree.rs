@@ -1,4 +1,4 @@
-//! The tree of Böhm et al., generalised: nested quantile splits with bounding boxes. `gpu/tree.cu` builds it on
+//! The tree of Böhm et al., generalised: nested quantile splits with bounding boxes. `tree.cu` builds it on
 //! the card.
 //!
 //! Each split divides a run of positions at a power of two, on the column where a sample of its rows varies most.
@@ -7,8 +7,9 @@
 
 use rayon::prelude::*;
 
-use crate::monitor::Progress;
-use crate::prepare::{Frame, Table};
+use crate::data::Table;
+use crate::runtime::Progress;
+use crate::space::Frame;
 
 /// Splits and boxes use at most this many leading columns. Boxes in more would cost more and prune no better.
 pub const TREE_COLUMNS: usize = 16;

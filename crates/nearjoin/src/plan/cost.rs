@@ -1,15 +1,13 @@
 //! The time that a join should take.
 
-use super::Search;
+use super::IndexChoice;
 use super::crowding::{Crowding, Shares};
 use super::overlap::Overlap;
-use super::rates::{KernelRates, Machine};
 use super::survival::Survival;
-use crate::Metric;
-use crate::gpu::{DEEPEST_RESIDENT, LONGEST_SHARED_HEAP, MIRROR_SAMPLE, Nomination};
-use crate::index::tree::TREE_COLUMNS;
-use crate::prepare::Problem;
-use crate::tune::Tune;
+use crate::backend::{KernelRates, Rates, Scan};
+use crate::index::TREE_COLUMNS;
+use crate::runtime::Tune;
+use crate::space::Problem;
 
 /// What the samples showed, and the hints that bear on the cost. The dearer parts are absent for a small join.
 pub struct Survey {
@@ -28,7 +26,7 @@ pub struct Survey {
 
 impl Survey {
     pub fn new(problem: &Problem<'_>, tune: &Tune, crowding: Option<Crowding>) -> Self {
-        let (usual, &Tune { sortidu, shortc, symmetry, .. }) = (problem.eps, tune);
+        let (usual, &Tune { sortidu, shortc, symmetry, .. }) = (problem.query.eps, tune);
         Self {
             usual,
             cells: usual,
@@ -67,24 +65,37 @@ fn sizes(problem: &Problem<'_>) -> [f64; 3] {
     [left, right, if problem.is_self_join() { right } else { left + right }]
 }
 
-impl Machine {
+impl Rates {
+    /// The left rows in a block.
+    pub fn block(&self, problem: &Problem<'_>, search: IndexChoice, matrix: bool) -> f64 {
+        let walks = search == IndexChoice::Tree && problem.query.is_nearest();
+        self.kernel(matrix && !walks).blocks[usize::from(search == IndexChoice::Scan)]
+    }
+
+    /// The numbers of leading columns that are worth multiplying: those that fill the product, ever further apart.
+    pub fn widths(&self, columns: usize) -> Vec<usize> {
+        let next = |&width: &usize| Some(self.costs.product_width(width + 1 + width / 16));
+        std::iter::successors(Some(8), next).take_while(|&width| width < columns).chain([columns]).collect()
+    }
+
     /// Whether a self-join evaluates each pair once. That always pays in a range join.
     pub fn mirrors(
         &self,
         problem: &Problem<'_>,
         survey: &Survey,
-        search: Search,
+        search: IndexChoice,
         multiplied: Option<usize>,
     ) -> bool {
         let pays = match search {
-            _ if problem.wanted.is_none() => true,
-            Search::Tree => return false,
-            Search::Grid(_) if !self.is_gpu() => return false,
-            Search::Scan => {
+            _ if !problem.query.is_nearest() => true,
+            IndexChoice::Tree => return false,
+            IndexChoice::Grid(_) if !self.mirrors_grid => return false,
+            IndexChoice::Scan => {
                 let time = |mirrored| {
                     self.scanning(
                         problem,
-                        (mirrored, multiplied.is_some()),
+                        mirrored,
+                        multiplied.is_some(),
                         sizes(problem)[1] * self.pair(problem, survey, multiplied, 1.0),
                     )
                 };
@@ -96,24 +107,25 @@ impl Machine {
     }
 
     /// An index's cost for the direct kernel and for the matrix kernel, with every pair evaluated from both sides.
-    pub fn reach(&self, problem: &Problem<'_>, survey: &Survey, search: Search) -> Option<[Reach; 2]> {
+    pub fn reach(&self, problem: &Problem<'_>, survey: &Survey, search: IndexChoice) -> Option<[Reach; 2]> {
         let [left, right, _] = sizes(problem);
         let for_kernel = |matrix: bool| {
             let kernel = self.kernel(matrix);
             let each_row = match search {
-                Search::Scan => return Some(Reach { seconds: 0.0, pairs: left * right }),
-                Search::Grid(axes) => {
-                    let (sorted, rows) =
-                        (survey.sortidu && axes < problem.columns(), &survey.crowding.as_ref()?.rows);
-                    let reaches = rows
-                        .iter()
-                        .map(|shares| self.grid_reach(kernel, [left, right], shares, axes, sorted));
+                IndexChoice::Scan => return Some(Reach { seconds: 0.0, pairs: left * right }),
+                IndexChoice::Grid(axes) => {
+                    let sorted = survey.sortidu && axes < problem.columns();
+                    let rows = &survey.crowding.as_ref()?.rows;
+                    let reaches =
+                        rows.iter().map(|shares| self.grid_reach(kernel, left, right, shares, axes, sorted));
                     let (seconds, pairs) =
                         reaches.fold((0.0, 0.0), |all, one| (all.0 + one.seconds, all.1 + one.pairs));
                     let count = rows.len().max(1) as f64;
                     Reach { seconds: seconds / count, pairs: pairs / count }
                 }
-                Search::Tree => self.tree_reach(problem, survey, kernel, self.block(problem, search, matrix)),
+                IndexChoice::Tree => {
+                    self.tree_reach(problem, survey, kernel, self.block(problem, search, matrix))
+                }
             };
             Some(Reach { seconds: left * each_row.seconds, pairs: left * each_row.pairs * kernel.scattering })
         };
@@ -121,16 +133,14 @@ impl Machine {
     }
 
     /// The time to build an index.
-    fn building(&self, problem: &Problem<'_>, search: Search) -> f64 {
+    fn building(&self, problem: &Problem<'_>, search: IndexChoice) -> f64 {
         let [_, right, indexed] = sizes(problem);
-        // On the CPU a tree's first splits leave most threads idle.
-        let serial = if self.is_gpu() { 0.0 } else { 50e-9 * (1.0 - 2.0 / self.threads).max(0.0) };
         match search {
-            Search::Scan => 0.0,
-            Search::Grid(_) => self.wait + indexed * self.grid_row,
-            Search::Tree => {
+            IndexChoice::Scan => 0.0,
+            IndexChoice::Grid(_) => self.wait + indexed * self.grid_row,
+            IndexChoice::Tree => {
                 2.0 * self.wait
-                    + indexed * serial
+                    + indexed * self.serial_row
                     + indexed * self.tree_level * (right / 16.0).max(2.0).log2()
             }
         }
@@ -142,12 +152,12 @@ impl Machine {
         let least = (block + kernel.tile + problem.sought() as f64) * 2f64.powf(columns.min(3.0));
         let sampled = match &survey.overlap {
             // A walk tests each row of a block by itself, and the rows mostly reach the same tiles.
-            Some(overlap) if problem.wanted.is_some() => {
+            Some(overlap) if problem.query.is_nearest() => {
                 let together = overlap.share([block * right / left.max(1.0), kernel.tile]);
                 right * together.min(1.5 * overlap.share([1.0, kernel.tile]))
             }
             Some(overlap) => right * overlap.share([block * right / left.max(1.0), kernel.tile]),
-            None if problem.wanted.is_some() => least * (1.6f64.powf(columns - 3.0) - 1.0).max(0.0),
+            None if problem.query.is_nearest() => least * (1.6f64.powf(columns - 3.0) - 1.0).max(0.0),
             None => right,
         };
         // However rare matches are in a sample, a block's box grows by a cube round them, and by the tiles that it touches.
@@ -157,9 +167,9 @@ impl Machine {
             .iter()
             .sum::<f64>()
             .powf(power);
-        let pairs = (sampled + least).max(if problem.wanted.is_some() { 0.0 } else { grown }).min(right);
+        let pairs = (sampled + least).max(if problem.query.is_nearest() { 0.0 } else { grown }).min(right);
         let boxes = 2.0 * pairs / kernel.tile.min(32.0) + 32.0 * right.max(2.0).log(16.0);
-        let tests = if problem.wanted.is_some() { self.walk_test } else { 1.0 };
+        let tests = if problem.query.is_nearest() { self.walk_test } else { 1.0 };
         Reach { seconds: boxes * (columns + 4.0) * self.box_column * tests / block, pairs }
     }
 
@@ -167,7 +177,8 @@ impl Machine {
     fn grid_reach(
         &self,
         kernel: &KernelRates,
-        [left, right]: [f64; 2],
+        left: f64,
+        right: f64,
         shares: &[Shares],
         axes: usize,
         sorted: bool,
@@ -185,9 +196,12 @@ impl Machine {
         let candidates =
             (needed + (nearby - needed).max(0.0) / blocks + found * kernel.tile).min(right + kernel.tile);
         let lanes = (block_rows / kernel.step).ceil() * kernel.step;
-        // The card looks up every adjacent cell, empty or not. In its matrix kernel one warp does so for 16.
-        let lookups =
-            if self.is_gpu() { cells * kernel.blocks[0] / 32.0 } else { cells.min(nearby + runs as f64) };
+        // Where empty cells are looked up too, each 32 rows of a block do that for themselves.
+        let lookups = if self.probes_empty_cells {
+            cells * kernel.blocks[0] / 32.0
+        } else {
+            cells.min(nearby + runs as f64)
+        };
 
         let sorting = if sorted { self.sorted_row } else { 0.0 };
         Reach {
@@ -206,15 +220,10 @@ impl Machine {
     ) -> f64 {
         let kernel = self.kernel(multiplied.is_some());
         let depth = match (multiplied, &survey.survival) {
-            // A product that does not stay in shared memory is bound by the cache instead.
-            (Some(width), _) if self.is_gpu() => {
-                self.depth(width) as f64 * if self.depth(width) > DEEPEST_RESIDENT { 1.6 } else { 1.0 }
-            }
-            (Some(width), _) => width as f64,
+            (Some(width), _) => self.costs.product_depth(width),
             (None, Some(survival)) if survey.shortc => {
                 let needed = survival.columns_needed(problem.columns(), kernel.group, candidates);
-                // The CPU's radii start wide, and it drops a tile only by the widest, not by the usual one.
-                if problem.wanted.is_some() && !self.is_gpu() {
+                if problem.query.is_nearest() && self.drops_by_widest {
                     needed.midpoint(problem.columns() as f64)
                 } else {
                     needed
@@ -225,18 +234,13 @@ impl Machine {
         kernel.pair + kernel.column * depth
     }
 
-    /// The time for one reference distance.
-    fn recheck(&self, problem: &Problem<'_>) -> f64 {
-        let dividing = if self.is_gpu() && problem.geometry.metric == Metric::Cosine { 2.0 } else { 1.0 };
-        self.recheck + self.recheck_column * dividing * problem.columns() as f64
-    }
-
     /// The time of the whole join.
     pub fn seconds(
         &self,
         problem: &Problem<'_>,
         survey: &Survey,
-        (search, reach): (Search, &[Reach; 2]),
+        search: IndexChoice,
+        reach: &[Reach; 2],
         multiplied: Option<usize>,
     ) -> f64 {
         let ([left, right, rows], columns) = (sizes(problem), problem.columns());
@@ -257,24 +261,25 @@ impl Machine {
             + self.building(problem, search);
         let searching = reach.seconds * share
             + pairs * self.pair(problem, survey, multiplied, candidates)
-            + all * unsure.min(candidates) * self.recheck(problem);
-        if problem.wanted.is_some() {
+            + all * unsure.min(candidates) * self.rechecking(problem);
+        if problem.query.is_nearest() {
             let selecting = match search {
-                Search::Scan => {
+                IndexChoice::Scan => {
                     left * self.scanning(
                         problem,
-                        (mirrored, multiplied.is_some()),
+                        mirrored,
+                        multiplied.is_some(),
                         searching / share / left.max(1.0),
                     )
                 }
-                Search::Tree => self.walking(problem, searching, multiplied.is_some()),
-                Search::Grid(_) => {
+                IndexChoice::Tree => self.costs.walking(self, problem, searching, multiplied.is_some()),
+                IndexChoice::Grid(_) => {
                     1.2 * (searching
                         + left * self.offering(problem, 2.0, false)
                         + self.handing_over(problem, survey))
                 }
             };
-            let measuring = if self.is_gpu() { 0.0 } else { self.recheck_column * columns as f64 };
+            let measuring = self.measured_column * columns as f64;
             return preparing + selecting + left * problem.sought() as f64 * (self.neighbour + measuring);
         }
         let groups_hit =
@@ -285,54 +290,16 @@ impl Machine {
     /// The part of a range join's time that goes into its result.
     pub fn writing(&self, problem: &Problem<'_>, survey: &Survey) -> f64 {
         let ([left, right, _], share) = (sizes(problem), if problem.is_self_join() { 0.5 } else { 1.0 });
-        if problem.wanted.is_some() { 0.0 } else { left * right * share * survey.matches() * self.output }
-    }
-
-    /// For one left row: the time to offer its list so many pairs for each place.
-    fn offering(&self, problem: &Problem<'_>, each: f64, shared: bool) -> f64 {
-        let ([left, right, _], k) = (sizes(problem), problem.sought() as f64);
-        let (offers, offer) =
-            ((16.0 + each * k).min(right), if shared { self.shared_offer } else { self.offer });
-        if !self.is_gpu() {
-            return offers * offer;
-        }
-        // The card measures every offer, and one warp moves the whole list for each 32.
-        let moving = k / 1024.0 * 0.4e-6 * (32.0 / self.threads).max(1.0 / left.max(1.0));
-        offers * (offer + 0.35 * self.recheck(problem) + moving)
+        if problem.query.is_nearest() { 0.0 } else { left * right * share * survey.matches() * self.output }
     }
 
     /// For one left row: the time of a scan for its nearest rows, given the kernel's time against all right rows.
-    fn scanning(&self, problem: &Problem<'_>, (mirrored, matrix): (bool, bool), kernel: f64) -> f64 {
+    fn scanning(&self, problem: &Problem<'_>, mirrored: bool, matrix: bool, kernel: f64) -> f64 {
         let ([left, right, _], k) = (sizes(problem), problem.sought().max(1));
-        let each = 2.0 * (right / k as f64).max(1.0).ln();
-        let share = if mirrored { 0.5 } else { 1.0 };
-        if !self.is_gpu() {
-            return kernel * share + self.offering(problem, each, mirrored);
-        }
-        // The card may find its radii in a sample first, and then has more candidates.
-        let (sample, each, rounds) = match Nomination::new(k, right as usize).filter(|_| matrix) {
-            Some(Nomination { window, groups, candidates }) => {
-                (window as f64 / right, (groups as f64 + candidates) / k as f64, 2.0)
-            }
-            None if mirrored => (1.0 / MIRROR_SAMPLE as f64, each + MIRROR_SAMPLE as f64, each / 3.0),
-            None => (0.0, each, each / 3.0),
-        };
-        let waits = rounds + if mirrored { 2.0 } else { 0.0 };
-        kernel * (share + sample) + self.offering(problem, each, mirrored) + waits * self.wait / left.max(1.0)
-    }
-
-    /// The time of a tree search for the nearest rows, given that of the kernel and the boxes.
-    fn walking(&self, problem: &Problem<'_>, searching: f64, matrix: bool) -> f64 {
-        let (left, k) = (sizes(problem)[0], problem.sought() as f64);
-        if !self.is_gpu() {
-            // The matrix kernel gains least on single tiles.
-            return (searching + left * self.offering(problem, 3.0, false)) * if matrix { 1.9 } else { 1.0 };
-        }
-        // One thread walks for each row, and keeps its heap, which is slow once it is out of shared memory.
-        let heap = if problem.sought() > LONGEST_SHARED_HEAP { 0.7 * k.powf(0.42) } else { 0.5 };
-        let offers =
-            left * (32.0 + 4.0 * k) * (self.offer * heap + self.recheck_column * problem.columns() as f64);
-        (searching + offers) * (self.threads / left.max(1.0)).max(1.0)
+        let Scan { sample, offers, waits } =
+            self.costs.scan(problem, 2.0 * (right / k as f64).max(1.0).ln(), mirrored, matrix);
+        let share = sample + if mirrored { 0.5 } else { 1.0 };
+        kernel * share + self.offering(problem, offers, mirrored) + waits * self.wait / left.max(1.0)
     }
 
     /// The time of the tree search that follows a grid's.
@@ -344,7 +311,7 @@ impl Machine {
         let Reach { seconds, pairs } = self.tree_reach(problem, survey, &self.direct, self.direct.blocks[0]);
         let searching = left * (seconds + pairs * self.pair(problem, survey, None, pairs / right.max(1.0)));
         // Scattered rows share less of their walks.
-        self.building(problem, Search::Tree)
-            + self.walking(problem, searching, false) * survey.sparse.powf(0.6)
+        self.building(problem, IndexChoice::Tree)
+            + self.costs.walking(self, problem, searching, false) * survey.sparse.powf(0.6)
     }
 }

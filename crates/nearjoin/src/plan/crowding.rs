@@ -3,8 +3,7 @@
 use rayon::prelude::*;
 
 use crate::index::{Grid, MOST_CELL_AXES};
-use crate::metric::Norm;
-use crate::prepare::{Problem, Sample};
+use crate::space::{Norm, Problem, Sample};
 
 /// Shares of the right rows, as seen from one left row, in a grid with some number of cell axes.
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +59,7 @@ impl Crowding {
         let rows: Vec<_> = (0..left.rows.len()).into_par_iter().with_min_len(8).map(shares_of).collect();
         let around =
             rows.iter().filter_map(|shares| shares.get(problem.columns())).map(|shares| shares.adjacent);
-        let ball = ball(problem.geometry.norm(), problem.columns().min(axes.len()));
+        let ball = ball(problem.geometry.norm, problem.columns().min(axes.len()));
         Self { matches: around.sum::<f64>() / rows.len().max(1) as f64 * ball, rows }
     }
 }

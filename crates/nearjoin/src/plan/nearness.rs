@@ -3,16 +3,11 @@
 //! A sample's neighbours are further off than the real ones. The way that they thin out with distance gives the data's
 //! own dimension, and that scales them down.
 
-use super::Method;
-use crate::Result;
-use crate::context::Context;
-use crate::cpu::CpuWorker;
-use crate::index::Structure;
-
-use crate::prepare::{Own, Problem, Rows, Wanted};
-use crate::schedule::{Goal, Keep, Task, Worker};
-use crate::sink::Columns;
-use crate::stats::Recorder;
+use crate::backend::{Backend, Output, Stop, Task};
+use crate::data::{Columns, Pairing, Query, Rows, Target};
+use crate::index::{Method, Structure};
+use crate::runtime::{Context, Recorder, Result};
+use crate::space::Problem;
 
 const PROBES: usize = 64;
 /// The fewest sampled neighbours that say something of a distance.
@@ -31,7 +26,12 @@ pub struct Nearness {
 
 impl Nearness {
     /// `effort` is the predicted time of the join, in seconds of one core, or 0 if it is brief.
-    pub fn sample(problem: &Problem<'_>, effort: f64, context: Context<'_>) -> Result<Self> {
+    pub fn sample(
+        problem: &Problem<'_>,
+        effort: f64,
+        host: &dyn Backend,
+        context: Context<'_>,
+    ) -> Result<Self> {
         let (all, sought) = (problem.right.usable.len(), problem.sought().max(1));
         let affordable = BUDGET * effort / (SECONDS_FOR_VALUE * (problem.columns() + 4) as f64);
         let most = ((1 << 24) / problem.columns().max(64))
@@ -41,23 +41,25 @@ impl Nearness {
         let [probes, fewest] = if effort > 0.0 { [PROBES, 512] } else { [PROBES / 16, 48] };
         let rows = right.usable.sample((affordable as usize).min(most).max(fewest), 6);
         let share = rows.len() as f64 / all.max(1) as f64;
-        let (left, right) =
-            (left.part(&Rows::List(left.usable.sample(probes, 7))), right.part(&Rows::List(rows)));
+        let left = left.part(&Rows::List(left.usable.sample(probes, 7)));
+        let right = right.part(&Rows::List(rows));
         let k = ((sought as f64 * share).ceil() as usize).clamp(FEWEST, 1024).min(right.usable.len());
         if left.rows == 0 || k == 0 {
             return Ok(Self { distances: vec![0.0], dimension: 1.0, sought });
         }
-        let wanted = Some(Wanted { k, own: Own::Unrelated });
-        let sampled = Problem { left: &left, right: &right, wanted, ..*problem }.within(f64::INFINITY);
-        let method = Method::new(Structure::scan(), f64::INFINITY);
-        let recorder = &Recorder::new();
-        let worker = CpuWorker::new(sampled, method, None, Context { recorder, ..context });
-        let (mut table, progress) = (Columns::new(false, true), context.progress.part(0.0, 0.0));
-        if let Some(slice) =
-            worker.join(&Task::new(left.usable.clone(), Goal::Nearest, Keep::All), progress)?
-        {
-            table.append_table(&slice, 0, progress)?;
-        }
+        let query = Query { k: Some(k), pairing: Pairing::All, ..problem.query };
+        let sampled = Problem { left: &left, right: &right, query, ..*problem }.within(f64::INFINITY);
+        let context = Context { recorder: &Recorder::new(), ..context.during(0.0, 0.0) };
+        let worker = host.build(sampled, Method::new(Structure::scan(), f64::INFINITY), context)?.worker;
+        let task = Task::new(query, left.usable.clone(), Output::SortedLists);
+        let mut table = Columns::new(false, true);
+        let search = |_: &mut _, target: Target<'_>| match worker.nearest(&task, target, context.progress) {
+            Err(Stop::Failed(error)) => Err(error),
+            Ok(None) => Ok(()),
+            _ => unreachable!("the host writes its lists in place"),
+        };
+        // SAFETY: the search fills its target.
+        unsafe { table.append(left.rows * k, 0, search)? };
         let lists = table.distances.unwrap_or_default();
 
         // Levina and Bickel's estimate, pooled over the probes.

@@ -7,10 +7,9 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 
-use crate::host::lock;
-use crate::index::tree::{TREE_COLUMNS, widest};
-use crate::metric::Norm;
-use crate::prepare::Problem;
+use crate::index::{TREE_COLUMNS, widest};
+use crate::runtime::lock;
+use crate::space::{Norm, Problem};
 
 /// Sampled rows that still say something of their box.
 const FEWEST: usize = 8;
@@ -48,8 +47,8 @@ impl Overlap {
         let every = (points.len() / if effort > 0.2 { 256 } else { 96 }).max(1);
         let weight = problem.right.usable.len() as f64 / points.len().max(1) as f64;
         let mut probes = Vec::new();
-        descend(&mut points, (0, every), columns, weight, &mut Vec::new(), &mut probes);
-        let norm = problem.geometry.norm();
+        descend(&mut points, 0, every, columns, weight, &mut Vec::new(), &mut probes);
+        let norm = problem.geometry.norm;
         Self {
             probes,
             columns,
@@ -91,7 +90,8 @@ impl Overlap {
 /// Splits `points`, which start at place `first`, and makes a probe of the point at every `every`-th place.
 fn descend(
     points: &mut [[f32; TREE_COLUMNS]],
-    (first, every): (usize, usize),
+    first: usize,
+    every: usize,
     columns: usize,
     weight: f64,
     path: &mut Vec<(Extent, f64)>,
@@ -115,8 +115,8 @@ fn descend(
         });
         points.select_nth_unstable_by(middle, |a, b| a[column].total_cmp(&b[column]));
         let (lower, upper) = points.split_at_mut(middle);
-        descend(lower, (first, every), columns, weight, path, probes);
-        descend(upper, (first + middle, every), columns, weight, path, probes);
+        descend(lower, first, every, columns, weight, path, probes);
+        descend(upper, first + middle, every, columns, weight, path, probes);
     }
     path.pop();
 }

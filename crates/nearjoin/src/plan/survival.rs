@@ -2,8 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::metric::Norm;
-use crate::prepare::{Format, Problem, Product, Sample};
+use crate::space::{Format, FrameColumn, Norm, Problem, Product, Sample};
 
 /// Columns between two looks at the sampled pairs.
 const STEP: usize = 8;
@@ -32,7 +31,7 @@ impl Survival {
         let rows = BUDGET * effort / (SECONDS_FOR_VALUE * (right.rows.len() * columns.min(128)) as f64);
         let left = Sample::of(problem.left, (rows as usize).clamp(if effort > 0.0 { 8 } else { 4 }, 512), 5);
         let centred = |sample: &Sample| -> Vec<Vec<f32>> {
-            let values = |column: &crate::prepare::Column| {
+            let values = |column: &FrameColumn| {
                 sample
                     .column(column.source)
                     .iter()
@@ -42,7 +41,7 @@ impl Survival {
             frame.columns.par_iter().with_min_len((1 << 14) / sample.rows.len().max(1)).map(values).collect()
         };
         let (xs, ys) = (centred(&left), centred(right));
-        let norm = problem.geometry.norm();
+        let norm = problem.geometry.norm;
         let limit = norm.total(problem.radius.outer * frame.scale) as f32;
         let steps = columns.div_ceil(STEP);
 

@@ -5,7 +5,7 @@
 use std::path::PathBuf;
 
 use nearjoin::{Device, Metric, RangeJoin};
-use nearjoin_io::{Layout, Values};
+use nearjoin_io::{Input, Layout, ReadOptions, Values};
 
 use crate::configurations::Configuration;
 use crate::table::{Element, Table};
@@ -20,7 +20,7 @@ pub fn load(name: &str) -> Option<Table> {
         skip::report(&format!("{name} is absent; set NEARJOIN_TEST_DATA to its folder"));
         return None;
     }
-    let file = nearjoin_io::read_points(&path, None).unwrap();
+    let file = Input::file(&path, ReadOptions::default()).open().unwrap().points(None, &[]).unwrap().0;
     assert_eq!(file.layout(), Layout::RowMajor);
     let (values, element) = match file.values() {
         Values::U8(values) => (values.iter().copied().map(f64::from).collect(), Element::U8),

@@ -2,10 +2,9 @@
 
 use std::cmp::Ordering;
 
+use super::grouping::{Aggregate, Measured};
 use super::sum::{Number, Sum};
-use super::{Aggregate, Measured};
-use crate::equi::column::{Column, Data, Value};
-use crate::points::Values;
+use crate::data::{Column, Data, Value, Values};
 
 /// The narrowest type that holds a measure, among the columns seen so far. The values are shared with the GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -4,10 +4,9 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::room::{Litter, check_room};
-use crate::context::Context;
-use crate::equi::column::{Column, Value};
+use crate::data::{Column, Value};
 use crate::equi::lookup::NONE;
-use crate::{Result, host};
+use crate::runtime::{Context, Error, Result, host};
 
 /// Rows look their values up in parallel, this many at a time. Those with a new one are then numbered in order.
 const STRIDE: usize = 1 << 15;
@@ -71,7 +70,7 @@ impl Classes {
                     fresh.extend((self.firsts.len() > known).then_some(row as u32));
                 }
             }
-            Ok::<_, crate::Error>(())
+            Ok::<_, Error>(())
         })?;
         self.seen += rows as u64;
         Ok(Some(classes))

@@ -3,16 +3,15 @@
 use foldhash::HashMap;
 
 use super::cell::measured;
+use super::grouping::{Aggregate, Grouping, Groups};
 use super::room::Litter;
-use super::{Aggregate, Aggregator, Cell, Grouping, Groups, Partner};
-use crate::context::Context;
-use crate::equi::column::Column;
+use super::{Aggregator, Cell, Partner};
+use crate::data::Column;
 use crate::equi::held::{Held, Tables};
 use crate::equi::lookup::NONE;
 use crate::equi::probe::Build;
 use crate::equi::sort::sort;
-use crate::host::lock;
-use crate::{Error, Result, Side, Stats};
+use crate::runtime::{Context, Error, Result, Side, Stats, lock};
 
 impl Aggregator {
     fn group(&mut self, classes: [u32; 2], context: Context<'_>) -> Result<&mut Cell> {

@@ -9,16 +9,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::cell::{Kind, Tally};
+use super::grouping::{Aggregate, Grouping};
 use super::sum::{Number, Sum};
-use super::{Aggregate, Aggregator, Cell, Cells, Grouping, Partner};
-use crate::Result;
-use crate::context::Context;
-use crate::equi::column::{Column, Value};
+use super::{Aggregator, Cell, Cells, Partner};
+use crate::data::{Column, Value};
 use crate::equi::encode::Encoder;
 use crate::equi::finder::Probes;
 use crate::equi::lookup::{Entry, Ledger, NONE};
 use crate::equi::probe::Build;
-use crate::host::lock;
+use crate::runtime::{Context, Result, lock};
 
 /// Digits that cover every finite `f64`, and the power of 2^32 that the first counts.
 const FLOAT_DIGITS: usize = 67;
@@ -99,12 +98,13 @@ impl Aggregator {
     pub(super) fn add_fused<'g>(
         &mut self,
         build: &Build<'_>,
-        (keys, classes): (&[Column<'_>], Option<&[u32]>),
+        keys: &[Column<'_>],
+        classes: Option<&[u32]>,
         grouping: &Grouping<'g>,
         context: Context<'_>,
     ) -> Result<bool> {
-        let deal = build.crew.deal(keys[0].rows(), Some(grouping.measures.len()), context)?;
-        let room = FEW_WORDS.max(deal.slices.iter().map(|slice| slice.len() / 8).max().unwrap_or(0));
+        let slices = build.workers.slices(keys[0].rows(), Some(grouping.measures.len()), context)?;
+        let room = FEW_WORDS.max(slices.slices.iter().map(|slice| slice.len() / 8).max().unwrap_or(0));
         let measures_build = grouping.measures.iter().any(|measure| measure.1 == self.sides[1]);
         if !context.tune.fused || !build.tallies() || measures_build && build.members().places > room {
             return Ok(false);
@@ -146,21 +146,21 @@ impl Aggregator {
                 measures: context.stage("prepare", || own.iter().map(entry).collect::<Result<_>>())?,
             })
         };
-        let make = |post, rows: Range<usize>| {
+        let make = |slot, rows: Range<usize>| {
             let probes = Probes { keys, rows: rows.clone() };
-            match build.tally(post, &probes, || ledger(&rows), context)? {
+            match build.tally(slot, &probes, || ledger(&rows), context)? {
                 Some(words) => Ok(Made::Words(rows.len(), words)),
                 None => Ok(Made::Leaders(
                     rows.start,
-                    build.leaders(build.probe(post, probes, context)?, context)?,
+                    build.leaders(build.probe(slot, probes, context)?, context)?,
                 )),
             }
         };
-        deal.run(context, make, |made| {
+        slices.run(context, make, |made| {
             let (rows, words) = match made {
                 Made::Words(rows, words) => (rows, words),
                 Made::Leaders(first, leaders) => {
-                    return self.add_leaders(build, (first, &leaders), classes, grouping, context);
+                    return self.add_leaders(build, first, &leaders, classes, grouping, context);
                 }
             };
             let mut gathered: Cells = lock(&self.cells).pop().unwrap_or_default();

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::str::FromStr;
 
-use crate::{Column, Error, Result, Side, Stats};
+use crate::data::Column;
+use crate::runtime::{Error, Result, Side, Stats};
 
 /// What is worked out from a column in each group. Nulls are left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

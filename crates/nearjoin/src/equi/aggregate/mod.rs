@@ -18,13 +18,11 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::blocks::{Event, stretches};
-use super::column::{Column, Data, TimeUnit, slice};
 use super::held::{Held, Tables};
 use super::lookup::{CHUNK, NONE};
 use super::probe::Build;
-use crate::context::Context;
-use crate::host::lock;
-use crate::{Error, Result, Side};
+use crate::data::{Column, Data, TimeUnit, slice};
+use crate::runtime::{Context, Error, Result, Side, lock};
 use cell::{Kind, Tally, number};
 use classes::Classes;
 use fused::Partners;
@@ -56,7 +54,7 @@ pub struct Aggregator {
     classes: [Classes; 2],
     build_classes: Option<Vec<u32>>,
     /// What a grouping asks for, apart from the values, which must stay the same from part to part.
-    outline: Outline,
+    explain: Outline,
     kinds: Vec<Kind>,
     empty: Cell,
     /// Each thread takes one of these for a while.
@@ -70,7 +68,7 @@ pub struct Aggregator {
 /// The `by` columns, and then the measures: the side, the aggregate, the kind of values, and the unit of measured times.
 type Outline = Vec<(Side, Option<Aggregate>, &'static str, Option<TimeUnit>)>;
 
-fn outline(grouping: &Grouping<'_>) -> Outline {
+fn explain(grouping: &Grouping<'_>) -> Outline {
     let unit = |column: &Column<'_>| if let Data::Times(_, unit) = column.data { Some(unit) } else { None };
     let measures = grouping
         .measures
@@ -119,7 +117,7 @@ impl Aggregator {
             sides,
             classes: Default::default(),
             build_classes: None,
-            outline: outline(grouping),
+            explain: explain(grouping),
             kinds,
             empty,
             cells: Mutex::default(),
@@ -154,7 +152,7 @@ impl Aggregator {
     }
 
     fn check(&self, held: &Held<'_>, grouping: &Grouping<'_>) -> Result<()> {
-        if outline(grouping) != self.outline {
+        if explain(grouping) != self.explain {
             return Err(Error::InvalidArgument(
                 "the grouping has changed; give every part the same one, with the same kinds of values and units of time".into(),
             ));
@@ -195,7 +193,7 @@ impl Aggregator {
             let (grouping, known) = (grouping.slice(probed, rows.clone()), fresh.len());
             let classes = self.classes[0].assign(&grouping.by_side(probed), &mut fresh, context)?;
             fresh[known..].iter_mut().for_each(|row| *row += rows.start as u32);
-            self.add_stretch(held, (&slice(keys, rows), classes.as_deref()), &grouping, context)?;
+            self.add_stretch(held, &slice(keys, rows), classes.as_deref(), &grouping, context)?;
             self.check_room(context)?;
         }
         Ok(fresh)
@@ -204,18 +202,19 @@ impl Aggregator {
     fn add_stretch(
         &mut self,
         held: &Held<'_>,
-        (keys, classes): (&[Column<'_>], Option<&[u32]>),
+        keys: &[Column<'_>],
+        classes: Option<&[u32]>,
         grouping: &Grouping<'_>,
         context: Context<'_>,
     ) -> Result<()> {
         let blocks = match &held.tables {
-            Tables::Whole(build) if self.add_fused(build, (keys, classes), grouping, context)? => {
+            Tables::Whole(build) if self.add_fused(build, keys, classes, grouping, context)? => {
                 return Ok(());
             }
             Tables::Whole(build) => {
                 return build.for_each(keys, context, |probed| {
                     let (first, leaders) = (probed.probes.rows.start, build.leaders(probed, context)?);
-                    self.add_leaders(build, (first, &leaders), classes, grouping, context)
+                    self.add_leaders(build, first, &leaders, classes, grouping, context)
                 });
             }
             Tables::Blocks(blocks) => blocks,
@@ -228,7 +227,7 @@ impl Aggregator {
                     self.classify(&block, first, context)?;
                 }
                 Event::Leaders(first, leaders) => {
-                    self.add_leaders(build, (first, leaders), classes, &block, context)?
+                    self.add_leaders(build, first, leaders, classes, &block, context)?
                 }
                 Event::End => self.settle(build, &block, context)?,
             }
@@ -241,7 +240,8 @@ impl Aggregator {
     fn add_leaders(
         &mut self,
         build: &Build<'_>,
-        (first, leaders): (usize, &[u32]),
+        first: usize,
+        leaders: &[u32],
         classes: Option<&[u32]>,
         grouping: &Grouping<'_>,
         context: Context<'_>,

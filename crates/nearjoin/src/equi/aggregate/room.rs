@@ -2,8 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::plan::rounded;
-use crate::{Error, Result};
+use crate::runtime::{Error, Result, rounded};
 
 /// Refuses groups that take more bytes than they may.
 pub fn check_room(bytes: u64, room: u64) -> Result<()> {

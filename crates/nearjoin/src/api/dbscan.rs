@@ -1,0 +1,53 @@
+//! Clusters by density.
+
+use crate::algorithms::{Clusters, dbscan};
+use crate::data::{How, Points, Query};
+use crate::execute::Request;
+use crate::options::Options;
+use crate::runtime::{Error, Result};
+
+/// A request for the clusters of DBSCAN, with the same labels as scikit-learn gives.
+///
+/// A *core* row has at least `min_samples` rows within `eps`, itself included. Core rows within `eps` of each other are in one
+/// cluster, and clusters are numbered by their first core rows. Any other row joins the lowest-numbered cluster that has a core
+/// row within `eps`, or is noise. With `min_samples` 1, the clusters are the connected groups.
+///
+/// ```
+/// use nearjoin::{Dbscan, Points};
+///
+/// let clusters = Dbscan::new(Points::new(&[0.0, 1.0, 2.0, 9.0], 1)?, 1.0, 3).clusters()?;
+/// assert_eq!(clusters.labels, [0, 0, 0, -1]);
+/// assert_eq!(clusters.core, [false, true, false, false]);
+/// # Ok::<(), nearjoin::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Dbscan<'a> {
+    request: Request<'a>,
+    eps: f64,
+    min_samples: usize,
+}
+
+impl<'a> Dbscan<'a> {
+    /// `min_samples` is 1 or more.
+    pub fn new(points: Points<'a>, eps: f64, min_samples: usize) -> Self {
+        Self { request: Request::new(points), eps, min_samples }
+    }
+
+    /// Sets the metric, and how the search runs.
+    pub fn options(mut self, options: Options) -> Self {
+        self.request.options = options;
+        self
+    }
+
+    /// Labels every row, in memory that does not grow with the number of pairs.
+    pub fn clusters(&self) -> Result<Clusters> {
+        let query = Query::within(self.eps, true, How::Inner)?;
+        if self.min_samples == 0 {
+            return Err(Error::InvalidArgument(
+                "min_samples is 0; a row counts itself, so give 1 or more".into(),
+            ));
+        }
+        dbscan(&self.request, query, self.min_samples)
+    }
+}

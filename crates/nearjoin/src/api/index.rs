@@ -1,0 +1,70 @@
+//! An index that is built once and queried many times.
+
+use super::knn::KnnJoin;
+use super::range::RangeJoin;
+use crate::data::Points;
+use crate::execute::{Request, ReusableIndex, Right};
+use crate::options::Options;
+use crate::runtime::{Result, Stats};
+
+/// A copy of some points, indexed on one device, to serve as the right side of many joins.
+///
+/// Queries may lie anywhere and may come from several threads at once. On a GPU the index stays on the card until it is
+/// dropped.
+///
+/// ```
+/// use nearjoin::{Index, Options, Points};
+///
+/// let index = Index::new(Points::new(&[0.0, 1.0, 4.0], 1)?, Options::new())?;
+/// let query = Points::new(&[3.0], 1)?;
+/// assert_eq!(index.knn(query, 2).neighbors()?.indices, [2, 1]);
+/// assert_eq!(index.range(query, 1.5).pairs()?.right, [2]);
+/// # Ok::<(), nearjoin::Error>(())
+/// ```
+pub struct Index(ReusableIndex);
+
+impl Index {
+    /// Copies and indexes `points`. The metric, the device and the hints that choose an index or a kernel are fixed
+    /// here.
+    pub fn new(points: Points<'_>, options: Options) -> Result<Self> {
+        ReusableIndex::new(points, options).map(Self)
+    }
+
+    /// The number of points, those skipped as invalid included.
+    pub fn rows(&self) -> usize {
+        self.0.rows()
+    }
+
+    /// The number of coordinates in each.
+    pub fn columns(&self) -> usize {
+        self.0.columns
+    }
+
+    /// How the index was built, and on which device it is.
+    pub fn stats(&self) -> &Stats {
+        &self.0.stats
+    }
+
+    /// A range join of `queries`, on the left, with the indexed points.
+    ///
+    /// It starts with the index's options. Others may replace them, but must have the same metric, unit and box, and cannot move the
+    /// join to another device.
+    pub fn range<'a>(&'a self, queries: Points<'a>, eps: f64) -> RangeJoin<'a> {
+        RangeJoin { request: self.request(queries), eps }
+    }
+
+    /// The `k` nearest indexed points of each query. Its options are as for [`range`](Self::range).
+    pub fn knn<'a>(&'a self, queries: Points<'a>, k: usize) -> KnnJoin<'a> {
+        KnnJoin { request: self.request(queries), ..KnnJoin::new(queries, k) }
+    }
+
+    fn request<'a>(&'a self, left: Points<'a>) -> Request<'a> {
+        Request { right: Right::Index(&self.0), options: self.0.options.clone(), ..Request::new(left) }
+    }
+}
+
+impl std::fmt::Debug for Index {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,22 @@
+//! The public builders and their results. They say what is asked, and leave how it runs to the layers below.
+
+mod cuda;
+mod dbscan;
+mod dedup;
+mod equi;
+mod estimate;
+mod index;
+mod knn;
+mod range;
+
+pub use cuda::{
+    CardArray, CardLists, CardMatrix, CardPoints, Devices, Number, add_compiler_directory, devices, download,
+    wait_for,
+};
+pub use dbscan::Dbscan;
+pub use dedup::Dedup;
+pub use equi::EquiJoin;
+pub use estimate::Estimate;
+pub use index::Index;
+pub use knn::{KnnJoin, Neighbors};
+pub use range::{Count, Graph, Pairs, RangeJoin, RowCounts};

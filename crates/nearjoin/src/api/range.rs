@@ -1,0 +1,151 @@
+//! The range join: all pairs within a distance.
+
+use crate::data::{Batch, Column, Columns, How, Points, Query, Shard};
+use crate::execute::{Request, Right};
+use crate::options::Options;
+use crate::runtime::{Result, Stats};
+
+/// A request for all pairs of rows whose reference distance is at most `eps`.
+///
+/// Rows count from 0. Without [`right`](Self::right) it is a self-join.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RangeJoin<'a> {
+    pub(crate) request: Request<'a>,
+    pub(crate) eps: f64,
+}
+
+/// Pairs, sorted by left row and then right row. A self-join has each pair once, with `left < right`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Pairs {
+    /// The left row of each pair.
+    pub left: Vec<u32>,
+    /// The right row of each pair. It is empty in a semi or anti join, which has no distances either.
+    pub right: Vec<u32>,
+    /// The reference distance of each pair, unless distances were switched off.
+    pub distance: Option<Vec<f64>>,
+    /// How the join ran.
+    pub stats: Stats,
+}
+
+/// Neighbour lists in compressed sparse row form. A self-join has both directions and no diagonal.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Graph {
+    /// The neighbours of left row `i` are at `offsets[i]..offsets[i + 1]`.
+    pub offsets: Vec<u64>,
+    /// Right rows, ascending within each list.
+    pub indices: Vec<u32>,
+    /// The reference distance of each entry, unless distances were switched off.
+    pub distances: Option<Vec<f64>>,
+    /// How the join ran.
+    pub stats: Stats,
+}
+
+/// The number of pairs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Count {
+    /// A self-join counts each pair once.
+    pub pairs: u64,
+    /// How the join ran.
+    pub stats: Stats,
+}
+
+/// The number of neighbours of each left row.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RowCounts {
+    /// The lengths of the lists of the [`Graph`].
+    pub counts: Vec<u64>,
+    /// How the join ran.
+    pub stats: Stats,
+}
+
+impl<'a> RangeJoin<'a> {
+    /// A self-join. `eps` is a distance, never a squared one; 0 finds equal rows.
+    pub fn new(left: Points<'a>, eps: f64) -> Self {
+        Self { request: Request::new(left), eps }
+    }
+
+    /// Joins the left rows against these instead of against themselves.
+    pub fn right(mut self, right: Points<'a>) -> Self {
+        self.request.right = Right::Points(right);
+        self
+    }
+
+    /// Whether results carry distances. They do by default.
+    pub fn distances(mut self, distances: bool) -> Self {
+        self.request.distances = distances;
+        self
+    }
+
+    /// Chooses which rows are kept: inner, left, semi or anti. It applies to [`pairs`](Self::pairs), [`count`](Self::count) and
+    /// [`stream`](Self::stream).
+    ///
+    /// A left join gives each unmatched row one pair, with the right side's row count and an infinite distance. A semi or anti
+    /// join has only left rows. In a self-join these three use both directions. A left row that is skipped as invalid has no match.
+    pub fn how(mut self, how: How) -> Self {
+        self.request.how = how;
+        self
+    }
+
+    /// Matches only rows whose keys are equal, as in an [`EquiJoin`](crate::EquiJoin). A self-join gives its keys twice.
+    pub fn by(mut self, left: &[Column<'a>], right: &[Column<'a>]) -> Self {
+        self.request.keys = Some([left.to_vec(), right.to_vec()]);
+        self
+    }
+
+    /// Keeps only shard `index` of `count`, from 0: the left rows `index`, `index + count` and so on. The shards together have each
+    /// row of the whole result once. It applies to [`pairs`](Self::pairs), [`count`](Self::count) and [`stream`](Self::stream).
+    pub fn shard(mut self, index: usize, count: usize) -> Self {
+        self.request.shard = Some(Shard { index, count });
+        self
+    }
+
+    /// Sets how the join runs.
+    pub fn options(mut self, options: Options) -> Self {
+        self.request.options = options;
+        self
+    }
+
+    /// Returns all pairs. A result that cannot fit in memory is refused.
+    pub fn pairs(&self) -> Result<Pairs> {
+        let (Columns { left, right, distances, .. }, stats) = self.request.pairs(self.query()?)?;
+        Ok(Pairs { left: left.unwrap_or_default(), right, distance: distances, stats })
+    }
+
+    /// Returns the neighbours of each left row. A result that cannot fit in memory is refused.
+    pub fn graph(&self) -> Result<Graph> {
+        let (mut offsets, mut columns) = (vec![0], Columns::new(false, self.request.distances));
+        let stats = self.request.graph(self.query()?, &mut offsets, &mut columns)?;
+        Ok(Graph { offsets, indices: columns.right, distances: columns.distances, stats })
+    }
+
+    /// Counts the pairs, in memory that does not grow with their number.
+    pub fn count(&self) -> Result<Count> {
+        self.request.count(self.query()?).map(|stats| Count { pairs: stats.pairs, stats })
+    }
+
+    /// Counts the neighbours of each left row.
+    pub fn count_per_row(&self) -> Result<RowCounts> {
+        self.request.count_per_row(self.query()?).map(|(counts, stats)| RowCounts { counts, stats })
+    }
+
+    /// Hands `sink` the same pairs as [`pairs`](Self::pairs), batch by batch on this thread, in memory that does
+    /// not grow with their number. An error from `sink` ends the join as [`Error::Sink`].
+    pub fn stream(&self, mut sink: impl FnMut(Batch<'_>) -> std::io::Result<()>) -> Result<Stats> {
+        self.request.stream(self.query()?, &mut sink)
+    }
+
+    /// Says in a few lines how the join would run, what else was considered, and how large its result would be.
+    /// This builds the index and joins a sample, but no more.
+    pub fn explain(&self) -> Result<String> {
+        self.request.explain_range(self.query()?)
+    }
+
+    pub(crate) fn query(&self) -> Result<Query> {
+        Query::within(self.eps, self.request.is_self_join(), self.request.how)
+    }
+}

@@ -1,0 +1,195 @@
+//! The CPU.
+//!
+//! Threads take blocks of left positions from a shared counter, and run a kernel over each block's candidates.
+//! A range join keeps its matches as records, which are then expanded into each row's list. `nearest` has the other sink.
+
+mod boxes;
+mod direct;
+mod hits;
+mod layout;
+mod lists;
+mod matrix;
+mod nearest;
+mod rates;
+mod recheck;
+mod refine;
+mod sink;
+mod sort;
+
+use std::sync::{Arc, OnceLock};
+
+use super::rates::Rates;
+use super::slice::{Lists, Slice};
+use super::worker::{Output, Stop, Task, Worker};
+use super::{Backend, Built, BuiltIndex};
+use crate::data::{NearestLists, Pairing, Rows, Target};
+use crate::index::Method;
+use crate::runtime::{Context, Progress, Result};
+use crate::space::Problem;
+use hits::{Hits, Record};
+use layout::Layout;
+use lists::RecordLists;
+
+pub struct CpuWorker<'a> {
+    problem: Problem<'a>,
+    method: Method,
+    right: Arc<Layout>,
+    context: Context<'a>,
+    index: CpuIndex,
+}
+
+#[derive(Clone)]
+struct CpuIndex {
+    layout: Arc<Layout>,
+    /// The index of the method's fallback, once a row has needed it.
+    fallback: Arc<OnceLock<CpuIndex>>,
+}
+
+pub struct CpuBackend(String);
+
+impl CpuBackend {
+    pub fn new(number: usize) -> Self {
+        Self(if number == 0 { "cpu".into() } else { format!("cpu{number}") })
+    }
+}
+
+impl Backend for CpuBackend {
+    fn name(&self) -> &str {
+        &self.0
+    }
+
+    fn is_host(&self) -> bool {
+        true
+    }
+
+    fn rates(&self, context: Context<'_>) -> Rates {
+        rates::rates(context.pool.threads(), context.tune.simd)
+    }
+
+    fn available(&self, context: Context<'_>) -> Result<u64> {
+        Ok(context.budget.reservable())
+    }
+
+    /// It reads the values where they are.
+    fn row_bytes(&self, problem: &Problem<'_>, method: &Method) -> u64 {
+        row_bytes(problem.columns(), method) as u64
+    }
+
+    fn build<'a>(&self, problem: Problem<'a>, method: Method, context: Context<'a>) -> Result<Built<'a>> {
+        let index = CpuIndex::new(&problem, &method, context)?;
+        Ok(Built { worker: index.worker(problem, method, 0, context)?, index: Arc::new(index) })
+    }
+}
+
+fn row_bytes(columns: usize, method: &Method) -> usize {
+    let width = method.product.as_ref().map_or(columns, matrix::lines_in_tile);
+    4 * width
+        + if method.is_scan() { 12 } else { 32 }
+        + if method.fallback.is_some() { 4 * columns + 32 } else { 0 }
+}
+
+impl CpuIndex {
+    fn new(problem: &Problem<'_>, method: &Method, context: Context<'_>) -> Result<Self> {
+        let Problem { right, frame, .. } = problem;
+        let layout =
+            context.stage("index", || Layout::new(right, &right.usable, frame, method, context.progress));
+        // A cancelled build leaves a poor order.
+        context.progress.check().map(|()| Self { layout: Arc::new(layout), fallback: Arc::default() })
+    }
+}
+
+impl BuiltIndex for CpuIndex {
+    fn worker<'a>(
+        &self,
+        problem: Problem<'a>,
+        method: Method,
+        _: usize,
+        context: Context<'a>,
+    ) -> Result<Box<dyn Worker + 'a>> {
+        context.recorder.choice("simd", context.tune.simd.name());
+        Ok(Box::new(CpuWorker::new(problem, method, self.clone(), context)))
+    }
+}
+
+impl<'a> CpuWorker<'a> {
+    fn new(problem: Problem<'a>, method: Method, index: CpuIndex, context: Context<'a>) -> Self {
+        Self { problem, method, right: index.layout.clone(), context, index }
+    }
+
+    /// The records that a task may hold.
+    fn room(&self, task: &Task) -> u64 {
+        let bytes = task.host_room(self.problem.left, self.context.budget);
+        self.context.tune.batch.unwrap_or(bytes / size_of::<Record>() as u64)
+    }
+
+    /// Puts some left rows in index order.
+    fn arrange(&self, rows: &Rows) -> Result<Arc<Layout>> {
+        let Problem { left, frame, .. } = self.problem;
+        if self.problem.is_self_join() && rows.len() == self.right.len {
+            return Ok(self.right.clone());
+        }
+        let Context { recorder, progress, .. } = self.context;
+        let layout = recorder.time("index", || Layout::new(left, rows, frame, &self.method, progress));
+        progress.check().map(|()| Arc::new(layout))
+    }
+}
+
+/// The share of a task's records that is kept. A record is dropped only if all its matches are.
+fn kept_records(task: &Task) -> f64 {
+    let matches_each = (task.expected.matches / task.expected.records.max(1e-9)).max(1.0);
+    if task.pairing == Pairing::Later { matches_each / (matches_each + 1.0) } else { 1.0 }
+}
+
+impl Worker for CpuWorker<'_> {
+    fn range(&self, task: &Task, progress: Progress<'_>) -> Result<Slice<'_>, Stop> {
+        self.context.pool.run(|| {
+            let (left, recorder) = (self.arrange(&task.rows)?, self.context.recorder);
+            let hits = recorder.time("refine", || self.refine(task, &left, progress))?.ok_or(Stop::Full)?;
+            let sum = |field: fn(&Hits<'_>) -> u64| hits.iter().map(field).sum::<u64>();
+            recorder.count("evaluated", sum(|hits| hits.evaluated));
+            recorder.count("rechecked", sum(|hits| hits.rechecked));
+            let pairs = sum(|hits| hits.pairs);
+            let records = (sum(|hits| hits.records) as f64 / kept_records(task)) as u64;
+            let mut slice =
+                Slice { span: task.rows.span(), pairs, records, offsets: Vec::new(), lists: None };
+            if task.output != Output::Total {
+                let buckets = hits.into_iter().map(|hits| hits.buckets).collect();
+                let sorted = task.output == Output::SortedLists;
+                let (lists, offsets) = recorder
+                    .time("order", || RecordLists::new(self, left, task.rows.span(), sorted, buckets));
+                slice.pairs = offsets[offsets.len() - 1];
+                slice.offsets = offsets;
+                slice.lists = task.output.has_lists().then(|| Box::new(lists) as _);
+            }
+            Ok(slice)
+        })
+    }
+
+    fn nearest(
+        &self,
+        task: &Task,
+        target: Target<'_>,
+        progress: Progress<'_>,
+    ) -> Result<Option<Box<dyn Lists + '_>>, Stop> {
+        let lists = NearestLists::new(self.problem.query, &task.rows, self.problem.absent(), target);
+        self.context.pool.run(|| self.search(task, &lists, progress))?;
+        Ok(None)
+    }
+
+    fn load(&self, task: &Task) -> f64 {
+        let arranged = self.problem.is_self_join() && task.rows.len() == self.right.len;
+        let each_row = 24 + if arranged { 0 } else { row_bytes(self.problem.columns(), &self.method) };
+        let rows = (task.rows.len() * each_row) as f64 / (self.context.budget.free() / 4) as f64;
+        if let Some(k) = self.problem.query.k {
+            // Lists go straight to their target, and take no room here.
+            let entries = task.rows.len() as f64 * k as f64;
+            return self.context.tune.batch.map_or(0.0, |batch| entries / batch as f64).max(rows);
+        }
+        let needed = if self.context.tune.batch.is_some() {
+            task.expected_pairs()
+        } else {
+            1.1 * kept_records(task) * task.expected.records
+        };
+        (needed / self.room(task) as f64).max(rows)
+    }
+}

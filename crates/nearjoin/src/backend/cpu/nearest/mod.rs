@@ -1,0 +1,182 @@
+//! The search for each left row's nearest right rows.
+//!
+//! The kernels are those of the range join, with a radius for each row that shrinks as its shortlist fills. A block
+//! that meets all its candidates on one thread is ranked at once. Otherwise the shortlists of all rows are shared, and
+//! are ranked at the end.
+
+mod radii;
+mod selection;
+mod shortlist;
+mod walk;
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::layout::Layout;
+use super::refine::{Scratch, UNIT_VALUES};
+use super::{CpuIndex, CpuWorker};
+use crate::backend::worker::Task;
+use crate::data::{NearestLists, Pairing, Rows};
+use crate::index::Method;
+use crate::runtime::{Line, Progress, Result, TILE, lock};
+use radii::RadiusBounds;
+use selection::{Selection, Slot};
+use shortlist::{Rank, Ranking};
+use walk::Walk;
+
+/// A grid hands over the rows that have more candidates than this, beyond what their lists need.
+const CROWD: u64 = 1 << 15;
+
+/// One thread's state.
+#[derive(Default)]
+struct Searcher {
+    /// The shortlists of the current block, unless they are shared.
+    slots: Vec<Slot>,
+    walk: Walk,
+    ranking: Ranking,
+    evaluated: u64,
+}
+
+impl CpuWorker<'_> {
+    pub(super) fn search(
+        &self,
+        task: &Task,
+        output: &NearestLists<'_>,
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        let (left, recorder) = (self.arrange(&task.rows)?, self.context.recorder);
+        let first_share = if self.method.fallback.is_some() { 0.7 } else { 1.0 };
+        let searchers =
+            recorder.time("refine", || self.select(task, &left, output, progress.part(0.0, first_share)))?;
+        recorder.count("evaluated", searchers.iter().map(|searcher| searcher.evaluated).sum());
+        recorder.count("rechecked", searchers.iter().map(|searcher| searcher.ranking.measured).sum());
+        let Some(fallback) = &self.method.fallback else { return Ok(()) };
+        let mut short: Vec<u32> = searchers.into_iter().flat_map(|searcher| searcher.ranking.short).collect();
+        recorder.count("handed-over", short.len() as u64);
+        if short.is_empty() {
+            return Ok(());
+        }
+        short.par_sort_unstable();
+        let (problem, kept) = (self.problem.within(fallback.eps), &self.index.fallback);
+        let index =
+            kept.get().cloned().map_or_else(|| CpuIndex::new(&problem, fallback, self.context), Ok)?;
+        let worker = CpuWorker::new(
+            problem,
+            Method::clone(fallback),
+            kept.get_or_init(|| index).clone(),
+            self.context,
+        );
+        worker.search(
+            &Task { mirrored: false, ..task.part(Rows::List(short)) },
+            output,
+            progress.part(first_share, 1.0),
+        )
+    }
+
+    /// Runs the kernel over the ranges of `scratch`, piece by piece if they hold so many pairs that it would take long.
+    fn run_stoppably(
+        &self,
+        block: Range<usize>,
+        scratch: &Scratch,
+        pairs: u64,
+        selection: &mut Selection<'_, '_>,
+        progress: Progress<'_>,
+    ) {
+        let Scratch { tiles, ranges, .. } = scratch;
+        let step = (UNIT_VALUES / self.problem.columns()).next_multiple_of(TILE);
+        if pairs <= (step * block.len()) as u64 {
+            return self.run_kernel(block, tiles, ranges, selection);
+        }
+        let pieces = ranges.iter().flat_map(|range| {
+            range.clone().step_by(step).map(move |start| start..range.end.min(start + step))
+        });
+        for piece in pieces.take_while(|_| !progress.cancelled()) {
+            self.run_kernel(block.clone(), tiles, std::slice::from_ref(&piece), selection);
+        }
+    }
+
+    fn select(
+        &self,
+        task: &Task,
+        left: &Layout,
+        output: &NearestLists<'_>,
+        progress: Progress<'_>,
+    ) -> Result<Vec<Searcher>> {
+        let bounds = &RadiusBounds::new(self, left, task.pairing == Pairing::Others);
+        let can_share = self.method.is_scan()
+            && Slot::bytes(bounds).saturating_mul(left.len.div_ceil(TILE) as u64)
+                <= task.host_room(self.problem.left, self.context.budget);
+        let mut units = self.units(left, task.mirrored && self.method.mirrored && can_share);
+        if !can_share {
+            units.parts = 1;
+        }
+        let rank = |slots: &[Slot], ranking: &mut Ranking| {
+            for slot in slots {
+                self.context.tune.simd.run(Rank { bounds, lists: &mut lock(&slot.lists), ranking, output });
+            }
+        };
+        let shared: Vec<Slot> = if units.mirrored || units.parts > 1 {
+            let slot = |tile: usize| {
+                let mut slot = Slot::default();
+                slot.reset(bounds, tile * TILE..left.len.min((tile + 1) * TILE), left.tile(tile));
+                slot
+            };
+            (0..left.len.div_ceil(TILE)).into_par_iter().map(slot).collect()
+        } else {
+            Vec::new()
+        };
+
+        let mut searchers = units.run(progress, Searcher::default, |searcher, scratch, unit| {
+            let Searcher { slots, walk, ranking, evaluated } = searcher;
+            let block = unit.block.clone();
+            left.gather(block.clone(), &mut scratch.tiles);
+            let mut selection = if shared.is_empty() {
+                left.rows()[block.clone()].iter().for_each(|&row| output.prefetch(row));
+                Selection::new(bounds, own_slots(slots, bounds, &block, &scratch.tiles), None, ranking)
+            } else {
+                let own = &shared[block.start / TILE..block.end.div_ceil(TILE)];
+                Selection::new(bounds, own, units.mirrored.then_some((&shared, block.end)), ranking)
+            };
+            if self.right.boxes().is_some() {
+                *evaluated += walk.run(self, left, block, &scratch.tiles, &mut selection, progress);
+            } else {
+                let pairs =
+                    self.find_candidates(left, &unit, if units.mirrored { block.start } else { 0 }, scratch);
+                // A crowd that the sample missed is better left to the tree.
+                if !bounds.reports_short || pairs / block.len() as u64 <= CROWD + 64 * bounds.rank as u64 {
+                    *evaluated += pairs;
+                    self.run_stoppably(block, scratch, pairs, &mut selection, progress);
+                }
+            }
+            if shared.is_empty() {
+                rank(selection.slots, ranking);
+            }
+            true
+        })?;
+        searchers.par_extend(shared.par_chunks(4).fold(Searcher::default, |mut searcher, slots| {
+            if !progress.cancelled() {
+                rank(slots, &mut searcher.ranking);
+            }
+            searcher
+        }));
+        progress.check().map(|()| searchers)
+    }
+}
+
+/// Empty shortlists for a block, in reused room.
+fn own_slots<'s>(
+    slots: &'s mut Vec<Slot>,
+    bounds: &RadiusBounds<'_>,
+    block: &Range<usize>,
+    tiles: &[Line],
+) -> &'s [Slot] {
+    let count = block.len().div_ceil(TILE);
+    slots.resize_with(slots.len().max(count), Slot::default);
+    for ((slot, start), tile) in
+        slots.iter_mut().zip(block.clone().step_by(TILE)).zip(tiles.chunks(tiles.len() / count))
+    {
+        slot.reset(bounds, start..block.end.min(start + TILE), tile);
+    }
+    &slots[..count]
+}

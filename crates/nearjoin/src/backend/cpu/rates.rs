@@ -1,0 +1,84 @@
+//! How fast the CPU is. The rates were fitted on a Xeon.
+
+use crate::backend::rates::{KernelCosts, KernelRates, Rates};
+use crate::runtime::Level;
+use crate::space::{Format, Problem};
+
+pub fn rates(threads: usize, simd: Level) -> Rates {
+    let ns = 1e-9 / threads as f64;
+    let (floats, dots) = match simd.name() {
+        "avx512vnni" => (0.8, 0.5),
+        "avx512" => (1.0, 1.0),
+        "avx2" => (1.6, 1.4),
+        "neon" => (2.0, 2.5),
+        _ => (4.0, 8.0),
+    };
+    Rates {
+        format: Format::Integer,
+        // Each stage wakes the threads again.
+        start: 1.5e-4 * (threads.min(16) - 1) as f64,
+        wait: 0.0,
+        threads: threads as f64,
+        direct: KernelRates {
+            blocks: [16.0, 16.0],
+            step: 8.0,
+            tile: 16.0,
+            pair: 0.15 * floats * ns,
+            column: 0.07 * floats * ns,
+            hit: 200.0 * ns,
+            group: 256.0,
+            value: 3.0 * ns,
+            scattering: 1.0,
+        },
+        matrix: KernelRates {
+            blocks: [32.0, 128.0],
+            step: 16.0,
+            tile: 16.0,
+            pair: 0.08 * floats * ns,
+            column: 0.024 * dots * ns,
+            hit: 330.0 * ns,
+            group: 256.0,
+            value: 8.0 * ns,
+            scattering: 1.25,
+        },
+        grid_row: 50.0 * ns,
+        sorted_row: 40.0 * ns,
+        tree_level: 21.0 * ns,
+        lookup: 32.0 * ns,
+        box_column: 0.4 * ns,
+        walk_test: 4.0,
+        output: 15.0 * ns,
+        recheck: 120.0 * ns,
+        recheck_column: 0.8 * ns,
+        offer: 12.0 * ns,
+        shared_offer: 60.0 * ns,
+        neighbour: 12.0 * ns,
+        byte: 0.0,
+        serial_row: 50e-9 * (1.0 - 2.0 / threads as f64).max(0.0),
+        normalizing: 1.0,
+        measured_column: 0.8 * ns,
+        probes_empty_cells: false,
+        mirrors_grid: false,
+        multiplies_in_tree: true,
+        drops_by_widest: true,
+        costs: &Tiles,
+    }
+}
+
+struct Tiles;
+
+impl KernelCosts for Tiles {
+    fn product_width(&self, least: usize) -> usize {
+        least.next_multiple_of(8)
+    }
+
+    fn product_depth(&self, width: usize) -> f64 {
+        width as f64
+    }
+
+    fn walking(&self, rates: &Rates, problem: &Problem<'_>, searching: f64, matrix: bool) -> f64 {
+        let offering = problem.left.usable.len() as f64 * rates.offering(problem, 3.0, false);
+        // The matrix kernel gains least on single tiles.
+        (searching + offering) * if matrix { 1.9 } else { 1.0 }
+    }
+}

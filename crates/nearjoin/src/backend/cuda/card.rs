@@ -1,0 +1,189 @@
+//! One worker's share of a card, as a backend.
+
+use std::sync::{Arc, OnceLock};
+
+use nearjoin_cuda::{Allowance, Card, CardInfo};
+
+use super::tiling::Tiling;
+use super::{CudaWorker, Indexed, Streams, rates, row_bytes, self_test};
+use crate::backend::rates::Rates;
+use crate::backend::worker::Worker;
+use crate::backend::{Backend, Built, BuiltIndex, Division};
+use crate::index::Method;
+use crate::options::Options;
+use crate::runtime::{Budget, Context, Error, Result};
+use crate::space::Problem;
+
+#[derive(Clone)]
+pub struct Accelerator {
+    name: String,
+    ordinal: usize,
+    /// The call's workers on this card.
+    sharers: usize,
+    limit: usize,
+    copiers: usize,
+    allowance: OnceLock<Allowance>,
+    /// Only once its memory is divided: the streams for building indexes, and those of each lane.
+    indexing: Option<Streams>,
+    lanes: Vec<Streams>,
+}
+
+struct CardIndex {
+    indexed: Arc<Indexed>,
+    allowance: Allowance,
+    /// Without any, each worker has streams of its own.
+    lanes: Vec<Streams>,
+}
+
+impl Accelerator {
+    /// One for each that the options name. None is looked for yet.
+    pub fn all(options: &Options, budget: &Budget) -> Vec<Arc<Self>> {
+        let ordinals = options.gpus.as_deref().unwrap_or(&[0]);
+        let new = |(place, &ordinal): (usize, &usize)| {
+            let count = |ordinals: &[usize]| ordinals.iter().filter(|&&other| other == ordinal).count();
+            Arc::new(Self {
+                name: match count(&ordinals[..place]) {
+                    0 => format!("gpu{ordinal}"),
+                    earlier => format!("gpu{ordinal}.{earlier}"),
+                },
+                ordinal,
+                sharers: count(ordinals),
+                limit: options.gpu_memory.map_or(usize::MAX, |limit| limit as usize),
+                copiers: (budget.total() >> 25).max(1) as usize,
+                allowance: OnceLock::new(),
+                indexing: None,
+                lanes: Vec::new(),
+            })
+        };
+        ordinals.iter().enumerate().map(new).collect()
+    }
+
+    /// Whether the machine has one at all.
+    pub fn any() -> Result<()> {
+        Ok(nearjoin_cuda::cards().map(drop)?)
+    }
+
+    /// Starts the card if need be.
+    pub fn open(&self) -> Result<&Allowance> {
+        if let Some(allowance) = self.allowance.get() {
+            return Ok(allowance);
+        }
+        let card = Card::open(self.ordinal)?;
+        let limit =
+            if self.sharers == 1 { self.limit } else { self.limit.min(card.free_memory()?) / self.sharers };
+        Ok(self.allowance.get_or_init(|| Allowance::new(card, limit, self.copiers)))
+    }
+
+    /// The most bytes that it has held.
+    pub fn peak(&self) -> u64 {
+        self.allowance.get().map_or(0, |allowance| allowance.peak() as u64)
+    }
+}
+
+impl Backend for Accelerator {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn is_host(&self) -> bool {
+        false
+    }
+
+    fn rates(&self, _: Context<'_>) -> Rates {
+        rates::rates(Card::any_open())
+    }
+
+    /// This loads the driver, but starts no card.
+    fn slowness(&self, context: Context<'_>) -> f64 {
+        let own = |info: &CardInfo| {
+            let cores = (f64::from(info.multiprocessors) * context.tune.gpu_share).max(1.0);
+            132.0 / cores * if info.capability < 90 { 2.0 } else { 1.0 }
+        };
+        nearjoin_cuda::card_info(self.ordinal).map_or(1.0, own) * self.sharers as f64
+    }
+
+    fn check(&self) -> Result<()> {
+        Ok(nearjoin_cuda::card_info(self.ordinal).map(drop)?)
+    }
+
+    fn available(&self, _: Context<'_>) -> Result<u64> {
+        Ok(self.open()?.available()? as u64)
+    }
+
+    fn release(&self) {
+        self.allowance.get().map(Allowance::release);
+    }
+
+    /// The card must also pass its self-test.
+    fn can_multiply(&self, columns: usize, context: Context<'_>) -> Result<bool> {
+        let (allowance, recorder) = (self.open()?, context.recorder);
+        let Some(tiling) = Tiling::new(columns, &allowance.card().info, context.tune.wgmma) else {
+            return Ok(false);
+        };
+        let passed = recorder.time("compile", || self_test::passes(allowance, context.pool, tiling.wgmma))?;
+        if !passed {
+            recorder.warn(
+                "this GPU's tensor cores failed the self-test of the error bound, so they are not used"
+                    .into(),
+            );
+        }
+        Ok(passed)
+    }
+
+    fn row_bytes(&self, problem: &Problem<'_>, method: &Method) -> u64 {
+        (problem.left.row_size().max(problem.right.row_size()) + row_bytes(problem.columns(), method)) as u64
+    }
+
+    fn pin<'a>(&self, bytes: &'a [u8]) -> Option<Box<dyn Send + Sync + 'a>> {
+        Some(Box::new(self.open().ok()?.card().lock(bytes)?))
+    }
+
+    fn build<'a>(&self, problem: Problem<'a>, method: Method, context: Context<'a>) -> Result<Built<'a>> {
+        let allowance = self.open()?.clone();
+        let streams = self.indexing.clone().map_or_else(|| Streams::new(&allowance), Ok)?;
+        let worker = context.pool.run(|| CudaWorker::start(problem, method, None, None, streams, context))?;
+        let index =
+            Arc::new(CardIndex { indexed: worker.right.clone(), allowance, lanes: self.lanes.clone() });
+        Ok(Built { worker: Box::new(worker), index })
+    }
+
+    fn divided(&self, division: Division) -> Result<Option<Arc<dyn Backend>>> {
+        let allowance = self.open()?;
+        let indexing = Some(Streams::new(&allowance.part(division.index_bytes as usize))?);
+        Ok(Some(Arc::new(Self { indexing, lanes: lanes(allowance, division)?, ..self.clone() })))
+    }
+}
+
+impl BuiltIndex for CardIndex {
+    fn worker<'a>(
+        &self,
+        problem: Problem<'a>,
+        method: Method,
+        lane: usize,
+        context: Context<'a>,
+    ) -> Result<Box<dyn Worker + 'a>> {
+        let streams = self.lanes.get(lane).cloned().map_or_else(|| Streams::new(&self.allowance), Ok)?;
+        let kept = Some(self.indexed.clone());
+        Ok(Box::new(context.pool.run(|| CudaWorker::start(problem, method, kept, None, streams, context))?))
+    }
+
+    fn divided(&self, division: Division) -> Result<Option<Arc<dyn BuiltIndex>>> {
+        let (indexed, allowance) = (self.indexed.clone(), self.allowance.clone());
+        Ok(Some(Arc::new(Self { lanes: lanes(&allowance, division)?, indexed, allowance })))
+    }
+}
+
+fn lanes(allowance: &Allowance, division: Division) -> Result<Vec<Streams>> {
+    (0..division.lanes).map(|_| Streams::new(&allowance.part(division.lane_bytes as usize))).collect()
+}
+
+/// No part of the public interface: `nearjoin-cuda` is internal.
+#[doc(hidden)]
+impl From<nearjoin_cuda::Error> for Error {
+    fn from(error: nearjoin_cuda::Error) -> Self {
+        match error {
+            nearjoin_cuda::Error::Unavailable(reason) => Self::NoGpu(reason),
+            other => Self::Device(format!("{other}; the CPU device gives the same result")),
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Runs a filter kernel over a task's blocks, into a buffer of records. The card's side is `work.cuh`.
+
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use nearjoin_cuda::{Buffer, Result, Shape};
+
+use super::CudaWorker;
+use super::layout::{Blocks, BlocksView, Layout, TILE, address};
+use super::programs::RECORD_RUN;
+use crate::backend::worker::{Output, Task};
+use crate::index::{Grid, Structure};
+use crate::runtime::Progress;
+use crate::space::{Aim, Bound, Product};
+
+pub const RECORD_BYTES: usize = 16;
+/// A value of the unit counter that ends the kernel. Units are fewer, and the counter cannot wrap from here.
+const STOP: u32 = 3 << 30;
+
+/// `Totals` in `common.cuh`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Totals {
+    slots: u64,
+    pub pairs: u64,
+    pub records: u64,
+    pub evaluated: u64,
+    pub rechecked: u64,
+}
+
+/// `Index` in `index.cuh`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct IndexView {
+    grid: Grid,
+    bound: Bound,
+    radii: u64,
+    window: [u32; 2],
+}
+
+/// `Work` in `work.cuh`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Work {
+    blocks: BlocksView,
+    order: u64,
+    next: u64,
+    units: u32,
+    parts: u32,
+    mirrored: u32,
+    goal: u32,
+}
+
+/// The two sides of one run of a filter kernel.
+pub struct Pass<'a> {
+    pub left: &'a Layout,
+    pub right: &'a Layout,
+    /// The right positions that take part. Only a scan for the nearest rows has fewer than all, and `radii`: one for each
+    /// left position, in the kernel's units.
+    pub window: Range<usize>,
+    pub radii: Option<Buffer<f32>>,
+    /// The pass is given up if it has more.
+    pub most_records: usize,
+    /// If not 0, the matrix kernel does not filter. It nominates four right rows for each left row from each of so many parts of the window.
+    pub nominating: usize,
+}
+
+impl<'a> Pass<'a> {
+    pub fn whole(left: &'a Layout, right: &'a Layout) -> Self {
+        Self { left, right, window: 0..right.len(), radii: None, most_records: usize::MAX, nominating: 0 }
+    }
+}
+
+pub struct Records {
+    pub slots: Buffer<[u32; 4]>,
+    pub used: usize,
+    pub totals: Buffer<Totals>,
+}
+
+impl CudaWorker<'_> {
+    /// The records that a task should fill, with a margin. One record serves both directions of a mirrored join.
+    pub(super) fn expected_records(&self, task: &Task) -> f64 {
+        task.expected.records * if task.mirrored { 0.65 } else { 1.3 }
+    }
+
+    fn index_view(&self, pass: &Pass<'_>) -> IndexView {
+        let grid = if let Structure::Grid(grid) = &self.method.index { **grid } else { Grid::zeroed() };
+        let window = [pass.window.start as u32, pass.window.end as u32];
+        IndexView { grid, bound: self.problem.bound, radii: address(&pass.radii), window }
+    }
+
+    /// Waits for a kernel that takes `units` from the counter `next`, `at_once` at a time, and stops it if cancelled.
+    pub(super) fn watch(
+        &self,
+        next: &Buffer<u32>,
+        units: usize,
+        at_once: usize,
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        self.stream.finish_watching(|| {
+            if progress.cancelled() {
+                return self.watch.store(next, 0, STOP).and(self.watch.finish());
+            }
+            let [taken] = self.watch.read(next, 0)?;
+            progress.reach((taken as usize).saturating_sub(at_once) as f64 / units as f64);
+            Ok(())
+        })
+    }
+
+    /// Returns the records, or `None` if they need more room than the card has or the join was cancelled.
+    pub(super) fn filter(
+        &self,
+        task: &Task,
+        pass: &Pass<'_>,
+        progress: Progress<'_>,
+    ) -> Result<Option<Records>> {
+        let (stream, left, nominates) = (&self.stream, pass.left, pass.nominating > 0);
+        let kernel = self.filter.kernel(if nominates { "nominate" } else { "filter" })?;
+        let aim = |product: &Product| {
+            if nominates { Aim::zeroed() } else { product.aim(self.problem.radius, self.problem.columns()) }
+        };
+        left.aim(stream, aim, &pass.radii)?;
+        // In the direct kernel every warp takes units; in the matrix kernel one warp takes them for 16 others.
+        let (block_rows, shape, takers, senders) = match self.right.tiling {
+            None => (TILE, Shape::new(0, 128), 4, 4),
+            Some(tiling) => (
+                tiling.block_rows,
+                Shape { shared_bytes: tiling.shared_bytes, ..Shape::new(0, 17 * 32) },
+                1,
+                16,
+            ),
+        };
+        let cut = left.blocks(stream, &self.method.index, block_rows)?;
+        // Each sender leaves some slots unfilled, which must not crowd out the records.
+        let affordable = (self.room.rows / (RECORD_BYTES * RECORD_RUN * senders)).max(1);
+        let (blocks, resident) = (cut.count, self.allowed(kernel.resident_blocks(shape)?).min(affordable));
+        let at_once = resident * takers;
+        let ordered = self.context.tune.work_order && blocks > at_once && !self.method.is_scan();
+        let order = ordered.then(|| self.heaviest_first(pass, &cut, task.mirrored)).transpose()?;
+        // Too few blocks to fill the card share out their candidates.
+        let parts = if nominates {
+            pass.nominating
+        } else {
+            (8 * at_once / blocks).min(pass.window.len() / 512).max(1)
+        };
+        let units = blocks * parts;
+        let shape = Shape { blocks: resident.min(units.div_ceil(takers)), ..shape };
+
+        let unfilled = RECORD_RUN * shape.blocks * senders;
+        let room =
+            if left.len() == 1 { usize::MAX } else { self.room.records.min(pass.most_records) + unfilled };
+        // A count records only its unsure pairs.
+        let unsure = left.len() * if self.right.tiling.is_some() { 128 } else { 8 };
+        let guess = if task.output == Output::Total { unsure } else { self.expected_records(task) as usize };
+        // A small result has a small sample behind its estimate, and room for more of it costs little.
+        let mut capacity = guess.saturating_add(guess.min(1 << 25) + unfilled + (1 << 16)).min(room);
+        loop {
+            let (slots, totals) = (stream.allocate(capacity)?, stream.zeros::<Totals>(1)?);
+            let next = stream.zeros::<u32>(1)?;
+            let work = Work {
+                blocks: cut.view,
+                order: address(&order),
+                next: next.at(0),
+                units: units as u32,
+                parts: parts as u32,
+                mirrored: task.mirrored.into(),
+                goal: task.output as u32,
+            };
+            let records = [slots.at(0), capacity as u64, totals.at(0)];
+            stream.finish()?;
+            stream.launch(
+                kernel,
+                shape,
+                &[&self.index_view(pass), &left.view(), &pass.right.view(), &work, &records],
+            )?;
+            self.watch(&next, units, at_once, progress)?;
+            let used = stream.read::<_, 1>(&totals, 0)?[0].slots as usize;
+            if progress.cancelled() || used > room {
+                return Ok(None);
+            }
+            if used <= capacity {
+                return Ok(Some(Records { slots, used, totals }));
+            }
+            // Another run may leave other slots unfilled.
+            self.context.recorder.count("reruns", 1);
+            capacity = (used + used / 16 + unfilled).min(room);
+        }
+    }
+
+    /// Orders blocks by their number of candidates, so that no heavy one is left to run alone at the end.
+    fn heaviest_first(&self, pass: &Pass<'_>, cut: &Blocks, mirrored: bool) -> Result<Buffer<u32>> {
+        let (stream, blocks) = (&self.stream, cut.count);
+        let (mut keys, mut order) = (stream.allocate(blocks)?, stream.allocate(blocks)?);
+        stream.launch(
+            self.filter.kernel("weigh_blocks")?,
+            Shape::covering(blocks * 32),
+            &[
+                &self.index_view(pass),
+                &pass.left.view(),
+                &pass.right.view(),
+                &cut.view,
+                &(blocks as u32),
+                &u32::from(mirrored),
+                &keys,
+                &order,
+            ],
+        )?;
+        stream.sort(&mut keys, &mut order, 0..8)?;
+        Ok(order)
+    }
+}

@@ -1,0 +1,252 @@
+//! From records to each left row's list of right rows, and from the card to the host. The kernels are in `lists.cu`.
+
+use std::ops::Range;
+
+use nearjoin_cuda::{Buffer, Shape, Stream};
+
+use super::CudaWorker;
+use super::filter::{Pass, Records, Totals};
+use crate::backend::slice::{Lists, Slice};
+use crate::backend::worker::{Output, Task};
+use crate::data::{Pairing, Target};
+use crate::runtime::{Progress, Result, host};
+
+/// Records that are settled between two looks at the monitor.
+const SETTLED_PIECE: usize = 1 << 24;
+/// Entries that are sent between two looks at the monitor.
+const PIECE: usize = 1 << 27;
+/// Entries whose distances are on the card at once.
+const MEASURED_PIECE: usize = 1 << 24;
+
+impl CudaWorker<'_> {
+    /// Re-checks the unsure pairs, and returns the number of matches at each left position. Stops early if cancelled.
+    pub(super) fn settle(
+        &self,
+        task: &Task,
+        pass: &Pass<'_>,
+        records: &Records,
+        progress: Progress<'_>,
+    ) -> nearjoin_cuda::Result<(Buffer<u32>, Totals)> {
+        let matches = self.stream.zeros(if task.output == Output::Total { 0 } else { pass.left.len() })?;
+        let settle = self.lists.kernel("settle")?;
+        let most_blocks = 4 * settle.resident_blocks(Shape::new(0, 256))?;
+        let modes = [task.output as u32, task.pairing as u32, task.mirrored.into()];
+        let (left, right, eps) = (pass.left.view(), pass.right.view(), self.problem.query.eps);
+        for start in (0..records.used).step_by(SETTLED_PIECE).take_while(|_| !progress.cancelled()) {
+            let count = SETTLED_PIECE.min(records.used - start);
+            self.stream.launch(
+                settle,
+                Shape::new(count.div_ceil(256).min(most_blocks), 256),
+                &[
+                    &records.slots.at(start),
+                    &(count as u64),
+                    &left,
+                    &right,
+                    &self.reference,
+                    &eps,
+                    &modes[0],
+                    &modes[1],
+                    &modes[2],
+                    &matches,
+                    &records.totals,
+                ],
+            )?;
+            self.stream.finish()?;
+        }
+        self.totals(&records.totals).map(|totals| (matches, totals))
+    }
+
+    /// Waits for a task's totals, and adds them to the report.
+    pub(super) fn totals(&self, totals: &Buffer<Totals>) -> nearjoin_cuda::Result<Totals> {
+        let [totals] = self.stream.read(totals, 0)?;
+        self.context.recorder.count("evaluated", totals.evaluated);
+        self.context.recorder.count("rechecked", totals.rechecked);
+        Ok(totals)
+    }
+
+    /// Settles the records, and builds as much as the task's output needs. Returns `None` if cancelled.
+    pub(super) fn finish(
+        &self,
+        task: &Task,
+        pass: &Pass<'_>,
+        records: Records,
+        progress: Progress<'_>,
+    ) -> nearjoin_cuda::Result<Option<Slice<'_>>> {
+        let (stream, recorder, left, span) =
+            (&self.stream, self.context.recorder, pass.left, task.rows.span());
+        let (matches, totals) = recorder.time("settle", || self.settle(task, pass, &records, progress))?;
+        if progress.cancelled() {
+            return Ok(None);
+        }
+        if task.output == Output::Total {
+            // The filter counts without looking at row numbers, and every row matches itself.
+            let diagonal = if task.pairing == Pairing::Others { left.len() as u64 } else { 0 };
+            let pairs = if task.mirrored { 2 * totals.pairs } else { totals.pairs - diagonal };
+            return Ok(Some(Slice {
+                span,
+                pairs,
+                records: totals.records,
+                offsets: Vec::new(),
+                lists: None,
+            }));
+        }
+
+        recorder.time("order", || {
+            let (on_card, pairs) = self.offsets(pass, &span, &matches)?;
+            let right = task
+                .output
+                .has_lists()
+                .then(|| self.scatter(pass, &records, &on_card, span.start, pairs))
+                .transpose()?;
+
+            // The offsets travel while the lists are filled.
+            let offsets = self.drain.fetch_into(&on_card, host::roomy(on_card.len()))?;
+
+            if let Some(right) = right.as_ref().filter(|_| task.output == Output::SortedLists) {
+                self.sort(right, &on_card)?;
+            }
+            stream.finish()?;
+            let extent = Extent::Offsets(span.start, on_card);
+            let lists = right.map(|right| Box::new(DeviceLists { worker: self, right, extent }) as _);
+            Ok(Some(Slice { span, pairs, records: totals.records, offsets, lists }))
+        })
+    }
+
+    /// The pairs before each row of `span` and then all of them, and that total again.
+    pub(super) fn offsets(
+        &self,
+        pass: &Pass<'_>,
+        span: &Range<u32>,
+        matches: &Buffer<u32>,
+    ) -> nearjoin_cuda::Result<(Buffer<u64>, u64)> {
+        let lengths = self.stream.zeros::<u32>(span.len())?;
+        self.stream.launch(
+            self.lists.kernel("lengths_by_row")?,
+            Shape::covering(pass.left.len()),
+            &[&pass.left.view(), matches, &span.start, &lengths],
+        )?;
+        let offsets = self.stream.prefix_sums(&lengths)?;
+        self.stream.read(&offsets, span.len()).map(|[pairs]| (offsets, pairs))
+    }
+
+    /// Each row's matches, in any order.
+    pub(super) fn scatter(
+        &self,
+        pass: &Pass<'_>,
+        records: &Records,
+        offsets: &Buffer<u64>,
+        first_row: u32,
+        pairs: u64,
+    ) -> nearjoin_cuda::Result<Buffer<u32>> {
+        let (stream, module, left) = (&self.stream, &self.lists, pass.left);
+        let (cursors, lists) = (stream.allocate::<u64>(left.len())?, stream.allocate(pairs as usize)?);
+        stream.launch(
+            module.kernel("start_cursors")?,
+            Shape::covering(left.len()),
+            &[&left.view(), offsets, &first_row, &cursors],
+        )?;
+        stream.launch(
+            module.kernel("scatter")?,
+            Shape::covering(records.used),
+            &[&records.slots, &(records.used as u64), &left.view(), &pass.right.view(), &cursors, &lists],
+        )?;
+        Ok(lists)
+    }
+
+    fn sort(&self, lists: &Buffer<u32>, offsets: &Buffer<u64>) -> nearjoin_cuda::Result<()> {
+        let (stream, module, rows) = (&self.stream, &self.lists, offsets.len() - 1);
+        let (queue, queued) = (stream.allocate::<u32>(rows)?, stream.zeros::<u32>(2)?);
+        stream.launch(
+            module.kernel("sort_short")?,
+            Shape::covering(rows * 32),
+            &[lists, offsets, &(rows as u32), &queue, &queued],
+        )?;
+        let [medium, long] = stream.read(&queued, 0)?.map(|count| count as usize);
+        stream.launch(
+            module.kernel("sort_long")?,
+            Shape::new(long, 512),
+            &[lists, offsets, &queue.at(rows - long)],
+        )?;
+        stream.launch(module.kernel("sort_medium")?, Shape::new(medium, 128), &[lists, offsets, &queue])
+    }
+}
+
+/// A task's lists on the card.
+pub struct DeviceLists<'a> {
+    pub(super) worker: &'a CudaWorker<'a>,
+    pub right: Buffer<u32>,
+    pub(super) extent: Extent,
+}
+
+pub enum Extent {
+    /// Where the list of each row from this one on starts, and then where the last ends. Distances are measured on demand.
+    Offsets(u32, Buffer<u64>),
+    /// Lists of nearest rows have one length, and their distances.
+    Table(Buffer<f64>),
+}
+
+impl DeviceLists<'_> {
+    /// The stream on which they may be read.
+    pub fn drain(&self) -> &Stream {
+        &self.worker.drain
+    }
+
+    pub fn offsets(&self) -> Option<&Buffer<u64>> {
+        if let Extent::Offsets(_, offsets) = &self.extent { Some(offsets) } else { None }
+    }
+
+    /// Queues the distances of some entries, for an address on the card. A table gives all of them.
+    pub fn measure(&self, entries: Range<usize>, target: u64) -> nearjoin_cuda::Result<()> {
+        let CudaWorker { drain, lists: module, reference, .. } = self.worker;
+        let (first_row, offsets) = match &self.extent {
+            Extent::Offsets(first_row, offsets) => (first_row, offsets),
+            Extent::Table(distances) => return drain.copy(distances, target),
+        };
+        let (rows, from, count) = (offsets.len() as u32 - 1, entries.start as u64, entries.len() as u64);
+        drain.launch(
+            module.kernel("measure")?,
+            Shape::covering(entries.len()),
+            &[&self.right, offsets, &rows, first_row, &from, &count, reference, &target],
+        )
+    }
+}
+
+impl Lists for DeviceLists<'_> {
+    fn on_device(&self) -> Option<&DeviceLists<'_>> {
+        Some(self)
+    }
+
+    fn write(
+        &self,
+        offsets: &[u64],
+        rows: Range<usize>,
+        target: Target<'_>,
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        let CudaWorker { drain, context, room, .. } = self.worker;
+        let Target { right, mut distances } = target;
+        let (first, len) = (offsets.get(rows.start).map_or(0, |&offset| offset as usize), right.len());
+        let is_measured = distances.is_some() && self.offsets().is_some();
+        let piece = if is_measured { (room.rows / 16).clamp(1 << 10, MEASURED_PIECE) } else { PIECE };
+        context.pool.run(|| {
+            for start in (0..len).step_by(piece) {
+                progress.check()?;
+                let places = start..len.min(start + piece);
+                drain.download(&self.right, first + start, &mut right[places.clone()])?;
+                match (&mut distances, &self.extent) {
+                    (None, _) => {}
+                    (Some(target), Extent::Table(own)) => {
+                        drain.download(own, start, &mut target[places.clone()])?
+                    }
+                    (Some(target), Extent::Offsets(..)) => {
+                        let measured = drain.allocate::<f64>(places.len())?;
+                        self.measure(first + places.start..first + places.end, measured.at(0))?;
+                        drain.download(&measured, 0, &mut target[places.clone()])?;
+                    }
+                }
+                progress.reach(places.end as f64 / len as f64);
+            }
+            Ok(())
+        })
+    }
+}

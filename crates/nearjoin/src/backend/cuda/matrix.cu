@@ -1,0 +1,222 @@
+// The matrix kernel: tensor cores compute `x.y - c(x) - c(y) + h`, and its sign rules a pair out. The terms ride in the
+// last 8 columns (see encode.cu), so the test is an AND of sign bits, and no product ever reaches memory.
+//
+// One warp walks the index and streams right tiles through a ring of stages in shared memory. Sixteen warps
+// multiply, in groups of four that each take 64 left rows at a time. If the DEPTH columns are one CHUNK, the block's
+// left rows stay in shared memory; otherwise each stage has a chunk of both sides. Compiled for DEPTH, CHUNK,
+// BLOCK_ROWS, STAGES, WGMMA and the index.
+//
+// `nominate` runs the same product with `h` at 0, and each thread keeps only the pair that seems nearest in a unit.
+#include "index.cuh"
+#include "ptx.cuh"
+#include "work.cuh"
+
+constexpr u32 RIGHT_ROWS = 128, MULTIPLYING_WARPS = 16;
+// Without bulk copies, every lane of the feeding warp copies a part of a stage, and so takes part in its barrier.
+constexpr u32 FEEDING_LANES = WGMMA ? 1 : 32;
+constexpr u32 CHUNKS = DEPTH / CHUNK, GROUPS = CHUNK / 8, PASSES = BLOCK_ROWS / 256;
+constexpr bool RESIDENT = CHUNKS == 1;
+constexpr u32 STAGE_SIZE = GROUPS * (RIGHT_ROWS + (RESIDENT ? 0 : BLOCK_ROWS));
+
+// What a stage holds: the left positions `first..end` against the right tile at `start`. An `end` of 0 stops. When
+// nominating, `gap` only says whether the unit goes on.
+struct __align__(16) Note {
+  u32 first, end, start;
+  float gap;
+};
+
+struct Shared {
+  uint4 stages[STAGES][STAGE_SIZE];
+  uint4 left[RESIDENT ? GROUPS * BLOCK_ROWS : 1];
+  Note notes[STAGES];
+  u64 full[STAGES], empty[STAGES];
+};
+
+// A place in the ring.
+struct Turn {
+  u32 stage = 0, parity = 0;
+
+  __device__ void advance() {
+    if (++stage == STAGES) stage = 0, parity ^= 1;
+  }
+};
+
+// A group of 8 columns, from some position on. The last group has one form for each side.
+__device__ __forceinline__ const uint4* columns_of(const Layout& layout, u32 group, bool is_left, u32 position) {
+  return (const uint4*)layout.tiles + (group + (is_left && group == DEPTH / 8 - 1)) * padded_rows(layout.count) + position;
+}
+
+template <bool NOMINATING>
+__device__ __forceinline__ void feed(Shared& shared, const Index& index, const Layout& left, const Layout& right,
+                                     const Work& work, Totals* totals) {
+  Turn turn, previous = {STAGES - 1, 1};
+  u64 evaluated = 0;
+  auto hand_over = [&](Note note) {
+    if (lane_index() == 0) shared.notes[turn.stage] = note;
+    if (lane_index() < FEEDING_LANES) barrier_arrive(&shared.full[turn.stage]);
+    previous = turn;
+    turn.advance();
+  };
+  for (Unit unit; take_unit(work, unit);) {
+    u32 next_tile = 0;
+    bool fresh = true;
+    for_each_range(index, left, unit.first, unit.end, right, work.mirrored ? unit.first + 1 : 0, [&](u32 start, u32 end) {
+      u32 tile = own_tile(max(next_tile, start / RIGHT_ROWS), work, unit);
+      for (; tile * RIGHT_ROWS < end; tile += work.parts) {
+        const float gap = NOMINATING ? (tile + work.parts) * RIGHT_ROWS < end : right.gaps[padded_rows(right.count) + tile];
+        evaluated += (u64)(unit.end - unit.first) * RIGHT_ROWS;
+        for (u32 chunk = 0; chunk < CHUNKS; chunk++) {
+          uint4* stage = shared.stages[turn.stage];
+          u64* full = &shared.full[turn.stage];
+          barrier_wait(&shared.empty[turn.stage], turn.parity ^ 1);
+          // The last block's rows are in use until its last stage is.
+          if (RESIDENT && fresh) barrier_wait(&shared.empty[previous.stage], previous.parity);
+          if (!RESIDENT || fresh) {
+            start_copy(RESIDENT ? shared.left : stage + GROUPS * RIGHT_ROWS, GROUPS, BLOCK_ROWS, full,
+                       [&](u32 group) { return columns_of(left, chunk * GROUPS + group, true, unit.first); });
+          }
+          start_copy(stage, GROUPS, RIGHT_ROWS, full,
+                     [&](u32 group) { return columns_of(right, chunk * GROUPS + group, false, tile * RIGHT_ROWS); });
+          hand_over({unit.first, unit.end, tile * RIGHT_ROWS, gap});
+          fresh = false;
+        }
+      }
+      next_tile = tile;
+    });
+  }
+  barrier_wait(&shared.empty[turn.stage], turn.parity ^ 1);
+  hand_over({});
+  if (lane_index() == 0) atomicAdd(&totals->evaluated, evaluated);
+}
+
+// The mask of a thread's right positions, counted from `base`, that lie below `limit`.
+__device__ __forceinline__ u32 below(u32 base, u32 limit) {
+  const u32 span = min(max(limit, base) - base, RIGHT_ROWS);
+  return ~(u32)(~0ull << (span / 8 * 2 + min(span % 8, 2u)));
+}
+
+// Sends the verdicts on one of the thread's two rows, unless the whole warp has nothing.
+template <u32 HALF>
+__device__ __forceinline__ void judge(const float (&sums)[64], u32 position, const Note& note, const Layout& left,
+                                      u32 right_count, bool mirrored, Outbox& outbox) {
+  u32 signs = ~0u;
+#pragma unroll
+  for (u32 i = 0; i < 32; i++) signs &= __float_as_uint(sums[i / 2 * 4 + 2 * HALF + i % 2]);
+  if (!__any_sync(WARP, (int)signs >= 0)) return;
+
+  const u32 base = note.start + lane_index() % 4 * 2;
+  const float gap = __fadd_ru(__ldg(left.gaps + position), note.gap);
+  u32 out = 0, not_sure = 0;
+#pragma unroll
+  for (int i = 31; i >= 0; i--) out = __funnelshift_l(__float_as_uint(sums[i / 2 * 4 + 2 * HALF + i % 2]), out, 1);
+  u32 maybe = position < note.end ? ~out : 0;
+  if (note.start + RIGHT_ROWS > right_count) maybe &= below(base, right_count);
+  if (mirrored && note.start < note.end) maybe &= ~below(base, position + 1);
+#pragma unroll
+  for (int i = 31; i >= 0; i--) {
+    not_sure = __funnelshift_l(__float_as_uint(sums[i / 2 * 4 + 2 * HALF + i % 2] - gap), not_sure, 1);
+  }
+  outbox.send(position, base, maybe & ~not_sure, maybe & not_sure);
+}
+
+// The pair that seems nearest for one of a thread's rows. As signed integers, the bits of the negative sums rise with
+// distance. The other sums are those of wild rows, and of rows too near to tell apart, and are passed over.
+struct Nominee {
+  int key = 0;
+  u32 place = 0;  // the start of its tile, plus its bit in a mask
+
+  template <u32 HALF>
+  __device__ __forceinline__ void consider(const float (&sums)[64], u32 position, const Note& note, u32 right_count,
+                                           Outbox& outbox) {
+    int least = 0;
+#pragma unroll
+    for (u32 i = 0; i < 32; i++) least = min(least, __float_as_int(sums[i / 2 * 4 + 2 * HALF + i % 2]));
+    if (least < key) {
+      key = least;
+      u32 bit = 0;
+#pragma unroll
+      for (u32 i = 1; i < 32; i++) bit = __float_as_int(sums[i / 2 * 4 + 2 * HALF + i % 2]) == least ? i : bit;
+      place = note.start + bit;
+    }
+    if (note.gap != 0) return;
+    const u32 base = place / RIGHT_ROWS * RIGHT_ROWS + lane_index() % 4 * 2;
+    outbox.send(position, base, 0, key < 0 && position < note.end ? 1u << place % 32 & below(base, right_count) : 0);
+    key = 0;
+  }
+};
+
+template <bool NOMINATING>
+__device__ __forceinline__ void consume(Shared& shared, const Layout& left, u32 right_count, const Work& work,
+                                        const Records& records) {
+  Outbox outbox(records, work.output);
+  const u32 team = threadIdx.x / 128;
+  float sums[64] = {};
+  // Those of this pass, and of the other.
+  Nominee nominees[2], waiting[2];
+  for (Turn turn;;) {
+    barrier_wait(&shared.full[turn.stage], turn.parity);
+    const Note note = shared.notes[turn.stage];
+    if (note.end == 0) break;
+#pragma unroll 1
+    for (u32 pass = 0; pass < PASSES; pass++) {
+      const u32 offset = (pass * 4 + team) * 64;
+      // The same for the whole warp, which the compiler must know to keep the products asynchronous.
+      const bool needed = __any_sync(WARP, note.first + offset < note.end);
+#pragma unroll 1
+      for (u32 chunk = 0; chunk < CHUNKS; chunk++) {
+        if (chunk > 0) barrier_wait(&shared.full[turn.stage], turn.parity);
+        const uint4* stage = shared.stages[turn.stage];
+        const uint4* own = (RESIDENT ? shared.left : stage + GROUPS * RIGHT_ROWS) + offset;
+        if (needed) multiply<CHUNK / 16, BLOCK_ROWS>(sums, own, stage, chunk > 0);
+        if (pass == PASSES - 1) {
+          __syncwarp();
+          if (lane_index() == 0) barrier_arrive(&shared.empty[turn.stage]);
+          turn.advance();
+        }
+      }
+      const u32 position = note.first + offset + threadIdx.x / 32 % 4 * 16 + lane_index() / 4;
+      if (needed && NOMINATING) {
+        nominees[0].consider<0>(sums, position, note, right_count, outbox);
+        nominees[1].consider<1>(sums, position + 8, note, right_count, outbox);
+      } else if (needed) {
+        judge<0>(sums, position, note, left, right_count, work.mirrored, outbox);
+        judge<1>(sums, position + 8, note, left, right_count, work.mirrored, outbox);
+      }
+#pragma unroll
+      for (u32 half = 0; PASSES > 1 && half < 2; half++) {
+        const Nominee next = waiting[half];
+        waiting[half] = nominees[half];
+        nominees[half] = next;
+      }
+    }
+  }
+  outbox.close();
+}
+
+template <bool NOMINATING>
+__device__ __forceinline__ void run(const Index& index, const Layout& left, const Layout& right, const Work& work,
+                                    const Records& records) {
+  extern __shared__ __align__(128) uint4 memory[];
+  Shared& shared = *(Shared*)memory;
+  if (threadIdx.x < STAGES) {
+    barrier_start(&shared.full[threadIdx.x], FEEDING_LANES);
+    barrier_start(&shared.empty[threadIdx.x], MULTIPLYING_WARPS);
+    publish_shared();
+  }
+  __syncthreads();
+  const bool feeds = __shfl_sync(WARP, threadIdx.x / 32, 0) == MULTIPLYING_WARPS;
+  if (feeds) feed<NOMINATING>(shared, index, left, right, work, records.totals);
+  else consume<NOMINATING>(shared, left, right.count, work, records);
+}
+
+extern "C" __global__ void __launch_bounds__(32 * MULTIPLYING_WARPS + 32, 1)
+    filter(const __grid_constant__ Index index, Layout left, Layout right, Work work, Records records) {
+  run<false>(index, left, right, work, records);
+}
+
+#if ROUNDS
+extern "C" __global__ void __launch_bounds__(32 * MULTIPLYING_WARPS + 32, 1)
+    nominate(const __grid_constant__ Index index, Layout left, Layout right, Work work, Records records) {
+  run<true>(index, left, right, work, records);
+}
+#endif

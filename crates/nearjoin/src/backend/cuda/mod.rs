@@ -1,0 +1,264 @@
+//! An NVIDIA GPU.
+//!
+//! The inputs go to the card once, and are indexed there. For each task a filter kernel writes records; further
+//! kernels settle the unsure pairs and build each row's list. The lists leave on a second stream, so that they
+//! overlap with the next task. `nearest.rs` has the search for the nearest rows.
+
+mod card;
+mod filter;
+mod layout;
+mod lists;
+mod nearest;
+pub mod programs;
+mod rates;
+mod self_test;
+mod tiling;
+
+use std::sync::{Arc, OnceLock};
+
+use nearjoin_cuda::{Allowance, Buffer, Module, Stream};
+
+use super::slice::{Lists, Slice};
+use super::worker::{Output, Stop, Task, Worker};
+use crate::data::{Table, Target};
+use crate::index::{Method, Structure};
+use crate::runtime::{Context, Error, Progress, Result};
+use crate::space::Problem;
+pub use card::Accelerator;
+use filter::Pass;
+use layout::{CardTable, Layout};
+pub use layout::{TableView, address};
+pub use lists::DeviceLists;
+use programs::Source;
+use tiling::Tiling;
+
+/// What one task may hold on the card.
+struct Room {
+    records: usize,
+    pairs: usize,
+    /// For the left rows, in bytes.
+    rows: usize,
+}
+
+/// The right rows on the card.
+struct Indexed {
+    table: Arc<CardTable>,
+    layout: Layout,
+    /// If the kernel is `matrix`.
+    tiling: Option<Tiling>,
+    /// The index of the method's fallback, once a row has needed it.
+    fallback: OnceLock<Arc<Indexed>>,
+}
+
+/// Where workers run, one after another. Each reuses the memory that the last has finished with.
+#[derive(Clone)]
+struct Streams([Arc<Stream>; 3]);
+
+impl Streams {
+    fn new(allowance: &Allowance) -> Result<Self> {
+        let stream = || Stream::new(allowance).map(Arc::new);
+        Ok(Self([stream()?, stream()?, stream()?]))
+    }
+}
+
+/// The bytes that indexing takes on the card for each row, beside its values.
+fn row_bytes(columns: usize, method: &Method) -> usize {
+    let (direct, sorting) = (4 * columns, if method.is_scan() { 24 } else { 48 });
+    let working = method.product.map_or(direct, |product| Tiling::row_bytes(product.columns as usize));
+    working + sorting + if method.fallback.is_some() { direct + 16 } else { 0 }
+}
+
+pub struct CudaWorker<'a> {
+    problem: Problem<'a>,
+    context: Context<'a>,
+    method: Method,
+    /// The filter kernel, or the tree search for the nearest rows.
+    filter: Module,
+    /// What turns its findings into lists.
+    lists: Module,
+
+    left: Arc<CardTable>,
+    right: Arc<Indexed>,
+    /// `Reference` in `reference.cuh`.
+    reference: [TableView; 2],
+    room: Room,
+
+    // The streams are dropped last, so that they free every buffer which is not kept.
+    /// Finds pairs.
+    stream: Arc<Stream>,
+    /// Sends them to the host.
+    drain: Arc<Stream>,
+    /// Reads progress while a kernel runs.
+    watch: Arc<Stream>,
+}
+
+impl<'a> CudaWorker<'a> {
+    /// As many of a search kernel's `resident` blocks as may run.
+    fn allowed(&self, resident: usize) -> usize {
+        (resident as f64 * self.context.tune.gpu_share).ceil() as usize
+    }
+
+    /// `built` and `tables` are what is on the card already.
+    fn start(
+        problem: Problem<'a>,
+        method: Method,
+        built: Option<Arc<Indexed>>,
+        tables: Option<[Arc<CardTable>; 2]>,
+        Streams([stream, drain, watch]): Streams,
+        context: Context<'a>,
+    ) -> nearjoin_cuda::Result<Self> {
+        let Context { tune, recorder, .. } = context;
+        let card = stream.card();
+        recorder.choice("card", &card.info.name);
+        let tiling = match &built {
+            Some(built) => built.tiling,
+            None => method
+                .product
+                .and_then(|product| Tiling::new(product.columns as usize, &card.info, tune.wgmma)),
+        };
+        let (geometry, columns, nearest) = (problem.geometry, problem.columns(), problem.query.is_nearest());
+        let source = match method.index {
+            Structure::Tree => Source::Tree,
+            _ if nearest && method.is_scan() => Source::Rounds,
+            _ => Source::Grid,
+        };
+        let filter = match tiling {
+            Some(tiling) => programs::matrix(source, columns, tiling),
+            None if nearest && source == Source::Tree => programs::walk(geometry, columns, tune.shortc),
+            None => programs::direct(source, columns, geometry, tune.shortc),
+        };
+        let mut all = vec![filter, programs::lists(geometry, tiling.is_some(), nearest)];
+        all.extend([
+            nearjoin_cuda::primitives_program(),
+            programs::layout(),
+            programs::tree(),
+            programs::encode(),
+        ]);
+        all.extend(nearest.then(|| programs::select(geometry)));
+        let modules = recorder.time("compile", || card.modules(&all))?;
+
+        let upload = |table: &Table<'_>| {
+            recorder.time("upload", || CardTable::upload(&stream, table, &problem).map(Arc::new))
+        };
+        let [left, table] = match (tables, &built) {
+            (Some(tables), _) => tables,
+            (None, Some(built)) if problem.is_self_join() => [built.table.clone(), built.table.clone()],
+            (None, Some(built)) => [upload(problem.left)?, built.table.clone()],
+            (None, None) if problem.left.shares_values(problem.right) => {
+                upload(problem.left).map(|both| [both.clone(), both])?
+            }
+            (None, None) => [upload(problem.left)?, upload(problem.right)?],
+        };
+        let index = || {
+            let mut rows = layout::numbered(&stream, &problem.right.usable)?;
+            if source == Source::Rounds {
+                rows = layout::shuffled(&stream, &rows)?;
+            }
+            let layout = Layout::new(&stream, &table, rows, &method, tiling)?;
+            stream.finish().map(|()| Arc::new(Indexed { table, layout, tiling, fallback: OnceLock::new() }))
+        };
+        let right = built.map_or_else(|| recorder.time("index", index), Ok)?;
+        // Records may take two fifths of the card, each of two slices' lists one fifth, and the left rows the last.
+        let fifth = stream.allowance().available()? / 5;
+        let mut room =
+            Room { records: 2 * fifth / filter::RECORD_BYTES, pairs: fifth / size_of::<u32>(), rows: fifth };
+        if let Some(batch) = tune.batch.filter(|_| !nearest) {
+            room = Room { records: room.records.min(batch as usize), pairs: batch as usize, ..room };
+        }
+        Ok(Self {
+            problem,
+            context,
+            stream,
+            drain,
+            watch,
+            method,
+            filter: modules[0],
+            lists: modules[1],
+            reference: [left.view.table, right.table.view.table],
+            left,
+            right,
+            room,
+        })
+    }
+
+    /// Lets `join` see a task's rows in index order.
+    fn arranged<T>(
+        &self,
+        task: &Task,
+        join: impl FnOnce(&Layout) -> nearjoin_cuda::Result<T>,
+    ) -> nearjoin_cuda::Result<T> {
+        if self.problem.is_self_join() && task.rows.len() == self.right.layout.len() {
+            return join(&self.right.layout);
+        }
+        let rows = layout::numbered(&self.stream, &task.rows)?;
+        join(&self.context.recorder.time("index", || self.lay_out(rows))?)
+    }
+
+    fn lay_out(&self, left_rows: Buffer<u32>) -> nearjoin_cuda::Result<Layout> {
+        Layout::new(&self.stream, &self.left, left_rows, &self.method, self.right.tiling)
+    }
+
+    /// Runs a task, which gives `None` if it has outgrown its room or was cancelled.
+    fn attempt<T: Send>(
+        &self,
+        task: &Task,
+        progress: Progress<'_>,
+        work: impl FnOnce() -> nearjoin_cuda::Result<Option<T>> + Send,
+    ) -> Result<T, Stop> {
+        let outcome = self.context.pool.run(work);
+        progress.check()?;
+        match outcome {
+            Err(nearjoin_cuda::Error::OutOfMemory(_)) if task.rows.len() > 1 => Err(Stop::Full),
+            outcome => outcome.map_err(Error::from)?.ok_or(Stop::Full),
+        }
+    }
+}
+
+impl Worker for CudaWorker<'_> {
+    fn range(&self, task: &Task, progress: Progress<'_>) -> Result<Slice<'_>, Stop> {
+        self.attempt(task, progress, || {
+            self.arranged(task, |left| {
+                let pass = &Pass::whole(left, &self.right.layout);
+                let records = self.context.recorder.time("refine", || self.filter(task, pass, progress))?;
+                records.map_or(Ok(None), |records| self.finish(task, pass, records, progress))
+            })
+        })
+    }
+
+    fn nearest(
+        &self,
+        task: &Task,
+        target: Target<'_>,
+        progress: Progress<'_>,
+    ) -> Result<Option<Box<dyn Lists + '_>>, Stop> {
+        let search = || self.attempt(task, progress, || self.search(task, progress)).map(Some);
+        if task.stays_on_device {
+            search()
+        } else {
+            target.fault_in_during(&mut [], self.context.pool, search)
+        }
+    }
+
+    fn load(&self, task: &Task) -> f64 {
+        let arranged = self.problem.is_self_join() && task.rows.len() == self.right.layout.len();
+        let on_card = 32 + if arranged { 0 } else { row_bytes(self.problem.columns(), &self.method) };
+        // The host gets an offset for each row.
+        let each_row =
+            (on_card as f64 / self.room.rows as f64).max(8.0 / (self.context.budget.free() / 4) as f64);
+        let rows = task.rows.len() as f64 * each_row;
+        if self.problem.query.is_nearest() {
+            return self.nearest_load(task).max(rows);
+        }
+        let pairs = if task.output == Output::Counts { 0.0 } else { task.expected_pairs() };
+        (self.expected_records(task) / self.room.records as f64).max(pairs / self.room.pairs as f64).max(rows)
+    }
+
+    fn slice_load(&self) -> f64 {
+        // Small enough that little waits for the first slice, and large enough to fill the card's cores.
+        0.125
+    }
+
+    fn leaves_host_idle(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,180 @@
+//! The CUDA programs, and the macros that each is compiled with.
+
+use nearjoin_cuda::Program;
+
+use super::tiling::Tiling;
+use crate::index::TREE_COLUMNS;
+use crate::space::{Geometry, Norm};
+
+/// Record slots that a warp claims at a time.
+pub const RECORD_RUN: usize = 256;
+/// Positions of the tree that a block splits by itself, and the bins that place the cut of a larger node.
+pub const TREE_CHUNK: usize = 4096;
+pub const TREE_BINS: usize = 1024;
+
+macro_rules! headers {
+    ($($name:literal),*) => { &[$(($name, include_str!($name))),*] };
+}
+const HEADERS: &[(&str, &str)] = headers![
+    "bound.cuh",
+    "common.cuh",
+    "frame.cuh",
+    "grid.cuh",
+    "index.cuh",
+    "nearest.cuh",
+    "ptx.cuh",
+    "reference.cuh",
+    "sums.cuh",
+    "tree.cuh",
+    "work.cuh"
+];
+
+type Define = (&'static str, usize);
+
+pub fn program(source: &'static str, defines: &[&[Define]]) -> Program {
+    let defines =
+        [&[("RECORD_RUN", RECORD_RUN), ("TREE_COLUMNS", TREE_COLUMNS)][..], &defines.concat()].concat();
+    Program {
+        source,
+        headers: HEADERS,
+        defines: defines.iter().map(|&(name, value)| (name, value.to_string())).collect(),
+    }
+}
+
+/// Where a filter kernel finds its candidates.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Grid,
+    Tree,
+    /// Part of a scan, with a radius for each left row.
+    Rounds,
+}
+
+/// The macros of `index.cuh`.
+fn searching(source: Source, columns: usize) -> [Define; 3] {
+    [
+        ("TREE", (source == Source::Tree).into()),
+        ("ROUNDS", (source == Source::Rounds).into()),
+        ("BOX_COLUMNS", if source == Source::Tree { columns.min(TREE_COLUMNS) } else { 0 }),
+    ]
+}
+
+/// The macros of `bound.cuh`.
+fn adding(norm: Norm, periodic: bool) -> [Define; 2] {
+    [("NORM", norm as usize), ("PERIODIC", periodic.into())]
+}
+
+/// A program that includes `reference.cuh`.
+fn measuring(source: &'static str, geometry: &Geometry, own: &[Define]) -> Program {
+    let (norm, formulas) = (adding(geometry.norm, geometry.is_periodic()), geometry.space.formulas());
+    let mut program = program(source, &[&norm, &[("NORMALIZED", geometry.is_normalized.into())], own]);
+    program.defines.extend([("DISTANCE", formulas.distance.into()), ("RADIUS", formulas.radius.into())]);
+    program
+}
+
+pub fn layout() -> Program {
+    program(include_str!("layout.cu"), &[])
+}
+
+pub fn tree() -> Program {
+    program(include_str!("tree.cu"), &[&[("CHUNK", TREE_CHUNK), ("BINS", TREE_BINS)]])
+}
+
+pub fn encode() -> Program {
+    program(include_str!("encode.cu"), &[])
+}
+
+pub fn direct(source: Source, columns: usize, geometry: &Geometry, shortc: bool) -> Program {
+    program(
+        include_str!("direct.cu"),
+        &[
+            &searching(source, columns),
+            &adding(geometry.norm, geometry.is_periodic()),
+            &[("COLUMNS", columns), ("SHORTC", shortc.into())],
+        ],
+    )
+}
+
+pub fn matrix(source: Source, columns: usize, tiling: Tiling) -> Program {
+    let Tiling { depth, chunk, block_rows, stages, wgmma, .. } = tiling;
+    let own = [
+        ("DEPTH", depth),
+        ("CHUNK", chunk),
+        ("BLOCK_ROWS", block_rows),
+        ("STAGES", stages),
+        ("WGMMA", wgmma.into()),
+    ];
+    program(include_str!("matrix.cu"), &[&searching(source, columns), &adding(Norm::Squares, false), &own])
+}
+
+pub fn self_test(wgmma: bool) -> Program {
+    program(include_str!("self_test.cu"), &[&[("WGMMA", wgmma.into())]])
+}
+
+/// `spread` says that the records come from the matrix kernel, and `candidates` that unsure pairs are to be kept.
+pub fn lists(geometry: &Geometry, spread: bool, candidates: bool) -> Program {
+    measuring(
+        include_str!("lists.cu"),
+        geometry,
+        &[("SPREAD", spread.into()), ("CANDIDATES", candidates.into())],
+    )
+}
+
+pub fn select(geometry: &Geometry) -> Program {
+    measuring(include_str!("select.cu"), geometry, &[])
+}
+
+pub fn walk(geometry: &Geometry, columns: usize, shortc: bool) -> Program {
+    let own = [("COLUMNS", columns), ("BOX_COLUMNS", columns.min(TREE_COLUMNS)), ("SHORTC", shortc.into())];
+    measuring(include_str!("walk.cu"), geometry, &own)
+}
+
+#[cfg(test)]
+pub mod tests {
+    use nearjoin_cuda::{CardInfo, Compiler};
+    use rayon::prelude::*;
+
+    use super::*;
+    use crate::space::{Metric, SpaceOptions};
+
+    /// Compiles the programs that each architecture would get.
+    pub fn compile(programs: impl Fn(&CardInfo) -> Vec<Program>) {
+        let compiler = match Compiler::get() {
+            Ok(compiler) => compiler,
+            Err(error) => return crate::runtime::testing::skip("NEARJOIN_REQUIRE_NVRTC", error),
+        };
+        for (capability, shared_memory) in [(75, 64 << 10), (80, 163 << 10), (90, 227 << 10)] {
+            programs(&CardInfo { capability, shared_memory, ..CardInfo::default() }).par_iter().for_each(
+                |program| {
+                    let image =
+                        compiler.compile(program, capability).unwrap_or_else(|error| panic!("{error}"));
+                    assert!(image.starts_with(b"\x7fELF"));
+                },
+            );
+        }
+    }
+
+    #[test]
+    fn every_kernel_compiles_for_every_architecture() {
+        let of = |metric, periods| Geometry::new(&SpaceOptions { metric, periods, unit: None }, 2).unwrap();
+        let [euclidean, cosine, largest] =
+            [Metric::Euclidean, Metric::Cosine, Metric::Chebyshev].map(|metric| of(metric, None));
+        let boxed = of(Metric::Manhattan, Some(vec![1.0]));
+        compile(|card| {
+            let mut programs = vec![nearjoin_cuda::primitives_program(), layout(), tree(), encode()];
+            programs.extend(Metric::ALL.iter().map(|&(_, metric)| select(&of(metric, None))));
+            programs.extend([lists(&cosine, true, false), lists(&boxed, false, true)]);
+            programs.extend([walk(&boxed, 3, true), walk(&cosine, 19, true)]);
+            programs.push(direct(Source::Grid, 3, &boxed, true));
+            programs.push(direct(Source::Tree, 19, &euclidean, true));
+            programs.push(direct(Source::Rounds, 65_536, &largest, false));
+            for (source, columns) in [(Source::Tree, 16), (Source::Rounds, 384), (Source::Grid, 4096)] {
+                let tiling = Tiling::new(columns, card, true);
+                assert_eq!(tiling.is_some(), card.capability >= 80);
+                programs.extend(tiling.map(|tiling| matrix(source, columns, tiling)));
+            }
+            programs.extend((card.capability >= 80).then(|| self_test(card.capability == 90)));
+            programs
+        });
+    }
+}

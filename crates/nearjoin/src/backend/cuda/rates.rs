@@ -1,0 +1,105 @@
+//! How fast a card is. The rates were fitted on an H100.
+
+use super::nearest::{LONGEST_SHARED_HEAP, MIRROR_SAMPLE, Nomination};
+use super::tiling::DEEPEST_RESIDENT;
+use crate::backend::rates::{KernelCosts, KernelRates, Rates, Scan};
+use crate::space::{Format, Problem, TERM_COLUMNS};
+
+/// `started` says that the process has used one before.
+pub fn rates(started: bool) -> Rates {
+    const PS: f64 = 1e-12;
+    Rates {
+        format: Format::Half,
+        start: if started { 3e-3 } else { 0.6 },
+        wait: 2e-4,
+        threads: 64e3,
+        direct: KernelRates {
+            blocks: [32.0, 32.0],
+            step: 32.0,
+            tile: 32.0,
+            pair: 0.25 * PS,
+            column: 0.11 * PS,
+            hit: 300.0 * PS,
+            group: 1024.0,
+            value: 10.0 * PS,
+            scattering: 1.0,
+        },
+        matrix: KernelRates {
+            blocks: [512.0, 512.0],
+            step: 256.0,
+            tile: 128.0,
+            pair: 0.03 * PS,
+            column: 0.003 * PS,
+            hit: 300.0 * PS,
+            group: 1024.0,
+            value: 15.0 * PS,
+            scattering: 1.0,
+        },
+        grid_row: 500.0 * PS,
+        sorted_row: 0.0,
+        tree_level: 50.0 * PS,
+        lookup: 200.0 * PS,
+        box_column: 1.0 * PS,
+        walk_test: 16.0,
+        output: 500.0 * PS,
+        recheck: 100.0 * PS,
+        recheck_column: 4.0 * PS,
+        offer: 40.0 * PS,
+        shared_offer: 40.0 * PS,
+        neighbour: 300.0 * PS,
+        byte: 40.0 * PS,
+        serial_row: 0.0,
+        normalizing: 2.0,
+        measured_column: 0.0,
+        probes_empty_cells: true,
+        mirrors_grid: true,
+        multiplies_in_tree: false,
+        drops_by_widest: false,
+        costs: &Warps,
+    }
+}
+
+/// The columns of a product, padding included.
+fn depth(width: usize) -> usize {
+    let depth = (width + TERM_COLUMNS).next_multiple_of(16);
+    if depth <= DEEPEST_RESIDENT { depth } else { depth.next_multiple_of(64).min(depth.next_multiple_of(80)) }
+}
+
+struct Warps;
+
+impl KernelCosts for Warps {
+    fn product_width(&self, least: usize) -> usize {
+        depth(least) - TERM_COLUMNS
+    }
+
+    /// One that does not stay in shared memory is bound by the cache instead.
+    fn product_depth(&self, width: usize) -> f64 {
+        depth(width) as f64 * if depth(width) > DEEPEST_RESIDENT { 1.6 } else { 1.0 }
+    }
+
+    /// Every offer is measured, and one warp moves the whole list for each 32.
+    fn offering(&self, rates: &Rates, problem: &Problem<'_>) -> f64 {
+        let (left, k) = (problem.left.usable.len().max(1) as f64, problem.sought() as f64);
+        0.35 * rates.rechecking(problem) + k / 1024.0 * 0.4e-6 * (32.0 / rates.threads).max(1.0 / left)
+    }
+
+    fn scan(&self, problem: &Problem<'_>, offers: f64, mirrored: bool, matrix: bool) -> Scan {
+        let (right, k, sampled) = (problem.right.usable.len(), problem.sought().max(1), MIRROR_SAMPLE as f64);
+        let (sample, offers, rounds) = match Nomination::new(k, right).filter(|_| matrix) {
+            Some(Nomination { window, groups, candidates }) => {
+                (window as f64 / right as f64, (groups as f64 + candidates) / k as f64, 2.0)
+            }
+            None if mirrored => (1.0 / sampled, offers + sampled, offers / 3.0),
+            None => (0.0, offers, offers / 3.0),
+        };
+        Scan { sample, offers, waits: rounds + if mirrored { 2.0 } else { 0.0 } }
+    }
+
+    /// One thread walks for each row, and keeps its heap, which is slow once it is out of shared memory.
+    fn walking(&self, rates: &Rates, problem: &Problem<'_>, searching: f64, _: bool) -> f64 {
+        let (left, k) = (problem.left.usable.len() as f64, problem.sought() as f64);
+        let heap = if problem.sought() > LONGEST_SHARED_HEAP { 0.7 * k.powf(0.42) } else { 0.5 };
+        let offer = rates.offer * heap + rates.recheck_column * problem.columns() as f64;
+        (searching + left * (32.0 + 4.0 * k) * offer) * (rates.threads / left.max(1.0)).max(1.0)
+    }
+}

@@ -1,0 +1,80 @@
+// How a filter kernel takes its work and hands over its verdicts.
+#pragma once
+#include "common.cuh"
+
+// A unit is one block of left positions against every `parts`-th tile of its candidates.
+struct Work {
+  Blocks blocks;
+  const u32* order;  // of the blocks, or null
+  u32* next;         // the host cancels by raising it
+  u32 units, parts, mirrored, output;
+};
+
+struct Unit {
+  u32 first, end, part;
+};
+
+// Takes the warp's next unit, if any is left.
+__device__ __forceinline__ bool take_unit(const Work& work, Unit& unit) {
+  u32 taken = 0;
+  if (lane_index() == 0) taken = atomicAdd(work.next, 1u);
+  taken = __shfl_sync(WARP, taken, 0);
+  if (taken >= work.units) return false;
+  const u32 block = work.order ? work.order[taken / work.parts] : taken / work.parts;
+  unit = {work.blocks.start(block), work.blocks.start(block + 1), taken % work.parts};
+  return true;
+}
+
+// The unit's first tile from `tile` on.
+__device__ __forceinline__ u32 own_tile(u32 tile, const Work& work, const Unit& unit) {
+  return work.parts > 1 ? tile + (unit.part + work.parts - tile % work.parts) % work.parts : tile;
+}
+
+// A record is a left position, a right position, and two masks over 32 right positions from there (`step_of` in
+// lists.cu): the pairs that are surely in, and the unsure ones. A slot with no bit in either is empty.
+struct Records {
+  uint4* slots;
+  u64 capacity;
+  Totals* totals;
+};
+
+// A warp's end of the record buffer. It claims slots in runs, which keeps atomics rare. Records beyond the
+// capacity are counted and dropped, and the host runs the task again.
+struct Outbox {
+  const Records& records;
+  const bool counting;
+  u64 at = 0, pairs = 0, filled = 0;
+  u32 room = 0;
+
+  __device__ Outbox(const Records& records, u32 output) : records(records), counting(output == OUTPUT_TOTAL) {}
+
+  // Called by the whole warp.
+  __device__ __forceinline__ void send(u32 left, u32 right, u32 sure, u32 unsure) {
+    filled += (sure | unsure) != 0;
+    if (counting) {
+      pairs += __popc(sure);
+      sure = 0;
+    }
+    const u32 senders = __ballot_sync(WARP, sure | unsure), count = __popc(senders);
+    if (count > room) {
+      clear_rest();
+      if (lane_index() == 0) at = atomicAdd(&records.totals->slots, (u64)RECORD_RUN);
+      at = __shfl_sync(WARP, at, 0);
+      room = RECORD_RUN;
+    }
+    const u64 slot = at + __popc(senders & ((1u << lane_index()) - 1));
+    if ((sure | unsure) && slot < records.capacity) records.slots[slot] = make_uint4(left, right, sure, unsure);
+    at += count;
+    room -= count;
+  }
+
+  __device__ __forceinline__ void clear_rest() {
+    for (u32 i = lane_index(); i < room && at + i < records.capacity; i += 32) records.slots[at + i] = make_uint4(0, 0, 0, 0);
+  }
+
+  __device__ __forceinline__ void close() {
+    clear_rest();
+    add_from_warp(&records.totals->pairs, pairs);
+    add_from_warp(&records.totals->records, filled);
+  }
+};

@@ -1,0 +1,97 @@
+//! The devices. A [`Backend`] says what it has and can do, and builds an index; a [`Worker`] searches one.
+
+mod call;
+mod cpu;
+mod cuda;
+mod rates;
+mod slice;
+mod worker;
+
+use std::sync::Arc;
+
+use crate::index::Method;
+use crate::runtime::{Context, Result};
+use crate::space::Problem;
+pub use call::{Backends, Call};
+pub use cuda::{Accelerator, DeviceLists, TableView, address, programs};
+pub use rates::{KernelRates, Rates, Scan};
+pub use slice::{Lists, Slice};
+pub use worker::{Output, Size, Stop, Task, Worker};
+
+/// One device, or one worker's share of it, for the length of a call.
+pub trait Backend: Send + Sync {
+    /// As the report has it: `cpu`, `gpu0`, and for a second worker on that card `gpu0.1`.
+    fn name(&self) -> &str;
+
+    /// Whether it works in the host's memory, and on the host's threads.
+    fn is_host(&self) -> bool;
+
+    fn rates(&self, context: Context<'_>) -> Rates;
+
+    /// How many times longer it should take than its rates say.
+    fn slowness(&self, _context: Context<'_>) -> f64 {
+        1.0
+    }
+
+    /// Whether it exists. This does not start it.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The bytes that it may still allocate. This starts it, if need be.
+    fn available(&self, context: Context<'_>) -> Result<u64>;
+
+    /// Gives back the memory that it keeps for reuse.
+    fn release(&self) {}
+
+    /// Whether it can run the matrix kernel over so many columns.
+    fn can_multiply(&self, _columns: usize, _context: Context<'_>) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// The bytes of its memory that an indexed row takes.
+    fn row_bytes(&self, problem: &Problem<'_>, method: &Method) -> u64;
+
+    /// Makes some host memory quicker for it to read, for as long as the guard lives.
+    fn pin<'a>(&self, _bytes: &'a [u8]) -> Option<Box<dyn Send + Sync + 'a>> {
+        None
+    }
+
+    /// Indexes the right rows of a problem, and starts a worker on it.
+    fn build<'a>(&self, problem: Problem<'a>, method: Method, context: Context<'a>) -> Result<Built<'a>>;
+
+    /// The same device, if it can divide its memory so.
+    fn divided(&self, _division: Division) -> Result<Option<Arc<dyn Backend>>> {
+        Ok(None)
+    }
+}
+
+pub struct Built<'a> {
+    pub worker: Box<dyn Worker + 'a>,
+    pub index: Arc<dyn BuiltIndex>,
+}
+
+/// Right rows that stay indexed on a device.
+pub trait BuiltIndex: Send + Sync {
+    /// Starts a worker on another problem with these right rows. If memory is divided, it runs in one of the lanes.
+    fn worker<'a>(
+        &self,
+        problem: Problem<'a>,
+        method: Method,
+        lane: usize,
+        context: Context<'a>,
+    ) -> Result<Box<dyn Worker + 'a>>;
+
+    /// The same index, if its device can divide the rest of its memory so.
+    fn divided(&self, _division: Division) -> Result<Option<Arc<dyn BuiltIndex>>> {
+        Ok(None)
+    }
+}
+
+/// Shares of a device's own memory: one for indexes, and one for each *lane*, in which one worker runs at a time.
+#[derive(Clone, Copy)]
+pub struct Division {
+    pub index_bytes: u64,
+    pub lanes: usize,
+    pub lane_bytes: u64,
+}

@@ -1,0 +1,129 @@
+//! What is asked of a device that has the right rows indexed.
+
+use super::slice::{Lists, Slice};
+use crate::data::{Pairing, Query, Rows, Table, Target};
+use crate::runtime::{Budget, Error, Progress};
+
+/// A device with the right rows of a problem indexed on it, or several behind the same interface.
+///
+/// A task either delivers whole or delivers nothing. One of a single row always fits.
+pub trait Worker: Send + Sync {
+    /// Finds the right rows within eps of a task's rows.
+    fn range(&self, task: &Task, progress: Progress<'_>) -> Result<Slice<'_>, Stop>;
+
+    /// Finds their nearest right rows. `target` has room for a list for each row of their span. It either fills all of that, or
+    /// returns the lists, so that they can be copied there while it searches on.
+    fn nearest(
+        &self,
+        task: &Task,
+        target: Target<'_>,
+        progress: Progress<'_>,
+    ) -> Result<Option<Box<dyn Lists + '_>>, Stop>;
+
+    /// The share of the worker's room that a task is expected to fill.
+    fn load(&self, task: &Task) -> f64;
+
+    /// The load to aim for when there are several slices.
+    fn slice_load(&self) -> f64 {
+        0.45
+    }
+
+    /// Whether the host's cores are idle while it searches.
+    fn leaves_host_idle(&self) -> bool {
+        false
+    }
+}
+
+/// Why a task has no result.
+#[derive(Debug)]
+pub enum Stop {
+    /// It outgrew the worker's room. That is no error: fewer rows will fit.
+    Full,
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// What is kept of the matches of a range join. The values are shared with the GPU kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// The number of pairs.
+    Total = 0,
+    /// The number for each left row.
+    Counts = 1,
+    /// The right rows of each left row, in any order.
+    Lists = 2,
+    /// The same, ascending.
+    SortedLists = 3,
+}
+
+impl Output {
+    pub fn has_lists(self) -> bool {
+        matches!(self, Self::Lists | Self::SortedLists)
+    }
+}
+
+/// The size of a result, as all matches of all left rows, and as the records that hold them.
+///
+/// A *record* is one left row and a bit mask of its matches in one tile of right rows.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Size {
+    pub matches: f64,
+    pub records: f64,
+}
+
+impl Size {
+    pub fn times(self, factor: f64) -> Self {
+        Self { matches: self.matches * factor, records: self.records * factor }
+    }
+}
+
+/// Some left rows to join against all right rows.
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub rows: Rows,
+    pub output: Output,
+    /// The pairs that are to be found. It is never [`Pairing::SelfFirst`], nor [`Pairing::Later`] for a number.
+    pub pairing: Pairing,
+    /// The rows are all the right rows: evaluate each pair once, and offer it to both.
+    pub mirrored: bool,
+    pub expected: Size,
+    /// Host memory that a worker may use beyond its usual share.
+    pub spare_bytes: u64,
+    /// The result is wanted on a device, so any room for it on the host may stay unused.
+    pub stays_on_device: bool,
+}
+
+impl Task {
+    /// A task that is not mirrored, and whose size is unknown. A number counts both directions of a self-join.
+    pub fn new(query: Query, rows: Rows, output: Output) -> Self {
+        let pairing = match query.pairing {
+            Pairing::Later if output.has_lists() => Pairing::Later,
+            Pairing::All => Pairing::All,
+            _ => Pairing::Others,
+        };
+        let expected = Size::default();
+        Self { rows, output, pairing, mirrored: false, expected, spare_bytes: 0, stays_on_device: false }
+    }
+
+    /// The same for some of its rows.
+    pub fn part(&self, rows: Rows) -> Self {
+        let expected = self.expected.times(rows.len() as f64 / self.rows.len() as f64);
+        Self { mirrored: self.mirrored && rows.len() == self.rows.len(), rows, expected, ..*self }
+    }
+
+    /// The expected number of matches that are kept.
+    pub fn expected_pairs(&self) -> f64 {
+        self.expected.matches * self.pairing.share()
+    }
+
+    /// The bytes of the host's that its result may hold: a fixed amount, a share of the input, and what can be spared, all
+    /// within the budget.
+    pub fn host_room(&self, left: &Table<'_>, budget: &Budget) -> u64 {
+        ((144 << 20) + 8 * left.rows as u64 + left.size() + self.spare_bytes).min(budget.free() / 5)
+    }
+}

@@ -1,0 +1,26 @@
+//! What goes in and comes out: points, key columns, row numbers, the query, and lists of matches.
+
+mod column;
+mod columns;
+mod how;
+mod nearest;
+mod points;
+mod query;
+mod rows;
+mod shard;
+mod stored;
+mod table;
+mod taken;
+
+pub use column::{Column, Data, TimeUnit, Value, check_keys, common_rows, same, slice};
+pub use columns::{Batch, BatchSink, Columns, Target, batch_pairs, row_runs};
+pub use how::How;
+pub use nearest::{NearestLists, Neighbour, merge_list};
+pub(crate) use points::each_type;
+pub use points::{Coordinate, MOST_COLUMNS, Points, Values};
+pub use query::{LEAST_RADIUS, Pairing, Query, check_radius};
+pub use rows::Rows;
+pub use shard::Shard;
+pub use stored::{CHUNK, Embedding, Fault, OnCard, Stored};
+pub use table::Table;
+pub use taken::Taken;

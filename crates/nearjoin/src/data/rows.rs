@@ -1,0 +1,73 @@
+//! A choice of rows.
+
+use std::ops::Range;
+
+/// Row numbers in ascending order.
+#[derive(Clone, Debug)]
+pub enum Rows {
+    Span(Range<u32>),
+    List(Vec<u32>),
+}
+
+impl Rows {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Span(span) => span.len(),
+            Self::List(list) => list.len(),
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, place: usize) -> u32 {
+        match self {
+            Self::Span(span) => span.start + place as u32,
+            Self::List(list) => list[place],
+        }
+    }
+
+    /// The memory that they take.
+    pub fn bytes(&self) -> u64 {
+        if let Self::List(list) = self { size_of_val(&list[..]) as u64 } else { 0 }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u32> {
+        (0..self.len()).map(|place| self.get(place))
+    }
+
+    pub fn part(&self, places: Range<usize>) -> Self {
+        match self {
+            Self::Span(span) => Self::Span(span.start + places.start as u32..span.start + places.end as u32),
+            Self::List(list) => Self::List(list[places].to_vec()),
+        }
+    }
+
+    /// Those that lie in `span`.
+    pub fn within(&self, span: Range<u32>) -> Self {
+        self.part(self.places(span))
+    }
+
+    pub fn contains(&self, row: u32) -> bool {
+        !self.places(row..row + 1).is_empty()
+    }
+
+    /// Where those in `span` are.
+    pub fn places(&self, span: Range<u32>) -> Range<usize> {
+        let place = |row: u32| match self {
+            Self::Span(all) => (row.clamp(all.start, all.end) - all.start) as usize,
+            Self::List(list) => list.partition_point(|&other| other < row),
+        };
+        place(span.start)..place(span.end)
+    }
+
+    /// From the first row to the last, with any gaps.
+    pub fn span(&self) -> Range<u32> {
+        if self.len() == 0 { 0..0 } else { self.get(0)..self.get(self.len() - 1) + 1 }
+    }
+
+    /// One random row from each of `count` equal stretches, or all rows if there are no more than that.
+    pub fn sample(&self, count: usize, seed: u64) -> Vec<u32> {
+        let (len, count) = (self.len(), count.min(self.len()));
+        let mut random = fastrand::Rng::with_seed(seed);
+        (0..count).map(|i| self.get(random.usize(i * len / count..(i + 1) * len / count))).collect()
+    }
+}

@@ -1,0 +1,164 @@
+//! One side of a join, validated.
+
+use std::borrow::Cow;
+
+use super::rows::Rows;
+use super::stored::{OnCard, Stored, owned, pick};
+use crate::runtime::{Hold, host};
+
+pub struct Table<'a> {
+    pub values: Stored<'a>,
+    pub rows: usize,
+    pub columns: usize,
+    /// The rows that take part.
+    pub usable: Rows,
+    /// Under a metric that normalizes rows, the length that each row is divided by. Otherwise empty.
+    pub lengths: Cow<'a, [f64]>,
+    /// The room of its copies in the budget.
+    pub _hold: Option<Hold>,
+}
+
+impl<'a> Table<'a> {
+    /// Rows that need no checking or converting.
+    pub fn valid(values: Stored<'a>, lengths: Vec<f64>, rows: usize, columns: usize) -> Self {
+        Self {
+            values,
+            rows,
+            columns,
+            usable: Rows::Span(0..rows as u32),
+            lengths: lengths.into(),
+            _hold: None,
+        }
+    }
+
+    pub fn on_card(&self) -> Option<&'a OnCard> {
+        if let Stored::OnCard(rows) = self.values { Some(rows) } else { None }
+    }
+
+    /// The rows that the host can take a sample from.
+    pub fn readable(&self) -> &Table<'a> {
+        self.on_card().map_or(self, |rows| &rows.sample)
+    }
+
+    /// The same table with no borrowed values.
+    pub fn into_owned(self) -> Table<'static> {
+        Table { values: self.values.into_owned(), lengths: owned(self.lengths), ..self }
+    }
+
+    /// A view in which only these rows take part.
+    pub fn only(&self, usable: Rows) -> Table<'_> {
+        Table {
+            values: self.values.view(),
+            usable,
+            lengths: Cow::Borrowed(&self.lengths),
+            _hold: None,
+            ..*self
+        }
+    }
+
+    /// Some rows as a table of their own, numbered afresh. It is never raw.
+    pub fn part(&self, rows: &Rows) -> Table<'_> {
+        let lengths = if self.lengths.is_empty() { Cow::default() } else { pick(&self.lengths, rows, 1) };
+        let (values, usable) = (self.values.part(rows, self.columns), Rows::Span(0..rows.len() as u32));
+        Table { values, rows: rows.len(), columns: self.columns, usable, lengths, _hold: None }
+    }
+
+    /// The same for rows in any order.
+    pub fn in_order(&self, rows: &[u32]) -> Table<'_> {
+        // Picking rows does not rely on their order.
+        self.part(&as_span(rows).map_or_else(|| Rows::List(rows.to_vec()), Rows::Span))
+    }
+
+    /// The memory that such a table takes.
+    pub fn copy_bytes(&self, rows: &[u32]) -> u64 {
+        if self.values.is_raw() || as_span(rows).is_none() {
+            (rows.len() * self.row_size()) as u64
+        } else {
+            0
+        }
+    }
+
+    /// Whether the two are views of one table.
+    pub fn shares_values(&self, other: &Table<'_>) -> bool {
+        std::ptr::eq(self.readable().values.bytes(), other.readable().values.bytes())
+            && self.rows == other.rows
+    }
+
+    /// Whether `f32` holds the values that the metric's norm sees.
+    pub fn is_single(&self) -> bool {
+        !self.values.is_wide() && self.readable().lengths.is_empty()
+    }
+
+    pub fn skipped(&self) -> usize {
+        self.rows - self.usable.len()
+    }
+
+    /// A value as the metric's norm sees it.
+    #[inline(always)]
+    pub fn value(&self, row: u32, column: usize) -> f64 {
+        let stored = self.values.get(row as usize, column, self.columns);
+        if self.lengths.is_empty() { stored } else { stored / self.lengths[row as usize] }
+    }
+
+    /// The same for some rows, into the head of `target`.
+    #[inline(always)]
+    pub fn column(&self, rows: &[u32], column: usize, target: &mut [f64]) {
+        let (slots, at) = (target.iter_mut().zip(rows), |row: u32| row as usize * self.columns + column);
+        match &self.values {
+            Stored::F32(values) if self.lengths.is_empty() => {
+                slots.for_each(|(slot, &row)| *slot = values[at(row)].into())
+            }
+            Stored::F64(values) if self.lengths.is_empty() => {
+                slots.for_each(|(slot, &row)| *slot = values[at(row)])
+            }
+            _ => slots.for_each(|(slot, &row)| *slot = self.value(row, column)),
+        }
+    }
+
+    /// The lowest and the highest value of some rows, in so many columns.
+    pub fn bounds(&self, rows: impl Iterator<Item = u32>, columns: usize) -> Vec<[f64; 2]> {
+        let mut bounds = vec![[f64::INFINITY, f64::NEG_INFINITY]; columns];
+        for row in rows {
+            for (column, [low, high]) in bounds.iter_mut().enumerate() {
+                (*low, *high) = (low.min(self.value(row, column)), high.max(self.value(row, column)));
+            }
+        }
+        bounds
+    }
+
+    #[inline]
+    pub fn prefetch(&self, row: u32) {
+        let at = row as usize * self.columns;
+        match &self.values {
+            Stored::F32(values) => host::prefetch(&values[at]),
+            Stored::F64(values) => host::prefetch(&values[at]),
+            _ => {}
+        }
+    }
+
+    /// The bytes of one converted row, with its length.
+    pub fn row_size(&self) -> usize {
+        self.columns * if self.values.is_wide() { 8 } else { 4 }
+            + if self.readable().lengths.is_empty() { 0 } else { 8 }
+    }
+
+    /// The same for all rows.
+    pub fn size(&self) -> u64 {
+        self.rows as u64 * self.row_size() as u64
+    }
+
+    pub fn row_bytes(&self, row: u32) -> Cow<'_, [u8]> {
+        if self.values.is_raw() {
+            return (0..self.columns)
+                .flat_map(|column| self.values.get(row as usize, column, 0).to_ne_bytes())
+                .collect();
+        }
+        let width = self.values.bytes().len() / self.rows;
+        self.values.bytes()[row as usize * width..][..width].into()
+    }
+}
+
+fn as_span(rows: &[u32]) -> Option<std::ops::Range<u32>> {
+    let first = *rows.first()?;
+    Some(first..first + rows.len() as u32).filter(|span| rows.iter().copied().eq(span.clone()))
+}

@@ -1,0 +1,38 @@
+//! How partial results combine.
+//!
+//! A block against a batch, and a group of equal keys, are each a *small join* between copies of some rows. A [`Merge`] takes
+//! what it finds: `partial` for a range join, and `nearest` for the nearest rows. `rows` then adds the rows without a match.
+
+mod nearest;
+mod partial;
+mod pieces;
+mod rows;
+
+use super::scheduler::Scheduler;
+use crate::backend::{Size, Stop};
+use crate::data::Rows;
+pub use partial::{PartialLists, Room};
+pub use pieces::Piece;
+pub use rows::RowWriter;
+
+/// A join between some rows of each side, which are numbered afresh. Its query is [`Query::of_part`] of the whole one.
+#[derive(Clone, Copy)]
+pub struct SmallJoin<'s> {
+    /// The numbers that they have in the inputs.
+    pub left: &'s Rows,
+    pub right: &'s Rows,
+    /// Whether the right rows get their pairs too.
+    pub both_ways: bool,
+    pub expected: Size,
+    /// The bytes that its lists of nearest rows may take until they are merged.
+    pub room: u64,
+}
+
+/// The result of one task, while it is put together from small joins.
+pub trait Merge: Sync {
+    /// Runs a small join, and takes in what it finds.
+    ///
+    /// # Safety
+    /// No other thread may merge for the same left rows meanwhile, if they have lists of nearest rows. Those must be written.
+    unsafe fn absorb(&self, join: SmallJoin<'_>, scheduler: Scheduler<'_>) -> Result<(), Stop>;
+}

@@ -1,0 +1,35 @@
+//! Merges lists of nearest rows in the place where they are wanted.
+
+use rayon::prelude::*;
+
+use super::{Merge, SmallJoin};
+use crate::backend::Stop;
+use crate::data::{Columns, NearestLists, Neighbour};
+use crate::execute::scheduler::Scheduler;
+
+impl Merge for NearestLists<'_> {
+    unsafe fn absorb(&self, join: SmallJoin<'_>, scheduler: Scheduler<'_>) -> Result<(), Stop> {
+        let (rows, k, context) = (join.left.len(), scheduler.problem.query.length(), scheduler.context);
+        let step = (join.room as usize / (12 * k)).max(1);
+        let mut found = Columns::new(false, true);
+        for start in (0..rows).step_by(step) {
+            let end = rows.min(start + step);
+            let scheduler = scheduler.nested().during(start as f64 / rows as f64, end as f64 / rows as f64);
+            scheduler.nearest_table(start as u32..end as u32, &mut found)?;
+            let lists =
+                found.right.par_chunks(k).zip(found.distances.as_deref().unwrap_or_default().par_chunks(k));
+            let merge = |old: &mut Vec<_>, (place, (others, distances)): (usize, (&[u32], &[f64]))| {
+                let offers = distances
+                    .iter()
+                    .zip(others)
+                    .take_while(|(_, other)| (**other as usize) < join.right.len());
+                let offers = offers
+                    .map(|(&distance, &other)| Neighbour::new(distance, join.right.get(other as usize)));
+                // SAFETY: by the caller's promise, and each place is another row.
+                unsafe { self.merge(join.left.get(start + place), offers, old) };
+            };
+            context.stage("merge", || lists.enumerate().with_min_len(256).for_each_init(Vec::new, merge));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,226 @@
+//! What the small joins of a range join find, in the input's row numbers, and how that becomes each row's list.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::SmallJoin;
+use crate::backend::{Lists, Slice, Stop};
+use crate::data::{Columns, Pairing, Target, batch_pairs, row_runs};
+use crate::runtime::{Context, Progress, Result, Scattered, host};
+use crate::space::Problem;
+
+/// The entries that are worth a parallel task.
+const CHUNK: u64 = 1 << 17;
+
+/// Some of one row's matches.
+#[derive(Clone, Copy)]
+struct Run {
+    row: u32,
+    len: u32,
+    start: usize,
+}
+
+/// Runs in the order of their rows. A count has no right rows.
+#[derive(Default)]
+pub struct Piece {
+    runs: Vec<Run>,
+    right: Vec<u32>,
+}
+
+impl Piece {
+    pub fn bytes(&self) -> u64 {
+        if self.is_empty() {
+            0
+        } else {
+            (size_of::<Self>() + size_of_val(&self.runs[..]) + size_of_val(&self.right[..])) as u64
+        }
+    }
+
+    /// Adds the matches of a row that comes after all others. Unless they are `listed`, it keeps only their number.
+    pub fn push(&mut self, row: u32, matches: &[u32], listed: bool) {
+        self.runs.extend((!matches.is_empty()).then_some(Run {
+            row,
+            len: matches.len() as u32,
+            start: self.right.len(),
+        }));
+        self.right.extend_from_slice(if listed { matches } else { &[] });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    /// From pairs that each have their row in the high half.
+    fn from_pairs(mut pairs: Vec<u64>) -> Self {
+        if pairs.len() < CHUNK as usize {
+            pairs.sort_unstable()
+        } else {
+            pairs.par_sort_unstable()
+        }
+        let (mut right, mut start) = (host::roomy(pairs.len()), 0);
+        right.par_extend(pairs.par_iter().with_min_len(CHUNK as usize).map(|&pair| pair as u32));
+        let run = |run: &[u64]| {
+            start += run.len();
+            Run { row: (run[0] >> 32) as u32, len: run.len() as u32, start: start - run.len() }
+        };
+        Self { runs: pairs.chunk_by(|a, b| a >> 32 == b >> 32).map(run).collect(), right }
+    }
+
+    fn runs_of(&self, rows: &Range<u32>) -> &[Run] {
+        let place = |row: u32| self.runs.partition_point(|run| run.row < row);
+        &self.runs[place(rows.start)..place(rows.end)]
+    }
+}
+
+/// Makes pieces of the slices of one small join.
+#[derive(Clone, Copy)]
+pub struct Renumbering<'s> {
+    pub join: SmallJoin<'s>,
+    /// That of the whole join, unless the small one has applied it.
+    pub pairing: Pairing,
+    pub context: Context<'s>,
+}
+
+impl Renumbering<'_> {
+    /// Whether a count has taken a left row for its own neighbour, since it is among the right rows too.
+    pub fn counts_itself(&self, place: usize) -> bool {
+        self.pairing == Pairing::Others && self.join.right.contains(self.join.left.get(place))
+    }
+
+    pub fn take(
+        self,
+        slice: &Slice<'_>,
+        mut store: impl FnMut(Piece) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        let (offsets, first, context) = (&slice.offsets, slice.span.start as usize, self.context);
+        if slice.lists.is_none() {
+            let lengths = offsets.windows(2).zip(first..).filter(|(ends, _)| ends[1] > ends[0]);
+            let runs = lengths.map(|(ends, place)| Run {
+                row: self.join.left.get(place),
+                len: (ends[1] - ends[0]) as u32 - u32::from(self.counts_itself(place)),
+                start: 0,
+            });
+            return store(Piece { runs: runs.collect(), right: Vec::new() });
+        }
+        for rows in row_runs(
+            offsets,
+            0..slice.span.len(),
+            (8 * batch_pairs(context.budget)).min(context.budget.free() / 128),
+        ) {
+            let mut columns = Columns::new(false, false);
+            slice.append_to(&mut columns, rows.clone(), 0, context.during(0.0, 0.0))?;
+            let pieces = context.stage("merge", || {
+                self.renumber(columns.right, &offsets[rows.start..=rows.end], first + rows.start)
+            });
+            pieces.into_iter().try_for_each(&mut store)?;
+        }
+        Ok(())
+    }
+
+    /// Turns the lists of the left rows from `first` on into a piece where they lie, and makes one for their right rows.
+    fn renumber(self, mut right: Vec<u32>, offsets: &[u64], first: usize) -> [Piece; 2] {
+        let (at, mut rest) = (|place: usize| (offsets[place] - offsets[0]) as usize, &mut right[..]);
+        let split = |places: Range<usize>| {
+            (rest.split_off_mut(..at(places.end) - at(places.start)).unwrap_or_default(), places)
+        };
+        let chunks: Vec<_> = row_runs(offsets, 0..offsets.len() - 1, CHUNK).map(split).collect();
+        let chunk = |(lists, places): (&mut [u32], Range<usize>)| {
+            let (mut runs, mut turned, before) = (Vec::new(), Vec::new(), at(places.start));
+            for place in places.filter(|&place| at(place + 1) > at(place)) {
+                let row = self.join.left.get(first + place);
+                let list = &mut lists[at(place) - before..at(place + 1) - before];
+                let mut len = 0;
+                for entry in 0..list.len() {
+                    let other = self.join.right.get(list[entry] as usize);
+                    list[len] = other;
+                    len += usize::from(self.pairing.admits(row, other));
+                    if self.join.both_ways && self.pairing.admits(other, row) {
+                        turned.push(u64::from(other) << 32 | u64::from(row));
+                    }
+                }
+                runs.extend((len > 0).then(|| Run { row, len: len as u32, start: at(place) }));
+            }
+            (runs, turned)
+        };
+        let (runs, turned): (Vec<_>, Vec<_>) = chunks.into_par_iter().map(chunk).unzip();
+        [Piece { runs: runs.concat(), right }, Piece::from_pairs(turned.concat())]
+    }
+}
+
+/// The lists of a span of rows.
+pub struct Merged<'a> {
+    pub pieces: Vec<Piece>,
+    pub first_row: u32,
+    pub sorted: bool,
+    pub problem: Problem<'a>,
+    pub context: Context<'a>,
+}
+
+impl Merged<'_> {
+    /// The pairs before each of so many rows, and then all of them.
+    pub fn offsets(&self, rows: usize) -> Vec<u64> {
+        let mut offsets = host::zeros(rows + 1);
+        let size = rows.div_ceil(4 * rayon::current_num_threads()).max(1 << 12);
+        offsets[1..].par_chunks_mut(size).enumerate().for_each(|(chunk, lengths): (usize, &mut [u64])| {
+            let first = self.first_row + (chunk * size) as u32;
+            let rows = first..first + lengths.len() as u32;
+            for run in self.pieces.iter().flat_map(|piece| piece.runs_of(&rows)) {
+                lengths[(run.row - first) as usize] += u64::from(run.len);
+            }
+        });
+        (0..rows).for_each(|row| offsets[row + 1] += offsets[row]);
+        offsets
+    }
+}
+
+impl Lists for Merged<'_> {
+    fn write(
+        &self,
+        offsets: &[u64],
+        rows: Range<usize>,
+        target: Target<'_>,
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        let (before, pool) = (offsets[rows.start], self.context.pool);
+        // Every chunk looks into every piece.
+        let size = (target.right.len() as u64 / (8 * pool.threads() as u64))
+            .clamp(CHUNK / 32, CHUNK.max(256 * self.pieces.len() as u64));
+        let (right, distances) = (Scattered::new(target.right), target.distances.map(Scattered::new));
+        let fill = |places: Range<usize>| {
+            let start = (offsets[places.start] - before) as usize;
+            let len = (offsets[places.end] - offsets[places.start]) as usize;
+            let rows = self.first_row + places.start as u32..self.first_row + places.end as u32;
+            let mut ends: Vec<usize> =
+                places.clone().map(|place| (offsets[place] - offsets[places.start]) as usize).collect();
+            // SAFETY: the offsets give each chunk of rows a range of its own.
+            let (slots, mut distances) =
+                unsafe { (right.part(start, len), distances.as_ref().map(|all| all.part(start, len))) };
+            for piece in &self.pieces {
+                for run in piece.runs_of(&rows) {
+                    let end = &mut ends[(run.row - rows.start) as usize];
+                    let list = &piece.right[run.start..][..run.len as usize];
+                    slots[*end..].iter_mut().zip(list).for_each(|(slot, &row)| *slot = MaybeUninit::new(row));
+                    *end += list.len();
+                }
+            }
+            // SAFETY: the offsets are the sums of these runs, which have therefore filled every slot.
+            let (lists, mut start) = (unsafe { host::filled(slots) }, 0);
+            for (row, end) in rows.zip(ends) {
+                if self.sorted {
+                    // It is a few ascending runs, which this sort makes use of.
+                    lists[start..end].sort();
+                }
+                if let Some(distances) = &mut distances {
+                    self.problem.reference().distances(row, &lists[start..end], &mut distances[start..end]);
+                }
+                start = end;
+            }
+            progress.check()
+        };
+        self.context.stage("merge", || {
+            row_runs(offsets, rows, size).collect::<Vec<_>>().into_par_iter().try_for_each(fill)
+        })
+    }
+}

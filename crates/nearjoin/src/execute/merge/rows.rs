@@ -1,0 +1,93 @@
+//! From the matches of each left row, in order, to the rows that a kind of join gives.
+
+use std::io;
+use std::iter::{Peekable, StepBy};
+use std::ops::Range;
+
+use crate::data::{Batch, BatchSink, Columns, How, Shard, batch_pairs};
+use crate::execute::request::Request;
+use crate::runtime::{Budget, Error, Result};
+
+pub struct RowWriter<'a> {
+    how: How,
+    /// The left rows that have been neither seen nor passed. One that is skipped as invalid is a row without a match.
+    unseen: Peekable<StepBy<Range<usize>>>,
+    absent: u32,
+    /// The next batch, and the length at which it goes.
+    columns: Columns,
+    most: usize,
+    delivered: u64,
+    sink: BatchSink<'a>,
+}
+
+impl<'a> RowWriter<'a> {
+    pub fn new(request: &Request<'_>, sink: BatchSink<'a>) -> Self {
+        let Shard { index, count } = request.shard.unwrap_or(Shard { index: 0, count: 1 });
+        let how = request.how;
+        Self {
+            how,
+            unseen: (index..request.left.rows()).step_by(count.max(1)).peekable(),
+            absent: request.absent(),
+            columns: Columns::new(true, request.distances && how.has_right()),
+            most: batch_pairs(&Budget::new(request.options.memory)) as usize / 4,
+            delivered: 0,
+            sink,
+        }
+    }
+
+    /// Takes all the matches of a row. Earlier rows that it has not been given have none.
+    pub fn push(&mut self, row: u32, rights: &[u32], distances: &[f64]) -> io::Result<()> {
+        self.pass_to(row as usize)?;
+        self.unseen.next();
+        self.write(row, rights, distances)
+    }
+
+    /// The same for several rows. No row's pairs may span two batches.
+    pub fn take(&mut self, batch: Batch<'_>) -> io::Result<()> {
+        if self.how == How::Inner {
+            self.delivered += batch.left.len() as u64;
+            return (self.sink)(batch);
+        }
+        batch.lists().try_for_each(|(row, rights, distances)| self.push(row, rights, distances))?;
+        self.flush()
+    }
+
+    /// Returns the number of rows in all.
+    pub fn finish(mut self) -> Result<u64> {
+        let end = if self.how.keeps_left() { usize::MAX } else { 0 };
+        self.pass_to(end).and_then(|()| self.flush()).map(|()| self.delivered).map_err(Error::Sink)
+    }
+
+    fn pass_to(&mut self, row: usize) -> io::Result<()> {
+        while let Some(unmatched) = self.unseen.next_if(|&next| next < row) {
+            self.write(unmatched as u32, &[], &[])?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, row: u32, rights: &[u32], distances: &[f64]) -> io::Result<()> {
+        let lines = self.how.lines(rights.len());
+        let Columns { left, right, distances: measured, .. } = &mut self.columns;
+        let left = left.get_or_insert_default();
+        left.resize(left.len() + lines, row);
+        if self.how.has_right() {
+            right.extend_from_slice(rights);
+            right.resize(left.len(), self.absent);
+        }
+        if let Some(measured) = measured {
+            measured.extend_from_slice(distances);
+            measured.resize(left.len(), f64::INFINITY);
+        }
+        if left.len() >= self.most { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let batch = self.columns.batch();
+        if !batch.left.is_empty() {
+            self.delivered += batch.left.len() as u64;
+            (self.sink)(batch)?;
+        }
+        self.columns.clear();
+        Ok(())
+    }
+}

@@ -1,0 +1,25 @@
+//! Runs a join on distance.
+//!
+//! A `request` is checked and `prepared`. The `scheduler` cuts its left rows into slices for one worker, which may stand for
+//! several (`workers`) or for the groups of equal keys (`grouped`). `merge` combines what small joins find, and `range`,
+//! `nearest` and `reduce` turn slices into results. `parts` spreads a join over processes.
+
+mod grouped;
+mod merge;
+mod nearest;
+mod parts;
+mod prepared;
+mod range;
+mod reduce;
+mod request;
+mod reusable;
+mod scheduler;
+#[cfg(test)]
+mod tests;
+mod workers;
+
+pub use parts::{Boxes, Part, PartJob, PartRows};
+pub use prepared::{PreparedJoin, Sides};
+pub use reduce::{Listed, Reduction};
+pub use request::{Request, Right};
+pub use reusable::ReusableIndex;

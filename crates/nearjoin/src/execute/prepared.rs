@@ -1,0 +1,139 @@
+//! From validated inputs to a join that is ready to run: the frame, the plan and the index.
+
+use std::fmt::Display;
+
+use super::grouped::Grouped;
+use super::scheduler::Scheduler;
+use super::workers::WorkerSet;
+use crate::backend::{Backends, Output, Size, Task};
+use crate::data::{Column, Query, Rows, Shard, Table};
+use crate::plan::Plan;
+use crate::runtime::{Budget, Context, Result};
+use crate::space::{Base, EqualRows, Geometry, Problem, TWINS_TO_TRIM};
+
+/// The validated inputs of a join. A self-join has no right table.
+pub struct Sides<'a> {
+    pub left: Table<'a>,
+    pub right: Option<Table<'a>>,
+    pub geometry: Geometry,
+    pub keys: Option<[&'a [Column<'a>]; 2]>,
+    /// If only some rows of a self-join are wanted.
+    pub shard: Option<Shard>,
+}
+
+/// A join that is ready to run. Both its sides have rows.
+#[derive(Clone, Copy)]
+pub struct PreparedJoin<'a> {
+    pub scheduler: Scheduler<'a>,
+    /// For any further joins that its caller needs.
+    pub backends: &'a Backends,
+    /// The plan in words.
+    pub plan: &'a (dyn Display + Sync),
+    /// Equal rows may then have different matches.
+    pub has_keys: bool,
+    /// The left rows whose results are wanted.
+    pub rows: &'a Rows,
+    /// [`Plan::guess`].
+    pub guess: Option<f64>,
+}
+
+/// Joins, and returns the number of pairs.
+pub type Finish<'f> = &'f mut dyn FnMut(&PreparedJoin<'_>) -> Result<u64>;
+
+impl<'a> Sides<'a> {
+    pub fn new(left: Table<'a>, right: Option<Table<'a>>, geometry: &Geometry) -> Self {
+        Self { left, right, geometry: geometry.clone(), keys: None, shard: None }
+    }
+
+    pub fn run(
+        self,
+        query: Query,
+        backends: &Backends,
+        context: Context<'_>,
+        finish: Finish<'_>,
+    ) -> Result<u64> {
+        let (Self { left, right, geometry, keys, shard }, budget) = (self, context.budget);
+        let single = left.is_single();
+        let (left, right) = match right {
+            Some(right) => (Some(left), right),
+            None => (None, left),
+        };
+        let base = context.stage("prepare", || Base::new(right, geometry, single, context.tune.reorder));
+        let whole = Problem::new(left.as_ref().unwrap_or(&base.table), &base, query);
+        let own = shard.map(|shard| shard_of(whole.left, shard, budget)).transpose()?;
+        let rows = own.as_ref().map_or(&whole.left.usable, |own| &own.usable);
+        if let Some(keys) = keys {
+            let grouped = &Grouped::new(whole, keys, backends, context)?;
+            let scheduler = Scheduler::new(&whole, grouped, context);
+            return PreparedJoin { scheduler, backends, plan: grouped, has_keys: true, rows, guess: None }
+                .finish(finish);
+        }
+        let trim = |k: usize| {
+            let equal = EqualRows::find(&base.table, TWINS_TO_TRIM.max(k.saturating_mul(2)), budget)?;
+            Some(base.table.only(equal.contenders(k)))
+        };
+        let trimmed = query.k.and_then(|k| context.stage("prepare", || trim(k)));
+        let problem = Problem { right: trimmed.as_ref().unwrap_or(whole.right), ..whole };
+        context.progress.check()?;
+        let planned = &Problem { left: own.as_ref().unwrap_or(problem.left), ..problem };
+        let plan = context.stage("plan", || Plan::new(planned, backends, context))?;
+        let (mut devices, guess) = (plan.devices()?, plan.guess());
+        let share = rows.len().max(1) as f64 / problem.left.usable.len().max(1) as f64;
+        devices.iter_mut().for_each(|device| device.searching /= share);
+        let workers = WorkerSet::new(problem, devices, backends.device, plan.usual(), context)?;
+        workers.run(backends, &mut |join| PreparedJoin { rows, guess, ..*join }.finish(finish))
+    }
+}
+
+/// A view in which only a shard's rows take part.
+fn shard_of<'t>(table: &'t Table<'t>, shard: Shard, budget: &Budget) -> Result<Table<'t>> {
+    let hold = budget.reserve(12 * shard.rows(table.rows).len() as u64, "the lists of the shard's rows")?;
+    let rows =
+        shard.rows(table.rows).map(|row| row as u32).filter(|&row| table.usable.contains(row)).collect();
+    Ok(Table { _hold: Some(hold), ..table.only(Rows::List(rows)) })
+}
+
+impl<'a> PreparedJoin<'a> {
+    /// Calls `finish`, unless a side has no rows.
+    pub fn finish(&self, finish: Finish<'_>) -> Result<u64> {
+        if self.rows.len() == 0 || self.problem().right.usable.len() == 0 { Ok(0) } else { finish(self) }
+    }
+
+    pub fn problem(&self) -> &'a Problem<'a> {
+        self.scheduler.problem
+    }
+
+    pub fn context(&self) -> Context<'a> {
+        self.scheduler.context
+    }
+
+    /// The same for the stretch of its progress between two fractions.
+    pub fn during(self, from: f64, to: f64) -> Self {
+        Self { scheduler: self.scheduler.during(from, to), ..self }
+    }
+
+    /// The number of pairs behind a number of graph entries.
+    pub fn pairs_in(&self, entries: u64) -> u64 {
+        if self.problem().is_self_join() { entries / 2 } else { entries }
+    }
+
+    /// The size of the result for these rows, if the join is too small to be worth an estimate.
+    pub fn guessed(&self, rows: &Rows) -> Option<Size> {
+        let (left, right) = (rows.len() as f64, self.problem().right.usable.len() as f64);
+        let matches = left * self.guess.or((left * right <= 4e6).then_some(right))?.min(right);
+        Some(Size { matches, records: matches })
+    }
+
+    /// A range task with its size estimated.
+    pub fn task(&self, rows: &Rows, output: Output) -> Result<Task> {
+        let Context { tune, recorder, .. } = self.context();
+        let expected = match tune.estimate {
+            _ if output == Output::Total => Size::default(),
+            Some(pairs) => Size { matches: pairs as f64, records: pairs as f64 },
+            None => self
+                .guessed(rows)
+                .map_or_else(|| recorder.time("estimate", || self.scheduler.estimate(rows, 1)), Ok)?,
+        };
+        Ok(Task { expected, ..Task::new(self.problem().query, rows.clone(), output) })
+    }
+}

@@ -1,0 +1,73 @@
+//! Reductions: results that are made from the lists of a range join, without ever holding them all.
+
+use std::ops::Range;
+
+use super::prepared::PreparedJoin;
+use crate::backend::{DeviceLists, Task};
+use crate::data::{Columns, batch_pairs, row_runs};
+use crate::runtime::Result;
+
+/// Takes the lists of a task. A closure is one.
+pub trait Reduction {
+    /// They come in the order of their rows, a few million entries at a time.
+    fn take(&mut self, lists: Listed<'_>) -> Result<()>;
+
+    /// Is offered the lists of all left rows, if they lie on a device at once. Returns whether it has dealt with them there.
+    fn take_on_device(&mut self, _lists: &DeviceLists<'_>) -> bool {
+        false
+    }
+}
+
+impl<F: FnMut(Listed<'_>) -> Result<()>> Reduction for F {
+    fn take(&mut self, lists: Listed<'_>) -> Result<()> {
+        self(lists)
+    }
+}
+
+/// The lists of consecutive left rows. One that takes no part has an empty list.
+pub struct Listed<'a> {
+    pub span: Range<u32>,
+    offsets: &'a [u64],
+    /// All of them.
+    pub right: &'a [u32],
+}
+
+impl<'a> Listed<'a> {
+    #[inline]
+    pub fn of(&self, row: u32) -> &'a [u32] {
+        let at = |row: u32| (self.offsets[(row - self.span.start) as usize] - self.offsets[0]) as usize;
+        &self.right[at(row)..at(row + 1)]
+    }
+}
+
+impl PreparedJoin<'_> {
+    /// Runs a task that has lists, and returns the number of their entries.
+    pub fn reduce(&self, task: Task, reduction: &mut impl Reduction) -> Result<u64> {
+        let (all, mut columns, mut entries) = (self.problem().left.rows, Columns::new(false, false), 0);
+        let is_whole = task.rows.len() == all;
+        self.scheduler.start(task)?.finish(|slice, context| {
+            let (offsets, first, rows) = (&slice.offsets, slice.span.start, slice.span.len());
+            entries += slice.pairs;
+            let on_device =
+                slice.lists.as_ref().filter(|_| is_whole && rows == all).and_then(|lists| lists.on_device());
+            if on_device.is_some_and(|lists| reduction.take_on_device(lists)) {
+                return Ok(());
+            }
+            let runs: Vec<_> = row_runs(offsets, 0..rows, 4 * batch_pairs(context.budget)).collect();
+            // Rows at the end that have no match are visited too.
+            let last = runs.last().map_or(0, |run| run.end)..rows;
+            runs.into_iter().chain([last]).filter(|rows| !rows.is_empty()).try_for_each(|rows| {
+                context.progress.check()?;
+                columns.clear();
+                slice.append_to(&mut columns, rows.clone(), 0, context.during(0.0, 0.0))?;
+                let span = first + rows.start as u32..first + rows.end as u32;
+                reduction.take(Listed {
+                    span,
+                    offsets: &offsets[rows.start..=rows.end],
+                    right: &columns.right,
+                })
+            })
+        })?;
+        Ok(entries)
+    }
+}

@@ -1,0 +1,142 @@
+//! A join on distance as the caller gives it, and how it is checked and begun.
+
+use super::merge::RowWriter;
+use super::prepared::{PreparedJoin, Sides};
+use super::reusable::ReusableIndex;
+use crate::backend::Call;
+use crate::data::{BatchSink, Column, How, Points, Query, Shard, Table};
+use crate::options::Options;
+use crate::runtime::{Context, Error, Result, Side, Stats};
+use crate::space::Geometry;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Right<'a> {
+    /// A self-join.
+    Same,
+    Points(Points<'a>),
+    Index(&'a ReusableIndex),
+}
+
+/// The inputs and options of a join. Its methods take the [`Query`].
+#[derive(Clone, Debug)]
+pub struct Request<'a> {
+    pub left: Points<'a>,
+    pub right: Right<'a>,
+    pub options: Options,
+    /// The keys of each side, if only rows with equal ones match.
+    pub keys: Option<[Vec<Column<'a>>; 2]>,
+    pub how: How,
+    pub distances: bool,
+    pub shard: Option<Shard>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(left: Points<'a>) -> Self {
+        Self {
+            left,
+            right: Right::Same,
+            options: Options::new(),
+            keys: None,
+            how: How::Inner,
+            distances: true,
+            shard: None,
+        }
+    }
+
+    pub fn is_self_join(&self) -> bool {
+        matches!(self.right, Right::Same)
+    }
+
+    /// The rows and columns of the right side.
+    pub fn right_shape(&self) -> [usize; 2] {
+        match self.right {
+            Right::Same => [self.left.rows(), self.left.columns()],
+            Right::Points(right) => [right.rows(), right.columns()],
+            Right::Index(index) => [index.rows(), index.columns],
+        }
+    }
+
+    /// The row that stands for a missing right one.
+    pub fn absent(&self) -> u32 {
+        self.right_shape()[0] as u32
+    }
+
+    /// Checks it, and begins a call that ranks so many neighbours of each left row.
+    pub fn begin(&self, ranked: usize) -> Result<(Call, Geometry)> {
+        let ([rows, columns], left) = (self.right_shape(), self.left.rows());
+        if columns != self.left.columns() {
+            return Err(Error::WidthMismatch { left: self.left.columns(), right: columns });
+        }
+        if matches!(self.how, How::Right | How::Full) {
+            let refusal = "a distance join can be inner, left, semi or anti; exchange the inputs to keep the right rows";
+            return Err(Error::InvalidArgument(refusal.into()));
+        }
+        let geometry = Geometry::new(&self.options.space, columns)?;
+        let read = left + if let Right::Index(index) = self.right { index.rows_read(left) } else { rows };
+        let values = ranked.min(rows).saturating_mul(left).saturating_add(read * columns);
+        Ok((Call::new(&self.options, values)?, geometry))
+    }
+
+    /// Validates the left points, and any right ones.
+    pub fn sides(&self, geometry: &Geometry, context: Context<'_>) -> Result<Sides<'_>> {
+        let table = |points, side| {
+            context.stage("prepare", || geometry.table(points, side, self.options.skip_invalid, context))
+        };
+        let left = table(self.left, Side::Left)?;
+        let right =
+            if let Right::Points(right) = self.right { Some(table(right, Side::Right)?) } else { None };
+        context.recorder.edit(|stats| {
+            (stats.skipped_left, stats.skipped_right) =
+                (left.skipped(), right.as_ref().map_or(0, Table::skipped));
+            stats.device = "cpu".into();
+        });
+        let keys = self.keys.as_ref().map(|keys| keys.each_ref().map(Vec::as_slice));
+        Ok(Sides {
+            keys,
+            shard: self.shard.map(Shard::check).transpose()?,
+            ..Sides::new(left, right, geometry)
+        })
+    }
+
+    /// Prepares, plans and indexes, and then calls `finish`, unless a side has no valid row.
+    pub fn run(&self, query: Query, finish: impl FnMut(&PreparedJoin<'_>) -> Result<u64>) -> Result<Stats> {
+        let refusal = "a shard has pairs, their count or neighbours; leave it out to get this result";
+        if self.shard.is_some() {
+            Err(Error::InvalidArgument(refusal.into()))
+        } else {
+            self.run_shard(query, finish)
+        }
+    }
+
+    /// The same for a `finish` that keeps to [`PreparedJoin::rows`], and so can do a shard of a self-join.
+    pub fn run_shard(
+        &self,
+        query: Query,
+        mut finish: impl FnMut(&PreparedJoin<'_>) -> Result<u64>,
+    ) -> Result<Stats> {
+        let (call, geometry) = self.begin(query.length())?;
+        let (sides, context) = (self.sides(&geometry, call.context())?, call.context());
+        let pairs = match self.right {
+            Right::Index(index) => index.run(sides, query, &call.backends, context, &mut finish),
+            _ => sides.run(query, &call.backends, context, &mut finish),
+        };
+        Ok(call.finish(pairs?))
+    }
+
+    /// Hands `sink` the rows of the result in order, batch by batch.
+    pub fn stream(&self, query: Query, sink: BatchSink<'_>) -> Result<Stats> {
+        let (query, mut rows) = (query.for_kind(self.how), RowWriter::new(self, sink));
+        let stats = match self.copied_shard(query) {
+            Some(shard) => self
+                .visit_shard(shard, query, &mut |row, rights, distances| rows.push(row, rights, distances)),
+            None if query.is_nearest() => {
+                self.visit_nearest(query, &mut |row, rights, distances| rows.push(row, rights, distances))
+            }
+            None => self.batches(query, &mut |batch| rows.take(batch)),
+        }?;
+        Ok(Stats { pairs: rows.finish()?, ..stats })
+    }
+}
+
+/// Takes a left row, its right rows, and their distances if there are any.
+pub type Visit<'v> = &'v mut dyn FnMut(u32, &[u32], &[f64]) -> std::io::Result<()>;

@@ -1,0 +1,244 @@
+//! One worker's part in a partitioned task. It keeps a *block* of right rows indexed, and runs *batches* of left rows past it.
+//!
+//! Both are tables of their own, so a worker takes them for a whole small join. What crosses the link depends on the number of
+//! blocks, so they get most of the memory.
+
+use std::sync::{Arc, Mutex};
+
+use rayon::prelude::*;
+
+use super::WorkerSet;
+use super::cells::{BoxColumns, CellPart, union};
+use super::slot::WorkerSlot;
+use crate::backend::{Backend, BuiltIndex, Division, Size, Stop};
+use crate::data::{Rows, Table};
+use crate::execute::merge::{Merge, SmallJoin};
+use crate::execute::scheduler::Scheduler;
+use crate::index::Method;
+use crate::runtime::{Context, Hold, Progress, Result, Roster, lock, run_ahead};
+use crate::space::Problem;
+
+/// On a device that is short of memory, one batch crosses the link while another is joined and a third is merged.
+const LANES: usize = 3;
+
+pub struct BlockRunner<'s> {
+    slot: &'s WorkerSlot,
+    roster: &'s Roster,
+    pub problem: Problem<'s>,
+    pub context: Context<'s>,
+    /// Whether a pair between a batch and a block goes to both its rows.
+    mirrored: bool,
+    /// Its index of all right rows, if that serves as the only block, and otherwise what builds the blocks' indexes.
+    whole: Option<Arc<dyn BuiltIndex>>,
+    backend: Arc<dyn Backend>,
+    pub block_rows: usize,
+    pub batch_rows: usize,
+    lanes: usize,
+}
+
+/// Where one batch is joined against a block.
+#[derive(Clone, Copy)]
+pub struct Lane<'l> {
+    number: usize,
+    block: &'l Block<'l>,
+    progress: Progress<'l>,
+}
+
+/// Some rows of one side as a table.
+pub struct Subset<'t> {
+    pub table: Table<'t>,
+    /// Their numbers in the input.
+    pub rows: Rows,
+}
+
+pub struct Block<'t> {
+    right: Subset<'t>,
+    index: Arc<dyn BuiltIndex>,
+    _hold: Hold,
+}
+
+impl<'t> Subset<'t> {
+    fn new(table: &'t Table<'t>, rows: Rows) -> Self {
+        Self { table: table.part(&rows), rows }
+    }
+}
+
+impl<'s> BlockRunner<'s> {
+    /// So many `sharers` divide the host's memory. The blocks of a `mirrored` task are never all right rows.
+    pub fn new(
+        set: &'s WorkerSet<'_>,
+        slot: &'s WorkerSlot,
+        mirrored: bool,
+        sharers: usize,
+        context: Context<'s>,
+    ) -> Result<Self> {
+        let (problem, mut backend, mut lanes) = (set.problem, slot.plan.backend.clone(), 1);
+        let mut whole = if mirrored { None } else { slot.index(problem, context)? };
+        let (indexed, free) = (slot.row_bytes(&problem), context.budget.free() / sharers as u64);
+        let copied = 8 + problem.left.row_size().max(problem.right.row_size()) as u64;
+        let listed = 32 + problem.query.k.map_or(0, |_| 12 * (problem.sought() as u64 + 1));
+        let rows = if slot.is_host() {
+            [free / 3 / (indexed + copied), free / 10 / (indexed + copied + listed)]
+        } else {
+            backend.release();
+            let available = backend.available(context)? / 16 * 15;
+            let needed = problem.right.usable.len() as u64 * indexed;
+            let for_blocks =
+                if whole.is_some() { 0 } else { (needed + needed / 4 + (1 << 20)).min(available / 16 * 9) };
+            lanes = if needed > for_blocks && whole.is_none() { LANES } else { 1 };
+            let lane_bytes = (available - for_blocks) / lanes as u64;
+            let division = Division { index_bytes: for_blocks + available / 15, lanes, lane_bytes };
+            match &whole {
+                Some(index) => whole = index.divided(division)?.or(whole),
+                None => backend = backend.divided(division)?.unwrap_or(backend),
+            }
+            // A worker leaves a fifth of what the values do not take to the rest of its left rows.
+            let values = problem.left.row_size() as u64;
+            let in_lane = values + 5 * (indexed - values + listed);
+            [
+                (for_blocks / 16 * 15 / indexed).min(free / 3 / copied),
+                (lane_bytes / 16 * 15 / in_lane).min(free / 8 / lanes as u64 / (copied + listed)),
+            ]
+        };
+        let [block_rows, batch_rows] =
+            rows.map(|rows| (rows as usize).clamp(1, context.tune.block_rows.unwrap_or(usize::MAX)));
+        let block_rows = if whole.is_some() { usize::MAX } else { block_rows };
+        Ok(Self {
+            slot,
+            roster: &set.roster,
+            problem,
+            context,
+            mirrored,
+            whole,
+            backend,
+            block_rows,
+            batch_rows,
+            lanes,
+        })
+    }
+
+    fn method(&self) -> &Method {
+        if self.whole.is_some() { self.slot.method() } else { self.slot.method().with_one_index() }
+    }
+
+    /// Indexes some right rows.
+    pub fn block(&self, parts: &[CellPart<'_>]) -> Result<Block<'s>> {
+        let (Self { slot, problem, context, .. }, all) = (self, self.problem.right);
+        if let Some(index) = self.whole.clone() {
+            let right = Subset { table: all.only(all.usable.clone()), rows: Rows::Span(0..all.rows as u32) };
+            return Ok(Block { right, index, _hold: context.budget.hold(0) });
+        }
+        context.recorder.count("blocks", 1);
+        let right =
+            context.stage("gather", || Subset::new(all, union(parts.iter().map(CellPart::rows).collect())));
+        let each_row = all.row_size() as u64 + if slot.is_host() { slot.row_bytes(problem) } else { 0 };
+        let _hold = context.budget.hold(right.rows.len() as u64 * each_row);
+        let (own, method) =
+            self.method().fitted(Problem { left: &right.table, right: &right.table, ..*problem });
+        let index = self.backend.build(own, method, *context)?.index;
+        Ok(Block { right, index, _hold })
+    }
+
+    /// Those left rows of a batch that may have one of a block's `parts` within their `radius`.
+    pub fn batch(
+        &self,
+        boxes: &BoxColumns,
+        batch: &[CellPart<'_>],
+        parts: &[CellPart<'_>],
+        radius: impl Fn(u32) -> f64 + Sync,
+    ) -> Subset<'s> {
+        let reaching = |own: &CellPart<'_>| {
+            let rows = own.rows();
+            // A run of rows is cheaper whole than picked over.
+            if self.whole.is_some() || matches!(rows, Rows::Span(_)) {
+                return rows;
+            }
+            let mut near: Vec<_> = parts
+                .iter()
+                .map(|part| (boxes.gap(&own.cell.bounds, &part.cell.bounds), &part.cell.bounds))
+                .collect();
+            near.retain(|&(gap, _)| gap <= self.problem.radius.outer);
+            near.sort_by(|a, b| a.0.total_cmp(&b.0));
+            // So is a cell that overlaps the block, or has much of it in reach.
+            if near.first().is_some_and(|nearest| nearest.0 == 0.0)
+                || !self.problem.query.is_nearest() && near.len() > 8
+            {
+                return rows;
+            }
+            let reaches = |&row: &u32| {
+                let (point, radius) = (boxes.point(self.problem.left, row), radius(row));
+                near.iter()
+                    .take_while(|(gap, _)| *gap <= radius)
+                    .any(|(_, bounds)| boxes.gap(&point, bounds) <= radius)
+            };
+            Rows::List(
+                (0..rows.len())
+                    .into_par_iter()
+                    .with_min_len(2048)
+                    .map(|place| rows.get(place))
+                    .filter(reaches)
+                    .collect(),
+            )
+        };
+        self.context.stage("gather", || {
+            Subset::new(self.problem.left, union(batch.par_iter().map(reaching).collect()))
+        })
+    }
+
+    /// Runs `work` on each of `items`, on all lanes at once.
+    pub fn on_lanes<T: Sync>(
+        &self,
+        block: &Block<'_>,
+        items: &[T],
+        progress: Progress<'_>,
+        work: impl Fn(Lane<'_>, &T) -> Result<(), Stop> + Sync,
+    ) -> Result<(), Stop> {
+        let (rest, done) =
+            (Mutex::new(items.iter().enumerate()), |steps: usize| steps as f64 / items.len() as f64);
+        let run = |_, number| {
+            let lane = |step| Lane { number, block, progress: progress.part(done(step), done(step + 1)) };
+            let mut next = std::iter::from_fn(|| lock(&rest).next());
+            // Its many small steps would each wait for a thread of the pool to wake.
+            let outcome = self.context.pool.run(|| next.try_for_each(|(step, item)| work(lane(step), item)));
+            outcome.inspect_err(|_| lock(&rest).by_ref().for_each(drop))
+        };
+        run_ahead(0..self.lanes.min(items.len()), self.lanes, run, |outcome| outcome)
+    }
+
+    /// Joins a batch, or else the block itself, against a lane's block as far as `eps`.
+    ///
+    /// # Safety
+    /// As for [`Merge::absorb`].
+    pub unsafe fn join(
+        &self,
+        lane: Lane<'_>,
+        batch: Option<&Subset<'_>>,
+        eps: f64,
+        expected: Size,
+        merge: &dyn Merge,
+    ) -> Result<(), Stop> {
+        let (left, right) = (batch.unwrap_or(&lane.block.right), &lane.block.right);
+        if left.rows.len() == 0 {
+            return Ok(());
+        }
+        self.roster.step(self.slot.number)?;
+        let query = self.problem.query.of_part(right.table.usable.len(), batch.is_none());
+        let problem = Problem { left: &left.table, right: &right.table, query, ..self.problem }.within(eps);
+        let (own, method) = self.method().fitted(problem);
+        let worker = lane.block.index.worker(own, method, lane.number, self.context)?;
+        let join = SmallJoin {
+            left: &left.rows,
+            right: &right.rows,
+            both_ways: self.mirrored && batch.is_some(),
+            expected,
+            room: u64::MAX,
+        };
+        // SAFETY: by the caller's promise.
+        unsafe {
+            merge.absorb(
+                join,
+                Scheduler::new(&problem, &*worker, Context { progress: lane.progress, ..self.context }),
+            )
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! A range join that is partitioned.
+//!
+//! A unit joins its cells against the right cells in reach. In a mirrored join its cells are the blocks instead. Each is joined
+//! with itself and with the cells that come after it, and a pair between the two goes to both its rows.
+
+use super::WorkerSet;
+use super::blocks::BlockRunner;
+use super::cells::{CellPart, batches};
+use super::deque::WorkUnit;
+use super::partition::Partition;
+use super::slot::WorkerSlot;
+use crate::backend::{Slice, Stop, Task};
+use crate::data::Pairing;
+use crate::execute::merge::{PartialLists, Room};
+use crate::runtime::{Progress, Result};
+
+/// One unit on one worker.
+struct Round<'r> {
+    partition: &'r Partition<'r>,
+    runner: &'r BlockRunner<'r>,
+    lists: PartialLists<'r>,
+}
+
+impl WorkerSet<'_> {
+    /// Returns `None` if these workers have failed, and there are others.
+    pub(super) fn partition_range(
+        &self,
+        slots: &[&WorkerSlot],
+        task: &Task,
+        progress: Progress<'_>,
+    ) -> Result<Option<Slice<'_>>, Stop> {
+        let room = &Room::new(&self.problem, task, self.context);
+        let all = PartialLists::new(task, room);
+        let is_done = self.partition(slots, task, progress, &|partition, runner, unit, progress| {
+            let round = Round { partition, runner, lists: PartialLists::new(task, room) };
+            round.run(unit, progress).map(|()| all.append(round.lists))
+        })?;
+        Ok(is_done.then(|| all.into_slice(self.problem, self.context)))
+    }
+}
+
+impl Round<'_> {
+    fn reaches(&self, part: &CellPart<'_>, others: &[CellPart<'_>]) -> bool {
+        let (boxes, radius) = (self.partition.boxes, self.runner.problem.radius.outer);
+        others.iter().any(|other| boxes.gap(&part.cell.bounds, &other.cell.bounds) <= radius)
+    }
+
+    /// The share of the whole task's workload that lies between these rows.
+    fn share(&self, left: &[CellPart<'_>], right: &[CellPart<'_>]) -> f64 {
+        let pairs = left.iter().flat_map(|a| right.iter().map(move |b| (a, b)));
+        pairs
+            .map(|(a, b)| self.partition.workload(a.cell, b.cell) * a.len() as f64 * b.len() as f64)
+            .sum::<f64>()
+            / self.partition.total
+    }
+
+    /// The blocks of a unit that is not mirrored.
+    fn right_blocks(&self, own: &[CellPart<'_>]) -> Vec<Vec<CellPart<'_>>> {
+        let task = self.partition.task;
+        let first = if task.pairing == Pairing::Later { task.rows.span().start + 1 } else { 0 };
+        let right =
+            self.partition.right.iter().filter(|cell| cell.rows.span().end > first).map(CellPart::whole);
+        batches(&Vec::from_iter(right.filter(|part| self.reaches(part, own))), self.runner.block_rows)
+    }
+
+    fn run(&self, unit: &WorkUnit, progress: Progress<'_>) -> Result<(), Stop> {
+        let Self { partition, runner, .. } = *self;
+        let [own, mut others] = [&unit.own, &unit.others].map(|cells| {
+            Vec::from_iter(partition.left[cells.clone()].iter().map(|cell| CellPart::whole(cell)))
+        });
+        others.retain(|part| partition.mirrored && self.reaches(part, &own));
+        let mut blocks =
+            if partition.mirrored { batches(&own, runner.block_rows) } else { self.right_blocks(&own) };
+        let mirrored = if partition.mirrored { blocks.len() } else { 0 };
+        let [few, many] = [&own, &others].map(|parts| parts.iter().map(CellPart::len).sum::<usize>());
+        // Each left row searches the index, so the larger side is best indexed.
+        if few < many && many <= runner.block_rows {
+            blocks.push(std::mem::take(&mut others));
+        }
+        let left_of = |place: usize| {
+            let later = || blocks[place + 1..mirrored].iter().flatten().chain(&others).cloned().collect();
+            let mut left = if place < mirrored { later() } else { own.clone() };
+            left.retain(|part| self.reaches(part, &blocks[place]));
+            left
+        };
+        // The first blocks of a mirrored join have the most rows after them.
+        let done = |steps: usize| {
+            1.0 - (1.0 - steps as f64 / blocks.len() as f64).powi(1 + i32::from(partition.mirrored))
+        };
+        for (place, parts) in blocks.iter().enumerate() {
+            let (block, from, to) = (&runner.block(parts)?, done(place), done(place + 1));
+            let mut work: Vec<_> = (place < mirrored).then_some(None).into_iter().collect();
+            work.extend(batches(&left_of(place), runner.batch_rows).into_iter().map(Some));
+            runner.on_lanes(block, &work, progress.part(from, to), |lane, batch| {
+                let left = batch.as_ref().map(|batch| {
+                    runner.batch(partition.boxes, batch, parts, |_| runner.problem.radius.outer)
+                });
+                let expected =
+                    partition.task.expected.times(self.share(batch.as_ref().unwrap_or(parts), parts));
+                // SAFETY: these are no lists of nearest rows.
+                unsafe { runner.join(lane, left.as_ref(), runner.problem.query.eps, expected, &self.lists) }
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,49 @@
+//! How a worker is to search: its index and its kernel.
+
+use super::Structure;
+use crate::space::{Frame, Problem, Product, Scale};
+
+/// What a worker is to do.
+#[derive(Clone, Debug)]
+pub struct Method {
+    pub index: Structure,
+    /// The matrix kernel's bound, or `None` for the direct kernel.
+    pub product: Option<Product>,
+    /// The most left rows in a block on the CPU.
+    pub block_rows: usize,
+    /// How far it searches, at most.
+    pub eps: f64,
+    /// For the nearest rows: whether a self-join should evaluate each pair once.
+    pub mirrored: bool,
+    /// For the nearest rows: how to go on with those that have too few within `eps`.
+    pub fallback: Option<Box<Method>>,
+}
+
+impl Method {
+    /// With the direct kernel.
+    pub fn new(index: Structure, eps: f64) -> Self {
+        Self { index, product: None, block_rows: 16, eps, mirrored: false, fallback: None }
+    }
+
+    /// The same with one index only: a grid that needs a tree as well gives way to it.
+    pub fn with_one_index(&self) -> &Self {
+        self.fallback.as_deref().unwrap_or(self)
+    }
+
+    /// What a worker gets: the problem as far as this searches, and this as far as the problem needs.
+    pub fn fitted<'a>(&self, problem: Problem<'a>) -> (Problem<'a>, Self) {
+        let (mut method, eps) = (self.clone(), problem.query.eps);
+        method.fallback.take_if(|_| eps <= self.eps);
+        method.fallback.iter_mut().for_each(|fallback| fallback.eps = fallback.eps.min(eps));
+        (problem.within(self.eps.min(eps)), method)
+    }
+
+    /// From input distances to the kernel's units.
+    pub fn scale(&self, frame: &Frame) -> Scale {
+        Scale::new(self.product.map_or(frame.scale, |product| product.scale))
+    }
+
+    pub fn is_scan(&self) -> bool {
+        matches!(&self.index, Structure::Grid(grid) if grid.axes().is_empty())
+    }
+}

@@ -1,0 +1,275 @@
+//! The host's threads and memory.
+
+use std::mem::{MaybeUninit, transmute};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::error::{Error, Result};
+
+/// Locks a mutex whose data stays valid when a holder panics.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The cores that this process may use.
+pub fn cores() -> usize {
+    // A child that was forked while another thread filled a `OnceLock` would wait for it for ever.
+    static CORES: AtomicUsize = AtomicUsize::new(0);
+    if CORES.load(Relaxed) == 0 {
+        CORES.store(std::thread::available_parallelism().map_or(1, usize::from), Relaxed);
+    }
+    CORES.load(Relaxed)
+}
+
+/// An exclusive loan of a thread pool, so that a short join never waits behind a long one.
+///
+/// Rayon's global pool would hang in a forked child, where its threads do not exist. These pools are kept
+/// between joins with the id of the process that made them.
+pub struct Pool(Option<Arc<ThreadPool>>);
+
+impl Pool {
+    /// No thread but the one that calls.
+    pub const CALLER: Self = Self(None);
+
+    pub fn new(threads: usize) -> Result<Self> {
+        const KEPT: usize = 8;
+        static POOLS: Mutex<Vec<(u32, Arc<ThreadPool>)>> = Mutex::new(Vec::new());
+        let process = std::process::id();
+        // Never wait: a fork may have copied the lock while another thread held it.
+        let mut pools = POOLS.try_lock().ok();
+        if let Some(pools) = &mut pools {
+            pools.extract_if(.., |(owner, _)| *owner != process).for_each(std::mem::forget);
+            let mut idle = pools.iter().map(|(_, pool)| pool).filter(|pool| Arc::strong_count(pool) == 1);
+            if let Some(pool) = idle.find(|pool| pool.current_num_threads() == threads) {
+                return Ok(Self(Some(pool.clone())));
+            }
+        }
+        let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|i| format!("nearjoin-{i}"));
+        let refused =
+            |error| Error::Device(format!("could not start {threads} threads: {error}; ask for fewer"));
+        let pool = Arc::new(builder.build().map_err(refused)?);
+        if let Some(pools) = &mut pools {
+            pools.insert(0, (process, pool.clone()));
+            pools.truncate(KEPT);
+        }
+        Ok(Self(Some(pool)))
+    }
+
+    pub fn threads(&self) -> usize {
+        self.0.as_deref().map_or(1, ThreadPool::current_num_threads)
+    }
+
+    /// Runs `work`, and the parallel iterators in it, on this pool.
+    pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        match &self.0 {
+            Some(pool) => pool.install(work),
+            None if rayon::current_thread_index().is_some() => work(),
+            None => run_as_pool(work),
+        }
+    }
+}
+
+/// Makes this thread a pool of one while `work` runs, which keeps parallel iterators off the global pool. Rayon's own
+/// `use_current_thread` would keep the caller's thread for good.
+fn run_as_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let (mut worker, mut outcome) = (None, None);
+    let builder = ThreadPoolBuilder::new().num_threads(1).spawn_handler(|thread| {
+        worker = Some(thread);
+        Ok(())
+    });
+    let (pool, worker) = builder.build().ok().zip(worker).expect("a pool that starts no thread cannot fail");
+    let job: Box<dyn FnOnce() + Send + '_> =
+        Box::new(|| outcome = Some(catch_unwind(AssertUnwindSafe(work))));
+    // SAFETY: only `worker` can run the job, and it returns once the pool is dropped and the job is done.
+    pool.spawn(unsafe { transmute::<Box<dyn FnOnce() + Send + '_>, Box<dyn FnOnce() + Send>>(job) });
+    drop(pool);
+    worker.run();
+    outcome.expect("the job has run").unwrap_or_else(|panic| resume_unwind(panic))
+}
+
+/// The bytes of memory that this process could still take, within its container's limit.
+pub fn available_memory() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let contained =
+        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    Some(system.available_memory()).filter(|&bytes| bytes > 0).unwrap_or(u64::MAX).min(contained)
+}
+
+/// The same, roughly.
+pub fn recently_available_memory() -> u64 {
+    // Reading that would be much of a small join's time, so a reading serves for a second, unless the unused memory moves.
+    static LAST: Mutex<Option<(Instant, u64, u64)>> = Mutex::new(None);
+    // Never wait: a fork may have copied the lock while another thread held it.
+    let (Ok(mut last), Some(unused)) = (LAST.try_lock(), unused_memory()) else {
+        return available_memory();
+    };
+    last.take_if(|&mut (when, then, available)| {
+        when.elapsed() > Duration::from_secs(1) || then.abs_diff(unused) > available / 64
+    });
+    last.get_or_insert_with(|| (Instant::now(), unused, available_memory())).2
+}
+
+/// The bytes that not even the system's caches use, where that is quick to find out.
+fn unused_memory() -> Option<u64> {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the structure has only numbers, and the pointer is to a live local.
+    unsafe {
+        let mut system: libc::sysinfo = std::mem::zeroed();
+        (libc::sysinfo(&mut system) == 0).then(|| system.freeram as u64 * u64::from(system.mem_unit))
+    }
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
+/// Makes sure that no thread keeps more than about so many freed bytes from the system. Left alone, glibc lets each keep up
+/// to 64 MB. This lasts for the life of the process.
+pub fn limit_freed_memory(_bytes: u64) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        static LIMIT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(8 << 20);
+        let bytes = _bytes.max(128 << 10);
+        if bytes < LIMIT.fetch_min(bytes, Relaxed) {
+            // SAFETY: these only tune the allocator, which locks itself meanwhile.
+            unsafe {
+                libc::mallopt(libc::M_MMAP_THRESHOLD, bytes as i32);
+                libc::mallopt(libc::M_TRIM_THRESHOLD, bytes as i32);
+            }
+        }
+    }
+}
+
+/// Makes room for `capacity` elements in all, on huge pages, which fill about twice as fast.
+/// Returns whether the system granted it.
+#[must_use]
+pub fn reserve<T>(values: &mut Vec<T>, capacity: usize) -> bool {
+    let granted = values.try_reserve_exact(capacity.saturating_sub(values.len())).is_ok();
+    advise_huge_pages(values);
+    granted
+}
+
+fn advise_huge_pages<T>(_values: &Vec<T>) {
+    #[cfg(target_os = "linux")]
+    if _values.capacity() * size_of::<T>() >= 4 << 20 {
+        // SAFETY: the advice changes no content. It covers whole pages, so that the allocator's mapping stays
+        // in one piece and can grow without a copy.
+        unsafe {
+            let before = _values.as_ptr().addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            let start = _values.as_ptr().cast::<libc::c_void>().wrapping_byte_sub(before);
+            libc::madvise(
+                start.cast_mut(),
+                before + _values.capacity() * size_of::<T>(),
+                libc::MADV_HUGEPAGE,
+            );
+        }
+    }
+}
+
+/// Touches the pages under some values, in parallel, until `stop` is set.
+pub fn fault_in<T: bytemuck::Zeroable + Send>(values: &mut [MaybeUninit<T>], stop: &AtomicBool) {
+    let (page, chunk) = (4096 / size_of::<T>(), (8 << 20) / size_of::<T>());
+    values.par_chunks_mut(chunk).try_for_each(|chunk| {
+        chunk.iter_mut().step_by(page).for_each(|slot| *slot = MaybeUninit::new(T::zeroed()));
+        (!stop.load(Relaxed)).then_some(())
+    });
+}
+
+/// An empty vector with room for `capacity` elements on huge pages.
+pub fn roomy<T>(capacity: usize) -> Vec<T> {
+    let values = Vec::with_capacity(capacity);
+    advise_huge_pages(&values);
+    values
+}
+
+/// Zeros on huge pages. Large ones come untouched from the system, so the threads that write them fault them in.
+pub fn zeros<T: bytemuck::Zeroable>(len: usize) -> Vec<T> {
+    let values = bytemuck::zeroed_vec(len);
+    advise_huge_pages(&values);
+    values
+}
+
+/// An array that `fill` makes in parallel, given the number of each chunk and its zeros. It is empty if told to `stop`.
+///
+/// [`zeros`] of a few megabytes would be cleared by one thread, which takes longer than several take to fill them.
+pub fn in_chunks<T: bytemuck::Pod + Send>(
+    len: usize,
+    chunk: usize,
+    stop: impl Fn() -> bool + Sync,
+    fill: impl Fn(usize, &mut [T]) + Sync,
+) -> Vec<T> {
+    let mut values = roomy(len);
+    let chunks = values.spare_capacity_mut()[..len]
+        .par_chunks_mut(chunk.max(1))
+        .with_min_len(4096 / chunk.max(1))
+        .enumerate();
+    let done = chunks.try_for_each(|(number, chunk)| {
+        (!stop()).then(|| {
+            chunk.fill(MaybeUninit::new(T::zeroed()));
+            // SAFETY: they were just written.
+            fill(number, unsafe { filled(chunk) })
+        })
+    });
+    // SAFETY: no chunk was left out.
+    done.inspect(|()| unsafe { values.set_len(len) });
+    values
+}
+
+/// # Safety
+/// All the values must have been written.
+#[inline(always)]
+pub unsafe fn filled<T>(values: &mut [MaybeUninit<T>]) -> &mut [T] {
+    // SAFETY: the two have one layout.
+    unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), values.len()) }
+}
+
+/// Starts fetching memory that is about to be used.
+#[inline(always)]
+pub fn prefetch<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has this instruction, and it accepts any address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}
+
+/// An array that several threads fill at scattered places.
+pub struct Scattered<'a, T> {
+    start: *mut MaybeUninit<T>,
+    len: usize,
+    _borrow: std::marker::PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: `part` makes its callers keep their ranges apart.
+unsafe impl<T: Send> Sync for Scattered<'_, T> {}
+
+impl<'a, T> Scattered<'a, T> {
+    pub fn new(values: &'a mut [MaybeUninit<T>]) -> Self {
+        Self { start: values.as_mut_ptr(), len: values.len(), _borrow: std::marker::PhantomData }
+    }
+
+    /// The same over values that exist already.
+    pub fn over(values: &'a mut [T]) -> Self
+    where
+        T: Copy,
+    {
+        Self { start: values.as_mut_ptr().cast(), len: values.len(), _borrow: std::marker::PhantomData }
+    }
+
+    pub fn address(&self, place: usize) -> *const T {
+        self.start.wrapping_add(place).cast()
+    }
+
+    /// # Safety
+    /// No other part that overlaps this one may be alive, and only initialised values may be written.
+    #[allow(clippy::mut_from_ref)]
+    pub unsafe fn part(&self, start: usize, len: usize) -> &mut [MaybeUninit<T>] {
+        assert!(start <= self.len && len <= self.len - start);
+        // SAFETY: in bounds, and exclusive by the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(start), len) }
+    }
+}

@@ -1,0 +1,27 @@
+//! What every stage uses: errors, memory, threads, SIMD, progress, hints and the report. It knows nothing of joins.
+
+mod budget;
+mod context;
+mod error;
+pub mod host;
+mod monitor;
+mod roster;
+mod run_ahead;
+mod simd;
+mod stats;
+#[cfg(test)]
+pub mod testing;
+mod text;
+mod tune;
+
+pub use budget::{Budget, Hold};
+pub use context::Context;
+pub use error::{Error, Flaw, Result, Side};
+pub use host::{Pool, Scattered, lock, prefetch};
+pub use monitor::{Monitor, Progress};
+pub use roster::Roster;
+pub use run_ahead::run_ahead;
+pub use simd::{Kernel, Lanes, Level, Line, TILE, lane_bits, ones};
+pub use stats::{Recorder, Stats};
+pub use text::{duration, rounded};
+pub use tune::{IndexKind, KernelKind, Tune};

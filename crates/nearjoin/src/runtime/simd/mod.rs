@@ -1,0 +1,197 @@
+//! Vectors of 16 lanes, and the choice of instruction set at run time.
+//!
+//! Kernels are written once over [`Lanes`]. `fearless_simd` supplies AVX2, NEON and the portable level (`portable.rs`).
+//! Its AVX-512 level starts at Ice Lake, which would leave out Skylake and Cascade Lake servers, so that one is in
+//! `avx512.rs`.
+
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod portable;
+
+use bytemuck::{Pod, Zeroable};
+
+use portable::PortableLanes;
+
+#[cfg(target_arch = "x86_64")]
+use avx512::Avx512;
+
+/// Rows in a tile.
+pub const TILE: usize = 16;
+
+/// One value for each row of a tile.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub struct Line(pub [f32; TILE]);
+
+/// An instruction set. Having a value of it proves that the CPU supports it. Masks have a bit for each lane.
+pub trait Lanes: Copy + Send + Sync {
+    type Floats: Copy;
+    type Ints: Copy;
+    /// Whether 16 vectors of sums fit in registers with room to spare.
+    const ROOMY: bool = false;
+
+    /// Runs a kernel in a function that is compiled for this instruction set.
+    fn enter<K: Kernel>(self, kernel: K) -> K::Output;
+
+    fn load(self, line: &Line) -> Self::Floats;
+    fn store(self, values: Self::Floats) -> Line;
+    fn splat(self, value: f32) -> Self::Floats;
+    fn sub(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    /// `a * b + c`, fused or not.
+    fn mul_add(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats;
+    fn min(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn max(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn add(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn abs(self, values: Self::Floats) -> Self::Floats;
+    fn at_most(self, values: Self::Floats, limit: Self::Floats) -> u32;
+
+    fn load_ints(self, values: &[u32; TILE]) -> Self::Ints;
+    fn store_ints(self, values: Self::Ints) -> [u32; TILE];
+    fn splat_int(self, value: u32) -> Self::Ints;
+    fn add_ints(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn sub_ints(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn and(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// The larger of each lane, as signed numbers.
+    fn max_ints(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Adds to each lane the dot product of the two signed 16-bit halves of `a` and of `b`.
+    fn add_dots(self, sums: Self::Ints, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Whether `add_dots` takes a multiplier that is scarcer than adders, and then an adder too.
+    #[inline(always)]
+    fn multiplies_slowly(self) -> bool {
+        false
+    }
+    /// Adds the 16-bit halves of each lane apart.
+    fn add_halves(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn not_negative(self, values: Self::Ints) -> u32;
+    fn reverse(self, values: Self::Ints) -> Self::Ints;
+    /// The smaller and the larger value of each lane, as signed numbers.
+    fn order(self, a: Self::Ints, b: Self::Ints) -> [Self::Ints; 2];
+    /// Orders each lane with the one that differs in the bits `FLIP`. The lane that has bit `HALF` gets the larger.
+    fn exchange<const HALF: usize, const FLIP: usize>(self, values: Self::Ints) -> Self::Ints;
+    /// The lanes above `limit`, as signed numbers.
+    fn above(self, values: &[u32; TILE], limit: i32) -> u32;
+    fn equal(self, values: &[u32; TILE], value: u32) -> u32;
+    /// Shifts a bit into each lane of `marks`: whether `a` is above `b` there, as signed numbers.
+    fn push_above(self, marks: Self::Ints, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// In each half of the lanes: swaps the squares of `SIDE` lanes by `SIDE` bits that lie off the diagonal of twice that side.
+    fn swap_squares<const SIDE: usize>(self, bits: Self::Ints) -> Self::Ints;
+
+    /// Exchanges lane numbers with bit numbers, in the lanes' low halves and in their high halves.
+    #[inline(always)]
+    fn transpose(self, bits: Self::Ints) -> Self::Ints {
+        self.swap_squares::<1>(self.swap_squares::<2>(self.swap_squares::<4>(self.swap_squares::<8>(bits))))
+    }
+
+    /// Moves the lanes in `mask` to the front. The rest of `target` is arbitrary.
+    fn compress(self, values: &[u32; TILE], mask: u32, target: &mut [u32; TILE]);
+}
+
+/// Work that is compiled for each instruction set. `run`, and all that it calls in a hot loop, must be
+/// `#[inline(always)]`, and must not use vectors inside closures.
+pub trait Kernel {
+    type Output;
+    /// Whether it uses `add_dots`, and so is worth compiling again for VNNI.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    const DOTS: bool = false;
+    fn run<L: Lanes>(self, lanes: L) -> Self::Output;
+}
+
+/// Each lane's number, masked by `bits`.
+pub const fn lane_bits(bits: usize) -> [i32; TILE] {
+    let (mut numbers, mut lane) = ([0; TILE], 0);
+    while lane < TILE {
+        numbers[lane] = (lane & bits) as i32;
+        lane += 1;
+    }
+    numbers
+}
+
+/// For each lane: its bits that [`Lanes::swap_squares`] leaves in place.
+pub const fn on_diagonal(side: usize) -> [u32; TILE] {
+    let (mut masks, mut lane, low) = ([0; TILE], 0, u32::MAX / ((1 << side) + 1));
+    while lane < TILE {
+        masks[lane] = if lane & side == 0 { low } else { !low };
+        lane += 1;
+    }
+    masks
+}
+
+/// The lanes of a mask, ascending.
+#[inline(always)]
+pub fn ones(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % TILE);
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Level {
+    #[cfg(target_arch = "x86_64")]
+    Vnni(Avx512<true>),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(Avx512<false>),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(fearless_simd::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(fearless_simd::Neon),
+    Portable,
+}
+
+impl Level {
+    /// The levels of this CPU, best first.
+    pub fn supported() -> impl Iterator<Item = Self> {
+        [
+            #[cfg(target_arch = "x86_64")]
+            Avx512::detect().map(Self::Vnni),
+            #[cfg(target_arch = "x86_64")]
+            Avx512::detect().map(Self::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            fearless_simd::Level::new().as_avx2().map(Self::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            fearless_simd::Level::new().as_neon().map(Self::Neon),
+            Some(Self::Portable),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    pub fn best() -> Self {
+        Self::supported().next().unwrap_or(Self::Portable)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Vnni(_) => "avx512vnni",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(_) => "neon",
+            Self::Portable => "portable",
+        }
+    }
+
+    pub fn run<K: Kernel>(self, kernel: K) -> K::Output {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Vnni(lanes) => {
+                if const { K::DOTS } {
+                    lanes.enter(kernel)
+                } else {
+                    lanes.plain().enter(kernel)
+                }
+            }
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(lanes) => lanes.enter(kernel),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(simd) => PortableLanes(simd).enter(kernel),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(simd) => PortableLanes(simd).enter(kernel),
+            Self::Portable => PortableLanes(fearless_simd::Fallback::new()).enter(kernel),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The error bound of the `direct` kernel, which adds up differences of working values in `f32`.
+//!
+//! Let `x` and `y` be working rows and `t = |x - y|`, in the metric's norm.
+//! Rounding to `f32` moved each by at most `u = 2^-24` times
+//! its length, and `|y| <= |x| + t`. So `t` is within `2u|x| + ut` of the scaled true distance, and the limits
+//! depend on the left row alone. The sum then has a relative error of at most `(columns + 2)u`, in any order,
+//! fused or not. A small absolute slack covers underflow. Clamping only brings rows closer, so "surely out"
+//! holds for clamped rows too; "surely in" is granted only where neither row can have been clamped.
+//!
+//! In a periodic column the two values, their difference, the period and the difference from that are each rounded by at
+//! most `u` times the period. That adds a fixed error to `t`.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::frame::{CLAMP, Frame};
+use super::norm::Norm;
+use crate::data::{LEAST_RADIUS, Table};
+
+/// Far more than the reference distance's own relative error, `(65,536 + 2) * 2^-53`.
+const REFERENCE_ERROR: f64 = 1.0 / (1u64 << 30) as f64;
+/// `f32`'s unit roundoff, with room for second-order terms.
+const ROUNDOFF: f64 = 1.01 / (1u64 << 24) as f64;
+/// Covers underflow in the working copy and its squares, even where subnormals are flushed to zero.
+const WORKING_SLACK: f64 = 1.0 / (1u64 << 50) as f64;
+
+/// True distances under the norm: every match is within `outer`, and all pairs within `inner` match.
+#[derive(Clone, Copy, Debug)]
+pub struct Radius {
+    pub outer: f64,
+    pub inner: f64,
+}
+
+impl Radius {
+    pub fn new(radius: f64) -> Self {
+        Self {
+            outer: radius * (1.0 + REFERENCE_ERROR) + LEAST_RADIUS,
+            inner: radius * (1.0 - REFERENCE_ERROR) - LEAST_RADIUS,
+        }
+    }
+}
+
+/// Takes a radius to a kernel's units, and widens it as [`Radius::outer`] is. `nearest.cuh` has its twin.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Scale {
+    gain: f64,
+    floor: f64,
+}
+
+impl Scale {
+    /// For units that are `factor` times the input's.
+    pub fn new(factor: f64) -> Self {
+        Self { gain: factor * (1.0 + REFERENCE_ERROR), floor: factor * LEAST_RADIUS + WORKING_SLACK }
+    }
+
+    /// The same for radii that are first to be multiplied by `factor`.
+    pub fn after(self, factor: f64) -> Self {
+        Self { gain: self.gain * factor, ..self }
+    }
+
+    #[inline(always)]
+    pub fn outer(self, radius: f64) -> f64 {
+        radius * self.gain + self.floor
+    }
+
+    /// Given a true distance in the kernel's units, one within which lies every row that could rank before a row there.
+    #[inline(always)]
+    pub fn rivals(self, distance: f64) -> f64 {
+        distance * (1.0 + 3.0 * REFERENCE_ERROR) + 3.0 * self.floor
+    }
+}
+
+/// Distances in working units. `bound.cuh` has the same layout and the same `limits`.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Bound {
+    outer: f64,
+    inner: f64,
+    /// The uncertainty of a distance for each unit of the left row's length.
+    rounding: f64,
+    /// The relative error of a computed sum.
+    summing: f64,
+    /// Rows no longer than this, and rows within `inner` of them, were not clamped.
+    unclamped: f64,
+    /// The uncertainty of any distance in a periodic box.
+    walls: f64,
+    norm: u64,
+}
+
+/// A computed sum above `maybe` is surely out, one of at most `sure` is surely in, and the rest are unsure.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub maybe: f32,
+    pub sure: f32,
+}
+
+impl Bound {
+    pub fn new(radius: Radius, norm: Norm, frame: &Frame, left: &Table<'_>) -> Self {
+        let (unclamped, walls) = (f64::from(CLAMP) / 4.0, 5.0 * ROUNDOFF * frame.walls);
+        Self {
+            outer: radius.outer * frame.scale + WORKING_SLACK,
+            inner: (radius.inner * frame.scale).min(unclamped) - WORKING_SLACK - walls,
+            rounding: if frame.exact && left.is_single() { 0.0 } else { 2.0 * ROUNDOFF },
+            summing: (frame.columns.len() + 8) as f64 * ROUNDOFF,
+            unclamped,
+            walls,
+            norm: norm as u64,
+        }
+    }
+
+    #[inline(always)]
+    pub fn norm(&self) -> Norm {
+        [Norm::Squares, Norm::Sum, Norm::Largest][self.norm as usize]
+    }
+
+    /// The limits for left rows of at most this length.
+    pub fn limits(&self, length: f64) -> Limits {
+        let inner = self.inner - self.rounding * length;
+        let sure = if inner > 0.0 && length <= self.unclamped {
+            self.norm().total(inner) * (1.0 - self.summing)
+        } else {
+            -1.0
+        };
+        // Where the square underflows, rounding could raise it.
+        let sure = (sure as f32).next_down();
+        Limits { maybe: self.largest_sum(self.outer, length), sure }
+    }
+
+    /// The largest sum that a row of this length can have against a row within `outer`, in working units.
+    #[inline(always)]
+    pub fn largest_sum(&self, outer: f64, length: f64) -> f32 {
+        (self.norm().total(outer + self.walls + self.rounding * length) * (1.0 + self.summing)) as f32
+    }
+
+    /// The largest true distance, in working units, at which a row of this length can have this sum.
+    #[inline(always)]
+    pub fn largest_distance(&self, sum: f32, length: f64) -> f64 {
+        let distance = self.norm().distance(f64::from(sum) * (1.0 + 2.0 * self.summing))
+            + self.rounding * length
+            + self.walls
+            + WORKING_SLACK;
+        if distance.max(length) <= self.unclamped { distance } else { f64::INFINITY }
+    }
+}

@@ -1,0 +1,80 @@
+//! A validated join, as the stages after validation see it.
+
+use super::bound::{Bound, Radius};
+use super::frame::{Frame, Sample};
+use super::geometry::Geometry;
+use super::reference::Reference;
+use crate::data::{Query, Table};
+
+/// The right side of a join, and the frame that both sides are copied in.
+pub struct Base<'a> {
+    pub table: Table<'a>,
+    pub geometry: Geometry,
+    frame: Frame,
+    sample: Sample,
+}
+
+impl<'a> Base<'a> {
+    /// `single_left` says that the left side, as far as it is known, needs no more than `f32`.
+    pub fn new(table: Table<'a>, geometry: Geometry, single_left: bool, reorder: bool) -> Self {
+        // Few wide rows are soon joined, so their sample is smaller.
+        let rows = table.usable.len();
+        let sample =
+            Sample::of(&table, (rows / 16).min(rows * rows / (table.columns << 13)).clamp(64, 4096), 1);
+        let frame = Frame::new(&sample, &geometry, single_left && table.is_single(), reorder);
+        Self { table, geometry, frame, sample }
+    }
+}
+
+/// A validated join, which is all that the later stages see of the caller's input.
+#[derive(Clone, Copy)]
+pub struct Problem<'a> {
+    pub left: &'a Table<'a>,
+    /// The same table in a self-join.
+    pub right: &'a Table<'a>,
+    pub query: Query,
+    pub geometry: &'a Geometry,
+    pub radius: Radius,
+    pub frame: &'a Frame,
+    pub bound: Bound,
+    /// Right rows, for the plan.
+    pub sample: &'a Sample,
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(left: &'a Table<'a>, base: &'a Base<'a>, query: Query) -> Self {
+        let Base { table: right, geometry, frame, sample } = base;
+        let radius = Radius::new(geometry.space.radius(query.eps));
+        let bound = Bound::new(radius, geometry.norm, frame, left);
+        Self { left, right, query, geometry, radius, frame, bound, sample }
+    }
+
+    /// The same join with another `eps`.
+    pub fn within(self, eps: f64) -> Self {
+        let radius = Radius::new(self.geometry.space.radius(eps));
+        let bound = Bound::new(radius, self.geometry.norm, self.frame, self.left);
+        Self { query: Query { eps, ..self.query }, radius, bound, ..self }
+    }
+
+    pub fn is_self_join(&self) -> bool {
+        std::ptr::eq(self.left, self.right)
+    }
+
+    pub fn columns(&self) -> usize {
+        self.left.columns
+    }
+
+    /// How many neighbours of a left row have to be searched for, if the join asks for the nearest.
+    pub fn sought(&self) -> usize {
+        (self.query.length() - self.query.given()).min(self.right.usable.len())
+    }
+
+    /// The row that stands for a missing right one.
+    pub fn absent(&self) -> u32 {
+        self.right.rows as u32
+    }
+
+    pub fn reference(&self) -> Reference<'a> {
+        Reference { left: self.left, right: self.right, geometry: self.geometry }
+    }
+}
