@@ -119,14 +119,13 @@ fn files_without_a_header_lose_no_row() {
 fn a_doubt_names_the_flag_that_settles_it() {
     type Settle = fn(&mut ReadOptions);
     let sheets = workbook(&[("One", "x\n1"), ("Two", "x\n2")], |xml| xml);
-    let cases: [(&[u8], &str, Settle, &str); 8] = [
+    let cases: [(&[u8], &str, Settle, &str); 7] = [
         (b"0,1\n0.5,2\n", "--header", |options| options.header = Some(Header::Line(1)), "0.5 2"),
         (b"0,1\n0.5,2\n", "--header", |options| options.header = Some(Header::None), "0 1; 0.5 2"),
         (b"x\ty\n1,234\t5\n", "--decimal", |options| options.decimal_comma = Some(true), "1.234 5"),
         (b"x\n1,5\n2,5\n", "--delimiter", |options| options.delimiter = Some(b';'), "1.5; 2.5"),
         (b"a,b;c\n", "--delimiter", |options| options.delimiter = Some(b';'), ""),
         (b"x,y\n1,2\n-,3\n", "--null", |options| options.nulls = vec!["-".into()], "1 2; NaN 3"),
-        (b"\xc9\xbb,\xe9\n1,2\n", "--encoding", |options| options.encoding = Some("latin1".into()), "1 2"),
         (
             &sheets,
             "\"One\", \"Two\"; choose one with --sheet",

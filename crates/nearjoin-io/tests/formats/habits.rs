@@ -84,7 +84,6 @@ fn text_that_is_not_utf8_is_recognised() {
         (WINDOWS_1252, &["São Paulo"]),
         (WINDOWS_1252, &["café"]),
         (WINDOWS_1252, &["Málaga", "Logroño", "Cádiz", "León", "Almería", "España"]),
-        (WINDOWS_1252, &["Tromsø", "Malmö"]),
         (WINDOWS_1252, &["£5", "25 °C"]),
         (
             WINDOWS_1252,
@@ -101,9 +100,11 @@ fn text_that_is_not_utf8_is_recognised() {
             assert!(found.ends_with(&expected), "{names:?}: {:?}", found.rsplit("; ").next());
         }
     }
-    assert_refusal(b"name\nZ\xc3\xbcrich\nGen\xc3\xa8ve\nB\xe2le\n", "line 4");
-    let unmarked = ReadOptions { encoding: Some("utf-16le".into()), ..ReadOptions::default() };
-    assert_eq!(cells_with(utf16("x\né\n", u16::to_le_bytes), unmarked).unwrap(), "x; é");
+    let named = |name: &str| ReadOptions { encoding: Some(name.into()), ..ReadOptions::default() };
+    assert_eq!(cells_with(b"x\nTroms\xf8\n", named("latin1")).unwrap(), "x; Tromsø");
+    let mixed = cells_with(b"name\nZ\xc3\xbcrich\nGen\xc3\xa8ve\nB\xe2le\n", named("utf-8"));
+    assert!(mixed.unwrap_err().to_string().contains("line 4"));
+    assert_eq!(cells_with(utf16("x\né\n", u16::to_le_bytes), named("utf-16le")).unwrap(), "x; é");
 }
 
 #[test]

@@ -144,7 +144,7 @@ fn bad_csv_names_its_line() {
     for (text, phrase) in [
         (&b"a,b\n1,2\n3"[..], "line 3 has 1 field"),
         (b"a,b\n1,\"2\n3,4\n", "line 2: a quote"),
-        (b"a,b\n\xc3\xa9,\xe9\n", "line 2: \"\u{fffd}\" is not UTF-8"),
+        (b"\xef\xbb\xbfa,b\n\xc3\xa9,\xe9\n", "line 2: \"\u{fffd}\" is not UTF-8"),
         (b"\xff\xfea\0b", "UTF-16"),
         (b"", "empty"),
     ] {

@@ -71,6 +71,7 @@ impl<'a> Request<'a> {
             let refusal = "a distance join can be inner, left, semi or anti; exchange the inputs to keep the right rows";
             return Err(Error::InvalidArgument(refusal.into()));
         }
+        self.shard.map(Shard::check).transpose()?;
         let geometry = Geometry::new(&self.options.space, columns)?;
         let read = left + if let Right::Index(index) = self.right { index.rows_read(left) } else { rows };
         let values = ranked.min(rows).saturating_mul(left).saturating_add(read * columns);
@@ -91,11 +92,7 @@ impl<'a> Request<'a> {
             stats.device = "cpu".into();
         });
         let keys = self.keys.as_ref().map(|keys| keys.each_ref().map(Vec::as_slice));
-        Ok(Sides {
-            keys,
-            shard: self.shard.map(Shard::check).transpose()?,
-            ..Sides::new(left, right, geometry)
-        })
+        Ok(Sides { keys, shard: self.shard, ..Sides::new(left, right, geometry) })
     }
 
     /// Prepares, plans and indexes, and then calls `finish`, unless a side has no valid row.

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::data::{Batch, BatchSink, Columns, How, Shard, batch_pairs};
 use crate::execute::request::Request;
-use crate::runtime::{Budget, Error, Result};
+use crate::runtime::{Budget, Error, Recorder, Result, Tune};
 
 pub struct RowWriter<'a> {
     how: How,
@@ -23,13 +23,14 @@ pub struct RowWriter<'a> {
 impl<'a> RowWriter<'a> {
     pub fn new(request: &Request<'_>, sink: BatchSink<'a>) -> Self {
         let Shard { index, count } = request.shard.unwrap_or(Shard { index: 0, count: 1 });
-        let how = request.how;
+        let (how, options) = (request.how, &request.options);
+        let hinted = Tune::parse(&options.hints, &Recorder::new()).batch;
         Self {
             how,
             unseen: (index..request.left.rows()).step_by(count.max(1)).peekable(),
             absent: request.absent(),
             columns: Columns::new(true, request.distances && how.has_right()),
-            most: batch_pairs(&Budget::new(request.options.memory)) as usize / 4,
+            most: hinted.unwrap_or(batch_pairs(&Budget::new(options.memory)) / 4) as usize,
             delivered: 0,
             sink,
         }
