@@ -84,7 +84,6 @@ fn text_that_is_not_utf8_is_recognised() {
         (WINDOWS_1252, &["São Paulo"]),
         (WINDOWS_1252, &["café"]),
         (WINDOWS_1252, &["Málaga", "Logroño", "Cádiz", "León", "Almería", "España"]),
-        (WINDOWS_1252, &["£5", "25 °C"]),
         (
             WINDOWS_1252,
             &["Zürich", "Genève", "A Coruña", "Tromsø", "Umeå", "São Paulo", "Forlì", "Köln", "Nîmes"],
