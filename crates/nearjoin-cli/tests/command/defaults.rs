@@ -36,9 +36,13 @@ fn names_win_over_position() {
         .with("xy.csv", "x,y\n1,5\n")
         .with("yx.jsonl", "{\"y\":5,\"x\":1}\n")
         .with("cities.csv", "lon,lat\n-0.1278,51.5074\n2.3522,48.8566\n")
+        .with("map.csv", "X,Y\n-0.1278,51.5074\n2.3522,48.8566\n")
         .with("stars.csv", "ra,dec\n10,80\n11,80\n");
     assert_eq!(folder.distance("range xy.csv yx.jsonl --eps 0"), 0.0);
     assert!((folder.distance("range cities.csv --metric haversine --eps 500km") - 343.56).abs() < 0.01);
+    let on_map = "range map.csv --metric haversine --eps 500km --columns";
+    folder.refuses(&format!("{on_map} X,Y"), &["usually the longitude", "\"Y\" first"]);
+    assert!((folder.distance(&format!("{on_map} Y,X")) - 343.56).abs() < 0.01);
     let degrees = folder.distance("range stars.csv --metric haversine --eps 2deg --columns ra,dec");
     assert!((degrees - 0.1736).abs() < 1e-4);
 }

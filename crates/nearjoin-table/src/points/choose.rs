@@ -201,6 +201,12 @@ pub fn is_longitude_first(names: [&str; 2]) -> Result<bool, Doubt> {
             list(&names),
             if first { "latitude" } else { "longitude" }
         ))),
+        // Maps have the longitude on x, and some surveys the latitude.
+        _ if names.map(names::axis) == [Some(0), Some(1)] => Err(Doubt::Names(format!(
+            "{} would be the latitude, but is usually the longitude; rename the two lat and lon, or give {} first",
+            excerpt(names[0]),
+            excerpt(names[1])
+        ))),
         [first, second] => Ok(first == Some(false) || second == Some(true)),
     }
 }
