@@ -233,6 +233,7 @@ def test_the_examples_and_flags_of_the_help():
 
 
 def test_benchmarks_named_in_the_text():
+    pytest.importorskip("distributed")
     text = "".join(map(pages.prose, PAGES))
     commands = set(re.findall(r"`(python -m bench\b[^`]*)`", text))
     assert commands

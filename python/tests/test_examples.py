@@ -12,6 +12,7 @@ import nearjoin as nj
 
 
 def test_docstrings():
+    pytest.importorskip("distributed")
     names = ["nearjoin", *(module.name for module in pkgutil.walk_packages(nj.__path__, "nearjoin."))]
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.attempted for result in results) > 0

@@ -190,7 +190,7 @@ def test_a_result_on_the_gpu_converts_and_joins_again(gpu):
     kept, expected = nj.knn_join(POINTS, k=4, on_gpu=True), nj.knn_join(POINTS, k=4)
     assert "indices=GpuArray(700 x 4 int32, gpu=0)" in repr(kept)
     assert (kept.to_scipy() != expected.to_scipy()).nnz == 0
-    assert_array_equal(kept._parts()[1][1], expected.indices.ravel())
+    assert kept.to_pandas().equals(expected.to_pandas())
     check_neighbors(pickle.loads(pickle.dumps(kept)), (expected.indices, expected.distances))
     assert reads_in_place(check(kept.distances, expected.distances, device="gpu"))
     with pytest.raises(MemoryError, match="does not fit on the GPU"):
