@@ -12,6 +12,7 @@ JOBS = {
     "rows": "the main table: nearjoin with default options, beside its targets and peers",
     "compare": "two builds of the package on those rows, side by side",
     "chart": "an SVG from the main table's JSON",
+    "cliffs": "random untidy inputs beside tidy ones",
     "plans": "the default plan beside each forced index and kernel",
     "ablations": "each of the papers' techniques, off and on",
     "hybrid": "the CPU, the GPU and both together",

@@ -22,6 +22,10 @@ class TaskFailed(Exception):
     """The task raised an exception, ran out of time, or took its process down."""
 
 
+class OutOfTime(TaskFailed):
+    pass
+
+
 class Worker:
     """Starts its process on demand. A failure ends the process, since a CUDA error would outlast the task.
 
@@ -43,7 +47,10 @@ class Worker:
         process, connection = self._running
         try:
             connection.send(task)
-            fault, result = connection.recv() if connection.poll(seconds) else (f"over {seconds:g} s", None)
+            if not connection.poll(seconds):
+                self.close()
+                raise OutOfTime(f"over {seconds:g} s")
+            fault, result = connection.recv()
         except (EOFError, OSError):
             process.join()
             fault = f"its process ended with status {process.exitcode}"

@@ -1,0 +1,84 @@
+"""Looks for cliffs: times `knn_join` on seeded untidy inputs, each beside a tidy one of the same sizes.
+
+A draw mixes up to three traits, such as clumps, outliers and sorted rows, at a random width and k. Some have
+unlike sides or groups. Sampled rows of each answer are checked by brute force. `--first SEED --draws 1`
+repeats one draw.
+"""
+
+import argparse
+import math
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+
+import nearjoin as nj
+from bench.checking import oracle
+from bench.jobs.arguments import Parser, add_count, add_device, add_seconds
+from bench.timing.clock import repeated
+from bench.timing.workers import OutOfTime, TaskFailed, Worker
+from bench.workloads.mixtures import Mixture, Sides
+from nearjoin._options import Device
+
+_TARGET = 3
+
+
+def check(sides: Sides, found: nj.Neighbors) -> None:
+    others = sides.left if sides.right is None else sides.right
+    for row in oracle.sample(len(sides.left))[::4]:
+        rows = np.arange(len(others)) if sides.by is None else np.flatnonzero(sides.by == sides.by[row])
+        rows = rows[(rows != row) | (sides.right is not None)]
+        order = np.argsort(oracle.distances(sides.left[row], others[rows], "euclidean"), kind="stable")
+        if not np.array_equal(found.indices[row], rows[order[: found.indices.shape[1]]]):
+            raise AssertionError(f"row {row} has the wrong neighbours")
+
+
+def _measure(mixture: Mixture, is_tidy: bool, device: Device, runs: int) -> tuple[float, str]:
+    """The seconds and the plan."""
+    sides = mixture.tidy() if is_tidy else mixture.untidy()
+    join = partial(nj.knn_join, sides.left, sides.right, k=mixture.k, by=sides.by, device=device)
+    _, seconds, found = repeated(join, runs)
+    check(sides, found)
+    plan = found.stats["plan"]
+    return seconds, " ".join(
+        [found.stats["device"], *(plan[key] for key in ("index", "kernel") if key in plan)]
+    )
+
+
+def add_arguments(parser: Parser) -> None:
+    add_device(parser)
+    parser.add_argument("--first", type=int, default=0, metavar="SEED", help="default: %(default)s")
+    add_count(parser, "--draws", 200, "mixtures, with consecutive seeds")
+    add_count(
+        parser, "--rows", 100_000, "of an input of up to 4 columns; a wider one has a quarter or a tenth"
+    )
+    add_count(parser, "--runs", 3, "timed calls")
+    add_seconds(parser, "--limit", 30, "give up on an input after this long")
+
+
+def run(arguments: argparse.Namespace) -> bool:
+    ratios: dict[int, float] = {}
+    failed = []
+    with closing(Worker()) as worker:
+        for seed in range(arguments.first, arguments.first + arguments.draws):
+            mixture = Mixture.draw(seed, arguments.rows)
+            tasks = (
+                partial(_measure, mixture, own, arguments.device, arguments.runs) for own in (True, False)
+            )
+            try:
+                (tidy, _), (untidy, plan) = [worker.run(task, arguments.limit) for task in tasks]
+            except OutOfTime as failure:
+                ratios[seed] = math.inf
+                print(f"{seed:5} {failure!s:>28}  {mixture}")
+            except TaskFailed as failure:
+                failed.append(seed)
+                print(f"{seed:5} FAILED: {failure}  {mixture}")
+            else:
+                ratios[seed] = untidy / tidy
+                print(f"{seed:5} {untidy:8.4f} / {tidy:7.4f} = {ratios[seed]:7.2f}  {mixture} ({plan})")
+    if ratios:
+        worst, over = max(ratios, key=ratios.__getitem__), sum(own > _TARGET for own in ratios.values())
+        print(
+            f"{over} of {len(ratios)} are over {_TARGET}; the worst is {ratios[worst]:.2f}, at seed {worst}"
+        )
+    return not failed
