@@ -154,7 +154,8 @@ impl Rates {
             // A walk tests each row of a block by itself, and the rows mostly reach the same tiles.
             Some(overlap) if problem.query.is_nearest() => {
                 let together = overlap.share([block * right / left.max(1.0), kernel.tile]);
-                right * together.min(1.5 * overlap.share([1.0, kernel.tile]))
+                let alone = overlap.share([1.0, kernel.tile]).min(overlap.reached_from_left(kernel.tile));
+                right * together.min(1.5 * alone)
             }
             Some(overlap) => right * overlap.share([block * right / left.max(1.0), kernel.tile]),
             None if problem.query.is_nearest() => least * (1.6f64.powf(columns - 3.0) - 1.0).max(0.0),

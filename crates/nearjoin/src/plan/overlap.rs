@@ -9,48 +9,66 @@ use rayon::prelude::*;
 
 use crate::index::{TREE_COLUMNS, widest};
 use crate::runtime::lock;
-use crate::space::{Norm, Problem};
+use crate::space::{Norm, Problem, Sample};
 
 /// Sampled rows that still say something of their box.
 const FEWEST: usize = 8;
+const LEFT_PROBES: usize = 16;
+
+type Point = [f32; TREE_COLUMNS];
 
 /// The lows, then the highs.
-type Extent = [[f32; TREE_COLUMNS]; 2];
+type Extent = [Point; 2];
 
 /// A sampled row, and the boxes of the nodes above it from the root down, each with its number of real rows.
 struct Probe {
-    point: [f32; TREE_COLUMNS],
+    point: Point,
     nodes: Vec<(Extent, f64)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Question {
+    Share([f64; 2]),
+    FromLeft(f64),
 }
 
 pub struct Overlap {
     probes: Vec<Probe>,
+    /// Sampled left rows, if the nearest rows of another side are sought and the tree has every column.
+    left: Vec<Point>,
+    /// The place of the last neighbour sought among the probes, from 0.
+    last: usize,
     columns: usize,
     norm: Norm,
     limit: f32,
     /// The answers so far, since the cost model asks again for each plan.
-    known: Mutex<Vec<([f64; 2], f64)>>,
+    known: Mutex<Vec<(Question, f64)>>,
 }
 
 impl Overlap {
     /// `effort` is the predicted time of the join, in seconds of one core.
     pub fn sample(problem: &Problem<'_>, effort: f64) -> Self {
         let (frame, sample, columns) = (problem.frame, problem.sample, problem.columns().min(TREE_COLUMNS));
-        let point = |row: usize| {
+        let point = |sample: &Sample, row: usize| {
             let mut point = [0.0; TREE_COLUMNS];
             point.iter_mut().zip(&frame.columns).for_each(|(value, column)| {
                 *value = frame.working(column, sample.column(column.source)[row])
             });
             point
         };
-        let mut points: Vec<_> = (0..sample.rows.len()).map(point).collect();
+        let all = |sample: &Sample| (0..sample.rows.len()).map(|row| point(sample, row)).collect::<Vec<_>>();
+        let has_left = problem.query.is_nearest() && !problem.is_self_join() && columns == problem.columns();
+        let left = if has_left { all(&Sample::of(problem.left, LEFT_PROBES, 8)) } else { Vec::new() };
+        let mut points = all(sample);
         let every = (points.len() / if effort > 0.2 { 256 } else { 96 }).max(1);
         let weight = problem.right.usable.len() as f64 / points.len().max(1) as f64;
         let mut probes = Vec::new();
         descend(&mut points, 0, every, columns, weight, &mut Vec::new(), &mut probes);
         let norm = problem.geometry.norm;
         Self {
+            last: problem.sought().saturating_mul(probes.len()) / problem.right.usable.len().max(1),
             probes,
+            left,
             columns,
             norm,
             limit: norm.total(problem.radius.outer * frame.scale) as f32,
@@ -60,26 +78,49 @@ impl Overlap {
 
     /// The share of pairs that lie in nodes of these two sizes whose boxes are in reach of each other.
     pub fn share(&self, sizes: [f64; 2]) -> f64 {
-        let known = lock(&self.known).iter().find(|known| known.0 == sizes).copied();
-        known.map_or_else(
-            || {
-                let share = self.count(sizes);
-                lock(&self.known).push((sizes, share));
-                share
-            },
-            |known| known.1,
-        )
+        self.once(Question::Share(sizes), || self.count(sizes))
+    }
+
+    fn once(&self, question: Question, work_out: impl FnOnce() -> f64) -> f64 {
+        let known = lock(&self.known).iter().find(|known| known.0 == question).map(|known| known.1);
+        known.unwrap_or_else(|| {
+            let share = work_out();
+            lock(&self.known).push((question, share));
+            share
+        })
+    }
+
+    /// About the most that left rows reach, as a share of the nodes of this size. Each has its own radius, taken from the probes.
+    /// A row far from the right side has a long one, and yet reaches only the nodes that face it.
+    pub fn reached_from_left(&self, size: f64) -> f64 {
+        if self.left.is_empty() || self.last >= self.probes.len() {
+            return 1.0;
+        }
+        self.once(Question::FromLeft(size), || self.count_from_left(size))
+    }
+
+    fn count_from_left(&self, size: f64) -> f64 {
+        let nodes: Vec<_> = self.probes.iter().map(|probe| probe.extent(size, self.columns)).collect();
+        let reached = |&point: &Point| {
+            let gap = |extent: &Extent| self.gap(&[point; 2], extent);
+            let mut totals: Vec<_> = self.probes.iter().map(|probe| gap(&[probe.point; 2])).collect();
+            let limit = *totals.select_nth_unstable_by(self.last, f32::total_cmp).1;
+            nodes.iter().filter(|node| gap(node) <= limit).count()
+        };
+        self.left.iter().map(reached).sum::<usize>() as f64 / (self.left.len() * nodes.len()) as f64
+    }
+
+    /// The norm's total of the gaps between two boxes.
+    #[inline]
+    fn gap(&self, a: &Extent, b: &Extent) -> f32 {
+        let gaps: Point = std::array::from_fn(|c| (a[0][c] - b[1][c]).max(b[0][c] - a[1][c]).max(0.0));
+        gaps[..self.columns].iter().fold(0.0, |total, &gap| self.norm.add(total, gap.into())) as f32
     }
 
     fn count(&self, sizes: [f64; 2]) -> f64 {
         let [left, right] = sizes
             .map(|size| self.probes.iter().map(|probe| probe.extent(size, self.columns)).collect::<Vec<_>>());
-        let in_reach = |a: &Extent, b: &Extent| {
-            let gaps: [f32; TREE_COLUMNS] =
-                std::array::from_fn(|c| (a[0][c] - b[1][c]).max(b[0][c] - a[1][c]).max(0.0));
-            gaps[..self.columns].iter().fold(0.0, |total, &gap| self.norm.add(total, gap.into())) as f32
-                <= self.limit
-        };
+        let in_reach = |a: &Extent, b: &Extent| self.gap(a, b) <= self.limit;
         // Each pair of probes is tried once, and none against itself.
         let count = |(i, a): (usize, &Extent)| right[i + 1..].iter().filter(|b| in_reach(a, b)).count();
         let pairs = self.probes.len() * self.probes.len().saturating_sub(1) / 2;
@@ -89,7 +130,7 @@ impl Overlap {
 
 /// Splits `points`, which start at place `first`, and makes a probe of the point at every `every`-th place.
 fn descend(
-    points: &mut [[f32; TREE_COLUMNS]],
+    points: &mut [Point],
     first: usize,
     every: usize,
     columns: usize,
