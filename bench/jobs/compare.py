@@ -19,7 +19,7 @@ from typing import Any
 from bench.jobs.arguments import Parser, row_or_group
 from bench.timing import builds, link
 from bench.timing.builds import Sample
-from bench.timing.workers import TaskFailed, Worker
+from bench.timing.workers import OutOfTime, TaskFailed, Worker
 from bench.workloads import catalog
 from bench.workloads.key_rows import KeyRow
 from bench.workloads.rows import Row
@@ -34,10 +34,6 @@ _VERY_SLOW_SECONDS = 5
 _FILLED_SECONDS = 0.75
 """A short row is repeated until each build's calls have taken about so long."""
 _MOST_CALLS = 101
-
-
-class _OutOfTime(Exception):
-    pass
 
 
 def _calls_wanted(seconds: float) -> int:
@@ -70,12 +66,7 @@ class _Comparison:
 
     def ask(self, worker: Worker, task: Callable[[], Any]) -> Any:
         left = self.deadline - time.monotonic()
-        try:
-            return worker.run(task, max(left, 0) if math.isfinite(left) else None)
-        except TaskFailed:
-            if time.monotonic() >= self.deadline:
-                raise _OutOfTime from None
-            raise
+        return worker.run(task, max(left, 0) if math.isfinite(left) else None)
 
     def measure_all(self, rows: list[Row | KeyRow]) -> None:
         """The rows have the same input."""
@@ -85,6 +76,8 @@ class _Comparison:
                     if not any(Path(folder).iterdir()):
                         self.ask(self.generator, partial(builds.save_input, row, Path(folder)))
                     self._measure(row, Path(folder))
+                except OutOfTime:
+                    raise
                 except TaskFailed as failure:
                     self.failed.append(row.name)
                     print(f"{row.name:22} FAILED: {failure}")
@@ -94,7 +87,7 @@ class _Comparison:
         try:
             for turn in _turns(lambda: [self.ask(worker, task) for worker in (self.old, self.new)]):
                 turns.append(turn)
-        except _OutOfTime:
+        except OutOfTime:
             if not turns:
                 raise
         old, new = (statistics.median(call.seconds for call in own) for own in zip(*turns, strict=True))
@@ -142,7 +135,7 @@ def run(arguments: argparse.Namespace) -> bool:
             rows = catalog.select(arguments.rows or _GROUPS[device])
             for sharing in _by_input(rows):
                 both.measure_all(sharing)
-        except _OutOfTime:
+        except OutOfTime:
             print(f"stopped after {arguments.seconds:g} s")
     if missing := [row.name for row in rows if row.name not in (*both.ratios, *both.failed)]:
         print(f"not timed: {' '.join(missing)}")
