@@ -75,7 +75,7 @@ def faiss_range(points: Points, row: Row) -> Search:
 
     def query(built: Any, rows: slice) -> Any:
         index, values = built
-        return index.range_range(values[rows], threshold)
+        return index.range_search(values[rows], threshold)
 
     def lists(result: Any) -> Sequence[NDArray[Any]]:
         offsets, _, indices = result
