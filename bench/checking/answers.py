@@ -131,6 +131,20 @@ def from_clusters(found: nj.Clusters, min_samples: int) -> Answer:
     return Answer(Digest(found.count), agrees, stats=found.stats)
 
 
+def from_verdicts(found: nj.Verdicts) -> Answer:
+    """A sampled row's verdict must follow from its true neighbours and theirs. It counts kept rows."""
+    absent = len(found.keep)
+
+    def follows(row: int, near: NDArray[np.int64]) -> bool:
+        first = near[(near < row) & found.keep[near]].min(initial=absent)
+        return bool(found.duplicate_of[row] == first and found.keep[row] == (first == absent))
+
+    def agrees(truth: Truth) -> bool:
+        return all(follows(row, near) for row, near in truth.items())
+
+    return Answer(Digest(int(found.keep.sum())), agrees, stats=found.stats)
+
+
 def from_unordered_pairs(pairs: NDArray[Any], rows: int) -> Answer:
     """An array of shape (pairs, 2), in any order and either direction."""
 

@@ -18,17 +18,23 @@ Truth = dict[int, NDArray[np.int64]]
 _Matrix = NDArray[np.float64]
 
 _SAMPLES = 48
-_STRIDE = 32
+_STRIDE = 31
+"""A prime, so that it does not meet only the rows that an input makes odd at some period."""
+_NARROW = 4
 _VALUES_IN_A_BLOCK = 1 << 19
 _MARGIN = 1e-9
 """As a share of the two squared norms. The product's error is below 1e-10 of them at 65,536 columns."""
 
 
 def sampled_neighbours(
-    left: Points, eps: float, metric: Metric = "euclidean", right: Points | None = None
+    left: Points,
+    eps: float,
+    metric: Metric = "euclidean",
+    right: Points | None = None,
+    sampled: NDArray[np.int64] | None = None,
 ) -> Truth:
     """The rows within `eps` of each sampled left row, in ascending order. Without `right`, a self-join."""
-    sampled = sample(len(left))
+    sampled = sample(len(left)) if sampled is None else sampled
     return _within(left, right, sampled, np.full(len(sampled), eps), metric)
 
 
@@ -48,6 +54,19 @@ def sampled_nearest(left: Points, k: int, metric: Metric = "euclidean", right: P
         row: near[np.argsort(distances(left[row], points[near], metric), kind="stable")[:k]]
         for row, near in _within(left, right, sampled, radii, metric).items()
     }
+
+
+def sampled_groups(
+    points: Points, by: NDArray[np.int64], box: float = np.inf
+) -> dict[int, tuple[NDArray[np.int64], NDArray[np.float64]]]:
+    """For each sampled row, the others with its key and their Euclidean distances, wrapped by any box."""
+    groups = {}
+    for row in sample(len(points)).tolist():
+        others = np.flatnonzero(by == by[row])
+        others = others[others != row]
+        differences = np.abs(points[others].astype(np.float64) - points[row])
+        groups[row] = others, np.sqrt(_sum(np.minimum(differences, box - differences) ** 2))
+    return groups
 
 
 def sample(rows: int) -> NDArray[np.int64]:
@@ -80,7 +99,11 @@ def _candidates(
     queries: _Matrix, block: _Matrix, eps: NDArray[np.float64], metric: Metric
 ) -> tuple[NDArray[np.intp], ...]:
     """The pairs within a Euclidean radius that holds every match of each query, sorted by query and row."""
-    products = queries @ block.T
+    if block.shape[1] <= _NARROW:
+        # BLAS would start its own threads inside ours, which for so little work is ten times as slow.
+        products = np.einsum("ik,kj->ij", queries, np.ascontiguousarray(block.T))
+    else:
+        products = queries @ block.T
     query_norms, norms = (np.einsum("ij,ij->i", side, side) for side in (queries, block))
     if metric == "cosine":
         products /= np.sqrt(norms)

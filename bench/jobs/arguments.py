@@ -1,6 +1,7 @@
 """The arguments that jobs share."""
 
 import argparse
+import math
 from collections.abc import Collection
 from pathlib import Path
 
@@ -30,6 +31,10 @@ def add_count(parser: Parser, flag: str, default: int, what: str) -> None:
     )
 
 
+def add_scale(parser: Parser) -> None:
+    parser.add_argument("--scale", type=factor, default=1, metavar="X", help="times the rows (default: 1)")
+
+
 def add_seconds(parser: Parser, flag: str, default: float | None, what: str) -> None:
     add = parser.add_argument
     add(flag, type=float, default=default, metavar="SECONDS", help=f"{what} (default: {default})")
@@ -48,6 +53,12 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive integer")
     return int(text)
+
+
+def factor(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+    return float(text)
 
 
 def share(text: str) -> float:

@@ -16,6 +16,7 @@ import nearjoin as nj
 from bench.checking import oracle
 from bench.jobs.arguments import Parser, add_count, add_device, add_seconds
 from bench.timing.clock import repeated
+from bench.timing.stats import brief
 from bench.timing.workers import OutOfTime, TaskFailed, Worker
 from bench.workloads.mixtures import Mixture, Sides
 from nearjoin._options import Device
@@ -39,10 +40,7 @@ def _measure(mixture: Mixture, is_tidy: bool, device: Device, runs: int) -> tupl
     join = partial(nj.knn_join, sides.left, sides.right, k=mixture.k, by=sides.by, device=device)
     _, seconds, found = repeated(join, runs)
     check(sides, found)
-    plan = found.stats["plan"]
-    return seconds, " ".join(
-        [found.stats["device"], *(plan[key] for key in ("index", "kernel") if key in plan)]
-    )
+    return seconds, brief(found.stats)
 
 
 def add_arguments(parser: Parser) -> None:

@@ -62,18 +62,12 @@ def _arrays(result: nj.Clusters | nj.Verdicts) -> list[Any]:
     return [result.keep, result.duplicate_of]
 
 
-def _follows_the_rule(result: nj.Verdicts, own: int, near: Any) -> bool:
-    """Whether one row's verdict follows from its true neighbours and their verdicts."""
-    first = near[(near < own) & result.keep[near]].min(initial=len(result.keep))
-    return bool(result.duplicate_of[own] == first and result.keep[own] == (first == len(result.keep)))
-
-
 def _fault(row: Row, points: arrays.Points, result: nj.Clusters | nj.Verdicts) -> str | None:
     truth = oracle.sampled_neighbours(points, row.eps, row.metric)
     if not (
         answers.from_clusters(result, row.min_samples or 0).agrees(truth)
         if isinstance(result, nj.Clusters)
-        else all(_follows_the_rule(result, own, near) for own, near in truth.items())
+        else answers.from_verdicts(result).agrees(truth)
     ):
         return "sampled rows differ from brute force"
     if isinstance(result, nj.Clusters):
@@ -86,14 +80,17 @@ def _fault(row: Row, points: arrays.Points, result: nj.Clusters | nj.Verdicts) -
     return None
 
 
-def _against_peer(row: Row, points: arrays.Points, seconds: float, runs: int) -> str:
+def against_peer(
+    points: arrays.Points, eps: float, min_samples: int, seconds: float, target: float, runs: int
+) -> str:
+    """The `dbscan` package's time, beside our `seconds`."""
     if importlib.util.find_spec("dbscan") is None:
         return "the dbscan package is not installed"
     peer, wide = importlib.import_module("dbscan").DBSCAN, points.astype(np.float64)
-    _, theirs, (labels, _) = repeated(lambda: peer(wide, eps=row.eps, min_samples=row.min_samples), runs)
+    _, theirs, (labels, _) = repeated(lambda: peer(wide, eps=eps, min_samples=min_samples), runs)
     return (
         f"the dbscan package: {theirs:.3f} s, {labels.max() + 1:,} clusters; "
-        f"{theirs / seconds:.1f} times as long, target {row.peer_target}"
+        f"{theirs / seconds:.1f} times as long, target {target}"
     )
 
 
@@ -122,7 +119,7 @@ def measure(name: str, device: str, runs: int) -> bool:
             f"peak memory with the input: {used / 1e6:,.0f} MB, limit {limit / 1e6:,.0f} MB{verdict}"
         )
     if on_cpu and row.peer_target is not None:
-        lines.append(_against_peer(row, points, seconds, runs))
+        lines.append(against_peer(points, row.eps, row.min_samples or 0, seconds, row.peer_target, runs))
     print("\n  ".join(lines), flush=True)
     return fault is None
 
