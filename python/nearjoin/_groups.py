@@ -11,6 +11,7 @@ import numpy as np
 from nearjoin import _native
 from nearjoin._columns import Values
 from nearjoin._frames import Input, as_arrow
+from nearjoin._gpu_array import gpu_array, on_host
 from nearjoin._options import Options
 from nearjoin._request import Request, as_request, print_plan, with_distance
 from nearjoin._results import Clusters, Verdicts
@@ -27,6 +28,7 @@ def dbscan(
     min_samples: SupportsIndex,
     columns: Names | None = None,
     select: Names | None = None,
+    on_gpu: bool = False,
     **options: Unpack[Options],
 ) -> Clusters:
     """Finds the clusters of DBSCAN, with scikit-learn's labels, in memory that does not grow with the pairs.
@@ -42,6 +44,7 @@ def dbscan(
         columns: The coordinates of a table, by name: columns of numbers, or of lists. By default they are
             those that leave no doubt.
         select: ``"all"`` or names: the columns of the input that the result has as a table, before its own.
+        on_gpu: Leave the result on the GPU, with a `GpuArray` for each NumPy array.
         **options: ``metric``, ``device``, ``memory`` and the other `Options`.
 
     Raises:
@@ -57,8 +60,8 @@ def dbscan(
     if (fewest := operator.index(min_samples)) < 1:
         raise ValueError(f"min_samples counts the row itself, so it must be 1 or more, not {fewest}")
     choice = Choice(columns, select=select, form="clusters")
-    request, eps = with_distance(as_request(points, None, options, choice), eps, "eps")
-    return _cluster(request, eps, min(fewest, sys.maxsize))
+    request, eps = with_distance(as_request(points, None, options, choice, in_place=True), eps, "eps")
+    return _cluster(request, eps, min(fewest, sys.maxsize), on_gpu=on_gpu)
 
 
 def dedup(
@@ -107,9 +110,16 @@ def dedup(
     return _judge(request, eps, ranks, survivors_of(points, request.read))
 
 
-def _cluster(request: Request, eps: float, min_samples: int) -> Clusters:
+def _cluster(request: Request, eps: float, min_samples: int, *, on_gpu: bool) -> Clusters:
     _explain(request, eps)
-    clusters = Clusters(*_native.dbscan(request, eps, min_samples), _index=request.row_labels)
+    labels: Any
+    core: Any
+    if on_gpu:
+        labels, core, count, stats = _native.dbscan_on_card(request, eps, min_samples)
+        labels, core = gpu_array(labels, np.int32, request.settings), gpu_array(core, bool, request.settings)
+    else:
+        labels, core, count, stats = _native.dbscan(request, eps, min_samples)
+    clusters = Clusters(labels, core, count, stats, _index=request.row_labels)
     request.warn_about(clusters.stats)
     return _with_selection(clusters, request)
 
@@ -128,7 +138,7 @@ def _with_selection(result: Judged, request: Request) -> Judged:
     if request.selected is None:
         return result
     rows = np.arange(len(request.left), dtype=np.int32)
-    table = request.selected.gather({"row": rows, **result._columns()}, rows, None, request.row_labels)
+    table = request.selected.gather({"row": rows, **on_host(result)._columns()}, rows, None, request.row_labels)
     return dataclasses.replace(result, _selected=table)
 
 

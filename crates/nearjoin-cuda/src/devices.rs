@@ -24,9 +24,21 @@ pub struct CardInfo {
     pub shared_memory: usize,
 }
 
+static FOUND: OnceLock<Result<Vec<CardInfo>>> = OnceLock::new();
+
+/// False if there is no driver, or if it has been asked and has no card. This does not start the driver.
+pub fn may_have_cards() -> bool {
+    // A child that was forked while another thread filled a `OnceLock` would wait for it for ever.
+    static HAS_DRIVER: AtomicU32 = AtomicU32::new(0);
+    if HAS_DRIVER.load(SeqCst) == 0 {
+        // SAFETY: this only loads the driver library.
+        HAS_DRIVER.store(1 + u32::from(unsafe { sys::is_culib_present() }), SeqCst);
+    }
+    HAS_DRIVER.load(SeqCst) == 2 && FOUND.get().is_none_or(Result::is_ok)
+}
+
 /// Lists the cards without creating a context. The list is never empty: no card is an error that says why.
 pub fn cards() -> Result<&'static [CardInfo]> {
-    static FOUND: OnceLock<Result<Vec<CardInfo>>> = OnceLock::new();
     static FINDER: AtomicU32 = AtomicU32::new(0);
     let process = std::process::id();
     if FINDER.compare_exchange(0, process, SeqCst, SeqCst).is_err_and(|finder| finder != process) {

@@ -17,7 +17,7 @@ mod stream;
 
 pub use card::{Argument, Card, Kernel, Module, Shape};
 pub use compiler::{Compiler, Program};
-pub use devices::{CardInfo, card_info, cards};
+pub use devices::{CardInfo, card_info, cards, may_have_cards};
 pub use error::{Error, Result};
 pub use locked::Locked;
 pub use memory::{Allowance, Buffer};

@@ -1,5 +1,6 @@
 //! DBSCAN and deduplication.
 
+use nearjoin::resident::CardClusters;
 use nearjoin::{Dbscan, Dedup};
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
@@ -11,6 +12,7 @@ use crate::cost::{Right, cost};
 use crate::output::rows;
 use crate::request::{Request, Sides};
 use crate::tables::{Values, table_exception};
+use crate::tensors::CardArray;
 
 /// Labels, core flags, the number of clusters and the statistics.
 #[pyfunction]
@@ -24,6 +26,21 @@ pub fn dbscan<'py>(
         .run(0, |sides, options| Dbscan::new(sides.left, eps, min_samples).options(options).clusters())?;
     (found.labels.into_pyarray(py), found.core.into_pyarray(py), found.count, pythonize(py, &found.stats)?)
         .into_pyobject(py)
+}
+
+/// The same on the card.
+#[pyfunction]
+pub fn dbscan_on_card<'py>(
+    py: Python<'py>,
+    request: Request<'_>,
+    eps: f64,
+    min_samples: usize,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let found = request.run(0, |sides, options| {
+        CardClusters::of(&Dbscan::new(sides.left, eps, min_samples).options(options))
+    })?;
+    let (labels, core) = (CardArray::new::<i32, _>(found.labels), CardArray::of_flags(found.core));
+    (labels, core, found.count, pythonize(py, &found.stats)?).into_pyobject(py)
 }
 
 /// The three columns of verdicts and the statistics. The request's right side is the set to check against.

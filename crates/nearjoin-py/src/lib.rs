@@ -39,7 +39,7 @@ mod _native {
     #[pymodule_export]
     use crate::estimate::Forecasts;
     #[pymodule_export]
-    use crate::groups::{dbscan, dedup};
+    use crate::groups::{dbscan, dbscan_on_card, dedup};
     #[pymodule_export]
     use crate::index::Index;
     #[pymodule_export]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dlpark::ffi::{DLDataType, DLDevice};
+use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice};
 use dlpark::metadata::Dynamic;
 use dlpark::python::{ExportRequest, ImportedDlpack, from_dlpack};
 use dlpark::{DlpackElement, DlpackFlags, Managed, ManagedTensorBase};
@@ -118,8 +118,16 @@ pub struct CardArray {
 
 impl CardArray {
     /// Row numbers and offsets are too small for their top bit, so the same bits serve as the signed type `S`.
-    fn new<S: DlpackElement, T: Send + Sync + 'static>(array: resident::CardArray<T>) -> Self {
+    pub fn new<S: DlpackElement, T: Send + Sync + 'static>(array: resident::CardArray<T>) -> Self {
         Self { address: array.at(0), size: array.len(), number: S::DTYPE, owner: Arc::new(array) }
+    }
+
+    /// Each byte is 0 or 1.
+    pub fn of_flags(array: resident::CardArray<u8>) -> Self {
+        Self {
+            number: DLDataType { code: DLDataTypeCode::BOOL, bits: 8, lanes: 1 },
+            ..Self::new::<u8, _>(array)
+        }
     }
 
     fn managed<M: ManagedTensorBase>(&self, device: DLDevice, shape: &[i64]) -> PyResult<Managed<M>> {

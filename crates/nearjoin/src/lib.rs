@@ -71,7 +71,9 @@ pub mod parts {
 /// This serves the Python package's tensors. It is no part of the public interface, and may change with any version.
 #[doc(hidden)]
 pub mod resident {
-    pub use crate::api::{CardArray, CardLists, CardMatrix, CardPoints, Number, download, wait_for};
+    pub use crate::api::{
+        CardArray, CardClusters, CardLists, CardMatrix, CardPoints, Number, download, wait_for,
+    };
 }
 
 // Runs the README's example. Cargo gives its path, which differs in the packaged crate.

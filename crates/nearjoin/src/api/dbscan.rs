@@ -1,10 +1,11 @@
 //! Clusters by density.
 
 use crate::algorithms::{Clusters, dbscan};
-use crate::data::{How, Points, Query};
+use crate::backend::Connected;
+use crate::data::{Components, How, Points, Query};
 use crate::execute::Request;
 use crate::options::Options;
-use crate::runtime::{Error, Result};
+use crate::runtime::{Error, Result, Stats};
 
 /// A request for the clusters of DBSCAN, with the same labels as scikit-learn gives.
 ///
@@ -23,7 +24,7 @@ use crate::runtime::{Error, Result};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Dbscan<'a> {
-    request: Request<'a>,
+    pub(crate) request: Request<'a>,
     eps: f64,
     min_samples: usize,
 }
@@ -42,12 +43,19 @@ impl<'a> Dbscan<'a> {
 
     /// Labels every row, in memory that does not grow with the number of pairs.
     pub fn clusters(&self) -> Result<Clusters> {
+        let (Connected::Host(Components { labels, core, count }), stats) = self.connect(false)? else {
+            unreachable!("it may not stay on a device")
+        };
+        Ok(Clusters { labels, core, count, stats })
+    }
+
+    pub(crate) fn connect(&self, may_stay: bool) -> Result<(Connected, Stats)> {
         let query = Query::within(self.eps, true, How::Inner)?;
         if self.min_samples == 0 {
             return Err(Error::InvalidArgument(
                 "min_samples is 0; a row counts itself, so give 1 or more".into(),
             ));
         }
-        dbscan(&self.request, query, self.min_samples)
+        dbscan(&self.request, query, self.min_samples, may_stay)
     }
 }

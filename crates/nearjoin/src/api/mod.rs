@@ -10,8 +10,8 @@ mod knn;
 mod range;
 
 pub use cuda::{
-    CardArray, CardLists, CardMatrix, CardPoints, Devices, Number, add_compiler_directory, devices, download,
-    wait_for,
+    CardArray, CardClusters, CardLists, CardMatrix, CardPoints, Devices, Number, add_compiler_directory,
+    devices, download, wait_for,
 };
 pub use dbscan::Dbscan;
 pub use dedup::Dedup;

@@ -1,7 +1,7 @@
 //! What one call has to work with: its devices, and all that a [`Context`] borrows.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::Backend;
 use super::cpu::CpuBackend;
@@ -32,7 +32,8 @@ impl Call {
         };
         let budget = Budget::new(options.memory);
         host::limit_freed_memory(budget.total() / 16 / pool.threads() as u64);
-        let backends = Backends { device: options.device, accelerators: Accelerator::all(options, &budget) };
+        let accelerators = Accelerator::all(options, &budget);
+        let backends = Backends { device: options.device, accelerators, is_forgoing: Arc::default() };
         recorder.edit(|stats| stats.threads = pool.threads());
         options.monitor.restart();
         Ok(Self {
@@ -57,7 +58,11 @@ impl Call {
         if let peak @ 1.. = self.backends.accelerators.iter().map(|own| own.peak()).sum() {
             self.recorder.count("card-bytes", peak);
         }
-        self.recorder.finish(pairs)
+        let stats = self.recorder.finish(pairs);
+        if self.backends.is_forgoing.load(Relaxed) {
+            Accelerator::forgo(stats.seconds);
+        }
+        stats
     }
 }
 
@@ -67,6 +72,7 @@ pub struct Backends {
     pub device: Device,
     /// There is at least one, though it may not exist.
     pub accelerators: Vec<Arc<Accelerator>>,
+    is_forgoing: Arc<AtomicBool>,
 }
 
 impl Backends {
@@ -77,6 +83,11 @@ impl Backends {
 
     pub fn only_host(&self) -> Self {
         Self { device: Device::Cpu, ..self.clone() }
+    }
+
+    /// Notes that only the cost of starting an accelerator keeps this call on the host. Its time then counts towards that cost.
+    pub fn forgo(&self) {
+        self.is_forgoing.store(true, Relaxed);
     }
 
     /// Warns if the caller counts on an accelerator beside the host, and the machine has none.
@@ -91,6 +102,7 @@ impl Backends {
         if self.device == Device::Gpu {
             return Err(error);
         }
+        Accelerator::forget();
         if Accelerator::any().is_ok() {
             let instead = if self.accelerators.len() == 1 { "on the CPU" } else { "with one GPU fewer" };
             recorder.warn(format!("running {instead}: {error}"));

@@ -3,6 +3,7 @@
 mod call;
 mod cpu;
 mod cuda;
+mod quota;
 mod rates;
 mod slice;
 mod worker;
@@ -14,9 +15,10 @@ use crate::runtime::{Context, Result};
 use crate::space::Problem;
 pub use call::{Backends, Call};
 pub use cuda::{Accelerator, DeviceLists, TableView, address, programs};
+pub use quota::Quota;
 pub use rates::{KernelRates, Rates, Scan};
 pub use slice::{Lists, Slice};
-pub use worker::{Output, Size, Stop, Task, Worker};
+pub use worker::{Connected, Output, Size, Stop, Task, Worker};
 
 /// One device, or one worker's share of it, for the length of a call.
 pub trait Backend: Send + Sync {

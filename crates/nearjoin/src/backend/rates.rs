@@ -24,13 +24,17 @@ pub struct KernelRates {
 /// What a backend tells the planner of itself.
 pub struct Rates {
     pub format: Format,
+    /// What is still to pay for starting it, and what each call pays once it is started.
     pub start: f64,
+    pub restart: f64,
     /// A step that the host has to wait for, however small.
     pub wait: f64,
     /// The threads that keep it busy.
     pub threads: f64,
     pub direct: KernelRates,
     pub matrix: KernelRates,
+    /// How much longer a tree takes to build and to search in double precision.
+    pub doubling: [f64; 2],
     /// For each row: sorting it into a grid, what a sorted axis adds to that and to the search, and one level of a tree.
     pub grid_row: f64,
     pub sorted_row: f64,
@@ -109,7 +113,7 @@ impl Rates {
 
     /// For one left row: the time to offer its list so many pairs for each place.
     pub fn offering(&self, problem: &Problem<'_>, each: f64, shared: bool) -> f64 {
-        let offers = (16.0 + each * problem.sought() as f64).min(problem.right.usable.len() as f64);
+        let offers = (16.0 + each * problem.sought() as f64).min(problem.met());
         offers * (if shared { self.shared_offer } else { self.offer } + self.costs.offering(self, problem))
     }
 }

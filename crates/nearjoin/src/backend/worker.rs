@@ -1,8 +1,15 @@
 //! What is asked of a device that has the right rows indexed.
 
+use std::ops::Range;
+
+use super::cuda::DeviceComponents;
+use super::quota::Quota;
 use super::slice::{Lists, Slice};
-use crate::data::{Pairing, Query, Rows, Table, Target};
+use crate::data::{Components, Pairing, Query, Rows, Table, Target};
 use crate::runtime::{Budget, Error, Progress};
+
+/// With more matches than this for each row, an input has dense regions.
+const DENSE_MATCHES: f64 = 64.0;
 
 /// A device with the right rows of a problem indexed on it, or several behind the same interface.
 ///
@@ -20,6 +27,17 @@ pub trait Worker: Send + Sync {
         progress: Progress<'_>,
     ) -> Result<Option<Box<dyn Lists + '_>>, Stop>;
 
+    /// Connects all rows of a self-join that have at least `degree` matches, if it can do that without lists. The task is
+    /// mirrored, and for counts.
+    fn connect(
+        &self,
+        _task: &Task,
+        _degree: u32,
+        _progress: Progress<'_>,
+    ) -> Result<Option<Connected>, Stop> {
+        Ok(None)
+    }
+
     /// The share of the worker's room that a task is expected to fill.
     fn load(&self, task: &Task) -> f64;
 
@@ -34,11 +52,19 @@ pub trait Worker: Send + Sync {
     }
 }
 
+pub enum Connected {
+    Host(Components),
+    /// Only for a task that stays there.
+    Device(DeviceComponents),
+}
+
 /// Why a task has no result.
 #[derive(Debug)]
 pub enum Stop {
     /// It outgrew the worker's room. That is no error: fewer rows will fit.
     Full,
+    /// It was on course to overrun its quota. Whoever set that has another plan.
+    Overrun,
     Failed(Error),
 }
 
@@ -96,6 +122,7 @@ pub struct Task {
     pub spare_bytes: u64,
     /// The result is wanted on a device, so any room for it on the host may stay unused.
     pub stays_on_device: bool,
+    pub quota: Quota,
 }
 
 impl Task {
@@ -106,14 +133,35 @@ impl Task {
             Pairing::All => Pairing::All,
             _ => Pairing::Others,
         };
-        let expected = Size::default();
-        Self { rows, output, pairing, mirrored: false, expected, spare_bytes: 0, stays_on_device: false }
+        let (expected, quota) = (Size::default(), Quota::default());
+        Self {
+            rows,
+            output,
+            pairing,
+            mirrored: false,
+            expected,
+            spare_bytes: 0,
+            stays_on_device: false,
+            quota,
+        }
     }
 
     /// The same for some of its rows.
     pub fn part(&self, rows: Rows) -> Self {
         let expected = self.expected.times(rows.len() as f64 / self.rows.len() as f64);
         Self { mirrored: self.mirrored && rows.len() == self.rows.len(), rows, expected, ..*self }
+    }
+
+    /// For [`Worker::connect`]: the bands of right positions that are searched in turn, counted from a block's first position.
+    /// Where matches are many, a narrow one goes first. It connects the rows that lie side by side in dense regions, and the rest
+    /// of the search then passes over those in whole runs.
+    pub fn bands(&self, degree: u32) -> Vec<Range<u32>> {
+        let near = degree.saturating_mul(2).saturating_add(64).min(1 << 31);
+        if self.expected.matches > DENSE_MATCHES * self.rows.len() as f64 {
+            vec![1..near, near..u32::MAX]
+        } else {
+            Vec::from_iter(Some(1..u32::MAX))
+        }
     }
 
     /// The expected number of matches that are kept.

@@ -2,6 +2,8 @@
 
 mod column;
 mod columns;
+mod forest;
+mod groups;
 mod how;
 mod nearest;
 mod points;
@@ -14,6 +16,8 @@ mod taken;
 
 pub use column::{Column, Data, TimeUnit, Value, check_keys, common_rows, same, slice};
 pub use columns::{Batch, BatchSink, Columns, Target, batch_pairs, row_runs};
+pub use forest::{Components, Forest, OUTSIDE};
+pub use groups::{GroupSizes, RowGroups};
 pub use how::How;
 pub use nearest::{NearestLists, Neighbour, merge_list};
 pub(crate) use points::each_type;

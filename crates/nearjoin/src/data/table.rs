@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::groups::{GroupSizes, RowGroups};
 use super::rows::Rows;
 use super::stored::{OnCard, Stored, owned, pick};
 use crate::runtime::{Hold, host};
@@ -14,6 +15,8 @@ pub struct Table<'a> {
     pub usable: Rows,
     /// Under a metric that normalizes rows, the length that each row is divided by. Otherwise empty.
     pub lengths: Cow<'a, [f64]>,
+    /// If only rows of one group match.
+    pub groups: Option<RowGroups<'a>>,
     /// The room of its copies in the budget.
     pub _hold: Option<Hold>,
 }
@@ -27,6 +30,7 @@ impl<'a> Table<'a> {
             columns,
             usable: Rows::Span(0..rows as u32),
             lengths: lengths.into(),
+            groups: None,
             _hold: None,
         }
     }
@@ -42,7 +46,8 @@ impl<'a> Table<'a> {
 
     /// The same table with no borrowed values.
     pub fn into_owned(self) -> Table<'static> {
-        Table { values: self.values.into_owned(), lengths: owned(self.lengths), ..self }
+        let groups = self.groups.map(RowGroups::into_owned);
+        Table { values: self.values.into_owned(), lengths: owned(self.lengths), groups, ..self }
     }
 
     /// A view in which only these rows take part.
@@ -51,6 +56,7 @@ impl<'a> Table<'a> {
             values: self.values.view(),
             usable,
             lengths: Cow::Borrowed(&self.lengths),
+            groups: self.groups.as_ref().map(RowGroups::view),
             _hold: None,
             ..*self
         }
@@ -60,7 +66,8 @@ impl<'a> Table<'a> {
     pub fn part(&self, rows: &Rows) -> Table<'_> {
         let lengths = if self.lengths.is_empty() { Cow::default() } else { pick(&self.lengths, rows, 1) };
         let (values, usable) = (self.values.part(rows, self.columns), Rows::Span(0..rows.len() as u32));
-        Table { values, rows: rows.len(), columns: self.columns, usable, lengths, _hold: None }
+        let groups = self.groups.as_ref().map(|groups| groups.part(rows));
+        Table { values, rows: rows.len(), columns: self.columns, usable, lengths, groups, _hold: None }
     }
 
     /// The same for rows in any order.
@@ -82,6 +89,23 @@ impl<'a> Table<'a> {
     pub fn shares_values(&self, other: &Table<'_>) -> bool {
         std::ptr::eq(self.readable().values.bytes(), other.readable().values.bytes())
             && self.rows == other.rows
+            && (std::ptr::eq(self.group_numbers(), other.group_numbers())
+                || self.groups.is_none() && other.groups.is_none())
+    }
+
+    /// Empty without groups.
+    pub fn group_numbers(&self) -> &[u32] {
+        self.groups.as_ref().map_or(&[], |groups| &groups.numbers)
+    }
+
+    /// Without groups, all rows are in group 0.
+    #[inline]
+    pub fn group(&self, row: u32) -> u32 {
+        self.groups.as_ref().map_or(0, |groups| groups.numbers[row as usize])
+    }
+
+    pub fn group_sizes(&self) -> GroupSizes {
+        self.groups.as_ref().map_or(GroupSizes::ONE, |groups| groups.sizes)
     }
 
     /// Whether `f32` holds the values that the metric's norm sees.
@@ -136,10 +160,11 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// The bytes of one converted row, with its length.
+    /// The bytes of one converted row, with its length and its group.
     pub fn row_size(&self) -> usize {
         self.columns * if self.values.is_wide() { 8 } else { 4 }
             + if self.readable().lengths.is_empty() { 0 } else { 8 }
+            + if self.groups.is_some() { 4 } else { 0 }
     }
 
     /// The same for all rows.

@@ -1,112 +1,146 @@
-//! Keys as groups of rows, for a distance join that matches only rows with equal keys.
+//! Keys as numbered groups, for a distance join that matches only rows with equal keys.
 
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use super::encode::Encoder;
-use super::lookup::NONE;
+use super::lookup::{CHUNK, NONE};
 use super::plan::{Load, Plan};
 use super::probe::Build;
 use crate::backend::Backends;
-use crate::data::{Column, How, Table, check_keys};
-use crate::runtime::{Context, Error, Hold, Recorder, Result, Side, Tune};
+use crate::data::{Column, GroupSizes, How, RowGroups, Table, Taken, check_keys, same};
+use crate::runtime::{Context, Error, Recorder, Result, Scattered, Side, Tune, host};
 
-/// Groups are numbered below the number of right rows. Only usable rows are in one.
-pub struct KeyGroups {
-    of_left: Vec<u32>,
-    left_sizes: Vec<u32>,
-    /// Where each group starts in `right`, and then the end.
+/// Runs of rows with one key. Keys mostly come in long ones, and only the first row of each is looked up.
+struct Runs {
+    /// And then the end.
     starts: Vec<u32>,
-    right: Vec<u32>,
-    _hold: Hold,
+    keys: Vec<Taken>,
 }
 
-impl KeyGroups {
-    pub fn new(
-        keys: [&[Column<'_>]; 2],
-        tables: [&Table<'_>; 2],
-        backends: &Backends,
-        context: Context<'_>,
-    ) -> Result<Self> {
-        let rows = check_keys(keys[0], keys[1])?;
-        for (side, (keys, table)) in [Side::Left, Side::Right].into_iter().zip(rows.into_iter().zip(tables)) {
-            if keys != table.rows {
-                return Err(Error::InvalidArgument(format!(
-                    "the {side} side has {} points and {keys} keys; give each point a key",
-                    table.rows
-                )));
-            }
-        }
-        context.budget.require(4 * rows[0] as u64 + 64 * rows[1] as u64, "the groups of equal keys")?;
-        let recorder = &Recorder::new();
-        let tune = &Tune { hash_bits: context.tune.hash_bits, ..Tune::parse(&[], recorder) };
-        let context = Context { tune, recorder, progress: context.progress.part(0.0, 0.0), ..context };
-        let encoder = context.pool.run(|| Encoder::new(keys[1], false, tune.hash_bits));
-        let load =
-            Load { side: Side::Right, rows: rows[1], probes: rows[0] as u64, code_bytes: 8, tables: 1 };
-        let build = Build::new(
-            keys[1],
-            How::Inner,
-            encoder,
-            Arc::new(Plan::new(load, &backends.only_host(), context)?),
-            context,
-        )?;
-        let leaders = |keys| {
-            let mut leaders = Vec::new();
-            build
-                .for_each(keys, context, |probed| {
-                    build.leaders(probed, context).map(|found| leaders.extend(found))
-                })
-                .map(|()| leaders)
-        };
-        let (of_left, of_right) = (leaders(keys[0])?, leaders(keys[1])?);
-        if std::ptr::eq(tables[0], tables[1]) && of_left != of_right {
-            return Err(Error::InvalidArgument(
-                "a self-join has one key for each row; give the same keys twice, or name a right side".into(),
-            ));
-        }
-        let (mut left_sizes, mut starts) = (vec![0; rows[1]], vec![0; rows[1] + 1]);
-        tables[0]
-            .usable
-            .iter()
-            .map(|row| of_left[row as usize])
-            .filter(|&group| group != NONE)
-            .for_each(|group| left_sizes[group as usize] += 1);
-        let grouped = || {
-            tables[1]
-                .usable
-                .iter()
-                .map(|row| (row, of_right[row as usize] as usize))
-                .filter(|&(_, group)| group != NONE as usize)
-        };
-        context.progress.check()?;
-        grouped().for_each(|(_, group)| starts[group + 1] += 1);
-        (0..rows[1]).for_each(|group| starts[group + 1] += starts[group]);
-        context.progress.check()?;
-        let (mut right, mut next) = (vec![0; starts[rows[1]] as usize], starts.clone());
-        for (row, group) in grouped() {
-            right[next[group] as usize] = row;
-            next[group] += 1;
-        }
-        Ok(Self {
-            of_left,
-            left_sizes,
-            starts,
-            right,
-            _hold: context.budget.hold(4 * rows[0] as u64 + 12 * rows[1] as u64),
-        })
+impl Runs {
+    fn new(keys: &[Column<'_>]) -> Self {
+        let rows = keys[0].rows() as u32;
+        let is_first = |&row: &u32| row == 0 || !same(keys, row, keys, row - 1);
+        let mut starts: Vec<u32> = (0..rows).into_par_iter().with_min_len(CHUNK).filter(is_first).collect();
+        let keys =
+            keys.iter().map(|key| Taken::of_column(key, starts.iter().map(|&row| row as usize))).collect();
+        starts.push(rows);
+        Self { starts, keys }
     }
 
-    /// A left row's group, unless no right row has its key.
-    pub fn of(&self, row: u32) -> Option<u32> {
-        Some(self.of_left[row as usize]).filter(|&group| group != NONE && !self.right(group).is_empty())
+    fn lengths(&self) -> impl Iterator<Item = u32> {
+        self.starts.windows(2).map(|ends| ends[1] - ends[0])
     }
 
-    pub fn left_size(&self, group: u32) -> usize {
-        self.left_sizes[group as usize] as usize
+    /// The number of each row, given that of each run.
+    fn spread(&self, numbers: &[u32]) -> Vec<u32> {
+        let mut all = host::zeros(self.starts[numbers.len()] as usize);
+        let target = Scattered::over(&mut all);
+        self.starts.par_windows(2).zip(numbers).with_min_len(64).for_each(|(ends, &number)| {
+            // SAFETY: runs do not overlap.
+            unsafe { target.part(ends[0] as usize, (ends[1] - ends[0]) as usize) }
+                .fill(MaybeUninit::new(number));
+        });
+        all
     }
+}
 
-    /// Ascending.
-    pub fn right(&self, group: u32) -> &[u32] {
-        &self.right[self.starts[group as usize] as usize..self.starts[group as usize + 1] as usize]
+/// Gives each row of the left side, and of any right side, the group of its key. A row that can match no other, such as one with
+/// a null key, gets a group that no other row of the right side is in.
+pub fn group_by_keys(
+    keys: [&[Column<'_>]; 2],
+    left: &mut Table<'_>,
+    right: Option<&mut Table<'_>>,
+    backends: &Backends,
+    context: Context<'_>,
+) -> Result<()> {
+    let rows = check_keys(keys[0], keys[1])?;
+    let points = [left.rows, right.as_ref().map_or(left.rows, |right| right.rows)];
+    for (side, (keys, points)) in [Side::Left, Side::Right].into_iter().zip(rows.into_iter().zip(points)) {
+        if keys != points {
+            return Err(Error::InvalidArgument(format!(
+                "the {side} side has {points} points and {keys} keys; give each point a key"
+            )));
+        }
     }
+    let runs = context.pool.run(|| keys.map(Runs::new));
+    let bytes = 4 * (rows[0] + rows[1]) + 24 * runs[0].starts.len() + 64 * runs[1].starts.len();
+    context.budget.require(bytes as u64, "the groups of equal keys")?;
+    let mut numbers = leaders(&runs, backends, context)?;
+    let mut count = renumber(&mut numbers);
+
+    let mut sizes = vec![[0u32; 2]; count as usize];
+    for side in 0..2 {
+        let keyed = numbers[side].iter().zip(runs[side].lengths()).filter(|(number, _)| **number != NONE);
+        keyed.for_each(|(&number, length)| sizes[number as usize][side] += length);
+    }
+    let pairs: f64 = sizes.iter().map(|&[left, right]| f64::from(left) * f64::from(right)).sum();
+    let largest = sizes.iter().map(|sizes| sizes[1] as usize).max().unwrap_or(1);
+    context.progress.check()?;
+
+    let has_loners = numbers.iter().any(|numbers| numbers.contains(&NONE));
+    let [mut of_left, mut of_right] =
+        context.pool.run(|| [0, 1].map(|side| runs[side].spread(&numbers[side])));
+    if right.is_none() && of_left != of_right {
+        return Err(Error::InvalidArgument(
+            "a self-join has one key for each row; give the same keys twice, or name a right side".into(),
+        ));
+    }
+    for numbers in
+        [&mut of_left, &mut of_right].into_iter().filter(|_| has_loners).take(1 + right.iter().len())
+    {
+        for number in numbers.iter_mut().filter(|number| **number == NONE) {
+            *number = count;
+            // In a self-join each of them is on the right side too.
+            count += u32::from(right.is_none());
+        }
+        count += 1;
+    }
+    let share = pairs / (rows[0] as f64 * rows[1] as f64).max(1.0);
+    let sizes = GroupSizes { bits: u32::BITS - count.leading_zeros(), share, largest };
+    let attach = |table: &mut Table<'_>, numbers: Vec<u32>| {
+        table._hold.get_or_insert_with(|| context.budget.hold(0)).add(4 * numbers.len() as u64);
+        table.groups = Some(RowGroups { numbers: numbers.into(), sizes });
+    };
+    attach(left, of_left);
+    right.into_iter().zip([of_right]).for_each(|(right, numbers)| attach(right, numbers));
+    Ok(())
+}
+
+/// For each run of either side, a right run that stands for its key, or [`NONE`].
+fn leaders(runs: &[Runs; 2], backends: &Backends, context: Context<'_>) -> Result<[Vec<u32>; 2]> {
+    let keys = runs.each_ref().map(|runs| Vec::from_iter(runs.keys.iter().map(Taken::column)));
+    let recorder = &Recorder::new();
+    let tune = &Tune { hash_bits: context.tune.hash_bits, ..Tune::parse(&[], recorder) };
+    let context = Context { tune, recorder, progress: context.progress.part(0.0, 0.0), ..context };
+    let encoder = context.pool.run(|| Encoder::new(&keys[1], false, tune.hash_bits));
+    let [probes, rows] = keys.each_ref().map(|keys| keys[0].rows());
+    let load = Load { side: Side::Right, rows, probes: probes as u64, code_bytes: 8, tables: 1 };
+    let plan = Arc::new(Plan::new(load, &backends.only_host(), context)?);
+    let build = Build::new(&keys[1], How::Inner, encoder, plan, context)?;
+    let of = |keys| {
+        let mut leaders = Vec::new();
+        build
+            .for_each(keys, context, |probed| {
+                build.leaders(probed, context).map(|found| leaders.extend(found))
+            })
+            .map(|()| leaders)
+    };
+    Ok([of(&keys[0])?, of(&keys[1])?])
+}
+
+/// Replaces leaders with numbers from 0, in the order of their first right runs, and returns how many there are.
+fn renumber([left, right]: &mut [Vec<u32>; 2]) -> u32 {
+    let (mut numbers, mut count) = (vec![NONE; right.len()], 0);
+    for leader in right.iter_mut().chain(left).filter(|leader| **leader != NONE) {
+        let number = &mut numbers[*leader as usize];
+        if *number == NONE {
+            (*number, count) = (count, count + 1);
+        }
+        *leader = *number;
+    }
+    count
 }

@@ -25,7 +25,7 @@ mod table;
 mod workers;
 
 pub use aggregate::{Aggregate, Grouping, Groups, Measured};
-pub use groups::KeyGroups;
+pub use groups::group_by_keys;
 pub use request::{KeyPairs, KeyRequest};
 pub use shard::{Share, shards_of};
 pub use table::KeyTable;

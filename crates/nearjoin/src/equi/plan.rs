@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::cpu::CpuTable;
-use crate::backend::{Accelerator, Backend, Backends};
+use crate::backend::{Accelerator, Backend, Backends, Rates};
 use crate::options::Device;
 use crate::runtime::{Context, Result, Roster, Side, duration};
 
@@ -46,7 +46,8 @@ impl Plan {
         let cpu_row = if CpuTable::<u32>::bytes(load.rows) > CACHED { 6e-9 } else { 3e-9 }
             / context.pool.threads() as f64;
         // The link brings the codes, and takes about as long for the matches.
-        let gpu_build = backends.accelerators[0].rates(context).start + rows * (width / LINK + 0.2e-9);
+        let Rates { start, restart, .. } = backends.accelerators[0].rates(context);
+        let gpu_build = start + rows * (width / LINK + 0.2e-9);
         let gpu_row = 1.5 * width / LINK;
         let (cpu, gpu) = ((2.0 * rows + probes) * cpu_row, gpu_build + probes * gpu_row);
         let prefers_gpu = match (device, tune.share) {
@@ -54,6 +55,9 @@ impl Plan {
             (Device::Gpu, _) | (Device::Hybrid, Some(_)) | (_, Some(true)) => true,
             _ => gpu < cpu,
         };
+        if !prefers_gpu && device != Device::Cpu && gpu - start + restart < WORTH_SHARING * cpu {
+            backends.forgo();
+        }
         backends.warn_if_alone(recorder);
         let mut slots = Vec::new();
         for card in backends.accelerators.iter().filter(|_| prefers_gpu) {

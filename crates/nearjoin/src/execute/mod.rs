@@ -1,10 +1,10 @@
 //! Runs a join on distance.
 //!
 //! A `request` is checked and `prepared`. The `scheduler` cuts its left rows into slices for one worker, which may stand for
-//! several (`workers`) or for the groups of equal keys (`grouped`). `merge` combines what small joins find, and `range`,
+//! several (`workers`) or for the small joins of `islands`. `merge` combines what small joins find, and `range`,
 //! `nearest` and `reduce` turn slices into results. `parts` spreads a join over processes.
 
-mod grouped;
+mod islands;
 mod merge;
 mod nearest;
 mod parts;

@@ -106,7 +106,9 @@ impl PreparedJoin<'_> {
     /// The number of neighbours, if no list can be short.
     pub fn neighbours_if_full(&self) -> Option<u64> {
         let (problem, k) = (self.problem(), self.problem().query.k?);
-        let full = !self.has_keys && problem.query.eps.is_infinite() && k < problem.right.usable.len();
+        let full = problem.right.groups.is_none()
+            && problem.query.eps.is_infinite()
+            && k < problem.right.usable.len();
         full.then(|| (problem.left.usable.len() * k) as u64)
     }
 }

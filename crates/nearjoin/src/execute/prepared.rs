@@ -2,14 +2,15 @@
 
 use std::fmt::Display;
 
-use super::grouped::Grouped;
+use super::islands::IslandJoin;
 use super::scheduler::Scheduler;
 use super::workers::WorkerSet;
-use crate::backend::{Backends, Output, Size, Task};
+use crate::backend::{Backends, Connected, Output, Size, Stop, Task};
 use crate::data::{Column, Query, Rows, Shard, Table};
+use crate::equi::group_by_keys;
 use crate::plan::Plan;
 use crate::runtime::{Budget, Context, Result};
-use crate::space::{Base, EqualRows, Geometry, Problem, TWINS_TO_TRIM};
+use crate::space::{Base, EqualRows, Geometry, Islands, Problem, Sample, TWINS_TO_TRIM};
 
 /// The validated inputs of a join. A self-join has no right table.
 pub struct Sides<'a> {
@@ -29,8 +30,6 @@ pub struct PreparedJoin<'a> {
     pub backends: &'a Backends,
     /// The plan in words.
     pub plan: &'a (dyn Display + Sync),
-    /// Equal rows may then have different matches.
-    pub has_keys: bool,
     /// The left rows whose results are wanted.
     pub rows: &'a Rows,
     /// [`Plan::guess`].
@@ -52,30 +51,37 @@ impl<'a> Sides<'a> {
         context: Context<'_>,
         finish: Finish<'_>,
     ) -> Result<u64> {
-        let (Self { left, right, geometry, keys, shard }, budget) = (self, context.budget);
-        let single = left.is_single();
+        let (Self { mut left, mut right, geometry, keys, shard }, budget) = (self, context.budget);
+        if let Some(keys) = keys {
+            context
+                .recorder
+                .time("prepare", || group_by_keys(keys, &mut left, right.as_mut(), backends, context))?;
+        }
         let (left, right) = match right {
             Some(right) => (Some(left), right),
             None => (None, left),
         };
-        let base = context.stage("prepare", || Base::new(right, geometry, single, context.tune.reorder));
+        let base =
+            context.stage("prepare", || Base::new(right, left.as_ref(), geometry, context.tune.reorder));
         let whole = Problem::new(left.as_ref().unwrap_or(&base.table), &base, query);
         let own = shard.map(|shard| shard_of(whole.left, shard, budget)).transpose()?;
         let rows = own.as_ref().map_or(&whole.left.usable, |own| &own.usable);
-        if let Some(keys) = keys {
-            let grouped = &Grouped::new(whole, keys, backends, context)?;
-            let scheduler = Scheduler::new(&whole, grouped, context);
-            return PreparedJoin { scheduler, backends, plan: grouped, has_keys: true, rows, guess: None }
-                .finish(finish);
-        }
         let trim = |k: usize| {
             let equal = EqualRows::find(&base.table, TWINS_TO_TRIM.max(k.saturating_mul(2)), budget)?;
-            Some(base.table.only(equal.contenders(k)))
+            let right = base.table.only(equal.contenders(k));
+            let sample = Sample::of(&right, whole.sample.rows.len(), 1);
+            Some((right, sample))
         };
         let trimmed = query.k.and_then(|k| context.stage("prepare", || trim(k)));
-        let problem = Problem { right: trimmed.as_ref().unwrap_or(whole.right), ..whole };
+        let problem = trimmed.as_ref().map_or(whole, |(right, sample)| Problem { right, sample, ..whole });
         context.progress.check()?;
         let planned = &Problem { left: own.as_ref().unwrap_or(problem.left), ..problem };
+        if let Some(islands) = Islands::find(planned, context) {
+            context.recorder.count("islands", islands.islands.len() as u64);
+            let worker = &IslandJoin { problem, islands, backends, context };
+            let scheduler = Scheduler::new(&problem, worker, context);
+            return PreparedJoin { scheduler, backends, plan: worker, rows, guess: None }.finish(finish);
+        }
         let plan = context.stage("plan", || Plan::new(planned, backends, context))?;
         let (mut devices, guess) = (plan.devices()?, plan.guess());
         let share = rows.len().max(1) as f64 / problem.left.usable.len().max(1) as f64;
@@ -119,9 +125,18 @@ impl<'a> PreparedJoin<'a> {
 
     /// The size of the result for these rows, if the join is too small to be worth an estimate.
     pub fn guessed(&self, rows: &Rows) -> Option<Size> {
-        let (left, right) = (rows.len() as f64, self.problem().right.usable.len() as f64);
+        let (left, right) = (rows.len() as f64, self.problem().most_met() as f64);
         let matches = left * self.guess.or((left * right <= 4e6).then_some(right))?.min(right);
         Some(Size { matches, records: matches })
+    }
+
+    /// [`Worker::connect`](crate::backend::Worker::connect) for a self-join, unless its worker needs lists for that.
+    pub fn connect(&self, degree: u32, stays_on_device: bool) -> Result<Option<Connected>> {
+        let task = Task { mirrored: true, stays_on_device, ..self.task(self.rows, Output::Counts)? };
+        match self.scheduler.worker.connect(&task, degree, self.context().progress) {
+            Err(Stop::Failed(error)) => Err(error),
+            outcome => Ok(outcome.ok().flatten()),
+        }
     }
 
     /// A range task with its size estimated.

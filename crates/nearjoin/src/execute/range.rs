@@ -142,7 +142,7 @@ impl PreparedJoin<'_> {
         let (rows, Context { tune, budget, .. }) = (self.rows, self.context());
         columns.charge_to(budget);
         let mut task = self.task(rows, output)?;
-        let most = rows.len() as u64 * self.problem().right.usable.len() as u64;
+        let most = rows.len() as u64 * self.problem().most_met() as u64;
         // A guess is no ground for a refusal, nor for going ahead with what may not fit.
         if tune.estimate.is_none()
             && self.guessed(rows).is_some()
@@ -195,9 +195,7 @@ impl PreparedJoin<'_> {
 
     fn equal_rows(&self) -> Option<EqualRows> {
         let (left, context) = (self.problem().left, self.context());
-        context.stage("prepare", || {
-            (!self.has_keys).then(|| EqualRows::find(left, TWINS_TO_GROUP, context.budget))?
-        })
+        context.stage("prepare", || EqualRows::find(left, TWINS_TO_GROUP, context.budget))
     }
 
     /// The number of entries in the graph.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::prepared::PreparedJoin;
-use crate::backend::{DeviceLists, Task};
+use crate::backend::Task;
 use crate::data::{Columns, batch_pairs, row_runs};
 use crate::runtime::Result;
 
@@ -11,11 +11,6 @@ use crate::runtime::Result;
 pub trait Reduction {
     /// They come in the order of their rows, a few million entries at a time.
     fn take(&mut self, lists: Listed<'_>) -> Result<()>;
-
-    /// Is offered the lists of all left rows, if they lie on a device at once. Returns whether it has dealt with them there.
-    fn take_on_device(&mut self, _lists: &DeviceLists<'_>) -> bool {
-        false
-    }
 }
 
 impl<F: FnMut(Listed<'_>) -> Result<()>> Reduction for F {
@@ -43,16 +38,10 @@ impl<'a> Listed<'a> {
 impl PreparedJoin<'_> {
     /// Runs a task that has lists, and returns the number of their entries.
     pub fn reduce(&self, task: Task, reduction: &mut impl Reduction) -> Result<u64> {
-        let (all, mut columns, mut entries) = (self.problem().left.rows, Columns::new(false, false), 0);
-        let is_whole = task.rows.len() == all;
+        let (mut columns, mut entries) = (Columns::new(false, false), 0);
         self.scheduler.start(task)?.finish(|slice, context| {
             let (offsets, first, rows) = (&slice.offsets, slice.span.start, slice.span.len());
             entries += slice.pairs;
-            let on_device =
-                slice.lists.as_ref().filter(|_| is_whole && rows == all).and_then(|lists| lists.on_device());
-            if on_device.is_some_and(|lists| reduction.take_on_device(lists)) {
-                return Ok(());
-            }
             let runs: Vec<_> = row_runs(offsets, 0..rows, 4 * batch_pairs(context.budget)).collect();
             // Rows at the end that have no match are visited too.
             let last = runs.last().map_or(0, |run| run.end)..rows;

@@ -43,7 +43,7 @@ impl ReusableIndex {
             context.budget.require(table.size(), "the index's copy of the points")?;
             let table = table.into_owned();
             let equal = EqualRows::find(&table, TWINS_TO_TRIM, context.budget);
-            Ok((Base::new(table, geometry, true, context.tune.reorder), equal))
+            Ok((Base::new(table, None, geometry, context.tune.reorder), equal))
         };
         let (base, equal) = context.stage("prepare", prepare)?;
         context.recorder.edit(|stats| stats.skipped_right = base.table.skipped());
@@ -51,7 +51,7 @@ impl ReusableIndex {
         let problem = Problem::new(&base.table, &base, Query::nearest(USUAL_K, f64::INFINITY, true, false)?);
         let choices = context.stage("plan", || Plan::for_reuse(&problem, &call.backends, context))?;
         let (mut plan, usual) = (index_on(problem, choices.devices()?, context)?, choices.usual());
-        plan.chosen = plan.chosen.for_reuse();
+        (plan.chosen, plan.second) = (plan.chosen.for_reuse(), None);
         let (stats, options) = (call.finish(0), options.monitor(Monitor::new()));
         Ok(Self { base, columns, options, stats, plan, usual, equal, trimmed: Mutex::default() })
     }
@@ -99,7 +99,14 @@ impl ReusableIndex {
         if !self.plan.backend.is_host() && self.options.device != Device::Gpu {
             let (chosen, searching) =
                 (ChosenPlan::cpu_fallback(problem.columns()), 1e3 * self.plan.searching);
-            plans.push(DevicePlan { backend: backends.host(0), chosen, searching, index: None, ..self.plan });
+            plans.push(DevicePlan {
+                backend: backends.host(0),
+                chosen,
+                searching,
+                index: None,
+                second: None,
+                ..self.plan
+            });
         }
         WorkerSet::new(problem, plans, backends.device, self.usual, context)?.run(backends, finish)
     }

@@ -221,6 +221,7 @@ impl<'a> Slicer<'a> {
                     return Ok((found, Context { progress: context.progress.rest(), ..context }));
                 }
                 Err(Stop::Failed(error)) => return Err(error),
+                Err(Stop::Overrun) => unreachable!("its tasks have no quota"),
                 Err(Stop::Full) if length == 1 => {
                     return Err(Error::Device("the matches of one row do not fit the device".into()));
                 }

@@ -180,13 +180,14 @@ fn join(query: Query, backends: &[&Scripted], hints: &[(&str, &str)]) -> Result<
         hints.iter().fold(Options::new().skip_invalid(true), |options, hint| options.tune(hint.0, hint.1));
     let request = Request { options, ..Request::new(Points::new(&values, 1)?) };
     let (call, geometry) = request.begin(0)?;
-    let base = Base::new(request.sides(&geometry, call.context())?.left, geometry.clone(), true, true);
+    let base = Base::new(request.sides(&geometry, call.context())?.left, None, geometry.clone(), true);
     let plan = |&backend: &&Scripted| DevicePlan {
         backend: Arc::new(backend.clone()),
         chosen: ChosenPlan::cpu_fallback(1),
         searching: 1e-3,
         writing: 0.0,
         index: None,
+        second: None,
     };
     let (plans, mut found) = (backends.iter().map(plan).collect(), Columns::new(false, true));
     let workers =

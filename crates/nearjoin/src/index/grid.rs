@@ -69,13 +69,14 @@ impl Axis {
 pub struct Grid {
     axes: [Axis; MOST_CELL_AXES + 1],
     count: u32,
-    /// The length of a key.
+    /// The length of a key, without its group.
     pub bits: u32,
 }
 
 impl Grid {
-    /// Cells on the first `cell_axes` columns, sorted on the next if asked and if there is one.
-    pub fn new(columns: &[FrameColumn], reach: f64, cell_axes: usize, sorted: bool) -> Self {
+    /// Cells on the first `cell_axes` columns, sorted on the next if asked and if there is one. Above them, a key
+    /// has room for the `group_bits` of its row's group.
+    pub fn new(columns: &[FrameColumn], reach: f64, cell_axes: usize, sorted: bool, group_bits: u32) -> Self {
         let columns = &columns[..(cell_axes + usize::from(sorted)).min(columns.len())];
         let side = reach * MARGIN;
         let fineness = |axis| if axis < cell_axes { 1.0 } else { SORTED_STEPS };
@@ -85,7 +86,7 @@ impl Grid {
         };
         let wanted = |axis| (span(axis) / side * fineness(axis) + 1.0).log2().ceil().clamp(1.0, 31.0) as u32;
         let mut bits: Vec<u32> = (0..columns.len()).map(wanted).collect();
-        while bits.iter().sum::<u32>() > 63 {
+        while bits.iter().sum::<u32>() > 63 - group_bits {
             bits.iter_mut().max().into_iter().for_each(|most| *most -= 1);
         }
         let mut grid = Self { count: columns.len() as u32, ..Self::zeroed() };
@@ -115,7 +116,7 @@ impl Grid {
         &self.axes[..self.count as usize]
     }
 
-    /// Adds each row's key to its zero in `keys`.
+    /// Adds each row's cell to its key.
     pub fn add_keys(&self, table: &Table<'_>, rows: &[u32], keys: &mut [u64]) {
         let mut values = [0.0; 64];
         for (rows, keys) in rows.chunks(values.len()).zip(keys.chunks_mut(values.len())) {
@@ -143,11 +144,12 @@ impl Grid {
         adjacent: &mut Adjacent,
         ranges: &mut Vec<Range<usize>>,
     ) {
-        let Some((last, cell_axes)) = self.axes().split_last() else { return ranges.push(from..keys.len()) };
+        let (last, cell_axes) = self.axes().split_last().expect("a scan has no cells");
         let cell = block[0] >> self.cell_shift();
         if adjacent.cell.replace(cell) != Some(cell) {
             adjacent.runs.clear();
-            descend(cell_axes, block[0], keys, from..keys.len(), 0, &mut adjacent.runs);
+            let group = block[0] >> self.bits << self.bits;
+            descend(cell_axes, block[0], keys, from..keys.len(), group, &mut adjacent.runs);
         }
         let reach = last.around(block);
         for Run { prefix, positions, reached } in &mut adjacent.runs {
@@ -212,7 +214,7 @@ fn descend(
 }
 
 /// The answer is mostly near the start, where the keys are in cache already, so gallop from there.
-fn count_below(keys: &[u64], limit: u64) -> usize {
+pub fn count_below(keys: &[u64], limit: u64) -> usize {
     let (mut known, mut stride) = (0, 16);
     while keys.get(known + stride).is_some_and(|&key| key < limit) {
         known += stride;

@@ -1,7 +1,7 @@
 //! How a worker is to search: its index and its kernel.
 
 use super::Structure;
-use crate::space::{Frame, Problem, Product, Scale};
+use crate::space::{Bound, Frame, Precision, Problem, Product, Scale};
 
 /// What a worker is to do.
 #[derive(Clone, Debug)]
@@ -40,7 +40,22 @@ impl Method {
 
     /// From input distances to the kernel's units.
     pub fn scale(&self, frame: &Frame) -> Scale {
-        Scale::new(self.product.map_or(frame.scale, |product| product.scale))
+        match self.precision() {
+            Precision::Single => Scale::new(self.product.map_or(frame.scale, |product| product.scale)),
+            Precision::Double => Scale::double(frame.columns.len()),
+        }
+    }
+
+    /// That of the direct kernel and the boxes.
+    pub fn bound(&self, problem: &Problem<'_>) -> Bound {
+        match self.precision() {
+            Precision::Single => problem.bound,
+            Precision::Double => Bound::double(problem.radius, problem.geometry.norm, problem.columns()),
+        }
+    }
+
+    pub fn precision(&self) -> Precision {
+        if let Structure::Tree(precision) = self.index { precision } else { Precision::Single }
     }
 
     pub fn is_scan(&self) -> bool {

@@ -1,20 +1,23 @@
 //! What the devices share of an index, which puts near rows side by side and gives each block of left rows its ranges of candidate right rows.
 //!
-//! A *position* is a place in that order; a *row* is always a row number of the input.
+//! A *position* is a place in that order; a *row* is always a row number of the input. If rows have groups, the group is the
+//! leading key of every index, so the right rows that a left row may meet are one *span* of positions.
 
 mod grid;
 mod method;
 pub mod tree;
 
-pub use grid::{Adjacent, Axis, Grid, MOST_CELL_AXES};
+pub use grid::{Adjacent, Axis, Grid, MOST_CELL_AXES, count_below};
 pub use method::Method;
-pub use tree::{TREE_COLUMNS, widest};
+pub use tree::{Real, TREE_COLUMNS, widest};
+
+use crate::space::Precision;
 
 /// How both sides of a join are ordered. A scan is a grid with no axes.
 #[derive(Clone, Debug)]
 pub enum Structure {
     Grid(Box<Grid>),
-    Tree,
+    Tree(Precision),
 }
 
 impl Structure {
@@ -23,7 +26,12 @@ impl Structure {
         if let Self::Grid(grid) = self { grid.axes() } else { &[] }
     }
 
+    /// A position's key has its group from this bit on.
+    pub fn group_shift(&self) -> u32 {
+        if let Self::Grid(grid) = self { grid.bits } else { 0 }
+    }
+
     pub fn scan() -> Self {
-        Self::Grid(Box::new(Grid::new(&[], 0.0, 0, false)))
+        Self::Grid(Box::new(Grid::new(&[], 0.0, 0, false, 0)))
     }
 }

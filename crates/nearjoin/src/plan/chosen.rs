@@ -5,6 +5,7 @@ use std::fmt;
 use super::{Choice, DeviceKind, IndexChoice};
 use crate::index::{Method, Structure};
 use crate::runtime::{Context, duration};
+use crate::space::Precision;
 
 pub const NO_PLAN: &str = "Plan: none, because an input has no rows.\nRejected: nothing.";
 
@@ -44,9 +45,18 @@ impl ChosenPlan {
 
     /// A tree on the CPU, which serves any problem of so many columns.
     pub fn cpu_fallback(columns: usize) -> Self {
-        let chosen =
-            Choice { kind: DeviceKind::Cpu, search: IndexChoice::Tree, multiplied: None, seconds: 0.0 };
-        Self { method: Method::new(Structure::Tree, f64::INFINITY), chosen, rejected: None, columns }
+        let chosen = Choice {
+            kind: DeviceKind::Cpu,
+            search: IndexChoice::Tree(Precision::Single),
+            multiplied: None,
+            seconds: 0.0,
+        };
+        Self {
+            method: Method::new(Structure::Tree(Precision::Single), f64::INFINITY),
+            chosen,
+            rejected: None,
+            columns,
+        }
     }
 
     /// Puts the choice in the report.
@@ -55,12 +65,19 @@ impl ChosenPlan {
         let (name, axes) = match search {
             IndexChoice::Scan => ("scan", 0),
             IndexChoice::Grid(axes) => ("grid", axes),
-            IndexChoice::Tree => ("tree", 0),
+            IndexChoice::Tree(_) => ("tree", 0),
         };
         recorder.edit(|stats| stats.device = kind.to_string().to_lowercase());
         recorder.choice("index", name);
         recorder.choice("indexed-dims", axes);
-        recorder.choice("kernel", if multiplied.is_some() { "matrix" } else { "direct" });
+        recorder.choice(
+            "kernel",
+            match multiplied {
+                Some(_) => "matrix",
+                None if search == IndexChoice::Tree(Precision::Double) => "double",
+                None => "direct",
+            },
+        );
         recorder.choice("filter-dims", multiplied.unwrap_or(self.columns));
         if self.rejected.is_some() {
             recorder.choice("predicted", format!("{seconds:.4}"));
@@ -73,9 +90,12 @@ impl ChosenPlan {
             IndexChoice::Scan => "scan every pair".into(),
             IndexChoice::Grid(0) => "search a grid that is only sorted on one column".into(),
             IndexChoice::Grid(axes) => format!("search a grid over {}", columns(axes)),
-            IndexChoice::Tree => "search a tree".into(),
+            IndexChoice::Tree(_) => "search a tree".into(),
         };
         let kernel = match choice.multiplied {
+            None if choice.search == IndexChoice::Tree(Precision::Double) => {
+                "the direct kernel in double precision".into()
+            }
             None => "the direct kernel".into(),
             Some(width) if width < self.columns => {
                 format!("the matrix kernel on the leading {}", columns(width))

@@ -4,10 +4,13 @@ use super::IndexChoice;
 use super::crowding::{Crowding, Shares};
 use super::overlap::Overlap;
 use super::survival::Survival;
-use crate::backend::{KernelRates, Rates, Scan};
+use crate::backend::{KernelRates, Quota, Rates, Scan};
 use crate::index::TREE_COLUMNS;
 use crate::runtime::Tune;
-use crate::space::Problem;
+use crate::space::{Precision, Problem};
+
+/// In a crowd a re-check takes this share of its usual time, since its rows are in cache.
+const CROWDED_RECHECK: f64 = 0.3;
 
 /// What the samples showed, and the hints that bear on the cost. The dearer parts are absent for a small join.
 pub struct Survey {
@@ -59,16 +62,21 @@ pub struct Reach {
     pairs: f64,
 }
 
-/// The left rows, the right rows, and those that have to be indexed.
+/// The left rows, the right rows that each may meet, and the rows that have to be indexed.
 fn sizes(problem: &Problem<'_>) -> [f64; 3] {
     let (left, right) = (problem.left.usable.len() as f64, problem.right.usable.len() as f64);
-    [left, right, if problem.is_self_join() { right } else { left + right }]
+    [left, problem.met(), if problem.is_self_join() { right } else { left + right }]
+}
+
+/// The most pairs that a left row takes part in. Blocks and tiles reach into the groups beside its own.
+fn most_pairs(problem: &Problem<'_>, kernel: &KernelRates, block: f64) -> f64 {
+    (problem.met() + block + kernel.tile).min(problem.right.usable.len() as f64)
 }
 
 impl Rates {
     /// The left rows in a block.
     pub fn block(&self, problem: &Problem<'_>, search: IndexChoice, matrix: bool) -> f64 {
-        let walks = search == IndexChoice::Tree && problem.query.is_nearest();
+        let walks = matches!(search, IndexChoice::Tree(_)) && problem.query.is_nearest();
         self.kernel(matrix && !walks).blocks[usize::from(search == IndexChoice::Scan)]
     }
 
@@ -88,7 +96,7 @@ impl Rates {
     ) -> bool {
         let pays = match search {
             _ if !problem.query.is_nearest() => true,
-            IndexChoice::Tree => return false,
+            IndexChoice::Tree(_) => return false,
             IndexChoice::Grid(_) if !self.mirrors_grid => return false,
             IndexChoice::Scan => {
                 let time = |mirrored| {
@@ -112,18 +120,24 @@ impl Rates {
         let for_kernel = |matrix: bool| {
             let kernel = self.kernel(matrix);
             let each_row = match search {
-                IndexChoice::Scan => return Some(Reach { seconds: 0.0, pairs: left * right }),
+                IndexChoice::Scan => {
+                    return Some(Reach {
+                        seconds: 0.0,
+                        pairs: left * most_pairs(problem, kernel, kernel.blocks[1]),
+                    });
+                }
                 IndexChoice::Grid(axes) => {
                     let sorted = survey.sortidu && axes < problem.columns();
                     let rows = &survey.crowding.as_ref()?.rows;
+                    let peers = left * problem.left.group_sizes().share;
                     let reaches =
-                        rows.iter().map(|shares| self.grid_reach(kernel, left, right, shares, axes, sorted));
+                        rows.iter().map(|shares| self.grid_reach(kernel, peers, right, shares, axes, sorted));
                     let (seconds, pairs) =
                         reaches.fold((0.0, 0.0), |all, one| (all.0 + one.seconds, all.1 + one.pairs));
                     let count = rows.len().max(1) as f64;
                     Reach { seconds: seconds / count, pairs: pairs / count }
                 }
-                IndexChoice::Tree => {
+                IndexChoice::Tree(_) => {
                     self.tree_reach(problem, survey, kernel, self.block(problem, search, matrix))
                 }
             };
@@ -138,10 +152,10 @@ impl Rates {
         match search {
             IndexChoice::Scan => 0.0,
             IndexChoice::Grid(_) => self.wait + indexed * self.grid_row,
-            IndexChoice::Tree => {
+            IndexChoice::Tree(precision) => {
+                let each = self.serial_row + self.tree_level * (right / 16.0).max(2.0).log2();
                 2.0 * self.wait
-                    + indexed * self.serial_row
-                    + indexed * self.tree_level * (right / 16.0).max(2.0).log2()
+                    + indexed * each * if precision == Precision::Double { self.doubling[0] } else { 1.0 }
             }
         }
     }
@@ -149,15 +163,16 @@ impl Rates {
     /// A tree's cost for one left row.
     fn tree_reach(&self, problem: &Problem<'_>, survey: &Survey, kernel: &KernelRates, block: f64) -> Reach {
         let ([left, right, _], columns) = (sizes(problem), problem.columns().min(TREE_COLUMNS) as f64);
+        let spanned = block * problem.right.usable.len() as f64 / left.max(1.0);
         let least = (block + kernel.tile + problem.sought() as f64) * 2f64.powf(columns.min(3.0));
         let sampled = match &survey.overlap {
             // A walk tests each row of a block by itself, and the rows mostly reach the same tiles.
             Some(overlap) if problem.query.is_nearest() => {
-                let together = overlap.share([block * right / left.max(1.0), kernel.tile]);
+                let together = overlap.share([spanned, kernel.tile]);
                 let alone = overlap.share([1.0, kernel.tile]).min(overlap.reached_from_left(kernel.tile));
                 right * together.min(1.5 * alone)
             }
-            Some(overlap) => right * overlap.share([block * right / left.max(1.0), kernel.tile]),
+            Some(overlap) => right * overlap.share([spanned, kernel.tile]),
             None if problem.query.is_nearest() => least * (1.6f64.powf(columns - 3.0) - 1.0).max(0.0),
             None => right,
         };
@@ -168,7 +183,8 @@ impl Rates {
             .iter()
             .sum::<f64>()
             .powf(power);
-        let pairs = (sampled + least).max(if problem.query.is_nearest() { 0.0 } else { grown }).min(right);
+        let pairs = (sampled + least).max(if problem.query.is_nearest() { 0.0 } else { grown });
+        let pairs = pairs.min(most_pairs(problem, kernel, block));
         let boxes = 2.0 * pairs / kernel.tile.min(32.0) + 32.0 * right.max(2.0).log(16.0);
         let tests = if problem.query.is_nearest() { self.walk_test } else { 1.0 };
         Reach { seconds: boxes * (columns + 4.0) * self.box_column * tests / block, pairs }
@@ -260,9 +276,13 @@ impl Rates {
             + bytes * self.byte
             + rows * multiplied.unwrap_or(columns) as f64 * kernel.value
             + self.building(problem, search);
-        let searching = reach.seconds * share
-            + pairs * self.pair(problem, survey, multiplied, candidates)
-            + all * unsure.min(candidates) * self.rechecking(problem);
+        let filtering = reach.seconds * share + pairs * self.pair(problem, survey, multiplied, candidates);
+        let searching = if search == IndexChoice::Tree(Precision::Double) {
+            filtering * self.doubling[1]
+        } else {
+            let blurred = CROWDED_RECHECK * survival.map_or(0.0, |survival| survival.blurred);
+            filtering + all * unsure.min(candidates).max(blurred) * self.rechecking(problem)
+        };
         if problem.query.is_nearest() {
             let selecting = match search {
                 IndexChoice::Scan => {
@@ -273,7 +293,7 @@ impl Rates {
                         searching / share / left.max(1.0),
                     )
                 }
-                IndexChoice::Tree => self.costs.walking(self, problem, searching, multiplied.is_some()),
+                IndexChoice::Tree(_) => self.costs.walking(self, problem, searching, multiplied.is_some()),
                 IndexChoice::Grid(_) => {
                     1.2 * (searching
                         + left * self.offering(problem, 2.0, false)
@@ -286,6 +306,24 @@ impl Rates {
         let groups_hit =
             pairs / kernel.group * (1.0 - (-0.7 * kernel.group * kept.max(matches) / candidates).exp());
         preparing + searching + groups_hit * kernel.hit + self.writing(problem, survey)
+    }
+
+    /// The quota of a way that may take so many seconds, beside measuring the rows that any search for the nearest has to.
+    pub fn quota(
+        &self,
+        problem: &Problem<'_>,
+        survey: &Survey,
+        search: IndexChoice,
+        multiplied: Option<usize>,
+        seconds: f64,
+    ) -> Quota {
+        let rechecking = CROWDED_RECHECK * self.rechecking(problem);
+        let measured = if problem.query.is_nearest() { 2.0 * problem.sought() as f64 + 8.0 } else { 0.0 };
+        let seconds = seconds + sizes(problem)[0] * measured * rechecking;
+        // A scan evaluates what it was predicted to, and another tree would evaluate no less than this one.
+        let is_grid = matches!(search, IndexChoice::Grid(_));
+        let evaluating = if is_grid { self.pair(problem, survey, multiplied, 1.0) } else { 0.0 };
+        Quota { evaluated: (evaluating / seconds) as f32, rechecked: (rechecking / seconds) as f32 }
     }
 
     /// The part of a range join's time that goes into its result.
@@ -312,7 +350,7 @@ impl Rates {
         let Reach { seconds, pairs } = self.tree_reach(problem, survey, &self.direct, self.direct.blocks[0]);
         let searching = left * (seconds + pairs * self.pair(problem, survey, None, pairs / right.max(1.0)));
         // Scattered rows share less of their walks.
-        self.building(problem, IndexChoice::Tree)
+        self.building(problem, IndexChoice::Tree(Precision::Single))
             + self.costs.walking(self, problem, searching, false) * survey.sparse.powf(0.6)
     }
 }

@@ -32,7 +32,7 @@ impl Crowding {
         // The cells of the finest grid, each axis on its own so that none is widened to fit a key.
         let columns = &problem.frame.columns[..problem.columns().min(MOST_CELL_AXES + 1)];
         let axes: Vec<_> =
-            columns.iter().map(|column| Grid::new(&[*column], reach, 1, false).axes()[0]).collect();
+            columns.iter().map(|column| Grid::new(&[*column], reach, 1, false, 0).axes()[0]).collect();
         let steps = |axis: usize| {
             right.column(columns[axis].source).iter().map(|&value| axes[axis].step(value)).collect()
         };

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use super::chosen::ChosenPlan;
-use super::{Choice, DeviceKind, Plan};
-use crate::backend::{Backend, BuiltIndex};
+use super::{Choice, DeviceKind, IndexChoice, Plan};
+use crate::backend::{Backend, BuiltIndex, Quota};
 use crate::options::Device;
 use crate::runtime::{Context, Error, KernelKind, Result};
-use crate::space::Problem;
+use crate::space::{Precision, Problem};
+
+/// A started accelerator would have sped a join up if it promised at most this part of the time.
+const WORTH_STARTING: f64 = 0.7;
 
 /// One worker's device and method, and its predicted times.
 #[derive(Clone)]
@@ -19,6 +22,16 @@ pub struct DevicePlan {
     pub writing: f64,
     /// Its index of all right rows, if that is there already.
     pub index: Option<Arc<dyn BuiltIndex>>,
+    pub second: Option<SecondPlan>,
+}
+
+/// How to go on if the counters show that a plan was wrong.
+#[derive(Clone)]
+pub struct SecondPlan {
+    /// A tree in double precision, which no shape of the input slows much.
+    pub chosen: ChosenPlan,
+    /// That of all left rows under the first plan: as much as both plans together were predicted to take.
+    pub quota: Quota,
 }
 
 impl Plan<'_> {
@@ -31,6 +44,14 @@ impl Plan<'_> {
         let worth_starting = |beside: f64| tune.share == Some(true) || beside > 4.0 * start + 0.05;
         let is_wanted =
             on_cpu.is_none_or(|cpu| self.choices[0].kind == DeviceKind::Gpu || worth_starting(cpu.seconds));
+        let once_started =
+            |choice: &Choice| choice.seconds - start + self.rates[choice.kind as usize].restart;
+        let on_gpu = self.choices.iter().find(|choice| choice.kind == DeviceKind::Gpu);
+        if !is_wanted
+            && on_cpu.zip(on_gpu).is_some_and(|(cpu, gpu)| once_started(gpu) < WORTH_STARTING * cpu.seconds)
+        {
+            backends.forgo();
+        }
         backends.warn_if_alone(recorder);
         let (mut plans, mut ranking) = (Vec::<DevicePlan>::new(), self.choices.clone());
         for backend in backends.accelerators.iter().filter(|_| is_wanted && backends.device != Device::Cpu) {
@@ -98,9 +119,20 @@ impl Plan<'_> {
 
     fn on(&self, backend: Arc<dyn Backend>, choice: Choice, ranking: &[Choice]) -> DevicePlan {
         let rates = &self.rates[choice.kind as usize];
-        let output = rates.writing(self.problem, &self.survey) * backend.slowness(self.context);
+        let slowness = backend.slowness(self.context);
+        let output = rates.writing(self.problem, &self.survey) * slowness;
+        let double = IndexChoice::Tree(Precision::Double);
+        let second = ranking.iter().find(|other| other.kind == choice.kind && other.search == double);
+        let second = second.filter(|_| choice.search != double).map(|&second| {
+            let seconds = (choice.seconds + second.seconds - 2.0 * rates.start) / slowness;
+            SecondPlan {
+                chosen: ChosenPlan::new(self.method(second), second, &[], self.problem.columns()),
+                quota: rates.quota(self.problem, &self.survey, choice.search, choice.multiplied, seconds),
+            }
+        });
         DevicePlan {
             backend,
+            second,
             chosen: ChosenPlan::new(self.method(choice), choice, ranking, self.problem.columns()),
             searching: (choice.seconds - rates.start - output).max(1e-6),
             writing: rates.output / 2.0,

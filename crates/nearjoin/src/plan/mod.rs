@@ -12,11 +12,11 @@ use crate::backend::{Backend, Backends, Rates};
 use crate::index::{Grid, MOST_CELL_AXES, Method, Structure};
 use crate::options::Device;
 use crate::runtime::{Context, IndexKind, KernelKind, Result};
-use crate::space::{Problem, Product, Sample};
+use crate::space::{Precision, Problem, Product, Sample};
 pub use chosen::{ChosenPlan, NO_PLAN};
 use cost::Survey;
 use crowding::Crowding;
-pub use devices::DevicePlan;
+pub use devices::{DevicePlan, SecondPlan};
 use nearness::Nearness;
 use overlap::Overlap;
 use survival::Survival;
@@ -32,7 +32,7 @@ pub enum IndexChoice {
     Scan,
     /// With so many indexed columns.
     Grid(usize),
-    Tree,
+    Tree(Precision),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,7 +75,7 @@ impl<'a> Plan<'a> {
             context
                 .recorder
                 .warn("a reusable index cannot be a grid, whose cells suit one eps; it is a tree".into());
-            searches.push(IndexChoice::Tree);
+            searches.push(IndexChoice::Tree(Precision::Single));
         }
         Self::among(searches, problem, backends, context)
     }
@@ -127,8 +127,8 @@ impl<'a> Plan<'a> {
         let larger = (rows > 2 * problem.sample.rows.len()).then(|| Sample::of(problem.right, rows, 1));
         let usual =
             &Problem { sample: larger.as_ref().unwrap_or(problem.sample), ..problem.within(survey.usual) };
-        survey.overlap =
-            (!is_brief && searches.contains(&IndexChoice::Tree)).then(|| Overlap::sample(usual, effort));
+        let with_tree = !is_brief && searches.iter().any(|search| matches!(search, IndexChoice::Tree(_)));
+        survey.overlap = with_tree.then(|| Overlap::sample(usual, effort));
         survey.survival = Some(Survival::sample(usual, effort));
         plan.rank(&searches, !is_brief);
         Ok(plan)
@@ -147,7 +147,7 @@ impl<'a> Plan<'a> {
 
     /// If a range join is too brief to be worth an estimate: a guess at each left row's matches.
     pub fn guess(&self) -> Option<f64> {
-        self.is_brief().then(|| 4.0 + self.survey.matches() * self.problem.right.usable.len() as f64)
+        self.is_brief().then(|| 4.0 + self.survey.matches() * self.problem.met())
     }
 
     /// Predicts the time of every way that the options allow. The direct kernel is always among them, for a card
@@ -172,9 +172,12 @@ impl<'a> Plan<'a> {
             };
             for &search in searches {
                 let Some(reach) = rates.reach(problem, survey, search) else { continue };
-                let walks =
-                    !rates.multiplies_in_tree && search == IndexChoice::Tree && problem.query.is_nearest();
-                for multiplied in widths.iter().copied().filter(|_| !walks).map(Some).chain([None]) {
+                let multiplies = match search {
+                    IndexChoice::Tree(Precision::Double) => false,
+                    IndexChoice::Tree(_) => rates.multiplies_in_tree || !problem.query.is_nearest(),
+                    _ => true,
+                };
+                for multiplied in widths.iter().copied().filter(|_| multiplies).map(Some).chain([None]) {
                     let seconds = rates.seconds(problem, survey, search, &reach, multiplied);
                     choices.push(Choice { kind, search, multiplied, seconds });
                 }
@@ -201,12 +204,13 @@ impl<'a> Plan<'a> {
         let (problem, rates, survey) = (self.problem, &self.rates[choice.kind as usize], &self.survey);
         let mut method = match choice.search {
             IndexChoice::Scan => Method::new(Structure::scan(), problem.query.eps),
-            IndexChoice::Tree => Method::new(Structure::Tree, problem.query.eps),
+            IndexChoice::Tree(precision) => Method::new(Structure::Tree(precision), problem.query.eps),
             IndexChoice::Grid(axes) => {
                 let reach = problem.within(survey.cells).radius.outer;
-                let grid = Grid::new(&problem.frame.columns, reach, axes, self.context.tune.sortidu);
+                let (sorted, group_bits) = (self.context.tune.sortidu, problem.right.group_sizes().bits);
+                let grid = Grid::new(&problem.frame.columns, reach, axes, sorted, group_bits);
                 let fallback = (survey.cells < problem.query.eps)
-                    .then(|| Box::new(Method::new(Structure::Tree, problem.query.eps)));
+                    .then(|| Box::new(Method::new(Structure::Tree(Precision::Single), problem.query.eps)));
                 Method { fallback, ..Method::new(Structure::Grid(Box::new(grid)), survey.cells) }
             }
         };
@@ -227,9 +231,11 @@ impl<'a> Plan<'a> {
 fn searches(problem: &Problem<'_>, context: Context<'_>) -> Vec<IndexChoice> {
     let most = problem.columns().min(MOST_CELL_AXES);
     let grids = (0..=most).map(IndexChoice::Grid);
+    let [tree, double] = [Precision::Single, Precision::Double].map(IndexChoice::Tree);
     match (context.tune.index, context.tune.indexed_dims) {
+        _ if context.tune.kernel == Some(KernelKind::Double) => vec![double],
         (Some(IndexKind::Scan), _) => vec![IndexChoice::Scan],
-        (Some(IndexKind::Tree), _) => vec![IndexChoice::Tree],
+        (Some(IndexKind::Tree), _) => vec![tree],
         (_, Some(asked)) => {
             if asked > most {
                 context.recorder.warn(format!("indexed-dims is limited to {most} here"));
@@ -237,6 +243,9 @@ fn searches(problem: &Problem<'_>, context: Context<'_>) -> Vec<IndexChoice> {
             vec![IndexChoice::Grid(asked.min(most))]
         }
         (Some(IndexKind::Grid), None) => grids.collect(),
-        (None, None) => [IndexChoice::Scan, IndexChoice::Tree].into_iter().chain(grids).collect(),
+        (None, None) => {
+            let double = (!context.tune.fixes_method()).then_some(double);
+            [IndexChoice::Scan, tree].into_iter().chain(grids).chain(double).collect()
+        }
     }
 }

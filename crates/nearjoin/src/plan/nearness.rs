@@ -4,7 +4,7 @@
 //! own dimension, and that scales them down.
 
 use crate::backend::{Backend, Output, Stop, Task};
-use crate::data::{Columns, Pairing, Query, Rows, Target};
+use crate::data::{Columns, Pairing, Query, Rows, Table, Target};
 use crate::index::{Method, Structure};
 use crate::runtime::{Context, Recorder, Result};
 use crate::space::Problem;
@@ -32,7 +32,7 @@ impl Nearness {
         host: &dyn Backend,
         context: Context<'_>,
     ) -> Result<Self> {
-        let (all, sought) = (problem.right.usable.len(), problem.sought().max(1));
+        let (all, sought) = (problem.met(), problem.sought().max(1));
         let affordable = BUDGET * effort / (SECONDS_FOR_VALUE * (problem.columns() + 4) as f64);
         let most = ((1 << 24) / problem.columns().max(64))
             .min(context.budget.free() as usize / 8 / (2 * problem.right.row_size() + 24));
@@ -40,9 +40,10 @@ impl Nearness {
         // A brief join only needs the scale.
         let [probes, fewest] = if effort > 0.0 { [PROBES, 512] } else { [PROBES / 16, 48] };
         let rows = right.usable.sample((affordable as usize).min(most).max(fewest), 6);
-        let share = rows.len() as f64 / all.max(1) as f64;
-        let left = left.part(&Rows::List(left.usable.sample(probes, 7)));
-        let right = right.part(&Rows::List(rows));
+        let share = rows.len() as f64 / all.max(1.0);
+        // Groups are taken to be alike, so the sample stands for any one of them.
+        let left = Table { groups: None, ..left.part(&Rows::List(left.usable.sample(probes, 7))) };
+        let right = Table { groups: None, ..right.part(&Rows::List(rows)) };
         let k = ((sought as f64 * share).ceil() as usize).clamp(FEWEST, 1024).min(right.usable.len());
         if left.rows == 0 || k == 0 {
             return Ok(Self { distances: vec![0.0], dimension: 1.0, sought });

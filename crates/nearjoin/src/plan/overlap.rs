@@ -15,7 +15,7 @@ use crate::space::{Norm, Problem, Sample};
 const FEWEST: usize = 8;
 const LEFT_PROBES: usize = 16;
 
-type Point = [f32; TREE_COLUMNS];
+type Point = [f64; TREE_COLUMNS];
 
 /// The lows, then the highs.
 type Extent = [Point; 2];
@@ -38,9 +38,10 @@ pub struct Overlap {
     left: Vec<Point>,
     /// The place of the last neighbour sought among the probes, from 0.
     last: usize,
+    sought: Option<usize>,
     columns: usize,
     norm: Norm,
-    limit: f32,
+    limit: f64,
     /// The answers so far, since the cost model asks again for each plan.
     known: Mutex<Vec<(Question, f64)>>,
 }
@@ -51,9 +52,8 @@ impl Overlap {
         let (frame, sample, columns) = (problem.frame, problem.sample, problem.columns().min(TREE_COLUMNS));
         let point = |sample: &Sample, row: usize| {
             let mut point = [0.0; TREE_COLUMNS];
-            point.iter_mut().zip(&frame.columns).for_each(|(value, column)| {
-                *value = frame.working(column, sample.column(column.source)[row])
-            });
+            let values = point.iter_mut().zip(&frame.columns);
+            values.for_each(|(value, column)| *value = sample.column(column.source)[row]);
             point
         };
         let all = |sample: &Sample| (0..sample.rows.len()).map(|row| point(sample, row)).collect::<Vec<_>>();
@@ -61,17 +61,18 @@ impl Overlap {
         let left = if has_left { all(&Sample::of(problem.left, LEFT_PROBES, 8)) } else { Vec::new() };
         let mut points = all(sample);
         let every = (points.len() / if effort > 0.2 { 256 } else { 96 }).max(1);
-        let weight = problem.right.usable.len() as f64 / points.len().max(1) as f64;
+        let weight = problem.met() / points.len().max(1) as f64;
         let mut probes = Vec::new();
         descend(&mut points, 0, every, columns, weight, &mut Vec::new(), &mut probes);
         let norm = problem.geometry.norm;
         Self {
-            last: problem.sought().saturating_mul(probes.len()) / problem.right.usable.len().max(1),
+            last: (problem.sought() as f64 * probes.len() as f64 / problem.met().max(1.0)) as usize,
+            sought: problem.query.k.map(|_| problem.sought()),
             probes,
             left,
             columns,
             norm,
-            limit: norm.total(problem.radius.outer * frame.scale) as f32,
+            limit: norm.total(problem.radius.outer),
             known: Mutex::default(),
         }
     }
@@ -104,7 +105,7 @@ impl Overlap {
         let reached = |&point: &Point| {
             let gap = |extent: &Extent| self.gap(&[point; 2], extent);
             let mut totals: Vec<_> = self.probes.iter().map(|probe| gap(&[probe.point; 2])).collect();
-            let limit = *totals.select_nth_unstable_by(self.last, f32::total_cmp).1;
+            let limit = *totals.select_nth_unstable_by(self.last, f64::total_cmp).1;
             nodes.iter().filter(|node| gap(node) <= limit).count()
         };
         self.left.iter().map(reached).sum::<usize>() as f64 / (self.left.len() * nodes.len()) as f64
@@ -112,17 +113,28 @@ impl Overlap {
 
     /// The norm's total of the gaps between two boxes.
     #[inline]
-    fn gap(&self, a: &Extent, b: &Extent) -> f32 {
+    fn gap(&self, a: &Extent, b: &Extent) -> f64 {
         let gaps: Point = std::array::from_fn(|c| (a[0][c] - b[1][c]).max(b[0][c] - a[1][c]).max(0.0));
-        gaps[..self.columns].iter().fold(0.0, |total, &gap| self.norm.add(total, gap.into())) as f32
+        gaps[..self.columns].iter().fold(0.0, |total, &gap| self.norm.add(total, gap))
+    }
+
+    /// A row in a clump searches less far than usual for its nearest: not across a box that holds enough of them.
+    fn limit_of(&self, probe: &Probe) -> f64 {
+        let across = |sought: usize| {
+            let [lows, highs] = probe.extent(2.0 * sought.max(FEWEST) as f64, self.columns);
+            self.gap(&[lows; 2], &[highs; 2])
+        };
+        self.sought.map_or(self.limit, |sought| self.limit.min(across(sought)))
     }
 
     fn count(&self, sizes: [f64; 2]) -> f64 {
         let [left, right] = sizes
             .map(|size| self.probes.iter().map(|probe| probe.extent(size, self.columns)).collect::<Vec<_>>());
-        let in_reach = |a: &Extent, b: &Extent| self.gap(a, b) <= self.limit;
         // Each pair of probes is tried once, and none against itself.
-        let count = |(i, a): (usize, &Extent)| right[i + 1..].iter().filter(|b| in_reach(a, b)).count();
+        let count = |(i, a): (usize, &Extent)| {
+            let limit = self.limit_of(&self.probes[i]);
+            right[i + 1..].iter().filter(|b| self.gap(a, b) <= limit).count()
+        };
         let pairs = self.probes.len() * self.probes.len().saturating_sub(1) / 2;
         left.par_iter().enumerate().with_min_len(16).map(count).sum::<usize>() as f64 / pairs.max(1) as f64
     }
@@ -138,7 +150,7 @@ fn descend(
     path: &mut Vec<(Extent, f64)>,
     probes: &mut Vec<Probe>,
 ) {
-    let mut extent = [[f32::MAX; TREE_COLUMNS], [f32::MIN; TREE_COLUMNS]];
+    let mut extent = [[f64::MAX; TREE_COLUMNS], [f64::MIN; TREE_COLUMNS]];
     for point in points.iter() {
         extent = [
             std::array::from_fn(|c| extent[0][c].min(point[c])),
@@ -170,7 +182,7 @@ impl Probe {
         // A few rows span less than their node does.
         let [lows, highs] = &mut extent;
         for (low, high) in lows.iter_mut().zip(highs) {
-            let margin = (*high - *low) / (2 * FEWEST) as f32;
+            let margin = (*high - *low) / (2 * FEWEST) as f64;
             (*low, *high) = (*low - margin, *high + margin);
         }
         while rows > size * 1.4 {

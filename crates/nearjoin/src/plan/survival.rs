@@ -17,12 +17,14 @@ pub struct Survival {
     unsure: [f64; 2],
     /// The part of those that is not in reach.
     beyond: [f64; 2],
+    /// The share that is left unsure only because rows are rounded to `f32`.
+    pub blurred: f64,
     /// The number of pairs sampled.
     pub pairs: f64,
 }
 
-/// Sampled pairs in reach after each step; then those unsure, and those beyond, for each format.
-type Counts = (Vec<f64>, [f64; 4]);
+/// Sampled pairs in reach after each step; then those unsure, and those beyond, for each format; then those blurred.
+type Counts = (Vec<f64>, [f64; 5]);
 
 impl Survival {
     /// `effort` is the predicted time of the join, in seconds of one core, or 0 if it is brief.
@@ -53,6 +55,10 @@ impl Survival {
                 let band = product.unsure_band(format, aim, square * product.scale.powi(2));
                 band.map(|total| (total * (frame.scale / product.scale).powi(2)) as f32)
             });
+            let [sure, blur] = blurred_band(problem, &left, row).map(|distance| match distance {
+                0.0.. => norm.total(distance) as f32,
+                _ => -1.0,
+            });
             let itself = |other: &u32| problem.is_self_join() && *other == left.rows[row];
             let mut totals: Vec<f32> =
                 right.rows.iter().map(|other| if itself(other) { f32::NAN } else { 0.0 }).collect();
@@ -64,13 +70,23 @@ impl Survival {
                 (step * STEP..columns.min((step + 1) * STEP))
                     .for_each(|column| add(norm, &mut totals, xs[column][row], &ys[column]));
                 *count = within(&totals, limit);
-                if *count == 0.0 && within(&totals, bands[0][1].max(bands[1][1])) == 0.0 {
+                if *count == 0.0 && within(&totals, bands[0][1].max(bands[1][1]).max(blur)) == 0.0 {
                     break;
                 }
             }
             let [[a, b], [c, d]] = bands.map(|band| band.map(|limit| within(&totals, limit)));
             let matches = in_reach[steps - 1];
-            (in_reach, [b - a, d - c, b - matches, d - matches])
+            // No precision tells equal rows apart.
+            let differs = |other: usize| {
+                (0..columns).any(|column| left.column(column)[row] != right.column(column)[other])
+            };
+            let in_band = totals.iter().enumerate().filter(|&(_, &total)| sure < total && total <= blur);
+            let blurred = if within(&totals, blur) > 0.0 {
+                in_band.filter(|(other, _)| differs(*other)).count()
+            } else {
+                0
+            };
+            (in_reach, [b - a, d - c, b - matches, d - matches, blurred as f64])
         };
         let sum = |mut all: Counts, one: Counts| {
             all.0
@@ -83,7 +99,7 @@ impl Survival {
         let rows = (0..left.rows.len())
             .into_par_iter()
             .with_min_len((1 << 17) / (right.rows.len() * columns).max(1));
-        let (mut in_reach, rest) = rows.map(count_row).reduce(|| (vec![0.0; steps], [0.0; 4]), sum);
+        let (mut in_reach, rest) = rows.map(count_row).reduce(|| (vec![0.0; steps], [0.0; 5]), sum);
 
         // Once few sampled pairs are left, assume that the fall goes on no faster than it was last seen to.
         let (mut fall, matches) = (0.5, in_reach[steps - 1]);
@@ -97,8 +113,8 @@ impl Survival {
         }
         let pairs = (left.rows.len() * right.rows.len()).max(1) as f64;
         in_reach.iter_mut().for_each(|count| *count /= pairs);
-        let [a, b, c, d] = rest.map(|count| count.max(0.0) / pairs);
-        Self { in_reach, unsure: [a, b], beyond: [c, d], pairs }
+        let [a, b, c, d, blurred] = rest.map(|count| count.max(0.0) / pairs);
+        Self { in_reach, unsure: [a, b], beyond: [c, d], blurred, pairs }
     }
 
     /// The share of pairs that match.
@@ -117,6 +133,19 @@ impl Survival {
         // Pairs in reach come together, so a group has one less often than chance would have it.
         let goes_on = |in_reach: &f64| 1.0 - (-0.5 * group * (in_reach / share).min(1.0)).exp();
         (STEP as f64 * (1.0 + self.in_reach.iter().map(goes_on).sum::<f64>())).min(columns as f64)
+    }
+}
+
+/// Between which distances from a sampled left row, in working units, the direct kernel leaves a fair part of its pairs unsure.
+fn blurred_band(problem: &Problem<'_>, left: &Sample, row: usize) -> [f64; 2] {
+    let (frame, norm) = (problem.frame, problem.geometry.norm);
+    let working = frame.columns.iter().map(|column| frame.working(column, left.column(column.source)[row]));
+    let blur =
+        problem.bound.blur(norm.distance(working.fold(0.0, |total, value| norm.add(total, value.into()))));
+    match problem.radius.outer * frame.scale {
+        _ if problem.query.is_nearest() => [-1.0, 4.0 * blur],
+        radius if radius < 64.0 * blur => [radius - blur, radius + blur],
+        _ => [-1.0; 2],
     }
 }
 

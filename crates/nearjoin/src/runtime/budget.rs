@@ -74,6 +74,10 @@ impl Hold {
         self.bytes + self.budget.reservable()
     }
 
+    pub fn add(&mut self, bytes: u64) {
+        self.raise(self.bytes + bytes);
+    }
+
     /// Makes it at least so large.
     pub fn raise(&mut self, bytes: u64) {
         let more = bytes.min(self.budget.total()).saturating_sub(self.bytes);

@@ -2,7 +2,7 @@
 
 use std::mem::{MaybeUninit, transmute};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -190,6 +190,13 @@ pub fn roomy<T>(capacity: usize) -> Vec<T> {
 pub fn zeros<T: bytemuck::Zeroable>(len: usize) -> Vec<T> {
     let values = bytemuck::zeroed_vec(len);
     advise_huge_pages(&values);
+    values
+}
+
+/// Numbers that threads share, each made from its place.
+pub fn atomics(len: usize, value: impl Fn(usize) -> u32 + Sync) -> Vec<AtomicU32> {
+    let mut values = roomy(len);
+    values.par_extend((0..len).into_par_iter().with_min_len(1 << 16).map(|place| value(place).into()));
     values
 }
 

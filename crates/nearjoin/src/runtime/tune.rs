@@ -15,6 +15,8 @@ pub enum IndexKind {
 pub enum KernelKind {
     Direct,
     Matrix,
+    /// The direct kernel in double precision, which always has a tree.
+    Double,
 }
 
 #[derive(Clone, Debug)]
@@ -110,6 +112,14 @@ impl Tune {
         tune
     }
 
+    /// Whether a hint says how to search, which is then left as it is.
+    pub fn fixes_method(&self) -> bool {
+        self.index.is_some()
+            || self.kernel.is_some()
+            || self.indexed_dims.is_some()
+            || self.filter_dims.is_some()
+    }
+
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         let number = || value.parse::<u64>().map_err(|_| "expected a whole number".to_string());
         let switch = || match value {
@@ -126,8 +136,14 @@ impl Tune {
             }
             "indexed-dims" => self.indexed_dims = Some(number()? as usize),
             "kernel" => {
-                self.kernel =
-                    Some(pick(value, &[("direct", KernelKind::Direct), ("matrix", KernelKind::Matrix)])?)
+                self.kernel = Some(pick(
+                    value,
+                    &[
+                        ("direct", KernelKind::Direct),
+                        ("matrix", KernelKind::Matrix),
+                        ("double", KernelKind::Double),
+                    ],
+                )?)
             }
             "filter-dims" => self.filter_dims = Some((number()? as usize).max(1)),
             "wgmma" => self.wgmma = switch()?,

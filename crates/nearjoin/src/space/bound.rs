@@ -9,6 +9,9 @@
 //!
 //! In a periodic column the two values, their difference, the period and the difference from that are each rounded by at
 //! most `u` times the period. That adds a fixed error to `t`.
+//!
+//! In double precision the working values are the input's own, so each difference is the reference distance's, and only the
+//! order of the sum is left to allow for.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -22,6 +25,27 @@ const REFERENCE_ERROR: f64 = 1.0 / (1u64 << 30) as f64;
 const ROUNDOFF: f64 = 1.01 / (1u64 << 24) as f64;
 /// Covers underflow in the working copy and its squares, even where subnormals are flushed to zero.
 const WORKING_SLACK: f64 = 1.0 / (1u64 << 50) as f64;
+
+/// How the direct kernel and a tree's boxes hold rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    /// In `f32`, centred and scaled by the frame. Rows that lie close together and far from the centre become alike.
+    Single,
+    /// In `f64`, as they are.
+    Double,
+}
+
+/// More than the relative error of a sum over so many columns in `f64`, and of the way from a total to a reference distance and
+/// back.
+fn double_error(columns: usize) -> f64 {
+    (columns + 64) as f64 / (1u64 << 50) as f64
+}
+
+/// In double precision: no pair that could rank before a pair with this total has a larger total, nor has any box round it.
+#[inline(always)]
+pub fn rival_total(total: f64, columns: usize) -> f64 {
+    total * (1.0 + double_error(columns)) + LEAST_RADIUS * LEAST_RADIUS
+}
 
 /// True distances under the norm: every match is within `outer`, and all pairs within `inner` match.
 #[derive(Clone, Copy, Debug)]
@@ -53,9 +77,9 @@ impl Scale {
         Self { gain: factor * (1.0 + REFERENCE_ERROR), floor: factor * LEAST_RADIUS + WORKING_SLACK }
     }
 
-    /// The same for radii that are first to be multiplied by `factor`.
-    pub fn after(self, factor: f64) -> Self {
-        Self { gain: self.gain * factor, ..self }
+    /// For double precision.
+    pub fn double(columns: usize) -> Self {
+        Self { gain: 1.0 + double_error(columns), floor: LEAST_RADIUS }
     }
 
     #[inline(always)]
@@ -106,6 +130,17 @@ impl Bound {
             walls,
             norm: norm as u64,
         }
+    }
+
+    /// For double precision.
+    pub fn double(Radius { outer, inner }: Radius, norm: Norm, columns: usize) -> Self {
+        let (summing, unclamped) = (double_error(columns), f64::INFINITY);
+        Self { outer, inner, rounding: 0.0, summing, unclamped, walls: 0.0, norm: norm as u64 }
+    }
+
+    /// How far off a distance from a row of this length may be, for the rounding of the rows.
+    pub fn blur(&self, length: f64) -> f64 {
+        self.rounding * length + self.walls + WORKING_SLACK
     }
 
     #[inline(always)]

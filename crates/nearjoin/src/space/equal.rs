@@ -1,8 +1,8 @@
-//! Masses of equal rows, which no bound can separate. A count asks once for each group, and a search for the
-//! nearest rows needs only the first few of each.
+//! Masses of equal rows, which no bound can separate. A count asks once for each mass, and a search for the
+//! nearest rows needs only the first few of each. Rows of different groups are never equal.
 
 use rayon::prelude::*;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::data::{Rows, Table};
 use crate::runtime::Budget;
@@ -32,7 +32,8 @@ impl EqualRows {
             let leader = group[0].1;
             leaders.push(leader);
             for &(_, row) in &group[1..] {
-                if table.row_bytes(row) == table.row_bytes(leader) {
+                if table.row_bytes(row) == table.row_bytes(leader) && table.group(row) == table.group(leader)
+                {
                     followers.push((row, leader));
                 } else {
                     leaders.push(row);
@@ -67,7 +68,7 @@ impl EqualRows {
 
 /// The rows with their hashes, sorted.
 fn hashed(table: &Table<'_>, rows: &Rows) -> Vec<(u64, u32)> {
-    let hash = |row| (xxh3_64(&table.row_bytes(row)), row);
+    let hash = |row| (xxh3_64_with_seed(&table.row_bytes(row), table.group(row).into()), row);
     let mut hashes: Vec<_> =
         (0..rows.len()).into_par_iter().with_min_len(256).map(|place| hash(rows.get(place))).collect();
     hashes.par_sort_unstable();

@@ -60,6 +60,8 @@ pub struct FrameColumn {
     /// The box's side, or infinity.
     pub period: f64,
     variance: f64,
+    /// The mean square of a value's distance from the median, on the side where that is larger.
+    square: f64,
 }
 
 pub struct Frame {
@@ -90,30 +92,40 @@ impl Frame {
             .map(|column| if column.period.is_finite() { column.period } else { column.high - column.low })
             .fold(0.0, f64::max);
         let exponent = if spread > 0.0 { spread.log2().clamp(-500.0, 500.0) as i32 } else { 0 };
-        let mut squares = vec![0.0; sample.rows.len()];
-        for FrameColumn { source, median, .. } in &columns {
-            squares
-                .iter_mut()
-                .zip(sample.column(*source))
-                .for_each(|(square, value)| *square += (value - median).powi(2));
-        }
-        let long = squares.len().checked_sub(1 + squares.len() / 256);
-        let long = long.map_or(0.0, |place| squares.select_nth_unstable_by(place, f64::total_cmp).1.sqrt());
+        let long = quantile(&mut squares(&columns, sample), 1.0 / 256.0).sqrt();
         let (scale, norm) = (f64::from_bits(((1023 - exponent) as u64) << 52), geometry.norm);
         let sides = geometry.periods.iter().filter(|side| side.is_finite());
         let walls = norm.distance(sides.fold(0.0, |total, side| norm.add(total, side * scale)));
         Self { columns, scale, exact, long, walls }
     }
 
-    /// How far a typical row is from the medians, in the leading `columns`.
-    pub fn typical_length(&self, columns: usize) -> f64 {
-        self.columns[..columns].iter().map(|column| column.variance).sum::<f64>().sqrt()
+    /// Makes room for a left side whose rows lie much further from the medians than the right rows do.
+    pub fn stretch(&mut self, left: &Sample) {
+        let mut squares = squares(&self.columns, left);
+        if quantile(&mut squares, 0.5) <= 4.0 * self.typical_length(self.columns.len()).powi(2) {
+            return;
+        }
+        self.long = self.long.max(quantile(&mut squares, 1.0 / 32.0).sqrt());
+        for column in &mut self.columns {
+            let own = FrameColumn::new(column.source, left.column(column.source), self.exact);
+            column.square = column.square.max(own.variance + (own.median - column.median).powi(2));
+        }
     }
 
-    /// The working copy's periods, or nothing if it has none.
-    pub fn periods(&self) -> Vec<f32> {
+    /// How far a typical row is from the medians, in the leading `columns`.
+    pub fn typical_length(&self, columns: usize) -> f64 {
+        self.columns[..columns].iter().map(|column| column.square).sum::<f64>().sqrt()
+    }
+
+    /// The box's side in each of its columns, or nothing if none is periodic.
+    pub fn sides(&self) -> Vec<f64> {
         let periodic = self.columns.iter().any(|column| column.period.is_finite());
-        self.columns.iter().filter(|_| periodic).map(|column| (column.period * self.scale) as f32).collect()
+        self.columns.iter().filter(|_| periodic).map(|column| column.period).collect()
+    }
+
+    /// The same in working units.
+    pub fn periods(&self) -> Vec<f32> {
+        self.sides().into_iter().map(|side| (side * self.scale) as f32).collect()
     }
 
     /// The working value of an input value.
@@ -121,6 +133,22 @@ impl Frame {
     pub fn working(&self, column: &FrameColumn, value: f64) -> f32 {
         (((value - column.centre) * self.scale) as f32).clamp(-CLAMP, CLAMP)
     }
+}
+
+/// The square of each sampled row's distance from the medians.
+fn squares(columns: &[FrameColumn], sample: &Sample) -> Vec<f64> {
+    let mut squares = vec![0.0; sample.rows.len()];
+    for FrameColumn { source, median, .. } in columns {
+        let values = squares.iter_mut().zip(sample.column(*source));
+        values.for_each(|(square, value)| *square += (value - median).powi(2));
+    }
+    squares
+}
+
+/// The value that this share of them is above, or 0 if there is none.
+fn quantile(values: &mut [f64], above: f64) -> f64 {
+    let place = values.len().checked_sub(1 + (values.len() as f64 * above) as usize);
+    place.map_or(0.0, |place| *values.select_nth_unstable_by(place, f64::total_cmp).1)
 }
 
 impl FrameColumn {
@@ -134,6 +162,7 @@ impl FrameColumn {
                 high: 0.0,
                 period: f64::INFINITY,
                 variance: 0.0,
+                square: 0.0,
             };
         }
         let mut ranked = values.to_vec();
@@ -156,6 +185,7 @@ impl FrameColumn {
             high: high + margin,
             period: f64::INFINITY,
             variance,
+            square: variance,
         }
     }
 }

@@ -15,13 +15,17 @@ pub struct Base<'a> {
 }
 
 impl<'a> Base<'a> {
-    /// `single_left` says that the left side, as far as it is known, needs no more than `f32`.
-    pub fn new(table: Table<'a>, geometry: Geometry, single_left: bool, reorder: bool) -> Self {
+    /// `left` is the other side, if there is one and it is known.
+    pub fn new(table: Table<'a>, left: Option<&Table<'_>>, geometry: Geometry, reorder: bool) -> Self {
         // Few wide rows are soon joined, so their sample is smaller.
         let rows = table.usable.len();
         let sample =
             Sample::of(&table, (rows / 16).min(rows * rows / (table.columns << 13)).clamp(64, 4096), 1);
-        let frame = Frame::new(&sample, &geometry, single_left && table.is_single(), reorder);
+        let is_single = table.is_single() && left.is_none_or(Table::is_single);
+        let mut frame = Frame::new(&sample, &geometry, is_single, reorder);
+        if let Some(left) = left.filter(|_| geometry.has_products()) {
+            frame.stretch(&Sample::of(left, 32, 12));
+        }
         Self { table, geometry, frame, sample }
     }
 }
@@ -66,7 +70,18 @@ impl<'a> Problem<'a> {
 
     /// How many neighbours of a left row have to be searched for, if the join asks for the nearest.
     pub fn sought(&self) -> usize {
-        (self.query.length() - self.query.given()).min(self.right.usable.len())
+        (self.query.length() - self.query.given()).min(self.most_met())
+    }
+
+    /// The right rows that are in a left row's group, on average.
+    pub fn met(&self) -> f64 {
+        let all = self.right.usable.len() as f64;
+        (all * self.right.group_sizes().share).max(all.min(1.0))
+    }
+
+    /// The same at the most.
+    pub fn most_met(&self) -> usize {
+        self.right.usable.len().min(self.right.group_sizes().largest)
     }
 
     /// The row that stands for a missing right one.

@@ -5,6 +5,9 @@
 //! length and its share of every error, so an outlier loosens no other row's bound. Only `h` depends on the radius,
 //! so each left row may have its own, and the right rows serve any. The sign alone says "surely out", and a value of at
 //! least the sum of the gaps says "surely in".
+//!
+//! A row that is too long for the format is *wild*, and is drawn in towards the centre until it fits. That brings no two rows
+//! further apart, so "surely out" still holds for it.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -37,8 +40,10 @@ pub struct Product {
     /// The error of the result, as a share of the sizes of its terms, and then absolutely.
     summing: f64,
     slack: f64,
-    /// The largest squared length of a row that takes part. Longer rows are *wild*: unsure against every row.
-    pub longest: f64,
+    /// No rounded row has a larger squared length.
+    longest: f64,
+    /// The length that a longer row is shortened to, before it is rounded.
+    pub wild: f64,
     /// The leading columns that are multiplied. Their distance is a lower bound, which is SHORTC for blocks.
     pub columns: u64,
 }
@@ -64,23 +69,31 @@ impl Product {
         let columns = columns.min(frame.columns.len());
         let typical = frame.typical_length(columns);
         // Integers have a fixed step, so typical rows fill as much of the range as leaves room for a long tail.
-        let (target, longest, summing, slack) = match format {
+        let (target, longest, wild, summing, slack) = match format {
             Format::Integer => (
                 7680.0 / (frame.long / typical.max(1e-300)).clamp(1.0, 3.75),
                 ((1 << 29) - 1) as f64,
+                // Two values must add up in 16 bits.
+                16_000.0,
                 0.0,
                 1.0,
             ),
             Format::Half => {
                 let products = (columns + TERM_COLUMNS).next_multiple_of(64) + 4;
-                (64.0, (1 << 26) as f64, products as f64 * TENSOR_ERROR * 1.05, 1.0 / (1 << 20) as f64)
+                (
+                    64.0,
+                    (1 << 26) as f64,
+                    8000.0,
+                    products as f64 * TENSOR_ERROR * 1.05,
+                    1.0 / (1 << 20) as f64,
+                )
             }
         };
         let scale = if typical > 0.0 { (target / typical).clamp(1e-150, 1e150) } else { 1.0 };
         let error = format.usual_error_square(columns, target * target).sqrt();
         let ratio = (2.0 * error / (usual.outer * scale)).clamp(1.0 / 4096.0, 1.0);
         let (stretch, weight) = ((1.0 + ratio) * (1.0 + 1e-9), (1.0 + 1.0 / ratio) * (1.0 + 1e-9));
-        Self { scale, stretch, weight, summing, slack, longest, columns: columns as u64 }
+        Self { scale, stretch, weight, summing, slack, longest, wild, columns: columns as u64 }
     }
 
     /// The same with no allowance for error.
@@ -90,15 +103,12 @@ impl Product {
     }
 
     /// The terms of a rounded row with this squared length and this squared rounding error.
-    pub fn terms(&self, square: f64, error_square: f64) -> Terms {
-        if square > self.longest {
-            return Terms { c: -0.525 * self.longest, gap: f64::INFINITY };
-        }
-        // The small parts cover the f64 arithmetic here and in the centring.
+    pub fn terms(&self, square: f64, error_square: f64, is_wild: bool) -> Terms {
+        // The small parts cover the f64 arithmetic here, in the centring and in shortening a wild row.
         let r = error_square.sqrt() * (1.0 + 1e-9) + square.sqrt() * 1e-9;
         let rounding = self.weight * r * r;
         let errors = rounding + self.summing * (square + rounding) + self.slack;
-        Terms { c: square / 2.0 - errors, gap: 2.0 * errors }
+        Terms { c: square / 2.0 - errors, gap: if is_wild { f64::INFINITY } else { 2.0 * errors } }
     }
 
     /// `h` for a radius in the units of the product. At its cap, every pair passes.
@@ -124,9 +134,11 @@ impl Product {
     /// For the planner: between which squared distances, in the units of the product, a row of this squared
     /// length is unsure against its like.
     pub fn unsure_band(&self, format: Format, aim: Aim, square: f64) -> [f64; 2] {
-        let Terms { gap, .. } = self.terms(square, format.usual_error_square(self.columns as usize, square));
+        let (is_wild, square) = (square > self.wild.powi(2), square.min(self.wild.powi(2)));
+        let Terms { gap, .. } =
+            self.terms(square, format.usual_error_square(self.columns as usize, square), false);
         let (top, gaps) = (2.0 * (aim.h + gap), 2.0 * gap + aim.gap);
-        [if gaps.is_finite() { top - 2.5 * gaps } else { -1.0 }, top]
+        [if gaps.is_finite() && !is_wild { top - 2.5 * gaps } else { -1.0 }, top]
     }
 }
 

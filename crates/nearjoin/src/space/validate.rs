@@ -87,7 +87,7 @@ impl Geometry {
         context.progress.check()?;
         let usable = listed.map_or(Rows::Span(0..rows as u32), Rows::List);
         let hold = Some(budget.hold(held + copy));
-        Ok(Table { values, rows, columns, usable, lengths: lengths.into(), _hold: hold })
+        Ok(Table { values, rows, columns, usable, lengths: lengths.into(), groups: None, _hold: hold })
     }
 }
 

@@ -9,9 +9,8 @@ use std::hash::{BuildHasher, Hasher};
 use foldhash::quality::FixedState;
 use rayon::prelude::*;
 
-use super::forest::Forest;
 use crate::backend::{Backends, Output};
-use crate::data::{How, Query, Rows};
+use crate::data::{Forest, How, Query, Rows};
 use crate::execute::{Listed, Sides};
 use crate::runtime::{Context, Progress, Recorder, Result};
 use crate::space::Problem;
@@ -35,7 +34,8 @@ impl<'a> Crowds<'a> {
     pub fn find(problem: &'a Problem<'a>, min_samples: usize, context: Context<'_>) -> Self {
         let (rows, fewest, mut found) =
             (&problem.left.usable, min_samples.max(FEWEST), Self { problem, crowds: Vec::new() });
-        if rows.len() < fewest || 24 * rows.len() as u64 > context.budget.reservable() {
+        let fits = 24 * rows.len() as u64 <= context.budget.reservable();
+        if rows.len() < fewest || !fits || problem.left.on_card().is_some() {
             return found;
         }
         let sample =

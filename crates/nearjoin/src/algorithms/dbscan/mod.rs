@@ -1,31 +1,15 @@
-//! DBSCAN, as a reduction of the range join that never holds the graph.
+//! DBSCAN, which never holds the graph.
 //!
-//! Lists come in the order of their rows. So once a row's own list has shown it to be a core row, all earlier rows are decided
-//! too, and it is united with those that are core rows. Dense cells are settled beforehand, and need no lists. A border row
-//! waits until the clusters have their numbers. If all lists lie on a device at once, they never leave it.
+//! A worker that has all rows indexed connects them as it finds their matches. Otherwise the host reduces their `lists`.
 
-mod cuda;
 mod dense;
-mod forest;
+mod lists;
 
-use std::cell::OnceCell;
+use crate::backend::Connected;
+use crate::data::{Components, Query};
+use crate::execute::Request;
+use crate::runtime::{Result, Stats};
 
-use rayon::prelude::*;
-
-use crate::backend::{DeviceLists, Output};
-use crate::data::{Query, Rows};
-use crate::execute::{Listed, PreparedJoin, Reduction, Request};
-use crate::runtime::{Context, Result, Stats, host};
-use dense::Crowds;
-use forest::{Forest, OUTSIDE};
-
-/// The rows in one parallel task.
-const CHUNK: usize = 1 << 12;
-/// The links that are followed together.
-const LINKS: usize = 1 << 10;
-/// The lists of the rows that are no core rows are kept if they take at most so many entries for each input row. Otherwise
-/// they are searched for again.
-const KEPT_ENTRIES: usize = 6;
 const NOISE: i32 = -1;
 
 /// A label for each row.
@@ -38,218 +22,28 @@ pub struct Clusters {
     pub core: Vec<bool>,
     /// The number of clusters.
     pub count: usize,
-    /// How the search ran. Its `pairs` are the entries of the lists that it read.
+    /// How the search ran. Its `pairs` are the entries of the lists that it read, which is none unless the input was joined in parts.
     pub stats: Stats,
 }
 
-pub fn dbscan(request: &Request<'_>, query: Query, min_samples: usize) -> Result<Clusters> {
-    let mut clusters = Clusters { labels: Vec::new(), core: Vec::new(), count: 0, stats: Stats::default() };
-    let stats = request.run(query.both_ways(), |join| search(join, min_samples, &mut clusters))?;
-    clusters.labels.resize(request.left.rows(), NOISE);
-    clusters.core.resize(request.left.rows(), false);
-    Ok(Clusters { stats, ..clusters })
-}
-
-/// The first pass over the lists, which unites the core rows.
-struct Uniting<'a> {
+/// The result is on the host, unless it `may_stay` on the device that found it.
+pub fn dbscan(
+    request: &Request<'_>,
+    query: Query,
     min_samples: usize,
-    /// Those that are in no crowd, of so many.
-    rows: Rows,
-    all: usize,
-    is_crowded: bool,
-    /// A device that clusters by itself never asks for it.
-    forest: OnceCell<Forest>,
-    /// The lists of the other rows, each after its row and its length, while there is room for so many more entries.
-    kept: Vec<Vec<u32>>,
-    room: Option<usize>,
-    on_device: Option<Clusters>,
-    context: Context<'a>,
-}
-
-impl Uniting<'_> {
-    fn forest(&self) -> &Forest {
-        let (all, context) = (self.all, self.context);
-        self.forest.get_or_init(|| context.stage("cluster", || Forest::new(all)))
-    }
-}
-
-impl Reduction for Uniting<'_> {
-    fn take(&mut self, lists: Listed<'_>) -> Result<()> {
-        let (forest, &Self { ref rows, min_samples, is_crowded, context, .. }) = (self.forest(), &*self);
-        let others = context.stage("cluster", || unite(forest, rows, &lists, min_samples, is_crowded));
-        self.room = self.room.and_then(|room| room.checked_sub(others.iter().map(Vec::len).sum()));
-        if self.room.is_some() {
-            self.kept.extend(others)
-        } else {
-            self.kept = Vec::new()
-        }
-        Ok(())
-    }
-
-    fn take_on_device(&mut self, lists: &DeviceLists<'_>) -> bool {
-        self.on_device = cuda::find(lists, self.min_samples, self.context);
-        self.on_device.is_some()
-    }
-}
-
-fn search(join: &PreparedJoin<'_>, min_samples: usize, clusters: &mut Clusters) -> Result<u64> {
-    let (problem, context) = (join.problem(), join.context());
-    let (all, budget) = (problem.left.rows, context.budget);
-    let _labels = budget.reserve(13 * all as u64, "the label of each row")?;
-    let crowds = context.stage("cluster", || Crowds::find(problem, min_samples, context));
-    let (rows, is_crowded, forest) = (join.rows.clone(), !crowds.is_empty(), OnceCell::new());
-    let mut pass = Uniting {
-        min_samples,
-        rows,
-        all,
-        is_crowded,
-        forest,
-        kept: Vec::new(),
-        room: None,
-        on_device: None,
-        context,
-    };
-    if is_crowded {
-        let forest = pass.forest();
-        context.recorder.time("cluster", || crowds.plant(forest, join.backends, context.during(0.0, 0.0)))?;
-        pass.rows = Rows::List(join.rows.iter().filter(|&row| !forest.has(row)).collect());
-    }
-    drop(crowds);
-
-    let room = *pass.room.insert((KEPT_ENTRIES * all).min(budget.reservable() as usize / 8));
-    let (_kept, mut entries) = (budget.hold(4 * room as u64), 0);
-    if pass.rows.len() > 0 {
-        entries = join.during(0.0, 0.9).reduce(join.task(&pass.rows, Output::Lists)?, &mut pass)?;
-    }
-    if let Some(found) = pass.on_device.take() {
-        *clusters = found;
-        return Ok(entries);
-    }
-    let (forest, Uniting { rows, kept, .. }) = (pass.forest(), &pass);
-    context.stage("cluster", || number(forest, all, clusters));
-    let Clusters { labels, core, .. } = clusters;
-    // So far only core rows have labels, and noise is the largest without its sign.
-    let label = |list: &[u32]| {
-        list.iter().map(|&other| labels[other as usize] as u32).min().map_or(NOISE, |label| label as i32)
-    };
-    let mut found: Vec<Vec<(u32, i32)>> = Vec::new();
-    if pass.room.is_some() {
-        let borders = |mut lists: &[u32]| {
-            let next = || {
-                let (&[row, len], rest) = lists.split_first_chunk()?;
-                lists = &rest[len as usize..];
-                Some((row, label(&rest[..len as usize])))
-            };
-            std::iter::from_fn(next).filter(|border| border.1 != NOISE).collect()
-        };
-        found = context.stage("cluster", || kept.par_iter().map(|lists| borders(lists)).collect());
-    } else {
-        let rest = Rows::List(rows.iter().filter(|&row| !core[row as usize]).collect());
-        join.during(0.9, 1.0).reduce(join.task(&rest, Output::Lists)?, &mut |lists: Listed<'_>| {
-            let own = rest
-                .places(lists.span.clone())
-                .into_par_iter()
-                .with_min_len(CHUNK)
-                .map(|place| rest.get(place));
-            found.push(context.stage("cluster", || own.map(|row| (row, label(lists.of(row)))).collect()));
-            Ok(())
-        })?;
-    }
-    found.into_iter().flatten().for_each(|(row, label)| labels[row as usize] = label);
-    Ok(entries)
-}
-
-/// Plants the core rows among some lists, and unites each with the core rows that it has and that are known by now. Returns
-/// the other lists that are not empty, each after its row and its length.
-fn unite(
-    forest: &Forest,
-    rows: &Rows,
-    lists: &Listed<'_>,
-    min_samples: usize,
-    crowded: bool,
-) -> Vec<Vec<u32>> {
-    let (places, is_core) = (rows.places(lists.span.clone()), |list: &[u32]| list.len() + 1 >= min_samples);
-    let chunks = || {
-        places
-            .clone()
-            .into_par_iter()
-            .step_by(CHUNK)
-            .map(|start| (start..places.end.min(start + CHUNK)).map(|place| rows.get(place)))
-    };
-    chunks()
-        .for_each(|rows| rows.filter(|&row| is_core(lists.of(row))).for_each(|row| forest.plant(row, row)));
-    let chunk = |rows| {
-        let (mut others, mut links) =
-            (Vec::new(), Links { forest, rows: [0; LINKS], others: [0; LINKS], len: 0 });
-        for row in rows {
-            let list = lists.of(row);
-            if is_core(list) {
-                // A later row will come back to this one, unless it is in a crowd.
-                list.iter().for_each(|&other| links.push(row, other, (other < row) | crowded));
-            } else if !list.is_empty() {
-                others.extend([row, list.len() as u32]);
-                others.extend_from_slice(list);
-            }
-        }
-        links.follow();
-        others.shrink_to_fit();
-        others
-    };
-    chunks().map(chunk).collect()
-}
-
-/// Pairs of a core row and a neighbour that are waiting to be united.
-struct Links<'f> {
-    forest: &'f Forest,
-    rows: [u32; LINKS],
-    others: [u32; LINKS],
-    len: usize,
-}
-
-impl Links<'_> {
-    /// Whether it is `wanted` is unpredictable, so it is written, and then kept or overwritten.
-    #[inline]
-    fn push(&mut self, row: u32, other: u32, wanted: bool) {
-        (self.rows[self.len], self.others[self.len]) = (row, other);
-        self.len += usize::from(wanted);
-        if self.len == LINKS {
-            self.follow();
-        }
-    }
-
-    fn follow(&mut self) {
-        let (others, mut last) = (&mut self.others[..std::mem::take(&mut self.len)], (OUTSIDE, OUTSIDE));
-        self.forest.climb(others);
-        for link in self.rows.iter().copied().zip(others.iter().copied()).filter(|link| link.1 != OUTSIDE) {
-            if link != last {
-                last = (link.0, self.forest.unite(link.0, link.1));
-            }
-        }
-    }
-}
-
-/// Labels the core rows, and makes all others noise.
-fn number(forest: &Forest, rows: usize, clusters: &mut Clusters) {
-    let Clusters { labels, core, count, .. } = clusters;
-    let mut numbers = host::zeros::<i32>(rows);
-    let each = || (0..rows as u32).into_par_iter().with_min_len(CHUNK);
-    let roots = |(chunk, numbers): (usize, &mut [i32])| {
-        let is_root = ((chunk * CHUNK) as u32..).map(|row| i32::from(forest.parent(row) == row));
-        numbers.iter_mut().zip(is_root).fold(0, |before, (number, is_root)| {
-            *number = before;
-            before + is_root
-        })
-    };
-    let mut before: Vec<i32> = numbers.par_chunks_mut(CHUNK).enumerate().map(roots).collect();
-    *count = before.iter_mut().fold(0, |total, own| total + std::mem::replace(own, total)) as usize;
-    let label = |root: usize| before[root / CHUNK] + numbers[root];
-    (*labels, *core) = (host::zeros(rows), host::roomy(rows));
-    labels.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, labels)| {
-        let mut rows: Vec<u32> = ((chunk * CHUNK) as u32..).take(labels.len()).collect();
-        forest.climb(&mut rows);
-        for (slot, row) in labels.iter_mut().zip(rows) {
-            *slot = if row == OUTSIDE { NOISE } else { label(forest.root(row) as usize) };
-        }
+    may_stay: bool,
+) -> Result<(Connected, Stats)> {
+    let (rows, degree) = (request.left.rows(), (min_samples - 1).min(1 << 31) as u32);
+    let (mut connected, mut listed) = (None, Components::default());
+    let stats = request.run(query.both_ways(), |join| {
+        let _labels = join.context().budget.reserve(5 * rows as u64, "the label of each row")?;
+        connected = join.connect(degree, may_stay)?;
+        if connected.is_some() { Ok(0) } else { lists::search(join, min_samples, &mut listed) }
+    })?;
+    let connected = connected.unwrap_or_else(|| {
+        listed.labels.resize(rows, NOISE);
+        listed.core.resize(rows, false);
+        Connected::Host(listed)
     });
-    each().map(|row| forest.has(row)).collect_into_vec(core);
+    Ok((connected, stats))
 }

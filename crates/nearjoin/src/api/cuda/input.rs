@@ -5,10 +5,10 @@ use nearjoin_cuda::{Allowance, Buffer, Card, Module, Shape, Stream};
 
 use super::program;
 use crate::backend::{Call, TableView, address};
-use crate::data::{MOST_COLUMNS, OnCard, Points, Rows, Stored, Table};
+use crate::data::{MOST_COLUMNS, OnCard, Pairing, Points, Query, Rows, Stored, Table};
 use crate::options::Options;
 use crate::runtime::{Result, host};
-use crate::space::{EqualRows, Geometry, TWINS_TO_TRIM};
+use crate::space::{Base, EqualRows, Geometry, Islands, Problem, TWINS_TO_TRIM};
 
 /// The values that the planner gets to see, and its rows at least and at most.
 const SAMPLED_VALUES: usize = 1 << 21;
@@ -49,8 +49,8 @@ struct Strided {
     kind: u32,
 }
 
-/// Valid points on the first card that some options name. They serve a range join or a search for the nearest rows, without
-/// keys, under those options and on that card. The caller keeps the values alive and unchanged.
+/// Valid points on the first card that some options name. They serve a range join, a search for the nearest rows or DBSCAN,
+/// without keys, under those options and on that card. The caller keeps the values alive and unchanged.
 pub struct CardPoints {
     rows: OnCard,
     shape: [usize; 2],
@@ -76,8 +76,8 @@ pub fn download(gpu: usize, address: u64, bytes: usize) -> Result<Vec<u8>> {
 impl CardPoints {
     /// Other inputs need `beside` bytes there.
     ///
-    /// Returns `None` where the host has work to do: on a flaw, a value outside its box, an embedding, masses of equal rows, or too
-    /// little room for an index.
+    /// Returns `None` where the host has work to do: on a flaw, a value outside its box, an embedding, masses of equal rows,
+    /// islands, or too little room for an index.
     pub fn new(
         CardMatrix { address: values, number: kind, shape, steps }: CardMatrix,
         beside: usize,
@@ -108,9 +108,27 @@ impl CardPoints {
         let reader =
             Reader { stream: Stream::new(card)?, module: card.card().module(&program())?, shape, width };
         let points = context.pool.run(|| reader.read(strided, usable, &geometry))?;
-        Ok(points.filter(|points| {
-            !context.pool.run(|| EqualRows::are_likely(&points.rows.sample, rows, TWINS_TO_TRIM))
-        }))
+        Ok(points.filter(|points| !context.pool.run(|| points.need_sorting_out(geometry))))
+    }
+
+    /// Whether their sample has masses of equal rows, or islands.
+    fn need_sorting_out(&self, geometry: Geometry) -> bool {
+        let [rows, columns] = self.shape;
+        let may_have_islands = Islands::may_matter(&geometry, columns, rows as f64 * rows as f64);
+        let has_islands = || {
+            let base = Base::new(
+                Table::valid(Stored::OnCard(&self.rows), Vec::new(), rows, columns),
+                None,
+                geometry,
+                true,
+            );
+            Islands::are_likely(&Problem::new(
+                &base.table,
+                &base,
+                Query { eps: 0.0, k: None, pairing: Pairing::All },
+            ))
+        };
+        EqualRows::are_likely(&self.rows.sample, rows, TWINS_TO_TRIM) || may_have_islands && has_islands()
     }
 
     /// As the input of a join.

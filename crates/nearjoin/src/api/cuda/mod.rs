@@ -1,5 +1,6 @@
 //! What the Python package needs of a card beside joins: its tensors as inputs, and results that stay there.
 
+mod clusters;
 mod devices;
 mod input;
 mod output;
@@ -8,6 +9,7 @@ use nearjoin_cuda::Program;
 pub use nearjoin_cuda::add_compiler_directory;
 
 use crate::backend::programs;
+pub use clusters::CardClusters;
 pub use devices::{Devices, devices};
 pub use input::{CardMatrix, CardPoints, Number, download, wait_for};
 pub use output::{CardArray, CardLists};

@@ -8,31 +8,37 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::direct::add_difference;
+use super::layout::Wanted;
 use crate::data::Table;
-use crate::index::TREE_COLUMNS;
+use crate::index::{Real, TREE_COLUMNS};
 use crate::runtime::{Kernel, Lanes, Line, Progress, TILE, ones};
-use crate::space::{Bound, Frame, Norm};
+use crate::space::{Frame, Norm, Problem};
 
 /// The lowest and the highest value in one column, for each child of a node.
-pub type Extent = [Line; 2];
+pub type Extent<R> = [Line<R>; 2];
 
-pub struct Boxes {
+pub struct Boxes<R> {
     /// From the parents of the tiles up to the root: for each node, an extent for each column.
-    levels: Vec<Vec<Extent>>,
+    levels: Vec<Vec<Extent<R>>>,
     columns: usize,
-    len: usize,
-    /// [`Frame::periods`].
-    pub periods: Vec<f32>,
+    /// Those of the working values, or nothing if they have none.
+    pub periods: Vec<R>,
 }
 
-impl Boxes {
-    pub fn new(table: &Table<'_>, frame: &Frame, rows: &[u32], progress: Progress<'_>) -> Self {
+impl<R: Real> Boxes<R> {
+    pub fn new(
+        table: &Table<'_>,
+        frame: &Frame,
+        rows: &[u32],
+        periods: Vec<R>,
+        progress: Progress<'_>,
+    ) -> Self {
         let columns = table.columns.min(TREE_COLUMNS);
-        let level = |children: usize, extent: &(dyn Fn(usize, usize) -> [f32; 2] + Sync)| -> Vec<Extent> {
+        let level = |children: usize, extent: &(dyn Fn(usize, usize) -> [R; 2] + Sync)| -> Vec<Extent<R>> {
             let node = |at: usize| {
                 let child =
                     |lane: usize| extent((at / columns * TILE + lane).min(children - 1), at % columns);
-                let extents: [[f32; 2]; TILE] = std::array::from_fn(child);
+                let extents: [[R; 2]; TILE] = std::array::from_fn(child);
                 [0, 1].map(|end| Line(extents.map(|extent| extent[end])))
             };
             (0..children.div_ceil(TILE) * columns).into_par_iter().with_min_len(16).map(node).collect()
@@ -42,7 +48,7 @@ impl Boxes {
             let values = rows[tile * TILE..]
                 .iter()
                 .take(if progress.cancelled() { 0 } else { TILE })
-                .map(|&row| frame.working(column, table.value(row, column.source)));
+                .map(|&row| R::working(frame, column, table.value(row, column.source)));
             span(values.map(|value| [value; 2]))
         })];
         while let Some(below) = levels.last().filter(|below| below.len() > columns) {
@@ -51,7 +57,7 @@ impl Boxes {
                 span(low.0.iter().zip(high.0).map(|(&low, high)| [low, high]))
             }));
         }
-        Self { levels, columns, len: rows.len(), periods: frame.periods() }
+        Self { levels, columns, periods }
     }
 
     /// The level of the root. The children of level 0 are tiles.
@@ -59,21 +65,28 @@ impl Boxes {
         self.levels.len() - 1
     }
 
-    /// The boxes of a node's children, and the mask of those that exist.
+    /// The boxes of a node's children.
     #[inline(always)]
-    pub fn children(&self, level: usize, node: usize) -> (&[Extent], u32) {
-        let count = (self.len.div_ceil(TILE << (4 * level)) - node * TILE).min(TILE);
-        (&self.levels[level][node * self.columns..][..self.columns], !(u32::MAX << count))
+    pub fn children(&self, level: usize, node: usize) -> &[Extent<R>] {
+        &self.levels[level][node * self.columns..][..self.columns]
     }
 
     /// The box of some tiles, in one column.
-    fn extent(&self, tiles: Range<usize>, column: usize) -> [f32; 2] {
+    fn extent(&self, tiles: Range<usize>, column: usize) -> [R; 2] {
         span(
             tiles.map(|tile| {
                 self.levels[0][tile / TILE * self.columns + column].map(|line| line.0[tile % TILE])
             }),
         )
     }
+}
+
+/// The mask of a node's children that hold any of some positions, of which there is at least one.
+#[inline(always)]
+pub fn children_in(level: usize, node: usize, positions: &Range<usize>) -> u32 {
+    let shift = 4 * (level + 1);
+    let below = |child: usize| !(u32::MAX << child.saturating_sub(node * TILE).min(TILE));
+    below(((positions.end - 1) >> shift) + 1) & !below(positions.start >> shift)
 }
 
 /// Adds one column's gap between two boxes, each given as its lows and highs. With a period, that may be the gap
@@ -95,59 +108,108 @@ pub fn add_gap<L: Lanes>(
     add_difference(lanes, norm, totals, lanes.max(gap, lanes.splat(0.0)))
 }
 
-fn span(extents: impl Iterator<Item = [f32; 2]>) -> [f32; 2] {
-    extents.fold([f32::INFINITY, f32::NEG_INFINITY], |all, one| [all[0].min(one[0]), all[1].max(one[1])])
+/// The totals of the gaps between a box and each of a node's children.
+#[inline(always)]
+pub fn gaps<L: Lanes>(
+    lanes: L,
+    norm: Norm,
+    periods: &[f32],
+    children: &[Extent<f32>],
+    own: impl Iterator<Item = [f32; 2]>,
+) -> L::Floats {
+    let mut totals = lanes.splat(0.0);
+    for (column, ([low, high], own)) in children.iter().zip(own).enumerate() {
+        let own = [lanes.splat(own[0]), lanes.splat(own[1])];
+        totals = add_gap(lanes, norm, periods.get(column), totals, [lanes.load(low), lanes.load(high)], own);
+    }
+    totals
 }
 
-/// Appends, in ascending order, the right positions from `from` on whose tiles are in reach of a block.
-pub struct BoxSearch<'a> {
-    pub left: &'a Boxes,
+fn span<R: Real>(extents: impl Iterator<Item = [R; 2]>) -> [R; 2] {
+    let [lowest, highest] = R::INFINITIES;
+    extents.fold([highest, lowest], |[low, high], one| {
+        [if one[0] < low { one[0] } else { low }, if one[1] > high { one[1] } else { high }]
+    })
+}
+
+/// How boxes of one precision are tested.
+pub trait Reach: Real {
+    /// The largest total of the gaps between a box of this length and one that may hold a match.
+    fn limit(problem: &Problem<'_>, length: f64) -> Self;
+
+    /// The mask of a node's children whose gaps from a box are within that.
+    fn reached<L: Lanes>(
+        lanes: L,
+        norm: Norm,
+        periods: &[Self],
+        children: &[Extent<Self>],
+        own: &[[Self; 2]],
+        limit: Self,
+    ) -> u32;
+}
+
+impl Reach for f32 {
+    #[inline(always)]
+    fn limit(problem: &Problem<'_>, length: f64) -> f32 {
+        problem.bound.limits(length).maybe
+    }
+
+    #[inline(always)]
+    fn reached<L: Lanes>(
+        lanes: L,
+        norm: Norm,
+        periods: &[f32],
+        children: &[Extent<f32>],
+        own: &[[f32; 2]],
+        limit: f32,
+    ) -> u32 {
+        lanes.at_most(gaps(lanes, norm, periods, children, own.iter().copied()), lanes.splat(limit))
+    }
+}
+
+/// Appends, in ascending order, the wanted right positions whose tiles are in reach of a block.
+pub struct BoxSearch<'a, R> {
+    pub left: &'a Boxes<R>,
     pub block: Range<usize>,
-    pub right: &'a Boxes,
-    pub from: usize,
-    pub bound: &'a Bound,
+    pub right: &'a Boxes<R>,
+    pub wanted: Wanted<'a>,
+    pub problem: &'a Problem<'a>,
     pub ranges: &'a mut Vec<Range<usize>>,
 }
 
-impl Kernel for BoxSearch<'_> {
+impl<R: Reach> Kernel for BoxSearch<'_, R> {
     type Output = ();
 
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) {
-        let Self { left, block, right, from, bound, ranges } = self;
-        let (columns, norm) = (right.columns, bound.norm());
-        let mut own = [[0.0; 2]; TREE_COLUMNS];
+        let Self { left, block, right, wanted: Wanted { mut positions, pass_over }, problem, ranges } = self;
+        let (columns, norm) = (right.columns, problem.geometry.norm);
+        let mut own = [R::INFINITIES; TREE_COLUMNS];
         let mut furthest = 0.0;
         for (column, own) in own[..columns].iter_mut().enumerate() {
             *own = left.extent(block.start / TILE..block.end.div_ceil(TILE), column);
-            furthest = norm.add(furthest, own[0].abs().max(own[1].abs()).into());
+            furthest = norm.add(furthest, f64::max(own[0].into().abs(), own[1].into().abs()));
         }
-        let limit = lanes.splat(bound.limits(norm.distance(furthest)).maybe);
+        let limit = R::limit(problem, norm.distance(furthest));
 
         let mut stack = Vec::with_capacity(4 * TILE);
         stack.push((right.top(), 0));
         while let Some((level, node)) = stack.pop() {
-            let mut totals = lanes.splat(0.0);
-            for (column, ([low, high], own)) in right.children(level, node).0.iter().zip(&own).enumerate() {
-                let own = [lanes.splat(own[0]), lanes.splat(own[1])];
-                totals = add_gap(
-                    lanes,
-                    norm,
-                    right.periods.get(column),
-                    totals,
-                    [lanes.load(low), lanes.load(high)],
-                    own,
-                );
-            }
             let size = TILE << (4 * level);
+            if let Some(pass_over) = pass_over {
+                positions.start = pass_over(positions.start.max(node * TILE * size));
+            }
+            if positions.is_empty() {
+                return;
+            }
+            let reached = R::reached(lanes, norm, &right.periods, right.children(level, node), &own, limit);
             let depth = stack.len();
-            for child in ones(lanes.at_most(totals, limit)).map(|lane| node * TILE + lane) {
-                let positions = from.max(child * size)..right.len.min((child + 1) * size);
+            for child in ones(reached & children_in(level, node, &positions)).map(|lane| node * TILE + lane) {
+                let found = positions.start.max(child * size)..positions.end.min((child + 1) * size);
                 match ranges.last_mut() {
-                    _ if positions.is_empty() => {}
                     _ if level > 0 => stack.push((level - 1, child)),
-                    Some(last) if last.end == positions.start => last.end = positions.end,
-                    _ => ranges.push(positions),
+                    Some(last) if last.end == found.start => last.end = found.end,
+                    _ => ranges.push(found),
                 }
             }
             stack[depth..].reverse();

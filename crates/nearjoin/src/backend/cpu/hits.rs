@@ -1,11 +1,11 @@
 //! The sink of a range join: settles the unsure pairs, and counts or records the matches.
 
-use std::ops::Range;
-
 use super::layout::Layout;
+use super::links::Links;
 use super::matrix::verdicts;
 use super::recheck::Recheck;
 use super::sink::{Sink, Square, TilePair};
+use super::spans::Spans;
 use crate::backend::worker::{Output, Task};
 use crate::data::Pairing;
 use crate::runtime::{Lanes, Line, TILE, ones};
@@ -36,43 +36,49 @@ impl Record {
 /// A mask of right lanes for each left lane.
 pub type Masks = [u32; TILE];
 
+/// What the threads of one range task share.
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    pub problem: &'a Problem<'a>,
+    pub task: &'a Task,
+    pub left: &'a Layout,
+    pub right: &'a Layout,
+    pub spans: &'a Spans,
+    /// If rows are being connected. Only the matches that it cannot use yet are recorded then, and only one way.
+    pub links: Option<&'a Links>,
+}
+
 /// One thread's matches.
 pub struct Hits<'a> {
-    problem: &'a Problem<'a>,
-    task: &'a Task,
-    left: &'a Layout,
-    right: &'a Layout,
+    search: Search<'a>,
     /// The direct kernel's, for the current block.
     pub limits: Limits,
     pub buckets: Vec<Vec<Record>>,
     /// Only for [`Output::Total`].
     pub pairs: u64,
     pub records: u64,
-    pub evaluated: u64,
     pub rechecked: u64,
 }
 
 impl<'a> Hits<'a> {
-    pub fn new(problem: &'a Problem<'a>, task: &'a Task, left: &'a Layout, right: &'a Layout) -> Self {
-        let buckets =
-            vec![Vec::new(); if task.output == Output::Total { 0 } else { left.len.div_ceil(BUCKET) }];
-        let limits = problem.bound.limits(0.0);
-        Self { problem, task, left, right, limits, buckets, pairs: 0, records: 0, evaluated: 0, rechecked: 0 }
-    }
-
-    /// The first right position that a block needs.
-    pub fn first_candidate(&self, block: &Range<usize>) -> usize {
-        if self.task.mirrored { block.start + 1 } else { 0 }
+    pub fn new(search: Search<'a>) -> Self {
+        let buckets = if search.task.output == Output::Total { 0 } else { search.left.len.div_ceil(BUCKET) };
+        let (buckets, limits) = (vec![Vec::new(); buckets], search.problem.bound.limits(0.0));
+        Self { search, limits, buckets, pairs: 0, records: 0, rechecked: 0 }
     }
 
     /// `masks` has the pairs that are surely in, and `unsure` all that are not surely out.
     #[inline(always)]
-    fn take<L: Lanes>(&mut self, lanes: L, pair: TilePair, mut masks: Masks, mut unsure: Masks) {
-        let TilePair { block, right, inside } = pair;
+    pub fn take<L: Lanes>(&mut self, lanes: L, pair: TilePair, mut masks: Masks, mut unsure: Masks) {
+        let (TilePair { block, right, inside }, Search { problem, task, spans, links, .. }) =
+            (pair, self.search);
         let left = block.start;
         let mut allowed: Masks =
             std::array::from_fn(|lane| if (lane as u32) < block.len() as u32 { inside } else { 0 });
-        if self.task.mirrored && block.end > right {
+        if let Some(own_group) = spans.masks(&block, right) {
+            allowed = lanes.store_ints(lanes.and(lanes.load_ints(&allowed), lanes.load_ints(&own_group)));
+        }
+        if task.mirrored && block.end > right {
             for position in left.max(right)..block.end {
                 allowed[position - left] &= !1 << (position - right).min(TILE);
             }
@@ -81,23 +87,28 @@ impl<'a> Hits<'a> {
             masks[lane] &= allowed[lane];
             unsure[lane] &= allowed[lane] & !masks[lane];
         }
-        let (left_rows, right_rows) = (self.left.rows_from(left), self.right.rows_from(right));
+        let (left_rows, right_rows) = (self.search.left.rows_from(left), self.search.right.rows_from(right));
         for lane in ones(lanes.above(&unsure, 0)) {
             self.rechecked += u64::from(unsure[lane].count_ones());
             masks[lane] |= lanes.enter(Recheck {
-                problem: self.problem,
+                problem,
                 row: left_rows[lane],
                 others: right_rows,
                 unsure: unsure[lane],
             });
         }
-        if self.task.mirrored && self.task.output == Output::Total {
+        if let Some(links) = links {
+            links.take(lanes, left, right, &mut masks);
+            return self.offer(lanes, left, right, &masks);
+        }
+        if task.mirrored && task.output == Output::Total {
+            self.records += u64::from(lanes.above(&masks, 0).count_ones());
             self.pairs += 2 * count(&masks);
             return;
         }
         let (own, found) = (lanes.load_ints(left_rows), lanes.load_ints(&masks));
         let (mut later, mut earlier) = (lanes.splat_int(0), lanes.splat_int(0));
-        let (forward, backward) = match (self.task.pairing, self.task.mirrored) {
+        let (forward, backward) = match (task.pairing, task.mirrored) {
             (Pairing::Later, _) => {
                 for &row in right_rows.iter().rev() {
                     later = lanes.push_above(later, lanes.splat_int(row), own);
@@ -115,7 +126,7 @@ impl<'a> Hits<'a> {
             _ => (found, found),
         };
         self.offer(lanes, left, right, &lanes.store_ints(forward));
-        if self.task.mirrored {
+        if task.mirrored {
             self.offer(lanes, right, left, &lanes.store_ints(lanes.transpose(backward)));
         }
     }
@@ -125,7 +136,7 @@ impl<'a> Hits<'a> {
     fn offer<L: Lanes>(&mut self, lanes: L, owner: usize, first: usize, masks: &Masks) {
         let filled = lanes.above(masks, 0);
         self.records += u64::from(filled.count_ones());
-        if self.task.output == Output::Total {
+        if self.search.task.output == Output::Total {
             self.pairs += count(masks);
             return;
         }

@@ -7,28 +7,41 @@ use rayon::prelude::*;
 use super::boxes::{BoxSearch, Boxes};
 use super::hits::BUCKET;
 use super::sort::sort_by_key;
-use super::{CpuWorker, matrix};
+use super::{CpuWorker, double, matrix};
 use crate::data::{Rows, Table};
 use crate::index::{Adjacent, Grid, Method, Structure, tree};
 use crate::runtime::{Line, Progress, TILE, host};
-use crate::space::Frame;
+use crate::space::{Frame, Precision};
 
-/// What an index keeps to find candidates.
-enum Directory {
-    Grid { grid: Box<Grid>, keys: Vec<u64> },
-    Tree(Boxes),
+/// What an index keeps to find candidates, beside its keys.
+pub enum Directory {
+    Scan,
+    Grid(Box<Grid>),
+    Tree(Boxes<f32>),
+    /// It has a working copy of its own.
+    Double(double::Tree),
 }
 
 pub struct Layout {
     pub len: usize,
     /// The row at each position, then a tile of padding.
     rows: Vec<u32>,
-    directory: Directory,
+    /// At each position, ascending: its cell in a grid, and from `group_shift` on any group. Empty if it has neither.
+    pub keys: Vec<u64>,
+    pub group_shift: Option<u32>,
+    pub directory: Directory,
     /// `width` lines for each tile, in the form that the kernel reads.
     lines: Vec<Line>,
     width: usize,
     /// [`Frame::periods`].
     pub periods: Vec<f32>,
+}
+
+/// What a block's candidates are limited to.
+pub struct Wanted<'a> {
+    pub positions: Range<usize>,
+    /// Given a position, the first from there on that may still be of use.
+    pub pass_over: Option<&'a dyn Fn(usize) -> usize>,
 }
 
 impl Layout {
@@ -47,47 +60,34 @@ impl Layout {
             .enumerate()
             .with_min_len(1 << 16)
             .for_each(|(place, row)| *row = chosen.get(place));
+        let keys = sorted_keys(table, rows, &method.index, progress);
         let directory = match &method.index {
-            Structure::Grid(grid) => {
-                let mut keys = host::zeros(len);
-                let chunks =
-                    keys.par_chunks_mut(4096).zip(rows.par_chunks(4096)).filter(|_| !progress.cancelled());
-                chunks.for_each(|(keys, rows)| grid.add_keys(table, rows, keys));
-                sort_by_key(&mut keys, rows, grid.bits, progress);
-                Directory::Grid { grid: grid.clone(), keys }
+            Structure::Grid(_) if method.is_scan() => Directory::Scan,
+            Structure::Grid(grid) => Directory::Grid(grid.clone()),
+            Structure::Tree(Precision::Single) => {
+                tree::arrange::<f32>(table, frame, rows, &keys, TILE, progress);
+                Directory::Tree(Boxes::new(table, frame, rows, frame.periods(), progress))
             }
-            Structure::Tree => {
-                tree::arrange(table, frame, rows, TILE, progress);
-                Directory::Tree(Boxes::new(table, frame, rows, progress))
+            Structure::Tree(Precision::Double) => {
+                tree::arrange::<f64>(table, frame, rows, &keys, TILE, progress);
+                Directory::Double(double::Tree::new(table, frame, rows, progress))
             }
         };
-
         let width = method.product.as_ref().map_or(table.columns, matrix::lines_in_tile);
-        let mut lines = host::roomy(len.div_ceil(TILE) * width);
-        for _ in (0..len.div_ceil(TILE) * width).step_by(1 << 21).take_while(|_| !progress.cancelled()) {
-            let more = (len.div_ceil(TILE) * width - lines.len()).min(1 << 21);
-            lines.par_extend(rayon::iter::repeat_n(Line([0.0; TILE]), more).with_min_len(1 << 15));
-        }
-        let tiles = lines
-            .par_chunks_mut(width)
-            .zip(rows.par_chunks(TILE))
-            .enumerate()
-            .with_min_len(1024usize.div_ceil(width));
-        tiles.filter(|_| !progress.cancelled()).for_each(|(tile, (lines, own))| {
-            rows.iter().skip((tile + 1) * TILE).take(TILE).for_each(|&row| table.prefetch(row));
-            match &method.product {
-                Some(product) => matrix::encode(table, frame, product, own, lines),
-                None => copy_rows(table, frame, own, lines),
-            }
+        let copied = if method.precision() == Precision::Single { &*rows } else { &[] };
+        let lines = tiles(table, copied, width, progress, |rows, lines| match &method.product {
+            Some(product) => matrix::encode(table, frame, product, rows, lines),
+            None => copy_rows(table, frame, rows, lines),
         });
-        Self { len, rows: padded, directory, lines, width, periods: frame.periods() }
+        let group_shift = table.groups.is_some().then(|| method.index.group_shift());
+        Self { len, rows: padded, keys, group_shift, directory, lines, width, periods: frame.periods() }
     }
 
     pub fn rows(&self) -> &[u32] {
         &self.rows[..self.len]
     }
 
-    pub fn boxes(&self) -> Option<&Boxes> {
+    pub fn boxes(&self) -> Option<&Boxes<f32>> {
         if let Directory::Tree(boxes) = &self.directory { Some(boxes) } else { None }
     }
 
@@ -138,7 +138,7 @@ impl Layout {
         while start < self.len {
             starts.push(start as u32);
             let mut end = self.len.min(start + size).min((start / BUCKET + 1) * BUCKET);
-            if let Directory::Grid { grid, keys } = &self.directory {
+            if let (Directory::Grid(grid), keys) = (&self.directory, &self.keys) {
                 let same_cell = |key: &u64| key >> grid.cell_shift() == keys[start] >> grid.cell_shift();
                 if !same_cell(&keys[end - 1]) {
                     end = start + keys[start..end].partition_point(same_cell);
@@ -150,31 +150,82 @@ impl Layout {
         starts
     }
 
-    /// Appends, in ascending order, a block's candidates among the positions of `right` from `from` on.
+    /// Appends, in ascending order, a block's candidates among the worker's right positions.
     pub fn candidates(
         &self,
         block: Range<usize>,
-        right: &Self,
-        from: usize,
+        wanted: Wanted<'_>,
         worker: &CpuWorker<'_>,
         adjacent: &mut Adjacent,
         ranges: &mut Vec<Range<usize>>,
     ) {
-        match (&self.directory, &right.directory) {
-            (Directory::Grid { keys: own, .. }, Directory::Grid { grid, keys }) => {
-                grid.candidates([own[block.start], own[block.end - 1]], keys, from, adjacent, ranges);
+        let (problem, simd, Range { start, end }) =
+            (&worker.problem, worker.context.tune.simd, wanted.positions.clone());
+        match (&self.directory, &worker.right.directory) {
+            _ if start >= end => {}
+            (Directory::Scan, _) => ranges.push(start..end),
+            (Directory::Grid(grid), _) => {
+                let own = [self.keys[block.start], self.keys[block.end - 1]];
+                grid.candidates(own, &worker.right.keys, start, adjacent, ranges);
+                while ranges.pop_if(|last| last.start >= end).is_some() {}
+                ranges.last_mut().into_iter().for_each(|last| last.end = last.end.min(end));
             }
-            (Directory::Tree(left), Directory::Tree(right)) => worker.context.tune.simd.run(BoxSearch {
-                left,
-                block,
-                right,
-                from,
-                bound: &worker.problem.bound,
-                ranges,
-            }),
+            (Directory::Tree(left), Directory::Tree(right)) => {
+                simd.run(BoxSearch { left, block, right, wanted, problem, ranges })
+            }
+            (Directory::Double(left), Directory::Double(right)) => {
+                simd.run(BoxSearch { left: &left.boxes, block, right: &right.boxes, wanted, problem, ranges })
+            }
             _ => unreachable!("both sides of a join have one index"),
         }
     }
+}
+
+/// Sorts rows by their groups and their cells, and returns those as keys.
+fn sorted_keys(table: &Table<'_>, rows: &mut [u32], index: &Structure, progress: Progress<'_>) -> Vec<u64> {
+    if table.groups.is_none() && index.axes().is_empty() {
+        return Vec::new();
+    }
+    let (mut keys, shift) = (host::zeros(rows.len()), index.group_shift());
+    let chunks = keys.par_chunks_mut(4096).zip(rows.par_chunks(4096)).filter(|_| !progress.cancelled());
+    chunks.for_each(|(keys, rows): (&mut [u64], _)| {
+        if table.groups.is_some() {
+            keys.iter_mut().zip(rows).for_each(|(key, &row)| *key = u64::from(table.group(row)) << shift);
+        }
+        if let Structure::Grid(grid) = index {
+            grid.add_keys(table, rows, keys);
+        }
+    });
+    if !keys.is_sorted() {
+        sort_by_key(&mut keys, rows, shift + table.group_sizes().bits, progress);
+    }
+    keys
+}
+
+/// A working copy with `width` lines for each tile of rows. `fill` gets a tile's rows, and its lines of zeros.
+pub fn tiles<T: Copy + Default + Send + Sync>(
+    table: &Table<'_>,
+    rows: &[u32],
+    width: usize,
+    progress: Progress<'_>,
+    fill: impl Fn(&[u32], &mut [Line<T>]) + Sync,
+) -> Vec<Line<T>> {
+    let count = rows.len().div_ceil(TILE) * width;
+    let mut lines = host::roomy(count);
+    for _ in (0..count).step_by(1 << 21).take_while(|_| !progress.cancelled()) {
+        let more = (count - lines.len()).min(1 << 21);
+        lines.par_extend(rayon::iter::repeat_n(Line([T::default(); TILE]), more).with_min_len(1 << 15));
+    }
+    let tiles = lines
+        .par_chunks_mut(width)
+        .zip(rows.par_chunks(TILE))
+        .enumerate()
+        .with_min_len(1024usize.div_ceil(width));
+    tiles.filter(|_| !progress.cancelled()).for_each(|(tile, (lines, own))| {
+        rows.iter().skip((tile + 1) * TILE).take(TILE).for_each(|&row| table.prefetch(row));
+        fill(own, lines);
+    });
+    lines
 }
 
 /// The working copy of up to a tile of rows. Lanes past the end hold a far-away point.

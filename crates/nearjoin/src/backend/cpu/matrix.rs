@@ -2,7 +2,7 @@
 //!
 //! A tile has one line for each pair of columns, two for each look, then two lines of terms and a line of gaps (see
 //! `space/product.rs`).
-//! No row that takes part is longer than 2^14.5, so the sums are exact in 32 bits and the only error is the
+//! No row is longer than 2^14, so the sums are exact in 32 bits and the only error is the
 //! rounding of the rows, which is measured.
 //!
 //! The second line of terms is `-c`. The first serves Winograd's inner product, which trades half of the multiplications for
@@ -24,8 +24,6 @@ use crate::space::{Aim, Frame, Product};
 
 /// The gap of a row that is never sure.
 pub const NEVER: u32 = 1 << 30;
-/// Two values must add up in 16 bits. A row with a larger one is wild.
-const LARGEST: f64 = ((1 << 14) - 1) as f64;
 
 /// How a tile's lines divide.
 #[derive(Clone, Copy)]
@@ -60,28 +58,21 @@ pub fn encode(table: &Table<'_>, frame: &Frame, product: &Product, rows: &[u32],
     let (pairs, [looks @ .., crossed, terms, gaps]) = tile.split_at_mut(shape.pairs) else { return };
     // Lanes past the end are far from everything.
     terms.fill((-(1 << 28)) as u32);
-    let (mut squares, mut errors, mut largest) = ([0.0; TILE], [0.0; TILE], [0.0; TILE]);
-    for (place, column) in frame.columns[..product.columns as usize].iter().enumerate() {
-        let mut values = [column.median; TILE];
-        table.column(rows, column.source, &mut values);
-        for lane in 0..TILE {
-            // Adding this rounds to an integer, which is then the low bits. A row with a value too large for them is wild.
-            const ROUNDER: f64 = (3u64 << 51) as f64;
-            let exact = (values[lane] - column.median) * product.scale;
-            let rounded = exact + ROUNDER - ROUNDER;
-            largest[lane] = if rounded.abs() > largest[lane] { rounded.abs() } else { largest[lane] };
-            squares[lane] += rounded * rounded;
-            errors[lane] += (exact - rounded) * (exact - rounded);
-            pairs[place / 2][lane] |= ((exact + ROUNDER).to_bits() as u32 & 0xffff) << (place % 2 * 16);
+    let mut scales = [product.scale; TILE];
+    let mut rounded = round(table, frame, product, rows, scales, pairs);
+    // Rounding moves no row by as much as this margin, so only those beyond it can be wild.
+    if !rounded.squares.iter().all(|&square| square < (product.wild - 256.0).powi(2)) {
+        for (scale, &row) in scales.iter_mut().zip(rows) {
+            let columns = frame.columns[..product.columns as usize].iter();
+            let square: f64 =
+                columns.map(|column| (table.value(row, column.source) - column.median).powi(2)).sum();
+            *scale = scale.min(product.wild / square.sqrt());
         }
+        pairs.fill([0; TILE]);
+        rounded = round(table, frame, product, rows, scales, pairs);
     }
     for lane in 0..rows.len() {
-        let mut square = squares[lane];
-        if square > product.longest || largest[lane] > LARGEST {
-            square = f64::INFINITY;
-            pairs.iter_mut().for_each(|line| line[lane] = 0);
-        }
-        let found = product.terms(square, errors[lane]);
+        let found = product.terms(rounded.squares[lane], rounded.errors[lane], scales[lane] < product.scale);
         terms[lane] = (-found.c).ceil() as i32 as u32;
         gaps[lane] = ((found.gap + 2.0) as u32).min(NEVER);
     }
@@ -104,6 +95,38 @@ pub fn encode(table: &Table<'_>, frame: &Frame, product: &Product, rows: &[u32],
         }
     }
     *crossed = std::array::from_fn(|lane| terms[lane].wrapping_sub(surplus[lane]));
+}
+
+/// The squared length of each rounded row, and of its rounding error.
+struct Rounded {
+    squares: [f64; TILE],
+    errors: [f64; TILE],
+}
+
+/// Centres up to a tile of rows, scales each by its own factor, and rounds them into `pairs`, which is zero.
+fn round(
+    table: &Table<'_>,
+    frame: &Frame,
+    product: &Product,
+    rows: &[u32],
+    scales: [f64; TILE],
+    pairs: &mut [[u32; TILE]],
+) -> Rounded {
+    let (mut squares, mut errors) = ([0.0; TILE], [0.0; TILE]);
+    for (place, column) in frame.columns[..product.columns as usize].iter().enumerate() {
+        let mut values = [column.median; TILE];
+        table.column(rows, column.source, &mut values);
+        for lane in 0..TILE {
+            // Adding this rounds to an integer, which is then the low bits.
+            const ROUNDER: f64 = (3u64 << 51) as f64;
+            let exact = (values[lane] - column.median) * scales[lane];
+            let rounded = exact + ROUNDER - ROUNDER;
+            squares[lane] += rounded * rounded;
+            errors[lane] += (exact - rounded) * (exact - rounded);
+            pairs[place / 2][lane] |= ((exact + ROUNDER).to_bits() as u32 & 0xffff) << (place % 2 * 16);
+        }
+    }
+    Rounded { squares, errors }
 }
 
 /// Gives the rows of some left tiles one radius.

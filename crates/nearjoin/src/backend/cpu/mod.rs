@@ -5,8 +5,10 @@
 
 mod boxes;
 mod direct;
+mod double;
 mod hits;
 mod layout;
+mod links;
 mod lists;
 mod matrix;
 mod nearest;
@@ -15,20 +17,23 @@ mod recheck;
 mod refine;
 mod sink;
 mod sort;
+mod spans;
+mod units;
 
 use std::sync::{Arc, OnceLock};
 
 use super::rates::Rates;
 use super::slice::{Lists, Slice};
-use super::worker::{Output, Stop, Task, Worker};
+use super::worker::{Connected, Output, Stop, Task, Worker};
 use super::{Backend, Built, BuiltIndex};
 use crate::data::{NearestLists, Pairing, Rows, Target};
 use crate::index::Method;
 use crate::runtime::{Context, Progress, Result};
-use crate::space::Problem;
-use hits::{Hits, Record};
+use crate::space::{Precision, Problem};
+use hits::{Hits, Record, Search};
 use layout::Layout;
 use lists::RecordLists;
+use spans::Spans;
 
 pub struct CpuWorker<'a> {
     problem: Problem<'a>,
@@ -72,7 +77,7 @@ impl Backend for CpuBackend {
 
     /// It reads the values where they are.
     fn row_bytes(&self, problem: &Problem<'_>, method: &Method) -> u64 {
-        row_bytes(problem.columns(), method) as u64
+        row_bytes(problem, method) as u64
     }
 
     fn build<'a>(&self, problem: Problem<'a>, method: Method, context: Context<'a>) -> Result<Built<'a>> {
@@ -81,9 +86,12 @@ impl Backend for CpuBackend {
     }
 }
 
-fn row_bytes(columns: usize, method: &Method) -> usize {
+fn row_bytes(problem: &Problem<'_>, method: &Method) -> usize {
+    let columns = problem.columns();
     let width = method.product.as_ref().map_or(columns, matrix::lines_in_tile);
     4 * width
+        + if method.precision() == Precision::Double { 5 * columns } else { 0 }
+        + if problem.right.groups.is_some() { 20 } else { 0 }
         + if method.is_scan() { 12 } else { 32 }
         + if method.fallback.is_some() { 4 * columns + 32 } else { 0 }
 }
@@ -144,10 +152,11 @@ impl Worker for CpuWorker<'_> {
     fn range(&self, task: &Task, progress: Progress<'_>) -> Result<Slice<'_>, Stop> {
         self.context.pool.run(|| {
             let (left, recorder) = (self.arrange(&task.rows)?, self.context.recorder);
-            let hits = recorder.time("refine", || self.refine(task, &left, progress))?.ok_or(Stop::Full)?;
+            let (problem, spans) = (&self.problem, &Spans::new(&left, &self.right));
+            let search = Search { problem, task, left: &left, right: &self.right, spans, links: None };
+            let band = task.mirrored.then_some(1..u32::MAX);
+            let hits = recorder.time("refine", || self.refine(search, band, self.room(task), progress))?;
             let sum = |field: fn(&Hits<'_>) -> u64| hits.iter().map(field).sum::<u64>();
-            recorder.count("evaluated", sum(|hits| hits.evaluated));
-            recorder.count("rechecked", sum(|hits| hits.rechecked));
             let pairs = sum(|hits| hits.pairs);
             let records = (sum(|hits| hits.records) as f64 / kept_records(task)) as u64;
             let mut slice =
@@ -176,9 +185,13 @@ impl Worker for CpuWorker<'_> {
         Ok(None)
     }
 
+    fn connect(&self, task: &Task, degree: u32, progress: Progress<'_>) -> Result<Option<Connected>, Stop> {
+        Ok(self.context.pool.run(|| self.components(task, degree, progress))?.map(Connected::Host))
+    }
+
     fn load(&self, task: &Task) -> f64 {
         let arranged = self.problem.is_self_join() && task.rows.len() == self.right.len;
-        let each_row = 24 + if arranged { 0 } else { row_bytes(self.problem.columns(), &self.method) };
+        let each_row = 24 + if arranged { 0 } else { row_bytes(&self.problem, &self.method) };
         let rows = (task.rows.len() * each_row) as f64 / (self.context.budget.free() / 4) as f64;
         if let Some(k) = self.problem.query.k {
             // Lists go straight to their target, and take no room here.

@@ -13,10 +13,12 @@ pub fn rates(threads: usize, simd: Level) -> Rates {
         "neon" => (2.0, 2.5),
         _ => (4.0, 8.0),
     };
+    // Each stage wakes the threads again.
+    let start = 1.5e-4 * (threads.min(16) - 1) as f64;
     Rates {
         format: Format::Integer,
-        // Each stage wakes the threads again.
-        start: 1.5e-4 * (threads.min(16) - 1) as f64,
+        start,
+        restart: start,
         wait: 0.0,
         threads: threads as f64,
         direct: KernelRates {
@@ -41,6 +43,7 @@ pub fn rates(threads: usize, simd: Level) -> Rates {
             value: 8.0 * ns,
             scattering: 1.25,
         },
+        doubling: [1.4, 2.0],
         grid_row: 50.0 * ns,
         sorted_row: 40.0 * ns,
         tree_level: 21.0 * ns,

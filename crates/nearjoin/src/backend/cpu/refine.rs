@@ -1,137 +1,146 @@
-//! Runs a kernel over all blocks of a task. Threads take blocks from a shared counter.
+//! Runs a kernel over the candidates of each block of a task.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-
-use rayon::prelude::*;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::direct::{Direct, lengths};
-use super::hits::Hits;
-use super::layout::Layout;
+use super::double::Double;
+use super::hits::{Hits, Search};
+use super::layout::{Directory, Layout, Wanted};
+use super::links::Links;
 use super::matrix::Matrix;
 use super::sink::Sink;
+use super::units::{STRIPE, Scratch, Unit};
 use super::{CpuWorker, matrix};
-use crate::backend::worker::{Output, Task};
-use crate::index::Adjacent;
-use crate::runtime::{Line, Progress, Result, TILE};
+use crate::backend::worker::{Output, Stop};
+use crate::runtime::{Line, Progress, TILE};
 
-/// A block's candidates are dealt out in stripes of this many positions when blocks are too few for the threads.
-const STRIPE: usize = 64 * TILE;
-/// The most values of right rows that one unit of work reads, so that a join can stop between units.
-pub const UNIT_VALUES: usize = 1 << 26;
-
-/// A thread's buffers.
-#[derive(Default)]
-pub struct Scratch {
-    adjacent: Adjacent,
-    pub ranges: Vec<Range<usize>>,
-    /// The block's own.
-    pub tiles: Vec<Line>,
-}
-
-/// A block of left positions against one of `parts` shares of its candidates.
-pub struct Unit {
-    pub block: Range<usize>,
-    part: usize,
-    parts: usize,
-}
-
-/// The units of a task.
-pub struct Units {
-    starts: Vec<u32>,
-    pub parts: usize,
-    pub mirrored: bool,
-}
-
-impl Units {
-    /// Runs `work` on every unit, on all threads, until it returns `false`. Returns each thread's state.
-    pub fn run<T: Send>(
-        &self,
-        progress: Progress<'_>,
-        start: impl Fn() -> T + Sync,
-        work: impl Fn(&mut T, &mut Scratch, Unit) -> bool + Sync,
-    ) -> Result<Vec<T>> {
-        let Self { starts, parts, mirrored } = self;
-        let (units, threads, next) =
-            ((starts.len() - 1) * parts, rayon::current_num_threads(), AtomicUsize::new(0));
-        // Neighbouring blocks share their candidates, so a thread takes several at a time.
-        let run = (units / (64 * threads)).clamp(1, 256);
-        let thread = |_| {
-            let (mut state, mut scratch) = (start(), Scratch::default());
-            let runs = std::iter::repeat_with(|| {
-                let first = next.fetch_add(run, Relaxed);
-                // In a mirrored join the first blocks tend to have the most candidates left.
-                let share = (first as f64 / units as f64).min(1.0);
-                progress.reach(if *mirrored { share * (1.5 - 0.5 * share) } else { share });
-                first..first + run
-            });
-            for unit in runs.flatten().take_while(|&unit| unit < units && !progress.cancelled()) {
-                let block = starts[unit / parts] as usize..starts[unit / parts + 1] as usize;
-                if !work(&mut state, &mut scratch, Unit { block, part: unit % parts, parts: *parts }) {
-                    break;
-                }
-            }
-            state
-        };
-        let states = (0..threads.min(units)).into_par_iter().with_max_len(1).map(thread).collect();
-        progress.check().map(|()| states)
-    }
-}
+/// A block with no more candidates than this is not worth looking for runs to pass over.
+const FEW_CANDIDATES: usize = 4 * TILE;
+/// The most positions that are evaluated between two such looks.
+const LONGEST_STEP: usize = 64 * TILE;
 
 impl CpuWorker<'_> {
-    pub(super) fn units(&self, left: &Layout, mirrored: bool) -> Units {
-        let starts = left.block_starts(self.method.block_rows);
-        let for_stopping =
-            if self.method.is_scan() { self.right.len * self.problem.columns() / UNIT_VALUES } else { 0 };
-        let for_threads = (4 * self.context.pool.threads()).div_ceil(starts.len() - 1);
-        Units { starts, parts: for_threads.max(for_stopping).min(self.right.len.div_ceil(STRIPE)), mirrored }
-    }
-
-    /// Returns each thread's hits, or `None` if they outgrew the room.
+    /// Joins each block with a `band` of right positions, counted from its own first, or else with all. Returns each thread's hits.
     pub(super) fn refine<'t>(
-        &'t self,
-        task: &'t Task,
-        left: &'t Layout,
+        &self,
+        search: Search<'t>,
+        band: Option<Range<u32>>,
+        room: u64,
         progress: Progress<'_>,
-    ) -> Result<Option<Vec<Hits<'t>>>> {
-        let problem = &self.problem;
-        let room = if task.output == Output::Total || left.len == 1 { u64::MAX } else { self.room(task) };
-        let records = AtomicU64::new(0);
-        let start = || (Hits::new(problem, task, left, &self.right), 0);
-        let threads =
-            self.units(left, task.mirrored).run(progress, start, |(hits, reported), scratch, unit| {
-                hits.evaluated +=
-                    self.find_candidates(left, &unit, hits.first_candidate(&unit.block), scratch);
-                left.gather(unit.block.clone(), &mut scratch.tiles);
-                if let Some(product) = &self.method.product {
-                    matrix::aim(&mut scratch.tiles, product, product.aim(problem.radius, problem.columns()));
-                } else {
-                    let longest =
-                        lengths(problem.geometry.norm, &scratch.tiles).into_iter().fold(0.0, f32::max);
-                    hits.limits = problem.bound.limits(longest.into());
+    ) -> Result<Vec<Hits<'t>>, Stop> {
+        let Search { task, left, spans, links, .. } = search;
+        let room = if task.output == Output::Total || left.len == 1 { u64::MAX } else { room };
+        let (records, start) = (AtomicU64::new(0), || (Hits::new(search), 0));
+        let threads = self.units(task, left, task.mirrored).run(
+            progress,
+            start,
+            |(hits, reported), scratch, unit| {
+                let (block, mut positions) = (unit.block.clone(), spans.of(&unit.block));
+                if let Some(band) = &band {
+                    let [from, to] =
+                        [band.start, band.end].map(|step| block.start.saturating_add(step as usize));
+                    positions = positions.start.max(from)..positions.end.min(to);
                 }
-                self.run_kernel(unit.block, &scratch.tiles, &scratch.ranges, hits);
+                let set = links.and_then(|links| Some((links, links.set_of(&block)?)));
+                let pass_over = set.map(|(links, set)| move |position| links.pass_over(set, position));
+                let wanted =
+                    Wanted { positions, pass_over: pass_over.as_ref().map(|pass_over| pass_over as _) };
+                let pairs = self.find_candidates(left, &unit, wanted, scratch);
+                if pairs > 0 {
+                    self.load_block(left, &block, scratch, hits);
+                    scratch.counters.evaluated += match links {
+                        Some(links) if pairs > (block.len() * FEW_CANDIDATES) as u64 => {
+                            self.link_block(&block, scratch, links, hits)
+                        }
+                        _ => {
+                            self.join_block(&block, scratch, &scratch.ranges, hits);
+                            pairs
+                        }
+                    };
+                }
+                (scratch.counters.records, scratch.counters.rechecked) = (hits.records, hits.rechecked);
                 if hits.records - *reported > (room / 1024).min(1 << 16) {
                     records.fetch_add(hits.records - *reported, Relaxed);
                     *reported = hits.records;
                 }
                 records.load(Relaxed) <= room
-            })?;
+            },
+        )?;
         let hits: Vec<_> = threads.into_iter().map(|(hits, _)| hits).collect();
-        Ok((hits.iter().map(|hits| hits.records).sum::<u64>() <= room).then_some(hits))
+        if hits.iter().map(|hits| hits.records).sum::<u64>() <= room { Ok(hits) } else { Err(Stop::Full) }
     }
 
-    /// Sets the ranges of `scratch` to a unit's candidates from position `from` on, and returns the number of pairs.
+    /// Copies a block's rows into `scratch`, in the form that the kernel reads.
+    fn load_block(&self, left: &Layout, block: &Range<usize>, scratch: &mut Scratch, hits: &mut Hits<'_>) {
+        let problem = &self.problem;
+        if let Directory::Double(tree) = &left.directory {
+            scratch.values.clear();
+            return block.clone().for_each(|position| tree.read(position, &mut scratch.values));
+        }
+        left.gather(block.clone(), &mut scratch.tiles);
+        if let Some(product) = &self.method.product {
+            matrix::aim(&mut scratch.tiles, product, product.aim(problem.radius, problem.columns()));
+        } else {
+            let longest = lengths(problem.geometry.norm, &scratch.tiles).into_iter().fold(0.0, f32::max);
+            hits.limits = problem.bound.limits(longest.into());
+        }
+    }
+
+    fn join_block(
+        &self,
+        block: &Range<usize>,
+        scratch: &Scratch,
+        ranges: &[Range<usize>],
+        hits: &mut Hits<'_>,
+    ) {
+        let (problem, block) = (&self.problem, block.clone());
+        if let Directory::Double(right) = &self.right.directory {
+            self.context.tune.simd.run(Double {
+                block,
+                values: &scratch.values,
+                right,
+                ranges,
+                problem,
+                hits,
+            });
+        } else {
+            self.run_kernel(block, &scratch.tiles, ranges, hits);
+        }
+    }
+
+    /// Joins a block with those of its candidates that are not in its set by then, and returns the number of pairs evaluated.
+    fn link_block(&self, block: &Range<usize>, scratch: &Scratch, links: &Links, hits: &mut Hits<'_>) -> u64 {
+        let (mut evaluated, mut set) = (0, None);
+        for range in &scratch.ranges {
+            let (mut start, mut step) = (range.start, TILE);
+            while start < range.end {
+                set = set.or_else(|| links.set_of(block));
+                let next = set.map_or(start, |set| links.pass_over(set, start));
+                if next > start {
+                    (start, step) = (next, TILE);
+                    continue;
+                }
+                let piece = start..range.end.min(start / TILE * TILE + step);
+                evaluated += (block.len() * piece.len()) as u64;
+                (start, step) = (piece.end, (2 * step).min(LONGEST_STEP));
+                self.join_block(block, scratch, &[piece], hits);
+            }
+        }
+        evaluated
+    }
+
+    /// Sets the ranges of `scratch` to a unit's candidates, and returns the number of pairs.
     pub(super) fn find_candidates(
         &self,
         left: &Layout,
         unit: &Unit,
-        from: usize,
+        wanted: Wanted<'_>,
         scratch: &mut Scratch,
     ) -> u64 {
         let Scratch { adjacent, ranges, .. } = scratch;
         ranges.clear();
-        left.candidates(unit.block.clone(), &self.right, from, self, adjacent, ranges);
+        left.candidates(unit.block.clone(), wanted, self, adjacent, ranges);
         if unit.parts > 1 {
             *ranges = stripes(ranges, unit.part, unit.parts);
         }

@@ -63,6 +63,18 @@ impl Accelerator {
         Ok(nearjoin_cuda::cards().map(drop)?)
     }
 
+    /// Counts the time of a call that a started card would have sped up, unless the machine plainly has none.
+    pub fn forgo(seconds: f64) {
+        if nearjoin_cuda::may_have_cards() {
+            rates::forgo(seconds);
+        }
+    }
+
+    /// Forgets that time, since a card has failed.
+    pub fn forget() {
+        rates::forget();
+    }
+
     /// Starts the card if need be.
     pub fn open(&self) -> Result<&Allowance> {
         if let Some(allowance) = self.allowance.get() {
@@ -131,7 +143,7 @@ impl Backend for Accelerator {
     }
 
     fn row_bytes(&self, problem: &Problem<'_>, method: &Method) -> u64 {
-        (problem.left.row_size().max(problem.right.row_size()) + row_bytes(problem.columns(), method)) as u64
+        (problem.left.row_size().max(problem.right.row_size()) + row_bytes(problem, method)) as u64
     }
 
     fn pin<'a>(&self, bytes: &'a [u8]) -> Option<Box<dyn Send + Sync + 'a>> {

@@ -4,6 +4,16 @@
 typedef unsigned int u32;
 typedef unsigned long long u64;
 
+// The number type of the direct kernel and the tree: `Precision` in space/bound.rs.
+#ifndef DOUBLE
+#define DOUBLE 0
+#endif
+#if DOUBLE
+typedef double real;
+#else
+typedef float real;
+#endif
+
 constexpr u32 WARP = 0xffffffffu;
 // Rows in a tile of the working copy, which holds one line of TILE values for each column.
 constexpr u32 TILE = 32;
@@ -33,11 +43,12 @@ struct Table {
 // Rows in index order.
 struct Layout {
   const u32* rows;
-  const u64* keys;     // of the grid
-  const float* boxes;  // of the tree
-  const float* tiles;  // the working copy, in the form that the kernel reads
-  const float* gaps;   // of the matrix kernel
-  const float* periods;  // of the working copy, in a box
+  const u64* keys;      // of the grid and the groups
+  const real* boxes;    // of the tree
+  const real* tiles;    // the working copy, in the form that the kernel reads
+  const float* gaps;    // of the matrix kernel
+  const real* periods;  // of the working copy, in a box
+  const uint2* spans;   // on the left, if rows have groups: the right positions that each position may meet
   u64 count;
 };
 
@@ -56,6 +67,8 @@ __device__ __forceinline__ u64 padded_rows(u64 count) { return (count + 127) / 1
 struct Totals {
   u64 slots;  // of the record buffer that were asked for, which may be more than it has
   u64 pairs, records, evaluated, rechecked;
+  double spent;  // of its quota
+  u64 is_overrun;
 };
 
 __device__ __forceinline__ u64 thread_index() { return (u64)blockIdx.x * blockDim.x + threadIdx.x; }
@@ -76,6 +89,23 @@ __device__ __forceinline__ u32 least_in_warp(u32 value) {
   return value;
 #endif
 }
+
+// These take no negative value.
+__device__ __forceinline__ float least_in_warp(float value) { return __uint_as_float(least_in_warp(__float_as_uint(value))); }
+__device__ __forceinline__ double least_in_warp(double value) {
+  const u32 own = __double2hiint(value), high = least_in_warp(own);
+  return __hiloint2double(high, least_in_warp(own == high ? (u32)__double2loint(value) : ~0u));
+}
+
+__device__ __forceinline__ float most_in_warp(float value) { return __uint_as_float(~least_in_warp(~__float_as_uint(value))); }
+__device__ __forceinline__ double most_in_warp(double value) {
+  const u32 own = __double2hiint(value), high = ~least_in_warp(~own);
+  return __hiloint2double(high, ~least_in_warp(own == high ? ~(u32)__double2loint(value) : ~0u));
+}
+
+// The word that has the sign and the exponent.
+__device__ __forceinline__ u32 leading_bits(float value) { return __float_as_uint(value); }
+__device__ __forceinline__ u32 leading_bits(double value) { return __double2hiint(value); }
 
 __device__ __forceinline__ double infinity() { return __longlong_as_double(0x7ffull << 52); }
 

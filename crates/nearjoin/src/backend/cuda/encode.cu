@@ -3,12 +3,12 @@
 #include "ptx.cuh"
 
 // For the direct kernel. Positions past the end of the last tile hold a far-away point.
-extern "C" __global__ void fill_tiles(Frame frame, const u32* rows, u32 count, float* tiles) {
+extern "C" __global__ void fill_tiles(Frame frame, const u32* rows, u32 count, real* tiles) {
   const u64 position = thread_index();
   if (position / TILE * TILE >= count) return;
-  float* values = tiles + position / TILE * frame.table.columns * TILE + position % TILE;
+  real* values = tiles + position / TILE * frame.table.columns * TILE + position % TILE;
   for (u32 c = 0; c < frame.table.columns; c++) {
-    values[c * TILE] = position < count ? frame.working(rows[position], c) : -frame.clamp;
+    values[c * TILE] = position < count ? frame.working(rows[position], c) : (real)-frame.clamp;
   }
 }
 
@@ -19,14 +19,13 @@ struct Terms {
 
 // space/product.rs explains it.
 struct Product {
-  double scale, stretch, weight, summing, slack, longest;
+  double scale, stretch, weight, summing, slack, longest, wild;
   u64 columns;
 
-  __device__ Terms terms(double square, double error_square) const {
-    if (!(square <= longest)) return {-0.525 * longest, infinity()};
+  __device__ Terms terms(double square, double error_square, bool is_wild) const {
     const double r = sqrt(error_square) * (1 + 1e-9) + sqrt(square) * 1e-9, rounding = weight * r * r;
     const double errors = rounding + summing * (square + rounding) + slack;
-    return {square / 2 - errors, 2 * errors};
+    return {square / 2 - errors, is_wild ? infinity() : 2 * errors};
   }
 
   __device__ double h(double outer) const { return fmin(stretch * (1 + summing) * outer * outer / 2, 2.05 * longest); }
@@ -56,30 +55,36 @@ extern "C" __global__ void round_rows(Frame frame, const u32* rows, u32 count, P
   const u64 position = thread_index() / 8, padded = padded_rows(count);
   if (position >= padded) return;
   const u32 columns = position < count ? product.columns : 0, row = position < count ? rows[position] : 0;
-  double square = 0, error_square = 0, rounded;
-  for (u32 group = threadIdx.x % 8; group < groups - 1; group += 8) {
-    u32 words[4] = {};
+  double scale = product.scale, square, error_square;
+  // A wild row shows in the first round, and is shortened in a second.
+  for (bool is_first = true;; is_first = false) {
+    double own_square = 0, rounded;
+    square = error_square = 0;
+    for (u32 group = threadIdx.x % 8; group < groups - 1; group += 8) {
+      u32 words[4] = {};
 #pragma unroll
-    for (u32 i = 0; i < 8; i++) {
-      if (group * 8 + i >= columns) continue;
-      const Column column = frame.columns[group * 8 + i];
-      const double exact = __dmul_rn(__dsub_rn(frame.table.value(row, column.source), column.median), product.scale);
-      words[i / 2] |= to_half(exact, rounded) << i % 2 * 16;
-      square += rounded * rounded;
-      error_square += (exact - rounded) * (exact - rounded);
+      for (u32 i = 0; i < 8; i++) {
+        if (group * 8 + i >= columns) continue;
+        const Column column = frame.columns[group * 8 + i];
+        const double centred = __dsub_rn(frame.table.value(row, column.source), column.median), exact = __dmul_rn(centred, scale);
+        words[i / 2] |= to_half(exact, rounded) << i % 2 * 16;
+        own_square += centred * centred;
+        square += rounded * rounded;
+        error_square += (exact - rounded) * (exact - rounded);
+      }
+      halves[group * padded + position] = make_uint4(words[0], words[1], words[2], words[3]);
     }
-    halves[group * padded + position] = make_uint4(words[0], words[1], words[2], words[3]);
-  }
-  for (u32 step = 4; step > 0; step /= 2) {
-    square += __shfl_xor_sync(WARP, square, step);
-    error_square += __shfl_xor_sync(WARP, error_square, step);
-  }
-  if (!(square <= product.longest)) {
-    for (u32 group = threadIdx.x % 8; group < groups - 1; group += 8) halves[group * padded + position] = make_uint4(0, 0, 0, 0);
+    for (u32 step = 4; step > 0; step /= 2) {
+      own_square += __shfl_xor_sync(WARP, own_square, step);
+      square += __shfl_xor_sync(WARP, square, step);
+      error_square += __shfl_xor_sync(WARP, error_square, step);
+    }
+    scale = fmin(product.scale, product.wild / sqrt(own_square));
+    if (!is_first || !__any_sync(WARP, scale < product.scale)) break;
   }
   if (threadIdx.x % 8) return;
 
-  const Terms own = position < count ? product.terms(square, error_square) : Terms{product.longest, 0};
+  const Terms own = position < count ? product.terms(square, error_square, scale < product.scale) : Terms{product.longest, 0};
   terms[position] = own;
   atomicMax((u32*)gaps + padded + position / 128, __float_as_uint(__double2float_ru(own.gap)));
   halves[(groups - 1) * padded + position] = term_columns(-own.term, false);

@@ -5,9 +5,11 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Buffer, Result, Shape};
 
-use super::CudaWorker;
-use super::layout::{Blocks, BlocksView, Layout, TILE, address};
+use super::components::SetsView;
+use super::layout::{Blocks, BlocksView, Layout, LayoutView, TILE, address};
 use super::programs::RECORD_RUN;
+use super::{CudaWorker, Halt, programs, source};
+use crate::backend::quota::Quota;
 use crate::backend::worker::{Output, Task};
 use crate::index::{Grid, Structure};
 use crate::runtime::Progress;
@@ -15,7 +17,9 @@ use crate::space::{Aim, Bound, Product};
 
 pub const RECORD_BYTES: usize = 16;
 /// A value of the unit counter that ends the kernel. Units are fewer, and the counter cannot wrap from here.
-const STOP: u32 = 3 << 30;
+pub const STOP: u32 = 3 << 30;
+/// The blocks of a pass are dealt into so many shares.
+pub const SHARES: usize = 1 << 24;
 
 /// `Totals` in `common.cuh`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -26,6 +30,8 @@ pub struct Totals {
     pub records: u64,
     pub evaluated: u64,
     pub rechecked: u64,
+    spent: f64,
+    pub is_overrun: u64,
 }
 
 /// `Index` in `index.cuh`.
@@ -48,14 +54,18 @@ struct Work {
     units: u32,
     parts: u32,
     mirrored: u32,
-    goal: u32,
+    output: u32,
+    first_block: u64,
+    band: [u32; 2],
+    quota: Quota,
+    sets: SetsView,
 }
 
 /// The two sides of one run of a filter kernel.
 pub struct Pass<'a> {
     pub left: &'a Layout,
     pub right: &'a Layout,
-    /// The right positions that take part. Only a scan for the nearest rows has fewer than all, and `radii`: one for each
+    /// The right positions that take part, counted from the first of each group. Only a scan for the nearest rows has fewer than all, and `radii`: one for each
     /// left position, in the kernel's units.
     pub window: Range<usize>,
     pub radii: Option<Buffer<f32>>,
@@ -63,11 +73,27 @@ pub struct Pass<'a> {
     pub most_records: usize,
     /// If not 0, the matrix kernel does not filter. It nominates four right rows for each left row from each of so many parts of the window.
     pub nominating: usize,
+    /// In a mirrored task: the right positions that take part, counted from a block's first.
+    pub band: Range<u32>,
+    /// The blocks that take part, as some of all [`SHARES`].
+    pub shares: Range<usize>,
+    /// For the direct kernel to pass over their solid tiles.
+    pub sets: Option<SetsView>,
 }
 
 impl<'a> Pass<'a> {
     pub fn whole(left: &'a Layout, right: &'a Layout) -> Self {
-        Self { left, right, window: 0..right.len(), radii: None, most_records: usize::MAX, nominating: 0 }
+        Self {
+            left,
+            right,
+            window: 0..right.len(),
+            radii: None,
+            most_records: usize::MAX,
+            nominating: 0,
+            band: 1..u32::MAX,
+            shares: 0..SHARES,
+            sets: None,
+        }
     }
 }
 
@@ -85,8 +111,10 @@ impl CudaWorker<'_> {
 
     fn index_view(&self, pass: &Pass<'_>) -> IndexView {
         let grid = if let Structure::Grid(grid) = &self.method.index { **grid } else { Grid::zeroed() };
-        let window = [pass.window.start as u32, pass.window.end as u32];
-        IndexView { grid, bound: self.problem.bound, radii: address(&pass.radii), window }
+        // Under groups, the spans have it.
+        let window = if pass.left.has_groups() { 0..pass.right.len() } else { pass.window.clone() };
+        let window = [window.start as u32, window.end as u32];
+        IndexView { grid, bound: self.method.bound(&self.problem), radii: address(&pass.radii), window }
     }
 
     /// Waits for a kernel that takes `units` from the counter `next`, `at_once` at a time, and stops it if cancelled.
@@ -107,15 +135,21 @@ impl CudaWorker<'_> {
         })
     }
 
-    /// Returns the records, or `None` if they need more room than the card has or the join was cancelled.
     pub(super) fn filter(
         &self,
         task: &Task,
         pass: &Pass<'_>,
         progress: Progress<'_>,
-    ) -> Result<Option<Records>> {
+    ) -> Result<Records, Halt> {
         let (stream, left, nominates) = (&self.stream, pass.left, pass.nominating > 0);
-        let kernel = self.filter.kernel(if nominates { "nominate" } else { "filter" })?;
+        let with_sets = || {
+            let (problem, shortc) = (&self.problem, self.context.tune.shortc);
+            programs::direct(source(problem, &self.method), problem.columns(), problem.geometry, shortc, true)
+        };
+        let module = if pass.sets.is_some() { stream.card().module(&with_sets())? } else { self.filter };
+        let kernel = module.kernel(if nominates { "nominate" } else { "filter" })?;
+        let spans = left.spans(stream, pass.right, &pass.window)?;
+        let view = left.view().with_spans(&spans);
         let aim = |product: &Product| {
             if nominates { Aim::zeroed() } else { product.aim(self.problem.radius, self.problem.columns()) }
         };
@@ -133,15 +167,18 @@ impl CudaWorker<'_> {
         let cut = left.blocks(stream, &self.method.index, block_rows)?;
         // Each sender leaves some slots unfilled, which must not crowd out the records.
         let affordable = (self.room.rows / (RECORD_BYTES * RECORD_RUN * senders)).max(1);
-        let (blocks, resident) = (cut.count, self.allowed(kernel.resident_blocks(shape)?).min(affordable));
+        let [first_block, end] = [pass.shares.start, pass.shares.end].map(|share| cut.count * share / SHARES);
+        let (blocks, resident) =
+            (end - first_block, self.allowed(kernel.resident_blocks(shape)?).min(affordable));
         let at_once = resident * takers;
-        let ordered = self.context.tune.work_order && blocks > at_once && !self.method.is_scan();
-        let order = ordered.then(|| self.heaviest_first(pass, &cut, task.mirrored)).transpose()?;
+        let is_whole = blocks == cut.count && pass.band == (1..u32::MAX);
+        let ordered = self.context.tune.work_order && is_whole && blocks > at_once && !self.method.is_scan();
+        let order = ordered.then(|| self.heaviest_first(pass, view, &cut, task.mirrored)).transpose()?;
         // Too few blocks to fill the card share out their candidates.
         let parts = if nominates {
             pass.nominating
         } else {
-            (8 * at_once / blocks).min(pass.window.len() / 512).max(1)
+            (8 * at_once / blocks.max(1)).min(pass.window.len().min(self.problem.most_met()) / 512).max(1)
         };
         let units = blocks * parts;
         let shape = Shape { blocks: resident.min(units.div_ceil(takers)), ..shape };
@@ -164,22 +201,30 @@ impl CudaWorker<'_> {
                 units: units as u32,
                 parts: parts as u32,
                 mirrored: task.mirrored.into(),
-                goal: task.output as u32,
+                output: task.output as u32,
+                first_block: first_block as u64,
+                band: [pass.band.start, pass.band.end],
+                quota: task.quota,
+                sets: pass.sets.unwrap_or(SetsView::zeroed()),
             };
             let records = [slots.at(0), capacity as u64, totals.at(0)];
             stream.finish()?;
             stream.launch(
                 kernel,
                 shape,
-                &[&self.index_view(pass), &left.view(), &pass.right.view(), &work, &records],
+                &[&self.index_view(pass), &view, &pass.right.view(), &work, &records],
             )?;
             self.watch(&next, units, at_once, progress)?;
-            let used = stream.read::<_, 1>(&totals, 0)?[0].slots as usize;
+            let [found] = stream.read(&totals, 0)?;
+            let used = found.slots as usize;
+            if found.is_overrun != 0 {
+                return Err(Halt::Overrun);
+            }
             if progress.cancelled() || used > room {
-                return Ok(None);
+                return Err(Halt::Full);
             }
             if used <= capacity {
-                return Ok(Some(Records { slots, used, totals }));
+                return Ok(Records { slots, used, totals });
             }
             // Another run may leave other slots unfilled.
             self.context.recorder.count("reruns", 1);
@@ -188,7 +233,13 @@ impl CudaWorker<'_> {
     }
 
     /// Orders blocks by their number of candidates, so that no heavy one is left to run alone at the end.
-    fn heaviest_first(&self, pass: &Pass<'_>, cut: &Blocks, mirrored: bool) -> Result<Buffer<u32>> {
+    fn heaviest_first(
+        &self,
+        pass: &Pass<'_>,
+        left: LayoutView,
+        cut: &Blocks,
+        mirrored: bool,
+    ) -> Result<Buffer<u32>> {
         let (stream, blocks) = (&self.stream, cut.count);
         let (mut keys, mut order) = (stream.allocate(blocks)?, stream.allocate(blocks)?);
         stream.launch(
@@ -196,7 +247,7 @@ impl CudaWorker<'_> {
             Shape::covering(blocks * 32),
             &[
                 &self.index_view(pass),
-                &pass.left.view(),
+                &left,
                 &pass.right.view(),
                 &cut.view,
                 &(blocks as u32),

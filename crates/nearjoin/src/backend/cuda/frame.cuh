@@ -12,7 +12,8 @@ struct Frame {
   const Column* columns;
   double scale, clamp;
 
-  __device__ float working(u32 row, u32 column) const {
+  __device__ real working(u32 row, u32 column) const {
+    if (DOUBLE) return table.value(row, columns[column].source);
     const double value = __dmul_rn(__dsub_rn(table.value(row, columns[column].source), columns[column].centre), scale);
     return fmin(fmax(value, -clamp), clamp);
   }

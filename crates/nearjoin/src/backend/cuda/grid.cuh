@@ -31,35 +31,32 @@ struct Grid {
   u32 count, bits;
 };
 
-// `for_each_range` of index.cuh. Each lane looks up one adjacent cell. No axis wraps unless the grid `WRAPS`.
+// `for_each_range` of index.cuh. Each lane looks up one adjacent cell of the block's group. No axis wraps unless the grid `WRAPS`.
 template <bool WRAPS, class Visit>
 __device__ __forceinline__ void for_each_cell(const Grid& grid, const Layout& left, u32 first, u32 end,
-                                              const Layout& right, u32 from, Visit visit) {
+                                              const Layout& right, u32 from, u32 to, Visit visit) {
   const u64 first_key = left.keys[first], last_key = left.keys[end - 1];
-  uint4 reach = make_uint4(0, 1, 0, 0);
+  const Axis& axis = grid.axes[grid.count - 1];
+  const uint4 reach = axis.around(axis.step_in(first_key), axis.step_in(last_key));
   u32 cells = 1;
-  if (grid.count > 0) {
-    const Axis& axis = grid.axes[grid.count - 1];
-    reach = axis.around(axis.step_in(first_key), axis.step_in(last_key));
-    for (u32 a = 1; a < grid.count; a++) cells *= 3;
-  }
+  for (u32 a = 1; a < grid.count; a++) cells *= 3;
   // Cells are numbered in key order, so under a mirror the first half lie before the block, unless it is at a wall.
   for (u32 base = from > 0 && !WRAPS ? cells / 2 : 0; base < cells; base += 32) {
     u32 cell = base + lane_index(), starts[2] = {}, stops[2] = {};
     bool exists = cell < cells;
-    u64 prefix = 0;
+    u64 prefix = first_key >> grid.bits << grid.bits;
     for (int a = (int)grid.count - 2; a >= 0; a--, cell /= 3) {
       const u32 own = grid.axes[a].step_in(first_key), step = WRAPS ? grid.axes[a].beside(own, cell % 3) : own + cell % 3 - 1;
       exists &= step <= grid.axes[a].last;
       prefix += (u64)step << grid.axes[a].shift;
     }
     if (exists) {
-      starts[0] = first_at_least(right.keys, from, right.count, prefix + reach.x);
-      stops[0] = first_at_least(right.keys, starts[0], right.count, prefix + reach.y);
+      starts[0] = first_at_least(right.keys, from, to, prefix + reach.x);
+      stops[0] = first_at_least(right.keys, starts[0], to, prefix + reach.y);
     }
     if (WRAPS && exists && reach.z < reach.w) {
-      starts[1] = first_at_least(right.keys, stops[0], right.count, prefix + reach.z);
-      stops[1] = first_at_least(right.keys, starts[1], right.count, prefix + reach.w);
+      starts[1] = first_at_least(right.keys, stops[0], to, prefix + reach.z);
+      stops[1] = first_at_least(right.keys, starts[1], to, prefix + reach.w);
     }
     u32 runs = (starts[0] < stops[0]) | (starts[1] < stops[1]) << 1;
     for (u32 found = __ballot_sync(WARP, runs); found;) {

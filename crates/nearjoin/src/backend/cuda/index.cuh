@@ -12,32 +12,38 @@ struct Index {
   u32 from, to;
 };
 
-// Calls `visit(start, end)`, from the whole warp and in ascending order, for each range of right positions from
-// `from` on that can match the left positions `first..end`.
+// Calls `visit(start, end)`, from the whole warp and in ascending order, for each range of the right positions `from..to` that can
+// match the left positions `first..end`. `visit` may raise `from`.
 template <class Visit>
 __device__ __forceinline__ void for_each_range(const Index& index, const Layout& left, u32 first, u32 end,
-                                               const Layout& right, u32 from, Visit visit) {
-#if ROUNDS
-  if (max(from, index.from) < index.to) visit(max(from, index.from), index.to);
-#elif !TREE
-  for_each_cell<PERIODIC>(index.grid, left, first, end, right, from, visit);
+                                               const Layout& right, u32& from, u32 to, Visit visit) {
+#if !TREE && !ROUNDS
+  if (index.grid.count > 0) {
+    return for_each_cell<PERIODIC>(index.grid, left, first, end, right, min(from, to), to, visit);
+  }
+#endif
+  if (ROUNDS) from = max(from, index.from), to = min(to, index.to);
+  if (left.spans) from = max(from, left.spans[first].x), to = min(to, left.spans[end - 1].y);
+  if (from >= to) return;
+#if !TREE
+  visit(from, to);
 #else
   // Lane c keeps column c of the block's box. Lane l keeps level l's children that are still to be visited.
   const u32 lane = lane_index();
-  float low = 3e38f, high = -3e38f, furthest = 0;
+  real low = infinity(), high = -infinity(), furthest = 0;
   for (u32 tile = first / TILE; tile * TILE < end && lane < BOX_COLUMNS; tile++) {
-    low = fminf(low, left.boxes[box_place(tile, lane, BOX_COLUMNS)]);
-    high = fmaxf(high, left.boxes[box_place(tile, lane, BOX_COLUMNS) + 32]);
+    low = fmin(low, left.boxes[box_place(tile, lane, BOX_COLUMNS)]);
+    high = fmax(high, left.boxes[box_place(tile, lane, BOX_COLUMNS) + 32]);
   }
-  for (u32 c = 0; c < BOX_COLUMNS; c++) furthest = add_difference(furthest, __shfl_sync(WARP, fmaxf(-low, high), c));
-  const float limit = index.bound.limits(furthest).maybe;
+  for (u32 c = 0; c < BOX_COLUMNS; c++) furthest = add_difference(furthest, __shfl_sync(WARP, fmax(-low, high), c));
+  const real limit = index.bound.limits(furthest).maybe;
   const Levels levels(right.count);
 
   for (u32 level = levels.top, parent = 0, waiting = 0;;) {
     const u32 node = parent * 32 + lane, shift = 5 * (level + 1);
-    const bool exists = (u64)node << shift < right.count && (u64)(node + 1) << shift > from;
-    const float* box = levels.box(right, level, node, BOX_COLUMNS);
-    float total = 0;
+    const bool exists = (u64)node << shift < to && (u64)(node + 1) << shift > from;
+    const real* box = levels.box(right, level, node, BOX_COLUMNS);
+    real total = 0;
 #pragma unroll
     for (u32 c = 0; c < BOX_COLUMNS; c++) {
       total = add_difference(total, gap_to(right, box, c, __shfl_sync(WARP, low, c), __shfl_sync(WARP, high, c)));
@@ -46,7 +52,7 @@ __device__ __forceinline__ void for_each_range(const Index& index, const Layout&
     while (level == 0 && children) {
       const u32 rest = children & (children + (children & -children));
       const u32 start = (parent * 32 + __ffs(children) - 1) * TILE;
-      visit(max(start, from), min(start + __popc(children ^ rest) * TILE, (u32)right.count));
+      visit(max(start, from), min(start + __popc(children ^ rest) * TILE, to));
       children = rest;
     }
     for (; !children; parent /= 32) {
@@ -67,8 +73,8 @@ extern "C" __global__ void weigh_blocks(const __grid_constant__ Index index, Lay
   const u64 block = thread_index() / 32;
   if (block >= blocks) return;
   const u32 first = cut.start(block);
-  u32 load = 0;
-  for_each_range(index, left, first, cut.start(block + 1), right, mirrored ? first + 1 : 0,
+  u32 load = 0, from = mirrored ? first + 1 : 0;
+  for_each_range(index, left, first, cut.start(block + 1), right, from, right.count,
                  [&](u32 start, u32 end) { load += end - start; });
   if (lane_index() == 0) {
     keys[block] = __clz(load | 1023);

@@ -1,14 +1,16 @@
 //! Inputs on the card, and their rows in index order. The kernels are in `layout.cu`, `tree.cu` and `encode.cu`.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
-use nearjoin_cuda::{Buffer, Result, Shape, Stream};
+use nearjoin_cuda::{Buffer, Error, Result, Shape, Stream};
 
 use super::programs;
 use super::programs::{TREE_BINS, TREE_CHUNK};
 use super::tiling::{RIGHT_ROWS, Tiling};
 use crate::data::{Rows, Table};
-use crate::index::{Method, Structure, TREE_COLUMNS};
-use crate::space::{Aim, CLAMP, Problem, Product};
+use crate::index::{Grid, Method, Structure, TREE_COLUMNS};
+use crate::space::{Aim, CLAMP, Precision, Problem, Product};
 
 /// Rows in a tile.
 pub const TILE: usize = 32;
@@ -45,8 +47,10 @@ pub struct FrameView {
 /// A table and its frame on the card.
 pub struct CardTable {
     pub view: FrameView,
-    /// The working copy's, in a box.
-    periods: Option<Buffer<f32>>,
+    /// The working copy's in each precision, in a box.
+    periods: Option<(Buffer<f32>, Buffer<f64>)>,
+    groups: Option<Buffer<u32>>,
+    group_bits: u32,
     _buffers: (Buffer<u8>, Buffer<[u64; 3]>),
     _numbers: [Option<Buffer<f64>>; 2],
 }
@@ -60,7 +64,10 @@ impl CardTable {
     pub fn upload(stream: &Stream, table: &Table<'_>, problem: &Problem<'_>) -> Result<Self> {
         let (Problem { frame, geometry, .. }, boxed) = (problem, problem.geometry.is_periodic());
         let sides = boxed.then(|| stream.upload(&geometry.periods)).transpose()?;
-        let periods = boxed.then(|| stream.upload(&frame.periods())).transpose()?;
+        let periods = || Ok::<_, Error>((stream.upload(&frame.periods())?, stream.upload(&frame.sides())?));
+        let periods = boxed.then(periods).transpose()?;
+        let groups = table.groups.as_ref().map(|groups| stream.upload(&groups.numbers)).transpose()?;
+        let group_bits = table.group_sizes().bits;
         let (on_card, values) = (table.on_card(), stream.upload(table.values.bytes())?);
         let lengths = (!table.lengths.is_empty()).then(|| stream.upload(&table.lengths)).transpose()?;
         let columns = frame
@@ -78,7 +85,14 @@ impl CardTable {
             wide,
         };
         let view = FrameView { table, columns: columns.at(0), scale: frame.scale, clamp: CLAMP.into() };
-        Ok(Self { view, periods, _buffers: (values, columns), _numbers: [lengths, sides] })
+        Ok(Self {
+            view,
+            periods,
+            groups,
+            group_bits,
+            _buffers: (values, columns),
+            _numbers: [lengths, sides],
+        })
     }
 }
 
@@ -92,7 +106,15 @@ pub struct LayoutView {
     tiles: u64,
     gaps: u64,
     periods: u64,
+    spans: u64,
     count: u64,
+}
+
+impl LayoutView {
+    /// The same as a left side with these [`Layout::spans`].
+    pub fn with_spans(self, spans: &Option<Buffer<[u32; 2]>>) -> Self {
+        Self { spans: address(spans), ..self }
+    }
 }
 
 /// `Blocks` in `common.cuh`.
@@ -114,8 +136,10 @@ pub struct Blocks {
 /// Rows in index order, with their working copy.
 pub struct Layout {
     rows: Buffer<u32>,
-    /// The grid's, or the tree's.
+    /// Of the grid and the groups. Those have the bits from `group_shift` on.
     keys: Option<Buffer<u64>>,
+    group_shift: Option<u32>,
+    /// The words of the tree's boxes.
     boxes: Option<Buffer<f32>>,
     tiles: Buffer<[u32; 4]>,
     rounded: Option<Rounded>,
@@ -157,7 +181,7 @@ pub fn shuffled(stream: &Stream, rows: &Buffer<u32>) -> Result<Buffer<u32>> {
 }
 
 impl Layout {
-    /// A scan leaves `rows` in their order.
+    /// A scan leaves the `rows` of each group in their order.
     pub fn new(
         stream: &Stream,
         table: &CardTable,
@@ -167,24 +191,35 @@ impl Layout {
     ) -> Result<Self> {
         let (len, count, frame) = (rows.len(), rows.len() as u32, &table.view);
         let module = stream.card().module(&programs::layout())?;
-        let (keys, boxes) = match &method.index {
-            Structure::Grid(grid) => {
-                let mut keys = stream.allocate(len)?;
-                stream.launch(
-                    module.kernel("grid_keys")?,
-                    Shape::covering(len),
-                    &[&frame.table, &**grid, &rows, &count, &keys],
-                )?;
-                stream.sort(&mut keys, &mut rows, 0..grid.bits)?;
-                (Some(keys), None)
-            }
-            Structure::Tree => {
-                split(stream, frame, &mut rows)?;
-                (None, Some(boxes(stream, frame, &rows)?))
-            }
-        };
-        let (tiles, rounded) = encode(stream, frame, &rows, method.product.zip(tiling))?;
-        Ok(Self { rows, keys, boxes, tiles, rounded, periods: address(&table.periods) })
+        let (mut keys, mut boxes, shift) = (None, None, method.index.group_shift());
+        if table.groups.is_some() || !method.index.axes().is_empty() {
+            let grid = if let Structure::Grid(grid) = &method.index { **grid } else { Grid::zeroed() };
+            let keys = keys.insert(stream.allocate(len)?);
+            stream.launch(
+                module.kernel("find_keys")?,
+                Shape::covering(len),
+                &[&frame.table, &grid, &address(&table.groups), &rows, &count, keys],
+            )?;
+            stream.sort(keys, &mut rows, 0..shift + table.group_bits)?;
+        }
+        if let Structure::Tree(precision) = method.index {
+            split(stream, frame, address(&keys), &mut rows, precision)?;
+            boxes = Some(fill_boxes(stream, frame, &rows, precision)?);
+        }
+        let (tiles, rounded) = encode(stream, frame, &rows, method.product.zip(tiling), method.precision())?;
+        let periods = table.periods.as_ref().map_or(0, |(single, double)| match method.precision() {
+            Precision::Single => single.at(0),
+            Precision::Double => double.at(0),
+        });
+        Ok(Self {
+            rows,
+            keys,
+            group_shift: table.groups.is_some().then_some(shift),
+            boxes,
+            tiles,
+            rounded,
+            periods,
+        })
     }
 
     /// Readies these rows for the matrix kernel's left side, with the `aim` that the product has for all or with `radii`
@@ -198,7 +233,7 @@ impl Layout {
         let Some(Rounded { product, terms, gaps }) = &self.rounded else { return Ok(()) };
         let columns = self.tiles.at(self.tiles.len() - terms.len());
         stream.launch(
-            stream.card().module(&programs::encode())?.kernel("aim_rows")?,
+            stream.card().module(&programs::encode(Precision::Single))?.kernel("aim_rows")?,
             Shape::covering(terms.len()),
             &[terms, &(self.len() as u32), product, &aim(product), &address(radii), &columns, gaps],
         )
@@ -216,14 +251,38 @@ impl Layout {
             tiles: self.tiles.at(0),
             gaps: self.rounded.as_ref().map_or(0, |rounded| rounded.gaps.at(0)),
             periods: self.periods,
+            spans: 0,
             count: self.len() as u64,
         }
+    }
+
+    /// If rows have groups: the right positions that each position may meet. A `window` counts from the first of its group.
+    pub fn spans(
+        &self,
+        stream: &Stream,
+        right: &Self,
+        window: &Range<usize>,
+    ) -> Result<Option<Buffer<[u32; 2]>>> {
+        let Some(shift) = self.group_shift else { return Ok(None) };
+        let (spans, kernel) =
+            (stream.allocate(self.len())?, stream.card().module(&programs::layout())?.kernel("find_spans")?);
+        let (from, to) = (window.start as u32, window.end as u32);
+        stream.launch(
+            kernel,
+            Shape::covering(self.len()),
+            &[&self.view(), &right.view(), &shift, &from, &to, &spans],
+        )?;
+        Ok(Some(spans))
+    }
+
+    pub fn has_groups(&self) -> bool {
+        self.group_shift.is_some()
     }
 
     /// Blocks of at most `size` positions. None spans two cells.
     pub fn blocks(&self, stream: &Stream, index: &Structure, size: usize) -> Result<Blocks> {
         let starts = match index {
-            Structure::Grid(grid) if grid.axes().len() > 1 => {
+            Structure::Grid(grid) if grid.axes().len() + usize::from(self.has_groups()) > 1 => {
                 Some(self.block_starts(stream, grid.cell_shift(), size)?)
             }
             _ => None,
@@ -254,34 +313,57 @@ impl Layout {
     }
 }
 
+/// The 32-bit words in a `real`.
+pub fn words(precision: Precision) -> usize {
+    if precision == Precision::Double { 2 } else { 1 }
+}
+
 /// Puts rows in the tree's order.
-fn split(stream: &Stream, frame: &FrameView, rows: &mut Buffer<u32>) -> Result<()> {
-    let (module, len, count) = (stream.card().module(&programs::tree())?, rows.len(), rows.len() as u32);
+fn split(
+    stream: &Stream,
+    frame: &FrameView,
+    groups: u64,
+    rows: &mut Buffer<u32>,
+    precision: Precision,
+) -> Result<()> {
+    let (module, len, count) =
+        (stream.card().module(&programs::tree(precision))?, rows.len(), rows.len() as u32);
     let (chunks, top) = (len.div_ceil(TREE_CHUNK), len.next_power_of_two().ilog2());
     let (mut parted, bins) = (stream.allocate(len)?, stream.allocate::<u16>(len)?);
     for power in (TREE_CHUNK.ilog2() + 1..=top).rev() {
         let (size, splits, shape) = (1u64 << power, len.div_ceil(1 << power), Shape::new(chunks, 256));
         // `Node` in `tree.cu`. Every level asks for the same size, and so gets the same memory.
-        let nodes = stream.zeros::<u32>(chunks.div_ceil(2) * (36 + TREE_BINS))?;
+        let nodes = stream.zeros::<u32>(chunks.div_ceil(2) * (6 + 32 * words(precision) + TREE_BINS))?;
         stream.launch(
             module.kernel("choose_splits")?,
             Shape::covering(32 * splits),
-            &[frame, rows, &count, &size, &nodes],
+            &[frame, &groups, rows, &count, &size, &nodes],
         )?;
-        stream.launch(module.kernel("bin_rows")?, shape, &[frame, rows, &count, &size, &nodes, &bins])?;
+        stream.launch(module.kernel("bin_rows")?, shape, &[frame, rows, &size, &nodes, &bins])?;
         stream.launch(module.kernel("part_rows")?, shape, &[rows, &count, &size, &nodes, &bins, &parted])?;
         std::mem::swap(rows, &mut parted);
     }
-    stream.launch(module.kernel("split_chunks")?, Shape::new(chunks, TREE_CHUNK / 8), &[frame, rows, &count])
+    stream.launch(
+        module.kernel("split_chunks")?,
+        Shape::new(chunks, TREE_CHUNK / 8),
+        &[frame, &groups, rows, &count],
+    )
 }
 
 /// The boxes of every level, as `tree.cuh` lays them out.
-fn boxes(stream: &Stream, frame: &FrameView, rows: &Buffer<u32>) -> Result<Buffer<f32>> {
-    let kernel = stream.card().module(&programs::tree())?.kernel("fill_boxes")?;
+fn fill_boxes(
+    stream: &Stream,
+    frame: &FrameView,
+    rows: &Buffer<u32>,
+    precision: Precision,
+) -> Result<Buffer<f32>> {
+    let kernel = stream.card().module(&programs::tree(precision))?.kernel("fill_boxes")?;
     let levels = std::iter::successors(Some(rows.len().div_ceil(TILE)), |&nodes| {
         (nodes > 32).then(|| nodes.div_ceil(32))
     });
-    let size = |nodes: usize| nodes.next_multiple_of(32) * 2 * TREE_COLUMNS.min(frame.table.columns as usize);
+    let size = |nodes: usize| {
+        nodes.next_multiple_of(32) * 2 * words(precision) * TREE_COLUMNS.min(frame.table.columns as usize)
+    };
     let boxes = stream.zeros(levels.clone().map(size).sum())?;
     let (mut children, mut below, mut start) = (rows.len(), 0u64, 0);
     for nodes in levels {
@@ -302,10 +384,13 @@ fn encode(
     frame: &FrameView,
     rows: &Buffer<u32>,
     matrix: Option<(Product, Tiling)>,
+    precision: Precision,
 ) -> Result<(Buffer<[u32; 4]>, Option<Rounded>)> {
-    let (module, len, count) = (stream.card().module(&programs::encode())?, rows.len(), rows.len() as u32);
+    let (module, len, count) =
+        (stream.card().module(&programs::encode(precision))?, rows.len(), rows.len() as u32);
     let Some((product, tiling)) = matrix else {
-        let tiles = stream.allocate(len.next_multiple_of(TILE) / 4 * frame.table.columns as usize)?;
+        let tiles = stream
+            .allocate(len.next_multiple_of(TILE) / 4 * words(precision) * frame.table.columns as usize)?;
         stream.launch(module.kernel("fill_tiles")?, Shape::covering(len), &[frame, rows, &count, &tiles])?;
         return Ok((tiles, None));
     };

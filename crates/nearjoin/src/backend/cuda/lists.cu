@@ -1,10 +1,7 @@
 // From records to each left row's sorted list of right rows, and their distances. Compiled for SPREAD, the metric, and
 // CANDIDATES: whether unsure pairs go into the lists as they are, to be measured later.
 #include "reference.cuh"
-
-// How far past a record's right position a bit of its masks lies. A thread of the matrix kernel has two of every
-// eight positions.
-__device__ __forceinline__ u32 step_of(u32 bit) { return SPREAD ? bit / 2 * 8 + bit % 2 : bit; }
+#include "work.cuh"
 
 // Settles the unsure pairs. For a total, that is all. Otherwise it counts each left position's matches, and
 // rewrites the record's masks as those that go to its left row and those that go to its right rows.

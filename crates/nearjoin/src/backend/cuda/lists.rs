@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use nearjoin_cuda::{Buffer, Shape, Stream};
 
-use super::CudaWorker;
 use super::filter::{Pass, Records, Totals};
+use super::{CudaWorker, Halt};
+use crate::backend::quota::{Counters, Quota};
 use crate::backend::slice::{Lists, Slice};
 use crate::backend::worker::{Output, Task};
 use crate::data::{Pairing, Target};
@@ -19,20 +20,20 @@ const PIECE: usize = 1 << 27;
 const MEASURED_PIECE: usize = 1 << 24;
 
 impl CudaWorker<'_> {
-    /// Re-checks the unsure pairs, and returns the number of matches at each left position. Stops early if cancelled.
+    /// Re-checks the unsure pairs, and adds to the number of `matches` at each left position, unless the output is a total.
     pub(super) fn settle(
         &self,
         task: &Task,
         pass: &Pass<'_>,
         records: &Records,
+        matches: &Buffer<u32>,
         progress: Progress<'_>,
-    ) -> nearjoin_cuda::Result<(Buffer<u32>, Totals)> {
-        let matches = self.stream.zeros(if task.output == Output::Total { 0 } else { pass.left.len() })?;
+    ) -> Result<Totals, Halt> {
         let settle = self.lists.kernel("settle")?;
         let most_blocks = 4 * settle.resident_blocks(Shape::new(0, 256))?;
         let modes = [task.output as u32, task.pairing as u32, task.mirrored.into()];
         let (left, right, eps) = (pass.left.view(), pass.right.view(), self.problem.query.eps);
-        for start in (0..records.used).step_by(SETTLED_PIECE).take_while(|_| !progress.cancelled()) {
+        for start in (0..records.used).step_by(SETTLED_PIECE) {
             let count = SETTLED_PIECE.min(records.used - start);
             self.stream.launch(
                 settle,
@@ -47,13 +48,23 @@ impl CudaWorker<'_> {
                     &modes[0],
                     &modes[1],
                     &modes[2],
-                    &matches,
+                    matches,
                     &records.totals,
                 ],
             )?;
-            self.stream.finish()?;
+            let [Totals { rechecked, .. }] = self.stream.read(&records.totals, 0)?;
+            if progress.cancelled() {
+                return Err(Halt::Full);
+            }
+            // The matrix kernel does not watch the quota itself. Candidates for the nearest rows are still to be measured.
+            let (done, is_ahead) =
+                (start + count, self.problem.query.is_nearest() || start + count < records.used);
+            let spent = task.quota.spent(Counters { evaluated: 0, records: done as u64, rechecked });
+            if is_ahead && Quota::is_overrun(spent, done as f64 / records.used as f64) {
+                return Err(Halt::Overrun);
+            }
         }
-        self.totals(&records.totals).map(|totals| (matches, totals))
+        Ok(self.totals(&records.totals)?)
     }
 
     /// Waits for a task's totals, and adds them to the report.
@@ -64,31 +75,23 @@ impl CudaWorker<'_> {
         Ok(totals)
     }
 
-    /// Settles the records, and builds as much as the task's output needs. Returns `None` if cancelled.
+    /// Settles the records, and builds as much as the task's output needs.
     pub(super) fn finish(
         &self,
         task: &Task,
         pass: &Pass<'_>,
         records: Records,
         progress: Progress<'_>,
-    ) -> nearjoin_cuda::Result<Option<Slice<'_>>> {
+    ) -> Result<Slice<'_>, Halt> {
         let (stream, recorder, left, span) =
             (&self.stream, self.context.recorder, pass.left, task.rows.span());
-        let (matches, totals) = recorder.time("settle", || self.settle(task, pass, &records, progress))?;
-        if progress.cancelled() {
-            return Ok(None);
-        }
+        let matches = stream.zeros(if task.output == Output::Total { 0 } else { left.len() })?;
+        let totals = recorder.time("settle", || self.settle(task, pass, &records, &matches, progress))?;
         if task.output == Output::Total {
             // The filter counts without looking at row numbers, and every row matches itself.
             let diagonal = if task.pairing == Pairing::Others { left.len() as u64 } else { 0 };
             let pairs = if task.mirrored { 2 * totals.pairs } else { totals.pairs - diagonal };
-            return Ok(Some(Slice {
-                span,
-                pairs,
-                records: totals.records,
-                offsets: Vec::new(),
-                lists: None,
-            }));
+            return Ok(Slice { span, pairs, records: totals.records, offsets: Vec::new(), lists: None });
         }
 
         recorder.time("order", || {
@@ -108,7 +111,7 @@ impl CudaWorker<'_> {
             stream.finish()?;
             let extent = Extent::Offsets(span.start, on_card);
             let lists = right.map(|right| Box::new(DeviceLists { worker: self, right, extent }) as _);
-            Ok(Some(Slice { span, pairs, records: totals.records, offsets, lists }))
+            Ok(Slice { span, pairs, records: totals.records, offsets, lists })
         })
     }
 
@@ -191,10 +194,6 @@ impl DeviceLists<'_> {
         &self.worker.drain
     }
 
-    pub fn offsets(&self) -> Option<&Buffer<u64>> {
-        if let Extent::Offsets(_, offsets) = &self.extent { Some(offsets) } else { None }
-    }
-
     /// Queues the distances of some entries, for an address on the card. A table gives all of them.
     pub fn measure(&self, entries: Range<usize>, target: u64) -> nearjoin_cuda::Result<()> {
         let CudaWorker { drain, lists: module, reference, .. } = self.worker;
@@ -226,7 +225,7 @@ impl Lists for DeviceLists<'_> {
         let CudaWorker { drain, context, room, .. } = self.worker;
         let Target { right, mut distances } = target;
         let (first, len) = (offsets.get(rows.start).map_or(0, |&offset| offset as usize), right.len());
-        let is_measured = distances.is_some() && self.offsets().is_some();
+        let is_measured = distances.is_some() && matches!(self.extent, Extent::Offsets(..));
         let piece = if is_measured { (room.rows / 16).clamp(1 << 10, MEASURED_PIECE) } else { PIECE };
         context.pool.run(|| {
             for start in (0..len).step_by(piece) {

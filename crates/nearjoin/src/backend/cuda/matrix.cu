@@ -57,10 +57,10 @@ __device__ __forceinline__ void feed(Shared& shared, const Index& index, const L
     previous = turn;
     turn.advance();
   };
-  for (Unit unit; take_unit(work, unit);) {
+  for (Unit unit; take_unit(work, right.count, unit);) {
     u32 next_tile = 0;
     bool fresh = true;
-    for_each_range(index, left, unit.first, unit.end, right, work.mirrored ? unit.first + 1 : 0, [&](u32 start, u32 end) {
+    for_each_range(index, left, unit.first, unit.end, right, unit.from, unit.to, [&](u32 start, u32 end) {
       u32 tile = own_tile(max(next_tile, start / RIGHT_ROWS), work, unit);
       for (; tile * RIGHT_ROWS < end; tile += work.parts) {
         const float gap = NOMINATING ? (tile + work.parts) * RIGHT_ROWS < end : right.gaps[padded_rows(right.count) + tile];
@@ -112,6 +112,7 @@ __device__ __forceinline__ void judge(const float (&sums)[64], u32 position, con
   u32 maybe = position < note.end ? ~out : 0;
   if (note.start + RIGHT_ROWS > right_count) maybe &= below(base, right_count);
   if (mirrored && note.start < note.end) maybe &= ~below(base, position + 1);
+  if (left.spans && maybe) maybe &= below(base, left.spans[position].y) & ~below(base, left.spans[position].x);
 #pragma unroll
   for (int i = 31; i >= 0; i--) {
     not_sure = __funnelshift_l(__float_as_uint(sums[i / 2 * 4 + 2 * HALF + i % 2] - gap), not_sure, 1);
@@ -120,7 +121,7 @@ __device__ __forceinline__ void judge(const float (&sums)[64], u32 position, con
 }
 
 // The pair that seems nearest for one of a thread's rows. As signed integers, the bits of the negative sums rise with
-// distance. The other sums are those of wild rows, and of rows too near to tell apart, and are passed over.
+// distance. The other sums are those of rows too near to tell apart, and are passed over.
 struct Nominee {
   int key = 0;
   u32 place = 0;  // the start of its tile, plus its bit in a mask

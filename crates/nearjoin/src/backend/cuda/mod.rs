@@ -5,6 +5,7 @@
 //! overlap with the next task. `nearest.rs` has the search for the nearest rows.
 
 mod card;
+mod components;
 mod filter;
 mod layout;
 mod lists;
@@ -19,12 +20,13 @@ use std::sync::{Arc, OnceLock};
 use nearjoin_cuda::{Allowance, Buffer, Module, Stream};
 
 use super::slice::{Lists, Slice};
-use super::worker::{Output, Stop, Task, Worker};
+use super::worker::{Connected, Output, Stop, Task, Worker};
 use crate::data::{Table, Target};
 use crate::index::{Method, Structure};
 use crate::runtime::{Context, Error, Progress, Result};
 use crate::space::Problem;
 pub use card::Accelerator;
+pub use components::DeviceComponents;
 use filter::Pass;
 use layout::{CardTable, Layout};
 pub use layout::{TableView, address};
@@ -38,6 +40,20 @@ struct Room {
     pairs: usize,
     /// For the left rows, in bytes.
     rows: usize,
+}
+
+/// Why a step of a task did not finish.
+enum Halt {
+    /// It needs more room than the card has, or the join was cancelled.
+    Full,
+    Overrun,
+    Failed(nearjoin_cuda::Error),
+}
+
+impl From<nearjoin_cuda::Error> for Halt {
+    fn from(error: nearjoin_cuda::Error) -> Self {
+        Self::Failed(error)
+    }
 }
 
 /// The right rows on the card.
@@ -62,10 +78,25 @@ impl Streams {
 }
 
 /// The bytes that indexing takes on the card for each row, beside its values.
-fn row_bytes(columns: usize, method: &Method) -> usize {
-    let (direct, sorting) = (4 * columns, if method.is_scan() { 24 } else { 48 });
+fn row_bytes(problem: &Problem<'_>, method: &Method) -> usize {
+    let direct = 4 * layout::words(method.precision()) * problem.columns();
+    let sorting = if problem.right.groups.is_some() {
+        56
+    } else if method.is_scan() {
+        24
+    } else {
+        48
+    };
     let working = method.product.map_or(direct, |product| Tiling::row_bytes(product.columns as usize));
     working + sorting + if method.fallback.is_some() { direct + 16 } else { 0 }
+}
+
+fn source(problem: &Problem<'_>, method: &Method) -> Source {
+    match method.index {
+        Structure::Tree(precision) => Source::Tree(precision),
+        _ if problem.query.is_nearest() && method.is_scan() => Source::Rounds,
+        _ => Source::Grid,
+    }
 }
 
 pub struct CudaWorker<'a> {
@@ -117,22 +148,20 @@ impl<'a> CudaWorker<'a> {
                 .and_then(|product| Tiling::new(product.columns as usize, &card.info, tune.wgmma)),
         };
         let (geometry, columns, nearest) = (problem.geometry, problem.columns(), problem.query.is_nearest());
-        let source = match method.index {
-            Structure::Tree => Source::Tree,
-            _ if nearest && method.is_scan() => Source::Rounds,
-            _ => Source::Grid,
-        };
+        let (source, precision) = (source(&problem, &method), method.precision());
         let filter = match tiling {
             Some(tiling) => programs::matrix(source, columns, tiling),
-            None if nearest && source == Source::Tree => programs::walk(geometry, columns, tune.shortc),
-            None => programs::direct(source, columns, geometry, tune.shortc),
+            None if nearest && source == Source::Tree(precision) => {
+                programs::walk(geometry, columns, tune.shortc, precision)
+            }
+            None => programs::direct(source, columns, geometry, tune.shortc, false),
         };
         let mut all = vec![filter, programs::lists(geometry, tiling.is_some(), nearest)];
         all.extend([
             nearjoin_cuda::primitives_program(),
             programs::layout(),
-            programs::tree(),
-            programs::encode(),
+            programs::tree(precision),
+            programs::encode(precision),
         ]);
         all.extend(nearest.then(|| programs::select(geometry)));
         let modules = recorder.time("compile", || card.modules(&all))?;
@@ -182,11 +211,7 @@ impl<'a> CudaWorker<'a> {
     }
 
     /// Lets `join` see a task's rows in index order.
-    fn arranged<T>(
-        &self,
-        task: &Task,
-        join: impl FnOnce(&Layout) -> nearjoin_cuda::Result<T>,
-    ) -> nearjoin_cuda::Result<T> {
+    fn arranged<T>(&self, task: &Task, join: impl FnOnce(&Layout) -> Result<T, Halt>) -> Result<T, Halt> {
         if self.problem.is_self_join() && task.rows.len() == self.right.layout.len() {
             return join(&self.right.layout);
         }
@@ -198,19 +223,20 @@ impl<'a> CudaWorker<'a> {
         Layout::new(&self.stream, &self.left, left_rows, &self.method, self.right.tiling)
     }
 
-    /// Runs a task, which gives `None` if it has outgrown its room or was cancelled.
     fn attempt<T: Send>(
         &self,
         task: &Task,
         progress: Progress<'_>,
-        work: impl FnOnce() -> nearjoin_cuda::Result<Option<T>> + Send,
+        work: impl FnOnce() -> Result<T, Halt> + Send,
     ) -> Result<T, Stop> {
         let outcome = self.context.pool.run(work);
         progress.check()?;
-        match outcome {
-            Err(nearjoin_cuda::Error::OutOfMemory(_)) if task.rows.len() > 1 => Err(Stop::Full),
-            outcome => outcome.map_err(Error::from)?.ok_or(Stop::Full),
-        }
+        outcome.map_err(|halt| match halt {
+            Halt::Full => Stop::Full,
+            Halt::Overrun => Stop::Overrun,
+            Halt::Failed(nearjoin_cuda::Error::OutOfMemory(_)) if task.rows.len() > 1 => Stop::Full,
+            Halt::Failed(error) => Error::from(error).into(),
+        })
     }
 }
 
@@ -220,7 +246,7 @@ impl Worker for CudaWorker<'_> {
             self.arranged(task, |left| {
                 let pass = &Pass::whole(left, &self.right.layout);
                 let records = self.context.recorder.time("refine", || self.filter(task, pass, progress))?;
-                records.map_or(Ok(None), |records| self.finish(task, pass, records, progress))
+                self.finish(task, pass, records, progress)
             })
         })
     }
@@ -239,9 +265,13 @@ impl Worker for CudaWorker<'_> {
         }
     }
 
+    fn connect(&self, task: &Task, degree: u32, progress: Progress<'_>) -> Result<Option<Connected>, Stop> {
+        self.attempt(task, progress, || self.components(task, degree, progress)).map(Some)
+    }
+
     fn load(&self, task: &Task) -> f64 {
         let arranged = self.problem.is_self_join() && task.rows.len() == self.right.layout.len();
-        let on_card = 32 + if arranged { 0 } else { row_bytes(self.problem.columns(), &self.method) };
+        let on_card = 32 + if arranged { 0 } else { row_bytes(&self.problem, &self.method) };
         // The host gets an offset for each row.
         let each_row =
             (on_card as f64 / self.room.rows as f64).max(8.0 / (self.context.budget.free() / 4) as f64);

@@ -28,7 +28,7 @@ struct Nearest {
   double* distances;
   u32* rows;
   u64 k;
-  double eps;
+  double eps, constant;  // the second is the metric's
   double gain, floor;  // `Scale` in space/bound.rs
   u32 first_row, absent;
   u32 given, sought;  // places that head a list, and places after them that are searched for

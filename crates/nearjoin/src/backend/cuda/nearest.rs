@@ -12,13 +12,13 @@ use super::filter::{Pass, Totals};
 use super::layout::{Layout, TILE, address};
 use super::lists::{DeviceLists, Extent};
 use super::tiling::RIGHT_ROWS;
-use super::{CudaWorker, Streams, programs};
+use super::{CudaWorker, Halt, Streams, programs};
 use crate::backend::slice::Lists;
 use crate::backend::worker::{Output, Task};
 use crate::data::{Pairing, Rows};
 use crate::index::Structure;
 use crate::runtime::Progress;
-use crate::space::Scale;
+use crate::space::{Problem, Scale};
 
 /// A mirrored scan that cannot nominate takes its radii from one right row in this many.
 pub const MIRROR_SAMPLE: usize = 8;
@@ -38,13 +38,18 @@ pub struct Nomination {
 }
 
 impl Nomination {
-    /// For lists of so many neighbours, unless the right rows are too few for its groups.
-    pub fn new(sought: usize, right: usize) -> Option<Self> {
+    /// For so many right rows, unless they are too few for its groups, or have groups of their own.
+    pub fn new(problem: &Problem<'_>, right: usize) -> Option<Self> {
+        let sought = problem.sought().max(1);
         // Measuring a pair costs about as much as multiplying a thousand, and this window balances the two.
         let window = (32 * (sought * right).isqrt()).next_multiple_of(RIGHT_ROWS).min(right);
         let groups = (2 * sought + 2).next_multiple_of(TILE);
         let candidates = 1.5 * (sought * right) as f64 / window as f64;
-        (groups / 4 * RIGHT_ROWS <= window).then_some(Self { window, groups, candidates })
+        (groups / 4 * RIGHT_ROWS <= window && problem.right.groups.is_none()).then_some(Self {
+            window,
+            groups,
+            candidates,
+        })
     }
 }
 
@@ -56,6 +61,7 @@ struct NearestView {
     rows: u64,
     k: u64,
     eps: f64,
+    constant: f64,
     scale: Scale,
     first_row: u32,
     absent: u32,
@@ -73,20 +79,20 @@ impl CudaWorker<'_> {
     }
 
     fn nomination(&self) -> Option<Nomination> {
-        self.right.tiling.and_then(|_| Nomination::new(self.problem.sought(), self.right.layout.len()))
+        self.right.tiling.and_then(|_| Nomination::new(&self.problem, self.right.layout.len()))
     }
 
     /// About how many candidates a row has in the fullest round.
     fn candidates(&self, mirrored: bool) -> f64 {
         let sought = self.problem.sought();
         let candidates = match (&self.method.index, self.nomination()) {
-            (Structure::Tree, _) => 0,
+            (Structure::Tree(_), _) => 0,
             _ if !self.method.is_scan() => 3 * sought + 8,
             (_, Some(nomination)) => nomination.groups.max(2 * nomination.candidates as usize),
             _ if mirrored && self.method.mirrored => (3 * MIRROR_SAMPLE * sought).max(RIGHT_ROWS),
             _ => (2 * self.growth() * sought).max(RIGHT_ROWS),
         };
-        candidates.min(self.right.layout.len()) as f64
+        candidates.min(self.problem.most_met()) as f64
     }
 
     pub(super) fn nearest_load(&self, task: &Task) -> f64 {
@@ -99,8 +105,7 @@ impl CudaWorker<'_> {
         rows * self.context.tune.batch.map_or(each, |batch| each.max(k / batch as f64))
     }
 
-    /// Returns `None` if the candidates need more room than the card has, or the join was cancelled.
-    pub(super) fn search(&self, task: &Task, progress: Progress<'_>) -> Result<Option<Box<dyn Lists + '_>>> {
+    pub(super) fn search(&self, task: &Task, progress: Progress<'_>) -> Result<Box<dyn Lists + '_>, Halt> {
         let (span, query) = (task.rows.span(), self.problem.query);
         let entries = span.len() * query.length();
         let (right, distances) = (self.stream.allocate(entries)?, self.stream.allocate(entries)?);
@@ -115,17 +120,17 @@ impl CudaWorker<'_> {
             drops_own: (task.pairing == Pairing::Others).into(),
             ..NearestView::zeroed()
         };
-        let done = self.arranged(task, |left| {
+        self.arranged(task, |left| {
             let search = NearestSearch::new(self, task, left, view);
             search.clear()?;
-            if view.sought == 0 { Ok(true) } else { search.run(progress) }
+            if view.sought == 0 { Ok(()) } else { search.run(progress) }
         })?;
         self.stream.finish()?;
-        Ok(done.then(|| Box::new(DeviceLists { worker: self, right, extent: Extent::Table(distances) }) as _))
+        Ok(Box::new(DeviceLists { worker: self, right, extent: Extent::Table(distances) }))
     }
 }
 
-/// One task on one worker. Its steps return whether they finished.
+/// One task on one worker.
 struct NearestSearch<'a, 'w> {
     worker: &'a CudaWorker<'w>,
     task: &'a Task,
@@ -135,9 +140,9 @@ struct NearestSearch<'a, 'w> {
 
 impl<'a, 'w> NearestSearch<'a, 'w> {
     fn new(worker: &'a CudaWorker<'w>, task: &'a Task, left: &'a Layout, view: NearestView) -> Self {
-        let scale =
-            worker.method.scale(worker.problem.frame).after(worker.problem.geometry.space.formulas().gain);
-        Self { worker, task, left, view: NearestView { eps: worker.problem.query.eps, scale, ..view } }
+        let Problem { frame, geometry, query, .. } = worker.problem;
+        let (scale, constant) = (worker.method.scale(frame), geometry.space.formulas().constant);
+        Self { worker, task, left, view: NearestView { eps: query.eps, constant, scale, ..view } }
     }
 
     fn kernel(&self, name: &'static str) -> Result<Kernel> {
@@ -159,11 +164,11 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
         )
     }
 
-    fn run(&self, progress: Progress<'_>) -> Result<bool> {
+    fn run(&self, progress: Progress<'_>) -> Result<(), Halt> {
         let worker = self.worker;
         let (share, has_fallback) = worker.method.fallback.as_ref().map_or((1.0, false), |_| (0.5, true));
-        let done = match worker.method.index {
-            Structure::Tree => worker.context.recorder.time("refine", || self.walk(progress))?,
+        match worker.method.index {
+            Structure::Tree(_) => worker.context.recorder.time("refine", || self.walk(progress))?,
             _ if worker.method.is_scan() => self.scan(progress.part(0.0, share))?,
             _ => {
                 let mut pass = Pass::whole(self.left, &worker.right.layout);
@@ -172,11 +177,13 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
                     // A crowd that the sample missed is better left to the tree. The lists are then still empty.
                     pass.most_records = (4.0 * candidates) as usize * self.left.len();
                 }
-                self.round(&pass, self.task.mirrored, candidates, progress.part(0.0, share))?
-                    || has_fallback && !progress.cancelled()
+                match self.round(&pass, self.task.mirrored, candidates, progress.part(0.0, share)) {
+                    Err(Halt::Full) if has_fallback && !progress.cancelled() => {}
+                    outcome => outcome?,
+                }
             }
-        };
-        Ok(done && self.hand_over(progress.part(share, 1.0))?)
+        }
+        self.hand_over(progress.part(share, 1.0))
     }
 
     /// Finds candidates, about so many for each left row, and merges them into the lists.
@@ -186,22 +193,19 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
         mirrored: bool,
         candidates: f64,
         progress: Progress<'_>,
-    ) -> Result<bool> {
+    ) -> Result<(), Halt> {
         let (worker, recorder, span, len) =
             (self.worker, self.worker.context.recorder, self.task.rows.span(), pass.left.len());
-        let mut task =
-            Task { mirrored, ..Task::new(worker.problem.query, Rows::Span(span.clone()), Output::Lists) };
-        task.expected.records = len as f64 * candidates.min(pass.window.len().div_ceil(TILE / 2) as f64);
-        let Some(records) =
-            recorder.time("refine", || worker.filter(&task, pass, progress.part(0.0, 0.8)))?
-        else {
-            return Ok(false);
+        let mut task = Task {
+            mirrored,
+            quota: self.task.quota,
+            ..Task::new(worker.problem.query, Rows::Span(span.clone()), Output::Lists)
         };
-        let (matches, _) = recorder.time("settle", || worker.settle(&task, pass, &records, progress))?;
+        task.expected.records = len as f64 * candidates.min(pass.window.len().div_ceil(TILE / 2) as f64);
+        let records = recorder.time("refine", || worker.filter(&task, pass, progress.part(0.0, 0.8)))?;
+        let matches = worker.stream.zeros(len)?;
+        recorder.time("settle", || worker.settle(&task, pass, &records, &matches, progress))?;
         recorder.time("order", || {
-            if progress.cancelled() {
-                return Ok(false);
-            }
             let (offsets, pairs) = worker.offsets(pass, &span, &matches)?;
             let candidates = worker.scatter(pass, &records, &offsets, span.start, pairs)?;
             let work = pairs * (worker.problem.columns() as u64 + 32 + u64::from(self.view.sought) / 8);
@@ -223,7 +227,7 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
                 )?;
                 worker.stream.finish()?;
             }
-            Ok(!progress.cancelled())
+            if progress.cancelled() { Err(Halt::Full) } else { Ok(()) }
         })
     }
 
@@ -232,28 +236,26 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
         self.launch("find_radii", left.len(), &[&self.view, &left.view(), &radii]).map(|()| radii)
     }
 
-    fn scan(&self, progress: Progress<'_>) -> Result<bool> {
+    fn scan(&self, progress: Progress<'_>) -> Result<(), Halt> {
         let (worker, nomination) = (self.worker, self.worker.nomination());
         let (right, mirrored) = (&worker.right.layout, self.task.mirrored && worker.method.mirrored);
         let first = (self.view.sought as usize + 1).next_multiple_of(RIGHT_ROWS);
+        let met = worker.problem.most_met();
         let sampled = match nomination {
             Some(nomination) => nomination.window,
-            None if mirrored => (right.len() / MIRROR_SAMPLE).next_multiple_of(RIGHT_ROWS).max(first),
-            None => right.len(),
+            None if mirrored => (met / MIRROR_SAMPLE).next_multiple_of(RIGHT_ROWS).max(first),
+            None => met,
         };
-        if nomination.is_none() && sampled >= right.len() {
-            return self.rounds(first, right.len(), progress);
+        if nomination.is_none() && sampled >= met {
+            return self.rounds(first, met, progress);
         }
-        let share = sampled as f64 / (sampled + right.len() / (1 + usize::from(mirrored))) as f64;
+        let share = sampled as f64 / (sampled + met / (1 + usize::from(mirrored))) as f64;
         let (sampling, progress) = (progress.part(0.0, share), progress.part(share, 1.0));
-        let done = if let Some(Nomination { window, groups, .. }) = nomination {
+        if let Some(Nomination { window, groups, .. }) = nomination {
             let pass = Pass { window: 0..window, nominating: groups / 4, ..Pass::whole(self.left, right) };
-            self.round(&pass, false, groups as f64, sampling)?
+            self.round(&pass, false, groups as f64, sampling)?;
         } else {
-            self.rounds(first, sampled, sampling)?
-        };
-        if !done {
-            return Ok(false);
+            self.rounds(first, sampled, sampling)?;
         }
         let sorted = mirrored.then(|| self.by_falling_radius()).transpose()?;
         let (left, right) = sorted.as_ref().map_or((self.left, right), |sorted| (sorted, sorted));
@@ -262,8 +264,8 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
         self.round(&pass, mirrored, worker.candidates(mirrored), progress)
     }
 
-    /// Finds the nearest of the right positions before `last`, beginning with those before `first`.
-    fn rounds(&self, first: usize, last: usize, progress: Progress<'_>) -> Result<bool> {
+    /// Finds the nearest of the first `last` right positions of each group, beginning with so many `first`.
+    fn rounds(&self, first: usize, last: usize, progress: Progress<'_>) -> Result<(), Halt> {
         let (worker, mut window) = (self.worker, 0..first.min(last));
         while !window.is_empty() {
             let progress = progress.part(window.start as f64 / last as f64, window.end as f64 / last as f64);
@@ -275,12 +277,10 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
                 radii: Some(self.radii(self.left)?),
                 ..Pass::whole(self.left, &worker.right.layout)
             };
-            if !self.round(&pass, false, candidates, progress)? {
-                return Ok(false);
-            }
+            self.round(&pass, false, candidates, progress)?;
             window = next;
         }
-        Ok(true)
+        Ok(())
     }
 
     /// In this order, a pair that either row wants is within the earlier one's radius.
@@ -293,15 +293,15 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
     }
 
     /// Gives the rows that found too few neighbours to the method's fallback.
-    fn hand_over(&self, progress: Progress<'_>) -> Result<bool> {
+    fn hand_over(&self, progress: Progress<'_>) -> Result<(), Halt> {
         let (worker, stream) = (self.worker, &self.worker.stream);
-        let Some(method) = &worker.method.fallback else { return Ok(true) };
+        let Some(method) = &worker.method.fallback else { return Ok(()) };
         let (rows, count) = (stream.allocate::<u32>(self.left.len())?, stream.zeros::<u32>(1)?);
         self.launch("find_short", self.left.len(), &[&self.view, &self.left.view(), &rows, &count])?;
         let [count] = stream.read(&count, 0)?;
         worker.context.recorder.count("handed-over", count.into());
         if count == 0 {
-            return Ok(true);
+            return Ok(());
         }
         let (problem, kept) = (worker.problem.within(method.eps), worker.right.fallback.get().cloned());
         let tables = Some([worker.left.clone(), worker.right.table.clone()]);
@@ -312,7 +312,7 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
         NearestSearch::new(tree, self.task, &left, self.view).run(progress)
     }
 
-    fn walk(&self, progress: Progress<'_>) -> Result<bool> {
+    fn walk(&self, progress: Progress<'_>) -> Result<(), Halt> {
         let (worker, stream, sought) = (self.worker, &self.worker.stream, self.view.sought as usize);
         let (kernel, units) = (worker.filter.kernel("walk")?, self.left.len().div_ceil(TILE));
         let heap_size = (self.left.len().min(TILE) * sought * 3).div_ceil(2);
@@ -324,23 +324,29 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
         let blocks = worker.allowed(kernel.resident_blocks(shape)?).min(units);
         let heaps = (!shared).then(|| stream.allocate::<f64>(blocks * heap_size)).transpose()?;
         let (next, totals) = (stream.zeros::<u32>(1)?, stream.zeros::<Totals>(1)?);
+        let spans = self.left.spans(stream, &worker.right.layout, &(0..worker.right.layout.len()))?;
         stream.finish()?;
         stream.launch(
             kernel,
             Shape { blocks, ..shape },
             &[
                 &self.view,
-                &self.left.view(),
+                &self.left.view().with_spans(&spans),
                 &worker.right.layout.view(),
                 &worker.reference,
-                &worker.problem.bound,
+                &worker.method.bound(&worker.problem),
                 &address(&heaps),
                 &(heap_size as u64),
                 &next,
+                &self.task.quota,
                 &totals,
             ],
         )?;
         worker.watch(&next, units, blocks, progress)?;
-        worker.totals(&totals).map(|_| !progress.cancelled())
+        match worker.totals(&totals)? {
+            totals if totals.is_overrun != 0 => Err(Halt::Overrun),
+            _ if progress.cancelled() => Err(Halt::Full),
+            _ => Ok(()),
+        }
     }
 }

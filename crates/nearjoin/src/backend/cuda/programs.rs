@@ -2,9 +2,11 @@
 
 use nearjoin_cuda::Program;
 
+use super::filter::STOP;
 use super::tiling::Tiling;
+use crate::backend::quota::{HEAD_START_PERCENT, PAIRS_FOR_RECORD, RECHECKS_FOR_RECORD};
 use crate::index::TREE_COLUMNS;
-use crate::space::{Geometry, Norm};
+use crate::space::{Geometry, Norm, Precision};
 
 /// Record slots that a warp claims at a time.
 pub const RECORD_RUN: usize = 256;
@@ -23,7 +25,9 @@ const HEADERS: &[(&str, &str)] = headers![
     "index.cuh",
     "nearest.cuh",
     "ptx.cuh",
+    "quota.cuh",
     "reference.cuh",
+    "sets.cuh",
     "sums.cuh",
     "tree.cuh",
     "work.cuh"
@@ -31,9 +35,18 @@ const HEADERS: &[(&str, &str)] = headers![
 
 type Define = (&'static str, usize);
 
+/// Every program has these.
+const CONSTANTS: &[Define] = &[
+    ("RECORD_RUN", RECORD_RUN),
+    ("TREE_COLUMNS", TREE_COLUMNS),
+    ("STOP", STOP as usize),
+    ("PAIRS_FOR_RECORD", PAIRS_FOR_RECORD as usize),
+    ("RECHECKS_FOR_RECORD", RECHECKS_FOR_RECORD as usize),
+    ("HEAD_START_PERCENT", HEAD_START_PERCENT as usize),
+];
+
 pub fn program(source: &'static str, defines: &[&[Define]]) -> Program {
-    let defines =
-        [&[("RECORD_RUN", RECORD_RUN), ("TREE_COLUMNS", TREE_COLUMNS)][..], &defines.concat()].concat();
+    let defines = [CONSTANTS, &defines.concat()].concat();
     Program {
         source,
         headers: HEADERS,
@@ -45,17 +58,24 @@ pub fn program(source: &'static str, defines: &[&[Define]]) -> Program {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Source {
     Grid,
-    Tree,
+    Tree(Precision),
     /// Part of a scan, with a radius for each left row.
     Rounds,
 }
 
+/// The macro of `real`. Without it, that is `float`.
+fn holding(precision: Precision) -> Define {
+    ("DOUBLE", (precision == Precision::Double).into())
+}
+
 /// The macros of `index.cuh`.
-fn searching(source: Source, columns: usize) -> [Define; 3] {
+fn searching(source: Source, columns: usize) -> [Define; 4] {
+    let is_tree = matches!(source, Source::Tree(_));
     [
-        ("TREE", (source == Source::Tree).into()),
+        holding(if let Source::Tree(precision) = source { precision } else { Precision::Single }),
+        ("TREE", is_tree.into()),
         ("ROUNDS", (source == Source::Rounds).into()),
-        ("BOX_COLUMNS", if source == Source::Tree { columns.min(TREE_COLUMNS) } else { 0 }),
+        ("BOX_COLUMNS", if is_tree { columns.min(TREE_COLUMNS) } else { 0 }),
     ]
 }
 
@@ -76,21 +96,21 @@ pub fn layout() -> Program {
     program(include_str!("layout.cu"), &[])
 }
 
-pub fn tree() -> Program {
-    program(include_str!("tree.cu"), &[&[("CHUNK", TREE_CHUNK), ("BINS", TREE_BINS)]])
+pub fn tree(precision: Precision) -> Program {
+    program(include_str!("tree.cu"), &[&[("CHUNK", TREE_CHUNK), ("BINS", TREE_BINS), holding(precision)]])
 }
 
-pub fn encode() -> Program {
-    program(include_str!("encode.cu"), &[])
+pub fn encode(precision: Precision) -> Program {
+    program(include_str!("encode.cu"), &[&[holding(precision)]])
 }
 
-pub fn direct(source: Source, columns: usize, geometry: &Geometry, shortc: bool) -> Program {
+pub fn direct(source: Source, columns: usize, geometry: &Geometry, shortc: bool, sets: bool) -> Program {
     program(
         include_str!("direct.cu"),
         &[
             &searching(source, columns),
             &adding(geometry.norm, geometry.is_periodic()),
-            &[("COLUMNS", columns), ("SHORTC", shortc.into())],
+            &[("COLUMNS", columns), ("SHORTC", shortc.into()), ("SETS", sets.into())],
         ],
     )
 }
@@ -120,12 +140,22 @@ pub fn lists(geometry: &Geometry, spread: bool, candidates: bool) -> Program {
     )
 }
 
+/// `spread` is as for [`lists`].
+pub fn components(spread: bool) -> Program {
+    program(include_str!("components.cu"), &[&[("SPREAD", spread.into())]])
+}
+
 pub fn select(geometry: &Geometry) -> Program {
     measuring(include_str!("select.cu"), geometry, &[])
 }
 
-pub fn walk(geometry: &Geometry, columns: usize, shortc: bool) -> Program {
-    let own = [("COLUMNS", columns), ("BOX_COLUMNS", columns.min(TREE_COLUMNS)), ("SHORTC", shortc.into())];
+pub fn walk(geometry: &Geometry, columns: usize, shortc: bool, precision: Precision) -> Program {
+    let own = [
+        holding(precision),
+        ("COLUMNS", columns),
+        ("BOX_COLUMNS", columns.min(TREE_COLUMNS)),
+        ("SHORTC", shortc.into()),
+    ];
     measuring(include_str!("walk.cu"), geometry, &own)
 }
 
@@ -135,6 +165,7 @@ pub mod tests {
     use rayon::prelude::*;
 
     use super::*;
+    use crate::space::Precision::{Double, Single};
     use crate::space::{Metric, SpaceOptions};
 
     /// Compiles the programs that each architecture would get.
@@ -161,14 +192,19 @@ pub mod tests {
             [Metric::Euclidean, Metric::Cosine, Metric::Chebyshev].map(|metric| of(metric, None));
         let boxed = of(Metric::Manhattan, Some(vec![1.0]));
         compile(|card| {
-            let mut programs = vec![nearjoin_cuda::primitives_program(), layout(), tree(), encode()];
+            let mut programs = vec![nearjoin_cuda::primitives_program(), layout(), components(true)];
+            programs.extend(
+                [Single, Double].into_iter().flat_map(|precision| [tree(precision), encode(precision)]),
+            );
             programs.extend(Metric::ALL.iter().map(|&(_, metric)| select(&of(metric, None))));
             programs.extend([lists(&cosine, true, false), lists(&boxed, false, true)]);
-            programs.extend([walk(&boxed, 3, true), walk(&cosine, 19, true)]);
-            programs.push(direct(Source::Grid, 3, &boxed, true));
-            programs.push(direct(Source::Tree, 19, &euclidean, true));
-            programs.push(direct(Source::Rounds, 65_536, &largest, false));
-            for (source, columns) in [(Source::Tree, 16), (Source::Rounds, 384), (Source::Grid, 4096)] {
+            programs.extend([walk(&boxed, 3, true, Double), walk(&cosine, 19, true, Single)]);
+            programs.push(direct(Source::Grid, 3, &boxed, true, true));
+            programs.push(direct(Source::Tree(Single), 19, &euclidean, true, false));
+            programs.push(direct(Source::Tree(Double), 3, &boxed, true, true));
+            programs.push(direct(Source::Rounds, 65_536, &largest, false, false));
+            for (source, columns) in [(Source::Tree(Single), 16), (Source::Rounds, 384), (Source::Grid, 4096)]
+            {
                 let tiling = Tiling::new(columns, card, true);
                 assert_eq!(tiling.is_some(), card.capability >= 80);
                 programs.extend(tiling.map(|tiling| matrix(source, columns, tiling)));

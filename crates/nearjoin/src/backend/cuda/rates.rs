@@ -1,16 +1,39 @@
 //! How fast a card is. The rates were fitted on an H100.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use super::nearest::{LONGEST_SHARED_HEAP, MIRROR_SAMPLE, Nomination};
 use super::tiling::DEEPEST_RESIDENT;
 use crate::backend::rates::{KernelCosts, KernelRates, Rates, Scan};
 use crate::space::{Format, Problem, TERM_COLUMNS};
+
+/// Starting a card for the first time in a process, and then for each call.
+const STARTS: [f64; 2] = [0.6, 3e-3];
+
+/// The nanoseconds that this process has spent on the host, in calls that a started card would have sped up.
+static FORGONE: AtomicU64 = AtomicU64::new(0);
+
+/// Counts such a call's time towards the first start.
+pub fn forgo(seconds: f64) {
+    FORGONE.fetch_add((seconds * 1e9) as u64, Relaxed);
+}
+
+/// Makes the first start as dear as ever, because it was tried and failed.
+pub fn forget() {
+    FORGONE.store(0, Relaxed);
+}
 
 /// `started` says that the process has used one before.
 pub fn rates(started: bool) -> Rates {
     const PS: f64 = 1e-12;
     Rates {
         format: Format::Half,
-        start: if started { 3e-3 } else { 0.6 },
+        start: if started {
+            STARTS[1]
+        } else {
+            (STARTS[0] - FORGONE.load(Relaxed) as f64 / 1e9).max(STARTS[1])
+        },
+        restart: STARTS[1],
         wait: 2e-4,
         threads: 64e3,
         direct: KernelRates {
@@ -35,6 +58,7 @@ pub fn rates(started: bool) -> Rates {
             value: 15.0 * PS,
             scattering: 1.0,
         },
+        doubling: [1.3, 1.6],
         grid_row: 500.0 * PS,
         sorted_row: 0.0,
         tree_level: 50.0 * PS,
@@ -84,8 +108,8 @@ impl KernelCosts for Warps {
     }
 
     fn scan(&self, problem: &Problem<'_>, offers: f64, mirrored: bool, matrix: bool) -> Scan {
-        let (right, k, sampled) = (problem.right.usable.len(), problem.sought().max(1), MIRROR_SAMPLE as f64);
-        let (sample, offers, rounds) = match Nomination::new(k, right).filter(|_| matrix) {
+        let (right, k, sampled) = (problem.met() as usize, problem.sought().max(1), MIRROR_SAMPLE as f64);
+        let (sample, offers, rounds) = match Nomination::new(problem, right).filter(|_| matrix) {
             Some(Nomination { window, groups, candidates }) => {
                 (window as f64 / right as f64, (groups as f64 + candidates) / k as f64, 2.0)
             }

@@ -62,7 +62,10 @@ struct Reference {
     return right.wide ? typed<float, double, ROUGHLY>(a, b) : typed<float, float, ROUGHLY>(a, b);
   }
 
-  static __device__ __forceinline__ double radius(double distance) { return RADIUS; }
+  __device__ __forceinline__ double radius(double distance) const {
+    [[maybe_unused]] const double constant = left.constant;
+    return RADIUS;
+  }
 
   __device__ __forceinline__ bool within(u32 a, u32 b, double eps) const {
     if (NORMALIZED) {

@@ -6,28 +6,33 @@
 // Columns that stay in registers, and columns between two looks at the sums under SHORTC.
 constexpr u32 HELD = COLUMNS < 12 ? COLUMNS : 8, STRIDE = 8;
 
-__device__ __forceinline__ void add_column(float (&sums)[TILE], float x, const float* line, float period) {
+__device__ __forceinline__ void add_column(real (&sums)[TILE], real x, const real* line, real period) {
 #pragma unroll
   for (u32 i = 0; i < TILE; i += 4) {
+#if DOUBLE
+    const double2 a = __ldg((const double2*)(line + i)), b = __ldg((const double2*)(line + i + 2));
+    const real differences[4] = {x - a.x, x - a.y, x - b.x, x - b.y};
+#else
     const float4 y = __ldg((const float4*)(line + i));
-    const float differences[4] = {x - y.x, x - y.y, x - y.z, x - y.w};
+    const real differences[4] = {x - y.x, x - y.y, x - y.z, x - y.w};
+#endif
 #pragma unroll
     for (u32 j = 0; j < 4; j++) sums[i + j] = add_difference(sums[i + j], nearest_image(differences[j], period));
   }
 }
 
-__device__ __forceinline__ bool any_in_reach(const float (&sums)[TILE], float limit) {
-  float nearest = sums[0];
+__device__ __forceinline__ bool any_in_reach(const real (&sums)[TILE], real limit) {
+  real nearest = sums[0];
 #pragma unroll
-  for (u32 i = 1; i < TILE; i++) nearest = fminf(nearest, sums[i]);
+  for (u32 i = 1; i < TILE; i++) nearest = fmin(nearest, sums[i]);
   return __any_sync(WARP, nearest <= limit);
 }
 
 // Shifts in the sign of each `limit - sum`.
-__device__ __forceinline__ u32 at_most(const float (&sums)[TILE], float limit) {
+__device__ __forceinline__ u32 at_most(const real (&sums)[TILE], real limit) {
   u32 above = 0;
 #pragma unroll
-  for (int i = TILE - 1; i >= 0; i--) above = __funnelshift_l(__float_as_uint(limit - sums[i]), above, 1);
+  for (int i = TILE - 1; i >= 0; i--) above = __funnelshift_l(leading_bits(limit - sums[i]), above, 1);
   return ~above;
 }
 
@@ -39,8 +44,8 @@ __device__ __forceinline__ u32 inside(u32 base, u32 start, u32 end) {
 
 // A lane's row of the working copy.
 struct OwnRow {
-  const float* xs;
-  float held[HELD], total = 0;
+  const real* xs;
+  real held[HELD], total = 0;
 
   __device__ __forceinline__ OwnRow(const Layout& left, u32 position)
       : xs(left.tiles + (u64)(position / TILE) * COLUMNS * TILE + position % TILE) {
@@ -50,12 +55,12 @@ struct OwnRow {
   }
 
   // For a column that is known at compile time.
-  __device__ __forceinline__ float value(u32 c) const { return c < HELD ? held[c] : __ldg(xs + c * TILE); }
+  __device__ __forceinline__ real value(u32 c) const { return c < HELD ? held[c] : __ldg(xs + c * TILE); }
 
   // Adds up the differences from a right tile, and returns whether any lane has a sum within its `limit`. If none has,
   // the sums may be partial. Called by the whole warp.
-  __device__ __forceinline__ bool reaches(const Layout& right, u32 tile, float limit, float (&sums)[TILE]) const {
-    const float* ys = right.tiles + (u64)tile * COLUMNS * TILE;
+  __device__ __forceinline__ bool reaches(const Layout& right, u32 tile, real limit, real (&sums)[TILE]) const {
+    const real* ys = right.tiles + (u64)tile * COLUMNS * TILE;
 #pragma unroll
     for (u32 c = 0; c < HELD; c++) add_column(sums, held[c], ys + c * TILE, period_of(right, c));
 #pragma unroll 1

@@ -1,6 +1,7 @@
 // How a filter kernel takes its work and hands over its verdicts.
 #pragma once
-#include "common.cuh"
+#include "quota.cuh"
+#include "sets.cuh"
 
 // A unit is one block of left positions against every `parts`-th tile of its candidates.
 struct Work {
@@ -8,20 +9,27 @@ struct Work {
   const u32* order;  // of the blocks, or null
   u32* next;         // the host cancels by raising it
   u32 units, parts, mirrored, output;
+  u64 first_block;
+  u32 band[2];  // under a mirror, the right positions that take part, counted from a block's first
+  Quota quota;
+  Sets sets;
 };
 
 struct Unit {
   u32 first, end, part;
+  u32 from, to;  // its right positions
 };
 
 // Takes the warp's next unit, if any is left.
-__device__ __forceinline__ bool take_unit(const Work& work, Unit& unit) {
+__device__ __forceinline__ bool take_unit(const Work& work, u32 right_count, Unit& unit) {
   u32 taken = 0;
   if (lane_index() == 0) taken = atomicAdd(work.next, 1u);
   taken = __shfl_sync(WARP, taken, 0);
   if (taken >= work.units) return false;
-  const u32 block = work.order ? work.order[taken / work.parts] : taken / work.parts;
-  unit = {work.blocks.start(block), work.blocks.start(block + 1), taken % work.parts};
+  const u32 block = work.order ? work.order[taken / work.parts] : work.first_block + taken / work.parts;
+  const u32 first = work.blocks.start(block);
+  unit = {first, work.blocks.start(block + 1), taken % work.parts, 0, right_count};
+  if (work.mirrored) unit.from = first + min(work.band[0], right_count - first), unit.to = first + min(work.band[1], right_count - first);
   return true;
 }
 
@@ -30,13 +38,19 @@ __device__ __forceinline__ u32 own_tile(u32 tile, const Work& work, const Unit& 
   return work.parts > 1 ? tile + (unit.part + work.parts - tile % work.parts) % work.parts : tile;
 }
 
-// A record is a left position, a right position, and two masks over 32 right positions from there (`step_of` in
-// lists.cu): the pairs that are surely in, and the unsure ones. A slot with no bit in either is empty.
+// A record is a left position, a right position, and two masks over 32 right positions from there (see
+// `step_of`): the pairs that are surely in, and the unsure ones. A slot with no bit in either is empty.
 struct Records {
   uint4* slots;
   u64 capacity;
   Totals* totals;
 };
+
+#ifdef SPREAD
+// How far past a record's right position a bit of its masks lies. A thread of the matrix kernel has two of every
+// eight positions.
+__device__ __forceinline__ u32 step_of(u32 bit) { return SPREAD ? bit / 2 * 8 + bit % 2 : bit; }
+#endif
 
 // A warp's end of the record buffer. It claims slots in runs, which keeps atomics rare. Records beyond the
 // capacity are counted and dropped, and the host runs the task again.

@@ -1,6 +1,6 @@
 //! How partial results combine.
 //!
-//! A block against a batch, and a group of equal keys, are each a *small join* between copies of some rows. A [`Merge`] takes
+//! A block against a batch, and an island, are each a *small join* between copies of some rows. A [`Merge`] takes
 //! what it finds: `partial` for a range join, and `nearest` for the nearest rows. `rows` then adds the rows without a match.
 
 mod nearest;
@@ -12,7 +12,6 @@ use super::scheduler::Scheduler;
 use crate::backend::{Size, Stop};
 use crate::data::Rows;
 pub use partial::{PartialLists, Room};
-pub use pieces::Piece;
 pub use rows::RowWriter;
 
 /// A join between some rows of each side, which are numbered afresh. Its query is [`Query::of_part`] of the whole one.

@@ -56,12 +56,12 @@ impl<'r> PartialLists<'r> {
         Self { task, room, pieces: Mutex::default(), pairs: 0.into(), records: 0.into() }
     }
 
-    pub fn count(&self, pairs: u64, records: u64) {
+    fn count(&self, pairs: u64, records: u64) {
         self.pairs.fetch_add(pairs, Relaxed);
         self.records.fetch_add(records, Relaxed);
     }
 
-    pub fn store(&self, piece: Piece) -> Result<(), Stop> {
+    fn store(&self, piece: Piece) -> Result<(), Stop> {
         self.room
             .0
             .fetch_update(Relaxed, Relaxed, |room| room.checked_sub(piece.bytes()))

@@ -38,16 +38,6 @@ impl Piece {
         }
     }
 
-    /// Adds the matches of a row that comes after all others. Unless they are `listed`, it keeps only their number.
-    pub fn push(&mut self, row: u32, matches: &[u32], listed: bool) {
-        self.runs.extend((!matches.is_empty()).then_some(Run {
-            row,
-            len: matches.len() as u32,
-            start: self.right.len(),
-        }));
-        self.right.extend_from_slice(if listed { matches } else { &[] });
-    }
-
     pub fn is_empty(&self) -> bool {
         self.runs.is_empty()
     }

@@ -12,6 +12,7 @@ mod nearest;
 mod partition;
 mod range;
 mod slot;
+mod watched;
 
 use std::fmt;
 use std::ops::Range;
@@ -20,7 +21,7 @@ use std::time::Instant;
 
 use super::prepared::{Finish, PreparedJoin};
 use super::scheduler::Scheduler;
-use crate::backend::{Backends, DeviceLists, Lists, Output, Slice, Stop, Task, Worker};
+use crate::backend::{Backends, Connected, DeviceLists, Lists, Output, Slice, Stop, Task, Worker};
 use crate::data::Target;
 use crate::options::Device;
 use crate::plan::DevicePlan;
@@ -94,15 +95,9 @@ impl<'a> WorkerSet<'a> {
     pub fn run(self, backends: &Backends, finish: Finish<'_>) -> Result<u64> {
         let (problem, context) = (self.problem, self.context);
         let scheduler = Scheduler::new(&problem, &self, context);
-        let pairs = PreparedJoin {
-            scheduler,
-            backends,
-            plan: &self,
-            has_keys: false,
-            rows: &problem.left.usable,
-            guess: None,
-        }
-        .finish(finish)?;
+        let pairs =
+            PreparedJoin { scheduler, backends, plan: &self, rows: &problem.left.usable, guess: None }
+                .finish(finish)?;
         context.recorder.time("release", || drop(self));
         Ok(pairs)
     }
@@ -236,6 +231,19 @@ impl Worker for WorkerSet<'_> {
                     worker.nearest(task, target, progress).map(|lists| self.guard(slot, task, lists))
                 }),
             }
+        })
+    }
+
+    fn connect(&self, task: &Task, degree: u32, progress: Progress<'_>) -> Result<Option<Connected>, Stop> {
+        self.until_done(task, |_| {
+            let leader = self.roster.leader();
+            let Some(worker) = self.whole_worker(leader).filter(|_| self.context.tune.share != Some(true))
+            else {
+                return Ok(Some(None));
+            };
+            self.attempt(&self.slots[leader], task.rows.len() as f64, || {
+                worker.connect(task, degree, progress)
+            })
         })
     }
 

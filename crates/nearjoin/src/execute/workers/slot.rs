@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::watched::Watched;
 use crate::backend::{Built, BuiltIndex, Worker};
 use crate::index::Method;
 use crate::plan::DevicePlan;
@@ -75,7 +76,8 @@ impl WorkerSlot {
         let there = problem.left.shares_values(problem.right) || problem.left.on_card().is_some();
         let left = if there { 0 } else { problem.left.size() };
         let fits = !problem.left.values.is_raw() && self.fits(&problem, left, context)?;
-        fits.then(|| self.start(problem, context)).transpose()
+        let worker = fits.then(|| self.start(problem, context)).transpose()?;
+        Ok(worker.map(|worker| Watched::over(worker, self, problem, context)))
     }
 
     /// Its index of all right rows, if they fit.

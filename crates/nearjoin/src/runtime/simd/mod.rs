@@ -19,9 +19,14 @@ use avx512::Avx512;
 pub const TILE: usize = 16;
 
 /// One value for each row of a tile.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C, align(64))]
-pub struct Line(pub [f32; TILE]);
+pub struct Line<T = f32>(pub [T; TILE]);
+
+// SAFETY: it is an array of numbers that fills its alignment, and so has no padding.
+unsafe impl Zeroable for Line {}
+// SAFETY: as for `Zeroable`.
+unsafe impl Pod for Line {}
 
 /// An instruction set. Having a value of it proves that the CPU supports it. Masks have a bit for each lane.
 pub trait Lanes: Copy + Send + Sync {

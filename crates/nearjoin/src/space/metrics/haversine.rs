@@ -57,9 +57,11 @@ impl Space for Sphere {
     }
 
     fn formulas(&self) -> Formulas {
-        let own = Formulas::of("constant * arcsine(fmin(sqrt(total) / 2, 1.0))", "distance");
-        // No chord is longer than its arc.
-        Formulas { constant: self.diameter, gain: 2.0 / self.diameter, ..own }
+        Formulas {
+            distance: "constant * arcsine(fmin(sqrt(total) / 2, 1.0))",
+            radius: "distance < constant * 1.5707963 ? 2 * sin(distance / constant) : infinity()",
+            constant: self.diameter,
+        }
     }
 }
 

@@ -118,15 +118,14 @@ pub struct Limit {
 pub struct Formulas {
     /// Of `total` and `constant`. It must give the host's bits, so no product may be added to anything.
     pub distance: &'static str,
-    pub constant: f64,
-    /// Of `distance`. Times `gain`, it is no less than the radius.
+    /// Of `distance` and `constant`, to within a few units in the last place or else larger.
     pub radius: &'static str,
-    pub gain: f64,
+    pub constant: f64,
 }
 
 impl Formulas {
     fn of(distance: &'static str, radius: &'static str) -> Self {
-        Self { distance, constant: 0.0, radius, gain: 1.0 }
+        Self { distance, radius, constant: 0.0 }
     }
 }
 

@@ -4,6 +4,7 @@
 //! that meets all its candidates on one thread is ranked at once. Otherwise the shortlists of all rows are shared, and
 //! are ranked at the end.
 
+mod descent;
 mod radii;
 mod selection;
 mod shortlist;
@@ -13,13 +14,16 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::layout::Layout;
-use super::refine::{Scratch, UNIT_VALUES};
+use super::layout::{Directory, Layout, Wanted};
+use super::spans::Spans;
+use super::units::{Scratch, UNIT_VALUES};
 use super::{CpuIndex, CpuWorker};
-use crate::backend::worker::Task;
+use crate::backend::worker::{Stop, Task};
 use crate::data::{NearestLists, Pairing, Rows};
 use crate::index::Method;
 use crate::runtime::{Line, Progress, Result, TILE, lock};
+use crate::space::Precision;
+use descent::{Descend, Descent};
 use radii::RadiusBounds;
 use selection::{Selection, Slot};
 use shortlist::{Rank, Ranking};
@@ -35,7 +39,6 @@ struct Searcher {
     slots: Vec<Slot>,
     walk: Walk,
     ranking: Ranking,
-    evaluated: u64,
 }
 
 impl CpuWorker<'_> {
@@ -44,13 +47,15 @@ impl CpuWorker<'_> {
         task: &Task,
         output: &NearestLists<'_>,
         progress: Progress<'_>,
-    ) -> Result<()> {
+    ) -> Result<(), Stop> {
         let (left, recorder) = (self.arrange(&task.rows)?, self.context.recorder);
+        let spans = &Spans::new(&left, &self.right);
+        if self.method.precision() == Precision::Double {
+            return recorder.time("refine", || self.descend(task, &left, spans, output, progress));
+        }
         let first_share = if self.method.fallback.is_some() { 0.7 } else { 1.0 };
-        let searchers =
-            recorder.time("refine", || self.select(task, &left, output, progress.part(0.0, first_share)))?;
-        recorder.count("evaluated", searchers.iter().map(|searcher| searcher.evaluated).sum());
-        recorder.count("rechecked", searchers.iter().map(|searcher| searcher.ranking.measured).sum());
+        let searchers = recorder
+            .time("refine", || self.select(task, &left, spans, output, progress.part(0.0, first_share)))?;
         let Some(fallback) = &self.method.fallback else { return Ok(()) };
         let mut short: Vec<u32> = searchers.into_iter().flat_map(|searcher| searcher.ranking.short).collect();
         recorder.count("handed-over", short.len() as u64);
@@ -72,6 +77,35 @@ impl CpuWorker<'_> {
             output,
             progress.part(first_share, 1.0),
         )
+    }
+
+    fn descend(
+        &self,
+        task: &Task,
+        left: &Layout,
+        spans: &Spans,
+        output: &NearestLists<'_>,
+        progress: Progress<'_>,
+    ) -> Result<(), Stop> {
+        let (Self { problem, right, context, .. }, mut units) = (self, self.units(task, left, false));
+        let (Directory::Double(own), Directory::Double(tree)) = (&left.directory, &right.directory) else {
+            unreachable!("both sides of a join have one index")
+        };
+        units.parts = 1;
+        let run = units.run(progress, Descent::default, |descent, scratch, unit| {
+            for position in unit.block {
+                let (row, positions) = (left.rows()[position], spans.of(&(position..position + 1)));
+                output.prefetch(row);
+                descent.values.clear();
+                own.read(position, &mut descent.values);
+                let search = Descend { descent, row, pairing: task.pairing, positions, right, tree, problem };
+                scratch.counters.evaluated += context.tune.simd.run(search);
+                // SAFETY: a row is at one position only.
+                unsafe { output.write(row, &descent.found) };
+            }
+            true
+        });
+        run.map(drop)
     }
 
     /// Runs the kernel over the ranges of `scratch`, piece by piece if they hold so many pairs that it would take long.
@@ -100,14 +134,15 @@ impl CpuWorker<'_> {
         &self,
         task: &Task,
         left: &Layout,
+        spans: &Spans,
         output: &NearestLists<'_>,
         progress: Progress<'_>,
-    ) -> Result<Vec<Searcher>> {
-        let bounds = &RadiusBounds::new(self, left, task.pairing == Pairing::Others);
+    ) -> Result<Vec<Searcher>, Stop> {
+        let bounds = &RadiusBounds::new(self, left, spans, task.pairing == Pairing::Others);
         let can_share = self.method.is_scan()
             && Slot::bytes(bounds).saturating_mul(left.len.div_ceil(TILE) as u64)
                 <= task.host_room(self.problem.left, self.context.budget);
-        let mut units = self.units(left, task.mirrored && self.method.mirrored && can_share);
+        let mut units = self.units(task, left, task.mirrored && self.method.mirrored && can_share);
         if !can_share {
             units.parts = 1;
         }
@@ -128,7 +163,7 @@ impl CpuWorker<'_> {
         };
 
         let mut searchers = units.run(progress, Searcher::default, |searcher, scratch, unit| {
-            let Searcher { slots, walk, ranking, evaluated } = searcher;
+            let Searcher { slots, walk, ranking } = searcher;
             let block = unit.block.clone();
             left.gather(block.clone(), &mut scratch.tiles);
             let mut selection = if shared.is_empty() {
@@ -139,19 +174,22 @@ impl CpuWorker<'_> {
                 Selection::new(bounds, own, units.mirrored.then_some((&shared, block.end)), ranking)
             };
             if self.right.boxes().is_some() {
-                *evaluated += walk.run(self, left, block, &scratch.tiles, &mut selection, progress);
+                scratch.counters.evaluated +=
+                    walk.run(self, left, block, &scratch.tiles, &mut selection, progress);
             } else {
-                let pairs =
-                    self.find_candidates(left, &unit, if units.mirrored { block.start } else { 0 }, scratch);
+                let (span, first) = (spans.of(&block), if units.mirrored { block.start } else { 0 });
+                let wanted = Wanted { positions: span.start.max(first)..span.end, pass_over: None };
+                let pairs = self.find_candidates(left, &unit, wanted, scratch);
                 // A crowd that the sample missed is better left to the tree.
                 if !bounds.reports_short || pairs / block.len() as u64 <= CROWD + 64 * bounds.rank as u64 {
-                    *evaluated += pairs;
+                    scratch.counters.evaluated += pairs;
                     self.run_stoppably(block, scratch, pairs, &mut selection, progress);
                 }
             }
             if shared.is_empty() {
                 rank(selection.slots, ranking);
             }
+            scratch.counters.rechecked += std::mem::take(&mut ranking.measured);
             true
         })?;
         searchers.par_extend(shared.par_chunks(4).fold(Searcher::default, |mut searcher, slots| {
@@ -160,7 +198,10 @@ impl CpuWorker<'_> {
             }
             searcher
         }));
-        progress.check().map(|()| searchers)
+        self.context
+            .recorder
+            .count("rechecked", searchers.iter().map(|searcher| searcher.ranking.measured).sum());
+        Ok(progress.check().map(|()| searchers)?)
     }
 }
 

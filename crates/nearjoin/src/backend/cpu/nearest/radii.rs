@@ -7,6 +7,7 @@ use crate::backend::cpu::CpuWorker;
 use crate::backend::cpu::direct::lengths;
 use crate::backend::cpu::layout::Layout;
 use crate::backend::cpu::matrix::NEVER;
+use crate::backend::cpu::spans::Spans;
 use crate::runtime::{Line, TILE};
 use crate::space::{Problem, Product, Scale};
 
@@ -14,6 +15,7 @@ pub struct RadiusBounds<'a> {
     pub problem: &'a Problem<'a>,
     pub left: &'a Layout,
     pub right: &'a Layout,
+    pub spans: &'a Spans,
     pub product: Option<Product>,
     pub scale: Scale,
     /// Whether a row is left out of its own list.
@@ -32,7 +34,7 @@ pub struct RadiusBounds<'a> {
 }
 
 impl<'a> RadiusBounds<'a> {
-    pub fn new(worker: &'a CpuWorker<'a>, left: &'a Layout, drops_own: bool) -> Self {
+    pub fn new(worker: &'a CpuWorker<'a>, left: &'a Layout, spans: &'a Spans, drops_own: bool) -> Self {
         let (problem, right, product) = (&worker.problem, &*worker.right, worker.method.product);
         let scale = worker.method.scale(problem.frame);
         let (sought, skips_diagonal) = (problem.sought(), drops_own && std::ptr::eq(left, right));
@@ -45,6 +47,7 @@ impl<'a> RadiusBounds<'a> {
             problem,
             left,
             right,
+            spans,
             product,
             scale,
             drops_own,

@@ -97,7 +97,11 @@ impl<'a, 'r> Selection<'a, 'r> {
     fn take<L: Lanes>(&mut self, lanes: L, pair: TilePair, keys: &Square) {
         let TilePair { block, right, inside } = pair;
         let place = (block.start - self.first) / TILE;
-        let mut masks = [0; TILE];
+        let (mut masks, mut own_group) = ([0; TILE], None);
+        let keys = match self.bounds.spans.masks(&block, right) {
+            None => keys,
+            Some(allowed) => &*own_group.insert(hide(keys, allowed)),
+        };
         for lane in 0..TILE {
             masks[lane] = !lanes.above(&keys[lane], self.limits[place][lane]) & inside;
         }
@@ -145,6 +149,18 @@ impl<'a, 'r> Selection<'a, 'r> {
         lanes.enter(Prune { bounds: self.bounds, lists, ranking: self.ranking, due });
         slot.publish(lists);
     }
+}
+
+/// The same keys, with one that is beyond every limit for each pair that is not `allowed`.
+#[inline(always)]
+fn hide(keys: &Square, allowed: [u32; TILE]) -> Square {
+    let mut keys = *keys;
+    for (keys, allowed) in keys.iter_mut().zip(allowed) {
+        for (lane, key) in keys.iter_mut().enumerate() {
+            *key = if allowed & 1 << lane != 0 { *key } else { i32::MAX as u32 };
+        }
+    }
+    keys
 }
 
 impl Sink for Selection<'_, '_> {

@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::radii::RadiusBounds;
 use super::selection::Selection;
 use crate::backend::cpu::CpuWorker;
-use crate::backend::cpu::boxes::{Boxes, add_gap};
+use crate::backend::cpu::boxes::{Boxes, add_gap, children_in, gaps};
 use crate::backend::cpu::direct::lengths;
 use crate::backend::cpu::layout::{Layout, copy_rows};
 use crate::backend::cpu::sort::{PADDING, sort_list};
@@ -63,14 +63,19 @@ impl Walk {
                 [if value < low { value } else { low }, if value > high { value } else { high }]
             })
         }));
-        if !std::ptr::eq(left, bounds.right) && bounds.rank <= bounds.right.len {
-            let leaves = simd.run(Descend { lines: &self.lines, rows: rows.len(), boxes, norm });
-            let mut distances = [0.0; TILE];
-            distances
-                .iter_mut()
-                .zip(rows)
-                .zip(leaves)
-                .for_each(|((seed, &row), leaf)| *seed = furthest_around(bounds, row, leaf));
+        let positions = &bounds.spans.of(&block);
+        if positions.is_empty() {
+            return 0;
+        }
+        if !std::ptr::eq(left, bounds.right) {
+            let mut distances = [f64::INFINITY; TILE];
+            for (lane, position) in block.clone().enumerate() {
+                let positions = &bounds.spans.of(&(position..position + 1));
+                if bounds.rank <= positions.len() {
+                    let leaf = simd.run(Leaf { lines: &self.lines, lane, positions, boxes, norm });
+                    distances[lane] = furthest_around(bounds, rows[lane], leaf, positions);
+                }
+            }
             selection.seed(&distances[..rows.len()]);
         }
 
@@ -97,21 +102,22 @@ impl Walk {
                 );
             }
             let Some(tile) = simd
-                .run(Next { walk: self, boxes, norm, limits: &limits, largest })
+                .run(Next { walk: self, positions, boxes, norm, limits: &limits, largest })
                 .filter(|_| !progress.cancelled())
             else {
                 return evaluated;
             };
-            let range = tile * TILE..bounds.right.len.min((tile + 1) * TILE);
+            let range = positions.start.max(tile * TILE)..positions.end.min((tile + 1) * TILE);
             evaluated += (block.len() * range.len()) as u64;
             worker.run_kernel(block.clone(), tiles, std::slice::from_ref(&range), selection);
         }
     }
 }
 
-/// The largest reference distance from a left row to enough right rows in and around a leaf.
-fn furthest_around(bounds: &RadiusBounds<'_>, row: u32, leaf: usize) -> f64 {
-    let start = (leaf * TILE + TILE / 2).saturating_sub(bounds.rank / 2).min(bounds.right.len - bounds.rank);
+/// The largest reference distance from a left row to enough of some right positions, in and around a leaf.
+fn furthest_around(bounds: &RadiusBounds<'_>, row: u32, leaf: usize, positions: &Range<usize>) -> f64 {
+    let start = (leaf * TILE + TILE / 2).saturating_sub(bounds.rank / 2);
+    let start = start.clamp(positions.start, positions.end - bounds.rank);
     let mut furthest = 0.0;
     for others in bounds.right.rows()[start..start + bounds.rank].chunks(TILE) {
         let mut distances = [MaybeUninit::new(0.0); TILE];
@@ -123,23 +129,6 @@ fn furthest_around(bounds: &RadiusBounds<'_>, row: u32, leaf: usize) -> f64 {
     furthest
 }
 
-/// The totals of the gaps between a box and each of a node's children.
-#[inline(always)]
-fn gaps<L: Lanes>(
-    lanes: L,
-    norm: Norm,
-    periods: &[f32],
-    children: &[[Line; 2]],
-    own: impl Iterator<Item = [f32; 2]>,
-) -> L::Floats {
-    let mut totals = lanes.splat(0.0);
-    for (column, ([low, high], own)) in children.iter().zip(own).enumerate() {
-        let own = [lanes.splat(own[0]), lanes.splat(own[1])];
-        totals = add_gap(lanes, norm, periods.get(column), totals, [lanes.load(low), lanes.load(high)], own);
-    }
-    totals
-}
-
 /// Keys that order the lanes in `mask` by their totals, each with its lane in the last bits.
 #[inline(always)]
 fn keys(totals: Line, mask: u32) -> [u32; TILE] {
@@ -148,37 +137,37 @@ fn keys(totals: Line, mask: u32) -> [u32; TILE] {
     })
 }
 
-/// For each row, the leaf that is reached by always taking the nearest box.
-struct Descend<'a> {
+/// The leaf among some positions that one row of a block reaches by always taking the nearest box.
+struct Leaf<'a> {
     lines: &'a [Line],
-    rows: usize,
-    boxes: &'a Boxes,
+    lane: usize,
+    positions: &'a Range<usize>,
+    boxes: &'a Boxes<f32>,
     norm: Norm,
 }
 
-impl Kernel for Descend<'_> {
-    type Output = [usize; TILE];
+impl Kernel for Leaf<'_> {
+    type Output = usize;
 
     #[inline(always)]
-    fn run<L: Lanes>(self, lanes: L) -> [usize; TILE] {
-        let mut nodes = [0; TILE];
-        for level in (0..=self.boxes.top()).rev() {
-            for (lane, node) in nodes[..self.rows].iter_mut().enumerate() {
-                let (children, exist) = self.boxes.children(level, *node);
-                let totals =
-                    gaps(lanes, self.norm, &[], children, self.lines.iter().map(|line| [line.0[lane]; 2]));
-                *node = *node * TILE
-                    + keys(lanes.store(totals), exist).into_iter().fold(PADDING, u32::min) as usize % TILE;
-            }
+    fn run<L: Lanes>(self, lanes: L) -> usize {
+        let (Self { lines, lane, positions, boxes, norm }, mut node) = (self, 0);
+        for level in (0..=boxes.top()).rev() {
+            let own = lines.iter().map(|line| [line.0[lane]; 2]);
+            let totals = lanes.store(gaps(lanes, norm, &[], boxes.children(level, node), own));
+            let nearest =
+                keys(totals, children_in(level, node, positions)).into_iter().fold(PADDING, u32::min);
+            node = node * TILE + nearest as usize % TILE;
         }
-        nodes
+        node
     }
 }
 
 /// The next tile that some row can reach.
 struct Next<'a> {
     walk: &'a mut Walk,
-    boxes: &'a Boxes,
+    positions: &'a Range<usize>,
+    boxes: &'a Boxes<f32>,
     norm: Norm,
     limits: &'a Line,
     largest: f32,
@@ -189,7 +178,7 @@ impl Kernel for Next<'_> {
 
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) -> Option<usize> {
-        let Self { walk: Walk { stack, lines, extents }, boxes, norm, limits, largest } = self;
+        let Self { walk: Walk { stack, lines, extents }, positions, boxes, norm, limits, largest } = self;
         loop {
             let Waiting { level, child, gap } = stack.pop()?;
             let (level, child) = (level as usize, child as usize);
@@ -199,7 +188,7 @@ impl Kernel for Next<'_> {
             if level <= boxes.top() {
                 let mut totals = lanes.splat(0.0);
                 for (column, (extent, line)) in
-                    boxes.children(level, child / TILE).0.iter().zip(&*lines).enumerate()
+                    boxes.children(level, child / TILE).iter().zip(&*lines).enumerate()
                 {
                     let low = lanes.splat(extent[0].0[child % TILE]);
                     let high = lanes.splat(extent[1].0[child % TILE]);
@@ -219,7 +208,8 @@ impl Kernel for Next<'_> {
             if level == 0 {
                 return Some(child);
             }
-            let (children, exist) = boxes.children(level - 1, child);
+            let (children, exist) =
+                (boxes.children(level - 1, child), children_in(level - 1, child, positions));
             let totals = gaps(lanes, norm, &boxes.periods, children, extents.iter().copied());
             let reached = lanes.at_most(totals, lanes.splat(largest)) & exist;
             let from_centre = gaps(

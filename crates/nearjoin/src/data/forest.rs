@@ -5,8 +5,6 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use rayon::prelude::*;
-
 use crate::runtime::host;
 
 /// The parent of a row that is in no set.
@@ -14,12 +12,24 @@ pub const OUTSIDE: u32 = u32::MAX;
 
 pub struct Forest(Vec<AtomicU32>);
 
+/// The connected components among *core* rows, numbered from 0 by their first rows. Any other row has the lowest number among
+/// its core neighbours, or -1.
+#[derive(Default)]
+pub struct Components<Labels = Vec<i32>, Flags = Vec<bool>> {
+    pub labels: Labels,
+    pub core: Flags,
+    pub count: usize,
+}
+
 impl Forest {
     /// No row is in a set yet.
     pub fn new(rows: usize) -> Self {
-        let mut parents = host::roomy(rows);
-        parents.par_extend((0..rows).into_par_iter().with_min_len(1 << 16).map(|_| AtomicU32::new(OUTSIDE)));
-        Self(parents)
+        Self(host::atomics(rows, |_| OUTSIDE))
+    }
+
+    /// Each row is a set of its own.
+    pub fn of_singles(rows: usize) -> Self {
+        Self(host::atomics(rows, |row| row as u32))
     }
 
     /// Puts a row that is in no set under `parent`: itself, or an earlier row that is in one.

@@ -1,0 +1,181 @@
+//! The tree in double precision, for rows that `f32` cannot tell apart.
+//!
+//! Its tiles hold the input's own values in the input's order of columns, so the total of a pair is the reference distance's, bit
+//! for bit. The loops are over plain arrays, which the compiler vectorises for each instruction set.
+
+use std::ops::Range;
+
+use super::boxes::{Boxes, Extent, Reach};
+use super::hits::Hits;
+use super::layout::tiles;
+use super::sink::TilePair;
+use crate::data::Table;
+use crate::runtime::{Kernel, Lanes, Line, Progress, TILE};
+use crate::space::{Frame, Geometry, Norm, Problem};
+
+/// Columns between two looks at the totals.
+const SHORTC_COLUMNS: usize = 8;
+
+pub type Totals = [f64; TILE];
+
+pub struct Tree {
+    pub boxes: Boxes<f64>,
+    lines: Vec<Line<f64>>,
+    columns: usize,
+}
+
+impl Tree {
+    /// `rows` are in the tree's order.
+    pub fn new(table: &Table<'_>, frame: &Frame, rows: &[u32], progress: Progress<'_>) -> Self {
+        let lines = tiles(table, rows, table.columns, progress, |rows, lines| {
+            lines.iter_mut().enumerate().for_each(|(column, line)| table.column(rows, column, &mut line.0));
+        });
+        Self { boxes: Boxes::new(table, frame, rows, frame.sides(), progress), lines, columns: table.columns }
+    }
+
+    #[inline(always)]
+    fn tile(&self, tile: usize) -> &[Line<f64>] {
+        &self.lines[tile * self.columns..][..self.columns]
+    }
+
+    /// Appends the values at a position.
+    #[inline(always)]
+    pub fn read(&self, position: usize, values: &mut Vec<f64>) {
+        values.extend(self.tile(position / TILE).iter().map(|line| line.0[position % TILE]));
+    }
+
+    /// The totals from a row to those of a tile. If none is within `limit`, they may be partial.
+    #[inline(always)]
+    pub fn totals(&self, geometry: &Geometry, norm: Norm, row: &[f64], tile: usize, limit: f64) -> Totals {
+        let mut totals = [0.0; TILE];
+        for (column, (&own, line)) in row.iter().zip(self.tile(tile)).enumerate() {
+            if let Some(&period) = geometry.periods.get(column) {
+                for (total, &other) in totals.iter_mut().zip(&line.0) {
+                    let difference = (own - other).abs();
+                    *total = norm.add(*total, smaller(difference, period - difference));
+                }
+            } else {
+                for (total, &other) in totals.iter_mut().zip(&line.0) {
+                    *total = norm.add(*total, own - other);
+                }
+            }
+            if (column + 1) % SHORTC_COLUMNS == 0 && least(&totals) > limit {
+                break;
+            }
+        }
+        totals
+    }
+}
+
+#[inline(always)]
+fn smaller(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
+}
+
+#[inline(always)]
+fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}
+
+#[inline(always)]
+pub fn least(totals: &Totals) -> f64 {
+    let mut least = [0.0; 4];
+    for lane in 0..4 {
+        least[lane] =
+            smaller(smaller(totals[lane], totals[lane + 4]), smaller(totals[lane + 8], totals[lane + 12]));
+    }
+    smaller(smaller(least[0], least[2]), smaller(least[1], least[3]))
+}
+
+/// The mask of the totals that are at most `limit`.
+#[inline(always)]
+pub fn at_most<L: Lanes>(lanes: L, totals: &Totals, limit: f64) -> u32 {
+    let mut flags = [0; TILE];
+    for (flag, &total) in flags.iter_mut().zip(totals) {
+        *flag = u32::from(total <= limit);
+    }
+    lanes.above(&flags, 0)
+}
+
+/// The totals of the gaps between a box and each of a node's children.
+#[inline(always)]
+pub fn gaps(norm: Norm, periods: &[f64], children: &[Extent<f64>], own: &[[f64; 2]]) -> Totals {
+    let mut totals = [0.0; TILE];
+    for (column, ([lows, highs], &[low, high])) in children.iter().zip(own).enumerate() {
+        let period = periods.get(column).copied().unwrap_or(f64::INFINITY);
+        for lane in 0..TILE {
+            let (above, below) = (lows.0[lane] - high, low - highs.0[lane]);
+            let gap = smaller(larger(above, below), period + smaller(above, below));
+            totals[lane] = norm.add(totals[lane], larger(gap, 0.0));
+        }
+    }
+    totals
+}
+
+/// Evaluates `$body` with `$norm` as a constant, so that the loops in it have no branch.
+macro_rules! with_norm {
+    ($norm:ident = $value:expr, $body:expr) => {
+        match $value {
+            $norm @ Norm::Squares => $body,
+            $norm @ Norm::Sum => $body,
+            $norm @ Norm::Largest => $body,
+        }
+    };
+}
+pub(super) use with_norm;
+
+impl Reach for f64 {
+    #[inline(always)]
+    fn limit(problem: &Problem<'_>, _: f64) -> f64 {
+        problem.geometry.norm.total(problem.radius.outer)
+    }
+
+    #[inline(always)]
+    fn reached<L: Lanes>(
+        lanes: L,
+        norm: Norm,
+        periods: &[f64],
+        children: &[Extent<f64>],
+        own: &[[f64; 2]],
+        limit: f64,
+    ) -> u32 {
+        at_most(lanes, &with_norm!(norm = norm, gaps(norm, periods, children, own)), limit)
+    }
+}
+
+/// The kernel of a range join: a block of up to a tile of left positions against ranges of right positions.
+pub struct Double<'a, 'h> {
+    pub block: Range<usize>,
+    /// The block's, row by row.
+    pub values: &'a [f64],
+    pub right: &'a Tree,
+    pub ranges: &'a [Range<usize>],
+    pub problem: &'a Problem<'a>,
+    pub hits: &'a mut Hits<'h>,
+}
+
+impl Kernel for Double<'_, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, lanes: L) {
+        let Self { block, values, right, ranges, problem: Problem { geometry, radius, .. }, hits } = self;
+        let [outer, inner] = [radius.outer, radius.inner.max(0.0)].map(|radius| geometry.norm.total(radius));
+        for range in ranges {
+            for tile in range.start / TILE..range.end.div_ceil(TILE) {
+                let (mut sure, mut maybe) = ([0; TILE], [0; TILE]);
+                for (lane, row) in values.chunks_exact(right.columns).enumerate() {
+                    let totals =
+                        with_norm!(norm = geometry.norm, right.totals(geometry, norm, row, tile, outer));
+                    maybe[lane] = at_most(lanes, &totals, outer);
+                    if maybe[lane] != 0 {
+                        sure[lane] = at_most(lanes, &totals, inner);
+                    }
+                }
+                if lanes.above(&maybe, 0) != 0 {
+                    hits.take(lanes, TilePair::new(block.clone(), range, tile), sure, maybe);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Groups of rows, for a join in which only rows of one group match.
+
+use std::borrow::Cow;
+
+use super::rows::Rows;
+use super::stored::{owned, pick};
+
+/// The group of each row of one side.
+pub struct RowGroups<'a> {
+    pub numbers: Cow<'a, [u32]>,
+    pub sizes: GroupSizes,
+}
+
+/// What holds for the groups of both sides together.
+#[derive(Clone, Copy)]
+pub struct GroupSizes {
+    /// Every group's number fits so many bits.
+    pub bits: u32,
+    /// The share of all pairs that lie within a group.
+    pub share: f64,
+    /// No group has more right rows.
+    pub largest: usize,
+}
+
+impl GroupSizes {
+    /// Those of a join without groups.
+    pub const ONE: Self = Self { bits: 0, share: 1.0, largest: usize::MAX };
+}
+
+impl RowGroups<'_> {
+    pub fn view(&self) -> RowGroups<'_> {
+        RowGroups { numbers: Cow::Borrowed(&self.numbers), sizes: self.sizes }
+    }
+
+    pub fn part(&self, rows: &Rows) -> RowGroups<'_> {
+        RowGroups { numbers: pick(&self.numbers, rows, 1), sizes: self.sizes }
+    }
+
+    pub fn into_owned(self) -> RowGroups<'static> {
+        RowGroups { numbers: owned(self.numbers), sizes: self.sizes }
+    }
+}
