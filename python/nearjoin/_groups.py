@@ -138,7 +138,9 @@ def _with_selection(result: Judged, request: Request) -> Judged:
     if request.selected is None:
         return result
     rows = np.arange(len(request.left), dtype=np.int32)
-    table = request.selected.gather({"row": rows, **on_host(result)._columns()}, rows, None, request.row_labels)
+    table = request.selected.gather(
+        {"row": rows, **on_host(result)._columns()}, rows, None, request.row_labels
+    )
     return dataclasses.replace(result, _selected=table)
 
 

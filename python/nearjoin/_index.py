@@ -89,6 +89,7 @@ class Index:
         _, building = on_their_card([sides["right"]], building, in_place=False)
         self._settings = building._replace(memory=settings.memory)
         self._index = _native.Index(*as_side(sides["right"], "right", building))
+        self._rows = len(self._index)
         self._on_card = self.stats["device"] == "gpu"
         self._header = Header(self._index.columns())
         if read:
@@ -112,6 +113,9 @@ class Index:
         **options: Unpack[QueryOptions],
     ) -> Neighbors:
         """Finds the ``k`` nearest points of each query; see `nearjoin.knn_join`."""
+        if not (options or on_gpu) and (found := self._index.look_up_nearest(queries, k, max_distance)):
+            rows = len(found[0])
+            return Neighbors(*found, (rows, self._rows), range(rows))
         return find_neighbors(
             self._request(queries, options), k, max_distance, include_self=False, on_gpu=on_gpu
         )
@@ -127,6 +131,10 @@ class Index:
         **options: Unpack[QueryOptions],
     ) -> Pairs:
         """Finds every pair of a query and a point within ``eps``; see `nearjoin.range_join`."""
+        is_plain = how == "inner" and not (options or on_gpu)
+        if is_plain and (found := self._index.look_up_within(queries, eps, True)):
+            left, right, measured, stats = found
+            return Pairs(left, right, measured if distances else None, stats, self._shape(queries))
         return find_pairs(self._request(queries, options, how), eps, distances=distances, on_gpu=on_gpu)
 
     def range_batches(
@@ -151,6 +159,9 @@ class Index:
         **options: Unpack[QueryOptions],
     ) -> Graph:
         """Lists, for each query, the points within ``eps``; see `nearjoin.range_graph`."""
+        if not (options or on_gpu) and (found := self._index.look_up_within(queries, eps, False)):
+            offsets, right, measured, stats = found
+            return Graph(offsets, right, measured if distances else None, self._shape(queries), stats)
         return find_graph(self._request(queries, options), eps, distances=distances, on_gpu=on_gpu)
 
     @overload
@@ -191,7 +202,7 @@ class Index:
 
     def __len__(self) -> int:
         """The number of points, with any that were skipped. It marks a missing neighbour."""
-        return len(self._index)
+        return self._rows
 
     def __repr__(self) -> str:
         shape = f"{len(self):,} x {self._index.columns():,}"
@@ -199,6 +210,9 @@ class Index:
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("an Index cannot be pickled or copied; keep the points and build another from them")
+
+    def _shape(self, queries: Any) -> tuple[int, int]:
+        return len(queries), self._rows
 
     def _request(self, queries: Input, options: QueryOptions, how: str = "inner") -> Request:
         settings = for_query(self._settings, options)

@@ -96,9 +96,8 @@ def as_request(
         raise ValueError("right_by needs a right side; a self-join takes only by")
     given = {"left": left} if right is None else {"left": left, "right": right}
     sides, read, settings = read_points(given, choice, as_settings(options))
-    in_place = in_place and by is None and right_by is None and shard is None
     (first, second), settings = on_their_card(
-        [sides["left"], sides.get("right")], settings, in_place=in_place
+        [sides["left"], sides.get("right")], settings, in_place=in_place and shard is None
     )
     points, settings = as_side(first, "left", settings)
     others = None

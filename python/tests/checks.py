@@ -57,8 +57,7 @@ def check_against(distances, left, right, options, *, every_form):
     pairs = nj.range_join(left, right, eps=eps, **options)
     assert_array_equal([pairs.left, pairs.right], np.nonzero(once))
     assert pairs.distance.tobytes() == distances[once].tobytes()
-    # Small groups of equal keys are compared on the CPU.
-    assert pairs.stats["device"] in [options["device"], *["hybrid"] * ("by" in options)]
+    assert pairs.stats["device"] == options["device"]
     if not every_form:
         return
 

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from processes import run_script
 from scipy.spatial import KDTree
 
 import nearjoin as nj
+from bench.checking.shapes import OPERATIONS, Problem
+from bench.workloads.shapes import SHAPES, halos
 
 
 @pytest.mark.parametrize(("width", "k"), [(2, 1), (3, 16), (4, 5)])
@@ -15,3 +18,71 @@ def test_the_nearest_rows_in_a_small_region_are_not_found_by_a_scan(width, k):
     assert found.stats["counters"]["evaluated"] < len(left) * len(right) / 20
     expected = KDTree(right).query(left[:500], k=range(1, k + 1))[1]
     np.testing.assert_array_equal(found.indices[:500], expected)
+
+
+# Each shape's share of its benchmark's rows, and the most pairs that a row may evaluate and re-check, on the
+# CPU and on a GPU. A cliff would take many times as many.
+LIMITS = {
+    "globe": (0.5, {"cpu": (2000, 20), "gpu": (10_000, 200)}),
+    "sites": (0.3, {"cpu": (1000, 20), "gpu": (3000, 100)}),
+    "specks": (1, {"cpu": (1000, 20), "gpu": (3000, 100)}),
+    "sentinel": (0.5, {"cpu": (1000, 20), "gpu": (3000, 100)}),
+    "long_rows": (0.3, {"cpu": (12_000, 100), "gpu": (30_000, 200)}),
+    "clump": (0.4, {"cpu": (10_000, 100), "gpu": (30_000, 200)}),
+}
+
+
+@pytest.fixture(scope="module", params=SHAPES)
+def shape(request):
+    (scale, limits), own = LIMITS[request.param], SHAPES[request.param]
+    return Problem(own.untidy(scale), own.k, own.metric), limits
+
+
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_a_shape_takes_few_pairs(shape, operation, device):
+    problem, limits = shape
+    call, is_right = getattr(problem, operation)
+    found = call(device=device)
+    assert is_right(found)
+    for name, most in zip(("evaluated", "rechecked"), limits[device], strict=True):
+        assert found.stats["counters"][name] <= most * len(problem.sides.left), found.stats
+
+
+def test_dbscan_passes_over_dense_regions(device):
+    points, eps = halos(400_000), 0.2 / 74
+    found = nj.dbscan(points, eps=eps, min_samples=5, device=device)
+    counts = nj.range_count(points, eps=eps, per_row=True, device=device)
+    np.testing.assert_array_equal(found.core, counts >= 4)
+    assert found.stats["counters"]["evaluated"] < min(counts.sum() / 10, 600 * len(points))
+    in_parts = nj.dbscan(points, eps=eps, min_samples=5, device="cpu", tune={"block-rows": 200_000})
+    np.testing.assert_array_equal(found.labels, in_parts.labels)
+
+
+@pytest.mark.parametrize("size", [2, 50, 256, 300, 5000])
+def test_groups_are_one_join(size, device):
+    points = np.random.default_rng(size).random((60_000, 3))
+    by = np.arange(len(points)) // size
+    found = nj.knn_join(points, k=1, by=by, device=device)
+    assert found.stats["device"] == device
+    assert [worker["units"] for worker in found.stats["workers"].values()] == [1]
+    assert found.stats["counters"]["evaluated"] < 2000 * len(points)
+    own = points[size : 2 * size]
+    np.testing.assert_array_equal(found.indices[size : 2 * size], size + KDTree(own).query(own, k=[2])[1])
+
+
+def test_repeated_calls_start_the_gpu(gpu):
+    run_script("""
+        points = np.random.default_rng(0).random((1_000_000, 3), "f4")
+        calls = [nj.knn_join(points, k=4, threads=4).stats for _ in range(30)]
+        devices = [stats["device"] for stats in calls]
+        assert devices[0] == "cpu" and devices[-1] == "gpu", devices
+        assert sum(stats["seconds"] for stats in calls if stats["device"] == "cpu") < 1.5, calls
+    """)
+
+
+def test_calls_too_small_to_gain_never_start_the_gpu():
+    run_script("""
+        start = time.monotonic()
+        while time.monotonic() - start < 1.5:
+            assert nj.knn_join(points[:300], k=2).stats["device"] == "cpu"
+    """)

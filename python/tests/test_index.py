@@ -229,3 +229,68 @@ def test_ctrl_c_stops_a_build():
         interrupt(lambda: nj.Index(many, device="cpu", threads=1, tune=dict(index="tree")), 0.1)
         assert len(nj.Index(points)) == len(points)
     """)
+
+
+def is_looked_up(result):
+    return not result.stats["stages"]
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    "options",
+    [{"metric": metric} for metric in ("euclidean", "cosine", "manhattan", "chebyshev", "haversine")]
+    + [{"box": [8, np.inf]}],
+)
+def test_a_few_queries_are_looked_up_with_the_answer_of_a_join(options, dtype):
+    rng = np.random.default_rng(3)
+    points = np.concatenate([rng.integers(1, 30, (1000, 2)), 30 * rng.random((1000, 2))]).astype(dtype)
+    points[7, 1] = np.nan
+    index = nj.Index(points, device="cpu", skip_invalid=True, **options)
+    whole = {"device": "cpu", "skip_invalid": True, **options}
+    for queries in points[:1], points[1500:1516], np.array([[3.000000001, 7], [-20, 85.5]]):
+        for k in 1, 9:
+            found, expected = index.knn_join(queries, k=k), nj.knn_join(queries, points, k=k, **whole)
+            assert is_looked_up(found)
+            check_neighbors(found, (expected.indices, expected.distances))
+        eps = float(expected.distances[0, 4])
+        expected = nj.knn_join(queries, points, k=30, max_distance=eps, **whole)
+        found = index.knn_join(queries, k=30, max_distance=eps)
+        check_neighbors(found, (expected.indices, expected.distances))
+        assert found.stats["pairs"] == expected.stats["pairs"]
+        for method, names in (
+            ("range_join", ("left", "right", "distance")),
+            ("range_graph", ("offsets", "indices", "distances")),
+        ):
+            found = getattr(index, method)(queries, eps=eps)
+            expected = getattr(nj, method)(queries, points, eps=eps, **whole)
+            assert is_looked_up(found)
+            assert (found.to_scipy() != expected.to_scipy()).nnz == 0
+            for name in names:
+                assert_array_equal(getattr(found, name), getattr(expected, name), strict=True)
+
+
+def test_a_few_queries_in_specks_are_looked_up():
+    rng = np.random.default_rng(4)
+    points = rng.random((20_000, 3)) * 1e-9 + rng.random((2, 3))[rng.integers(2, size=20_000)]
+    found = nj.Index(points, device="cpu").knn_join(points[:5], k=4)
+    assert is_looked_up(found)
+    check_neighbors(found, nearest(reference(points[:5], points, "euclidean"), 4))
+
+
+def test_one_query_that_is_out_of_the_ordinary_is_joined():
+    points = random_points(9000, 3, "f4", seed=5)
+    index = nj.Index(points, device="cpu")
+    assert len(index.range_join(QUERIES[:1], eps=np.inf)) == len(points)
+    assert index.range_join(QUERIES[:1], eps=1, distances=False).distance is None
+    for queries, k, error in [
+        (np.array([[0, np.nan, 0]]), 1, "NaN"),
+        (np.ma.masked_array(QUERIES[:1], [[0, 1, 0]]), 1, "row 0"),
+        (QUERIES[:1, :2], 1, "columns"),
+        (QUERIES[:1], 0, "1 or more"),
+        (QUERIES[:1], True, "integer"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=error):
+            index.knn_join(queries, k=k)
+    with pytest.raises(ValueError, match="eps is -1"):
+        index.range_join(QUERIES[:1], eps=-1)

@@ -11,6 +11,7 @@ from checks import check_neighbors, nearest, random_points, reference
 from numpy.testing import assert_array_equal
 
 import nearjoin as nj
+from bench.workloads.shapes import clump, halos
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 POINTS = random_points(700, 4, np.float32, seed=1)
@@ -82,6 +83,8 @@ def test_tensors_that_cannot_be_joined_are_refused():
 def test_a_result_cannot_stay_on_a_gpu_that_is_missing():
     with pytest.raises(RuntimeError, match="no usable GPU"):
         nj.knn_join(POINTS, k=1, device="cpu", gpus=[63], on_gpu=True)
+    with pytest.raises(RuntimeError, match="no usable GPU"):
+        nj.dbscan(POINTS, eps=1, min_samples=2, device="cpu", gpus=[63], on_gpu=True)
 
 
 @pytest.fixture(params=["torch", "cupy", "jax"])
@@ -144,9 +147,8 @@ def test_gpu_tensors_that_need_the_host(library):
         lambda x: nj.range_join(x, eps=0.2, box=1, device="gpu"),
         lambda x: nj.range_join(x[:, :2], eps=50, metric="haversine", device="gpu"),
         lambda x: nj.range_join(x, eps=0.7, device="gpu", tune={"block-rows": 200}),
-        lambda x: nj.range_join(x, eps=0.7, by=np.arange(700) % 2),
         lambda x: nj.knn_join(x * 0, k=2, device="gpu"),
-        lambda x: nj.dbscan(x, eps=0.5, min_samples=3),
+        lambda x: nj.dbscan(x * 0, eps=0.5, min_samples=3, device="gpu"),
         lambda x: nj.dedup(x, eps=0.5),
         lambda x: nj.equi_join(x[:, 0], x[:, 0]),
         lambda x: nj.Index(x, device="gpu").knn_join(x, k=2),
@@ -184,6 +186,40 @@ def test_results_stay_on_the_gpu(library, options):
             assert_array_equal(np.asarray(array), values, strict=True)
             if values.size:
                 assert_array_equal(library[1](array), values, strict=True)
+
+
+def test_groups_of_a_tensor_are_joined_on_its_card(library):
+    to_card, by = library[0], np.arange(700) // 45
+    for join, arguments in (nj.knn_join, {"k": 4}), (nj.range_join, {"eps": 0.9}):
+        found = join(to_card(POINTS), by=to_card(by), device="gpu", on_gpu=True, **arguments)
+        assert reads_in_place(found.stats)
+        expected = join(POINTS, by=by, device="cpu", **arguments)
+        for got, values in zip(_columns(found), _columns(expected), strict=True):
+            assert_array_equal(np.asarray(got), values, strict=True)
+
+
+@pytest.mark.parametrize("box", [None, 1])
+def test_clusters_stay_on_the_card(library, box):
+    (to_card, to_host), points = library, halos(40_000) % 1
+    for min_samples in 1, 5, 300:
+        arguments = {"eps": 0.006, "min_samples": min_samples, "box": box}
+        expected = nj.dbscan(points, device="cpu", **arguments)
+        assert expected.count > 1
+        found = nj.dbscan(to_card(points), on_gpu=True, **arguments)
+        assert reads_in_place(found.stats)
+        assert "write" not in found.stats["stages"]
+        for kept in found, nj.dbscan(points, device="cpu", on_gpu=True, **arguments):
+            assert kept.count == expected.count
+            assert_array_equal(to_host(kept.labels), expected.labels, strict=True)
+            assert_array_equal(to_host(kept.core), expected.core, strict=True)
+    assert found.to_pandas().equals(expected.to_pandas())
+
+
+def test_a_tensor_with_a_tight_clump_is_no_cliff(library):
+    points = clump(6000)
+    found, expected = (nj.knn_join(own, k=3, device="gpu") for own in (library[0](points), points))
+    check_neighbors(found, (expected.indices, expected.distances))
+    assert found.stats["counters"]["rechecked"] < 200 * len(points)
 
 
 def test_a_result_on_the_gpu_converts_and_joins_again(gpu):

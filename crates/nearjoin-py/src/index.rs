@@ -1,6 +1,10 @@
 //! The index that is built once and queried many times. A query names it as the right side of a request.
 
+use nearjoin::Points;
+use numpy::ndarray::Array2;
+use numpy::{PyArray1, PyUntypedArray, PyUntypedArrayMethods, ToPyArray};
 use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyInt, PyTuple};
 use pythonize::pythonize;
 
 use crate::call::{Settings, run};
@@ -28,8 +32,66 @@ impl Index {
         self.0.columns()
     }
 
+    /// Indices, distances and statistics, as from `knn_neighbors` but with a row for each query. `None` unless the arguments are
+    /// plain, and so few that this need not release the GIL.
+    fn look_up_nearest<'py>(
+        &self,
+        queries: Bound<'py, PyAny>,
+        k: Bound<'py, PyAny>,
+        max_distance: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        let (py, k) = (queries.py(), k.cast_exact::<PyInt>().ok().and_then(|k| k.extract::<usize>().ok()));
+        let eps = max_distance.as_ref().map_or(Some(f64::INFINITY), plain_distance);
+        let found = k
+            .zip(eps)
+            .zip(plain_points(&queries))
+            .and_then(|((k, eps), points)| self.0.look_up(points, eps, Some(k)));
+        let Some((found, k)) = found.zip(k) else { return Ok(None) };
+        let shape = [found.right.len() / k, k];
+        let indices = Array2::from_shape_vec(shape, bytemuck::cast_vec::<u32, i32>(found.right))
+            .expect("lists are whole");
+        let distances = Array2::from_shape_vec(shape, found.distances).expect("lists are whole");
+        (indices.to_pyarray(py), distances.to_pyarray(py), pythonize(py, &found.stats)?)
+            .into_pyobject(py)
+            .map(Some)
+    }
+
+    /// The same for `range_pairs`, or else for `range_graph`.
+    fn look_up_within<'py>(
+        &self,
+        queries: Bound<'py, PyAny>,
+        eps: Bound<'py, PyAny>,
+        as_pairs: bool,
+    ) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        let asked = plain_points(&queries).zip(plain_distance(&eps));
+        let (py, Some(found)) =
+            (queries.py(), asked.and_then(|(points, eps)| self.0.look_up(points, eps, None)))
+        else {
+            return Ok(None);
+        };
+        let rows = |rows: &[u32]| PyArray1::<i32>::from_slice(py, bytemuck::cast_slice(rows));
+        let first = match as_pairs {
+            true => rows(&found.left()).into_any(),
+            false => PyArray1::<i64>::from_slice(py, bytemuck::cast_slice(&found.offsets)).into_any(),
+        };
+        (first, rows(&found.right), found.distances.to_pyarray(py), pythonize(py, &found.stats)?)
+            .into_pyobject(py)
+            .map(Some)
+    }
+
     /// The statistics of the build.
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         Ok(pythonize(py, self.0.stats())?)
     }
+}
+
+/// A subclass of the array may have a mask or a unit.
+fn plain_points<'a>(queries: &'a Bound<'_, PyAny>) -> Option<Points<'a>> {
+    let array = queries.cast_exact::<PyUntypedArray>().ok().filter(|array| array.is_aligned())?;
+    points(array).ok()
+}
+
+fn plain_distance(value: &Bound<'_, PyAny>) -> Option<f64> {
+    (value.is_instance_of::<PyFloat>() || value.is_exact_instance_of::<PyInt>())
+        .then(|| value.extract().ok())?
 }

@@ -2,8 +2,8 @@
 
 use super::knn::KnnJoin;
 use super::range::RangeJoin;
-use crate::data::Points;
-use crate::execute::{Request, ReusableIndex, Right};
+use crate::data::{How, Points, Query};
+use crate::execute::{LookedUp, Request, ReusableIndex, Right};
 use crate::options::Options;
 use crate::runtime::{Result, Stats};
 
@@ -56,6 +56,15 @@ impl Index {
     /// The `k` nearest indexed points of each query. Its options are as for [`range`](Self::range).
     pub fn knn<'a>(&'a self, queries: Points<'a>, k: usize) -> KnnJoin<'a> {
         KnnJoin { request: self.request(queries), ..KnnJoin::new(queries, k) }
+    }
+
+    /// What the `k` nearest rows within `eps`, or without a `k` all of them, would be, if the queries are so few and so ordinary
+    /// that this takes microseconds. It serves the Python package, and is no part of the public interface.
+    #[doc(hidden)]
+    pub fn look_up(&self, queries: Points<'_>, eps: f64, k: Option<usize>) -> Option<LookedUp> {
+        let query =
+            k.map_or_else(|| Query::within(eps, false, How::Inner), |k| Query::nearest(k, eps, false, false));
+        self.0.look_up(queries, query.ok()?)
     }
 
     fn request<'a>(&'a self, left: Points<'a>) -> Request<'a> {

@@ -1,7 +1,7 @@
 //! The k-nearest-neighbour join.
 
 use crate::data::{Batch, Column, Columns, How, Points, Query, Shard};
-use crate::execute::{Request, Right};
+use crate::execute::{LookedUp, Request, Right};
 use crate::options::Options;
 use crate::runtime::{Result, Stats};
 
@@ -97,6 +97,9 @@ impl<'a> KnnJoin<'a> {
 
     /// Returns every list. A result that cannot fit in memory is refused.
     pub fn neighbors(&self) -> Result<Neighbors> {
+        if let Some(LookedUp { right, distances, stats, .. }) = self.request.look_up(self.query()?) {
+            return Ok(Neighbors { k: self.k, indices: right, distances, stats });
+        }
         let (Columns { right, distances, .. }, stats) = self.request.neighbors(self.query()?)?;
         Ok(Neighbors { k: self.k, indices: right, distances: distances.unwrap_or_default(), stats })
     }

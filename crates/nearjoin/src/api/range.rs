@@ -1,7 +1,7 @@
 //! The range join: all pairs within a distance.
 
 use crate::data::{Batch, Column, Columns, How, Points, Query, Shard};
-use crate::execute::{Request, Right};
+use crate::execute::{LookedUp, Request, Right};
 use crate::options::Options;
 use crate::runtime::{Result, Stats};
 
@@ -112,12 +112,24 @@ impl<'a> RangeJoin<'a> {
 
     /// Returns all pairs. A result that cannot fit in memory is refused.
     pub fn pairs(&self) -> Result<Pairs> {
+        if let Some(found) = self.request.look_up(self.query()?) {
+            let (left, distance) = (found.left(), self.request.distances.then_some(found.distances));
+            return Ok(Pairs { left, right: found.right, distance, stats: found.stats });
+        }
         let (Columns { left, right, distances, .. }, stats) = self.request.pairs(self.query()?)?;
         Ok(Pairs { left: left.unwrap_or_default(), right, distance: distances, stats })
     }
 
     /// Returns the neighbours of each left row. A result that cannot fit in memory is refused.
     pub fn graph(&self) -> Result<Graph> {
+        if let Some(LookedUp { offsets, right, distances, stats }) = self.request.look_up(self.query()?) {
+            return Ok(Graph {
+                offsets,
+                indices: right,
+                distances: self.request.distances.then_some(distances),
+                stats,
+            });
+        }
         let (mut offsets, mut columns) = (vec![0], Columns::new(false, self.request.distances));
         let stats = self.request.graph(self.query()?, &mut offsets, &mut columns)?;
         Ok(Graph { offsets, indices: columns.right, distances: columns.distances, stats })

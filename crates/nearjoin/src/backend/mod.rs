@@ -10,6 +10,7 @@ mod worker;
 
 use std::sync::Arc;
 
+use crate::data::Neighbour;
 use crate::index::Method;
 use crate::runtime::{Context, Result};
 use crate::space::Problem;
@@ -83,6 +84,12 @@ pub trait BuiltIndex: Send + Sync {
         lane: usize,
         context: Context<'a>,
     ) -> Result<Box<dyn Worker + 'a>>;
+
+    /// What the query finds for one point, nearest first, and the pairs evaluated: on this thread and with no worker. `None` if it
+    /// cannot do that, or not within `most` pairs. The problem's left side is not read.
+    fn look_up(&self, _problem: &Problem<'_>, _point: &[f64], _most: u64) -> Option<(Vec<Neighbour>, u64)> {
+        None
+    }
 
     /// The same index, if its device can divide the rest of its memory so.
     fn divided(&self, _division: Division) -> Result<Option<Arc<dyn BuiltIndex>>> {

@@ -1,7 +1,5 @@
 //! What is asked of a device that has the right rows indexed.
 
-use std::ops::Range;
-
 use super::cuda::DeviceComponents;
 use super::quota::Quota;
 use super::slice::{Lists, Slice};
@@ -50,6 +48,16 @@ pub trait Worker: Send + Sync {
     fn leaves_host_idle(&self) -> bool {
         false
     }
+}
+
+/// Some of a block's candidates in a mirrored task.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Band {
+    Whole,
+    /// Those up to so many positions past its first. A device may end it sooner.
+    Near(u32),
+    /// The others.
+    Far(u32),
 }
 
 pub enum Connected {
@@ -152,15 +160,14 @@ impl Task {
         Self { mirrored: self.mirrored && rows.len() == self.rows.len(), rows, expected, ..*self }
     }
 
-    /// For [`Worker::connect`]: the bands of right positions that are searched in turn, counted from a block's first position.
-    /// Where matches are many, a narrow one goes first. It connects the rows that lie side by side in dense regions, and the rest
-    /// of the search then passes over those in whole runs.
-    pub fn bands(&self, degree: u32) -> Vec<Range<u32>> {
-        let near = degree.saturating_mul(2).saturating_add(64).min(1 << 31);
+    /// For [`Worker::connect`]: the bands that are searched in turn. Where matches are many, a near one goes first. It connects
+    /// the rows that lie side by side in dense regions, and the far one then passes over those in whole runs.
+    pub fn bands(&self, degree: u32) -> Vec<Band> {
+        let width = degree.saturating_mul(2).saturating_add(64).min(1 << 31);
         if self.expected.matches > DENSE_MATCHES * self.rows.len() as f64 {
-            vec![1..near, near..u32::MAX]
+            vec![Band::Near(width), Band::Far(width)]
         } else {
-            Vec::from_iter(Some(1..u32::MAX))
+            vec![Band::Whole]
         }
     }
 

@@ -14,6 +14,8 @@ pub struct Query {
     /// The length of each list of nearest rows. `None` in a range join.
     pub(crate) k: Option<usize>,
     pub(crate) pairing: Pairing,
+    /// Whether the matches only serve to connect rows, so that most of those in a dense region need not be found.
+    pub(crate) connects: bool,
 }
 
 /// Which pairs count, by their row numbers. Only a self-join leaves any out. The values are shared with the GPU kernels.
@@ -49,6 +51,7 @@ impl Query {
             eps,
             k: None,
             pairing: if same { own } else { Pairing::All },
+            connects: false,
         })
     }
 
@@ -65,7 +68,7 @@ impl Query {
                 return refuse("include_self applies only to a self-join; drop it, or give one input");
             }
         };
-        Ok(Self { eps: max_distance, k: Some(k), pairing })
+        Ok(Self { eps: max_distance, k: Some(k), pairing, connects: false })
     }
 
     /// With each pair of a self-join in the lists of both its rows.

@@ -5,6 +5,7 @@
 //! `nearest` and `reduce` turn slices into results. `parts` spreads a join over processes.
 
 mod islands;
+mod look_up;
 mod merge;
 mod nearest;
 mod parts;
@@ -18,6 +19,7 @@ mod scheduler;
 mod tests;
 mod workers;
 
+pub use look_up::LookedUp;
 pub use parts::{Boxes, Part, PartJob, PartRows};
 pub use prepared::{PreparedJoin, Sides};
 pub use reduce::{Listed, Reduction};

@@ -15,11 +15,11 @@ use crate::space::{Base, EqualRows, Geometry, Problem, TWINS_TO_TRIM};
 const USUAL_K: usize = 10;
 
 pub struct ReusableIndex {
-    base: Base<'static>,
+    pub(super) base: Base<'static>,
     pub columns: usize,
     pub options: Options,
     pub stats: Stats,
-    plan: DevicePlan,
+    pub(super) plan: DevicePlan,
     /// The distance that a typical query searches to.
     usual: f64,
     equal: Option<EqualRows>,

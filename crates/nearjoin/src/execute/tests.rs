@@ -170,8 +170,8 @@ impl Lists for ScriptedLists {
 const ROWS: u32 = 32;
 /// It is invalid, and skipped.
 const GAP: u32 = 8;
-const RANGE: Query = Query { eps: 1.0, k: None, pairing: Pairing::Later };
-const NEAREST: Query = Query { eps: f64::INFINITY, k: Some(2), pairing: Pairing::Others };
+const RANGE: Query = Query { eps: 1.0, k: None, pairing: Pairing::Later, connects: false };
+const NEAREST: Query = Query { eps: f64::INFINITY, k: Some(2), pairing: Pairing::Others, connects: false };
 
 /// The right rows of a self-join of the points 0, 1, 2 and so on, and the warnings.
 fn join(query: Query, backends: &[&Scripted], hints: &[(&str, &str)]) -> Result<(Vec<u32>, Vec<String>)> {

@@ -11,6 +11,8 @@ use crate::space::{Precision, Problem};
 
 /// In a crowd a re-check takes this share of its usual time, since its rows are in cache.
 const CROWDED_RECHECK: f64 = 0.3;
+/// About so many of a row's matches are found before the rest are known to be connected to it.
+const CONNECTING_MATCHES: f64 = 32.0;
 
 /// What the samples showed, and the hints that bear on the cost. The dearer parts are absent for a small join.
 pub struct Survey {
@@ -68,6 +70,11 @@ fn sizes(problem: &Problem<'_>) -> [f64; 3] {
     [left, problem.met(), if problem.is_self_join() { right } else { left + right }]
 }
 
+/// The share of its pairs that the direct kernel evaluates for a row with so many matches.
+fn share_evaluated(problem: &Problem<'_>, matches: f64) -> f64 {
+    if problem.query.connects { (CONNECTING_MATCHES / matches).min(1.0) } else { 1.0 }
+}
+
 /// The most pairs that a left row takes part in. Blocks and tiles reach into the groups beside its own.
 fn most_pairs(problem: &Problem<'_>, kernel: &KernelRates, block: f64) -> f64 {
     (problem.met() + block + kernel.tile).min(problem.right.usable.len() as f64)
@@ -119,6 +126,7 @@ impl Rates {
         let [left, right, _] = sizes(problem);
         let for_kernel = |matrix: bool| {
             let kernel = self.kernel(matrix);
+            let evaluated = |matches: f64| if matrix { 1.0 } else { share_evaluated(problem, matches) };
             let each_row = match search {
                 IndexChoice::Scan => {
                     return Some(Reach {
@@ -128,17 +136,25 @@ impl Rates {
                 }
                 IndexChoice::Grid(axes) => {
                     let sorted = survey.sortidu && axes < problem.columns();
-                    let rows = &survey.crowding.as_ref()?.rows;
-                    let peers = left * problem.left.group_sizes().share;
-                    let reaches =
-                        rows.iter().map(|shares| self.grid_reach(kernel, peers, right, shares, axes, sorted));
+                    let (crowding, peers) =
+                        (survey.crowding.as_ref()?, left * problem.left.group_sizes().share);
+                    let rows = &crowding.rows;
+                    let reaches = rows.iter().map(|shares| {
+                        let reach = self.grid_reach(kernel, peers, right, shares, axes, sorted);
+                        Reach {
+                            pairs: reach.pairs * evaluated(right * Crowding::matches_of(problem, shares)),
+                            ..reach
+                        }
+                    });
                     let (seconds, pairs) =
                         reaches.fold((0.0, 0.0), |all, one| (all.0 + one.seconds, all.1 + one.pairs));
                     let count = rows.len().max(1) as f64;
                     Reach { seconds: seconds / count, pairs: pairs / count }
                 }
                 IndexChoice::Tree(_) => {
-                    self.tree_reach(problem, survey, kernel, self.block(problem, search, matrix))
+                    let reach = self.tree_reach(problem, survey, kernel, self.block(problem, search, matrix));
+                    let share = evaluated(right * survey.matches());
+                    Reach { seconds: reach.seconds * share, pairs: reach.pairs * share }
                 }
             };
             Some(Reach { seconds: left * each_row.seconds, pairs: left * each_row.pairs * kernel.scattering })
@@ -329,7 +345,11 @@ impl Rates {
     /// The part of a range join's time that goes into its result.
     pub fn writing(&self, problem: &Problem<'_>, survey: &Survey) -> f64 {
         let ([left, right, _], share) = (sizes(problem), if problem.is_self_join() { 0.5 } else { 1.0 });
-        if problem.query.is_nearest() { 0.0 } else { left * right * share * survey.matches() * self.output }
+        if problem.query.is_nearest() || problem.query.connects {
+            0.0
+        } else {
+            left * right * share * survey.matches() * self.output
+        }
     }
 
     /// For one left row: the time of a scan for its nearest rows, given the kernel's time against all right rows.

@@ -57,10 +57,15 @@ impl Crowding {
             shares
         };
         let rows: Vec<_> = (0..left.rows.len()).into_par_iter().with_min_len(8).map(shares_of).collect();
-        let around =
-            rows.iter().filter_map(|shares| shares.get(problem.columns())).map(|shares| shares.adjacent);
-        let ball = ball(problem.geometry.norm, problem.columns().min(axes.len()));
-        Self { matches: around.sum::<f64>() / rows.len().max(1) as f64 * ball, rows }
+        let matches: f64 = rows.iter().map(|shares| Self::matches_of(problem, shares)).sum();
+        Self { matches: matches / rows.len().max(1) as f64, rows }
+    }
+
+    /// [`matches`](Self::matches) for one of its rows.
+    pub fn matches_of(problem: &Problem<'_>, shares: &[Shares]) -> f64 {
+        shares
+            .get(problem.columns())
+            .map_or(0.0, |shares| shares.adjacent * ball(problem.geometry.norm, problem.columns()))
     }
 }
 

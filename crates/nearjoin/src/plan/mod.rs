@@ -24,6 +24,8 @@ use survival::Survival;
 /// About what a closer look takes at the least: at a range join, and at a search for the nearest rows. A join that is no longer
 /// is *brief*.
 const BRIEF_SECONDS: [f64; 2] = [1e-3, 3e-3];
+/// A reusable index of at most so many columns is always a tree.
+const LOOKED_UP_COLUMNS: usize = 6;
 /// The right values that the closer look may read for each second that one core would join.
 const SAMPLING: f64 = 1e6;
 
@@ -71,6 +73,10 @@ impl<'a> Plan<'a> {
     pub fn for_reuse(problem: &'a Problem<'a>, backends: &'a Backends, context: Context<'a>) -> Result<Self> {
         let mut searches = searches(problem, context);
         searches.retain(|search| !matches!(search, IndexChoice::Grid(_)));
+        // A tree also serves look-ups of single rows.
+        if problem.columns() <= LOOKED_UP_COLUMNS && searches.len() > 1 {
+            searches.retain(|&search| search != IndexChoice::Scan);
+        }
         if searches.is_empty() {
             context
                 .recorder

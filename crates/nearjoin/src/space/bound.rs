@@ -132,6 +132,11 @@ impl Bound {
         }
     }
 
+    /// The same for left rows that `f32` may not hold.
+    pub fn with_rounding(self) -> Self {
+        Self { rounding: 2.0 * ROUNDOFF, ..self }
+    }
+
     /// For double precision.
     pub fn double(Radius { outer, inner }: Radius, norm: Norm, columns: usize) -> Self {
         let (summing, unclamped) = (double_error(columns), f64::INFINITY);

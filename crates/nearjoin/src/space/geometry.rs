@@ -9,7 +9,7 @@ use crate::data::Embedding;
 use crate::runtime::{Error, Result};
 
 /// What the caller says of distance.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct SpaceOptions {
     pub metric: Metric,
     pub unit: Option<Unit>,

@@ -125,30 +125,38 @@ impl Ball {
 /// Balls round the clumps of a sample of the right rows that have few other rows near them.
 fn balls(problem: &Problem<'_>) -> Vec<Ball> {
     let sample = &Sample::of(problem.right, SAMPLED.min(problem.right.usable.len() / 8), 14);
-    let (outer, mut balls) = (problem.radius.outer, Vec::<Ball>::new());
-    let mut failures = 0;
-    for &row in &sample.rows {
+    let (mut rows, mut balls, mut failures) = (sample.rows.clone(), Vec::<Ball>::new(), 0);
+    fastrand::Rng::with_seed(15).shuffle(&mut rows);
+    for row in rows {
         if failures > PROBES * (4 + balls.len()) {
             break;
         }
-        if balls.iter().any(|ball| is_within(problem.right, row, &ball.centre, ball.radius)) {
-            continue;
-        }
-        let centre = point(problem.right, row);
-        let blind = blind_radius(problem, &centre);
-        let mut distances: Vec<f64> = near(problem, &centre, sample, blind).collect();
-        distances.sort_by(f64::total_cmp);
-        let radius = distances.last().map_or(0.0, |furthest| blind.min(2.0 * furthest));
-        // A range join that reaches across the clump has to list its pairs anyway.
-        let reach = if problem.query.is_nearest() { 3.0 * radius } else { radius + outer };
-        let is_clump = distances.len() > 2 && radius > 0.0 && reach <= 3.0 * radius;
-        if is_clump && near(problem, &centre, sample, 3.0 * radius).count() <= distances.len() * 3 / 2 {
-            balls.push(Ball { centre, radius, reach: Radius::new(1.001 * reach).outer });
-        } else {
-            failures += 1;
+        if !balls.iter().any(|ball| is_within(problem.right, row, &ball.centre, ball.radius)) {
+            let ball = ball_round(problem, point(problem.right, row), sample);
+            failures += usize::from(ball.is_none());
+            balls.extend(ball);
         }
     }
     balls
+}
+
+/// It holds all sampled rows that are too near the centre, or else most of them.
+fn ball_round(problem: &Problem<'_>, centre: Vec<f64>, sample: &Sample) -> Option<Ball> {
+    let blind = blind_radius(problem, &centre);
+    let mut distances: Vec<f64> = near(problem, &centre, sample, blind).collect();
+    distances.sort_by(f64::total_cmp);
+    let radii = [*distances.get(2).and(distances.last())?, distances[distances.len() / 2]];
+    // A range join that reaches across the clump has to list its pairs anyway.
+    let reach =
+        |radius: f64| if problem.query.is_nearest() { 3.0 * radius } else { radius + problem.radius.outer };
+    let suits = |&radius: &f64| {
+        let inside = distances.partition_point(|&distance| distance <= radius);
+        radius > 0.0
+            && reach(radius) <= 3.0 * radius
+            && near(problem, &centre, sample, 3.0 * radius).count() <= inside * 3 / 2
+    };
+    let radius = radii.map(|radius| blind.min(2.0 * radius)).into_iter().find(suits)?;
+    Some(Ball { centre, radius, reach: Radius::new(1.001 * reach(radius)).outer })
 }
 
 /// Pairs near a point that are no further apart than this look much alike. The distances of wide rows vary least, and so

@@ -53,6 +53,12 @@ impl<'a> Problem<'a> {
         Self { left, right, query, geometry, radius, frame, bound, sample }
     }
 
+    /// For left points that are in no table, and may be any `f64`. The right side stands in for the left.
+    pub fn for_points(base: &'a Base<'a>, query: Query) -> Self {
+        let problem = Self::new(&base.table, base, query);
+        Self { bound: problem.bound.with_rounding(), ..problem }
+    }
+
     /// The same join with another `eps`.
     pub fn within(self, eps: f64) -> Self {
         let radius = Radius::new(self.geometry.space.radius(eps));

@@ -89,6 +89,27 @@ impl Geometry {
         let hold = Some(budget.hold(held + copy));
         Ok(Table { values, rows, columns, usable, lengths: lengths.into(), groups: None, _hold: hold })
     }
+
+    /// One row as the norm sees it, unless it is invalid.
+    pub fn point(&self, row: &[f64]) -> Option<Vec<f64>> {
+        let is_within = |Limit { column, most, .. }| row[column].abs() <= most;
+        if !row.iter().all(|&value| is_sound(value)) || !self.space.limit().is_none_or(is_within) {
+            return None;
+        }
+        if let Some(embedding) =
+            self.space.embedding().or_else(|| self.is_periodic().then(|| self.wrapping()))
+        {
+            let mut point = vec![0.0; embedding.columns(row.len())];
+            embedding.point(&|column| row[column], &mut point);
+            return Some(point);
+        }
+        let length = if self.is_normalized {
+            row.iter().fold(0.0, |sum, value| sum + value * value).sqrt()
+        } else {
+            1.0
+        };
+        (length > 0.0).then(|| row.iter().map(|value| value / length).collect())
+    }
 }
 
 fn is_sound(value: f64) -> bool {

@@ -42,6 +42,11 @@ impl Configuration {
         Self::new(device).tune("index", index).tune("kernel", kernel)
     }
 
+    /// The tree in double precision.
+    pub fn double(device: Device) -> Self {
+        Self::forced(device, "tree", "double")
+    }
+
     /// Each index once, and each kernel at least once: for heavy joins, and for tests of the later stages.
     pub fn each_index(device: Device) -> Vec<Self> {
         let stages = [("grid", "direct"), ("tree", "matrix"), ("scan", "direct")];
@@ -55,6 +60,7 @@ impl Configuration {
             all.extend(INDEXES.iter().map(|index| Self::forced(device, index, kernel)));
             all.extend(Self::forced(device, "grid", kernel).each_lower_simd_level());
         }
+        all.push(Self::double(device));
         all
     }
 
@@ -69,13 +75,14 @@ impl Configuration {
         all.retain(|route| {
             !(device == Device::Gpu && route.has("index", "tree") && route.has("kernel", "matrix"))
         });
+        all.push(Self::double(device));
         all
     }
 
     /// Each way to build an `Index`.
     pub fn each_reusable(device: Device, metric: Metric) -> Vec<Self> {
         let both = |kernel: &&str| ["tree", "scan"].map(|index| Self::forced(device, index, kernel));
-        kernels(metric).iter().flat_map(both).collect()
+        kernels(metric).iter().flat_map(both).chain([Self::double(device)]).collect()
     }
 
     /// The levels below the best, which is the default. A GPU has none.
@@ -98,6 +105,9 @@ impl Configuration {
         }
         if rng.u8(..8) != 0 {
             drawn = drawn.tune("kernel", rng.choice(kernels(metric)).unwrap());
+        }
+        if rng.u8(..8) == 0 {
+            drawn = drawn.tune("kernel", "double");
         }
         if rng.bool() {
             drawn = drawn.tune("indexed-dims", rng.usize(0..=columns.min(6)));

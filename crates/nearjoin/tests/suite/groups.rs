@@ -3,9 +3,12 @@
 use fastrand::Rng;
 use nearjoin::{Column, Dbscan, Dedup, Device, Error, Metric, Options, Points};
 
+use crate::configurations::Configuration;
+use crate::crew::counter;
+use crate::generate::{shuffle_rows, uniform};
 use crate::oracle;
 
-on_each_device!(borders_and_chains, dense_rows_need_no_lists, equal_naive_loops);
+on_each_device!(borders_and_chains, dense_rows_need_no_lists, dense_beside_sparse, equal_naive_loops);
 
 fn line(values: &[f64]) -> Points<'_> {
     Points::new(values, 1).unwrap()
@@ -25,12 +28,16 @@ fn borders_and_chains(device: Device) {
 }
 
 fn dense_rows_need_no_lists(device: Device) {
-    let values = crate::generate::uniform(&mut Rng::with_seed(1), 200_000, 2);
+    let values = uniform(&mut Rng::with_seed(1), 200_000, 2);
     let (points, options) =
         (Points::new(&values, 2).unwrap(), Options::new().device(device).memory(100 << 20));
     let clusters = Dbscan::new(points, 2.0, 5).options(options.clone()).clusters().unwrap();
     assert_eq!((clusters.count, clusters.stats.pairs), (1, 0));
     assert!(clusters.core.iter().all(|&core| core));
+    assert!(counter(&clusters.stats, "evaluated") < 1000 * 200_000, "{:?}", clusters.stats);
+    let in_blocks =
+        Dbscan::new(points, 2.0, 5).options(options.clone().tune("block-rows", "50000")).clusters().unwrap();
+    assert_eq!((in_blocks.labels, in_blocks.stats.pairs), (clusters.labels, 0));
     let verdicts = Dedup::new(points, 2.0).options(options).verdicts().unwrap();
     assert!(verdicts.duplicate_of[1..].iter().all(|&row| row == 0));
 }
@@ -61,6 +68,56 @@ fn naive_labels(near: &[Vec<usize>], core: &[bool]) -> Vec<i32> {
         }
     }
     labels
+}
+
+/// Dense squares that touch, nearly touch or wrap round a box, among sparse rows.
+pub fn check_dense_beside_sparse(rows: usize, least: &[usize], ways: &[Configuration]) {
+    const EPS: f64 = 0.04;
+    let rng = &mut Rng::with_seed(3);
+    let mut values = uniform(rng, rows, 2);
+    for ([x, y], side) in [
+        ([0.2, 0.2], 0.1),
+        ([0.335, 0.2], 0.02),
+        ([0.3, 0.345], 0.01),
+        ([0.0, 0.7], 0.03),
+        ([0.97, 0.7], 0.03),
+    ] {
+        values.extend(
+            uniform(rng, 2 * rows, 2).chunks(2).flat_map(|own| [x + side * own[0], y + side * own[1]]),
+        );
+    }
+    let values = shuffle_rows(rng, &values, 2);
+    for period in [f64::INFINITY, 1.0] {
+        let gap = |a: f64, b: f64| (a - b).abs().min(period - (a - b).abs());
+        let is_near =
+            |a: &[f64], b: &[f64]| (gap(a[0], b[0]).powi(2) + gap(a[1], b[1]).powi(2)).sqrt() <= EPS;
+        let list = |own| {
+            (0..).zip(values.chunks(2)).filter(|(_, other)| is_near(own, other)).map(|(row, _)| row).collect()
+        };
+        let near: Vec<Vec<usize>> = values.chunks(2).map(list).collect();
+        for &min_samples in least {
+            let core: Vec<_> = near.iter().map(|near| near.len() >= min_samples).collect();
+            let labels = naive_labels(&near, &core);
+            for way in ways.iter().filter(|way| period.is_infinite() || !way.has("kernel", "matrix")) {
+                let dbscan = Dbscan::new(Points::new(&values, 2).unwrap(), EPS, min_samples);
+                let found = dbscan.options(way.options().periodic([period])).clusters().unwrap();
+                assert!(
+                    found.core == core && found.labels == labels,
+                    "{way}, {min_samples} in a box of {period}"
+                );
+                assert_eq!(found.count as i32, labels.iter().max().unwrap() + 1);
+                way.assert_obeyed(&found.stats);
+            }
+        }
+    }
+}
+
+fn dense_beside_sparse(device: Device) {
+    let plain = Configuration::new(device);
+    let mut ways = Configuration::each_kernel(device, Metric::Euclidean);
+    ways.extend(plain.each("indexed-dims", &["0", "2"]));
+    ways.extend([plain.clone().tune("estimate", 0), plain.clone().tune("batch", 30_000), plain]);
+    check_dense_beside_sparse(500, &[1, 4, 40, 900], &ways);
 }
 
 fn equal_naive_loops(device: Device) {

@@ -36,6 +36,7 @@ mod table;
 
 // The tests.
 mod bound;
+mod by;
 mod cases;
 mod control;
 mod crew;
@@ -54,3 +55,4 @@ mod properties;
 mod sanitizer;
 mod shards;
 mod tree;
+mod untidy;

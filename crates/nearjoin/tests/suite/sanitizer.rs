@@ -1,13 +1,15 @@
-//! One short test that reaches every GPU path of the range join, to be run under `compute-sanitizer`.
+//! Short tests that reach every GPU path of the range join, of groups and of DBSCAN, to be run under `compute-sanitizer`.
 //!
 //! Its race check is very slow, above all in the sorts and the matrix kernel, so each path runs about once.
 
 use fastrand::Rng;
 use nearjoin::Device;
 
+use crate::by::Grouped;
 use crate::check::{Form, Problem};
 use crate::configurations::Configuration;
 use crate::generate::{cube, uniform};
+use crate::groups::check_dense_beside_sparse;
 use crate::table::{Element, Table};
 use crate::{long_rows, skip};
 
@@ -49,4 +51,24 @@ fn every_path_gpu() {
         pairs(&wider, &configuration.tune("filter-dims", 200));
     }
     pairs(&wider, &forced("grid", "matrix").tune("filter-dims", 16));
+}
+
+#[test]
+fn groups_and_clusters_gpu() {
+    if !skip::has_gpu() {
+        return;
+    }
+    let forced = |index: &str, kernel: &str| Configuration::forced(Device::Gpu, index, kernel);
+    let ways = [
+        forced("grid", "direct"),
+        forced("tree", "direct"),
+        forced("tree", "double"),
+        forced("scan", "matrix"),
+    ];
+    // More rows than one block splits.
+    Grouped::new(1, &[3, 40, 3900, 0, 300], 2, 2).check(None, 0.01, 4, [&ways, &ways[..3]]);
+    let few = Grouped::new(2, &[3, 40, 150], 2, 2);
+    few.check(Some(&Grouped::new(3, &[50, 2, 200], 2, 2)), 0.1, 4, [&ways, &ways]);
+    check_dense_beside_sparse(50, &[4], &ways);
+    check_dense_beside_sparse(50, &[4], &[forced("grid", "direct").tune("batch", 500)]);
 }

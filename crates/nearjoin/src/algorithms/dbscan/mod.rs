@@ -35,7 +35,7 @@ pub fn dbscan(
 ) -> Result<(Connected, Stats)> {
     let (rows, degree) = (request.left.rows(), (min_samples - 1).min(1 << 31) as u32);
     let (mut connected, mut listed) = (None, Components::default());
-    let stats = request.run(query.both_ways(), |join| {
+    let stats = request.run(Query { connects: true, ..query.both_ways() }, |join| {
         let _labels = join.context().budget.reserve(5 * rows as u64, "the label of each row")?;
         connected = join.connect(degree, may_stay)?;
         if connected.is_some() { Ok(0) } else { lists::search(join, min_samples, &mut listed) }

@@ -103,6 +103,7 @@ impl Sampler<'_> {
             eps: radius,
             k: None,
             pairing: if right.is_some() { Pairing::All } else { Pairing::Later },
+            connects: false,
         };
         Sides::new(left, right.transpose()?, self.geometry).run(
             query,

@@ -50,7 +50,7 @@ struct Strided {
 }
 
 /// Valid points on the first card that some options name. They serve a range join, a search for the nearest rows or DBSCAN,
-/// without keys, under those options and on that card. The caller keeps the values alive and unchanged.
+/// under those options and on that card. The caller keeps the values alive and unchanged.
 pub struct CardPoints {
     rows: OnCard,
     shape: [usize; 2],
@@ -125,7 +125,7 @@ impl CardPoints {
             Islands::are_likely(&Problem::new(
                 &base.table,
                 &base,
-                Query { eps: 0.0, k: None, pairing: Pairing::All },
+                Query { eps: 0.0, k: None, pairing: Pairing::All, connects: false },
             ))
         };
         EqualRows::are_likely(&self.rows.sample, rows, TWINS_TO_TRIM) || may_have_islands && has_islands()

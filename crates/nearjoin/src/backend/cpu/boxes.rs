@@ -182,7 +182,8 @@ impl<R: Reach> Kernel for BoxSearch<'_, R> {
 
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) {
-        let Self { left, block, right, wanted: Wanted { mut positions, pass_over }, problem, ranges } = self;
+        let Self { left, block, right, wanted: Wanted { mut positions, pass_over, .. }, problem, ranges } =
+            self;
         let (columns, norm) = (right.columns, problem.geometry.norm);
         let mut own = [R::INFINITIES; TREE_COLUMNS];
         let mut furthest = 0.0;

@@ -34,7 +34,7 @@ impl Tree {
     }
 
     #[inline(always)]
-    fn tile(&self, tile: usize) -> &[Line<f64>] {
+    pub fn tile(&self, tile: usize) -> &[Line<f64>] {
         &self.lines[tile * self.columns..][..self.columns]
     }
 
@@ -43,28 +43,35 @@ impl Tree {
     pub fn read(&self, position: usize, values: &mut Vec<f64>) {
         values.extend(self.tile(position / TILE).iter().map(|line| line.0[position % TILE]));
     }
+}
 
-    /// The totals from a row to those of a tile. If none is within `limit`, they may be partial.
-    #[inline(always)]
-    pub fn totals(&self, geometry: &Geometry, norm: Norm, row: &[f64], tile: usize, limit: f64) -> Totals {
-        let mut totals = [0.0; TILE];
-        for (column, (&own, line)) in row.iter().zip(self.tile(tile)).enumerate() {
-            if let Some(&period) = geometry.periods.get(column) {
-                for (total, &other) in totals.iter_mut().zip(&line.0) {
-                    let difference = (own - other).abs();
-                    *total = norm.add(*total, smaller(difference, period - difference));
-                }
-            } else {
-                for (total, &other) in totals.iter_mut().zip(&line.0) {
-                    *total = norm.add(*total, own - other);
-                }
+/// The totals from a point to the rows of a tile, which has a `line` for each column. If none is within `limit`, they may be partial.
+#[inline(always)]
+pub fn totals(
+    geometry: &Geometry,
+    norm: Norm,
+    point: &[f64],
+    limit: f64,
+    line: impl Fn(usize) -> Line<f64>,
+) -> Totals {
+    let mut totals = [0.0; TILE];
+    for (column, &own) in point.iter().enumerate() {
+        let line = line(column);
+        if let Some(&period) = geometry.periods.get(column) {
+            for (total, &other) in totals.iter_mut().zip(&line.0) {
+                let difference = (own - other).abs();
+                *total = norm.add(*total, smaller(difference, period - difference));
             }
-            if (column + 1) % SHORTC_COLUMNS == 0 && least(&totals) > limit {
-                break;
+        } else {
+            for (total, &other) in totals.iter_mut().zip(&line.0) {
+                *total = norm.add(*total, own - other);
             }
         }
-        totals
+        if (column + 1) % SHORTC_COLUMNS == 0 && least(&totals) > limit {
+            break;
+        }
     }
+    totals
 }
 
 #[inline(always)]
@@ -163,10 +170,12 @@ impl Kernel for Double<'_, '_> {
         let [outer, inner] = [radius.outer, radius.inner.max(0.0)].map(|radius| geometry.norm.total(radius));
         for range in ranges {
             for tile in range.start / TILE..range.end.div_ceil(TILE) {
-                let (mut sure, mut maybe) = ([0; TILE], [0; TILE]);
+                let (lines, mut sure, mut maybe) = (right.tile(tile), [0; TILE], [0; TILE]);
                 for (lane, row) in values.chunks_exact(right.columns).enumerate() {
-                    let totals =
-                        with_norm!(norm = geometry.norm, right.totals(geometry, norm, row, tile, outer));
+                    let totals = with_norm!(
+                        norm = geometry.norm,
+                        totals(geometry, norm, row, outer, |column| lines[column])
+                    );
                     maybe[lane] = at_most(lanes, &totals, outer);
                     if maybe[lane] != 0 {
                         sure[lane] = at_most(lanes, &totals, inner);

@@ -40,6 +40,8 @@ pub struct Layout {
 /// What a block's candidates are limited to.
 pub struct Wanted<'a> {
     pub positions: Range<usize>,
+    /// Whether they are a near band, which is too short to be worth looking up in a grid.
+    pub is_near: bool,
     /// Given a position, the first from there on that may still be of use.
     pub pass_over: Option<&'a dyn Fn(usize) -> usize>,
 }
@@ -150,6 +152,19 @@ impl Layout {
         starts
     }
 
+    /// Where a block's near band ends. In a grid that is within its cell, and a block that is all of its cell has none.
+    pub fn near_end(&self, block: &Range<usize>, width: u32) -> usize {
+        let end = self.len.min(block.start + width as usize);
+        let Directory::Grid(grid) = &self.directory else { return end };
+        let same_cell = |key: &u64| key >> grid.cell_shift() == self.keys[block.start] >> grid.cell_shift();
+        let has = |position: usize| self.keys.get(position).is_some_and(same_cell);
+        if has(block.end) || has(block.start.wrapping_sub(1)) {
+            block.start + self.keys[block.start..end].partition_point(same_cell)
+        } else {
+            block.start + 1
+        }
+    }
+
     /// Appends, in ascending order, a block's candidates among the worker's right positions.
     pub fn candidates(
         &self,
@@ -164,6 +179,7 @@ impl Layout {
         match (&self.directory, &worker.right.directory) {
             _ if start >= end => {}
             (Directory::Scan, _) => ranges.push(start..end),
+            (Directory::Grid(_), _) if wanted.is_near => ranges.push(start..end),
             (Directory::Grid(grid), _) => {
                 let own = [self.keys[block.start], self.keys[block.end - 1]];
                 grid.candidates(own, &worker.right.keys, start, adjacent, ranges);

@@ -54,7 +54,7 @@ impl CpuWorker<'_> {
             let room = self.room(task).saturating_sub(hits.iter().map(|hits: &Hits<'_>| hits.records).sum());
             let progress =
                 progress.part(place as f64 / bands.len() as f64, (place + 1) as f64 / bands.len() as f64);
-            hits.extend(recorder.time("refine", || self.refine(search, Some(band.clone()), room, progress))?);
+            hits.extend(recorder.time("refine", || self.refine(search, *band, room, progress))?);
         }
         Ok(Some(recorder.time("cluster", || links.finish(&hits, layout.rows(), problem.left.rows))))
     }

@@ -4,6 +4,7 @@
 //! A range join keeps its matches as records, which are then expanded into each row's list. `nearest` has the other sink.
 
 mod boxes;
+mod descent;
 mod direct;
 mod double;
 mod hits;
@@ -24,14 +25,15 @@ use std::sync::{Arc, OnceLock};
 
 use super::rates::Rates;
 use super::slice::{Lists, Slice};
-use super::worker::{Connected, Output, Stop, Task, Worker};
+use super::worker::{Band, Connected, Output, Stop, Task, Worker};
 use super::{Backend, Built, BuiltIndex};
-use crate::data::{NearestLists, Pairing, Rows, Target};
+use crate::data::{NearestLists, Neighbour, Pairing, Rows, Target};
 use crate::index::Method;
-use crate::runtime::{Context, Progress, Result};
+use crate::runtime::{Context, Level, Progress, Result};
 use crate::space::{Precision, Problem};
+use descent::{Descend, Descent};
 use hits::{Hits, Record, Search};
-use layout::Layout;
+use layout::{Directory, Layout};
 use lists::RecordLists;
 use spans::Spans;
 
@@ -117,6 +119,14 @@ impl BuiltIndex for CpuIndex {
         context.recorder.choice("simd", context.tune.simd.name());
         Ok(Box::new(CpuWorker::new(problem, method, self.clone(), context)))
     }
+
+    fn look_up(&self, problem: &Problem<'_>, point: &[f64], most: u64) -> Option<(Vec<Neighbour>, u64)> {
+        let (right, descent) = (&*self.layout, &mut Descent::default());
+        let has_tree = matches!(right.directory, Directory::Tree(_) | Directory::Double(_));
+        let search = Descend { descent, point, own: None, positions: 0..right.len, most, right, problem };
+        let evaluated = has_tree.then(|| Level::best().run(search))??;
+        Some((std::mem::take(&mut descent.found), evaluated))
+    }
 }
 
 impl<'a> CpuWorker<'a> {
@@ -154,8 +164,8 @@ impl Worker for CpuWorker<'_> {
             let (left, recorder) = (self.arrange(&task.rows)?, self.context.recorder);
             let (problem, spans) = (&self.problem, &Spans::new(&left, &self.right));
             let search = Search { problem, task, left: &left, right: &self.right, spans, links: None };
-            let band = task.mirrored.then_some(1..u32::MAX);
-            let hits = recorder.time("refine", || self.refine(search, band, self.room(task), progress))?;
+            let hits =
+                recorder.time("refine", || self.refine(search, Band::Whole, self.room(task), progress))?;
             let sum = |field: fn(&Hits<'_>) -> u64| hits.iter().map(field).sum::<u64>();
             let pairs = sum(|hits| hits.pairs);
             let records = (sum(|hits| hits.records) as f64 / kept_records(task)) as u64;

@@ -12,7 +12,7 @@ use super::matrix::Matrix;
 use super::sink::Sink;
 use super::units::{STRIPE, Scratch, Unit};
 use super::{CpuWorker, matrix};
-use crate::backend::worker::{Output, Stop};
+use crate::backend::worker::{Band, Output, Stop};
 use crate::runtime::{Line, Progress, TILE};
 
 /// A block with no more candidates than this is not worth looking for runs to pass over.
@@ -21,11 +21,11 @@ const FEW_CANDIDATES: usize = 4 * TILE;
 const LONGEST_STEP: usize = 64 * TILE;
 
 impl CpuWorker<'_> {
-    /// Joins each block with a `band` of right positions, counted from its own first, or else with all. Returns each thread's hits.
+    /// Joins each block with a band of its candidates. Returns each thread's hits.
     pub(super) fn refine<'t>(
         &self,
         search: Search<'t>,
-        band: Option<Range<u32>>,
+        band: Band,
         room: u64,
         progress: Progress<'_>,
     ) -> Result<Vec<Hits<'t>>, Stop> {
@@ -37,15 +37,21 @@ impl CpuWorker<'_> {
             start,
             |(hits, reported), scratch, unit| {
                 let (block, mut positions) = (unit.block.clone(), spans.of(&unit.block));
-                if let Some(band) = &band {
-                    let [from, to] =
-                        [band.start, band.end].map(|step| block.start.saturating_add(step as usize));
-                    positions = positions.start.max(from)..positions.end.min(to);
+                match band {
+                    _ if !task.mirrored => {}
+                    Band::Whole => positions.start = positions.start.max(block.start + 1),
+                    Band::Near(width) => {
+                        positions = block.start + 1..positions.end.min(left.near_end(&block, width))
+                    }
+                    Band::Far(width) => positions.start = left.near_end(&block, width),
                 }
                 let set = links.and_then(|links| Some((links, links.set_of(&block)?)));
                 let pass_over = set.map(|(links, set)| move |position| links.pass_over(set, position));
-                let wanted =
-                    Wanted { positions, pass_over: pass_over.as_ref().map(|pass_over| pass_over as _) };
+                let wanted = Wanted {
+                    positions,
+                    is_near: matches!(band, Band::Near(_)),
+                    pass_over: pass_over.as_ref().map(|pass_over| pass_over as _),
+                };
                 let pairs = self.find_candidates(left, &unit, wanted, scratch);
                 if pairs > 0 {
                     self.load_block(left, &block, scratch, hits);

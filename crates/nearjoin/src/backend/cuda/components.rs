@@ -3,15 +3,13 @@
 //! The filter's records are settled and counted, batch by batch. Matches between core rows then unite their sets, and only the
 //! other records are kept. Where regions are dense, the direct kernel passes over the tiles that a first band has made solid.
 
-use std::ops::Range;
-
 use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Argument, Buffer, Module, Result, Shape};
 
 use super::filter::{Pass, SHARES};
 use super::layout::{self, TILE, address};
 use super::{CudaWorker, Halt, programs};
-use crate::backend::worker::{Connected, Task};
+use crate::backend::worker::{Band, Connected, Task};
 use crate::data::{Components, Rows};
 use crate::runtime::{Progress, host};
 
@@ -61,12 +59,12 @@ impl CudaWorker<'_> {
             kept: Vec::new(),
         };
         // The matrix kernel passes over nothing.
-        let bands = if is_matrix { Vec::from_iter(Some(1..u32::MAX)) } else { task.bands(degree) };
+        let bands = if is_matrix { vec![Band::Whole] } else { task.bands(degree) };
         let mut task = task.clone();
         if bands.len() > 1 {
             task.expected.records = task.expected.records.min(DENSE_RECORDS * len as f64);
         }
-        for (place, band) in bands.iter().enumerate() {
+        for (place, &band) in bands.iter().enumerate() {
             let progress =
                 progress.part(place as f64 / bands.len() as f64, (place + 1) as f64 / bands.len() as f64);
             linking.search(&task, band, place + 1 == bands.len(), progress)?;
@@ -99,13 +97,7 @@ impl Linking<'_, '_> {
     }
 
     /// Takes in the matches of one band, in batches of blocks whose records fit.
-    fn search(
-        &mut self,
-        task: &Task,
-        band: &Range<u32>,
-        is_last: bool,
-        progress: Progress<'_>,
-    ) -> Result<(), Halt> {
+    fn search(&mut self, task: &Task, band: Band, is_last: bool, progress: Progress<'_>) -> Result<(), Halt> {
         let (worker, recorder, layout) =
             (self.worker, self.worker.context.recorder, &self.worker.right.layout);
         let batches = (2.0 * worker.expected_records(task) / worker.room.records as f64).ceil().max(1.0);
@@ -115,8 +107,7 @@ impl Linking<'_, '_> {
             let [from, to] = [shares.start, shares.end].map(|share| share as f64 / SHARES as f64);
             let task = &Task { expected: task.expected.times(to - from), ..task.clone() };
             let sets = self.ahead.as_ref().map(|_| self.sets());
-            let pass =
-                &Pass { band: band.clone(), shares: shares.clone(), sets, ..Pass::whole(layout, layout) };
+            let pass = &Pass { band, shares: shares.clone(), sets, ..Pass::whole(layout, layout) };
             let records = match recorder.time("refine", || worker.filter(task, pass, progress.part(from, to)))
             {
                 Err(Halt::Full) if length > 1 && !progress.cancelled() => {

@@ -10,7 +10,7 @@ use super::layout::{Blocks, BlocksView, Layout, LayoutView, TILE, address};
 use super::programs::RECORD_RUN;
 use super::{CudaWorker, Halt, programs, source};
 use crate::backend::quota::Quota;
-use crate::backend::worker::{Output, Task};
+use crate::backend::worker::{Band, Output, Task};
 use crate::index::{Grid, Structure};
 use crate::runtime::Progress;
 use crate::space::{Aim, Bound, Product};
@@ -73,8 +73,7 @@ pub struct Pass<'a> {
     pub most_records: usize,
     /// If not 0, the matrix kernel does not filter. It nominates four right rows for each left row from each of so many parts of the window.
     pub nominating: usize,
-    /// In a mirrored task: the right positions that take part, counted from a block's first.
-    pub band: Range<u32>,
+    pub band: Band,
     /// The blocks that take part, as some of all [`SHARES`].
     pub shares: Range<usize>,
     /// For the direct kernel to pass over their solid tiles.
@@ -90,7 +89,7 @@ impl<'a> Pass<'a> {
             radii: None,
             most_records: usize::MAX,
             nominating: 0,
-            band: 1..u32::MAX,
+            band: Band::Whole,
             shares: 0..SHARES,
             sets: None,
         }
@@ -171,7 +170,7 @@ impl CudaWorker<'_> {
         let (blocks, resident) =
             (end - first_block, self.allowed(kernel.resident_blocks(shape)?).min(affordable));
         let at_once = resident * takers;
-        let is_whole = blocks == cut.count && pass.band == (1..u32::MAX);
+        let is_whole = blocks == cut.count && pass.band == Band::Whole;
         let ordered = self.context.tune.work_order && is_whole && blocks > at_once && !self.method.is_scan();
         let order = ordered.then(|| self.heaviest_first(pass, view, &cut, task.mirrored)).transpose()?;
         // Too few blocks to fill the card share out their candidates.
@@ -203,7 +202,11 @@ impl CudaWorker<'_> {
                 mirrored: task.mirrored.into(),
                 output: task.output as u32,
                 first_block: first_block as u64,
-                band: [pass.band.start, pass.band.end],
+                band: match pass.band {
+                    Band::Whole => [1, u32::MAX],
+                    Band::Near(width) => [1, width],
+                    Band::Far(width) => [width, u32::MAX],
+                },
                 quota: task.quota,
                 sets: pass.sets.unwrap_or(SetsView::zeroed()),
             };

@@ -15,7 +15,7 @@ fn report(stats: &Stats) -> Value {
     serde_json::to_value(stats).unwrap()
 }
 
-fn counter(stats: &Stats, name: &str) -> u64 {
+pub fn counter(stats: &Stats, name: &str) -> u64 {
     report(stats)["counters"][name].as_u64().unwrap_or(0)
 }
 

@@ -31,7 +31,7 @@ fn follows_the_hints(device: Device) {
         let named =
             |key, values: &[&str]| values.iter().any(|value| route.has(key, value) && plan.contains(value));
         assert!(
-            named("index", &["grid", "tree", "scan"]) && named("kernel", &["direct", "matrix"]),
+            named("index", &["grid", "tree", "scan"]) && named("kernel", &["direct", "matrix", "double"]),
             "{route}:\n{text}"
         );
     }

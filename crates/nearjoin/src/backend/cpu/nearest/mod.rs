@@ -4,7 +4,6 @@
 //! that meets all its candidates on one thread is ranked at once. Otherwise the shortlists of all rows are shared, and
 //! are ranked at the end.
 
-mod descent;
 mod radii;
 mod selection;
 mod shortlist;
@@ -14,6 +13,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::descent::{Descend, Descent};
 use super::layout::{Directory, Layout, Wanted};
 use super::spans::Spans;
 use super::units::{Scratch, UNIT_VALUES};
@@ -23,7 +23,6 @@ use crate::data::{NearestLists, Pairing, Rows};
 use crate::index::Method;
 use crate::runtime::{Line, Progress, Result, TILE, lock};
 use crate::space::Precision;
-use descent::{Descend, Descent};
 use radii::RadiusBounds;
 use selection::{Selection, Slot};
 use shortlist::{Rank, Ranking};
@@ -88,7 +87,7 @@ impl CpuWorker<'_> {
         progress: Progress<'_>,
     ) -> Result<(), Stop> {
         let (Self { problem, right, context, .. }, mut units) = (self, self.units(task, left, false));
-        let (Directory::Double(own), Directory::Double(tree)) = (&left.directory, &right.directory) else {
+        let Directory::Double(tree) = &left.directory else {
             unreachable!("both sides of a join have one index")
         };
         units.parts = 1;
@@ -96,10 +95,11 @@ impl CpuWorker<'_> {
             for position in unit.block {
                 let (row, positions) = (left.rows()[position], spans.of(&(position..position + 1)));
                 output.prefetch(row);
-                descent.values.clear();
-                own.read(position, &mut descent.values);
-                let search = Descend { descent, row, pairing: task.pairing, positions, right, tree, problem };
-                scratch.counters.evaluated += context.tune.simd.run(search);
+                scratch.values.clear();
+                tree.read(position, &mut scratch.values);
+                let (point, own) = (&scratch.values, (task.pairing == Pairing::Others).then_some(row));
+                let search = Descend { descent, point, own, positions, most: u64::MAX, right, problem };
+                scratch.counters.evaluated += context.tune.simd.run(search).unwrap_or(0);
                 // SAFETY: a row is at one position only.
                 unsafe { output.write(row, &descent.found) };
             }
@@ -178,7 +178,8 @@ impl CpuWorker<'_> {
                     walk.run(self, left, block, &scratch.tiles, &mut selection, progress);
             } else {
                 let (span, first) = (spans.of(&block), if units.mirrored { block.start } else { 0 });
-                let wanted = Wanted { positions: span.start.max(first)..span.end, pass_over: None };
+                let wanted =
+                    Wanted { positions: span.start.max(first)..span.end, is_near: false, pass_over: None };
                 let pairs = self.find_candidates(left, &unit, wanted, scratch);
                 // A crowd that the sample missed is better left to the tree.
                 if !bounds.reports_short || pairs / block.len() as u64 <= CROWD + 64 * bounds.rank as u64 {

@@ -1,0 +1,220 @@
+//! The search of a tree for one row by itself: nearest box first, with its best neighbours in a heap.
+//!
+//! It serves a tree in double precision, and the look-up of a few rows in any tree. Its totals are the reference distance's, so
+//! nothing is measured again.
+
+use std::collections::BinaryHeap;
+use std::ops::Range;
+
+use super::boxes::{self, Boxes, children_in};
+use super::double::{self, Totals, at_most, least, with_norm};
+use super::layout::{Directory, Layout};
+use super::sink::TilePair;
+use crate::data::Neighbour;
+use crate::index::TREE_COLUMNS;
+use crate::runtime::{Kernel, Lanes, Line, TILE, ones};
+use crate::space::{Norm, Problem, Scale, rival_total};
+
+/// Enough for 2^31 rows.
+const MOST_LEVELS: usize = 7;
+
+/// A thread's buffers.
+#[derive(Default)]
+pub struct Descent {
+    /// Each neighbour has the bits of its total.
+    heap: BinaryHeap<(Neighbour, u64)>,
+    /// What the last search found, nearest first.
+    pub found: Vec<Neighbour>,
+}
+
+/// Finds a point's nearest rows among some right positions, or in a range join all its matches. Returns the number of pairs
+/// evaluated, or `None` if that would be more than `most`.
+pub struct Descend<'a> {
+    pub descent: &'a mut Descent,
+    /// As the metric's norm sees it.
+    pub point: &'a [f64],
+    /// A right row that is left out.
+    pub own: Option<u32>,
+    pub positions: Range<usize>,
+    pub most: u64,
+    /// It has a tree.
+    pub right: &'a Layout,
+    pub problem: &'a Problem<'a>,
+}
+
+/// A tree as one point sees it.
+trait View {
+    fn top(&self) -> usize;
+
+    /// The totals of the gaps to a node's children, in the units of its boxes.
+    fn gaps<L: Lanes>(&self, lanes: L, norm: Norm, level: usize, node: usize) -> Totals;
+
+    /// No box with larger gaps than this holds a row within a total. It is finite.
+    fn reach(&self, norm: Norm, total: f64) -> f64;
+
+    /// One column of a tile.
+    fn line(&self, tile: usize, column: usize) -> Line<f64>;
+}
+
+struct DoubleView<'a> {
+    tree: &'a double::Tree,
+    own: [[f64; 2]; TREE_COLUMNS],
+}
+
+impl View for DoubleView<'_> {
+    fn top(&self) -> usize {
+        self.tree.boxes.top()
+    }
+
+    #[inline(always)]
+    fn gaps<L: Lanes>(&self, _: L, norm: Norm, level: usize, node: usize) -> Totals {
+        double::gaps(norm, &self.tree.boxes.periods, self.tree.boxes.children(level, node), &self.own)
+    }
+
+    #[inline(always)]
+    fn reach(&self, _: Norm, total: f64) -> f64 {
+        total.min(f64::MAX)
+    }
+
+    #[inline(always)]
+    fn line(&self, tile: usize, column: usize) -> Line<f64> {
+        self.tree.tile(tile)[column]
+    }
+}
+
+/// Its tiles are too coarse, so rows are read from the input.
+struct SingleView<'a> {
+    boxes: &'a Boxes<f32>,
+    own: [f32; TREE_COLUMNS],
+    length: f64,
+    right: &'a Layout,
+    problem: &'a Problem<'a>,
+}
+
+impl View for SingleView<'_> {
+    fn top(&self) -> usize {
+        self.boxes.top()
+    }
+
+    #[inline(always)]
+    fn gaps<L: Lanes>(&self, lanes: L, norm: Norm, level: usize, node: usize) -> Totals {
+        let (children, own) = (self.boxes.children(level, node), self.own.iter().map(|&value| [value; 2]));
+        lanes.store(boxes::gaps(lanes, norm, &self.boxes.periods, children, own)).0.map(f64::from)
+    }
+
+    #[inline(always)]
+    fn reach(&self, norm: Norm, total: f64) -> f64 {
+        let outer = Scale::new(self.problem.frame.scale).outer(norm.distance(total));
+        self.problem.bound.largest_sum(outer, self.length).min(f32::MAX).into()
+    }
+
+    #[inline(always)]
+    fn line(&self, tile: usize, column: usize) -> Line<f64> {
+        let mut line = Line([0.0; TILE]);
+        self.problem.right.column(self.right.rows_from(tile * TILE), column, &mut line.0);
+        line
+    }
+}
+
+impl Kernel for Descend<'_> {
+    type Output = Option<u64>;
+
+    #[inline(always)]
+    fn run<L: Lanes>(mut self, lanes: L) -> Option<u64> {
+        let Self { point, right, problem: problem @ Problem { frame, geometry, .. }, .. } = self;
+        let sought = if problem.query.is_nearest() { problem.sought() } else { usize::MAX };
+        let columns = frame.columns.iter().take(TREE_COLUMNS).enumerate();
+        let evaluated = match &right.directory {
+            _ if self.positions.is_empty() || sought == 0 => Some(0),
+            Directory::Double(tree) => {
+                let mut view = DoubleView { tree, own: [[0.0; 2]; TREE_COLUMNS] };
+                columns.for_each(|(place, column)| view.own[place] = [point[column.source]; 2]);
+                with_norm!(norm = geometry.norm, self.search(lanes, norm, &view, sought))
+            }
+            Directory::Tree(boxes) => {
+                let mut own = [0.0; TREE_COLUMNS];
+                columns.for_each(|(place, column)| own[place] = frame.working(column, point[column.source]));
+                let norm = geometry.norm;
+                let length =
+                    norm.distance(own.iter().fold(0.0, |total, &value| norm.add(total, value.into())));
+                self.search(lanes, norm, &SingleView { boxes, own, length, right, problem }, sought)
+            }
+            _ => unreachable!("it has a tree"),
+        };
+        let Descent { heap, found } = self.descent;
+        found.clear();
+        found.extend(heap.drain().map(|(neighbour, _)| neighbour));
+        found.sort_unstable();
+        evaluated
+    }
+}
+
+impl Descend<'_> {
+    #[inline(always)]
+    fn search<L: Lanes>(&mut self, lanes: L, norm: Norm, view: &impl View, sought: usize) -> Option<u64> {
+        let Self { descent: Descent { heap, .. }, point, own, positions, most, right, problem } = self;
+        let Problem { geometry, query, radius, .. } = *problem;
+        let mut limit = norm.total(radius.outer);
+        let mut reach = view.reach(norm, limit);
+        // A child that is done with has infinite gaps.
+        let mut waiting: [Totals; MOST_LEVELS] = [[0.0; TILE]; MOST_LEVELS];
+        let (mut level, mut node, mut is_entered, mut evaluated) = (view.top(), 0, true, 0);
+        loop {
+            let children = &mut waiting[level];
+            if std::mem::take(&mut is_entered) {
+                *children = view.gaps(lanes, norm, level, node);
+                ones(!children_in(level, node, positions) & 0xffff)
+                    .for_each(|lane| children[lane] = f64::INFINITY);
+            }
+            let nearest = least(children);
+            if nearest > reach {
+                if level == view.top() {
+                    return Some(evaluated);
+                }
+                (level, node) = (level + 1, node / TILE);
+                continue;
+            }
+            let lane = at_most(lanes, children, nearest).trailing_zeros() as usize % TILE;
+            children[lane] = f64::INFINITY;
+            let child = node * TILE + lane;
+            if level > 0 {
+                (level, node, is_entered) = (level - 1, child, true);
+                continue;
+            }
+            evaluated += TILE as u64;
+            if evaluated > *most {
+                return None;
+            }
+            let totals = double::totals(
+                geometry,
+                norm,
+                point,
+                limit,
+                #[inline(always)]
+                |column| view.line(child, column),
+            );
+            let within = at_most(lanes, &totals, limit) & TilePair::new(0..0, positions, child).inside;
+            for lane in ones(within) {
+                let (total, other) = (totals[lane], right.rows_from(child * TILE)[lane]);
+                if total > limit || Some(other) == *own {
+                    continue;
+                }
+                let entry = (Neighbour::new(geometry.space.distance(total), other), total.to_bits());
+                if entry.0.distance() > query.eps {
+                    continue;
+                }
+                if heap.len() < sought {
+                    heap.push(entry);
+                } else if let Some(mut worst) = heap.peek_mut().filter(|worst| entry.0 < worst.0) {
+                    *worst = entry;
+                }
+                if let Some(&(_, total)) = heap.peek().filter(|_| heap.len() == sought) {
+                    limit = rival_total(f64::from_bits(total), point.len());
+                }
+            }
+            if within != 0 {
+                reach = view.reach(norm, limit);
+            }
+        }
+    }
+}
