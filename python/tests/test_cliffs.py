@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from checks import check_neighbors, nearest, reference
 from processes import run_script
 from scipy.spatial import KDTree
 
@@ -86,3 +87,25 @@ def test_calls_too_small_to_gain_never_start_the_gpu():
         while time.monotonic() - start < 1.5:
             assert nj.knn_join(points[:300], k=2).stats["device"] == "cpu"
     """)
+
+
+@pytest.mark.parametrize(("dtype", "metric"), [("f4", "euclidean"), ("f8", "euclidean"), ("f4", "cosine")])
+@pytest.mark.parametrize("groups", [1, 2])
+def test_many_clumps_of_wide_rows_are_one_join(dtype, metric, groups, device):
+    rows, rng = 6000 if device == "cpu" else 60_000, np.random.default_rng(5)
+    points = rng.standard_normal((rows, 96))
+    points[::2] = rng.standard_normal((6, 96))[rng.integers(6, size=rows // 2)] + 1e-4 * points[::2]
+    points, by = points.astype(dtype), rng.integers(groups, size=rows)
+    options = {"metric": metric, "device": device, "by": by if groups > 1 else None}
+    distances = reference(points[:200], points, metric)
+    distances[by[:200, None] != by] = np.inf
+    found = nj.knn_join(points, k=4, **options)
+    check_neighbors(found, nearest(distances, 4, own=np.arange(200)), slice(200))
+    eps = np.median(found.distances[::2, 3])
+    graph = nj.range_graph(points, eps=eps, **options)
+    np.fill_diagonal(distances, np.inf)
+    assert graph.distances[: graph.offsets[200]].tobytes() == distances[distances <= eps].tobytes()
+    np.testing.assert_array_equal(graph.indices[: graph.offsets[200]], np.nonzero(distances <= eps)[1])
+    assert 2 * nj.range_count(points, eps=eps, **options) == len(graph.indices)
+    assert found.stats["counters"]["islands"] == 6
+    assert found.stats["counters"]["rechecked"] < 150 * rows

@@ -216,7 +216,7 @@ def test_clusters_stay_on_the_card(library, box):
 
 
 def test_a_tensor_with_a_tight_clump_is_no_cliff(library):
-    points = clump(6000)
+    points = clump(40_000)
     found, expected = (nj.knn_join(own, k=3, device="gpu") for own in (library[0](points), points))
     check_neighbors(found, (expected.indices, expected.distances))
     assert found.stats["counters"]["rechecked"] < 200 * len(points)

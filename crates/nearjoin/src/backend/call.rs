@@ -102,7 +102,7 @@ impl Backends {
         if self.device == Device::Gpu {
             return Err(error);
         }
-        Accelerator::forget();
+        Accelerator::reset_start();
         if Accelerator::any().is_ok() {
             let instead = if self.accelerators.len() == 1 { "on the CPU" } else { "with one GPU fewer" };
             recorder.warn(format!("running {instead}: {error}"));

@@ -25,6 +25,16 @@ pub struct GroupSizes {
 impl GroupSizes {
     /// Those of a join without groups.
     pub const ONE: Self = Self { bits: 0, share: 1.0, largest: usize::MAX };
+
+    /// From the left and the right rows of each group that has both, the number of all groups, and the rows of each side.
+    pub fn new(sizes: &[[u32; 2]], count: u32, rows: [usize; 2]) -> Self {
+        let pairs: f64 = sizes.iter().map(|&[left, right]| f64::from(left) * f64::from(right)).sum();
+        Self {
+            bits: u32::BITS - count.leading_zeros(),
+            share: pairs / (rows[0] as f64 * rows[1] as f64).max(1.0),
+            largest: sizes.iter().map(|sizes| sizes[1] as usize).max().unwrap_or(1),
+        }
+    }
 }
 
 impl RowGroups<'_> {

@@ -11,35 +11,57 @@ use super::plan::{Load, Plan};
 use super::probe::Build;
 use crate::backend::Backends;
 use crate::data::{Column, GroupSizes, How, RowGroups, Table, Taken, check_keys, same};
-use crate::runtime::{Context, Error, Recorder, Result, Scattered, Side, Tune, host};
+use crate::runtime::{Budget, Context, Error, Hold, Recorder, Result, Scattered, Side, Tune, host};
 
-/// Runs of rows with one key. Keys mostly come in long ones, and only the first row of each is looked up.
-struct Runs {
-    /// And then the end.
-    starts: Vec<u32>,
-    keys: Vec<Taken>,
+/// Runs that are shorter than this on average are not worth a copy of their keys.
+const SHORTEST_RUNS: usize = 8;
+
+/// The keys of one side. They mostly come in long runs, and then only the first row of each is looked up.
+enum Runs<'a> {
+    /// Each row is one.
+    Rows(&'a [Column<'a>]),
+    Long {
+        /// And then the end.
+        starts: Vec<u32>,
+        keys: Vec<Taken>,
+        _hold: Hold,
+    },
 }
 
-impl Runs {
-    fn new(keys: &[Column<'_>]) -> Self {
+impl<'a> Runs<'a> {
+    fn new(keys: &'a [Column<'a>], budget: &Budget) -> Self {
         let rows = keys[0].rows() as u32;
         let is_first = |&row: &u32| row == 0 || !same(keys, row, keys, row - 1);
-        let mut starts: Vec<u32> = (0..rows).into_par_iter().with_min_len(CHUNK).filter(is_first).collect();
-        let keys =
-            keys.iter().map(|key| Taken::of_column(key, starts.iter().map(|&row| row as usize))).collect();
+        let firsts = (0..rows).into_par_iter().with_min_len(CHUNK).filter(is_first);
+        let most = rows as usize / SHORTEST_RUNS;
+        let mut starts: Vec<u32> = firsts.take_any(most + 1).collect();
+        let places = starts.iter().map(|&row| row as usize);
+        // Text grows by doubling while it is copied.
+        let reserve = || budget.reserve(2 * Taken::bytes_of(keys, places.clone()), "the keys").ok();
+        let Some(_hold) = (starts.len() <= most).then(reserve).flatten() else { return Self::Rows(keys) };
+        let keys = keys.iter().map(|key| Taken::of_column(key, places.clone())).collect();
         starts.push(rows);
-        Self { starts, keys }
+        Self::Long { starts, keys, _hold }
     }
 
-    fn lengths(&self) -> impl Iterator<Item = u32> {
-        self.starts.windows(2).map(|ends| ends[1] - ends[0])
+    /// The key of each.
+    fn keys(&self) -> Vec<Column<'_>> {
+        match self {
+            Self::Rows(keys) => keys.to_vec(),
+            Self::Long { keys, .. } => keys.iter().map(Taken::column).collect(),
+        }
+    }
+
+    fn length(&self, run: usize) -> u32 {
+        if let Self::Long { starts, .. } = self { starts[run + 1] - starts[run] } else { 1 }
     }
 
     /// The number of each row, given that of each run.
-    fn spread(&self, numbers: &[u32]) -> Vec<u32> {
-        let mut all = host::zeros(self.starts[numbers.len()] as usize);
+    fn spread(&self, numbers: Vec<u32>) -> Vec<u32> {
+        let Self::Long { starts, .. } = self else { return numbers };
+        let mut all = host::zeros(starts[numbers.len()] as usize);
         let target = Scattered::over(&mut all);
-        self.starts.par_windows(2).zip(numbers).with_min_len(64).for_each(|(ends, &number)| {
+        starts.par_windows(2).zip(numbers).with_min_len(64).for_each(|(ends, number)| {
             // SAFETY: runs do not overlap.
             unsafe { target.part(ends[0] as usize, (ends[1] - ends[0]) as usize) }
                 .fill(MaybeUninit::new(number));
@@ -66,24 +88,23 @@ pub fn group_by_keys(
             )));
         }
     }
-    let runs = context.pool.run(|| keys.map(Runs::new));
-    let bytes = 4 * (rows[0] + rows[1]) + 24 * runs[0].starts.len() + 64 * runs[1].starts.len();
+    let runs = context.pool.run(|| keys.map(|keys| Runs::new(keys, context.budget)));
+    let keys = runs.each_ref().map(Runs::keys);
+    let bytes = 4 * (rows[0] + rows[1]) + 4 * keys[0][0].rows() + 56 * keys[1][0].rows();
     context.budget.require(bytes as u64, "the groups of equal keys")?;
-    let mut numbers = leaders(&runs, backends, context)?;
+    let mut numbers = leaders(&keys, backends, context)?;
     let mut count = renumber(&mut numbers);
 
     let mut sizes = vec![[0u32; 2]; count as usize];
     for side in 0..2 {
-        let keyed = numbers[side].iter().zip(runs[side].lengths()).filter(|(number, _)| **number != NONE);
-        keyed.for_each(|(&number, length)| sizes[number as usize][side] += length);
+        let keyed = numbers[side].iter().enumerate().filter(|(_, number)| **number != NONE);
+        keyed.for_each(|(run, &number)| sizes[number as usize][side] += runs[side].length(run));
     }
-    let pairs: f64 = sizes.iter().map(|&[left, right]| f64::from(left) * f64::from(right)).sum();
-    let largest = sizes.iter().map(|sizes| sizes[1] as usize).max().unwrap_or(1);
     context.progress.check()?;
 
     let has_loners = numbers.iter().any(|numbers| numbers.contains(&NONE));
     let [mut of_left, mut of_right] =
-        context.pool.run(|| [0, 1].map(|side| runs[side].spread(&numbers[side])));
+        context.pool.run(|| [0, 1].map(|side| runs[side].spread(std::mem::take(&mut numbers[side]))));
     if right.is_none() && of_left != of_right {
         return Err(Error::InvalidArgument(
             "a self-join has one key for each row; give the same keys twice, or name a right side".into(),
@@ -99,8 +120,7 @@ pub fn group_by_keys(
         }
         count += 1;
     }
-    let share = pairs / (rows[0] as f64 * rows[1] as f64).max(1.0);
-    let sizes = GroupSizes { bits: u32::BITS - count.leading_zeros(), share, largest };
+    let sizes = GroupSizes::new(&sizes, count, rows);
     let attach = |table: &mut Table<'_>, numbers: Vec<u32>| {
         table._hold.get_or_insert_with(|| context.budget.hold(0)).add(4 * numbers.len() as u64);
         table.groups = Some(RowGroups { numbers: numbers.into(), sizes });
@@ -111,8 +131,7 @@ pub fn group_by_keys(
 }
 
 /// For each run of either side, a right run that stands for its key, or [`NONE`].
-fn leaders(runs: &[Runs; 2], backends: &Backends, context: Context<'_>) -> Result<[Vec<u32>; 2]> {
-    let keys = runs.each_ref().map(|runs| Vec::from_iter(runs.keys.iter().map(Taken::column)));
+fn leaders(keys: &[Vec<Column<'_>>; 2], backends: &Backends, context: Context<'_>) -> Result<[Vec<u32>; 2]> {
     let recorder = &Recorder::new();
     let tune = &Tune { hash_bits: context.tune.hash_bits, ..Tune::parse(&[], recorder) };
     let context = Context { tune, recorder, progress: context.progress.part(0.0, 0.0), ..context };

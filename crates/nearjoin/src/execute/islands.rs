@@ -1,107 +1,103 @@
-//! A join whose input has [`Islands`]. Each is a small join with a frame and a plan of its own, and so are the other left rows
-//! against all right rows. What they find is merged.
+//! A join whose input has [`Islands`]. They are one small join, with a frame and a plan of its own, and the other left rows against all
+//! right rows are another. What the two find is merged.
 
 use std::fmt;
 
 use rayon::prelude::*;
 
 use super::merge::{Merge, PartialLists, Room, SmallJoin};
-use super::prepared::Sides;
-use crate::backend::{Backends, Lists, Output, Size, Slice, Stop, Task, Worker};
+use super::prepared::{Finish, PreparedJoin, Sides};
+use super::scheduler::Scheduler;
+use crate::backend::{Backends, Lists, Size, Slice, Stop, Task, Worker};
 use crate::data::{NearestLists, Rows, Target};
-use crate::options::Device;
-use crate::runtime::{Budget, Context, Progress, Result};
+use crate::runtime::{Context, Progress, Result};
 use crate::space::{Islands, Problem};
 
-/// Joins that compare fewer values than this run side by side on the CPU, each on about one thread.
-const MODEST_VALUES: f64 = 2e9;
-
-pub struct IslandJoin<'a> {
-    pub problem: Problem<'a>,
-    pub islands: Islands,
-    pub backends: &'a Backends,
-    pub context: Context<'a>,
+struct IslandJoin<'a> {
+    problem: Problem<'a>,
+    /// The islands, and then any other rows.
+    parts: Vec<PartJoin<'a>>,
+    count: usize,
+    context: Context<'a>,
 }
 
-/// Some left rows of a task, and all the right rows that they can want.
-struct Part<'p> {
-    left: Rows,
-    right: &'p Rows,
+#[derive(Clone, Copy)]
+struct PartJoin<'a> {
+    join: PreparedJoin<'a>,
+    /// The input's row for each of its own, on each side.
+    rows: &'a [Rows; 2],
 }
 
-impl Part<'_> {
-    fn pairs(&self) -> f64 {
-        self.left.len() as f64 * self.right.len() as f64
-    }
+/// Prepares both small joins, and lets `finish` join some `rows` through them. They lie within so many others, their `depth`.
+pub fn run(
+    problem: Problem<'_>,
+    rows: &Rows,
+    islands: Islands,
+    depth: usize,
+    backends: &Backends,
+    context: Context<'_>,
+    finish: Finish<'_>,
+) -> Result<u64> {
+    let (Problem { left, right, query, .. }, count) = (problem, islands.count());
+    context.recorder.count("islands", count as u64);
+    let mut finish = |parts: Vec<PartJoin<'_>>| {
+        let worker = &IslandJoin { problem, parts, count, context };
+        let scheduler = Scheduler::new(&problem, worker, context);
+        PreparedJoin { scheduler, backends, plan: worker, rows, guess: None }.finish(finish)
+    };
+    let (own, others, geometry) = context.stage("gather", || islands.moved(&problem, context.budget));
+    context.progress.check()?;
+    let (moved, all) = (&islands.rows(), &[left, right].map(|table| Rows::Span(0..table.rows as u32)));
+    let own_query = query.of_part(moved[1].len(), others.is_none());
+    Sides { depth, ..Sides::new(own, others, &geometry) }.run(own_query, backends, context, &mut |&first| {
+        if islands.rest.len() == 0 {
+            return finish(vec![PartJoin { join: first, rows: moved }]);
+        }
+        let rest = Sides::new(
+            left.only(islands.rest.clone()),
+            Some(right.only(right.usable.clone())),
+            problem.geometry,
+        );
+        Sides { depth, ..rest }.run(
+            query.of_part(right.usable.len(), false),
+            backends,
+            context,
+            &mut |&join| finish(vec![PartJoin { join: first, rows: moved }, PartJoin { join, rows: all }]),
+        )
+    })
 }
 
 impl IslandJoin<'_> {
-    /// It is a self-join if it can be.
-    ///
-    /// # Safety
-    /// As for [`Merge::absorb`].
-    unsafe fn join_part(
-        &self,
-        Part { left, right }: &Part<'_>,
-        output: Output,
-        merge: &dyn Merge,
-        backends: &Backends,
-        context: Context<'_>,
-    ) -> Result<(), Stop> {
-        let problem = &self.problem;
-        let same = problem.is_self_join() && left.len() == right.len();
-        let copied = left.len() + if same || matches!(right, Rows::Span(_)) { 0 } else { right.len() };
-        let _hold =
-            context.budget.hold((copied * problem.left.row_size().max(problem.right.row_size())) as u64);
-        let room = context.budget.free().min(1 << 30) / 8;
-        let copy = || {
-            Sides::new(problem.left.part(left), (!same).then(|| problem.right.part(right)), problem.geometry)
-        };
-        let (query, mut outcome) = (problem.query.of_part(right.len(), same), Ok(()));
-        context.stage("gather", copy).run(query, backends, context, &mut |join| {
-            let expected =
-                if query.is_nearest() { Size::default() } else { join.task(join.rows, output)?.expected };
-            // SAFETY: by the caller's promise.
-            outcome = unsafe {
-                merge.absorb(SmallJoin { left, right, both_ways: false, expected, room }, join.scheduler)
-            };
-            Ok(0)
-        })?;
-        outcome
-    }
-
     /// Any lists of nearest rows must be written.
     fn join(&self, task: &Task, merge: &dyn Merge, progress: Progress<'_>) -> Result<(), Stop> {
-        let (Self { problem, islands, backends, .. }, context) = (self, Context { progress, ..self.context });
-        let all = islands.islands.iter().map(|island| (&island.left, &island.right));
-        let parts = all.chain([(&islands.rest, &problem.right.usable)]).map(|(left, right)| {
-            let own = left.places(task.rows.span()).map(|place| left.get(place));
-            Part { left: Rows::List(own.filter(|&row| task.rows.contains(row)).collect()), right }
-        });
-        // SAFETY: a left row is in one part.
-        let join = |part: &Part<'_>, backends, context: Context<'_>| unsafe {
-            self.join_part(part, task.output, merge, backends, context)
-        };
-        let (share, host) =
-            (context.budget.free() / (2 * context.pool.threads() as u64), &backends.only_host());
-        let is_modest = |part: &Part<'_>| {
-            let (values, columns) = (part.left.len() + part.right.len(), problem.columns());
-            let is_small = part.pairs() * (columns as f64) < MODEST_VALUES
-                && part.right.len() < problem.right.usable.len() / 8;
-            backends.device != Device::Gpu && is_small && 64 * (values * columns) as u64 <= share
-        };
-        let (modest, others): (Vec<_>, Vec<_>) =
-            parts.filter(|part| part.left.len() > 0).partition(is_modest);
-        context.pool.run(|| {
-            modest.par_iter().with_max_len(1).try_for_each(|part| {
-                join(part, host, Context { budget: &Budget::new(Some(share)), ..context.during(0.0, 0.0) })
-            })
-        })?;
-        let (total, mut done) = (others.iter().map(Part::pairs).sum::<f64>().max(1.0), 0.0);
-        others.iter().try_for_each(|part| {
-            done += part.pairs();
-            join(part, backends, context.during((done - part.pairs()) / total, done / total))
-        })
+        let pairs = |part: &PartJoin<'_>| part.join.rows.len() as f64 * part.join.problem().met();
+        let (total, mut done) = (self.parts.iter().map(pairs).sum::<f64>(), 0.0);
+        for part @ PartJoin { join, rows: [left, right] } in &self.parts {
+            let places = left.places(task.rows.span());
+            let own = join.rows.within(places.start as u32..places.end as u32);
+            let wanted = &Rows::List(
+                own.iter().filter(|&place| task.rows.contains(left.get(place as usize))).collect(),
+            );
+            let progress = progress.part(done / total, (done + pairs(part)) / total);
+            done += pairs(part);
+            if wanted.len() == 0 {
+                continue;
+            }
+            let expected = if self.problem.query.is_nearest() {
+                Size::default()
+            } else {
+                join.task(wanted, task.output)?.expected
+            };
+            let room = self.context.budget.free().min(1 << 30) / 8;
+            let scheduler =
+                Scheduler::new(join.problem(), join.scheduler.worker, Context { progress, ..self.context });
+            // SAFETY: the parts run in turn.
+            unsafe {
+                merge
+                    .absorb(SmallJoin { left, right, wanted, both_ways: false, expected, room }, scheduler)?
+            };
+        }
+        Ok(())
     }
 }
 
@@ -134,11 +130,12 @@ impl Worker for IslandJoin<'_> {
 
 impl fmt::Display for IslandJoin<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let count = self.islands.islands.len();
+        let share = 100.0 * self.parts[0].join.rows.len() as f64 / self.problem.left.usable.len() as f64;
+        let plan = self.parts[self.parts.len() - 1].join.plan;
         write!(
             f,
-            "Plan: one for each tight clump of rows, of which there are {count}, and one for the other rows."
-        )?;
-        f.write_str("\nRejected: one plan for all rows, whose filter could not tell those of a clump apart.")
+            "{plan}\nClumps: {share:.0}% of the left rows lie in tight clumps, {} in all, which are joined apart.",
+            self.count
+        )
     }
 }

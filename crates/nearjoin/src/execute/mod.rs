@@ -22,6 +22,6 @@ mod workers;
 pub use look_up::LookedUp;
 pub use parts::{Boxes, Part, PartJob, PartRows};
 pub use prepared::{PreparedJoin, Sides};
-pub use reduce::{Listed, Reduction};
+pub use reduce::Listed;
 pub use request::{Request, Right};
 pub use reusable::ReusableIndex;

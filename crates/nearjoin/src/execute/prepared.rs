@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::islands::IslandJoin;
+use super::islands;
 use super::scheduler::Scheduler;
 use super::workers::WorkerSet;
 use crate::backend::{Backends, Connected, Output, Size, Stop, Task};
@@ -10,7 +10,10 @@ use crate::data::{Column, Query, Rows, Shard, Table};
 use crate::equi::group_by_keys;
 use crate::plan::Plan;
 use crate::runtime::{Budget, Context, Result};
-use crate::space::{Base, EqualRows, Geometry, Islands, Problem, Sample, TWINS_TO_TRIM};
+use crate::space::{Base, EqualRows, Geometry, Problem, Sample, TWINS_TO_TRIM};
+
+/// Islands may lie within islands, but no deeper than this.
+const DEEPEST: usize = 4;
 
 /// The validated inputs of a join. A self-join has no right table.
 pub struct Sides<'a> {
@@ -20,6 +23,8 @@ pub struct Sides<'a> {
     pub keys: Option<[&'a [Column<'a>]; 2]>,
     /// If only some rows of a self-join are wanted.
     pub shard: Option<Shard>,
+    /// The joins of islands that this one is a part of.
+    pub depth: usize,
 }
 
 /// A join that is ready to run. Both its sides have rows.
@@ -41,7 +46,7 @@ pub type Finish<'f> = &'f mut dyn FnMut(&PreparedJoin<'_>) -> Result<u64>;
 
 impl<'a> Sides<'a> {
     pub fn new(left: Table<'a>, right: Option<Table<'a>>, geometry: &Geometry) -> Self {
-        Self { left, right, geometry: geometry.clone(), keys: None, shard: None }
+        Self { left, right, geometry: geometry.clone(), keys: None, shard: None, depth: 0 }
     }
 
     pub fn run(
@@ -51,7 +56,7 @@ impl<'a> Sides<'a> {
         context: Context<'_>,
         finish: Finish<'_>,
     ) -> Result<u64> {
-        let (Self { mut left, mut right, geometry, keys, shard }, budget) = (self, context.budget);
+        let (Self { mut left, mut right, geometry, keys, shard, depth }, budget) = (self, context.budget);
         if let Some(keys) = keys {
             context
                 .recorder
@@ -76,14 +81,11 @@ impl<'a> Sides<'a> {
         let problem = trimmed.as_ref().map_or(whole, |(right, sample)| Problem { right, sample, ..whole });
         context.progress.check()?;
         let planned = &Problem { left: own.as_ref().unwrap_or(problem.left), ..problem };
-        if let Some(islands) = Islands::find(planned, context) {
-            context.recorder.count("islands", islands.islands.len() as u64);
-            let worker = &IslandJoin { problem, islands, backends, context };
-            let scheduler = Scheduler::new(&problem, worker, context);
-            return PreparedJoin { scheduler, backends, plan: worker, rows, guess: None }.finish(finish);
-        }
         let plan = context.stage("plan", || Plan::new(planned, backends, context))?;
         let (mut devices, guess) = (plan.devices()?, plan.guess());
+        if let Some(islands) = (depth < DEEPEST).then(|| plan.islands(&devices[0])).flatten() {
+            return islands::run(problem, rows, islands, depth + 1, backends, context, finish);
+        }
         let share = rows.len().max(1) as f64 / problem.left.usable.len().max(1) as f64;
         devices.iter_mut().for_each(|device| device.searching /= share);
         let workers = WorkerSet::new(problem, devices, backends.device, plan.usual(), context)?;

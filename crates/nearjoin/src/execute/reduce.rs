@@ -7,18 +7,6 @@ use crate::backend::Task;
 use crate::data::{Columns, batch_pairs, row_runs};
 use crate::runtime::Result;
 
-/// Takes the lists of a task. A closure is one.
-pub trait Reduction {
-    /// They come in the order of their rows, a few million entries at a time.
-    fn take(&mut self, lists: Listed<'_>) -> Result<()>;
-}
-
-impl<F: FnMut(Listed<'_>) -> Result<()>> Reduction for F {
-    fn take(&mut self, lists: Listed<'_>) -> Result<()> {
-        self(lists)
-    }
-}
-
 /// The lists of consecutive left rows. One that takes no part has an empty list.
 pub struct Listed<'a> {
     pub span: Range<u32>,
@@ -36,8 +24,9 @@ impl<'a> Listed<'a> {
 }
 
 impl PreparedJoin<'_> {
-    /// Runs a task that has lists, and returns the number of their entries.
-    pub fn reduce(&self, task: Task, reduction: &mut impl Reduction) -> Result<u64> {
+    /// Runs a task that has lists, and returns the number of their entries. `take` gets them in the order of their rows, a few
+    /// million entries at a time.
+    pub fn reduce(&self, task: Task, mut take: impl FnMut(Listed<'_>) -> Result<()>) -> Result<u64> {
         let (mut columns, mut entries) = (Columns::new(false, false), 0);
         self.scheduler.start(task)?.finish(|slice, context| {
             let (offsets, first, rows) = (&slice.offsets, slice.span.start, slice.span.len());
@@ -50,11 +39,7 @@ impl PreparedJoin<'_> {
                 columns.clear();
                 slice.append_to(&mut columns, rows.clone(), 0, context.during(0.0, 0.0))?;
                 let span = first + rows.start as u32..first + rows.end as u32;
-                reduction.take(Listed {
-                    span,
-                    offsets: &offsets[rows.start..=rows.end],
-                    right: &columns.right,
-                })
+                take(Listed { span, offsets: &offsets[rows.start..=rows.end], right: &columns.right })
             })
         })?;
         Ok(entries)

@@ -44,14 +44,14 @@ impl Crowding {
             for ((axis, column), steps) in axes.iter().zip(columns).zip(&steps) {
                 let value = left.column(column.source)[row];
                 let step = axis.step(value);
-                let within = right.column(column.source).iter().map(|other| (other - value).abs() <= reach);
+                let within = |other: f64| (other - value).abs() <= reach;
                 shares.push(Shares {
                     own: own.share,
                     adjacent: adjacent.share,
-                    sorted: adjacent.clone().and(within),
+                    sorted: adjacent.clone().and(right.column(column.source), within),
                 });
-                own.and(steps.iter().map(|&other| other == step));
-                adjacent.and(steps.iter().map(|&other| other.abs_diff(step) <= 1));
+                own.and(steps, |other| other == step);
+                adjacent.and(steps, |other| other.wrapping_sub(step).wrapping_add(1) <= 2);
             }
             shares.push(Shares { own: own.share, adjacent: adjacent.share, sorted: adjacent.share });
             shares
@@ -85,24 +85,29 @@ fn ball(norm: Norm, columns: usize) -> f64 {
 /// The sampled rows that pass a chain of tests, and the share of all rows that would.
 #[derive(Clone)]
 struct Chain {
-    passing: Vec<bool>,
+    /// 1 or 0 for each.
+    passing: Vec<u8>,
     count: u32,
     share: f64,
 }
 
 impl Chain {
     fn new(rows: usize) -> Self {
-        Self { passing: vec![true; rows], count: rows as u32, share: 1.0 }
+        Self { passing: vec![1; rows], count: rows as u32, share: 1.0 }
     }
 
-    /// Adds a test. Once few sampled rows are left, it is taken to be independent of the earlier ones.
-    fn and(&mut self, tests: impl Iterator<Item = bool>) -> f64 {
+    /// Adds a test of each row's value. Once few sampled rows are left, it is taken to be independent of the earlier ones.
+    fn and<T: Copy>(&mut self, values: &[T], test: impl Fn(T) -> bool) -> f64 {
         const PRIOR_ROWS: f64 = 4.0;
         let (mut alone, mut together) = (0u32, 0u32);
-        for (passing, test) in self.passing.iter_mut().zip(tests) {
-            *passing &= test;
-            alone += u32::from(test);
-            together += u32::from(*passing);
+        // Counts of so few fit a byte, and so the loop runs on whole vectors of bytes.
+        for (passing, values) in self.passing.chunks_mut(128).zip(values.chunks(128)) {
+            let mut counts = [0u8; 2];
+            for (passing, &value) in passing.iter_mut().zip(values) {
+                *passing &= u8::from(test(value));
+                counts = [counts[0].wrapping_add(test(value).into()), counts[1].wrapping_add(*passing)];
+            }
+            (alone, together) = (alone + u32::from(counts[0]), together + u32::from(counts[1]));
         }
         let alone = (f64::from(alone) + 0.1) / (self.passing.len() as f64 + 0.1);
         self.share *= (f64::from(together) + PRIOR_ROWS * alone) / (f64::from(self.count) + PRIOR_ROWS);

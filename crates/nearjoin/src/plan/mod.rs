@@ -4,6 +4,7 @@ mod chosen;
 mod cost;
 mod crowding;
 mod devices;
+mod islands;
 mod nearness;
 mod overlap;
 mod survival;
@@ -134,8 +135,10 @@ impl<'a> Plan<'a> {
         let usual =
             &Problem { sample: larger.as_ref().unwrap_or(problem.sample), ..problem.within(survey.usual) };
         let with_tree = !is_brief && searches.iter().any(|search| matches!(search, IndexChoice::Tree(_)));
-        survey.overlap = with_tree.then(|| Overlap::sample(usual, effort));
-        survey.survival = Some(Survival::sample(usual, effort));
+        (survey.overlap, survey.survival) = rayon::join(
+            || with_tree.then(|| Overlap::sample(usual, effort)),
+            || Some(Survival::sample(usual, effort)),
+        );
         plan.rank(&searches, !is_brief);
         Ok(plan)
     }
@@ -239,7 +242,12 @@ fn searches(problem: &Problem<'_>, context: Context<'_>) -> Vec<IndexChoice> {
     let grids = (0..=most).map(IndexChoice::Grid);
     let [tree, double] = [Precision::Single, Precision::Double].map(IndexChoice::Tree);
     match (context.tune.index, context.tune.indexed_dims) {
-        _ if context.tune.kernel == Some(KernelKind::Double) => vec![double],
+        (index, dims) if context.tune.kernel == Some(KernelKind::Double) => {
+            if dims.is_some() || index.is_some_and(|index| index != IndexKind::Tree) {
+                context.recorder.warn("ignored the hints about the index: kernel=double needs a tree".into());
+            }
+            vec![double]
+        }
         (Some(IndexKind::Scan), _) => vec![IndexChoice::Scan],
         (Some(IndexKind::Tree), _) => vec![tree],
         (_, Some(asked)) => {

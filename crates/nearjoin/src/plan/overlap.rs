@@ -114,8 +114,12 @@ impl Overlap {
     /// The norm's total of the gaps between two boxes.
     #[inline]
     fn gap(&self, a: &Extent, b: &Extent) -> f64 {
-        let gaps: Point = std::array::from_fn(|c| (a[0][c] - b[1][c]).max(b[0][c] - a[1][c]).max(0.0));
-        gaps[..self.columns].iter().fold(0.0, |total, &gap| self.norm.add(total, gap))
+        let gaps = (0..self.columns.min(TREE_COLUMNS)).map(|c| {
+            let (above, below) = (a[0][c] - b[1][c], b[0][c] - a[1][c]);
+            let gap = if above > below { above } else { below };
+            if gap > 0.0 { gap } else { 0.0 }
+        });
+        gaps.fold(0.0, |total, gap| self.norm.add(total, gap))
     }
 
     /// A row in a clump searches less far than usual for its nearest: not across a box that holds enough of them.

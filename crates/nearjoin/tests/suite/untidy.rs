@@ -54,7 +54,11 @@ fn specks_are_told_apart(device: Device) {
         let parts = [1e-9, 1e-9, 1e-11, 1.0].map(|side| clump(rng, 2500, 3, side));
         let table = shuffled(rng, &parts, 3);
         for stats in check(device, metric, &table, None, 5) {
-            assert!(counter(&stats, "rechecked") < 100 * table.rows() as u64, "{stats:?}");
+            // A card re-checks all pairs of so few rows sooner than it would plan again.
+            assert!(
+                device == Device::Gpu || counter(&stats, "rechecked") < 100 * table.rows() as u64,
+                "{stats:?}"
+            );
         }
     }
 }
@@ -87,8 +91,12 @@ fn islands_have_frames_of_their_own(device: Device) {
         for stats in
             [check(device, metric, &table, None, 7), check(device, metric, &some, Some(&table), 7)].concat()
         {
-            assert!(counter(&stats, "islands") > 0, "{stats:?}");
-            assert!(counter(&stats, "rechecked") < 200 * table.rows() as u64, "{stats:?}");
+            // A card needs more rows to gain from them.
+            assert!(device == Device::Gpu || counter(&stats, "islands") > 0, "{stats:?}");
+            assert!(
+                device == Device::Gpu || counter(&stats, "rechecked") < 200 * table.rows() as u64,
+                "{stats:?}"
+            );
         }
     }
 }

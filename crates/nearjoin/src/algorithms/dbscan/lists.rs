@@ -1,4 +1,4 @@
-//! DBSCAN as a reduction of the range join's lists, for an input that no one worker can hold.
+//! DBSCAN as a reduction of the range join's lists, where no one worker connects the rows itself.
 //!
 //! Lists come in the order of their rows. So once a row's own list has shown it to be a core row, all earlier rows are decided
 //! too, and it is united with those that are core rows. Dense cells are settled beforehand, and need no lists. A border row
@@ -10,13 +10,13 @@ use super::NOISE;
 use super::dense::Crowds;
 use crate::backend::Output;
 use crate::data::{Components, Forest, OUTSIDE, Rows};
-use crate::execute::{Listed, PreparedJoin, Reduction};
+use crate::execute::{Listed, PreparedJoin};
 use crate::runtime::{Context, Result, host};
 
 /// The rows in one parallel task.
 const CHUNK: usize = 1 << 12;
-/// The links that are followed together.
-const LINKS: usize = 1 << 10;
+/// The unions that are made together.
+const UNIONS: usize = 1 << 10;
 /// The lists of the rows that are no core rows are kept if they take at most so many entries for each input row. Otherwise
 /// they are searched for again.
 const KEPT_ENTRIES: usize = 6;
@@ -34,7 +34,7 @@ struct Uniting<'a> {
     context: Context<'a>,
 }
 
-impl Reduction for Uniting<'_> {
+impl Uniting<'_> {
     fn take(&mut self, lists: Listed<'_>) -> Result<()> {
         let Self { forest, rows, min_samples, is_crowded, context, .. } = *self;
         let others = context.stage("cluster", || unite(forest, rows, &lists, min_samples, is_crowded));
@@ -67,7 +67,7 @@ pub fn search(join: &PreparedJoin<'_>, min_samples: usize, clusters: &mut Compon
         Uniting { min_samples, rows: &rows, is_crowded, forest, kept: Vec::new(), room: Some(room), context };
     let (_kept, mut entries) = (budget.hold(4 * room as u64), 0);
     if rows.len() > 0 {
-        entries = join.during(0.0, 0.9).reduce(join.task(&rows, Output::Lists)?, &mut pass)?;
+        entries = join.during(0.0, 0.9).reduce(join.task(&rows, Output::Lists)?, |lists| pass.take(lists))?;
     }
     context.stage("cluster", || number(forest, all, clusters));
     let Components { labels, core, .. } = clusters;
@@ -88,7 +88,7 @@ pub fn search(join: &PreparedJoin<'_>, min_samples: usize, clusters: &mut Compon
         found = context.stage("cluster", || pass.kept.par_iter().map(|lists| borders(lists)).collect());
     } else {
         let rest = Rows::List(rows.iter().filter(|&row| !core[row as usize]).collect());
-        join.during(0.9, 1.0).reduce(join.task(&rest, Output::Lists)?, &mut |lists: Listed<'_>| {
+        join.during(0.9, 1.0).reduce(join.task(&rest, Output::Lists)?, |lists: Listed<'_>| {
             let own = rest
                 .places(lists.span.clone())
                 .into_par_iter()
@@ -123,7 +123,7 @@ fn unite(
         .for_each(|rows| rows.filter(|&row| is_core(lists.of(row))).for_each(|row| forest.plant(row, row)));
     let chunk = |rows| {
         let (mut others, mut links) =
-            (Vec::new(), Links { forest, rows: [0; LINKS], others: [0; LINKS], len: 0 });
+            (Vec::new(), Unions { forest, rows: [0; UNIONS], others: [0; UNIONS], len: 0 });
         for row in rows {
             let list = lists.of(row);
             if is_core(list) {
@@ -142,20 +142,20 @@ fn unite(
 }
 
 /// Pairs of a core row and a neighbour that are waiting to be united.
-struct Links<'f> {
+struct Unions<'f> {
     forest: &'f Forest,
-    rows: [u32; LINKS],
-    others: [u32; LINKS],
+    rows: [u32; UNIONS],
+    others: [u32; UNIONS],
     len: usize,
 }
 
-impl Links<'_> {
+impl Unions<'_> {
     /// Whether it is `wanted` is unpredictable, so it is written, and then kept or overwritten.
     #[inline]
     fn push(&mut self, row: u32, other: u32, wanted: bool) {
         (self.rows[self.len], self.others[self.len]) = (row, other);
         self.len += usize::from(wanted);
-        if self.len == LINKS {
+        if self.len == UNIONS {
             self.follow();
         }
     }

@@ -22,7 +22,7 @@ pub struct Clusters {
     pub core: Vec<bool>,
     /// The number of clusters.
     pub count: usize,
-    /// How the search ran. Its `pairs` are the entries of the lists that it read, which is none unless the input was joined in parts.
+    /// How the search ran. Its `pairs` are the entries of the lists that it read, and mostly it needs none.
     pub stats: Stats,
 }
 

@@ -8,11 +8,13 @@ use crate::backend::{Call, TableView, address};
 use crate::data::{MOST_COLUMNS, OnCard, Pairing, Points, Query, Rows, Stored, Table};
 use crate::options::Options;
 use crate::runtime::{Result, host};
-use crate::space::{Base, EqualRows, Geometry, Islands, Problem, TWINS_TO_TRIM};
+use crate::space::{Base, EqualRows, Format, Geometry, Islands, Problem, TWINS_TO_TRIM};
 
 /// The values that the planner gets to see, and its rows at least and at most.
 const SAMPLED_VALUES: usize = 1 << 21;
 const SAMPLED_ROWS: [usize; 2] = [512, 1 << 16];
+/// With so large a share of their pairs on islands, rows are worth a trip to the host.
+const ISLAND_SHARE: f64 = 2e-3;
 
 /// The types that a card converts by itself. The values are shared with the kernels.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -122,11 +124,8 @@ impl CardPoints {
                 geometry,
                 true,
             );
-            Islands::are_likely(&Problem::new(
-                &base.table,
-                &base,
-                Query { eps: 0.0, k: None, pairing: Pairing::All, connects: false },
-            ))
+            let query = Query { eps: 0.0, k: None, pairing: Pairing::All, connects: false };
+            Islands::likely_share(&Problem::new(&base.table, &base, query), Format::Half) > ISLAND_SHARE
         };
         EqualRows::are_likely(&self.rows.sample, rows, TWINS_TO_TRIM) || may_have_islands && has_islands()
     }

@@ -84,6 +84,7 @@ fn larger(a: f64, b: f64) -> f64 {
     if a > b { a } else { b }
 }
 
+/// Any NaN must come after all numbers, as in a padded tile.
 #[inline(always)]
 pub fn least(totals: &Totals) -> f64 {
     let mut least = [0.0; 4];
@@ -110,10 +111,10 @@ pub fn gaps(norm: Norm, periods: &[f64], children: &[Extent<f64>], own: &[[f64; 
     let mut totals = [0.0; TILE];
     for (column, ([lows, highs], &[low, high])) in children.iter().zip(own).enumerate() {
         let period = periods.get(column).copied().unwrap_or(f64::INFINITY);
-        for lane in 0..TILE {
+        for (lane, total) in totals.iter_mut().enumerate() {
             let (above, below) = (lows.0[lane] - high, low - highs.0[lane]);
             let gap = smaller(larger(above, below), period + smaller(above, below));
-            totals[lane] = norm.add(totals[lane], larger(gap, 0.0));
+            *total = norm.add(*total, larger(gap, 0.0));
         }
     }
     totals

@@ -71,8 +71,8 @@ impl Accelerator {
     }
 
     /// Forgets that time, since a card has failed.
-    pub fn forget() {
-        rates::forget();
+    pub fn reset_start() {
+        rates::reset_start();
     }
 
     /// Starts the card if need be.

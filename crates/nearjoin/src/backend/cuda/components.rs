@@ -119,6 +119,9 @@ impl Linking<'_, '_> {
             };
             recorder.time("settle", || worker.settle(task, pass, &records, &self.counts, progress))?;
             done = shares.end;
+            if records.used < worker.room.records / 4 {
+                length = SHARES.min(2 * length);
+            }
             let slots = records.slots.truncated(records.used);
             let kept = if is_last && done == SHARES {
                 slots

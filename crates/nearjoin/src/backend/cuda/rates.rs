@@ -19,7 +19,7 @@ pub fn forgo(seconds: f64) {
 }
 
 /// Makes the first start as dear as ever, because it was tried and failed.
-pub fn forget() {
+pub fn reset_start() {
     FORGONE.store(0, Relaxed);
 }
 

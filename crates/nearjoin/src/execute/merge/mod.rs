@@ -1,6 +1,6 @@
 //! How partial results combine.
 //!
-//! A block against a batch, and an island, are each a *small join* between copies of some rows. A [`Merge`] takes
+//! A block against a batch, and the islands of an input, are each a *small join* between copies of some rows. A [`Merge`] takes
 //! what it finds: `partial` for a range join, and `nearest` for the nearest rows. `rows` then adds the rows without a match.
 
 mod nearest;
@@ -20,6 +20,8 @@ pub struct SmallJoin<'s> {
     /// The numbers that they have in the inputs.
     pub left: &'s Rows,
     pub right: &'s Rows,
+    /// Its own numbers of the left rows that are to be joined.
+    pub wanted: &'s Rows,
     /// Whether the right rows get their pairs too.
     pub both_ways: bool,
     pub expected: Size,

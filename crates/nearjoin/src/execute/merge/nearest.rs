@@ -9,16 +9,20 @@ use crate::execute::scheduler::Scheduler;
 
 impl Merge for NearestLists<'_> {
     unsafe fn absorb(&self, join: SmallJoin<'_>, scheduler: Scheduler<'_>) -> Result<(), Stop> {
-        let (rows, k, context) = (join.left.len(), scheduler.problem.query.length(), scheduler.context);
+        let (rows, k, context) = (join.wanted.span(), scheduler.problem.query.length(), scheduler.context);
         let step = (join.room as usize / (12 * k)).max(1);
         let mut found = Columns::new(false, true);
-        for start in (0..rows).step_by(step) {
-            let end = rows.min(start + step);
-            let scheduler = scheduler.nested().during(start as f64 / rows as f64, end as f64 / rows as f64);
+        let done = |place: usize| (place - rows.start as usize) as f64 / rows.len() as f64;
+        for start in (rows.start as usize..rows.end as usize).step_by(step) {
+            let end = (start + step).min(rows.end as usize);
+            let scheduler = scheduler.nested().during(done(start), done(end));
             scheduler.nearest_table(start as u32..end as u32, &mut found)?;
             let lists =
                 found.right.par_chunks(k).zip(found.distances.as_deref().unwrap_or_default().par_chunks(k));
             let merge = |old: &mut Vec<_>, (place, (others, distances)): (usize, (&[u32], &[f64]))| {
+                if others[0] as usize >= join.right.len() {
+                    return;
+                }
                 let offers = distances
                     .iter()
                     .zip(others)

@@ -95,14 +95,15 @@ impl Merge for PartialLists<'_> {
         let (problem, times) = (scheduler.problem, 1 + u64::from(join.both_ways));
         let task = Task {
             expected: join.expected,
-            ..Task::new(problem.query, problem.left.usable.clone(), self.task.output)
+            ..Task::new(problem.query, join.wanted.clone(), self.task.output)
         };
         // A self-join has applied the pairing itself.
         let pairing = if problem.is_self_join() { Pairing::All } else { self.task.pairing };
         scheduler.nested().start(task)?.finish(|slice, context| {
             let renumbering = Renumbering { join, pairing, context };
-            let counted = if slice.offsets.is_empty() { slice.span.clone() } else { 0..0 };
-            let own = counted.filter(|&place| renumbering.counts_itself(place as usize)).count();
+            let counted =
+                join.wanted.within(if slice.offsets.is_empty() { slice.span.clone() } else { 0..0 });
+            let own = counted.iter().filter(|&place| renumbering.counts_itself(place as usize)).count();
             self.count(times * slice.pairs - own as u64, times * slice.records);
             renumbering.take(&slice, |piece| self.store(piece))
         })

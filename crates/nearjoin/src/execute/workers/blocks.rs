@@ -229,6 +229,7 @@ impl<'s> BlockRunner<'s> {
         let join = SmallJoin {
             left: &left.rows,
             right: &right.rows,
+            wanted: &left.table.usable,
             both_ways: self.mirrored && batch.is_some(),
             expected,
             room: u64::MAX,

@@ -75,6 +75,10 @@ impl<'a> Watched<'a> {
             if self.second.get_or_init(|| worker).is_some() {
                 self.context.recorder.count("replans", 1);
                 self.slot.plan.chosen.record(self.context);
+            } else {
+                self.context
+                    .recorder
+                    .warn("a quicker index for these rows does not fit; allow more memory".into());
             }
         }
         Ok(())

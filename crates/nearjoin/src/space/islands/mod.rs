@@ -1,0 +1,183 @@
+//! Islands: tight clumps of wide rows, inside which the matrix kernel cannot tell one pair from another.
+//!
+//! Its rounding error is a share of a row's distance from the frame's centre, so such a clump needs a centre of its own. An island
+//! is a ball. Its left rows are those in the ball, and its right rows are all that they can reach, by the triangle inequality.
+//! Copies of them are moved to the origin, and each island is a group, so that all islands are one join.
+//!
+//! The move is exact, and so changes no difference and no reference distance. It subtracts the centre only in the columns where
+//! every value is within a factor of two of it (Sterbenz's lemma). In any other column the values are small already.
+
+mod balls;
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::geometry::Geometry;
+use super::problem::Problem;
+use super::product::Format;
+use crate::data::{CHUNK, GroupSizes, RowGroups, Rows, Stored, Table};
+use crate::runtime::{Budget, Progress, host};
+use balls::{Ball, Sight};
+
+/// Narrower rows are better served by a tree in double precision.
+const FEWEST_COLUMNS: usize = 12;
+/// A join that compares fewer values is over too soon to look for any.
+const FEWEST_VALUES: f64 = 1e8;
+/// The rows in one parallel task.
+const ROWS: usize = 1024;
+
+pub struct Islands {
+    balls: Vec<Ball>,
+    /// On each side, in the order of their rows. A right row may be on several islands.
+    members: [Vec<Member>; 2],
+    pub sizes: GroupSizes,
+    /// The left rows that are on none.
+    pub rest: Rows,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Member {
+    row: u32,
+    ball: u32,
+    /// One for each ball and each group of the input.
+    group: u32,
+}
+
+impl Islands {
+    /// Whether they could slow down a join of so many pairs.
+    pub fn may_matter(geometry: &Geometry, columns: usize, pairs: f64) -> bool {
+        columns >= FEWEST_COLUMNS && geometry.has_products() && pairs * columns as f64 >= FEWEST_VALUES
+    }
+
+    /// Roughly the share of all pairs that lie on islands.
+    pub fn likely_share(problem: &Problem<'_>, format: Format) -> f64 {
+        Sight { problem, format }.blind_share()
+    }
+
+    /// Whether the rows are at hand, and copies of them would fit.
+    pub fn are_possible(Problem { left, right, .. }: &Problem<'_>, budget: &Budget) -> bool {
+        let is_at_hand = |table: &Table<'_>| table.on_card().is_none() && !table.values.is_raw();
+        is_at_hand(left) && is_at_hand(right) && 4 * (left.size() + right.size()) <= budget.reservable()
+    }
+
+    /// `None` if no left row is on one, or if cancelled.
+    pub fn find(problem: &Problem<'_>, format: Format, progress: Progress<'_>) -> Option<Self> {
+        let (Problem { left, right, query, .. }, balls) = (*problem, Sight { problem, format }.balls());
+        let rows = |table: &Table<'_>| {
+            (0..table.usable.len()).into_par_iter().with_min_len(ROWS).filter(|_| !progress.cancelled())
+        };
+        let reaching = |place: usize| {
+            let row = right.usable.get(place);
+            balls.iter().zip(0..).filter_map(move |(ball, number)| {
+                ball.square_to(right, row).map(|square| (row, number, square <= ball.radius.powi(2)))
+            })
+        };
+        let reached: Vec<_> = rows(right).flat_map_iter(reaching).collect();
+        // For each ball and group: its number, and its right rows in the ball.
+        let mut groups = HashMap::<(u32, u32), (u32, usize)>::default();
+        let member = |(row, ball, is_inside): (u32, u32, bool)| {
+            let next = groups.len() as u32;
+            let (group, inside) = groups.entry((ball, right.group(row))).or_insert((next, 0));
+            *inside += usize::from(is_inside);
+            Member { row, ball, group: *group }
+        };
+        let others: Vec<_> = reached.into_iter().map(member).collect();
+        let place = |place: usize| {
+            let row = left.usable.get(place);
+            let on = |(ball, number): (&Ball, u32)| {
+                let &(group, inside) =
+                    ball.holds(left, row).then(|| groups.get(&(number, left.group(row))))??;
+                // Only a row that has enough neighbours in the ball is sure to need none beyond its reach.
+                (inside > query.length()).then_some(Member { row, ball: number, group })
+            };
+            balls.iter().zip(0..).find_map(on).ok_or(row)
+        };
+        let (own, rest): (Vec<_>, Vec<_>) = rows(left).map(place).partition_map(|place| match place {
+            Ok(member) => rayon::iter::Either::Left(member),
+            Err(row) => rayon::iter::Either::Right(row),
+        });
+        let (members, mut sizes) = ([own, others], vec![[0; 2]; groups.len()]);
+        (0..2)
+            .for_each(|side| members[side].iter().for_each(|member| sizes[member.group as usize][side] += 1));
+        let sizes = GroupSizes::new(&sizes, groups.len() as u32, members.each_ref().map(Vec::len));
+        let is_of_use =
+            !members[0].is_empty() && members[1].len() <= (2 * right.usable.len()).min(i32::MAX as usize);
+        (is_of_use && !progress.cancelled()).then_some(Self { balls, members, sizes, rest: Rows::List(rest) })
+    }
+
+    pub fn count(&self) -> usize {
+        self.balls.len()
+    }
+
+    /// The pairs on all of them.
+    pub fn pairs(&self) -> f64 {
+        self.members[0].len() as f64 * self.members[1].len() as f64 * self.sizes.share
+    }
+
+    /// For each side: the input's row at each place of its copy.
+    pub fn rows(&self) -> [Rows; 2] {
+        self.members.each_ref().map(|members| Rows::List(members.iter().map(|member| member.row).collect()))
+    }
+
+    /// The moved copy of the left rows, that of the right rows unless it is the same, and their geometry.
+    pub fn moved(
+        &self,
+        problem: &Problem<'_>,
+        budget: &Budget,
+    ) -> (Table<'static>, Option<Table<'static>>, Geometry) {
+        let (tables, columns) = ([problem.left, problem.right], problem.columns());
+        let sides = if problem.is_self_join() && self.members[0] == self.members[1] { 1 } else { 2 };
+        let stays: Vec<_> = (0..self.balls.len() * columns).map(|_| AtomicBool::new(false)).collect();
+        for (table, members) in tables.iter().zip(&self.members).take(sides) {
+            members.par_iter().with_min_len(CHUNK / columns).for_each(|&Member { row, ball, .. }| {
+                let own = self.balls[ball as usize].centre.iter().zip(&stays[ball as usize * columns..]);
+                for (column, (&centre, stays)) in own.enumerate() {
+                    let value = table.value(row, column) * centre.signum();
+                    if !(centre.abs() <= 2.0 * value && value <= 2.0 * centre.abs() || stays.load(Relaxed)) {
+                        stays.store(true, Relaxed);
+                    }
+                }
+            });
+        }
+        let centres = self.balls.iter().flat_map(|ball| &ball.centre).zip(stays);
+        let origins: Vec<f64> =
+            centres.map(|(&centre, stays)| if stays.into_inner() { 0.0 } else { centre }).collect();
+        let copy = |side: usize| {
+            let (table, members) = (tables[side], &self.members[side]);
+            let values = match tables.iter().all(|table| table.is_single()) {
+                true => Stored::F32(move_rows(table, members, &origins, |value| value as f32).into()),
+                false => Stored::F64(move_rows(table, members, &origins, |value| value).into()),
+            };
+            let numbers = members.iter().map(|member| member.group).collect();
+            let mut table = Table::valid(values, Vec::new(), members.len(), columns);
+            table.groups = (self.sizes.share < 1.0).then_some(RowGroups { numbers, sizes: self.sizes });
+            Table { _hold: Some(budget.hold(table.size() + 16 * members.len() as u64)), ..table }
+        };
+        // The copies hold the values as the norm sees them.
+        (copy(0), (sides > 1).then(|| copy(1)), Geometry { is_normalized: false, ..problem.geometry.clone() })
+    }
+}
+
+fn move_rows<T: bytemuck::Pod + Send>(
+    table: &Table<'_>,
+    members: &[Member],
+    origins: &[f64],
+    narrow: impl Fn(f64) -> T + Sync,
+) -> Vec<T> {
+    let (columns, step) = (table.columns, CHUNK.div_ceil(table.columns));
+    host::in_chunks(
+        members.len() * columns,
+        step * columns,
+        || false,
+        |chunk, values| {
+            for (values, member) in values.chunks_exact_mut(columns).zip(&members[chunk * step..]) {
+                let origin = &origins[member.ball as usize * columns..];
+                for (column, (value, origin)) in values.iter_mut().zip(origin).enumerate() {
+                    *value = narrow(table.value(member.row, column) - origin);
+                }
+            }
+        },
+    )
+}
