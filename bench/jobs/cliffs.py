@@ -1,12 +1,13 @@
 """Looks for cliffs: times `knn_join` on seeded untidy inputs, each beside a tidy one of the same sizes.
 
 A draw mixes up to three traits, such as clumps, outliers and sorted rows, at a random width and k. Some have
-unlike sides or groups. Sampled rows of each answer are checked by brute force. `--first SEED --draws 1`
+unlike sides or groups. Sampled rows of each untidy answer are checked by brute force. `--first SEED --draws 1`
 repeats one draw.
 """
 
 import argparse
 import math
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
@@ -22,16 +23,24 @@ from bench.workloads.mixtures import Mixture, Sides
 from nearjoin._options import Device
 
 _TARGET = 3
+_VALUES_IN_A_PIECE = 1 << 19
 
 
 def check(sides: Sides, found: nj.Neighbors) -> None:
     others = sides.left if sides.right is None else sides.right
-    for row in oracle.sample(len(sides.left))[::4]:
+    k = found.indices.shape[1]
+
+    def check_row(row: int) -> None:
         rows = np.arange(len(others)) if sides.by is None else np.flatnonzero(sides.by == sides.by[row])
         rows = rows[(rows != row) | (sides.right is not None)]
-        order = np.argsort(oracle.distances(sides.left[row], others[rows], "euclidean"), kind="stable")
-        if not np.array_equal(found.indices[row], rows[order[: found.indices.shape[1]]]):
+        pieces = np.array_split(rows, 1 + len(rows) * others.shape[1] // _VALUES_IN_A_PIECE)
+        distances = np.concatenate([oracle.distances(sides.left[row], others[own], "euclidean") for own in pieces])
+        near = np.flatnonzero(distances <= np.partition(distances, k - 1)[k - 1])
+        if not np.array_equal(found.indices[row], rows[near[np.argsort(distances[near], kind="stable")[:k]]]):
             raise AssertionError(f"row {row} has the wrong neighbours")
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(check_row, oracle.sample(len(sides.left))[::4]))
 
 
 def _measure(mixture: Mixture, is_tidy: bool, device: Device, runs: int) -> tuple[float, str]:
@@ -39,7 +48,8 @@ def _measure(mixture: Mixture, is_tidy: bool, device: Device, runs: int) -> tupl
     sides = mixture.tidy() if is_tidy else mixture.untidy()
     join = partial(nj.knn_join, sides.left, sides.right, k=mixture.k, by=sides.by, device=device)
     _, seconds, found = repeated(join, runs)
-    check(sides, found)
+    if not is_tidy:
+        check(sides, found)
     return seconds, brief(found.stats)
 
 

@@ -92,7 +92,7 @@ def test_calls_too_small_to_gain_never_start_the_gpu():
 @pytest.mark.parametrize(("dtype", "metric"), [("f4", "euclidean"), ("f8", "euclidean"), ("f4", "cosine")])
 @pytest.mark.parametrize("groups", [1, 2])
 def test_many_clumps_of_wide_rows_are_one_join(dtype, metric, groups, device):
-    rows, rng = 6000 if device == "cpu" else 60_000, np.random.default_rng(5)
+    rows, rng = 20_000 if device == "cpu" else 100_000, np.random.default_rng(5)
     points = rng.standard_normal((rows, 96))
     points[::2] = rng.standard_normal((6, 96))[rng.integers(6, size=rows // 2)] + 1e-4 * points[::2]
     points, by = points.astype(dtype), rng.integers(groups, size=rows)

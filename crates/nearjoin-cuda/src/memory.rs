@@ -181,7 +181,7 @@ impl Arena {
         // Any stream may still use them, even another library's if they held a result. A card that fails keeps none,
         // and neither does one whose use is limited.
         let room =
-            if card.finish().is_ok() && !self.allowance.is_limited() { card.info.memory / 64 } else { 0 };
+            if card.finish().is_ok() && !self.allowance.is_limited() { card.info.memory / 16 } else { 0 };
         card.spares.trim(card, blocks, room);
     }
 }

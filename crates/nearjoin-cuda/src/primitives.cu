@@ -56,43 +56,65 @@ extern "C" __global__ void scan_chunks(const u32* values, u64 count, const u64* 
   }
 }
 
-// A pass of the sort handles 8 bits. Each warp owns one run of SORT_RUN keys, and walks it in order.
-extern "C" __global__ void count_digits(const u64* keys, u64 count, u32 shift, u32 runs, u32* counts) {
-  __shared__ u32 block_counts[8][256];
-  const u32 lane = threadIdx.x % 32, run = blockIdx.x * 8 + threadIdx.x / 32;
-  u32* seen = block_counts[threadIdx.x / 32];
-  if (run >= runs) return;
-  for (u32 digit = lane; digit < 256; digit += 32) seen[digit] = 0;
-  __syncwarp();
-  for (u32 i = lane; i < SORT_RUN; i += 32) {
-    const u64 at = (u64)run * SORT_RUN + i;
+// A pass of the sort handles 8 bits. Each block owns one run of SORT_RUN keys.
+extern "C" __global__ void count_digits(const u64* keys, u64 count, u32 shift, u32* counts) {
+  __shared__ u32 seen[256];
+  seen[threadIdx.x] = 0;
+  __syncthreads();
+#pragma unroll
+  for (u32 i = 0; i < SORT_RUN; i += 256) {
+    const u64 at = (u64)blockIdx.x * SORT_RUN + i + threadIdx.x;
     if (at < count) atomicAdd(&seen[keys[at] >> shift & 255], 1u);
   }
-  __syncwarp();
-  for (u32 digit = lane; digit < 256; digit += 32) counts[(u64)digit * runs + run] = seen[digit];
+  __syncthreads();
+  counts[(u64)threadIdx.x * gridDim.x + blockIdx.x] = seen[threadIdx.x];
 }
 
-extern "C" __global__ void move_digits(const u64* keys, const u32* values, u64 count, u32 shift, u32 runs,
-                                       const u64* starts, u64* moved_keys, u32* moved_values) {
-  __shared__ u32 block_cursors[8][256];
-  const u32 lane = threadIdx.x % 32, run = blockIdx.x * 8 + threadIdx.x / 32;
-  u32* cursors = block_cursors[threadIdx.x / 32];
-  if (run >= runs) return;
-  for (u32 digit = lane; digit < 256; digit += 32) cursors[digit] = starts[(u64)digit * runs + run];
-  __syncwarp();
-  for (u32 i = lane; i < SORT_RUN; i += 32) {
-    const u64 at = (u64)run * SORT_RUN + i;
-    const bool present = at < count;
-    const u64 key = present ? keys[at] : 0;
-    const u32 digit = present ? key >> shift & 255 : 256;
-    const u32 peers = __match_any_sync(ALL, digit), rank = __popc(peers & ((1u << lane) - 1));
-    if (present) {
-      const u32 to = cursors[digit] + rank;
-      moved_keys[to] = key;
-      moved_values[to] = values[at];
-    }
+// The run is first sorted in shared memory, so that the keys of one digit leave together. Each warp ranks an eighth of it.
+extern "C" __global__ void __launch_bounds__(256)
+    move_digits(const u64* keys, const u32* values, u64 count, u32 shift, const u64* starts, u64* moved_keys, u32* moved_values) {
+  constexpr u32 EACH = SORT_RUN / 256;
+  __shared__ u64 sorted_keys[SORT_RUN];
+  __shared__ u32 sorted_values[SORT_RUN], cursors[8][256], targets[256];
+  const u32 lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+  const u64 first = (u64)blockIdx.x * SORT_RUN;
+  const u32 length = min(count - first, (u64)SORT_RUN), own_first = warp * 32 * EACH + lane;
+  u64 own[EACH], total;
+  u32 ranks[EACH];
+  for (u32 digit = lane; digit < 256; digit += 32) cursors[warp][digit] = 0;
+  // Places past the end have the last digit, and so stay past the end.
+#pragma unroll
+  for (u32 i = 0; i < EACH; i++) own[i] = own_first + 32 * i < length ? keys[first + own_first + 32 * i] : ~0ull;
+#pragma unroll
+  for (u32 i = 0; i < EACH; i++) {
+    const u32 digit = own[i] >> shift & 255;
+    u32 peers = ALL;
+#pragma unroll
+    for (u32 bit = 0; bit < 8; bit++) peers &= __ballot_sync(ALL, digit >> bit & 1) ^ ((digit >> bit & 1) - 1);
     __syncwarp();
-    if (present && rank == 0) cursors[digit] += __popc(peers);
+    ranks[i] = cursors[warp][digit] + __popc(peers & ((1u << lane) - 1));
     __syncwarp();
+    if (peers >> lane == 1) cursors[warp][digit] = ranks[i] + 1;
+  }
+  __syncthreads();
+  u32 seen = 0;
+  for (u32 w = 0; w < 8; w++) seen += cursors[w][threadIdx.x];
+  u32 before = sum_before(seen, total);
+  targets[threadIdx.x] = starts[(u64)threadIdx.x * gridDim.x + blockIdx.x] - before;
+  for (u32 w = 0; w < 8; w++) {
+    const u32 in_warp = cursors[w][threadIdx.x];
+    cursors[w][threadIdx.x] = before;
+    before += in_warp;
+  }
+  __syncthreads();
+#pragma unroll
+  for (u32 i = 0; i < EACH; i++) {
+    const u32 place = cursors[warp][own[i] >> shift & 255] + ranks[i];
+    if (own_first + 32 * i < length) sorted_keys[place] = own[i], sorted_values[place] = values[first + own_first + 32 * i];
+  }
+  __syncthreads();
+  for (u32 place = threadIdx.x; place < length; place += 256) {
+    const u32 to = targets[sorted_keys[place] >> shift & 255] + place;
+    moved_keys[to] = sorted_keys[place], moved_values[to] = sorted_values[place];
   }
 }

@@ -33,17 +33,17 @@ impl Stream {
         assert_eq!(keys.len(), values.len());
         let module = self.card().module(&program())?;
         let (count_digits, move_digits) = (module.kernel("count_digits")?, module.kernel("move_digits")?);
-        let (count, runs) = (keys.len() as u64, keys.len().div_ceil(SORT_RUN) as u32);
-        let shape = Shape::covering(runs as usize * 32);
-        let counts = self.allocate::<u32>(runs as usize * 256)?;
+        let (count, runs) = (keys.len() as u64, keys.len().div_ceil(SORT_RUN));
+        let shape = Shape::new(runs, 256);
+        let counts = self.allocate::<u32>(runs * 256)?;
         let (mut moved_keys, mut moved_values) = (self.allocate(keys.len())?, self.allocate(keys.len())?);
         for shift in bits.step_by(8) {
-            self.launch(count_digits, shape, &[keys, &count, &shift, &runs, &counts])?;
+            self.launch(count_digits, shape, &[keys, &count, &shift, &counts])?;
             let starts = self.prefix_sums(&counts)?;
             self.launch(
                 move_digits,
                 shape,
-                &[keys, values, &count, &shift, &runs, &starts, &moved_keys, &moved_values],
+                &[keys, values, &count, &shift, &starts, &moved_keys, &moved_values],
             )?;
             std::mem::swap(keys, &mut moved_keys);
             std::mem::swap(values, &mut moved_values);

@@ -20,7 +20,7 @@ pub(crate) fn take_fitting(blocks: &mut Vec<Block>, bytes: usize, most: usize) -
     Some(blocks.remove(best))
 }
 
-/// Blocks that no stream uses, oldest first. They take at most a 64th of the card.
+/// Blocks that no stream uses, oldest first. They take at most a 16th of the card.
 #[derive(Default)]
 pub(crate) struct Spares(pub Mutex<Vec<Block>>);
 

@@ -14,8 +14,7 @@ impl Plan<'_> {
     pub fn islands(&self, leader: &DevicePlan) -> Option<Islands> {
         let Self { problem, context, .. } = *self;
         let (columns, pairs) = (problem.columns(), problem.left.usable.len() as f64 * problem.met());
-        let may_matter =
-            !context.tune.fixes_method() && Islands::may_matter(problem.geometry, columns, pairs);
+        let may_matter = Islands::may_matter(problem.geometry, columns, pairs, context.tune);
         if !may_matter || !Islands::are_possible(problem, context.budget) {
             return None;
         }
@@ -29,7 +28,9 @@ impl Plan<'_> {
         } else {
             0.0
         };
-        let pays = |blind_pairs: f64| blind_pairs > 0.0 && leader.searching + blind_pairs * each > apart;
+        let pays = |blind_pairs: f64| {
+            context.tune.islands.unwrap_or(blind_pairs > 0.0 && leader.searching + blind_pairs * each > apart)
+        };
         context.stage("plan", || {
             let is_likely = pays(pairs) && pays(pairs * Islands::likely_share(problem, rates.format));
             is_likely

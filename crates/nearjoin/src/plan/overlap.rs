@@ -5,8 +5,6 @@
 
 use std::sync::Mutex;
 
-use rayon::prelude::*;
-
 use crate::index::{TREE_COLUMNS, widest};
 use crate::runtime::lock;
 use crate::space::{Norm, Problem, Sample};
@@ -140,7 +138,7 @@ impl Overlap {
             right[i + 1..].iter().filter(|b| self.gap(a, b) <= limit).count()
         };
         let pairs = self.probes.len() * self.probes.len().saturating_sub(1) / 2;
-        left.par_iter().enumerate().with_min_len(16).map(count).sum::<usize>() as f64 / pairs.max(1) as f64
+        left.iter().enumerate().map(count).sum::<usize>() as f64 / pairs.max(1) as f64
     }
 }
 
@@ -156,10 +154,10 @@ fn descend(
 ) {
     let mut extent = [[f64::MAX; TREE_COLUMNS], [f64::MIN; TREE_COLUMNS]];
     for point in points.iter() {
-        extent = [
-            std::array::from_fn(|c| extent[0][c].min(point[c])),
-            std::array::from_fn(|c| extent[1][c].max(point[c])),
-        ];
+        for (c, &value) in point.iter().enumerate().take(columns) {
+            extent[0][c] = if value < extent[0][c] { value } else { extent[0][c] };
+            extent[1][c] = if value > extent[1][c] { value } else { extent[1][c] };
+        }
     }
     path.push((extent, points.len() as f64 * weight));
     if points.len() < 2 * FEWEST {
@@ -185,7 +183,7 @@ impl Probe {
             self.nodes[self.nodes.partition_point(|node| node.1 > size * 1.4).min(self.nodes.len() - 1)];
         // A few rows span less than their node does.
         let [lows, highs] = &mut extent;
-        for (low, high) in lows.iter_mut().zip(highs) {
+        for (low, high) in lows.iter_mut().zip(highs).take(columns) {
             let margin = (*high - *low) / (2 * FEWEST) as f64;
             (*low, *high) = (*low - margin, *high + margin);
         }

@@ -37,6 +37,8 @@ pub struct Tune {
     pub shortc: bool,
     /// Evaluate each pair of a self-join once. By default, wherever that is quicker.
     pub symmetry: Option<bool>,
+    /// Join tight clumps of wide rows apart. By default, wherever that is quicker.
+    pub islands: Option<bool>,
     /// Start the GPU's heaviest blocks first.
     pub work_order: bool,
     pub simd: Level,
@@ -85,6 +87,7 @@ impl Tune {
             sortidu: true,
             shortc: true,
             symmetry: None,
+            islands: None,
             work_order: true,
             simd: Level::best(),
             batch: None,
@@ -153,6 +156,7 @@ impl Tune {
             "sortidu" => self.sortidu = switch()?,
             "shortc" => self.shortc = switch()?,
             "symmetry" => self.symmetry = Some(switch()?),
+            "islands" => self.islands = Some(switch()?),
             "work-order" => self.work_order = switch()?,
             "simd" => {
                 self.simd =

@@ -11,7 +11,7 @@ const SIMD_LEVELS: &[&str] = if cfg!(target_arch = "x86_64") {
 } else {
     &["neon", "portable"]
 };
-const SWITCHES: &[&str] = &["reorder", "sortidu", "symmetry", "work-order"];
+const SWITCHES: &[&str] = &["reorder", "sortidu", "symmetry", "work-order", "islands"];
 /// The one width at which a random GPU join switches off `shortc` or `wgmma`, since that costs a compile.
 const GPU_VARIED_WIDTH: usize = 19;
 

@@ -33,19 +33,18 @@ fn shuffled(rng: &mut Rng, parts: &[Vec<f64>], columns: usize) -> Table {
     Table::new(shuffle_rows(rng, &parts.concat(), columns), columns, Element::F64)
 }
 
-/// Checks both joins with default options, and returns their reports. `eps` is a distance that occurs.
-fn check(device: Device, metric: Metric, left: &Table, right: Option<&Table>, k: usize) -> [Stats; 2] {
-    let (plain, lists) =
-        (Configuration::new(device), knn::Problem::under(metric, "untidy", left.clone(), right.cloned(), k));
+/// Checks both joins, and returns their reports. `eps` is a distance that occurs.
+fn check(plain: &Configuration, metric: Metric, left: &Table, right: Option<&Table>, k: usize) -> [Stats; 2] {
+    let lists = knn::Problem::under(metric, "untidy", left.clone(), right.cloned(), k);
     let mut distances: Vec<_> = lists.ranking.iter().map(|list| list[k - 1].distance()).collect();
     distances.sort_by(f64::total_cmp);
     let pairs =
         Problem::under(metric, "untidy", left.clone(), right.cloned(), distances[distances.len() / 8]);
     assert!(pairs.has_hits_and_misses());
-    let run = pairs.run(&plain, Form::FULL);
+    let run = pairs.run(plain, Form::FULL);
     run.count();
     run.count_per_row();
-    [run.pairs(), lists.answer(nearest(k)).run(&plain).neighbors()]
+    [run.pairs(), lists.answer(nearest(k)).run(plain).neighbors()]
 }
 
 fn specks_are_told_apart(device: Device) {
@@ -53,7 +52,7 @@ fn specks_are_told_apart(device: Device) {
         let rng = &mut Rng::with_seed(seed);
         let parts = [1e-9, 1e-9, 1e-11, 1.0].map(|side| clump(rng, 2500, 3, side));
         let table = shuffled(rng, &parts, 3);
-        for stats in check(device, metric, &table, None, 5) {
+        for stats in check(&Configuration::new(device), metric, &table, None, 5) {
             // A card re-checks all pairs of so few rows sooner than it would plan again.
             assert!(
                 device == Device::Gpu || counter(&stats, "rechecked") < 100 * table.rows() as u64,
@@ -88,11 +87,11 @@ fn islands_have_frames_of_their_own(device: Device) {
         let parts = [outer, inner, third, strays, uniform(rng, 600, COLUMNS)];
         let table = shuffled(rng, &parts, COLUMNS);
         let some = Table::new(table.values[..1000 * COLUMNS].to_vec(), COLUMNS, Element::F64);
+        let apart = &Configuration::new(device).tune("islands", "on");
         for stats in
-            [check(device, metric, &table, None, 7), check(device, metric, &some, Some(&table), 7)].concat()
+            [check(apart, metric, &table, None, 7), check(apart, metric, &some, Some(&table), 7)].concat()
         {
-            // A card needs more rows to gain from them.
-            assert!(device == Device::Gpu || counter(&stats, "islands") > 0, "{stats:?}");
+            assert!(counter(&stats, "islands") > 0, "{stats:?}");
             assert!(
                 device == Device::Gpu || counter(&stats, "rechecked") < 200 * table.rows() as u64,
                 "{stats:?}"

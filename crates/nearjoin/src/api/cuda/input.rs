@@ -7,12 +7,12 @@ use super::program;
 use crate::backend::{Call, TableView, address};
 use crate::data::{MOST_COLUMNS, OnCard, Pairing, Points, Query, Rows, Stored, Table};
 use crate::options::Options;
-use crate::runtime::{Result, host};
+use crate::runtime::{Result, Tune, host};
 use crate::space::{Base, EqualRows, Format, Geometry, Islands, Problem, TWINS_TO_TRIM};
 
 /// The values that the planner gets to see, and its rows at least and at most.
 const SAMPLED_VALUES: usize = 1 << 21;
-const SAMPLED_ROWS: [usize; 2] = [512, 1 << 16];
+const SAMPLED_ROWS: [usize; 2] = [512, 1 << 14];
 /// With so large a share of their pairs on islands, rows are worth a trip to the host.
 const ISLAND_SHARE: f64 = 2e-3;
 
@@ -110,13 +110,13 @@ impl CardPoints {
         let reader =
             Reader { stream: Stream::new(card)?, module: card.card().module(&program())?, shape, width };
         let points = context.pool.run(|| reader.read(strided, usable, &geometry))?;
-        Ok(points.filter(|points| !context.pool.run(|| points.need_sorting_out(geometry))))
+        Ok(points.filter(|points| !context.pool.run(|| points.need_sorting_out(geometry, context.tune))))
     }
 
     /// Whether their sample has masses of equal rows, or islands.
-    fn need_sorting_out(&self, geometry: Geometry) -> bool {
+    fn need_sorting_out(&self, geometry: Geometry, tune: &Tune) -> bool {
         let [rows, columns] = self.shape;
-        let may_have_islands = Islands::may_matter(&geometry, columns, rows as f64 * rows as f64);
+        let may_have_islands = Islands::may_matter(&geometry, columns, rows as f64 * rows as f64, tune);
         let has_islands = || {
             let base = Base::new(
                 Table::valid(Stored::OnCard(&self.rows), Vec::new(), rows, columns),

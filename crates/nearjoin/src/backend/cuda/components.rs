@@ -107,7 +107,13 @@ impl Linking<'_, '_> {
             let [from, to] = [shares.start, shares.end].map(|share| share as f64 / SHARES as f64);
             let task = &Task { expected: task.expected.times(to - from), ..task.clone() };
             let sets = self.ahead.as_ref().map(|_| self.sets());
-            let pass = &Pass { band, shares: shares.clone(), sets, ..Pass::whole(layout, layout) };
+            let pass = &Pass {
+                band,
+                shares: shares.clone(),
+                sets,
+                enough: self.degree,
+                ..Pass::whole(layout, layout)
+            };
             let records = match recorder.time("refine", || worker.filter(task, pass, progress.part(from, to)))
             {
                 Err(Halt::Full) if length > 1 && !progress.cancelled() => {

@@ -24,14 +24,14 @@ extern "C" __global__ void __launch_bounds__(128)
 
     for_each_range(index, left, unit.first, unit.end, right, unit.from, unit.to, [&](u32 start, u32 end) {
       start = max(start, unit.from);
-      for (u32 tile = own_tile(start / TILE, work, unit); start < end && tile * TILE < end; tile += work.parts) {
+      for (u32 tile = own_tile(start / TILE, unit); start < end && tile * TILE < end; tile += unit.parts) {
         u32 wanted = inside(tile * TILE, max(start, span.x), min(end, span.y));
         const u32 ahead = SETS ? work.sets.ahead[tile] : 0;
         if (ahead) {
           const u32 other = work.sets.root(tile * TILE);
           if (set != NO_SET && set != other) set = work.sets.root(set);
           if (__all_sync(WARP, set == other)) {
-            unit.from = ahead * TILE, tile = own_tile(ahead, work, unit) - work.parts;
+            unit.from = ahead * TILE, tile = own_tile(ahead, unit) - unit.parts;
             continue;
           }
           if (set == other) wanted = 0;

@@ -21,6 +21,9 @@ pub const STOP: u32 = 3 << 30;
 /// The blocks of a pass are dealt into so many shares.
 pub const SHARES: usize = 1 << 24;
 
+/// As in `index.cuh`.
+const LOAD_CLASSES: usize = 20;
+
 /// `Totals` in `common.cuh`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -55,7 +58,8 @@ struct Work {
     parts: u32,
     mirrored: u32,
     output: u32,
-    first_block: u64,
+    first_block: u32,
+    divided: u32,
     band: [u32; 2],
     quota: Quota,
     sets: SetsView,
@@ -78,6 +82,8 @@ pub struct Pass<'a> {
     pub shares: Range<usize>,
     /// For the direct kernel to pass over their solid tiles.
     pub sets: Option<SetsView>,
+    /// A row's matches need not be counted beyond so many.
+    pub enough: u32,
 }
 
 impl<'a> Pass<'a> {
@@ -92,7 +98,24 @@ impl<'a> Pass<'a> {
             band: Band::Whole,
             shares: 0..SHARES,
             sets: None,
+            enough: u32::MAX,
         }
+    }
+}
+
+/// The blocks that have 2^31 candidates or more, then those that have half as many, and so on. The lightest are left out.
+struct Loads([u32; LOAD_CLASSES]);
+
+impl Loads {
+    /// How many of the heaviest blocks would outlast a fair share of all work, and the parts to cut each into.
+    fn overlong(&self, blocks: usize, at_once: usize) -> (usize, usize) {
+        let classes =
+            || self.0.iter().enumerate().map(|(class, &count)| (1usize << (31 - class), count as usize));
+        let total = 512 * blocks + classes().map(|(load, count)| load * count).sum::<usize>();
+        let heavy = || classes().filter(|&(load, count)| count > 0 && 4 * at_once * load > total);
+        let parts =
+            heavy().next().map_or(1, |(load, _)| (8 * at_once * load / total).min(load / 512).min(64));
+        (heavy().map(|(_, count)| count).sum(), parts)
     }
 }
 
@@ -172,14 +195,16 @@ impl CudaWorker<'_> {
         let at_once = resident * takers;
         let is_whole = blocks == cut.count && pass.band == Band::Whole;
         let ordered = self.context.tune.work_order && is_whole && blocks > at_once && !self.method.is_scan();
-        let order = ordered.then(|| self.heaviest_first(pass, view, &cut, task.mirrored)).transpose()?;
-        // Too few blocks to fill the card share out their candidates.
-        let parts = if nominates {
-            pass.nominating
-        } else {
-            (8 * at_once / blocks.max(1)).min(pass.window.len().min(self.problem.most_met()) / 512).max(1)
+        let weighed = ordered.then(|| self.heaviest_first(pass, view, &cut, task.mirrored)).transpose()?;
+        let (order, loads) = weighed.unzip();
+        // Blocks share out their candidates if they are too few to fill the card, or if some would long run alone.
+        let most_parts = pass.window.len().min(self.problem.most_met()) / 512;
+        let (divided, parts) = match (8 * at_once / blocks.max(1)).min(most_parts) {
+            _ if nominates => (blocks, pass.nominating),
+            parts @ 2.. => (blocks, parts),
+            _ => loads.map_or((0, 1), |loads| loads.overlong(blocks, at_once)),
         };
-        let units = blocks * parts;
+        let units = blocks + divided * (parts - 1);
         let shape = Shape { blocks: resident.min(units.div_ceil(takers)), ..shape };
 
         let unfilled = RECORD_RUN * shape.blocks * senders;
@@ -201,7 +226,8 @@ impl CudaWorker<'_> {
                 parts: parts as u32,
                 mirrored: task.mirrored.into(),
                 output: task.output as u32,
-                first_block: first_block as u64,
+                first_block: first_block as u32,
+                divided: divided as u32,
                 band: match pass.band {
                     Band::Whole => [1, u32::MAX],
                     Band::Near(width) => [1, width],
@@ -242,8 +268,9 @@ impl CudaWorker<'_> {
         left: LayoutView,
         cut: &Blocks,
         mirrored: bool,
-    ) -> Result<Buffer<u32>> {
+    ) -> Result<(Buffer<u32>, Loads)> {
         let (stream, blocks) = (&self.stream, cut.count);
+        let loads = stream.zeros::<u32>(LOAD_CLASSES)?;
         let (mut keys, mut order) = (stream.allocate(blocks)?, stream.allocate(blocks)?);
         stream.launch(
             self.filter.kernel("weigh_blocks")?,
@@ -257,9 +284,10 @@ impl CudaWorker<'_> {
                 &u32::from(mirrored),
                 &keys,
                 &order,
+                &loads,
             ],
         )?;
         stream.sort(&mut keys, &mut order, 0..8)?;
-        Ok(order)
+        Ok((order, Loads(stream.read(&loads, 0)?)))
     }
 }

@@ -67,9 +67,9 @@ __device__ __forceinline__ void for_each_range(const Index& index, const Layout&
 }
 
 // One warp counts each block's candidates. The key falls as the load rises, and is coarse, so that a stable sort
-// leaves neighbouring blocks together.
+// leaves neighbouring blocks together. `loads` counts the blocks that have each of the first 20 keys.
 extern "C" __global__ void weigh_blocks(const __grid_constant__ Index index, Layout left, Layout right, Blocks cut,
-                                        u32 blocks, u32 mirrored, u64* keys, u32* order) {
+                                        u32 blocks, u32 mirrored, u64* keys, u32* order, u32* loads) {
   const u64 block = thread_index() / 32;
   if (block >= blocks) return;
   const u32 first = cut.start(block);
@@ -79,5 +79,6 @@ extern "C" __global__ void weigh_blocks(const __grid_constant__ Index index, Lay
   if (lane_index() == 0) {
     keys[block] = __clz(load | 1023);
     order[block] = block;
+    if (__clz(load) < 20) atomicAdd(&loads[__clz(load)], 1u);
   }
 }

@@ -4,10 +4,13 @@
 #include "work.cuh"
 
 // Settles the unsure pairs. For a total, that is all. Otherwise it counts each left position's matches, and
-// rewrites the record's masks as those that go to its left row and those that go to its right rows.
+// rewrites the record's masks as those that go to its left row and those that go to its right rows. A count may stop at `enough`.
 extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout right, Reference reference, double eps,
-                                  u32 output, u32 pairing, u32 mirrored, u32* matches, Totals* totals) {
+                                  u32 output, u32 pairing, u32 mirrored, u32* matches, u32 enough, Totals* totals) {
   u64 found = 0, rechecked = 0;
+  auto add = [&](u32 position, u32 more) {
+    if (enough == ~0u || __ldca(matches + position) < enough) atomicAdd(&matches[position], more);
+  };
   for (u64 slot = thread_index(); slot < count; slot += (u64)gridDim.x * blockDim.x) {
     const uint4 record = records[slot];
     if (!(record.z | record.w)) continue;
@@ -32,8 +35,8 @@ extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout
       backward &= ~forward;
     }
     if (forward != record.z || backward != record.w) records[slot] = make_uint4(record.x, record.y, forward, backward);
-    if (forward) atomicAdd(&matches[record.x], (u32)__popc(forward));
-    while (backward) atomicAdd(&matches[record.y + step_of(take_bit(backward))], 1u);
+    if (forward) add(record.x, __popc(forward));
+    while (backward && enough) add(record.y + step_of(take_bit(backward)), 1);
   }
   add_from_warp(&totals->pairs, found);
   add_from_warp(&totals->rechecked, rechecked);

@@ -49,6 +49,7 @@ impl CudaWorker<'_> {
                     &modes[1],
                     &modes[2],
                     matches,
+                    &pass.enough,
                     &records.totals,
                 ],
             )?;

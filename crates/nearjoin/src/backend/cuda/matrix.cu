@@ -61,9 +61,9 @@ __device__ __forceinline__ void feed(Shared& shared, const Index& index, const L
     u32 next_tile = 0;
     bool fresh = true;
     for_each_range(index, left, unit.first, unit.end, right, unit.from, unit.to, [&](u32 start, u32 end) {
-      u32 tile = own_tile(max(next_tile, start / RIGHT_ROWS), work, unit);
-      for (; tile * RIGHT_ROWS < end; tile += work.parts) {
-        const float gap = NOMINATING ? (tile + work.parts) * RIGHT_ROWS < end : right.gaps[padded_rows(right.count) + tile];
+      u32 tile = own_tile(max(next_tile, start / RIGHT_ROWS), unit);
+      for (; tile * RIGHT_ROWS < end; tile += unit.parts) {
+        const float gap = NOMINATING ? (tile + unit.parts) * RIGHT_ROWS < end : right.gaps[padded_rows(right.count) + tile];
         evaluated += (u64)(unit.end - unit.first) * RIGHT_ROWS;
         for (u32 chunk = 0; chunk < CHUNKS; chunk++) {
           uint4* stage = shared.stages[turn.stage];

@@ -12,22 +12,25 @@ struct Sets {
 
   __device__ bool is_core(u32 position) const { return counts[position] >= degree; }
 
-  // Other blocks change it meanwhile.
-  __device__ u32 parent(u32 position) const { return ((volatile u32*)parents)[position]; }
+  // Other blocks change it meanwhile. What this one's cache has may be an earlier parent, which is still of the same set.
+  __device__ u32 parent(u32 position) const { return __ldca(parents + position); }
 
+  // The root, or a position that was the root not long ago.
   __device__ u32 root(u32 position) const {
     for (;;) {
       const u32 next = parent(position), above = parent(next);
       if (next == above) return next;
-      ((volatile u32*)parents)[position] = above;
+      parents[position] = above;
       position = above;
     }
   }
 
   __device__ u32 unite(u32 a, u32 b) const {
-    for (;;) {
-      a = root(a), b = root(b);
-      if (a == b || atomicCAS(&parents[max(a, b)], max(a, b), min(a, b)) == max(a, b)) return min(a, b);
+    for (a = root(a), b = root(b); a != b;) {
+      const u32 low = min(a, b), high = max(a, b), found = atomicCAS(&parents[high], high, low);
+      if (found == high) return low;
+      a = low, b = root(found);
     }
+    return a;
   }
 };

@@ -3,20 +3,20 @@
 #include "quota.cuh"
 #include "sets.cuh"
 
-// A unit is one block of left positions against every `parts`-th tile of its candidates.
+// A unit is one block of left positions against every `parts`-th tile of its candidates. Only the first blocks are so `divided`.
 struct Work {
   Blocks blocks;
   const u32* order;  // of the blocks, or null
   u32* next;         // the host cancels by raising it
   u32 units, parts, mirrored, output;
-  u64 first_block;
+  u32 first_block, divided;
   u32 band[2];  // under a mirror, the right positions that take part, counted from a block's first
   Quota quota;
   Sets sets;
 };
 
 struct Unit {
-  u32 first, end, part;
+  u32 first, end, part, parts;
   u32 from, to;  // its right positions
 };
 
@@ -26,16 +26,18 @@ __device__ __forceinline__ bool take_unit(const Work& work, u32 right_count, Uni
   if (lane_index() == 0) taken = atomicAdd(work.next, 1u);
   taken = __shfl_sync(WARP, taken, 0);
   if (taken >= work.units) return false;
-  const u32 block = work.order ? work.order[taken / work.parts] : work.first_block + taken / work.parts;
+  const u32 parts = taken < work.divided * work.parts ? work.parts : 1;
+  const u32 place = parts > 1 ? taken / parts : taken - work.divided * (work.parts - 1);
+  const u32 block = work.order ? work.order[place] : work.first_block + place;
   const u32 first = work.blocks.start(block);
-  unit = {first, work.blocks.start(block + 1), taken % work.parts, 0, right_count};
+  unit = {first, work.blocks.start(block + 1), parts > 1 ? taken % parts : 0, parts, 0, right_count};
   if (work.mirrored) unit.from = first + min(work.band[0], right_count - first), unit.to = first + min(work.band[1], right_count - first);
   return true;
 }
 
 // The unit's first tile from `tile` on.
-__device__ __forceinline__ u32 own_tile(u32 tile, const Work& work, const Unit& unit) {
-  return work.parts > 1 ? tile + (unit.part + work.parts - tile % work.parts) % work.parts : tile;
+__device__ __forceinline__ u32 own_tile(u32 tile, const Unit& unit) {
+  return unit.parts > 1 ? tile + (unit.part + unit.parts - tile % unit.parts) % unit.parts : tile;
 }
 
 // A record is a left position, a right position, and two masks over 32 right positions from there (see

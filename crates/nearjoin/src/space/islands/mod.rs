@@ -18,7 +18,7 @@ use super::geometry::Geometry;
 use super::problem::Problem;
 use super::product::Format;
 use crate::data::{CHUNK, GroupSizes, RowGroups, Rows, Stored, Table};
-use crate::runtime::{Budget, Progress, host};
+use crate::runtime::{Budget, Progress, Tune, host};
 use balls::{Ball, Sight};
 
 /// Narrower rows are better served by a tree in double precision.
@@ -47,8 +47,9 @@ struct Member {
 
 impl Islands {
     /// Whether they could slow down a join of so many pairs.
-    pub fn may_matter(geometry: &Geometry, columns: usize, pairs: f64) -> bool {
-        columns >= FEWEST_COLUMNS && geometry.has_products() && pairs * columns as f64 >= FEWEST_VALUES
+    pub fn may_matter(geometry: &Geometry, columns: usize, pairs: f64, tune: &Tune) -> bool {
+        let by_default = || !tune.fixes_method() && pairs * columns as f64 >= FEWEST_VALUES;
+        columns >= FEWEST_COLUMNS && geometry.has_products() && tune.islands.unwrap_or_else(by_default)
     }
 
     /// Roughly the share of all pairs that lie on islands.
