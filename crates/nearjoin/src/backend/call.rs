@@ -85,6 +85,11 @@ impl Backends {
         Self { device: Device::Cpu, ..self.clone() }
     }
 
+    /// False if the machine plainly has no accelerator. This starts none.
+    pub fn may_accelerate(&self) -> bool {
+        Accelerator::may_exist()
+    }
+
     /// Notes that only the cost of starting an accelerator keeps this call on the host. Its time then counts towards that cost.
     pub fn forgo(&self) {
         self.is_forgoing.store(true, Relaxed);

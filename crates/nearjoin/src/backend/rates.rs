@@ -35,6 +35,8 @@ pub struct Rates {
     pub matrix: KernelRates,
     /// How much longer a tree takes to build and to search in double precision.
     pub doubling: [f64; 2],
+    /// How much longer each column of a wide row takes in the direct kernel, and then again in double precision.
+    pub widening: [f64; 2],
     /// For each row: sorting it into a grid, what a sorted axis adds to that and to the search, and one level of a tree.
     pub grid_row: f64,
     pub sorted_row: f64,

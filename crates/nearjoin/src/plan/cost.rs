@@ -16,8 +16,10 @@ const CONNECTING_MATCHES: f64 = 32.0;
 
 /// What the samples showed, and the hints that bear on the cost. The dearer parts are absent for a small join.
 pub struct Survey {
-    /// The distance that a typical row searches to, and the one that a grid's cells serve. In a range join both are eps.
+    /// The distances that a typical row and a lonely one search to, and the one that a grid's cells serve. In a range join all
+    /// are eps.
     pub usual: f64,
+    pub wide: f64,
     pub cells: f64,
     /// The share of rows that a grid would hand over to a tree.
     pub sparse: f64,
@@ -34,6 +36,7 @@ impl Survey {
         let (usual, &Tune { sortidu, shortc, symmetry, .. }) = (problem.query.eps, tune);
         Self {
             usual,
+            wide: usual,
             cells: usual,
             sparse: 0.0,
             crowding,
@@ -254,7 +257,7 @@ impl Rates {
         let kernel = self.kernel(multiplied.is_some());
         let depth = match (multiplied, &survey.survival) {
             (Some(width), _) => self.costs.product_depth(width),
-            (None, Some(survival)) if survey.shortc => {
+            (None, Some(survival)) if survey.shortc && survey.wide <= 2.0 * survey.usual => {
                 let needed = survival.columns_needed(problem.columns(), kernel.group, candidates);
                 if problem.query.is_nearest() && self.drops_by_widest {
                     needed.midpoint(problem.columns() as f64)
@@ -264,7 +267,8 @@ impl Rates {
             }
             _ => problem.columns() as f64,
         };
-        kernel.pair + kernel.column * depth
+        let is_wide = multiplied.is_none() && problem.columns() > TREE_COLUMNS;
+        kernel.pair + kernel.column * depth * if is_wide { self.widening[0] } else { 1.0 }
     }
 
     /// The time of the whole join.
@@ -294,7 +298,7 @@ impl Rates {
             + self.building(problem, search);
         let filtering = reach.seconds * share + pairs * self.pair(problem, survey, multiplied, candidates);
         let searching = if search == IndexChoice::Tree(Precision::Double) {
-            filtering * self.doubling[1]
+            filtering * self.doubling[1] * if columns > TREE_COLUMNS { self.widening[1] } else { 1.0 }
         } else {
             let blurred = CROWDED_RECHECK * survival.map_or(0.0, |survival| survival.blurred);
             filtering + all * unsure.min(candidates).max(blurred) * self.rechecking(problem)
@@ -369,8 +373,10 @@ impl Rates {
         let [left, right, _] = sizes(problem);
         let Reach { seconds, pairs } = self.tree_reach(problem, survey, &self.direct, self.direct.blocks[0]);
         let searching = left * (seconds + pairs * self.pair(problem, survey, None, pairs / right.max(1.0)));
-        // Scattered rows share less of their walks.
+        // Scattered rows share less of their walks. Beside tight clumps, theirs are all the long ones.
+        let share =
+            if survey.wide > 2.0 * survey.usual { survey.sparse.powf(0.2) } else { survey.sparse.powf(0.6) };
         self.building(problem, IndexChoice::Tree(Precision::Single))
-            + self.costs.walking(self, problem, searching, false) * survey.sparse.powf(0.6)
+            + self.costs.walking(self, problem, searching, false) * share
     }
 }

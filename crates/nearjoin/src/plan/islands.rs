@@ -6,6 +6,8 @@ use crate::space::Islands;
 /// What finding them, planning twice more and merging cost at the least, and for each value of the input on one core.
 const SECONDS: f64 = 5e-3;
 const SECONDS_FOR_VALUE: f64 = 10e-9;
+/// For each column of a pair, on one core.
+const SECONDS_TO_MEASURE: f64 = 1e-9;
 /// Their pairs come in crowds, and so take this share of the usual time of a re-check.
 const RECHECKING: f64 = 0.5;
 
@@ -21,7 +23,11 @@ impl Plan<'_> {
         let (rates, slowness) = (leader.backend.rates(context), leader.backend.slowness(context));
         let scanning = pairs * (rates.matrix.pair + rates.matrix.column * columns as f64) * slowness;
         let values = (problem.left.usable.len() * columns) as f64;
-        let apart = SECONDS + values * SECONDS_FOR_VALUE / context.pool.threads() as f64 + scanning;
+        // The host measures the pairs of a merged result.
+        let listed =
+            if leader.backend.is_host() { 0.0 } else { rates.writing(problem, &self.survey) / rates.output };
+        let on_host = values * SECONDS_FOR_VALUE + listed * columns as f64 * SECONDS_TO_MEASURE;
+        let apart = SECONDS + on_host / context.pool.threads() as f64 + scanning;
         // The forecast of the direct kernel knows of its re-checks, and it has far fewer.
         let each = if leader.chosen.method.product.is_some() {
             RECHECKING * rates.rechecking(problem) * slowness

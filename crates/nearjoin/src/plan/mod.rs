@@ -93,7 +93,7 @@ impl<'a> Plan<'a> {
         backends: &'a Backends,
         context: Context<'a>,
     ) -> Result<Self> {
-        let (tune, threads) = (context.tune, context.pool.threads());
+        let tune = context.tune;
         let rates = [backends.host(0).rates(context), backends.accelerators[0].rates(context)];
         let survey =
             Survey::new(problem, tune, (!problem.query.is_nearest()).then(|| Crowding::sample(problem)));
@@ -106,17 +106,32 @@ impl<'a> Plan<'a> {
 
         // A first look is cheap. Its answer says how much a closer look may cost, and none can shorten a start-up.
         plan.rank(&searches, false);
-        let (seconds, is_brief) = (plan.seconds(), plan.is_brief());
+        let was_brief = plan.is_brief();
         // Only a sample can show that the matrix kernel would leave too much unsure.
-        if is_brief && plan.choices[0].multiplied.is_none() {
+        if was_brief && plan.first().is_some_and(|first| first.multiplied.is_none()) {
             plan.choices.retain(|choice| choice.multiplied.is_none());
             return Ok(plan);
         }
-        let effort = if is_brief { 0.0 } else { (seconds * threads as f64).max(BRIEF_SECONDS[0]) };
-        let survey = &mut plan.survey;
+        plan.look_closer(&searches)?;
+        if was_brief && !plan.is_brief() {
+            plan.look_closer(&searches)?;
+        }
+        Ok(plan)
+    }
+
+    /// Takes as large a sample as the present first choice is worth, and ranks the choices again.
+    fn look_closer(&mut self, searches: &[IndexChoice]) -> Result<()> {
+        let (&Self { problem, backends, context, .. }, is_brief) = (&*self, self.is_brief());
+        let effort = if is_brief {
+            0.0
+        } else {
+            (self.seconds() * context.pool.threads() as f64).max(BRIEF_SECONDS[0])
+        };
+        let survey = &mut self.survey;
         if problem.query.is_nearest() {
             let nearness = Nearness::sample(problem, effort, &*backends.host(0), context)?;
             survey.usual = nearness.usual().min(problem.query.eps);
+            survey.wide = nearness.wide().min(problem.query.eps);
             // One range search to `max_distance` beats two stages, unless it is much wider.
             survey.cells = if problem.query.eps <= 1.25 * nearness.dense() {
                 problem.query.eps
@@ -136,21 +151,26 @@ impl<'a> Plan<'a> {
             &Problem { sample: larger.as_ref().unwrap_or(problem.sample), ..problem.within(survey.usual) };
         let with_tree = !is_brief && searches.iter().any(|search| matches!(search, IndexChoice::Tree(_)));
         (survey.overlap, survey.survival) = rayon::join(
-            || with_tree.then(|| Overlap::sample(usual, effort)),
+            || with_tree.then(|| Overlap::sample(&usual.within(survey.wide), effort)),
             || Some(Survival::sample(usual, effort)),
         );
-        plan.rank(&searches, !is_brief);
-        Ok(plan)
+        self.rank(searches, !is_brief);
+        Ok(())
+    }
+
+    /// The quickest choice that this machine may be able to run.
+    fn first(&self) -> Option<&Choice> {
+        self.choices.iter().find(|choice| choice.kind == DeviceKind::Cpu || self.backends.may_accelerate())
     }
 
     /// What the first choice should take once its device has started.
     fn seconds(&self) -> f64 {
-        self.choices.first().map_or(0.0, |first| first.seconds - self.rates[first.kind as usize].start)
+        self.first().map_or(0.0, |first| first.seconds - self.rates[first.kind as usize].start)
     }
 
     /// A grid for the nearest rows has no cells until the closer look, and so is no choice.
     fn is_brief(&self) -> bool {
-        !self.choices.is_empty()
+        self.first().is_some()
             && self.seconds() <= BRIEF_SECONDS[usize::from(self.problem.query.is_nearest())]
     }
 

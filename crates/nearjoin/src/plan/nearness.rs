@@ -81,6 +81,11 @@ impl Nearness {
         self.distances[self.distances.len() / 2]
     }
 
+    /// The distance that the lonelier rows search to. Beside tight clumps it is far longer than usual.
+    pub fn wide(&self) -> f64 {
+        self.distances[self.distances.len() * 15 / 16]
+    }
+
     /// The radius of HybridKNN-Join's range search: enough for nearly all rows if the density is even, and otherwise as
     /// large as leaves the dense rows few surplus neighbours.
     pub fn dense(&self) -> f64 {

@@ -38,6 +38,8 @@ pub struct Overlap {
     last: usize,
     sought: Option<usize>,
     columns: usize,
+    /// All columns, as a multiple of those.
+    all_columns: f64,
     norm: Norm,
     limit: f64,
     /// The answers so far, since the cost model asks again for each plan.
@@ -69,6 +71,7 @@ impl Overlap {
             probes,
             left,
             columns,
+            all_columns: problem.columns() as f64 / columns as f64,
             norm,
             limit: norm.total(problem.radius.outer),
             known: Mutex::default(),
@@ -124,7 +127,7 @@ impl Overlap {
     fn limit_of(&self, probe: &Probe) -> f64 {
         let across = |sought: usize| {
             let [lows, highs] = probe.extent(2.0 * sought.max(FEWEST) as f64, self.columns);
-            self.gap(&[lows; 2], &[highs; 2])
+            self.gap(&[lows; 2], &[highs; 2]) * self.all_columns
         };
         self.sought.map_or(self.limit, |sought| self.limit.min(across(sought)))
     }

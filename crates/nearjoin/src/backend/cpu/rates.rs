@@ -44,6 +44,7 @@ pub fn rates(threads: usize, simd: Level) -> Rates {
             scattering: 1.25,
         },
         doubling: [1.4, 2.0],
+        widening: [1.0, 3.0],
         grid_row: 50.0 * ns,
         sorted_row: 40.0 * ns,
         tree_level: 21.0 * ns,

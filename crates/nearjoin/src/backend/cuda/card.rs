@@ -63,9 +63,14 @@ impl Accelerator {
         Ok(nearjoin_cuda::cards().map(drop)?)
     }
 
-    /// Counts the time of a call that a started card would have sped up, unless the machine plainly has none.
+    /// False if the machine plainly has none.
+    pub fn may_exist() -> bool {
+        nearjoin_cuda::may_have_cards()
+    }
+
+    /// Counts the time of a call that a started card would have sped up, unless there is none.
     pub fn forgo(seconds: f64) {
-        if nearjoin_cuda::may_have_cards() {
+        if Self::may_exist() {
             rates::forgo(seconds);
         }
     }

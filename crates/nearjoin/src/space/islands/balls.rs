@@ -63,14 +63,18 @@ impl Sight<'_> {
         let sample = &Sample::of(right, SAMPLED.min(right.usable.len() / 8), 14);
         let (mut rows, mut balls, mut failures) = (sample.rows.clone(), Vec::<Ball>::new(), 0);
         fastrand::Rng::with_seed(15).shuffle(&mut rows);
-        for row in rows {
+        for rows in rows.chunks(2 * rayon::current_num_threads()) {
             if failures > PROBES * (2 + balls.len()) {
                 break;
             }
-            if !balls.iter().any(|ball| ball.holds(right, row)) {
-                let ball = self.ball_round(point(right, row), sample);
+            let is_free = |balls: &[Ball], row: u32| !balls.iter().any(|ball| ball.holds(right, row));
+            let free: Vec<_> = rows.iter().filter(|&&row| is_free(&balls, row)).collect();
+            let found: Vec<_> =
+                free.par_iter().map(|&&row| self.ball_round(point(right, row), sample)).collect();
+            let known = balls.len();
+            for (&row, ball) in free.into_iter().zip(found) {
                 failures += usize::from(ball.is_none());
-                balls.extend(ball);
+                balls.extend(ball.filter(|_| is_free(&balls[known..], row)));
             }
         }
         balls
