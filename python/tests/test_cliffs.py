@@ -82,6 +82,14 @@ def test_wide_rows_between_tight_clumps_are_not_left_to_a_tree(dtype):
     assert nj.knn_join(points.astype(dtype), k=8, device="cpu").stats["plan"]["kernel"] == "matrix"
 
 
+def test_a_tiny_usual_radius_does_not_blur_the_long_ones():
+    rng = np.random.default_rng(7)
+    points = rng.random((8000, 256))
+    points[2000:] = points[rng.integers(30, size=6000)] + 1e-6 * points[2000:]
+    stats = nj.knn_join(points, k=4, device="cpu", tune={"index": "scan", "kernel": "matrix"}).stats
+    assert stats["counters"]["rechecked"] < 500 * len(points)
+
+
 def test_a_missing_gpu_does_not_change_the_plan():
     if nj.devices().has_gpu:
         pytest.skip("there is a GPU")

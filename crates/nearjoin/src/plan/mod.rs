@@ -243,9 +243,8 @@ impl<'a> Plan<'a> {
                 Method { fallback, ..Method::new(Structure::Grid(Box::new(grid)), survey.cells) }
             }
         };
-        let usual = problem.within(survey.usual).radius;
-        method.product =
-            choice.multiplied.map(|columns| Product::new(rates.format, problem.frame, usual, columns));
+        let usual = &problem.within(survey.usual);
+        method.product = choice.multiplied.map(|columns| Product::new(rates.format, usual, columns));
         #[cfg(test)]
         if self.context.tune.reckless {
             method.product = method.product.map(Product::reckless);

@@ -50,7 +50,7 @@ impl Survival {
         let count_row = |row: usize| -> Counts {
             let square: f64 = xs.iter().map(|column| (f64::from(column[row]) / frame.scale).powi(2)).sum();
             let bands = [Format::Integer, Format::Half].map(|format| {
-                let product = Product::new(format, frame, problem.radius, columns);
+                let product = Product::new(format, problem, columns);
                 let aim = product.aim(problem.radius, columns);
                 let band = product.unsure_band(format, aim, square * product.scale.powi(2));
                 band.map(|total| (total * (frame.scale / product.scale).powi(2)) as f32)

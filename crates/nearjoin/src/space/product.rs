@@ -12,7 +12,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::bound::Radius;
-use super::frame::Frame;
+use super::problem::Problem;
 
 /// How rows are rounded and multiplied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,8 +64,9 @@ pub struct Aim {
 }
 
 impl Product {
-    /// The bound holds at any radius, and is tightest at `usual`.
-    pub fn new(format: Format, frame: &Frame, usual: Radius, columns: usize) -> Self {
+    /// The bound holds at any radius, and is tightest at about the problem's.
+    pub fn new(format: Format, problem: &Problem<'_>, columns: usize) -> Self {
+        let Problem { frame, radius: usual, query, .. } = problem;
         let columns = columns.min(frame.columns.len());
         let typical = frame.typical_length(columns);
         // Integers have a fixed step, so typical rows fill as much of the range as leaves room for a long tail.
@@ -91,7 +92,9 @@ impl Product {
         };
         let scale = if typical > 0.0 { (target / typical).clamp(1e-150, 1e150) } else { 1.0 };
         let error = format.usual_error_square(columns, target * target).sqrt();
-        let ratio = (2.0 * error / (usual.outer * scale)).clamp(1.0 / 4096.0, 1.0);
+        // A search for the nearest rows starts at long radii, and the distances of wide rows differ little.
+        let most = if query.is_nearest() { 0.25 / (columns as f64).sqrt() } else { 1.0 };
+        let ratio = (2.0 * error / (usual.outer * scale)).clamp(1.0 / 4096.0, most);
         let (stretch, weight) = ((1.0 + ratio) * (1.0 + 1e-9), (1.0 + 1.0 / ratio) * (1.0 + 1e-9));
         Self { scale, stretch, weight, summing, slack, longest, wild, columns: columns as u64 }
     }
