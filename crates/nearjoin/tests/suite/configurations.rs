@@ -107,9 +107,8 @@ impl Configuration {
             drawn = drawn.tune("kernel", rng.choice(kernels(metric)).unwrap());
         }
         if rng.u8(..8) == 0 {
-            drawn = drawn.tune("kernel", "double");
-        }
-        if rng.bool() {
+            drawn = drawn.tune("index", "tree").tune("kernel", "double");
+        } else if rng.bool() {
             drawn = drawn.tune("indexed-dims", rng.usize(0..=columns.min(6)));
         }
         if kernels(metric).contains(&"matrix") && rng.bool() {
