@@ -14,6 +14,7 @@ JOBS = {
     "chart": "an SVG from the main table's JSON",
     "cliffs": "random untidy inputs beside tidy ones",
     "shapes": "four operations on inputs in the shapes of real data, beside tidy ones",
+    "embeddings": "range joins and nearest rows on a file of embeddings",
     "by": "groups of many sizes",
     "frames": "frames of atoms in a periodic box",
     "plans": "the default plan beside each forced index and kernel",

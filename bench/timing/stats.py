@@ -4,9 +4,12 @@ from typing import Any
 
 
 def brief(stats: dict[str, Any]) -> str:
-    """The device, and the index and the kernel where the plan has them."""
+    """The device, and the index, the kernel and any coarse filter where the plan has them."""
     plan = stats["plan"]
-    return " ".join([stats["device"], *(plan[key] for key in ("index", "kernel") if key in plan)])
+    words = [stats["device"], *(plan[key] for key in ("index", "kernel") if key in plan)]
+    if plan.get("bits") == "8" or plan.get("rotate") == "on":
+        words.append(f"{plan['filter-dims']}x{plan['bits']}{' rotated' if plan['rotate'] == 'on' else ''}")
+    return " ".join(words)
 
 
 def stages(stats: dict[str, Any]) -> str:

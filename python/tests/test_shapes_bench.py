@@ -64,6 +64,7 @@ def test_the_eps_of_a_cube_allows_for_its_faces():
         ("halos halos2m unif3d10m halos10m halos37m --scale 0.0002 --runs 1", "clusters  right", 4),
         ("by --rows 2001 --sizes 2 256 100000 --runs 1", "ns a row .* right", 8),
         ("by --rows 2001 --sizes 7 --shuffle --operations knn --runs 1", "ns a row .* right", 2),
+        ("embeddings embed48d2k --eps 0.1 -k 3 --runs 1 --variant default bits=8", "pairs  right", 4),
         ("frames --scale 0.002 --runs 1", "pairs  right", 2),
         ("repeats --scale 0.0005 --calls 2", r"[\d.]+ \w+, [\d.]+ \w+  right", 2),
         ("queries --rows 5 1000 --queries 20", " us .* right", 4),

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use crate::data::Neighbour;
 use crate::index::Method;
 use crate::runtime::{Context, Result};
-use crate::space::Problem;
+use crate::space::{Filter, Problem};
 pub use call::{Backends, Call};
 pub use cuda::{Accelerator, DeviceLists, TableView, address, programs};
 pub use quota::Quota;
@@ -47,8 +47,8 @@ pub trait Backend: Send + Sync {
     /// Gives back the memory that it keeps for reuse.
     fn release(&self) {}
 
-    /// Whether it can run the matrix kernel over so many columns.
-    fn can_multiply(&self, _columns: usize, _context: Context<'_>) -> Result<bool> {
+    /// Whether it can run the matrix kernel with this filter.
+    fn can_multiply(&self, _filter: Filter, _context: Context<'_>) -> Result<bool> {
         Ok(true)
     }
 

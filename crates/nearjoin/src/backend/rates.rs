@@ -1,6 +1,6 @@
 //! How fast each device does each thing. Only the ratios matter much.
 
-use crate::space::{Format, Problem};
+use crate::space::{Filter, Format, Problem};
 
 /// A kernel's shape, and the seconds that a whole device takes for each thing.
 pub struct KernelRates {
@@ -23,7 +23,12 @@ pub struct KernelRates {
 
 /// What a backend tells the planner of itself.
 pub struct Rates {
+    /// The matrix kernel's fine format and its bytes, and the time of a column of those, as a share of a fine one's.
     pub format: Format,
+    pub bytes: Format,
+    pub byte_column: f64,
+    /// One multiplication of a rotation.
+    pub rotating: f64,
     /// What is still to pay for starting it, and what each call pays once it is started.
     pub start: f64,
     pub restart: f64,
@@ -74,16 +79,14 @@ pub struct Rates {
 
 /// The costs that follow from the shape of a device's kernels, and so are no plain rates.
 pub trait KernelCosts: Sync {
-    /// The next number of leading columns that is worth multiplying, from this one on.
-    fn product_width(&self, least: usize) -> usize;
+    /// The next number of leading columns that is worth multiplying, from this filter's on.
+    fn product_width(&self, least: Filter) -> usize;
 
-    /// What a product over so many columns costs, in columns.
-    fn product_depth(&self, width: usize) -> f64;
+    /// What a product costs, in its columns.
+    fn product_depth(&self, filter: Filter) -> f64;
 
-    /// What one offer to a list of nearest rows costs beyond its rate.
-    fn offering(&self, _rates: &Rates, _problem: &Problem<'_>) -> f64 {
-        0.0
-    }
+    /// What one offer to a list of nearest rows costs beyond its rate, and in a scan with this filter.
+    fn offering(&self, rates: &Rates, problem: &Problem<'_>, filter: Option<Filter>) -> f64;
 
     /// How a scan for the nearest rows goes, if in one pass it would make so many offers for each place in a list.
     fn scan(&self, _problem: &Problem<'_>, offers: f64, _mirrored: bool, _matrix: bool) -> Scan {
@@ -114,8 +117,10 @@ impl Rates {
     }
 
     /// For one left row: the time to offer its list so many pairs for each place.
-    pub fn offering(&self, problem: &Problem<'_>, each: f64, shared: bool) -> f64 {
+    pub fn offering(&self, problem: &Problem<'_>, each: f64, shared: bool, filter: Option<Filter>) -> f64 {
         let offers = (16.0 + each * problem.sought() as f64).min(problem.met());
-        offers * (if shared { self.shared_offer } else { self.offer } + self.costs.offering(self, problem))
+        offers
+            * (if shared { self.shared_offer } else { self.offer }
+                + self.costs.offering(self, problem, filter))
     }
 }

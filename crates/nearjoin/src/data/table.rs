@@ -124,6 +124,23 @@ impl<'a> Table<'a> {
         if self.lengths.is_empty() { stored } else { stored / self.lengths[row as usize] }
     }
 
+    /// The same for all columns.
+    pub fn row(&self, row: u32, target: &mut [f64]) {
+        let (slots, start) = (target.iter_mut(), row as usize * self.columns);
+        match &self.values {
+            Stored::F32(values) => {
+                slots.zip(&values[start..]).for_each(|(slot, &value)| *slot = value.into())
+            }
+            Stored::F64(values) => slots.zip(&values[start..]).for_each(|(slot, &value)| *slot = value),
+            raw => slots
+                .enumerate()
+                .for_each(|(column, slot)| *slot = raw.get(row as usize, column, self.columns)),
+        }
+        if let Some(length) = self.lengths.get(row as usize) {
+            target.iter_mut().for_each(|value| *value /= length);
+        }
+    }
+
     /// The same for some rows, into the head of `target`.
     #[inline(always)]
     pub fn column(&self, rows: &[u32], column: usize, target: &mut [f64]) {

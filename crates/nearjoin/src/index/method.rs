@@ -1,7 +1,9 @@
 //! How a worker is to search: its index and its kernel.
 
+use std::sync::Arc;
+
 use super::Structure;
-use crate::space::{Bound, Frame, Precision, Problem, Product, Scale};
+use crate::space::{Bound, Frame, Precision, Problem, Product, Rotation, Scale};
 
 /// What a worker is to do.
 #[derive(Clone, Debug)]
@@ -9,6 +11,10 @@ pub struct Method {
     pub index: Structure,
     /// The matrix kernel's bound, or `None` for the direct kernel.
     pub product: Option<Product>,
+    /// What rows go through before they are rounded for it.
+    pub rotation: Option<Arc<Rotation>>,
+    /// For the nearest rows: how many times more candidates it should find than are in reach.
+    pub looseness: f64,
     /// The most left rows in a block on the CPU.
     pub block_rows: usize,
     /// How far it searches, at most.
@@ -22,7 +28,16 @@ pub struct Method {
 impl Method {
     /// With the direct kernel.
     pub fn new(index: Structure, eps: f64) -> Self {
-        Self { index, product: None, block_rows: 16, eps, mirrored: false, fallback: None }
+        Self {
+            index,
+            product: None,
+            rotation: None,
+            looseness: 1.0,
+            block_rows: 16,
+            eps,
+            mirrored: false,
+            fallback: None,
+        }
     }
 
     /// The same with one index only: a grid that needs a tree as well gives way to it.

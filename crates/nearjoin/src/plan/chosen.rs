@@ -78,7 +78,11 @@ impl ChosenPlan {
                 None => "direct",
             },
         );
-        recorder.choice("filter-dims", multiplied.unwrap_or(self.columns));
+        recorder.choice("filter-dims", multiplied.map_or(self.columns, |filter| filter.columns));
+        if let Some(filter) = multiplied {
+            recorder.choice("bits", if filter.has_bytes() { 8 } else { 16 });
+            recorder.choice("rotate", if filter.is_rotated { "on" } else { "off" });
+        }
         if self.rejected.is_some() {
             recorder.choice("predicted", format!("{seconds:.4}"));
         }
@@ -97,10 +101,16 @@ impl ChosenPlan {
                 "the direct kernel in double precision".into()
             }
             None => "the direct kernel".into(),
-            Some(width) if width < self.columns => {
-                format!("the matrix kernel on the leading {}", columns(width))
+            Some(filter) => {
+                let bits = if filter.has_bytes() { " in 8 bits" } else { "" };
+                match columns(filter.columns) {
+                    _ if filter.is_whole(self.columns) => format!("the matrix kernel{bits}"),
+                    columns if filter.is_rotated => {
+                        format!("the matrix kernel on {columns} after a rotation{bits}")
+                    }
+                    columns => format!("the matrix kernel on the leading {columns}{bits}"),
+                }
             }
-            Some(_) => "the matrix kernel".into(),
         };
         format!("on the {}, {search} with {kernel}", choice.kind)
     }

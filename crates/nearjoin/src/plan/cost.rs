@@ -1,13 +1,14 @@
 //! The time that a join should take.
 
 use super::IndexChoice;
+use super::coarse::Coarse;
 use super::crowding::{Crowding, Shares};
 use super::overlap::Overlap;
 use super::survival::Survival;
 use crate::backend::{KernelRates, Quota, Rates, Scan};
 use crate::index::TREE_COLUMNS;
 use crate::runtime::Tune;
-use crate::space::{Precision, Problem};
+use crate::space::{Filter, Precision, Problem};
 
 /// In a crowd a re-check takes this share of its usual time, since its rows are in cache.
 const CROWDED_RECHECK: f64 = 0.3;
@@ -26,6 +27,7 @@ pub struct Survey {
     pub crowding: Option<Crowding>,
     pub overlap: Option<Overlap>,
     pub survival: Option<Survival>,
+    pub coarse: Option<Coarse>,
     sortidu: bool,
     shortc: bool,
     symmetry: Option<bool>,
@@ -42,10 +44,16 @@ impl Survey {
             crowding,
             overlap: None,
             survival: None,
+            coarse: None,
             sortidu,
             shortc,
             symmetry,
         }
+    }
+
+    /// [`Coarse::looseness`], if the filter is one of those.
+    pub fn looseness(&self, filter: Filter) -> Option<f64> {
+        self.coarse.as_ref()?.looseness(filter)
     }
 
     /// The share of pairs that match. The cells' figure stands in as long as few were seen.
@@ -90,19 +98,13 @@ impl Rates {
         self.kernel(matrix && !walks).blocks[usize::from(search == IndexChoice::Scan)]
     }
 
-    /// The numbers of leading columns that are worth multiplying: those that fill the product, ever further apart.
-    pub fn widths(&self, columns: usize) -> Vec<usize> {
-        let next = |&width: &usize| Some(self.costs.product_width(width + 1 + width / 16));
-        std::iter::successors(Some(8), next).take_while(|&width| width < columns).chain([columns]).collect()
-    }
-
     /// Whether a self-join evaluates each pair once. That always pays in a range join.
     pub fn mirrors(
         &self,
         problem: &Problem<'_>,
         survey: &Survey,
         search: IndexChoice,
-        multiplied: Option<usize>,
+        multiplied: Option<Filter>,
     ) -> bool {
         let pays = match search {
             _ if !problem.query.is_nearest() => true,
@@ -112,8 +114,9 @@ impl Rates {
                 let time = |mirrored| {
                     self.scanning(
                         problem,
+                        survey,
                         mirrored,
-                        multiplied.is_some(),
+                        multiplied,
                         sizes(problem)[1] * self.pair(problem, survey, multiplied, 1.0),
                     )
                 };
@@ -251,12 +254,14 @@ impl Rates {
         &self,
         problem: &Problem<'_>,
         survey: &Survey,
-        multiplied: Option<usize>,
+        multiplied: Option<Filter>,
         candidates: f64,
     ) -> f64 {
         let kernel = self.kernel(multiplied.is_some());
         let depth = match (multiplied, &survey.survival) {
-            (Some(width), _) => self.costs.product_depth(width),
+            (Some(filter), _) => {
+                self.costs.product_depth(filter) * if filter.has_bytes() { self.byte_column } else { 1.0 }
+            }
             (None, Some(survival)) if survey.shortc && survey.wide <= 2.0 * survey.usual => {
                 let needed = survival.columns_needed(problem.columns(), kernel.group, candidates);
                 if problem.query.is_nearest() && self.drops_by_widest {
@@ -278,7 +283,7 @@ impl Rates {
         survey: &Survey,
         search: IndexChoice,
         reach: &[Reach; 2],
-        multiplied: Option<usize>,
+        multiplied: Option<Filter>,
     ) -> f64 {
         let ([left, right, rows], columns) = (sizes(problem), problem.columns());
         let (kernel, reach) = (self.kernel(multiplied.is_some()), reach[usize::from(multiplied.is_some())]);
@@ -287,14 +292,21 @@ impl Rates {
         let (all, pairs) = (left * right * share, reach.pairs * share);
         let (survival, candidates) = (survey.survival.as_ref(), (pairs / all).max(1e-18));
         let matches = survey.matches();
-        let [kept, unsure] = match (multiplied, survival) {
-            (Some(width), Some(survival)) => survival.kept_and_unsure(self.format, width, columns),
-            _ => [matches, 0.0],
-        };
+        let [kept, unsure] = multiplied.zip(survival).map_or([matches, 0.0], |(filter, survival)| {
+            // What a fine filter cannot tell apart, no coarse one can.
+            let fine = |width: usize| survival.kept_and_unsure(self.format, width, columns);
+            match survey.coarse.as_ref().and_then(|coarse| coarse.kept_and_unsure(filter, columns)) {
+                _ if problem.query.is_nearest() => fine(columns),
+                Some([kept, unsure]) => [kept.max(fine(columns)[0]), unsure.max(fine(columns)[1])],
+                None => fine(filter.columns),
+            }
+        });
+        let width = multiplied.map_or(columns, |filter| filter.columns) as f64;
+        let rotated = if multiplied.is_some_and(|filter| filter.is_rotated) { columns as f64 } else { 0.0 };
         let bytes = problem.left.row_size() as f64 * rows;
         let preparing = self.start
             + bytes * self.byte
-            + rows * multiplied.unwrap_or(columns) as f64 * kernel.value
+            + rows * (width * kernel.value + rotated * (width + 32.0) * self.rotating)
             + self.building(problem, search);
         let filtering = reach.seconds * share + pairs * self.pair(problem, survey, multiplied, candidates);
         let searching = if search == IndexChoice::Tree(Precision::Double) {
@@ -308,19 +320,21 @@ impl Rates {
                 IndexChoice::Scan => {
                     left * self.scanning(
                         problem,
+                        survey,
                         mirrored,
-                        multiplied.is_some(),
+                        multiplied,
                         searching / share / left.max(1.0),
                     )
                 }
                 IndexChoice::Tree(_) => self.costs.walking(self, problem, searching, multiplied.is_some()),
                 IndexChoice::Grid(_) => {
                     1.2 * (searching
-                        + left * self.offering(problem, 2.0, false)
+                        + left * self.offering(problem, 2.0, false, None)
                         + self.handing_over(problem, survey))
                 }
             };
-            let measuring = self.measured_column * columns as f64;
+            let looseness = multiplied.and_then(|filter| survey.looseness(filter)).unwrap_or(1.0);
+            let measuring = self.measured_column * columns as f64 * looseness;
             return preparing + selecting + left * problem.sought() as f64 * (self.neighbour + measuring);
         }
         let groups_hit =
@@ -334,7 +348,7 @@ impl Rates {
         problem: &Problem<'_>,
         survey: &Survey,
         search: IndexChoice,
-        multiplied: Option<usize>,
+        multiplied: Option<Filter>,
         seconds: f64,
     ) -> Quota {
         let rechecking = CROWDED_RECHECK * self.rechecking(problem);
@@ -357,12 +371,23 @@ impl Rates {
     }
 
     /// For one left row: the time of a scan for its nearest rows, given the kernel's time against all right rows.
-    fn scanning(&self, problem: &Problem<'_>, mirrored: bool, matrix: bool, kernel: f64) -> f64 {
+    fn scanning(
+        &self,
+        problem: &Problem<'_>,
+        survey: &Survey,
+        mirrored: bool,
+        multiplied: Option<Filter>,
+        kernel: f64,
+    ) -> f64 {
+        let (matrix, looseness) =
+            (multiplied.is_some(), multiplied.and_then(|filter| survey.looseness(filter)).unwrap_or(1.0));
         let ([left, right, _], k) = (sizes(problem), problem.sought().max(1));
         let Scan { sample, offers, waits } =
             self.costs.scan(problem, 2.0 * (right / k as f64).max(1.0).ln(), mirrored, matrix);
         let share = sample + if mirrored { 0.5 } else { 1.0 };
-        kernel * share + self.offering(problem, offers, mirrored) + waits * self.wait / left.max(1.0)
+        kernel * share
+            + self.offering(problem, offers * looseness, mirrored, multiplied)
+            + waits * self.wait / left.max(1.0)
     }
 
     /// The time of the tree search that follows a grid's.

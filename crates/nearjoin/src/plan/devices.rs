@@ -87,8 +87,8 @@ impl Plan<'_> {
         self.sort(&mut choices);
         let (mut multiplies, mut chosen) = (true, None);
         for &choice in choices.iter().filter(|choice| is_own(choice)) {
-            if let Some(width) = choice.multiplied {
-                multiplies = multiplies && backend.can_multiply(width, context)?;
+            if let Some(filter) = choice.multiplied {
+                multiplies = multiplies && backend.can_multiply(filter, context)?;
             }
             if multiplies || choice.multiplied.is_none() {
                 chosen = Some(choice);

@@ -1,19 +1,23 @@
 //! Chooses the index, the kernel and the device, by predicting the time of each way from a sample.
 
 mod chosen;
+mod coarse;
 mod cost;
 mod crowding;
 mod devices;
+mod filters;
 mod islands;
 mod nearness;
 mod overlap;
 mod survival;
 
+use std::sync::Arc;
+
 use crate::backend::{Backend, Backends, Rates};
 use crate::index::{Grid, MOST_CELL_AXES, Method, Structure};
 use crate::options::Device;
 use crate::runtime::{Context, IndexKind, KernelKind, Result};
-use crate::space::{Precision, Problem, Product, Sample};
+use crate::space::{Axes, Filter, Precision, Problem, Product, Sample};
 pub use chosen::{ChosenPlan, NO_PLAN};
 use cost::Survey;
 use crowding::Crowding;
@@ -27,6 +31,8 @@ use survival::Survival;
 const BRIEF_SECONDS: [f64; 2] = [1e-3, 3e-3];
 /// A reusable index of at most so many columns is always a tree.
 const LOOKED_UP_COLUMNS: usize = 6;
+/// With so many columns, a shorter or coarser filter mostly takes a fraction of the time that a first look predicts.
+const SHORTENED_COLUMNS: usize = 64;
 /// The right values that the closer look may read for each second that one core would join.
 const SAMPLING: f64 = 1e6;
 
@@ -49,8 +55,8 @@ enum DeviceKind {
 pub struct Choice {
     kind: DeviceKind,
     search: IndexChoice,
-    /// The leading columns that the matrix kernel multiplies, or `None` for the direct kernel.
-    multiplied: Option<usize>,
+    /// What the matrix kernel multiplies, or `None` for the direct kernel.
+    multiplied: Option<Filter>,
     seconds: f64,
 }
 
@@ -61,6 +67,9 @@ pub struct Plan<'a> {
     /// For each kind of device.
     rates: [Rates; 2],
     survey: Survey,
+    /// The kind of device that the survey has coarse filters for, and the axes of the rotated ones.
+    sampled_for: Option<DeviceKind>,
+    axes: Option<Axes>,
     /// Quickest first.
     choices: Vec<Choice>,
 }
@@ -97,7 +106,16 @@ impl<'a> Plan<'a> {
         let rates = [backends.host(0).rates(context), backends.accelerators[0].rates(context)];
         let survey =
             Survey::new(problem, tune, (!problem.query.is_nearest()).then(|| Crowding::sample(problem)));
-        let mut plan = Self { problem, context, backends, rates, survey, choices: Vec::new() };
+        let mut plan = Self {
+            problem,
+            context,
+            backends,
+            rates,
+            survey,
+            sampled_for: None,
+            axes: None,
+            choices: Vec::new(),
+        };
         if tune.kernel == Some(KernelKind::Matrix) && !problem.geometry.has_products() {
             context
                 .recorder
@@ -116,17 +134,20 @@ impl<'a> Plan<'a> {
         if was_brief && !plan.is_brief() {
             plan.look_closer(&searches)?;
         }
+        plan.sample_coarse_filters();
+        if plan.survey.coarse.is_some() {
+            plan.rank(&searches, !plan.is_brief());
+        }
         Ok(plan)
     }
 
     /// Takes as large a sample as the present first choice is worth, and ranks the choices again.
     fn look_closer(&mut self, searches: &[IndexChoice]) -> Result<()> {
         let (&Self { problem, backends, context, .. }, is_brief) = (&*self, self.is_brief());
-        let effort = if is_brief {
-            0.0
-        } else {
-            (self.seconds() * context.pool.threads() as f64).max(BRIEF_SECONDS[0])
-        };
+        let is_long = problem.columns() >= SHORTENED_COLUMNS && problem.geometry.has_products();
+        let seconds = self.seconds() * if is_long { 0.25 } else { 1.0 };
+        let effort =
+            if is_brief { 0.0 } else { (seconds * context.pool.threads() as f64).max(BRIEF_SECONDS[0]) };
         let survey = &mut self.survey;
         if problem.query.is_nearest() {
             let nearness = Nearness::sample(problem, effort, &*backends.host(0), context)?;
@@ -182,23 +203,14 @@ impl<'a> Plan<'a> {
     /// Predicts the time of every way that the options allow. The direct kernel is always among them, for a card
     /// that turns out to have no other. Products of only the leading columns are tried if it may `shorten`.
     fn rank(&mut self, searches: &[IndexChoice], shorten: bool) {
-        let (problem, tune, survey) = (self.problem, self.context.tune, &self.survey);
+        let (problem, survey) = (self.problem, &self.survey);
         let mut choices = Vec::new();
         for (kind, excluding) in [(DeviceKind::Cpu, Device::Gpu), (DeviceKind::Gpu, Device::Cpu)] {
             let rates = &self.rates[kind as usize];
             if self.backends.device == excluding {
                 continue;
             }
-            let widths = match tune.filter_dims {
-                _ if !problem.geometry.has_products() || tune.kernel == Some(KernelKind::Direct) => {
-                    Vec::new()
-                }
-                // Leading columns give no upper bound, which a shrinking radius needs.
-                _ if problem.query.is_nearest() => vec![problem.columns()],
-                Some(asked) => vec![asked.min(problem.columns()).next_multiple_of(8).min(problem.columns())],
-                None if shorten && tune.shortc => rates.widths(problem.columns()),
-                None => vec![problem.columns()],
-            };
+            let filters = self.filters(kind, shorten);
             for &search in searches {
                 let Some(reach) = rates.reach(problem, survey, search) else { continue };
                 let multiplies = match search {
@@ -206,7 +218,11 @@ impl<'a> Plan<'a> {
                     IndexChoice::Tree(_) => rates.multiplies_in_tree || !problem.query.is_nearest(),
                     _ => true,
                 };
-                for multiplied in widths.iter().copied().filter(|_| multiplies).map(Some).chain([None]) {
+                // Only a scan for the nearest rows has been costed with coarse filters.
+                let is_open =
+                    search == IndexChoice::Scan || !problem.query.is_nearest() || self.must_be_coarse();
+                let suits = |filter: &Filter| multiplies && (is_open || survey.looseness(*filter).is_none());
+                for multiplied in filters.iter().copied().filter(suits).map(Some).chain([None]) {
                     let seconds = rates.seconds(problem, survey, search, &reach, multiplied);
                     choices.push(Choice { kind, search, multiplied, seconds });
                 }
@@ -244,7 +260,13 @@ impl<'a> Plan<'a> {
             }
         };
         let usual = &problem.within(survey.usual);
-        method.product = choice.multiplied.map(|columns| Product::new(rates.format, usual, columns));
+        if let Some(filter) = choice.multiplied {
+            let axes = self.axes.as_ref().filter(|_| filter.is_rotated);
+            method.rotation =
+                axes.map(|axes| Arc::new(axes.rotation(filter.columns, filter.has_bytes(), problem.frame)));
+            method.product = Some(Product::new(filter, usual, method.rotation.as_deref()));
+            method.looseness = survey.looseness(filter).unwrap_or(1.0);
+        }
         #[cfg(test)]
         if self.context.tune.reckless {
             method.product = method.product.map(Product::reckless);

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::space::{Format, FrameColumn, Norm, Problem, Product, Sample};
+use crate::space::{Filter, Format, FrameColumn, Norm, Problem, Product, Sample};
 
 /// Columns between two looks at the sampled pairs.
 const STEP: usize = 8;
@@ -13,7 +13,7 @@ const SECONDS_FOR_VALUE: f64 = 0.25e-9;
 pub struct Survival {
     /// After 8, 16... columns and then all: the share still in reach.
     in_reach: Vec<f64>,
-    /// For each [`Format`]: the share that all columns leave unsure.
+    /// For 16-bit integers and for FP16: the share that all columns leave unsure.
     unsure: [f64; 2],
     /// The part of those that is not in reach.
     beyond: [f64; 2],
@@ -49,10 +49,10 @@ impl Survival {
 
         let count_row = |row: usize| -> Counts {
             let square: f64 = xs.iter().map(|column| (f64::from(column[row]) / frame.scale).powi(2)).sum();
-            let bands = [Format::Integer, Format::Half].map(|format| {
-                let product = Product::new(format, problem, columns);
-                let aim = product.aim(problem.radius, columns);
-                let band = product.unsure_band(format, aim, square * product.scale.powi(2));
+            let bands = [Format::Short, Format::Half].map(|format| {
+                let product = Product::new(Filter { format, columns, is_rotated: false }, problem, None);
+                let aim = product.aim(problem.radius);
+                let band = product.unsure_band(aim, square * product.scale.powi(2));
                 band.map(|total| (total * (frame.scale / product.scale).powi(2)) as f32)
             });
             let [sure, blur] = blurred_band(problem, &left, row).map(|distance| match distance {
@@ -124,8 +124,9 @@ impl Survival {
 
     /// The shares that the matrix kernel keeps, and that it re-checks, if it multiplies `width` of `columns` columns.
     pub fn kept_and_unsure(&self, format: Format, width: usize, columns: usize) -> [f64; 2] {
-        let kept = self.in_reach[width.div_ceil(STEP) - 1] + self.beyond[format as usize];
-        [kept, if width < columns { kept } else { self.unsure[format as usize] }]
+        let format = usize::from(format == Format::Half);
+        let kept = self.in_reach[width.div_ceil(STEP) - 1] + self.beyond[format];
+        [kept, if width < columns { kept } else { self.unsure[format] }]
     }
 
     /// The columns that the direct kernel adds up under SHORTC, for groups of `group` pairs among a share of all.

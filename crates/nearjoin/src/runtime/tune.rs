@@ -25,6 +25,9 @@ pub struct Tune {
     pub kernel: Option<KernelKind>,
     /// How many leading columns the matrix kernel multiplies.
     pub filter_dims: Option<usize>,
+    /// Whether it rounds them to 8 bits, and whether it first rotates rows. By default, wherever that is quicker.
+    pub bytes: Option<bool>,
+    pub rotate: Option<bool>,
     /// Use Hopper's own instructions where the card has them.
     pub wgmma: bool,
     /// How many columns the grid cuts into cells.
@@ -81,6 +84,8 @@ impl Tune {
             index: None,
             kernel: None,
             filter_dims: None,
+            bytes: None,
+            rotate: None,
             wgmma: true,
             indexed_dims: None,
             reorder: true,
@@ -149,6 +154,8 @@ impl Tune {
                 )?)
             }
             "filter-dims" => self.filter_dims = Some((number()? as usize).max(1)),
+            "bits" => self.bytes = Some(pick(value, &[("8", true), ("16", false)])?),
+            "rotate" => self.rotate = Some(switch()?),
             "wgmma" => self.wgmma = switch()?,
             #[cfg(test)]
             "reckless" => self.reckless = switch()?,

@@ -64,6 +64,21 @@ pub struct FrameColumn {
     square: f64,
 }
 
+/// How far rows lie from their centre.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spread {
+    /// The length of a typical row, and one that hardly any exceeds.
+    pub typical: f64,
+    pub long: f64,
+    /// Few rows have a larger value in any column.
+    pub peak: f64,
+}
+
+impl Spread {
+    /// The share of rows that do.
+    pub const CLAMPED_ROWS: f64 = 1.0 / 16.0;
+}
+
 pub struct Frame {
     pub columns: Vec<FrameColumn>,
     /// A power of two that brings the data's spread near 1.
@@ -74,6 +89,10 @@ pub struct Frame {
     pub long: f64,
     /// The length of the box's periodic sides under the norm, in working units.
     pub walls: f64,
+    /// [`Spread::peak`].
+    pub peak: f64,
+    /// If all sampled values are signed bytes, or unsigned ones: what makes them signed.
+    pub byte_centre: Option<f64>,
 }
 
 impl Frame {
@@ -96,7 +115,22 @@ impl Frame {
         let (scale, norm) = (f64::from_bits(((1023 - exponent) as u64) << 52), geometry.norm);
         let sides = geometry.periods.iter().filter(|side| side.is_finite());
         let walls = norm.distance(sides.fold(0.0, |total, side| norm.add(total, side * scale)));
-        Self { columns, scale, exact, long, walls }
+        let peak = quantile(
+            &mut over_rows(&columns, sample, |peak, value| peak.max(value.abs())),
+            Spread::CLAMPED_ROWS,
+        );
+        let are_bytes = |centre: &f64| {
+            sample.values.iter().all(|value| f64::from((value - centre) as i8) == value - centre)
+        };
+        Self {
+            columns,
+            scale,
+            exact,
+            long,
+            walls,
+            peak,
+            byte_centre: [0.0, 128.0].into_iter().find(are_bytes),
+        }
     }
 
     /// Makes room for a left side whose rows lie much further from the medians than the right rows do.
@@ -115,6 +149,32 @@ impl Frame {
     /// How far a typical row is from the medians, in the leading `columns`.
     pub fn typical_length(&self, columns: usize) -> f64 {
         self.columns[..columns].iter().map(|column| column.square).sum::<f64>().sqrt()
+    }
+
+    /// That of the leading `columns`.
+    pub fn spread(&self, columns: usize) -> Spread {
+        Spread { typical: self.typical_length(columns), long: self.long, peak: self.peak }
+    }
+
+    /// The medians, in the input's order of columns.
+    pub fn medians(&self) -> Vec<f64> {
+        let mut medians = vec![0.0; self.columns.len()];
+        self.columns.iter().for_each(|column| medians[column.source] = column.median);
+        medians
+    }
+
+    /// Some rows less the medians, in working units, row by row and in the input's order of columns.
+    pub fn centred(&self, table: &Table<'_>, rows: &[u32]) -> Vec<f32> {
+        let (medians, mut values) = (self.medians(), vec![0.0; table.columns]);
+        let mut centred = Vec::with_capacity(rows.len() * table.columns);
+        for (place, &row) in rows.iter().enumerate() {
+            rows.get(place + 2).into_iter().for_each(|&ahead| table.prefetch(ahead));
+            table.row(row, &mut values);
+            let working =
+                |(value, median): (&f64, &f64)| (((value - median) * self.scale) as f32).clamp(-CLAMP, CLAMP);
+            centred.extend(values.iter().zip(&medians).map(working));
+        }
+        centred
     }
 
     /// The box's side in each of its columns, or nothing if none is periodic.
@@ -137,16 +197,21 @@ impl Frame {
 
 /// The square of each sampled row's distance from the medians.
 fn squares(columns: &[FrameColumn], sample: &Sample) -> Vec<f64> {
-    let mut squares = vec![0.0; sample.rows.len()];
+    over_rows(columns, sample, |square, value| square + value * value)
+}
+
+/// Folds the values of each sampled row, less the medians.
+fn over_rows(columns: &[FrameColumn], sample: &Sample, add: impl Fn(f64, f64) -> f64) -> Vec<f64> {
+    let mut totals = vec![0.0; sample.rows.len()];
     for FrameColumn { source, median, .. } in columns {
-        let values = squares.iter_mut().zip(sample.column(*source));
-        values.for_each(|(square, value)| *square += (value - median).powi(2));
+        let values = totals.iter_mut().zip(sample.column(*source));
+        values.for_each(|(total, value)| *total = add(*total, value - median));
     }
-    squares
+    totals
 }
 
 /// The value that this share of them is above, or 0 if there is none.
-fn quantile(values: &mut [f64], above: f64) -> f64 {
+pub fn quantile(values: &mut [f64], above: f64) -> f64 {
     let place = values.len().checked_sub(1 + (values.len() as f64 * above) as usize);
     place.map_or(0.0, |place| *values.select_nth_unstable_by(place, f64::total_cmp).1)
 }

@@ -6,27 +6,54 @@
 //! so each left row may have its own, and the right rows serve any. The sign alone says "surely out", and a value of at
 //! least the sum of the gaps says "surely in".
 //!
-//! A row that is too long for the format is *wild*, and is drawn in towards the centre until it fits. That brings no two rows
-//! further apart, so "surely out" still holds for it.
+//! A row that is too long for the format is *wild*, and is drawn in towards the centre until it fits. Bytes are clamped
+//! instead. Neither brings two rows further apart, so "surely out" still holds.
 
 use bytemuck::{Pod, Zeroable};
 
 use super::bound::Radius;
+use super::frame::FrameColumn;
 use super::problem::Problem;
+use super::rotation::Rotation;
 
 /// How rows are rounded and multiplied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// 16-bit integers, whose products add up exactly. For the CPU.
-    Integer,
+    Short,
     /// FP16, added up in `f32` by tensor cores.
     Half,
+    /// 8-bit integers of up to this size, whose products add up exactly.
+    Byte(u8),
+}
+
+/// What the matrix kernel multiplies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Filter {
+    pub format: Format,
+    /// The leading columns. Their distance is a lower bound, which is SHORTC for blocks.
+    pub columns: usize,
+    /// Whether those are the columns of a [`Rotation`].
+    pub is_rotated: bool,
+}
+
+impl Filter {
+    pub fn has_bytes(self) -> bool {
+        matches!(self.format, Format::Byte(_))
+    }
+
+    /// Whether it has all of a distance between rows of so many columns.
+    pub fn is_whole(self, columns: usize) -> bool {
+        !self.is_rotated && self.columns == columns
+    }
 }
 
 /// What tensor cores may lose for each product added, as a share of the sum of all the terms' sizes.
 /// The self-test checks it on each card.
 pub const TENSOR_ERROR: f64 = 1.0 / (1 << 22) as f64;
-/// Columns of the GPU's product that carry the two `c` terms.
+/// Sums of more bytes could leave 32 bits.
+pub const MOST_BYTE_COLUMNS: usize = 8192;
+/// Columns of a product in FP16 that carry the two `c` terms.
 pub const TERM_COLUMNS: usize = 8;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -44,8 +71,24 @@ pub struct Product {
     longest: f64,
     /// The length that a longer row is shortened to, before it is rounded.
     pub wild: f64,
-    /// The leading columns that are multiplied. Their distance is a lower bound, which is SHORTC for blocks.
-    pub columns: u64,
+    /// For bytes: the range that values are clamped to. For any other format it is infinite.
+    pub range: [f64; 2],
+    /// What is subtracted in every column, or NaN for each column's median.
+    centre: f64,
+    pub columns: u32,
+    /// Whether they hold all of a distance.
+    is_whole: u32,
+}
+
+/// What became of a row, in the units of the product.
+#[derive(Clone, Copy, Default)]
+pub struct Rounding {
+    /// Its squared length afterwards.
+    pub square: f64,
+    /// How far rounding has moved it.
+    pub error: f64,
+    /// How far drawing it in or clamping it has moved it before that, at most.
+    pub moved: f64,
 }
 
 /// A row's part in the test.
@@ -65,38 +108,54 @@ pub struct Aim {
 
 impl Product {
     /// The bound holds at any radius, and is tightest at about the problem's.
-    pub fn new(format: Format, problem: &Problem<'_>, columns: usize) -> Self {
-        let Problem { frame, radius: usual, query, .. } = problem;
-        let columns = columns.min(frame.columns.len());
-        let typical = frame.typical_length(columns);
-        // Integers have a fixed step, so typical rows fill as much of the range as leaves room for a long tail.
-        let (target, longest, wild, summing, slack) = match format {
-            Format::Integer => (
-                7680.0 / (frame.long / typical.max(1e-300)).clamp(1.0, 3.75),
-                ((1 << 29) - 1) as f64,
+    pub fn new(filter: Filter, problem: &Problem<'_>, rotation: Option<&Rotation>) -> Self {
+        let (Filter { format, columns, is_rotated }, Problem { frame, radius: usual, query, .. }) =
+            (filter, problem);
+        let spread = rotation.map_or_else(|| frame.spread(columns), |rotation| rotation.spread);
+        let fitting =
+            |own: f64, target: f64| if own > 0.0 { (target / own).clamp(1e-150, 1e150) } else { 1.0 };
+        let byte_centre = frame.byte_centre.filter(|_| !is_rotated);
+        let mut product = Self {
+            wild: f64::INFINITY,
+            range: [f64::NEG_INFINITY, f64::INFINITY],
+            centre: f64::NAN,
+            slack: 1.0,
+            columns: columns as u32,
+            is_whole: filter.is_whole(problem.columns()).into(),
+            ..Self::zeroed()
+        };
+        match format {
+            Format::Short => {
+                // Integers have a fixed step, so typical rows fill as much of the range as leaves room for a long tail.
+                let scale = fitting(
+                    spread.typical,
+                    7680.0 / (spread.long / spread.typical.max(1e-300)).clamp(1.0, 3.75),
+                );
+                product.scale = if byte_centre.is_some() { scale.floor().max(1.0) } else { scale };
                 // Two values must add up in 16 bits.
-                16_000.0,
-                0.0,
-                1.0,
-            ),
+                (product.wild, product.longest) = (16_000.0, 16_256.0 * 16_256.0);
+            }
             Format::Half => {
                 let products = (columns + TERM_COLUMNS).next_multiple_of(64) + 4;
-                (
-                    64.0,
-                    (1 << 26) as f64,
-                    8000.0,
-                    products as f64 * TENSOR_ERROR * 1.05,
-                    1.0 / (1 << 20) as f64,
-                )
+                (product.scale, product.wild, product.longest) =
+                    (fitting(spread.typical, 64.0), 8000.0, (1 << 26) as f64);
+                (product.summing, product.slack) =
+                    (products as f64 * TENSOR_ERROR * 1.05, 1.0 / (1 << 20) as f64);
             }
-        };
-        let scale = if typical > 0.0 { (target / typical).clamp(1e-150, 1e150) } else { 1.0 };
-        let error = format.usual_error_square(columns, target * target).sqrt();
+            Format::Byte(most) => {
+                (product.scale, product.longest) =
+                    (fitting(spread.peak, most.into()), (columns << 14) as f64);
+                product.range = [-f64::from(most), most.into()];
+                if let Some(centre) = byte_centre.filter(|_| most == 127) {
+                    (product.scale, product.centre, product.range[0]) = (1.0, centre, -128.0);
+                }
+            }
+        }
+        let error = product.usual_error((spread.typical * product.scale).powi(2));
         // A search for the nearest rows starts at long radii, and the distances of wide rows differ little.
-        let most = if query.is_nearest() { 0.25 / (columns as f64).sqrt() } else { 1.0 };
-        let ratio = (2.0 * error / (usual.outer * scale)).clamp(1.0 / 4096.0, most);
-        let (stretch, weight) = ((1.0 + ratio) * (1.0 + 1e-9), (1.0 + 1.0 / ratio) * (1.0 + 1e-9));
-        Self { scale, stretch, weight, summing, slack, longest, wild, columns: columns as u64 }
+        let most = if query.is_nearest() { 0.4 / (columns as f64).sqrt() } else { 1.0 };
+        let ratio = (2.0 * error / (usual.outer * product.scale)).clamp(1.0 / 4096.0, most);
+        Self { stretch: (1.0 + ratio) * (1.0 + 1e-9), weight: (1.0 + 1.0 / ratio) * (1.0 + 1e-9), ..product }
     }
 
     /// The same with no allowance for error.
@@ -105,13 +164,36 @@ impl Product {
         Self { stretch: 1.0, weight: 0.0, summing: 0.0, slack: 0.0, ..self }
     }
 
-    /// The terms of a rounded row with this squared length and this squared rounding error.
-    pub fn terms(&self, square: f64, error_square: f64, is_wild: bool) -> Terms {
+    pub fn has_bytes(&self) -> bool {
+        self.range[1].is_finite()
+    }
+
+    /// What is subtracted from a column.
+    pub fn centre(&self, column: &FrameColumn) -> f64 {
+        if self.centre.is_nan() { column.median } else { self.centre }
+    }
+
+    /// About how far rounding moves a row of this squared length.
+    pub fn usual_error(&self, square: f64) -> f64 {
+        match self {
+            Self { centre, .. } if !centre.is_nan() => 0.0,
+            Self { summing: 0.0, .. } => (f64::from(self.columns) / 12.0).sqrt(),
+            _ => square.sqrt() / (1 << 12) as f64,
+        }
+    }
+
+    pub fn terms(&self, Rounding { square, error, moved }: Rounding) -> Terms {
         // The small parts cover the f64 arithmetic here, in the centring and in shortening a wild row.
-        let r = error_square.sqrt() * (1.0 + 1e-9) + square.sqrt() * 1e-9;
+        let r = error * (1.0 + 1e-9) + square.sqrt() * 1e-9;
         let rounding = self.weight * r * r;
         let errors = rounding + self.summing * (square + rounding) + self.slack;
-        Terms { c: square / 2.0 - errors, gap: if is_wild { f64::INFINITY } else { 2.0 * errors } }
+        let moved = moved * (1.0 + 1e-9);
+        let gap = 2.0 * errors + self.weight * moved * (moved + 2.0 * r);
+        // At its cap, every pair of the row passes.
+        Terms {
+            c: square / 2.0 - errors.min(2.05 * self.longest),
+            gap: if self.is_whole == 1 && moved.is_finite() { gap } else { f64::INFINITY },
+        }
     }
 
     /// `h` for a radius in the units of the product. At its cap, every pair passes.
@@ -120,11 +202,11 @@ impl Product {
         (self.stretch * (1.0 + self.summing) * outer * outer / 2.0).min(2.05 * self.longest)
     }
 
-    /// The aim of a range join over rows of so many columns.
-    pub fn aim(&self, radius: Radius, columns: usize) -> Aim {
+    /// The aim of a range join.
+    pub fn aim(&self, radius: Radius) -> Aim {
         let (h, inner) = (self.h(radius.outer * self.scale), radius.inner * self.scale);
         let gap = (h * (1.0 + self.summing) - inner * inner / (2.0 * self.stretch)).max(0.0);
-        Aim { h, gap: if inner > 0.0 && self.columns as usize == columns { gap } else { f64::INFINITY } }
+        Aim { h, gap: if inner > 0.0 && self.is_whole == 1 { gap } else { f64::INFINITY } }
     }
 
     /// The largest true distance, in the units of the product, of a pair whose gaps exceed its value without `h` by
@@ -136,20 +218,10 @@ impl Product {
 
     /// For the planner: between which squared distances, in the units of the product, a row of this squared
     /// length is unsure against its like.
-    pub fn unsure_band(&self, format: Format, aim: Aim, square: f64) -> [f64; 2] {
+    pub fn unsure_band(&self, aim: Aim, square: f64) -> [f64; 2] {
         let (is_wild, square) = (square > self.wild.powi(2), square.min(self.wild.powi(2)));
-        let Terms { gap, .. } =
-            self.terms(square, format.usual_error_square(self.columns as usize, square), false);
+        let Terms { gap, .. } = self.terms(Rounding { square, error: self.usual_error(square), moved: 0.0 });
         let (top, gaps) = (2.0 * (aim.h + gap), 2.0 * gap + aim.gap);
         [if gaps.is_finite() && !is_wild { top - 2.5 * gaps } else { -1.0 }, top]
-    }
-}
-
-impl Format {
-    fn usual_error_square(self, columns: usize, square: f64) -> f64 {
-        match self {
-            Self::Integer => columns as f64 / 12.0,
-            Self::Half => square / (1 << 24) as f64,
-        }
     }
 }

@@ -9,7 +9,7 @@ const INDEXES: &[&str] = &["grid", "tree", "scan"];
 const SIMD_LEVELS: &[&str] = if cfg!(target_arch = "x86_64") {
     &["avx512vnni", "avx512", "avx2", "portable"]
 } else {
-    &["neon", "portable"]
+    &["neondot", "neon", "portable"]
 };
 const SWITCHES: &[&str] = &["reorder", "sortidu", "symmetry", "work-order", "islands"];
 /// The one width at which a random GPU join switches off `shortc` or `wgmma`, since that costs a compile.
@@ -45,6 +45,20 @@ impl Configuration {
     /// The tree in double precision.
     pub fn double(device: Device) -> Self {
         Self::forced(device, "tree", "double")
+    }
+
+    /// The matrix kernel with each coarse filter, for rows of so many columns: bytes as they are, and rotated rows whole and cut short.
+    pub fn each_coarse(device: Device, index: &str, columns: usize) -> Vec<Self> {
+        let filter = |bits: u32, rotate: &str, width: usize| {
+            Self::forced(device, index, "matrix")
+                .tune("bits", bits)
+                .tune("rotate", rotate)
+                .tune("filter-dims", width)
+        };
+        let mut all =
+            vec![filter(8, "off", columns), filter(8, "on", columns), filter(8, "on", columns.div_ceil(4))];
+        all.extend((device == Device::Cpu).then(|| filter(16, "on", columns.div_ceil(2))));
+        all
     }
 
     /// Each index once, and each kernel at least once: for heavy joins, and for tests of the later stages.
@@ -113,6 +127,11 @@ impl Configuration {
         }
         if kernels(metric).contains(&"matrix") && rng.bool() {
             drawn = drawn.tune("filter-dims", rng.usize(1..=columns));
+        }
+        if kernels(metric).contains(&"matrix") && rng.bool() {
+            drawn = drawn
+                .tune("bits", rng.choice([8, 8, 16]).unwrap())
+                .tune("rotate", rng.choice(["on", "off"]).unwrap());
         }
         for switch in SWITCHES {
             if rng.bool() {

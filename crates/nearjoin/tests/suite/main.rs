@@ -38,6 +38,7 @@ mod table;
 mod bound;
 mod by;
 mod cases;
+mod coarse;
 mod control;
 mod crew;
 mod data;

@@ -10,6 +10,7 @@ use crate::check::{Form, Problem};
 use crate::configurations::Configuration;
 use crate::generate::{cube, uniform};
 use crate::groups::check_dense_beside_sparse;
+use crate::knn::check::{self as knn, nearest};
 use crate::table::{Element, Table};
 use crate::{long_rows, skip};
 
@@ -51,6 +52,23 @@ fn every_path_gpu() {
         pairs(&wider, &configuration.tune("filter-dims", 200));
     }
     pairs(&wider, &forced("grid", "matrix").tune("filter-dims", 16));
+}
+
+#[test]
+fn coarse_filters_gpu() {
+    if !skip::has_gpu() {
+        return;
+    }
+    let pairs = Problem::new("wider", cube(6, 140, 200, Element::F32), None, 5.3);
+    // Enough rows for a round that nominates.
+    let lists = knn::Problem::new("nominees", cube(9, 1100, 70, Element::F32), None, 3);
+    for configuration in Configuration::each_coarse(Device::Gpu, "scan", 200) {
+        pairs.run(&configuration, Form::FULL).pairs();
+    }
+    for configuration in Configuration::each_coarse(Device::Gpu, "scan", 70)[1].each("wgmma", &["on", "off"])
+    {
+        lists.answer(nearest(3)).run(&configuration.tune("symmetry", "on")).neighbors();
+    }
 }
 
 #[test]

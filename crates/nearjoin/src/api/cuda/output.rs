@@ -6,7 +6,7 @@ use nearjoin_cuda::{Allowance, Buffer, Shape, Stream};
 use super::program;
 use crate::api::knn::KnnJoin;
 use crate::api::range::RangeJoin;
-use crate::backend::{Call, Lists, Output, Task};
+use crate::backend::{Call, DeviceLists, Lists, Output, Task};
 use crate::data::{Columns, Target};
 use crate::options::Options;
 use crate::runtime::{Context, Error, Result, Stats, host, rounded};
@@ -34,6 +34,7 @@ impl CardLists {
         let call = Call::new(&join.request.options, usize::MAX)?;
         let (mut sink, mut offsets) = (Sink::new(&call, join.request.distances)?, vec![0]);
         let query = if pairs { join.query()? } else { join.query()?.both_ways() };
+        let (rows, mut on_card) = (join.request.left.rows(), None);
         let stats = join.request.run(query, |run| {
             let task = run.task(run.rows, join.request.output())?;
             let expected = task.expected_pairs() as usize;
@@ -46,14 +47,19 @@ impl CardLists {
                     slice.append_to(&mut columns, 0..slice.span.len(), 0, context)?;
                     sink.push(&columns.right, columns.distances.as_deref())?;
                 }
+                let whole = sink
+                    .own(slice.lists.as_deref())
+                    .and_then(DeviceLists::offsets)
+                    .filter(|own| own.len() == rows + 1);
+                on_card = whole.and_then(|own| sink.grown(own, rows + 1).ok());
                 slice.extend_offsets(&mut offsets);
                 Ok::<_, Error>(())
             })?;
             Ok(if pairs { sink.len as u64 } else { run.pairs_in(sink.len as u64) })
         })?;
-        let (rows, count) = (join.request.left.rows(), sink.len);
+        let count = sink.len;
         offsets.resize(rows + 1, count as u64);
-        let offsets = Self::upload(&offsets, &join.request.options)?;
+        let offsets = on_card.map_or_else(|| Self::upload(&offsets, &join.request.options), Ok)?;
         if !pairs {
             return Ok(Self { offsets: Some(offsets), ..sink.finish(stats)? });
         }
@@ -167,12 +173,14 @@ impl<'a> Sink<'a> {
         Ok(new)
     }
 
+    /// The same lists, if they lie on this card.
+    fn own<'l>(&self, lists: Option<&'l dyn Lists>) -> Option<&'l DeviceLists<'l>> {
+        lists.and_then(Lists::on_device).filter(|lists| std::ptr::eq(lists.drain().card(), self.card.card()))
+    }
+
     /// Appends lists for which there is room, if they lie on this card and that does not fail.
     fn copy(&mut self, lists: Option<&dyn Lists>) -> bool {
-        let own = lists
-            .and_then(Lists::on_device)
-            .filter(|lists| std::ptr::eq(lists.drain().card(), self.card.card()));
-        let Some(lists) = own else { return false };
+        let Some(lists) = self.own(lists) else { return false };
         let distances = self
             .distances
             .as_ref()

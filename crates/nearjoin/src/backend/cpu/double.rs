@@ -27,7 +27,7 @@ pub struct Tree {
 impl Tree {
     /// `rows` are in the tree's order.
     pub fn new(table: &Table<'_>, frame: &Frame, rows: &[u32], progress: Progress<'_>) -> Self {
-        let lines = tiles(table, rows, table.columns, progress, |rows, lines| {
+        let lines = tiles(table, rows, [table.columns, 1], progress, |rows, lines| {
             lines.iter_mut().enumerate().for_each(|(column, line)| table.column(rows, column, &mut line.0));
         });
         Self { boxes: Boxes::new(table, frame, rows, frame.sides(), progress), lines, columns: table.columns }

@@ -6,12 +6,16 @@ use rayon::prelude::*;
 
 use super::boxes::{BoxSearch, Boxes};
 use super::hits::BUCKET;
+use super::rounded::{Encoder, Shape};
 use super::sort::sort_by_key;
-use super::{CpuWorker, double, matrix};
+use super::{CpuWorker, double};
 use crate::data::{Rows, Table};
 use crate::index::{Adjacent, Grid, Method, Structure, tree};
 use crate::runtime::{Line, Progress, TILE, host};
 use crate::space::{Frame, Precision};
+
+/// The tiles that are rotated at once.
+const ENCODED_TILES: usize = 8;
 
 /// What an index keeps to find candidates, beside its keys.
 pub enum Directory {
@@ -33,6 +37,8 @@ pub struct Layout {
     /// `width` lines for each tile, in the form that the kernel reads.
     lines: Vec<Line>,
     width: usize,
+    /// If that is the matrix kernel.
+    pub shape: Option<Shape>,
     /// [`Frame::periods`].
     pub periods: Vec<f32>,
 }
@@ -75,14 +81,26 @@ impl Layout {
                 Directory::Double(double::Tree::new(table, frame, rows, progress))
             }
         };
-        let width = method.product.as_ref().map_or(table.columns, matrix::lines_in_tile);
+        let shape = method.product.as_ref().map(Shape::of);
+        let (width, rotation) = (shape.map_or(table.columns, Shape::lines), method.rotation.as_deref());
         let copied = if method.precision() == Precision::Single { &*rows } else { &[] };
-        let lines = tiles(table, copied, width, progress, |rows, lines| match &method.product {
-            Some(product) => matrix::encode(table, frame, product, rows, lines),
+        let together = if shape.is_some() { ENCODED_TILES } else { 1 };
+        let lines = tiles(table, copied, [width, together], progress, |rows, lines| match &method.product {
+            Some(product) => Encoder { table, frame, product, rotation }.encode(rows, lines),
             None => copy_rows(table, frame, rows, lines),
         });
         let group_shift = table.groups.is_some().then(|| method.index.group_shift());
-        Self { len, rows: padded, keys, group_shift, directory, lines, width, periods: frame.periods() }
+        Self {
+            len,
+            rows: padded,
+            keys,
+            group_shift,
+            directory,
+            lines,
+            width,
+            shape,
+            periods: frame.periods(),
+        }
     }
 
     pub fn rows(&self) -> &[u32] {
@@ -130,6 +148,7 @@ impl Layout {
             let values: &[f32] = bytemuck::cast_slice(&self.lines);
             tiles.extend((0..self.width).map(|line| Line(places.map(|place| values[place + line * TILE]))));
         }
+        self.shape.into_iter().for_each(|shape| shape.make_left(tiles));
     }
 
     /// Where each block of at most `size` positions starts, and then the end. No block spans two cells or two
@@ -218,11 +237,11 @@ fn sorted_keys(table: &Table<'_>, rows: &mut [u32], index: &Structure, progress:
     keys
 }
 
-/// A working copy with `width` lines for each tile of rows. `fill` gets a tile's rows, and its lines of zeros.
+/// A working copy with `width` lines for each tile of rows. `fill` gets the rows of so many tiles `together`, and their lines of zeros.
 pub fn tiles<T: Copy + Default + Send + Sync>(
     table: &Table<'_>,
     rows: &[u32],
-    width: usize,
+    [width, together]: [usize; 2],
     progress: Progress<'_>,
     fill: impl Fn(&[u32], &mut [Line<T>]) + Sync,
 ) -> Vec<Line<T>> {
@@ -233,12 +252,12 @@ pub fn tiles<T: Copy + Default + Send + Sync>(
         lines.par_extend(rayon::iter::repeat_n(Line([T::default(); TILE]), more).with_min_len(1 << 15));
     }
     let tiles = lines
-        .par_chunks_mut(width)
-        .zip(rows.par_chunks(TILE))
+        .par_chunks_mut(width * together)
+        .zip(rows.par_chunks(TILE * together))
         .enumerate()
-        .with_min_len(1024usize.div_ceil(width));
+        .with_min_len(1024usize.div_ceil(width * together));
     tiles.filter(|_| !progress.cancelled()).for_each(|(tile, (lines, own))| {
-        rows.iter().skip((tile + 1) * TILE).take(TILE).for_each(|&row| table.prefetch(row));
+        rows.iter().skip((tile + 1) * own.len()).take(own.len()).for_each(|&row| table.prefetch(row));
         fill(own, lines);
     });
     lines

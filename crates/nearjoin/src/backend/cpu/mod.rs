@@ -16,6 +16,7 @@ mod nearest;
 mod rates;
 mod recheck;
 mod refine;
+mod rounded;
 mod sink;
 mod sort;
 mod spans;
@@ -90,7 +91,7 @@ impl Backend for CpuBackend {
 
 fn row_bytes(problem: &Problem<'_>, method: &Method) -> usize {
     let columns = problem.columns();
-    let width = method.product.as_ref().map_or(columns, matrix::lines_in_tile);
+    let width = method.product.as_ref().map_or(columns, |product| rounded::Shape::of(product).lines());
     4 * width
         + if method.precision() == Precision::Double { 5 * columns } else { 0 }
         + if problem.right.groups.is_some() { 20 } else { 0 }

@@ -2,21 +2,25 @@
 
 use crate::backend::rates::{KernelCosts, KernelRates, Rates};
 use crate::runtime::Level;
-use crate::space::{Format, Problem};
+use crate::space::{Filter, Format, Problem};
 
 pub fn rates(threads: usize, simd: Level) -> Rates {
     let ns = 1e-9 / threads as f64;
-    let (floats, dots) = match simd.name() {
-        "avx512vnni" => (0.8, 0.5),
-        "avx512" => (1.0, 1.0),
-        "avx2" => (1.6, 1.4),
-        "neon" => (2.0, 2.5),
-        _ => (4.0, 8.0),
+    let (floats, dots, byte_column) = match simd.name() {
+        "avx512vnni" => (0.8, 0.5, 0.5),
+        "avx512" => (1.0, 1.0, 0.75),
+        "avx2" => (1.6, 1.4, 0.7),
+        "neondot" => (2.0, 2.5, 0.2),
+        "neon" => (2.0, 2.5, 1.0),
+        _ => (4.0, 8.0, 1.0),
     };
     // Each stage wakes the threads again.
     let start = 1.5e-4 * (threads.min(16) - 1) as f64;
     Rates {
-        format: Format::Integer,
+        format: Format::Short,
+        bytes: Format::Byte(simd.most_byte()),
+        byte_column,
+        rotating: 0.035 * floats * ns,
         start,
         restart: start,
         wait: 0.0,
@@ -72,16 +76,25 @@ pub fn rates(threads: usize, simd: Level) -> Rates {
 struct Tiles;
 
 impl KernelCosts for Tiles {
-    fn product_width(&self, least: usize) -> usize {
-        least.next_multiple_of(8)
+    fn product_width(&self, least: Filter) -> usize {
+        least.columns.next_multiple_of(8)
     }
 
-    fn product_depth(&self, width: usize) -> f64 {
-        width as f64
+    fn product_depth(&self, filter: Filter) -> f64 {
+        filter.columns as f64
+    }
+
+    /// Without all columns there is no upper bound, and so each offer is measured, and some again. Bytes make for longer shortlists.
+    fn offering(&self, rates: &Rates, problem: &Problem<'_>, filter: Option<Filter>) -> f64 {
+        match filter {
+            Some(filter) if !filter.is_whole(problem.columns()) => 2.0 * rates.rechecking(problem),
+            Some(filter) if filter.has_bytes() => rates.shared_offer,
+            _ => 0.0,
+        }
     }
 
     fn walking(&self, rates: &Rates, problem: &Problem<'_>, searching: f64, matrix: bool) -> f64 {
-        let offering = problem.left.usable.len() as f64 * rates.offering(problem, 3.0, false);
+        let offering = problem.left.usable.len() as f64 * rates.offering(problem, 3.0, false, None);
         // The matrix kernel gains least on single tiles.
         (searching + offering) * if matrix { 1.9 } else { 1.0 }
     }

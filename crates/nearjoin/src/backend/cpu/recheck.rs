@@ -25,54 +25,83 @@ impl Kernel for Recheck<'_> {
 
     #[inline(always)]
     fn run<L: Lanes>(self, _: L) -> u32 {
-        let mut matches = 0;
-        for lane in ones(self.unsure) {
-            let (problem, other) = (self.problem, self.others[lane]);
-            let quick = match (&problem.left.values, &problem.right.values) {
-                _ if problem.columns() < STEP || !problem.geometry.has_products() => None,
-                (Stored::F32(a), Stored::F32(b)) => self.quickly(a, b, other),
-                (Stored::F64(a), Stored::F64(b)) => self.quickly(a, b, other),
-                _ => None,
+        let (Self { problem, row, others, unsure }, mut matches) = (self, 0);
+        let quick = Quick::new(problem);
+        for lane in ones(unsure) {
+            let distance = match quick {
+                Some(quick) => quick.distance(row, others[lane], problem.radius.outer),
+                None => [0.0, f64::INFINITY],
             };
-            matches |= u32::from(
-                quick.unwrap_or_else(|| problem.reference().distance(self.row, other) <= problem.query.eps),
-            ) << lane;
+            let is_match = match distance {
+                [least, _] if least > problem.radius.outer => false,
+                [_, most] if most < problem.radius.inner => true,
+                _ => problem.reference().distance(row, others[lane]) <= problem.query.eps,
+            };
+            matches |= u32::from(is_match) << lane;
         }
         matches
     }
 }
 
-impl Recheck<'_> {
+/// The two sides of a problem that has such a total.
+#[derive(Clone, Copy)]
+pub struct Quick<'a> {
+    problem: &'a Problem<'a>,
+}
+
+impl<'a> Quick<'a> {
     #[inline(always)]
-    fn quickly<T: Copy + Into<f64>>(&self, a: &[T], b: &[T], other: u32) -> Option<bool> {
-        let (problem, columns) = (self.problem, self.problem.columns());
-        let x = &a[self.row as usize * columns..][..columns];
-        let y = &b[other as usize * columns..][..columns];
-        let ([x_scale, y_scale], slack) = match problem.left.lengths.get(self.row as usize) {
-            Some(length) => ([1.0 / length, 1.0 / problem.right.lengths[other as usize]], RECIPROCAL_ERROR),
+    pub fn new(problem: &'a Problem<'a>) -> Option<Self> {
+        let is_alike = matches!(
+            (&problem.left.values, &problem.right.values),
+            (Stored::F32(_), Stored::F32(_)) | (Stored::F64(_), Stored::F64(_))
+        );
+        (is_alike && problem.columns() >= STEP && problem.geometry.has_products()).then_some(Self { problem })
+    }
+
+    /// The least and the most that a true distance can be, but for the margin that every radius has. If it is beyond `limit`, only
+    /// the least holds.
+    #[inline(always)]
+    pub fn distance(self, row: u32, other: u32, limit: f64) -> [f64; 2] {
+        let Problem { left, right, .. } = self.problem;
+        let (scales, slack) = match left.lengths.get(row as usize) {
+            Some(length) => ([1.0 / length, 1.0 / right.lengths[other as usize]], RECIPROCAL_ERROR),
             None => ([1.0; 2], 0.0),
         };
-        let (outer, inner) = ((problem.radius.outer + slack).powi(2), problem.radius.inner - slack);
-        let ((xs, x_rest), (ys, y_rest)) = (x.as_chunks::<STEP>(), y.as_chunks::<STEP>());
-        let mut total = 0.0;
-        for (xs, ys) in xs.iter().zip(ys) {
-            let mut squares = [0.0; STEP];
-            for column in 0..STEP {
-                squares[column] = (xs[column].into() * x_scale - ys[column].into() * y_scale).powi(2);
-            }
-            for half in [16, 8, 4, 2, 1] {
-                for column in 0..half {
-                    squares[column] += squares[column + half];
-                }
-            }
-            total += squares[0];
-            if total > outer {
-                return Some(false);
-            }
+        let [x, y] = [row, other].map(|row| row as usize * left.columns..(row as usize + 1) * left.columns);
+        let limit = (limit + 2.0 * slack).powi(2) * (1.0 + 1e-9);
+        let distance = match (&left.values, &right.values) {
+            (Stored::F32(a), Stored::F32(b)) => total([&a[x], &b[y]], scales, limit),
+            (Stored::F64(a), Stored::F64(b)) => total([&a[x], &b[y]], scales, limit),
+            _ => unreachable!("the sides are alike"),
         }
-        for (&x, &y) in x_rest.iter().zip(y_rest) {
-            total += (x.into() * x_scale - y.into() * y_scale).powi(2);
-        }
-        if total > outer { Some(false) } else { (inner > 0.0 && total < inner * inner).then_some(true) }
+        .sqrt();
+        [distance - slack, distance + slack]
     }
+}
+
+/// The sum of squares, or a part of it that is above `limit`.
+#[inline(always)]
+fn total<T: Copy + Into<f64>>([x, y]: [&[T]; 2], [x_scale, y_scale]: [f64; 2], limit: f64) -> f64 {
+    let ((xs, x_rest), (ys, y_rest)) = (x.as_chunks::<STEP>(), y.as_chunks::<STEP>());
+    let mut total = 0.0;
+    for (xs, ys) in xs.iter().zip(ys) {
+        let mut squares = [0.0; STEP];
+        for column in 0..STEP {
+            squares[column] = (xs[column].into() * x_scale - ys[column].into() * y_scale).powi(2);
+        }
+        for half in [16, 8, 4, 2, 1] {
+            for column in 0..half {
+                squares[column] += squares[column + half];
+            }
+        }
+        total += squares[0];
+        if total > limit {
+            return total;
+        }
+    }
+    for (&x, &y) in x_rest.iter().zip(y_rest) {
+        total += (x.into() * x_scale - y.into() * y_scale).powi(2);
+    }
+    total
 }

@@ -11,9 +11,9 @@ use super::links::Links;
 use super::matrix::Matrix;
 use super::sink::Sink;
 use super::units::{STRIPE, Scratch, Unit};
-use super::{CpuWorker, matrix};
+use super::{CpuWorker, rounded};
 use crate::backend::worker::{Band, Output, Stop};
-use crate::runtime::{Line, Progress, TILE};
+use crate::runtime::{Level, Line, Progress, TILE};
 
 /// A block with no more candidates than this is not worth looking for runs to pass over.
 const FEW_CANDIDATES: usize = 4 * TILE;
@@ -86,7 +86,7 @@ impl CpuWorker<'_> {
         }
         left.gather(block.clone(), &mut scratch.tiles);
         if let Some(product) = &self.method.product {
-            matrix::aim(&mut scratch.tiles, product, product.aim(problem.radius, problem.columns()));
+            rounded::aim(&mut scratch.tiles, product, product.aim(problem.radius));
         } else {
             let longest = lengths(problem.geometry.norm, &scratch.tiles).into_iter().fold(0.0, f32::max);
             hits.limits = problem.bound.limits(longest.into());
@@ -162,9 +162,16 @@ impl CpuWorker<'_> {
         sink: &mut impl Sink,
     ) {
         let (right, tune) = (&*self.right, self.context.tune);
-        if let Some(shape) = self.method.product.as_ref().map(matrix::Shape::of) {
+        if let Some((shape, product)) = right.shape.zip(self.method.product.as_ref()) {
             let shape = if tune.shortc { shape } else { shape.without_looks() };
-            tune.simd.run(Matrix { block, tiles, right, ranges, shape, sink });
+            // An index may have been built for another level than a query's hint names.
+            let suits = |level: &Level| !shape.has_bytes || product.range[1] <= level.most_byte().into();
+            let simd = [tune.simd]
+                .into_iter()
+                .find(suits)
+                .or_else(|| Level::supported().find(suits))
+                .unwrap_or(Level::Portable);
+            simd.run(Matrix { block, tiles, right, ranges, shape, sink });
         } else {
             let norm = self.problem.geometry.norm;
             tune.simd.run(Direct { block, tile: tiles, right, ranges, norm, shortc: tune.shortc, sink });

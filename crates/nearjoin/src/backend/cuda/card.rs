@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use nearjoin_cuda::{Allowance, Card, CardInfo};
 
-use super::tiling::Tiling;
+use super::tiling::{Tiling, Width};
 use super::{CudaWorker, Indexed, Streams, rates, row_bytes, self_test};
 use crate::backend::rates::Rates;
 use crate::backend::worker::Worker;
@@ -12,7 +12,7 @@ use crate::backend::{Backend, Built, BuiltIndex, Division};
 use crate::index::Method;
 use crate::options::Options;
 use crate::runtime::{Budget, Context, Error, Result};
-use crate::space::Problem;
+use crate::space::{Filter, Problem};
 
 #[derive(Clone)]
 pub struct Accelerator {
@@ -131,13 +131,15 @@ impl Backend for Accelerator {
         self.allowance.get().map(Allowance::release);
     }
 
-    /// The card must also pass its self-test.
-    fn can_multiply(&self, columns: usize, context: Context<'_>) -> Result<bool> {
+    /// For FP16 the card must also pass its self-test.
+    fn can_multiply(&self, filter: Filter, context: Context<'_>) -> Result<bool> {
         let (allowance, recorder) = (self.open()?, context.recorder);
-        let Some(tiling) = Tiling::new(columns, &allowance.card().info, context.tune.wgmma) else {
+        let width = Width::from(filter);
+        let Some(tiling) = Tiling::new(width, &allowance.card().info, context.tune.wgmma) else {
             return Ok(false);
         };
-        let passed = recorder.time("compile", || self_test::passes(allowance, context.pool, tiling.wgmma))?;
+        let passed = width.has_bytes
+            || recorder.time("compile", || self_test::passes(allowance, context.pool, tiling.wgmma))?;
         if !passed {
             recorder.warn(
                 "this GPU's tensor cores failed the self-test of the error bound, so they are not used"

@@ -46,7 +46,7 @@ struct Layout {
   const u64* keys;      // of the grid and the groups
   const real* boxes;    // of the tree
   const real* tiles;    // the working copy, in the form that the kernel reads
-  const float* gaps;    // of the matrix kernel
+  const uint2* terms;   // of the matrix kernel: a gap and an offset for each padded position, then for each 128 of them
   const real* periods;  // of the working copy, in a box
   const uint2* spans;   // on the left, if rows have groups: the right positions that each position may meet
   u64 count;

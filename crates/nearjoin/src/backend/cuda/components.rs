@@ -7,7 +7,8 @@ use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Argument, Buffer, Module, Result, Shape};
 
 use super::filter::{Pass, SHARES};
-use super::layout::{self, TILE, address};
+use super::layout::{self, TILE};
+use super::table::address;
 use super::{CudaWorker, Halt, programs};
 use crate::backend::worker::{Band, Connected, Task};
 use crate::data::{Components, Rows};

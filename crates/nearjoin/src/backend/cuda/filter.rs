@@ -6,8 +6,9 @@ use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Buffer, Result, Shape};
 
 use super::components::SetsView;
-use super::layout::{Blocks, BlocksView, Layout, LayoutView, TILE, address};
+use super::layout::{Blocks, BlocksView, Layout, LayoutView, TILE};
 use super::programs::RECORD_RUN;
+use super::table::address;
 use super::{CudaWorker, Halt, programs, source};
 use crate::backend::quota::Quota;
 use crate::backend::worker::{Band, Output, Task};
@@ -121,6 +122,8 @@ impl Loads {
 
 pub struct Records {
     pub slots: Buffer<[u32; 4]>,
+    /// One for each slot, in the rounds of the matrix kernel. `select.cu` explains them.
+    pub keys: Option<Buffer<f32>>,
     pub used: usize,
     pub totals: Buffer<Totals>,
 }
@@ -173,7 +176,7 @@ impl CudaWorker<'_> {
         let spans = left.spans(stream, pass.right, &pass.window)?;
         let view = left.view().with_spans(&spans);
         let aim = |product: &Product| {
-            if nominates { Aim::zeroed() } else { product.aim(self.problem.radius, self.problem.columns()) }
+            if nominates { Aim::zeroed() } else { product.aim(self.problem.radius) }
         };
         left.aim(stream, aim, &pass.radii)?;
         // In the direct kernel every warp takes units; in the matrix kernel one warp takes them for 16 others.
@@ -236,7 +239,10 @@ impl CudaWorker<'_> {
                 quota: task.quota,
                 sets: pass.sets.unwrap_or(SetsView::zeroed()),
             };
-            let records = [slots.at(0), capacity as u64, totals.at(0)];
+            let has_keys = self.right.tiling.is_some()
+                && source(&self.problem, &self.method) == programs::Source::Rounds;
+            let keys = has_keys.then(|| stream.allocate(capacity)).transpose()?;
+            let records = [slots.at(0), capacity as u64, totals.at(0), address(&keys)];
             stream.finish()?;
             stream.launch(
                 kernel,
@@ -253,7 +259,7 @@ impl CudaWorker<'_> {
                 return Err(Halt::Full);
             }
             if used <= capacity {
-                return Ok(Records { slots, used, totals });
+                return Ok(Records { slots, keys, used, totals });
             }
             // Another run may leave other slots unfilled.
             self.context.recorder.count("reruns", 1);

@@ -1,100 +1,20 @@
-//! Inputs on the card, and their rows in index order. The kernels are in `layout.cu`, `tree.cu` and `encode.cu`.
+//! Rows on the card in index order. The kernels are in `layout.cu`, `tree.cu` and `encode.cu`.
 
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use nearjoin_cuda::{Buffer, Error, Result, Shape, Stream};
+use nearjoin_cuda::{Buffer, Result, Shape, Stream};
 
 use super::programs;
 use super::programs::{TREE_BINS, TREE_CHUNK};
-use super::tiling::{RIGHT_ROWS, Tiling};
-use crate::data::{Rows, Table};
+use super::table::{CardTable, FrameView, Rotated, address};
+use super::tiling::{GROUP_BYTES, RIGHT_ROWS, Tiling};
+use crate::data::Rows;
 use crate::index::{Grid, Method, Structure, TREE_COLUMNS};
-use crate::space::{Aim, CLAMP, Precision, Problem, Product};
+use crate::space::{Aim, Precision, Product};
 
 /// Rows in a tile.
 pub const TILE: usize = 32;
-
-/// `Table` in `common.cuh`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct TableView {
-    values: u64,
-    lengths: u64,
-    periods: u64,
-    constant: f64,
-    columns: u32,
-    wide: u32,
-}
-
-impl TableView {
-    /// Values in no metric.
-    pub fn bare(values: u64, columns: usize, wide: bool) -> Self {
-        Self { values, columns: columns as u32, wide: wide.into(), ..Self::zeroed() }
-    }
-}
-
-/// `Frame` in `frame.cuh`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct FrameView {
-    pub table: TableView,
-    columns: u64,
-    scale: f64,
-    clamp: f64,
-}
-
-/// A table and its frame on the card.
-pub struct CardTable {
-    pub view: FrameView,
-    /// The working copy's in each precision, in a box.
-    periods: Option<(Buffer<f32>, Buffer<f64>)>,
-    groups: Option<Buffer<u32>>,
-    group_bits: u32,
-    _buffers: (Buffer<u8>, Buffer<[u64; 3]>),
-    _numbers: [Option<Buffer<f64>>; 2],
-}
-
-/// The address of a buffer, or null.
-pub fn address<T>(buffer: &Option<Buffer<T>>) -> u64 {
-    buffer.as_ref().map_or(0, |buffer| buffer.at(0))
-}
-
-impl CardTable {
-    pub fn upload(stream: &Stream, table: &Table<'_>, problem: &Problem<'_>) -> Result<Self> {
-        let (Problem { frame, geometry, .. }, boxed) = (problem, problem.geometry.is_periodic());
-        let sides = boxed.then(|| stream.upload(&geometry.periods)).transpose()?;
-        let periods = || Ok::<_, Error>((stream.upload(&frame.periods())?, stream.upload(&frame.sides())?));
-        let periods = boxed.then(periods).transpose()?;
-        let groups = table.groups.as_ref().map(|groups| stream.upload(&groups.numbers)).transpose()?;
-        let group_bits = table.group_sizes().bits;
-        let (on_card, values) = (table.on_card(), stream.upload(table.values.bytes())?);
-        let lengths = (!table.lengths.is_empty()).then(|| stream.upload(&table.lengths)).transpose()?;
-        let columns = frame
-            .columns
-            .iter()
-            .map(|column| [column.centre.to_bits(), column.median.to_bits(), column.source as u64]);
-        let columns = stream.upload(&columns.collect::<Vec<_>>())?;
-        let wide = table.values.is_wide().into();
-        let table = TableView {
-            values: on_card.map_or(values.at(0), |rows| rows.values),
-            lengths: on_card.map_or(address(&lengths), |rows| rows.lengths),
-            periods: address(&sides),
-            constant: geometry.space.formulas().constant,
-            columns: table.columns as u32,
-            wide,
-        };
-        let view = FrameView { table, columns: columns.at(0), scale: frame.scale, clamp: CLAMP.into() };
-        Ok(Self {
-            view,
-            periods,
-            groups,
-            group_bits,
-            _buffers: (values, columns),
-            _numbers: [lengths, sides],
-        })
-    }
-}
 
 /// `Layout` in `common.cuh`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -104,7 +24,7 @@ pub struct LayoutView {
     keys: u64,
     boxes: u64,
     tiles: u64,
-    gaps: u64,
+    terms: u64,
     periods: u64,
     spans: u64,
     count: u64,
@@ -151,7 +71,10 @@ pub struct Layout {
 struct Rounded {
     product: Product,
     terms: Buffer<[f64; 2]>,
-    gaps: Buffer<f32>,
+    /// `terms` of `Layout` in `common.cuh`.
+    aimed: Buffer<[u32; 2]>,
+    /// `TermBytes` in `encode.cu`.
+    term_bytes: u32,
 }
 
 /// Row numbers on the card.
@@ -206,7 +129,7 @@ impl Layout {
             split(stream, frame, address(&keys), &mut rows, precision)?;
             boxes = Some(fill_boxes(stream, frame, &rows, precision)?);
         }
-        let (tiles, rounded) = encode(stream, frame, &rows, method.product.zip(tiling), method.precision())?;
+        let (tiles, rounded) = encode(stream, table, &rows, method.product.zip(tiling), method.precision())?;
         let periods = table.periods.as_ref().map_or(0, |(single, double)| match method.precision() {
             Precision::Single => single.at(0),
             Precision::Double => double.at(0),
@@ -230,12 +153,21 @@ impl Layout {
         aim: impl Fn(&Product) -> Aim,
         radii: &Option<Buffer<f32>>,
     ) -> Result<()> {
-        let Some(Rounded { product, terms, gaps }) = &self.rounded else { return Ok(()) };
+        let Some(Rounded { product, terms, aimed, term_bytes }) = &self.rounded else { return Ok(()) };
         let columns = self.tiles.at(self.tiles.len() - terms.len());
         stream.launch(
             stream.card().module(&programs::encode(Precision::Single))?.kernel("aim_rows")?,
             Shape::covering(terms.len()),
-            &[terms, &(self.len() as u32), product, &aim(product), &address(radii), &columns, gaps],
+            &[
+                terms,
+                &(self.len() as u32),
+                product,
+                &aim(product),
+                &address(radii),
+                term_bytes,
+                &columns,
+                aimed,
+            ],
         )
     }
 
@@ -249,7 +181,7 @@ impl Layout {
             keys: address(&self.keys),
             boxes: address(&self.boxes),
             tiles: self.tiles.at(0),
-            gaps: self.rounded.as_ref().map_or(0, |rounded| rounded.gaps.at(0)),
+            terms: self.rounded.as_ref().map_or(0, |rounded| rounded.aimed.at(0)),
             periods: self.periods,
             spans: 0,
             count: self.len() as u64,
@@ -381,7 +313,7 @@ fn fill_boxes(
 /// The working copy.
 fn encode(
     stream: &Stream,
-    frame: &FrameView,
+    CardTable { view: frame, rotated, .. }: &CardTable,
     rows: &Buffer<u32>,
     matrix: Option<(Product, Tiling)>,
     precision: Precision,
@@ -395,14 +327,21 @@ fn encode(
         return Ok((tiles, None));
     };
     // `padded_rows` in `common.cuh`.
-    let (padded, groups) = (len.next_multiple_of(RIGHT_ROWS) + 512, tiling.depth / 8);
+    let (padded, groups) = (len.next_multiple_of(RIGHT_ROWS) + 512, tiling.depth / GROUP_BYTES);
     let tiles = stream.allocate(padded * (groups + 1))?;
-    let gaps = stream.zeros(padded + padded / RIGHT_ROWS)?;
+    let aimed = stream.allocate(padded + padded / RIGHT_ROWS)?;
+    let term_bytes =
+        if tiling.has_bytes { GROUP_BYTES.min(tiling.depth - product.columns as usize) as u32 } else { 0 };
     let (terms, kernel) = (stream.allocate(padded)?, module.kernel("round_rows")?);
     stream.launch(
         kernel,
         Shape::covering(8 * padded),
-        &[frame, rows, &count, &product, &(groups as u32), &tiles, &gaps, &terms],
+        &[frame, &Rotated::view(rotated), rows, &count, &product, &(groups as u32), &tiles, &terms],
     )?;
-    Ok((tiles, Some(Rounded { product, terms, gaps })))
+    stream.launch(
+        module.kernel("seal_tiles")?,
+        Shape::new(padded / RIGHT_ROWS, RIGHT_ROWS),
+        &[&terms, &count, &term_bytes, &tiles.at((groups - 1) * padded), &aimed.at(padded)],
+    )?;
+    Ok((tiles, Some(Rounded { product, terms, aimed, term_bytes })))
 }

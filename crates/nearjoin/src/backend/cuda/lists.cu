@@ -5,8 +5,10 @@
 
 // Settles the unsure pairs. For a total, that is all. Otherwise it counts each left position's matches, and
 // rewrites the record's masks as those that go to its left row and those that go to its right rows. A count may stop at `enough`.
+// Where records have `keys`, a right row gets none that is beyond its own radius in `radii`.
 extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout right, Reference reference, double eps,
-                                  u32 output, u32 pairing, u32 mirrored, u32* matches, u32 enough, Totals* totals) {
+                                  u32 output, u32 pairing, u32 mirrored, u32* matches, u32 enough, const float* keys,
+                                  const float* radii, Totals* totals) {
   u64 found = 0, rechecked = 0;
   auto add = [&](u32 position, u32 more) {
     if (enough == ~0u || __ldca(matches + position) < enough) atomicAdd(&matches[position], more);
@@ -34,6 +36,11 @@ extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout
       }
       backward &= ~forward;
     }
+    for (u32 rest = keys && radii ? backward : 0; rest;) {
+      const u32 bit = take_bit(rest);
+      const float radius = radii[record.y + step_of(bit)];
+      if (keys[slot] > __fmul_ru(radius, radius)) backward ^= 1u << bit;
+    }
     if (forward != record.z || backward != record.w) records[slot] = make_uint4(record.x, record.y, forward, backward);
     if (forward) add(record.x, __popc(forward));
     while (backward && enough) add(record.y + step_of(take_bit(backward)), 1);
@@ -53,17 +60,36 @@ extern "C" __global__ void start_cursors(Layout left, const u64* offsets, u32 fi
   if (position < left.count) cursors[position] = offsets[left.rows[position] - first_row];
 }
 
-extern "C" __global__ void scatter(const uint4* records, u64 count, Layout left, Layout right, u64* cursors, u32* lists) {
+// Any `keys` of the records go into `listed_keys`.
+extern "C" __global__ void scatter(const uint4* records, const float* keys, u64 count, Layout left, Layout right, u64* cursors,
+                                   u32* lists, float* listed_keys) {
   const u64 slot = thread_index();
-  if (slot >= count) return;
-  uint4 record = records[slot];
-  if (record.z) {
-    u64 at = atomicAdd(&cursors[record.x], (u64)__popc(record.z));
-    while (record.z) lists[at++] = right.rows[record.y + step_of(take_bit(record.z))];
+  const u32 lane = lane_index();
+  uint4 record = slot < count ? records[slot] : make_uint4(0, 0, 0, 0);
+  auto put = [&](u64 at, u32 row, u64 slot) {
+    lists[at] = row;
+    if (keys) listed_keys[at] = keys[slot];
+  };
+  // The warp deals out all entries for the left rows, so that those of one record are written together.
+  const u64 start = record.z ? atomicAdd(&cursors[record.x], (u64)__popc(record.z)) : 0;
+  u32 through = __popc(record.z);
+  for (u32 step = 1; step < 32; step *= 2) {
+    const u32 earlier = __shfl_up_sync(WARP, through, step);
+    if (lane >= step) through += earlier;
+  }
+  const u32 before = through - __popc(record.z), total = __shfl_sync(WARP, through, 31);
+  for (u32 entry = lane; entry - lane < total; entry += 32) {
+    u32 owner = 0, bit = 0;
+    for (u32 step = 16; step > 0; step /= 2) owner += __shfl_sync(WARP, before, owner + step) <= entry ? step : 0;
+    const u32 rank = entry - __shfl_sync(WARP, before, owner), mask = __shfl_sync(WARP, record.z, owner);
+    for (u32 step = 16; step > 0; step /= 2) bit += __popc(mask & ((1u << (bit + step)) - 1)) <= rank ? step : 0;
+    const u64 at = __shfl_sync(WARP, start, owner) + rank;
+    const u32 position = __shfl_sync(WARP, record.y, owner) + step_of(bit);
+    if (entry < total) put(at, right.rows[position], slot - lane + owner);
   }
   if (record.w) {
     const u32 row = left.rows[record.x];
-    while (record.w) lists[atomicAdd(&cursors[record.y + step_of(take_bit(record.w))], 1ull)] = row;
+    while (record.w) put(atomicAdd(&cursors[record.y + step_of(take_bit(record.w))], 1ull), row, slot);
   }
 }
 

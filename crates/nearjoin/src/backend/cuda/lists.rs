@@ -5,6 +5,7 @@ use std::ops::Range;
 use nearjoin_cuda::{Buffer, Shape, Stream};
 
 use super::filter::{Pass, Records, Totals};
+use super::table::address;
 use super::{CudaWorker, Halt};
 use crate::backend::quota::{Counters, Quota};
 use crate::backend::slice::{Lists, Slice};
@@ -50,6 +51,8 @@ impl CudaWorker<'_> {
                     &modes[2],
                     matches,
                     &pass.enough,
+                    &records.keys.as_ref().map_or(0, |keys| keys.at(start)),
+                    &address(&pass.radii),
                     &records.totals,
                 ],
             )?;
@@ -101,7 +104,8 @@ impl CudaWorker<'_> {
                 .output
                 .has_lists()
                 .then(|| self.scatter(pass, &records, &on_card, span.start, pairs))
-                .transpose()?;
+                .transpose()?
+                .map(|(lists, _)| lists);
 
             // The offsets travel while the lists are filled.
             let offsets = self.drain.fetch_into(&on_card, host::roomy(on_card.len()))?;
@@ -133,7 +137,7 @@ impl CudaWorker<'_> {
         self.stream.read(&offsets, span.len()).map(|[pairs]| (offsets, pairs))
     }
 
-    /// Each row's matches, in any order.
+    /// Each row's matches, in any order, and any keys that they have.
     pub(super) fn scatter(
         &self,
         pass: &Pass<'_>,
@@ -141,9 +145,10 @@ impl CudaWorker<'_> {
         offsets: &Buffer<u64>,
         first_row: u32,
         pairs: u64,
-    ) -> nearjoin_cuda::Result<Buffer<u32>> {
+    ) -> nearjoin_cuda::Result<(Buffer<u32>, Option<Buffer<f32>>)> {
         let (stream, module, left) = (&self.stream, &self.lists, pass.left);
         let (cursors, lists) = (stream.allocate::<u64>(left.len())?, stream.allocate(pairs as usize)?);
+        let keys = records.keys.as_ref().map(|_| stream.allocate(pairs as usize)).transpose()?;
         stream.launch(
             module.kernel("start_cursors")?,
             Shape::covering(left.len()),
@@ -152,9 +157,18 @@ impl CudaWorker<'_> {
         stream.launch(
             module.kernel("scatter")?,
             Shape::covering(records.used),
-            &[&records.slots, &(records.used as u64), &left.view(), &pass.right.view(), &cursors, &lists],
+            &[
+                &records.slots,
+                &address(&records.keys),
+                &(records.used as u64),
+                &left.view(),
+                &pass.right.view(),
+                &cursors,
+                &lists,
+                &address(&keys),
+            ],
         )?;
-        Ok(lists)
+        Ok((lists, keys))
     }
 
     fn sort(&self, lists: &Buffer<u32>, offsets: &Buffer<u64>) -> nearjoin_cuda::Result<()> {
@@ -193,6 +207,11 @@ impl DeviceLists<'_> {
     /// The stream on which they may be read.
     pub fn drain(&self) -> &Stream {
         &self.worker.drain
+    }
+
+    /// Where each list starts, and then where the last ends, unless they are of nearest rows.
+    pub fn offsets(&self) -> Option<&Buffer<u64>> {
+        if let Extent::Offsets(_, offsets) = &self.extent { Some(offsets) } else { None }
     }
 
     /// Queues the distances of some entries, for an address on the card. A table gives all of them.

@@ -1,10 +1,11 @@
-// The matrix kernel: tensor cores compute `x.y - c(x) - c(y) + h`, and its sign rules a pair out. The terms ride in the
-// last 8 columns (see encode.cu), so the test is an AND of sign bits, and no product ever reaches memory.
+// The matrix kernel: tensor cores compute `x.y - c(x) - c(y) + h`, and its sign rules a pair out. No product ever reaches memory.
+// In FP16 all terms ride in the last group of columns (see encode.cu), so the test is an AND of sign bits. With BYTES only the
+// right rows' do, and the largest sum is compared with an offset for the left row and one for the right tile.
 //
 // One warp walks the index and streams right tiles through a ring of stages in shared memory. Sixteen warps
-// multiply, in groups of four that each take 64 left rows at a time. If the DEPTH columns are one CHUNK, the block's
+// multiply, in groups of four that each take 64 left rows at a time. If the DEPTH bytes of a row are one CHUNK, the block's
 // left rows stay in shared memory; otherwise each stage has a chunk of both sides. Compiled for DEPTH, CHUNK,
-// BLOCK_ROWS, STAGES, WGMMA and the index.
+// BLOCK_ROWS, STAGES, WGMMA, BYTES and the index.
 //
 // `nominate` runs the same product with `h` at 0, and each thread keeps only the pair that seems nearest in a unit.
 #include "index.cuh"
@@ -14,7 +15,7 @@
 constexpr u32 RIGHT_ROWS = 128, MULTIPLYING_WARPS = 16;
 // Without bulk copies, every lane of the feeding warp copies a part of a stage, and so takes part in its barrier.
 constexpr u32 FEEDING_LANES = WGMMA ? 1 : 32;
-constexpr u32 CHUNKS = DEPTH / CHUNK, GROUPS = CHUNK / 8, PASSES = BLOCK_ROWS / 256;
+constexpr u32 CHUNKS = DEPTH / CHUNK, GROUPS = CHUNK / 16, PASSES = BLOCK_ROWS / 256;
 constexpr bool RESIDENT = CHUNKS == 1;
 constexpr u32 STAGE_SIZE = GROUPS * (RIGHT_ROWS + (RESIDENT ? 0 : BLOCK_ROWS));
 
@@ -23,6 +24,7 @@ constexpr u32 STAGE_SIZE = GROUPS * (RIGHT_ROWS + (RESIDENT ? 0 : BLOCK_ROWS));
 struct __align__(16) Note {
   u32 first, end, start;
   float gap;
+  int offset;
 };
 
 struct Shared {
@@ -41,9 +43,9 @@ struct Turn {
   }
 };
 
-// A group of 8 columns, from some position on. The last group has one form for each side.
+// A group of columns, from some position on. The last group has one form for each side.
 __device__ __forceinline__ const uint4* columns_of(const Layout& layout, u32 group, bool is_left, u32 position) {
-  return (const uint4*)layout.tiles + (group + (is_left && group == DEPTH / 8 - 1)) * padded_rows(layout.count) + position;
+  return (const uint4*)layout.tiles + (group + (is_left && group == DEPTH / 16 - 1)) * padded_rows(layout.count) + position;
 }
 
 template <bool NOMINATING>
@@ -63,7 +65,8 @@ __device__ __forceinline__ void feed(Shared& shared, const Index& index, const L
     for_each_range(index, left, unit.first, unit.end, right, unit.from, unit.to, [&](u32 start, u32 end) {
       u32 tile = own_tile(max(next_tile, start / RIGHT_ROWS), unit);
       for (; tile * RIGHT_ROWS < end; tile += unit.parts) {
-        const float gap = NOMINATING ? (tile + unit.parts) * RIGHT_ROWS < end : right.gaps[padded_rows(right.count) + tile];
+        const uint2 terms = __ldg(right.terms + padded_rows(right.count) + tile);
+        const float gap = NOMINATING ? (tile + unit.parts) * RIGHT_ROWS < end : __uint_as_float(terms.x);
         evaluated += (u64)(unit.end - unit.first) * RIGHT_ROWS;
         for (u32 chunk = 0; chunk < CHUNKS; chunk++) {
           uint4* stage = shared.stages[turn.stage];
@@ -77,7 +80,7 @@ __device__ __forceinline__ void feed(Shared& shared, const Index& index, const L
           }
           start_copy(stage, GROUPS, RIGHT_ROWS, full,
                      [&](u32 group) { return columns_of(right, chunk * GROUPS + group, false, tile * RIGHT_ROWS); });
-          hand_over({unit.first, unit.end, tile * RIGHT_ROWS, gap});
+          hand_over({unit.first, unit.end, tile * RIGHT_ROWS, gap, (int)terms.y});
           fresh = false;
         }
       }
@@ -95,54 +98,90 @@ __device__ __forceinline__ u32 below(u32 base, u32 limit) {
   return ~(u32)(~0ull << (span / 8 * 2 + min(span % 8, 2u)));
 }
 
-// Sends the verdicts on one of the thread's two rows, unless the whole warp has nothing.
+// The sums of one of a thread's two rows.
 template <u32 HALF>
-__device__ __forceinline__ void judge(const float (&sums)[64], u32 position, const Note& note, const Layout& left,
-                                      u32 right_count, bool mirrored, Outbox& outbox) {
-  u32 signs = ~0u;
+struct Line {
+  const Sum (&sums)[64];
+
+  __device__ __forceinline__ Sum operator[](u32 i) const { return sums[i / 2 * 4 + 2 * HALF + i % 2]; }
+
+  __device__ __forceinline__ Sum largest() const {
+    Sum a = (*this)[0], b = (*this)[1];
 #pragma unroll
-  for (u32 i = 0; i < 32; i++) signs &= __float_as_uint(sums[i / 2 * 4 + 2 * HALF + i % 2]);
-  if (!__any_sync(WARP, (int)signs >= 0)) return;
+    for (u32 i = 2; i < 30; i += 4) a = larger(a, (*this)[i], (*this)[i + 1]), b = larger(b, (*this)[i + 2], (*this)[i + 3]);
+    return larger(a, b, max((*this)[30], (*this)[31]));
+  }
+
+  __device__ __forceinline__ bool reaches(Sum offset) const {
+    if (BYTES) return largest() >= offset;
+    u32 signs = ~0u;
+#pragma unroll
+    for (u32 i = 0; i < 32; i++) signs &= bits((*this)[i]);
+    return (int)signs >= 0;
+  }
+
+  // The mask of the sums below `limit`.
+  __device__ __forceinline__ u32 below(Sum limit) const {
+    u32 mask = 0;
+#pragma unroll
+    for (int i = 31; i >= 0; i--) mask = __funnelshift_l(bits((*this)[i] - limit), mask, 1);
+    return mask;
+  }
+
+  static __device__ __forceinline__ u32 bits(float sum) { return __float_as_uint(sum); }
+  static __device__ __forceinline__ u32 bits(int sum) { return sum; }
+  static __device__ __forceinline__ Sum larger(Sum a, Sum b, Sum c) { return max(max(a, b), c); }
+};
+
+// Sends the verdicts on a line, unless the whole warp has nothing. `terms` are its row's.
+template <u32 HALF>
+__device__ __forceinline__ void judge(Line<HALF> line, u32 position, uint2 terms, const Note& note, const Layout& left,
+                                      u32 right_count, bool mirrored, Outbox& outbox) {
+  const Sum offset = BYTES ? (int)terms.y + note.offset : 0;
+  if (!__any_sync(WARP, line.reaches(offset))) return;
 
   const u32 base = note.start + lane_index() % 4 * 2;
-  const float gap = __fadd_ru(__ldg(left.gaps + position), note.gap);
-  u32 out = 0, not_sure = 0;
-#pragma unroll
-  for (int i = 31; i >= 0; i--) out = __funnelshift_l(__float_as_uint(sums[i / 2 * 4 + 2 * HALF + i % 2]), out, 1);
-  u32 maybe = position < note.end ? ~out : 0;
+  u32 maybe = position < note.end ? ~line.below(offset) : 0;
   if (note.start + RIGHT_ROWS > right_count) maybe &= below(base, right_count);
   if (mirrored && note.start < note.end) maybe &= ~below(base, position + 1);
   if (left.spans && maybe) maybe &= below(base, left.spans[position].y) & ~below(base, left.spans[position].x);
-#pragma unroll
-  for (int i = 31; i >= 0; i--) {
-    not_sure = __funnelshift_l(__float_as_uint(sums[i / 2 * 4 + 2 * HALF + i % 2] - gap), not_sure, 1);
-  }
-  outbox.send(position, base, maybe & ~not_sure, maybe & not_sure);
+  if (!BYTES) terms.x = __ldg(&left.terms[position].x);
+#if ROUNDS
+  // In place of its gap, the row has the square of its radius. No pair in this record is nearer than the root of this.
+  const float excess = BYTES ? __int2float_ru(line.largest() - offset) : (float)line.largest();
+  outbox.send(position, base, 0, maybe, __fmaf_rd(-2, excess, __uint_as_float(terms.x)));
+#else
+  const float gap = __fadd_ru(__uint_as_float(terms.x), note.gap);
+  // No sum of bytes lies so far above its offset.
+  const bool can_be_sure = !BYTES || gap < 1 << 28;
+  u32 sure = 0;
+  if (!BYTES || __any_sync(WARP, can_be_sure)) sure = maybe & ~line.below(BYTES ? offset + (Sum)ceilf(fminf(gap, 1 << 28)) : (Sum)gap);
+  if (!can_be_sure) sure = 0;
+  outbox.send(position, base, sure, maybe & ~sure);
+#endif
 }
 
-// The pair that seems nearest for one of a thread's rows. As signed integers, the bits of the negative sums rise with
-// distance. The other sums are those of rows too near to tell apart, and are passed over.
+// The pair that seems nearest for one of a thread's rows.
 struct Nominee {
-  int key = 0;
+  static constexpr Sum NONE = BYTES ? -2147483647 : -3e38;
+  Sum value = NONE;
   u32 place = 0;  // the start of its tile, plus its bit in a mask
 
   template <u32 HALF>
-  __device__ __forceinline__ void consider(const float (&sums)[64], u32 position, const Note& note, u32 right_count,
-                                           Outbox& outbox) {
-    int least = 0;
-#pragma unroll
-    for (u32 i = 0; i < 32; i++) least = min(least, __float_as_int(sums[i / 2 * 4 + 2 * HALF + i % 2]));
-    if (least < key) {
-      key = least;
+  __device__ __forceinline__ void consider(Line<HALF> line, u32 position, const Note& note, u32 right_count, Outbox& outbox) {
+    const Sum largest = line.largest(), own = BYTES ? largest - note.offset : largest;
+    if (own > value) {
+      value = own;
       u32 bit = 0;
 #pragma unroll
-      for (u32 i = 1; i < 32; i++) bit = __float_as_int(sums[i / 2 * 4 + 2 * HALF + i % 2]) == least ? i : bit;
+      for (u32 i = 1; i < 32; i++) bit = line[i] == largest ? i : bit;
       place = note.start + bit;
     }
     if (note.gap != 0) return;
     const u32 base = place / RIGHT_ROWS * RIGHT_ROWS + lane_index() % 4 * 2;
-    outbox.send(position, base, 0, key < 0 && position < note.end ? 1u << place % 32 & below(base, right_count) : 0);
-    key = 0;
+    const u32 mask = value > NONE && position < note.end ? 1u << place % 32 & below(base, right_count) : 0;
+    outbox.send(position, base, 0, mask, -(float)value);
+    value = NONE;
   }
 };
 
@@ -151,7 +190,7 @@ __device__ __forceinline__ void consume(Shared& shared, const Layout& left, u32 
                                         const Records& records) {
   Outbox outbox(records, work.output);
   const u32 team = threadIdx.x / 128;
-  float sums[64] = {};
+  Sum sums[64] = {};
   // Those of this pass, and of the other.
   Nominee nominees[2], waiting[2];
   for (Turn turn;;) {
@@ -163,25 +202,27 @@ __device__ __forceinline__ void consume(Shared& shared, const Layout& left, u32 
       const u32 offset = (pass * 4 + team) * 64;
       // The same for the whole warp, which the compiler must know to keep the products asynchronous.
       const bool needed = __any_sync(WARP, note.first + offset < note.end);
+      const u32 position = note.first + offset + threadIdx.x / 32 % 4 * 16 + lane_index() / 4;
+      uint2 terms[2] = {};
+      if (BYTES && !NOMINATING) terms[0] = __ldg(left.terms + position), terms[1] = __ldg(left.terms + position + 8);
 #pragma unroll 1
       for (u32 chunk = 0; chunk < CHUNKS; chunk++) {
         if (chunk > 0) barrier_wait(&shared.full[turn.stage], turn.parity);
         const uint4* stage = shared.stages[turn.stage];
         const uint4* own = (RESIDENT ? shared.left : stage + GROUPS * RIGHT_ROWS) + offset;
-        if (needed) multiply<CHUNK / 16, BLOCK_ROWS>(sums, own, stage, chunk > 0);
+        if (needed) multiply<CHUNK / 32, BLOCK_ROWS>(sums, own, stage, chunk > 0);
         if (pass == PASSES - 1) {
           __syncwarp();
           if (lane_index() == 0) barrier_arrive(&shared.empty[turn.stage]);
           turn.advance();
         }
       }
-      const u32 position = note.first + offset + threadIdx.x / 32 % 4 * 16 + lane_index() / 4;
       if (needed && NOMINATING) {
-        nominees[0].consider<0>(sums, position, note, right_count, outbox);
-        nominees[1].consider<1>(sums, position + 8, note, right_count, outbox);
+        nominees[0].consider(Line<0>{sums}, position, note, right_count, outbox);
+        nominees[1].consider(Line<1>{sums}, position + 8, note, right_count, outbox);
       } else if (needed) {
-        judge<0>(sums, position, note, left, right_count, work.mirrored, outbox);
-        judge<1>(sums, position + 8, note, left, right_count, work.mirrored, outbox);
+        judge(Line<0>{sums}, position, terms[0], note, left, right_count, work.mirrored, outbox);
+        judge(Line<1>{sums}, position + 8, terms[1], note, left, right_count, work.mirrored, outbox);
       }
 #pragma unroll
       for (u32 half = 0; PASSES > 1 && half < 2; half++) {

@@ -13,6 +13,7 @@ mod nearest;
 pub mod programs;
 mod rates;
 mod self_test;
+mod table;
 mod tiling;
 
 use std::sync::{Arc, OnceLock};
@@ -28,11 +29,12 @@ use crate::space::Problem;
 pub use card::Accelerator;
 pub use components::DeviceComponents;
 use filter::Pass;
-use layout::{CardTable, Layout};
-pub use layout::{TableView, address};
+use layout::Layout;
 pub use lists::DeviceLists;
 use programs::Source;
-use tiling::Tiling;
+use table::CardTable;
+pub use table::{TableView, address};
+use tiling::{Tiling, Width};
 
 /// What one task may hold on the card.
 struct Room {
@@ -87,8 +89,10 @@ fn row_bytes(problem: &Problem<'_>, method: &Method) -> usize {
     } else {
         48
     };
-    let working = method.product.map_or(direct, |product| Tiling::row_bytes(product.columns as usize));
-    working + sorting + if method.fallback.is_some() { direct + 16 } else { 0 }
+    let working = method.product.map_or(direct, |product| Width::of(&product).row_bytes());
+    let rotated =
+        method.rotation.as_ref().map_or(0, |rotation| 4 * rotation.axes.len() / problem.columns() + 16);
+    working + rotated + sorting + if method.fallback.is_some() { direct + 16 } else { 0 }
 }
 
 fn source(problem: &Problem<'_>, method: &Method) -> Source {
@@ -143,9 +147,9 @@ impl<'a> CudaWorker<'a> {
         recorder.choice("card", &card.info.name);
         let tiling = match &built {
             Some(built) => built.tiling,
-            None => method
-                .product
-                .and_then(|product| Tiling::new(product.columns as usize, &card.info, tune.wgmma)),
+            None => {
+                method.product.and_then(|product| Tiling::new(Width::of(&product), &card.info, tune.wgmma))
+            }
         };
         let (geometry, columns, nearest) = (problem.geometry, problem.columns(), problem.query.is_nearest());
         let (source, precision) = (source(&problem, &method), method.precision());
@@ -156,18 +160,22 @@ impl<'a> CudaWorker<'a> {
             }
             None => programs::direct(source, columns, geometry, tune.shortc, false),
         };
-        let mut all = vec![filter, programs::lists(geometry, tiling.is_some(), nearest)];
+        let mut all = vec![filter, programs::lists(geometry, columns, tiling.is_some(), nearest)];
         all.extend([
             nearjoin_cuda::primitives_program(),
             programs::layout(),
             programs::tree(precision),
             programs::encode(precision),
         ]);
-        all.extend(nearest.then(|| programs::select(geometry)));
+        all.extend(nearest.then(|| programs::select(geometry, columns)));
+        all.extend(method.rotation.as_ref().map(|_| programs::rotate()));
         let modules = recorder.time("compile", || card.modules(&all))?;
 
         let upload = |table: &Table<'_>| {
-            recorder.time("upload", || CardTable::upload(&stream, table, &problem).map(Arc::new))
+            recorder.time("upload", || {
+                CardTable::upload([&stream, &drain], table, &problem, method.rotation.as_deref())
+                    .map(Arc::new)
+            })
         };
         let [left, table] = match (tables, &built) {
             (Some(tables), _) => tables,
@@ -189,8 +197,12 @@ impl<'a> CudaWorker<'a> {
         let right = built.map_or_else(|| recorder.time("index", index), Ok)?;
         // Records may take two fifths of the card, each of two slices' lists one fifth, and the left rows the last.
         let fifth = stream.allowance().available()? / 5;
-        let mut room =
-            Room { records: 2 * fifth / filter::RECORD_BYTES, pairs: fifth / size_of::<u32>(), rows: fifth };
+        let key = if source == Source::Rounds && tiling.is_some() { size_of::<f32>() } else { 0 };
+        let mut room = Room {
+            records: 2 * fifth / (filter::RECORD_BYTES + key),
+            pairs: fifth / (size_of::<u32>() + key),
+            rows: fifth,
+        };
         if let Some(batch) = tune.batch.filter(|_| !nearest) {
             room = Room { records: room.records.min(batch as usize), pairs: batch as usize, ..room };
         }

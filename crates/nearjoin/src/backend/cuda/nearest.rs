@@ -9,8 +9,9 @@ use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Argument, Buffer, Kernel, Result, Shape};
 
 use super::filter::{Pass, Totals};
-use super::layout::{Layout, TILE, address};
+use super::layout::{Layout, TILE};
 use super::lists::{DeviceLists, Extent};
+use super::table::address;
 use super::tiling::RIGHT_ROWS;
 use super::{CudaWorker, Halt, Streams, programs};
 use crate::backend::slice::Lists;
@@ -88,7 +89,9 @@ impl CudaWorker<'_> {
         let candidates = match (&self.method.index, self.nomination()) {
             (Structure::Tree(_), _) => 0,
             _ if !self.method.is_scan() => 3 * sought + 8,
-            (_, Some(nomination)) => nomination.groups.max(2 * nomination.candidates as usize),
+            (_, Some(nomination)) => {
+                nomination.groups.max((2.0 * nomination.candidates * self.method.looseness) as usize)
+            }
             _ if mirrored && self.method.mirrored => (3 * MIRROR_SAMPLE * sought).max(RIGHT_ROWS),
             _ => (2 * self.growth() * sought).max(RIGHT_ROWS),
         };
@@ -146,7 +149,8 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
     }
 
     fn kernel(&self, name: &'static str) -> Result<Kernel> {
-        self.worker.stream.card().module(&programs::select(self.worker.problem.geometry))?.kernel(name)
+        let CudaWorker { stream, problem, .. } = self.worker;
+        stream.card().module(&programs::select(problem.geometry, problem.columns()))?.kernel(name)
     }
 
     /// Launches a kernel of `select.cu` with a thread for each of `items`.
@@ -207,7 +211,7 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
         recorder.time("settle", || worker.settle(&task, pass, &records, &matches, progress))?;
         recorder.time("order", || {
             let (offsets, pairs) = worker.offsets(pass, &span, &matches)?;
-            let candidates = worker.scatter(pass, &records, &offsets, span.start, pairs)?;
+            let (candidates, keys) = worker.scatter(pass, &records, &offsets, span.start, pairs)?;
             let work = pairs * (worker.problem.columns() as u64 + 32 + u64::from(self.view.sought) / 8);
             let piece = len.div_ceil(work.div_ceil(MERGED_VALUES).max(1) as usize);
             for first in (0..len).step_by(piece).take_while(|_| !progress.cancelled()) {
@@ -220,6 +224,8 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
                         &pass.left.view(),
                         &offsets,
                         &candidates,
+                        &address(&keys),
+                        &u32::from(pass.nominating == 0),
                         &worker.reference,
                         &(first as u32),
                         &(count as u32),

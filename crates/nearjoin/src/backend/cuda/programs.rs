@@ -85,9 +85,12 @@ fn adding(norm: Norm, periodic: bool) -> [Define; 2] {
 }
 
 /// A program that includes `reference.cuh`.
-fn measuring(source: &'static str, geometry: &Geometry, own: &[Define]) -> Program {
+fn measuring(source: &'static str, geometry: &Geometry, columns: usize, own: &[Define]) -> Program {
     let (norm, formulas) = (adding(geometry.norm, geometry.is_periodic()), geometry.space.formulas());
-    let mut program = program(source, &[&norm, &[("NORMALIZED", geometry.is_normalized.into())], own]);
+    let mut program = program(
+        source,
+        &[&norm, &[("NORMALIZED", geometry.is_normalized.into()), ("WIDE", (columns >= 32).into())], own],
+    );
     program.defines.extend([("DISTANCE", formulas.distance.into()), ("RADIUS", formulas.radius.into())]);
     program
 }
@@ -104,6 +107,10 @@ pub fn encode(precision: Precision) -> Program {
     program(include_str!("encode.cu"), &[&[holding(precision)]])
 }
 
+pub fn rotate() -> Program {
+    program(include_str!("rotate.cu"), &[])
+}
+
 pub fn direct(source: Source, columns: usize, geometry: &Geometry, shortc: bool, sets: bool) -> Program {
     program(
         include_str!("direct.cu"),
@@ -116,8 +123,10 @@ pub fn direct(source: Source, columns: usize, geometry: &Geometry, shortc: bool,
 }
 
 pub fn matrix(source: Source, columns: usize, tiling: Tiling) -> Program {
-    let Tiling { depth, chunk, block_rows, stages, wgmma, .. } = tiling;
+    let Tiling { has_bytes, depth, chunk, block_rows, stages, wgmma, .. } = tiling;
     let own = [
+        ("BYTES", has_bytes.into()),
+        ("KEYS", (source == Source::Rounds).into()),
         ("DEPTH", depth),
         ("CHUNK", chunk),
         ("BLOCK_ROWS", block_rows),
@@ -128,14 +137,15 @@ pub fn matrix(source: Source, columns: usize, tiling: Tiling) -> Program {
 }
 
 pub fn self_test(wgmma: bool) -> Program {
-    program(include_str!("self_test.cu"), &[&[("WGMMA", wgmma.into())]])
+    program(include_str!("self_test.cu"), &[&[("WGMMA", wgmma.into()), ("BYTES", 0)]])
 }
 
 /// `spread` says that the records come from the matrix kernel, and `candidates` that unsure pairs are to be kept.
-pub fn lists(geometry: &Geometry, spread: bool, candidates: bool) -> Program {
+pub fn lists(geometry: &Geometry, columns: usize, spread: bool, candidates: bool) -> Program {
     measuring(
         include_str!("lists.cu"),
         geometry,
+        columns,
         &[("SPREAD", spread.into()), ("CANDIDATES", candidates.into())],
     )
 }
@@ -145,8 +155,8 @@ pub fn components(spread: bool) -> Program {
     program(include_str!("components.cu"), &[&[("SPREAD", spread.into())]])
 }
 
-pub fn select(geometry: &Geometry) -> Program {
-    measuring(include_str!("select.cu"), geometry, &[])
+pub fn select(geometry: &Geometry, columns: usize) -> Program {
+    measuring(include_str!("select.cu"), geometry, columns, &[])
 }
 
 pub fn walk(geometry: &Geometry, columns: usize, shortc: bool, precision: Precision) -> Program {
@@ -156,7 +166,7 @@ pub fn walk(geometry: &Geometry, columns: usize, shortc: bool, precision: Precis
         ("BOX_COLUMNS", columns.min(TREE_COLUMNS)),
         ("SHORTC", shortc.into()),
     ];
-    measuring(include_str!("walk.cu"), geometry, &own)
+    measuring(include_str!("walk.cu"), geometry, columns, &own)
 }
 
 #[cfg(test)]
@@ -164,6 +174,7 @@ pub mod tests {
     use nearjoin_cuda::{CardInfo, Compiler};
     use rayon::prelude::*;
 
+    use super::super::tiling::Width;
     use super::*;
     use crate::space::Precision::{Double, Single};
     use crate::space::{Metric, SpaceOptions};
@@ -192,20 +203,23 @@ pub mod tests {
             [Metric::Euclidean, Metric::Cosine, Metric::Chebyshev].map(|metric| of(metric, None));
         let boxed = of(Metric::Manhattan, Some(vec![1.0]));
         compile(|card| {
-            let mut programs = vec![nearjoin_cuda::primitives_program(), layout(), components(true)];
+            let mut programs =
+                vec![nearjoin_cuda::primitives_program(), layout(), rotate(), components(true)];
             programs.extend(
                 [Single, Double].into_iter().flat_map(|precision| [tree(precision), encode(precision)]),
             );
-            programs.extend(Metric::ALL.iter().map(|&(_, metric)| select(&of(metric, None))));
-            programs.extend([lists(&cosine, true, false), lists(&boxed, false, true)]);
+            programs.extend(Metric::ALL.iter().map(|&(_, metric)| select(&of(metric, None), 64)));
+            programs.extend([lists(&cosine, 64, true, false), lists(&boxed, 3, false, true)]);
             programs.extend([walk(&boxed, 3, true, Double), walk(&cosine, 19, true, Single)]);
             programs.push(direct(Source::Grid, 3, &boxed, true, true));
             programs.push(direct(Source::Tree(Single), 19, &euclidean, true, false));
             programs.push(direct(Source::Tree(Double), 3, &boxed, true, true));
             programs.push(direct(Source::Rounds, 65_536, &largest, false, false));
-            for (source, columns) in [(Source::Tree(Single), 16), (Source::Rounds, 384), (Source::Grid, 4096)]
+            let shapes = [(Source::Tree(Single), 16), (Source::Rounds, 384), (Source::Grid, 4096)];
+            for ((source, columns), has_bytes) in
+                shapes.into_iter().flat_map(|own| [(own, false), (own, true)])
             {
-                let tiling = Tiling::new(columns, card, true);
+                let tiling = Tiling::new(Width { columns, has_bytes }, card, true);
                 assert_eq!(tiling.is_some(), card.capability >= 80);
                 programs.extend(tiling.map(|tiling| matrix(source, columns, tiling)));
             }

@@ -1,4 +1,4 @@
-// All inline PTX: FP16 conversion, asynchronous copies with their barriers, and the tensor-core product.
+// All inline PTX: FP16 conversion, asynchronous copies with their barriers, and the tensor-core product, of FP16 or of BYTES.
 // With WGMMA it uses Hopper's bulk copies and warpgroup products; without, sm_80's cp.async and mma.sync.
 #pragma once
 #include "common.cuh"
@@ -70,25 +70,38 @@ __device__ __forceinline__ void start_copy(uint4* target, u32 groups, u32 rows, 
   __syncwarp();
 }
 
-// Four warps multiply 64 left rows by 128 right rows over 16 * STEPS columns, and add to `sums` or replace them.
-// Operands are in shared memory as groups of 8 columns: `left[group * LEFT_ROWS + row]`, `right[group * 128 + row]`.
+#if BYTES
+typedef int Sum;
+#define SUM(i) "+r"(sums[i])
+#define WGMMA_FORM "k32.s32.s8.s8"
+#define WGMMA_SIGNS ""
+#define MMA_FORM "k32.row.col.s32.s8.s8.s32"
+#else
+typedef float Sum;
+#define SUM(i) "+f"(sums[i])
+#define WGMMA_FORM "k16.f32.f16.f16"
+#define WGMMA_SIGNS ", 1, 1, 0, 0"
+#define MMA_FORM "k16.row.col.f32.f16.f16.f32"
+#endif
+
+// Four warps multiply 64 left rows by 128 right rows over 32 * STEPS bytes, and add to `sums` or replace them.
+// Operands are in shared memory as groups of 16 bytes: `left[group * LEFT_ROWS + row]`, `right[group * 128 + row]`.
 // In the warp's own 16 rows, `sums[4 * j + 2 * h + e]` is row `lane / 4 + 8 * h` against `8 * j + 2 * (lane % 4) + e`.
 template <u32 STEPS, u32 LEFT_ROWS>
-__device__ __forceinline__ void multiply(float (&sums)[64], const uint4* left, const uint4* right, bool add) {
+__device__ __forceinline__ void multiply(Sum (&sums)[64], const uint4* left, const uint4* right, bool add) {
 #if WGMMA
-  // The address, then the strides between 8 x 8 matrices along the columns and along the rows, in units of 16 bytes.
+  // The address, then the strides between blocks of 8 rows and one group, along the columns and along the rows, in units of 16 bytes.
   const u64 a = shared_address(left) % (1 << 18) / 16 | (u64)LEFT_ROWS << 16 | 8ull << 32;
   const u64 b = shared_address(right) % (1 << 18) / 16 | 128ull << 16 | 8ull << 32;
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-#define SUMS8(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3]), \
-                 "+f"(sums[i + 4]), "+f"(sums[i + 5]), "+f"(sums[i + 6]), "+f"(sums[i + 7])
+#define SUMS8(i) SUM(i), SUM(i + 1), SUM(i + 2), SUM(i + 3), SUM(i + 4), SUM(i + 5), SUM(i + 6), SUM(i + 7)
 #define SUMS SUMS8(0), SUMS8(8), SUMS8(16), SUMS8(24), SUMS8(32), SUMS8(40), SUMS8(48), SUMS8(56)
 #pragma unroll
   for (u32 step = 0; step < STEPS; step++) {
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %66, 0; wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {"
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %66, 0; wgmma.mma_async.sync.aligned.m64n128" WGMMA_FORM " {"
                  "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,"
                  "%27,%28,%29,%30,%31,%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,"
-                 "%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63}, %64, %65, p, 1, 1, 0, 0; }"
+                 "%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63}, %64, %65, p" WGMMA_SIGNS "; }"
                  : SUMS : "l"(a + step * 2 * LEFT_ROWS), "l"(b + step * 2 * 128), "r"((u32)(add || step > 0)));
   }
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
@@ -109,8 +122,8 @@ __device__ __forceinline__ void multiply(float (&sums)[64], const uint4* left, c
 #pragma unroll
     for (u32 j = 0; j < 16; j++) {
       if (j % 2 == 0) load(b, right + (2 * step + lane / 8 % 2) * 128 + 8 * j + lane / 16 * 8 + lane % 8);
-      asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-          : "+f"(sums[4 * j]), "+f"(sums[4 * j + 1]), "+f"(sums[4 * j + 2]), "+f"(sums[4 * j + 3])
+      asm("mma.sync.aligned.m16n8" MMA_FORM " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+          : SUM(4 * j), SUM(4 * j + 1), SUM(4 * j + 2), SUM(4 * j + 3)
           : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[j % 2 * 2]), "r"(b[j % 2 * 2 + 1]));
     }
   }

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::nearest::{LONGEST_SHARED_HEAP, MIRROR_SAMPLE, Nomination};
-use super::tiling::DEEPEST_RESIDENT;
+use super::tiling::{DEEPEST_RESIDENT, STEP_BYTES, Width};
 use crate::backend::rates::{KernelCosts, KernelRates, Rates, Scan};
-use crate::space::{Format, Problem, TERM_COLUMNS};
+use crate::space::{Filter, Format, Problem};
 
 /// Starting a card for the first time in a process, and then for each call.
 const STARTS: [f64; 2] = [0.6, 3e-3];
@@ -28,6 +28,9 @@ pub fn rates(started: bool) -> Rates {
     const PS: f64 = 1e-12;
     Rates {
         format: Format::Half,
+        bytes: Format::Byte(127),
+        byte_column: 0.5,
+        rotating: 0.07 * PS,
         start: if started {
             STARTS[1]
         } else {
@@ -84,28 +87,35 @@ pub fn rates(started: bool) -> Rates {
     }
 }
 
-/// The columns of a product, padding included.
-fn depth(width: usize) -> usize {
-    let depth = (width + TERM_COLUMNS).next_multiple_of(16);
-    if depth <= DEEPEST_RESIDENT { depth } else { depth.next_multiple_of(64).min(depth.next_multiple_of(80)) }
+/// The bytes of a product's row, padding included.
+fn depth(filter: Filter) -> usize {
+    let bytes = Width::from(filter).bytes();
+    let padded = |steps: usize| bytes.next_multiple_of(steps * STEP_BYTES);
+    if bytes <= DEEPEST_RESIDENT { padded(1) } else { padded(4).min(padded(5)) }
 }
 
 struct Warps;
 
 impl KernelCosts for Warps {
-    fn product_width(&self, least: usize) -> usize {
-        depth(least) - TERM_COLUMNS
+    fn product_width(&self, least: Filter) -> usize {
+        (least.columns..)
+            .take_while(|&columns| depth(Filter { columns, ..least }) == depth(least))
+            .last()
+            .unwrap_or(least.columns)
     }
 
     /// One that does not stay in shared memory is bound by the cache instead.
-    fn product_depth(&self, width: usize) -> f64 {
-        depth(width) as f64 * if depth(width) > DEEPEST_RESIDENT { 1.6 } else { 1.0 }
+    fn product_depth(&self, filter: Filter) -> f64 {
+        let columns = depth(filter) / if filter.has_bytes() { 1 } else { 2 };
+        columns as f64 * if depth(filter) > DEEPEST_RESIDENT { 1.6 } else { 1.0 }
     }
 
-    /// Every offer is measured, and one warp moves the whole list for each 32.
-    fn offering(&self, rates: &Rates, problem: &Problem<'_>) -> f64 {
+    /// One warp moves the whole list for each 32 offers that are measured. The matrix kernel's keys spare most of them that.
+    fn offering(&self, rates: &Rates, problem: &Problem<'_>, filter: Option<Filter>) -> f64 {
         let (left, k) = (problem.left.usable.len().max(1) as f64, problem.sought() as f64);
-        0.35 * rates.rechecking(problem) + k / 1024.0 * 0.4e-6 * (32.0 / rates.threads).max(1.0 / left)
+        let measuring =
+            0.35 * rates.rechecking(problem) + k / 1024.0 * 0.4e-6 * (32.0 / rates.threads).max(1.0 / left);
+        if filter.is_some() { 0.15e-9 + 0.2 * measuring } else { measuring }
     }
 
     fn scan(&self, problem: &Problem<'_>, offers: f64, mirrored: bool, matrix: bool) -> Scan {

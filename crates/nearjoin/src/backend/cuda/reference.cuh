@@ -1,5 +1,5 @@
 // The reference distance, as in space/reference.rs. The rounding intrinsics keep the compiler from fusing.
-// Compiled for NORM, PERIODIC and NORMALIZED, and for the metric's formulas DISTANCE and RADIUS.
+// Compiled for NORM, PERIODIC, NORMALIZED and WIDE (32 columns or more), and for the metric's formulas DISTANCE and RADIUS.
 #pragma once
 #include "common.cuh"
 
@@ -43,11 +43,21 @@ struct Reference {
     };
     // Each thread reads rows of its own, so wide loads matter.
     if (sizeof(A) + sizeof(B) == 8 && left.columns % 4 == 0) {
-#pragma unroll 2
-      for (u32 c = 0; c < left.columns; c += 4) {
-        const float4 x = __ldg((const float4*)(xs + c)), y = __ldg((const float4*)(ys + c));
+      auto add_four = [&](u32 c, float4 y) {
+        const float4 x = __ldg((const float4*)(xs + c));
         add(c, x.x, y.x), add(c + 1, x.y, y.y), add(c + 2, x.z, y.z), add(c + 3, x.w, y.w);
+      };
+      u32 c = 0;
+      // Memory is far quicker in whole lines.
+      for (; WIDE && c + 32 <= left.columns; c += 32) {
+        float4 line[8];
+#pragma unroll
+        for (u32 i = 0; i < 8; i++) line[i] = __ldg((const float4*)(ys + c) + i);
+#pragma unroll
+        for (u32 i = 0; i < 8; i++) add_four(c + 4 * i, line[i]);
       }
+#pragma unroll 2
+      for (; c < left.columns; c += 4) add_four(c, __ldg((const float4*)(ys + c)));
     } else {
 #pragma unroll 2
       for (u32 c = 0; c < left.columns; c++) add(c, __ldg(xs + c), __ldg(ys + c));

@@ -2,18 +2,58 @@
 
 use nearjoin_cuda::CardInfo;
 
-use crate::space::TERM_COLUMNS;
+use crate::space::{Filter, Product, TERM_COLUMNS};
 
 /// Rows in a right tile.
 pub const RIGHT_ROWS: usize = 128;
-/// The deepest product whose left block can stay in an H100's shared memory.
-pub const DEEPEST_RESIDENT: usize = 144;
+/// The bytes of a row in one group of columns, and in one step of the product.
+pub const GROUP_BYTES: usize = 16;
+pub const STEP_BYTES: usize = 32;
+/// The longest row whose left block can stay in an H100's shared memory.
+pub const DEEPEST_RESIDENT: usize = 448;
 /// Room for the ring's notes and barriers.
 const BOOKKEEPING: usize = 512;
 
-/// The macros of `matrix.cu`.
+/// The columns that are multiplied.
+#[derive(Clone, Copy, Debug)]
+pub struct Width {
+    pub columns: usize,
+    pub has_bytes: bool,
+}
+
+impl From<Filter> for Width {
+    fn from(filter: Filter) -> Self {
+        Self { columns: filter.columns, has_bytes: filter.has_bytes() }
+    }
+}
+
+impl Width {
+    pub fn of(product: &Product) -> Self {
+        Self { columns: product.columns as usize, has_bytes: product.has_bytes() }
+    }
+
+    /// The bytes of a row with its terms. A byte holds little, so longer rows need more of them for their terms.
+    pub fn bytes(self) -> usize {
+        match self.has_bytes {
+            true => self.columns + (2 + self.columns / 32).min(GROUP_BYTES),
+            false => 2 * (self.columns + TERM_COLUMNS),
+        }
+    }
+
+    /// The most bytes that a row takes in the working copy.
+    pub fn row_bytes(self) -> usize {
+        self.bytes().next_multiple_of(if self.bytes() <= 4 * STEP_BYTES {
+            STEP_BYTES
+        } else {
+            4 * STEP_BYTES
+        }) + 48
+    }
+}
+
+/// The macros of `matrix.cu`. A row's `depth` and each `chunk` of it are in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Tiling {
+    pub has_bytes: bool,
     pub depth: usize,
     pub chunk: usize,
     pub block_rows: usize,
@@ -23,29 +63,24 @@ pub struct Tiling {
 }
 
 impl Tiling {
-    /// The most bytes that a row takes in the working copy, with its terms.
-    pub fn row_bytes(columns: usize) -> usize {
-        let depth = (columns + TERM_COLUMNS).next_multiple_of(16);
-        2 * depth.next_multiple_of(if depth <= DEEPEST_RESIDENT { 16 } else { 64 }) + 40
-    }
-
-    /// For a product over `columns` columns, or `None` if the card has no suitable tensor cores.
-    pub fn new(columns: usize, card: &CardInfo, wgmma: bool) -> Option<Self> {
-        let room = card.shared_memory.saturating_sub(BOOKKEEPING);
+    /// `None` if the card has no suitable tensor cores.
+    pub fn new(width: Width, card: &CardInfo, wgmma: bool) -> Option<Self> {
+        let (room, has_bytes) = (card.shared_memory.saturating_sub(BOOKKEEPING), width.has_bytes);
         let fit = |depth: usize, chunk: usize, block_rows: usize| {
-            let (left, right) = (2 * chunk * block_rows, 2 * chunk * RIGHT_ROWS);
+            let (left, right) = (chunk * block_rows, chunk * RIGHT_ROWS);
             let (fixed, stage) = if chunk == depth { (left, right) } else { (0, left + right) };
             let stages = (room.saturating_sub(fixed) / stage).min(8);
             let wgmma = wgmma && card.capability == 90;
             let shared_bytes = fixed + stages * stage + BOOKKEEPING;
-            (stages >= 2).then_some(Self { depth, chunk, block_rows, stages, wgmma, shared_bytes })
+            (stages >= 2).then_some(Self { has_bytes, depth, chunk, block_rows, stages, wgmma, shared_bytes })
         };
-        let [near, far, wide] = [16, 64, 80].map(|step| (columns + TERM_COLUMNS).next_multiple_of(step));
-        // The bound allows for no more padding than chunks of 64 need.
-        let less_padded = || fit(wide, 80, 256).filter(|tiling| wide < far && tiling.stages > 2);
+        let [near, far, wide] = [1, 4, 5].map(|steps| width.bytes().next_multiple_of(steps * STEP_BYTES));
+        // The bound allows for no more padding than chunks of four steps need.
+        let less_padded = || fit(wide, 5 * STEP_BYTES, 256).filter(|tiling| wide < far && tiling.stages > 2);
         fit(near, near, 512)
+            .or_else(|| fit(near, near, 256))
             .or_else(less_padded)
-            .or_else(|| fit(far, 64, 256))
+            .or_else(|| fit(far, 4 * STEP_BYTES, 256))
             .filter(|_| card.capability >= 80)
     }
 }

@@ -46,12 +46,17 @@ struct Records {
   uint4* slots;
   u64 capacity;
   Totals* totals;
+  float* keys;  // one for each slot, or null; see select.cu
 };
 
 #ifdef SPREAD
 // How far past a record's right position a bit of its masks lies. A thread of the matrix kernel has two of every
 // eight positions.
 __device__ __forceinline__ u32 step_of(u32 bit) { return SPREAD ? bit / 2 * 8 + bit % 2 : bit; }
+#endif
+
+#ifndef KEYS
+#define KEYS 0
 #endif
 
 // A warp's end of the record buffer. It claims slots in runs, which keeps atomics rare. Records beyond the
@@ -65,7 +70,7 @@ struct Outbox {
   __device__ Outbox(const Records& records, u32 output) : records(records), counting(output == OUTPUT_TOTAL) {}
 
   // Called by the whole warp.
-  __device__ __forceinline__ void send(u32 left, u32 right, u32 sure, u32 unsure) {
+  __device__ __forceinline__ void send(u32 left, u32 right, u32 sure, u32 unsure, float key = 0) {
     filled += (sure | unsure) != 0;
     if (counting) {
       pairs += __popc(sure);
@@ -79,7 +84,10 @@ struct Outbox {
       room = RECORD_RUN;
     }
     const u64 slot = at + __popc(senders & ((1u << lane_index()) - 1));
-    if ((sure | unsure) && slot < records.capacity) records.slots[slot] = make_uint4(left, right, sure, unsure);
+    if ((sure | unsure) && slot < records.capacity) {
+      records.slots[slot] = make_uint4(left, right, sure, unsure);
+      if (KEYS) records.keys[slot] = key;
+    }
     at += count;
     room -= count;
   }

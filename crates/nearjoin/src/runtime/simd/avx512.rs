@@ -129,6 +129,13 @@ impl<const VNNI: bool> Lanes for Avx512<VNNI> {
         fn add_dots(sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
             if VNNI { _mm512_dpwssd_epi32(sums, a, b) } else { _mm512_add_epi32(sums, _mm512_madd_epi16(a, b)) }
         }
+        fn add_quads(sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
+            if VNNI {
+                _mm512_dpbusd_epi32(sums, a, b)
+            } else {
+                _mm512_add_epi32(sums, _mm512_madd_epi16(_mm512_maddubs_epi16(a, b), _mm512_set1_epi16(1)))
+            }
+        }
         fn not_negative(values: __m512i) -> u32 { (!_mm512_movepi32_mask(values)).into() }
         fn at_most(values: __m512, limit: __m512) -> u32 { _mm512_cmp_ps_mask::<_CMP_LE_OQ>(values, limit).into() }
         fn above(values: &[u32; TILE], limit: i32) -> u32 {

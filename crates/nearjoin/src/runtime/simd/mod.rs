@@ -60,6 +60,13 @@ pub trait Lanes: Copy + Send + Sync {
     fn max_ints(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     /// Adds to each lane the dot product of the two signed 16-bit halves of `a` and of `b`.
     fn add_dots(self, sums: Self::Ints, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Adds to each lane the dot product of four bytes of `a` and of `b`. Those of `b` are signed, and those of `a` have 128 added.
+    /// That is in the product unless the lanes [`drop_bias`](Self::drop_bias). No byte is larger than [`Level::most_byte`].
+    fn add_quads(self, sums: Self::Ints, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    #[inline(always)]
+    fn drop_bias(self) -> bool {
+        false
+    }
     /// Whether `add_dots` takes a multiplier that is scarcer than adders, and then an adder too.
     #[inline(always)]
     fn multiplies_slowly(self) -> bool {
@@ -95,8 +102,8 @@ pub trait Lanes: Copy + Send + Sync {
 /// `#[inline(always)]`, and must not use vectors inside closures.
 pub trait Kernel {
     type Output;
-    /// Whether it uses `add_dots`, and so is worth compiling again for VNNI.
-    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    /// Whether it uses dot products, and so is worth compiling again for their instructions.
+    #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(dead_code))]
     const DOTS: bool = false;
     fn run<L: Lanes>(self, lanes: L) -> Self::Output;
 }
@@ -140,6 +147,8 @@ pub enum Level {
     #[cfg(target_arch = "x86_64")]
     Avx2(fearless_simd::Avx2),
     #[cfg(target_arch = "aarch64")]
+    NeonDots(fearless_simd::Neon),
+    #[cfg(target_arch = "aarch64")]
     Neon(fearless_simd::Neon),
     Portable,
 }
@@ -154,6 +163,11 @@ impl Level {
             Avx512::detect().map(Self::Avx512),
             #[cfg(target_arch = "x86_64")]
             fearless_simd::Level::new().as_avx2().map(Self::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            fearless_simd::Level::new()
+                .as_neon()
+                .filter(|_| std::arch::is_aarch64_feature_detected!("dotprod"))
+                .map(Self::NeonDots),
             #[cfg(target_arch = "aarch64")]
             fearless_simd::Level::new().as_neon().map(Self::Neon),
             Some(Self::Portable),
@@ -175,9 +189,16 @@ impl Level {
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(_) => "avx2",
             #[cfg(target_arch = "aarch64")]
+            Self::NeonDots(_) => "neondot",
+            #[cfg(target_arch = "aarch64")]
             Self::Neon(_) => "neon",
             Self::Portable => "portable",
         }
+    }
+
+    /// The largest size of a byte in [`Lanes::add_quads`]. Without VNNI, x86 adds two products in 16 bits.
+    pub fn most_byte(self) -> u8 {
+        if matches!(self.name(), "avx512" | "avx2") { 79 } else { 127 }
     }
 
     pub fn run<K: Kernel>(self, kernel: K) -> K::Output {
@@ -193,10 +214,12 @@ impl Level {
             #[cfg(target_arch = "x86_64")]
             Self::Avx512(lanes) => lanes.enter(kernel),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2(simd) => PortableLanes(simd).enter(kernel),
+            Self::Avx2(simd) => PortableLanes::<_>(simd).enter(kernel),
             #[cfg(target_arch = "aarch64")]
-            Self::Neon(simd) => PortableLanes(simd).enter(kernel),
-            Self::Portable => PortableLanes(fearless_simd::Fallback::new()).enter(kernel),
+            Self::NeonDots(simd) if const { K::DOTS } => PortableLanes::<_, true>(simd).enter(kernel),
+            #[cfg(target_arch = "aarch64")]
+            Self::NeonDots(simd) | Self::Neon(simd) => PortableLanes::<_>(simd).enter(kernel),
+            Self::Portable => PortableLanes::<_>(fearless_simd::Fallback::new()).enter(kernel),
         }
     }
 }

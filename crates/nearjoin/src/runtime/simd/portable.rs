@@ -5,8 +5,9 @@ use fearless_simd::{f32x16, i16x32, i32x16};
 
 use super::{Kernel, Lanes, Line, TILE, lane_bits, on_diagonal};
 
+/// `SDOT` says that the CPU has NEON's dot products.
 #[derive(Clone, Copy)]
-pub struct PortableLanes<S>(pub S);
+pub struct PortableLanes<S, const SDOT: bool = false>(pub S);
 
 /// Defines methods that are always inlined, with `simd` as the level.
 macro_rules! inlined {
@@ -20,7 +21,7 @@ macro_rules! inlined {
     )*};
 }
 
-impl<S: Simd> Lanes for PortableLanes<S> {
+impl<S: Simd, const SDOT: bool> Lanes for PortableLanes<S, SDOT> {
     type Floats = f32x16<S>;
     type Ints = i32x16<S>;
 
@@ -80,6 +81,51 @@ impl<S: Simd> Lanes for PortableLanes<S> {
             return sums + self.load_ints(&bytemuck::cast(dots));
         }
         sums + ((a << 16u32) >> 16u32) * ((b << 16u32) >> 16u32) + (a >> 16u32) * (b >> 16u32)
+    }
+
+    #[inline(always)]
+    fn drop_bias(self) -> bool {
+        SDOT
+    }
+
+    #[inline(always)]
+    fn add_quads(self, sums: Self::Ints, a: Self::Ints, b: Self::Ints) -> Self::Ints {
+        #[cfg(target_arch = "x86_64")]
+        if self.0.level().as_avx2().is_some() {
+            use std::arch::x86_64::{__m256i, _mm256_madd_epi16, _mm256_maddubs_epi16, _mm256_set1_epi16};
+            let (a, b): ([__m256i; 2], [__m256i; 2]) =
+                (bytemuck::cast(a.to_array()), bytemuck::cast(b.to_array()));
+            // SAFETY: the level proves that the CPU has AVX2.
+            let dots = unsafe {
+                let ones = _mm256_set1_epi16(1);
+                [
+                    _mm256_madd_epi16(_mm256_maddubs_epi16(a[0], b[0]), ones),
+                    _mm256_madd_epi16(_mm256_maddubs_epi16(a[1], b[1]), ones),
+                ]
+            };
+            return sums + self.load_ints(&bytemuck::cast(dots));
+        }
+        #[cfg(target_arch = "aarch64")]
+        if SDOT {
+            let quarters = |values: Self::Ints| -> [std::arch::aarch64::int32x4_t; 4] {
+                bytemuck::cast(values.to_array())
+            };
+            let (mut sums, a, b) = (quarters(sums), quarters(a ^ self.splat_int(0x8080_8080)), quarters(b));
+            for ((sum, a), b) in sums.iter_mut().zip(a).zip(b) {
+                // SAFETY: `SDOT` is set only where the instruction was detected, and it touches only these registers. Its
+                // intrinsic is not stable.
+                unsafe {
+                    std::arch::asm!(".arch_extension dotprod", "sdot {0:v}.4s, {1:v}.16b, {2:v}.16b",
+                        inout(vreg) *sum, in(vreg) a, in(vreg) b, options(pure, nomem, nostack));
+                }
+            }
+            return self.load_ints(&bytemuck::cast(sums));
+        }
+        let mut sums = sums;
+        for shift in [0u32, 8, 16, 24] {
+            sums += ((a >> shift) & 255) * ((b << (24 - shift)) >> 24u32);
+        }
+        sums
     }
 
     #[inline(always)]

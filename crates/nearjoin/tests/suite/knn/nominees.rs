@@ -19,7 +19,7 @@ fn routes() -> Vec<Configuration> {
         .collect()
 }
 
-/// Wild rows would win every group, were they not passed over.
+/// Wild rows must not win every group.
 #[test]
 fn few_rows_are_measured_gpu() {
     if !skip::has_gpu() {
@@ -52,7 +52,7 @@ fn sizes_round_the_groups_gpu() {
     }
 }
 
-/// Rows that the kernel cannot tell apart are never nominated, which may leave a list short.
+/// The kernel cannot tell these rows apart.
 #[test]
 fn twins_and_clumps_gpu() {
     if !skip::has_gpu() {

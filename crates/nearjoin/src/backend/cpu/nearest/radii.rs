@@ -6,7 +6,8 @@
 use crate::backend::cpu::CpuWorker;
 use crate::backend::cpu::direct::lengths;
 use crate::backend::cpu::layout::Layout;
-use crate::backend::cpu::matrix::NEVER;
+use crate::backend::cpu::recheck::Quick;
+use crate::backend::cpu::rounded::NEVER;
 use crate::backend::cpu::spans::Spans;
 use crate::runtime::{Line, TILE};
 use crate::space::{Problem, Product, Scale};
@@ -18,6 +19,9 @@ pub struct RadiusBounds<'a> {
     pub spans: &'a Spans,
     pub product: Option<Product>,
     pub scale: Scale,
+    /// From input distances to the kernel's units, with no margin.
+    pub unit: f64,
+    pub quick: Option<Quick<'a>>,
     /// Whether a row is left out of its own list.
     pub drops_own: bool,
     /// Whether a row's own pair is known by its positions, and so never reaches its shortlist.
@@ -39,7 +43,9 @@ impl<'a> RadiusBounds<'a> {
         let scale = worker.method.scale(problem.frame);
         let (sought, skips_diagonal) = (problem.sought(), drops_own && std::ptr::eq(left, right));
         let rank = (sought + usize::from(drops_own && !skips_diagonal)).max(1);
-        let step = rank.max(TILE) / 2;
+        // Bytes leave several times as many in doubt, which makes each pruning dearer.
+        let coarseness = if product.is_some_and(|product| product.has_bytes()) { 3 } else { 1 };
+        let step = rank.max(TILE) / 2 * coarseness;
         // Wide rows are dear to measure, and their distances lie close together, so more of them may stay in doubt.
         let most = rank + step + (step / 2).max(rank * problem.columns().min(256) / 64);
         let reports_short = worker.method.fallback.is_some();
@@ -50,6 +56,8 @@ impl<'a> RadiusBounds<'a> {
             spans,
             product,
             scale,
+            unit: product.map_or(problem.frame.scale, |product| product.scale),
+            quick: Quick::new(problem),
             drops_own,
             skips_diagonal,
             reports_short,

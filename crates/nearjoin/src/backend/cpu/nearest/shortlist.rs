@@ -4,10 +4,12 @@
 //! becomes the radius, and what is surely beyond that goes. Ties that no bound can part are settled by the reference
 //! distance, so a shortlist never grows and never loses a neighbour.
 
+use std::collections::BinaryHeap;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::radii::RadiusBounds;
+use crate::backend::cpu::recheck::Quick;
 use crate::backend::cpu::sort::{ListTile, PADDING, sort_list};
 use crate::data::{NearestLists, Neighbour};
 use crate::runtime::{Kernel, Lanes, Line, TILE, lane_bits, ones};
@@ -36,7 +38,10 @@ pub struct Ranking {
     rows: Vec<u32>,
     distances: Vec<MaybeUninit<f64>>,
     ranked: Vec<Neighbour>,
-    /// Reference distances computed.
+    /// Each entry's key, position and least distance, and the bits of the k least upper bounds.
+    thinned: Vec<(i32, u32, f64)>,
+    nearest: BinaryHeap<u64>,
+    /// Distances computed from the input.
     pub measured: u64,
     /// Rows that found too few neighbours, if someone else is to look further.
     pub short: Vec<u32>,
@@ -127,6 +132,51 @@ impl Shortlists {
         self.lengths[lane] = end - start;
     }
 
+    /// Does the same by [`Quick`] distances, which leave little but ties in doubt. The entries with the least keys go first, and their
+    /// radius may rule out others by their keys alone.
+    #[inline(always)]
+    fn thin(&mut self, quick: Quick<'_>, bounds: &RadiusBounds<'_>, lane: usize, ranking: &mut Ranking) {
+        let (start, row, rights) =
+            (lane * self.stride, bounds.left.rows()[self.block.start + lane], bounds.right.rows());
+        let Ranking { thinned: entries, nearest, measured, .. } = ranking;
+        entries.clear();
+        entries.extend(
+            self.positions(lane)
+                .iter()
+                .zip(&self.keys[start..])
+                .map(|(&position, &key)| (key as i32, position, 0.0)),
+        );
+        entries.sort_unstable_by_key(|entry| entry.0);
+        nearest.clear();
+        for place in 0..entries.len() {
+            let (key, position, _) = entries[place];
+            if key > self.limits[lane] {
+                entries.truncate(place);
+                break;
+            }
+            entries
+                .get(place + 1)
+                .into_iter()
+                .for_each(|next| bounds.problem.right.prefetch(rights[next.1 as usize]));
+            let [least, most] = quick
+                .distance(row, rights[position as usize], f64::INFINITY)
+                .map(|distance| distance * bounds.unit);
+            (entries[place].2, *measured) = (least, *measured + 1);
+            nearest.push(most.to_bits());
+            if nearest.len() > bounds.rank {
+                nearest.pop();
+            }
+            if let Some(&furthest) = nearest.peek().filter(|_| nearest.len() == bounds.rank) {
+                self.narrow(bounds, lane, bounds.scale.rivals(f64::from_bits(furthest)));
+            }
+        }
+        entries.retain(|entry| entry.2 <= self.radii[lane]);
+        for (place, &(key, position, _)) in entries.iter().enumerate() {
+            (self.keys[start + place], self.positions[start + place]) = (key as u32, position);
+        }
+        self.lengths[lane] = entries.len();
+    }
+
     /// Leaves the rows of a shortlist and their reference distances in `ranking`.
     #[inline(always)]
     fn measure<'r>(
@@ -201,6 +251,9 @@ impl Kernel for Prune<'_> {
 
         for lane in ones(due) {
             lists.shrink(lanes, bounds, lane, ranking);
+            if let Some(quick) = bounds.quick.filter(|_| lists.lengths[lane] + bounds.step > bounds.most) {
+                lists.thin(quick, bounds, lane, ranking);
+            }
             if lists.lengths[lane] + bounds.step > bounds.most {
                 lists.settle(bounds, lane, ranking);
             }
@@ -226,6 +279,9 @@ impl Kernel for Rank<'_> {
         for lane in 0..lists.block.len() {
             if lists.lengths[lane] > bounds.rank {
                 lists.shrink(lanes, bounds, lane, ranking);
+            }
+            if let Some(quick) = bounds.quick.filter(|_| 2 * lists.lengths[lane] > 3 * bounds.rank + 2) {
+                lists.thin(quick, bounds, lane, ranking);
             }
             for &position in lists.positions(lane) {
                 bounds.problem.right.prefetch(bounds.right.rows()[position as usize]);
