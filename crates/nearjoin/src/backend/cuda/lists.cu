@@ -3,12 +3,19 @@
 #include "reference.cuh"
 #include "work.cuh"
 
+// In a round of a search for the nearest rows: each left position's radius, in units that are `gain` times the input's.
+struct Round {
+  const float* radii;
+  double gain;
+  u64 crowd;  // beyond so many candidates, a row's are measured here, since one warp would take long over them
+};
+
 // Settles the unsure pairs. For a total, that is all. Otherwise it counts each left position's matches, and
 // rewrites the record's masks as those that go to its left row and those that go to its right rows. A count may stop at `enough`.
-// Where records have `keys`, a right row gets none that is beyond its own radius in `radii`.
+// Where records have `keys`, a right row gets none that is beyond its own radius.
 extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout right, Reference reference, double eps,
                                   u32 output, u32 pairing, u32 mirrored, u32* matches, u32 enough, const float* keys,
-                                  const float* radii, Totals* totals) {
+                                  Round round, Totals* totals) {
   u64 found = 0, rechecked = 0;
   auto add = [&](u32 position, u32 more) {
     if (enough == ~0u || __ldca(matches + position) < enough) atomicAdd(&matches[position], more);
@@ -36,10 +43,17 @@ extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout
       }
       backward &= ~forward;
     }
-    for (u32 rest = keys && radii ? backward : 0; rest;) {
-      const u32 bit = take_bit(rest);
-      const float radius = radii[record.y + step_of(bit)];
-      if (keys[slot] > __fmul_ru(radius, radius)) backward ^= 1u << bit;
+    if (CANDIDATES && round.radii) {
+      const bool is_crowded = __ldcg(matches + record.x) > round.crowd;
+      for (u32 rest = backward | (is_crowded ? forward : 0); rest;) {
+        const u32 bit = take_bit(rest), other = record.y + step_of(bit);
+        const float radius = mirrored ? round.radii[other] : 0;
+        if (keys && keys[slot] > __fmul_ru(radius, radius)) backward &= ~(1u << bit);
+        if (!is_crowded && !(backward >> bit & 1 && __ldcg(matches + other) > round.crowd)) continue;
+        const double distance = reference.radius(reference.distance(row, others[step_of(bit)])) * round.gain;
+        if (distance > round.radii[record.x]) forward &= ~(1u << bit);
+        if (distance > radius) backward &= ~(1u << bit);
+      }
     }
     if (forward != record.z || backward != record.w) records[slot] = make_uint4(record.x, record.y, forward, backward);
     if (forward) add(record.x, __popc(forward));

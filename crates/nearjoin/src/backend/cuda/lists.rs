@@ -15,6 +15,8 @@ use crate::runtime::{Progress, Result, host};
 
 /// Records that are settled between two looks at the monitor.
 const SETTLED_PIECE: usize = 1 << 24;
+/// The candidates for its nearest rows that a row may have, beyond a multiple of those, before they are measured as they come.
+const CROWD: usize = 2048;
 /// Entries that are sent between two looks at the monitor.
 const PIECE: usize = 1 << 27;
 /// Entries whose distances are on the card at once.
@@ -34,6 +36,9 @@ impl CudaWorker<'_> {
         let most_blocks = 4 * settle.resident_blocks(Shape::new(0, 256))?;
         let modes = [task.output as u32, task.pairing as u32, task.mirrored.into()];
         let (left, right, eps) = (pass.left.view(), pass.right.view(), self.problem.query.eps);
+        // `Round` in `lists.cu`.
+        let gain = self.method.product.map_or(self.problem.frame.scale, |product| product.scale);
+        let round = [address(&pass.radii), gain.to_bits(), (CROWD + 16 * self.problem.sought()) as u64];
         for start in (0..records.used).step_by(SETTLED_PIECE) {
             let count = SETTLED_PIECE.min(records.used - start);
             self.stream.launch(
@@ -52,7 +57,7 @@ impl CudaWorker<'_> {
                     matches,
                     &pass.enough,
                     &records.keys.as_ref().map_or(0, |keys| keys.at(start)),
-                    &address(&pass.radii),
+                    &round,
                     &records.totals,
                 ],
             )?;

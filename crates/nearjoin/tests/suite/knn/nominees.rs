@@ -37,6 +37,20 @@ fn few_rows_are_measured_gpu() {
     }
 }
 
+/// Only the last columns tell a few rows from the rest, so a filter without them leaves those rows every other as a candidate.
+#[test]
+fn crowds_of_candidates_gpu() {
+    if !skip::has_gpu() {
+        return;
+    }
+    let mut values = uniform(&mut Rng::with_seed(2), 6000, 19);
+    values.chunks_mut(19).step_by(100).enumerate().for_each(|(place, row)| row[18] = 3.0 * place as f64);
+    let problem = Problem::new("crowds", Table::new(values, 19, F32), None, 5);
+    for route in routes() {
+        problem.answer(nearest(5)).check(&route.tune("reorder", "off").tune("filter-dims", 16));
+    }
+}
+
 /// The last tile is all but empty, or just full, and the longest list has too few right rows for its groups.
 #[test]
 fn sizes_round_the_groups_gpu() {
