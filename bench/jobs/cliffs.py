@@ -1,8 +1,8 @@
 """Looks for cliffs: times `knn_join` on seeded untidy inputs, each beside a tidy one of the same sizes.
 
 A draw mixes up to three traits, such as clumps, outliers and sorted rows, at a random width and k. Some have
-unlike sides or groups. Sampled rows of each untidy answer are checked by brute force. `--first SEED --draws 1`
-repeats one draw.
+unlike sides or groups. Sampled rows of each untidy answer are checked by brute force.
+`--first SEED --draws 1` repeats one draw.
 """
 
 import argparse
@@ -34,7 +34,9 @@ def check(sides: Sides, found: nj.Neighbors) -> None:
         rows = np.arange(len(others)) if sides.by is None else np.flatnonzero(sides.by == sides.by[row])
         rows = rows[(rows != row) | (sides.right is not None)]
         pieces = np.array_split(rows, 1 + len(rows) * others.shape[1] // _VALUES_IN_A_PIECE)
-        distances = np.concatenate([oracle.distances(sides.left[row], others[own], "euclidean") for own in pieces])
+        distances = np.concatenate(
+            [oracle.distances(sides.left[row], others[own], "euclidean") for own in pieces]
+        )
         near = np.flatnonzero(distances <= np.partition(distances, k - 1)[k - 1])
         if not np.array_equal(found.indices[row], rows[near[np.argsort(distances[near], kind="stable")[:k]]]):
             raise AssertionError(f"row {row} has the wrong neighbours")

@@ -63,7 +63,9 @@ def _measure(points: arrays.Points, asked: dict[str, Any], arguments: argparse.N
 def add_arguments(parser: Parser) -> None:
     parser.add_argument("input", metavar="INPUT")
     parser.add_argument("--rows", type=positive, metavar="N", help="only the first so many")
-    parser.add_argument("--eps", nargs="*", type=float, default=[0.05, 0.15, 0.3], help="default: %(default)s")
+    parser.add_argument(
+        "--eps", nargs="*", type=float, default=[0.05, 0.15, 0.3], help="default: %(default)s"
+    )
     parser.add_argument("-k", nargs="*", type=positive, default=[10, 100], help="default: %(default)s")
     add_device(parser)
     add_count(parser, "--runs", 3, "timed calls")

@@ -5,6 +5,7 @@ import pytest
 from checks import check_neighbors, nearest, reference
 from processes import run_script
 from scipy.spatial import KDTree
+from scipy.spatial.distance import pdist
 
 import nearjoin as nj
 from bench.checking.shapes import OPERATIONS, Problem
@@ -88,6 +89,16 @@ def test_a_tiny_usual_radius_does_not_blur_the_long_ones():
     points[2000:] = points[rng.integers(30, size=6000)] + 1e-6 * points[2000:]
     stats = nj.knn_join(points, k=4, device="cpu", tune={"index": "scan", "kernel": "matrix"}).stats
     assert stats["counters"]["rechecked"] < 500 * len(points)
+
+
+@pytest.mark.parametrize("kind", ["tiny", "one-hot"])
+def test_values_that_resemble_bytes_are_told_apart(kind, device):
+    values = np.random.default_rng(8).random((3000, 64))
+    points, eps = (values * 1e-17, 2e-17) if kind == "tiny" else ((values < 0.1).astype("u1"), 1)
+    tune = {"kernel": "matrix", "index": "scan", "bits": 8, "filter-dims": 64, "simd": "portable"}
+    found = nj.range_count(points, eps=eps, device=device, tune=tune)
+    assert found == (pdist(points.astype("f8")) <= eps).sum()
+    assert found.stats["counters"]["rechecked"] < 5 * len(points)
 
 
 def test_a_missing_gpu_does_not_change_the_plan():

@@ -95,6 +95,11 @@ pub trait KernelCosts: Sync {
 
     /// The time of a tree search for the nearest rows, given that of the kernel and the boxes.
     fn walking(&self, rates: &Rates, problem: &Problem<'_>, searching: f64, matrix: bool) -> f64;
+
+    /// The least time of such a search, however few rows it has.
+    fn longest_walk(&self, _problem: &Problem<'_>) -> f64 {
+        0.0
+    }
 }
 
 pub struct Scan {

@@ -69,6 +69,13 @@ impl Method {
         }
     }
 
+    /// The bytes of a rotated row, on a device that keeps such a copy of its tables.
+    pub fn rotated_bytes(&self) -> usize {
+        self.product
+            .filter(|_| self.rotation.is_some())
+            .map_or(0, |product| 4 * product.columns as usize + 12)
+    }
+
     pub fn precision(&self) -> Precision {
         if let Structure::Tree(precision) = self.index { precision } else { Precision::Single }
     }

@@ -72,7 +72,7 @@ impl Coarse {
                 )
             };
             let error = |filter: Filter, _: &[f32]| match filter.format {
-                Format::Byte(127) if frame.byte_centre.is_some() => 0.0,
+                Format::Byte(127) if frame.plain_bytes().is_some() => 0.0,
                 format => peak * step(format) * (filter.columns as f32 / 12.0).sqrt(),
             };
             coarse.kept.extend(count_kept(&sides.each_ref().map(clamped), &stored, &limits, error));

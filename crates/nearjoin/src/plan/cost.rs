@@ -326,7 +326,10 @@ impl Rates {
                         searching / share / left.max(1.0),
                     )
                 }
-                IndexChoice::Tree(_) => self.costs.walking(self, problem, searching, multiplied.is_some()),
+                IndexChoice::Tree(_) => self
+                    .costs
+                    .walking(self, problem, searching, multiplied.is_some())
+                    .max(self.costs.longest_walk(problem)),
                 IndexChoice::Grid(_) => {
                     1.2 * (searching
                         + left * self.offering(problem, 2.0, false, None)
@@ -402,6 +405,7 @@ impl Rates {
         let share =
             if survey.wide > 2.0 * survey.usual { survey.sparse.powf(0.2) } else { survey.sparse.powf(0.6) };
         self.building(problem, IndexChoice::Tree(Precision::Single))
-            + self.costs.walking(self, problem, searching, false) * share
+            + (self.costs.walking(self, problem, searching, false) * share)
+                .max(self.costs.longest_walk(problem))
     }
 }

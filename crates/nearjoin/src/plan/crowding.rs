@@ -39,7 +39,8 @@ impl Crowding {
         let steps: Vec<Vec<u32>> = (0..axes.len()).map(steps).collect();
 
         let shares_of = |row: usize| {
-            let (mut own, mut adjacent) = (Chain::new(right.rows.len()), Chain::new(right.rows.len()));
+            let itself = right.rows.binary_search(&left.rows[row]).ok().filter(|_| problem.is_self_join());
+            let [mut own, mut adjacent] = [(); 2].map(|()| Chain::new(right.rows.len(), itself));
             let mut shares = Vec::new();
             for ((axis, column), steps) in axes.iter().zip(columns).zip(&steps) {
                 let value = left.column(column.source)[row];
@@ -92,8 +93,11 @@ struct Chain {
 }
 
 impl Chain {
-    fn new(rows: usize) -> Self {
-        Self { passing: vec![1; rows], count: rows as u32, share: 1.0 }
+    /// The left row `itself` would pass every test, and is left out.
+    fn new(rows: usize, itself: Option<usize>) -> Self {
+        let mut passing = vec![1; rows];
+        itself.into_iter().for_each(|place| passing[place] = 0);
+        Self { passing, count: (rows - itself.iter().len()) as u32, share: 1.0 }
     }
 
     /// Adds a test of each row's value. Once few sampled rows are left, it is taken to be independent of the earlier ones.

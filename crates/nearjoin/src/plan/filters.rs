@@ -60,12 +60,13 @@ impl Plan<'_> {
                     |&width: &usize| Some(rates.costs.product_width(filter(width + 1 + width / growth)));
                 let all = std::iter::successors(Some(rates.costs.product_width(filter(8))), next);
                 let leading = all.take_while(|&width| tune.shortc && width < columns && width <= most);
-                leading
-                    .chain(
-                        (!is_rotated || tune.rotate == Some(true))
-                            .then_some(columns.max(1 + usize::from(is_rotated))),
-                    )
-                    .collect()
+                let mut widths: Vec<_> = leading.collect();
+                if !is_rotated {
+                    widths.push(columns);
+                } else if widths.is_empty() && tune.rotate == Some(true) {
+                    widths.push(columns.clamp(2, FEWEST_ROTATED));
+                }
+                widths
             }
         };
         widths.into_iter().map(filter).collect()
@@ -91,13 +92,17 @@ impl Plan<'_> {
         let fine =
             self.choices.iter().find(|choice| choice.kind == first.kind && choice.multiplied.is_some());
         let may_win = fine.is_some_and(|fine| fine.seconds - first.seconds < seconds);
-        if !(self.must_be_coarse()
-            || may_win && columns >= FEWEST_BYTES && effort >= LEAST_EFFORT && !self.is_brief())
+        let is_worth_it = may_win && columns >= FEWEST_BYTES && effort >= LEAST_EFFORT && !self.is_brief();
+        if !(is_worth_it
+            || self.must_be_coarse() && self.choices.iter().any(|choice| choice.multiplied.is_some()))
         {
             return;
         }
+        // Each thread sums a copy of the axes, beside a sample of at least twice as many rows.
+        let fitting = self.context.budget.free() as usize / 8 / (4 * columns);
+        let in_time = (ORTHOGONALIZING * seconds / (3.0 * MULTIPLYING * columns as f64)).sqrt() as usize;
+        let affordable = in_time.min(fitting / (self.context.pool.threads() + 4));
         // A rotation is of use only with fewer columns than do without it.
-        let affordable = (ORTHOGONALIZING * seconds / (3.0 * MULTIPLYING * columns as f64)).sqrt() as usize;
         let without = fine.and_then(|fine| fine.multiplied).map_or(columns, |filter| filter.columns * 5 / 4);
         let most = affordable.min(without).min(columns * 3 / 4);
         // A search for the nearest rows may pay more for the offers of a rotated filter than it could gain.
@@ -136,7 +141,7 @@ impl Plan<'_> {
             Axes::sample(
                 problem,
                 count,
-                ((SAMPLING * effort / each) as usize).min(4096).max(256.max(2 * count)),
+                ((SAMPLING * effort / each) as usize).min(fitting.min(4096)).max(256.max(2 * count)),
             )
         });
         self.survey.coarse = Some(Coarse::sample(problem, filters, self.axes.as_ref(), effort));

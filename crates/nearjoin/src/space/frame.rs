@@ -120,7 +120,7 @@ impl Frame {
             Spread::CLAMPED_ROWS,
         );
         let are_bytes = |centre: &f64| {
-            sample.values.iter().all(|value| f64::from((value - centre) as i8) == value - centre)
+            sample.values.iter().all(|value| f64::from((value - centre) as i8) + centre == *value)
         };
         Self {
             columns,
@@ -149,6 +149,11 @@ impl Frame {
     /// How far a typical row is from the medians, in the leading `columns`.
     pub fn typical_length(&self, columns: usize) -> f64 {
         self.columns[..columns].iter().map(|column| column.square).sum::<f64>().sqrt()
+    }
+
+    /// That centre, if the values are large enough to be multiplied as they are. Small ones are better scaled up.
+    pub fn plain_bytes(&self) -> Option<f64> {
+        self.byte_centre.filter(|_| self.peak >= 32.0)
     }
 
     /// That of the leading `columns`.

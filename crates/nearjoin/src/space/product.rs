@@ -114,7 +114,10 @@ impl Product {
         let spread = rotation.map_or_else(|| frame.spread(columns), |rotation| rotation.spread);
         let fitting =
             |own: f64, target: f64| if own > 0.0 { (target / own).clamp(1e-150, 1e150) } else { 1.0 };
-        let byte_centre = frame.byte_centre.filter(|_| !is_rotated);
+        // Whole numbers stay whole under a whole scale.
+        let whole = |scale: f64| {
+            if frame.byte_centre.is_some() && !is_rotated && scale >= 2.0 { scale.floor() } else { scale }
+        };
         let mut product = Self {
             wild: f64::INFINITY,
             range: [f64::NEG_INFINITY, f64::INFINITY],
@@ -131,7 +134,7 @@ impl Product {
                     spread.typical,
                     7680.0 / (spread.long / spread.typical.max(1e-300)).clamp(1.0, 3.75),
                 );
-                product.scale = if byte_centre.is_some() { scale.floor().max(1.0) } else { scale };
+                product.scale = whole(scale);
                 // Two values must add up in 16 bits.
                 (product.wild, product.longest) = (16_000.0, 16_256.0 * 16_256.0);
             }
@@ -144,9 +147,9 @@ impl Product {
             }
             Format::Byte(most) => {
                 (product.scale, product.longest) =
-                    (fitting(spread.peak, most.into()), (columns << 14) as f64);
+                    (whole(fitting(spread.peak, most.into())), (columns << 14) as f64);
                 product.range = [-f64::from(most), most.into()];
-                if let Some(centre) = byte_centre.filter(|_| most == 127) {
+                if let Some(centre) = frame.plain_bytes().filter(|_| most == 127 && !is_rotated) {
                     (product.scale, product.centre, product.range[0]) = (1.0, centre, -128.0);
                 }
             }

@@ -86,7 +86,11 @@ impl Axes {
                 all.iter_mut().zip(one).for_each(|(all, one)| *all += one);
                 all
             };
-            let sums = blocks.par_iter().fold(|| vec![0.0; count * columns], add).reduce_with(sum);
+            let sums = blocks
+                .par_iter()
+                .with_min_len(blocks.len() / rayon::current_num_threads())
+                .fold(|| vec![0.0; count * columns], add)
+                .reduce_with(sum);
             values = sums.unwrap_or(values);
             orthonormalize(&mut values, columns);
         }

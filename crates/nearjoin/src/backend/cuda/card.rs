@@ -142,7 +142,7 @@ impl Backend for Accelerator {
             || recorder.time("compile", || self_test::passes(allowance, context.pool, tiling.wgmma))?;
         if !passed {
             recorder.warn(
-                "this GPU's tensor cores failed the self-test of the error bound, so they are not used"
+                "this GPU's tensor cores failed the self-test of the error bound, so they do not multiply FP16"
                     .into(),
             );
         }

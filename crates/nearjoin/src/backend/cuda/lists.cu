@@ -43,8 +43,11 @@ extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout
       }
       backward &= ~forward;
     }
+    u32 counted = 0;
     if (CANDIDATES && round.radii) {
-      const bool is_crowded = __ldcg(matches + record.x) > round.crowd;
+      // Counting first shows a crowd even if all its records are settled at once.
+      counted = __popc(forward);
+      const bool is_crowded = counted && atomicAdd(&matches[record.x], counted) > round.crowd;
       for (u32 rest = backward | (is_crowded ? forward : 0); rest;) {
         const u32 bit = take_bit(rest), other = record.y + step_of(bit);
         const float radius = mirrored ? round.radii[other] : 0;
@@ -56,7 +59,7 @@ extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout
       }
     }
     if (forward != record.z || backward != record.w) records[slot] = make_uint4(record.x, record.y, forward, backward);
-    if (forward) add(record.x, __popc(forward));
+    if (__popc(forward) != counted) add(record.x, __popc(forward) - counted);
     while (backward && enough) add(record.y + step_of(take_bit(backward)), 1);
   }
   add_from_warp(&totals->pairs, found);

@@ -90,9 +90,7 @@ fn row_bytes(problem: &Problem<'_>, method: &Method) -> usize {
         48
     };
     let working = method.product.map_or(direct, |product| Width::of(&product).row_bytes());
-    let rotated =
-        method.rotation.as_ref().map_or(0, |rotation| 4 * rotation.axes.len() / problem.columns() + 16);
-    working + rotated + sorting + if method.fallback.is_some() { direct + 16 } else { 0 }
+    working + method.rotated_bytes() + sorting + if method.fallback.is_some() { direct + 16 } else { 0 }
 }
 
 fn source(problem: &Problem<'_>, method: &Method) -> Source {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::nearest::{LONGEST_SHARED_HEAP, MIRROR_SAMPLE, Nomination};
 use super::tiling::{DEEPEST_RESIDENT, STEP_BYTES, Width};
 use crate::backend::rates::{KernelCosts, KernelRates, Rates, Scan};
+use crate::index::TREE_COLUMNS;
 use crate::space::{Filter, Format, Problem};
 
 /// Starting a card for the first time in a process, and then for each call.
@@ -136,5 +137,14 @@ impl KernelCosts for Warps {
         let heap = if problem.sought() > LONGEST_SHARED_HEAP { 0.7 * k.powf(0.42) } else { 0.5 };
         let offer = rates.offer * heap + rates.recheck_column * problem.columns() as f64;
         (searching + left * (32.0 + 4.0 * k) * offer) * (rates.threads / left.max(1.0)).max(1.0)
+    }
+
+    /// No box rules out much for a lonely wide row, and one warp reads all right rows for it.
+    fn longest_walk(&self, problem: &Problem<'_>) -> f64 {
+        if problem.columns() > 2 * TREE_COLUMNS {
+            problem.met() * problem.columns() as f64 * 10e-9
+        } else {
+            0.0
+        }
     }
 }

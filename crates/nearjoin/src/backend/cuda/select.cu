@@ -97,7 +97,7 @@ extern "C" __global__ void __launch_bounds__(128) merge(Nearest nearest, Layout 
   const u32 row = left.rows[left.count - 1 - first - thread_index() / 32], lane = lane_index();
   const List list = nearest.list(row);
   const u64 start = offsets[row - nearest.first_row], end = offsets[row - nearest.first_row + 1];
-  const u32 likely = are_bounds ? (nearest.sought + nearest.sought / 4 + 35) / 32 * 32 - 3 : nearest.sought + nearest.sought / 4 + 2;
+  const u32 likely = are_bounds ? (nearest.sought + nearest.sought / 4 + 35) / 32 * 32 - 3 : nearest.sought + nearest.sought / 4 + 8;
   u32* queue = queues[threadIdx.x / 32];
   float low = -infinity(), high = keys ? cut_of(keys + start, end - start, likely) : infinity();
   for (bool is_first = true;; is_first = false) {

@@ -73,8 +73,9 @@ impl WorkerSlot {
         problem: Problem<'p>,
         context: Context<'p>,
     ) -> Result<Option<Box<dyn Worker + 'p>>> {
-        let there = problem.left.shares_values(problem.right) || problem.left.on_card().is_some();
-        let left = if there { 0 } else { problem.left.size() };
+        let sent = if problem.left.on_card().is_some() { 0 } else { problem.left.size() };
+        let rotated = (problem.left.rows * self.method().rotated_bytes()) as u64;
+        let left = if problem.left.shares_values(problem.right) { 0 } else { sent + rotated };
         let fits = !problem.left.values.is_raw() && self.fits(&problem, left, context)?;
         let worker = fits.then(|| self.start(problem, context)).transpose()?;
         Ok(worker.map(|worker| Watched::over(worker, self, problem, context)))
