@@ -15,7 +15,8 @@ pub struct KernelRates {
     /// A group of `group` pairs that holds a pair to keep.
     pub hit: f64,
     pub group: f64,
-    /// Copying one value into the kernel's form.
+    /// Copying a row into the kernel's form, and then each of its values.
+    pub row: f64,
     pub value: f64,
     /// How much longer pairs take under an index, whose smaller blocks and shorter runs use the caches less well.
     pub scattering: f64,

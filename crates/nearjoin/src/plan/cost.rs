@@ -306,7 +306,7 @@ impl Rates {
         let bytes = problem.left.row_size() as f64 * rows;
         let preparing = self.start
             + bytes * self.byte
-            + rows * (width * kernel.value + rotated * (width + 32.0) * self.rotating)
+            + rows * (kernel.row + width * kernel.value + rotated * (width + 32.0) * self.rotating)
             + self.building(problem, search);
         let filtering = reach.seconds * share + pairs * self.pair(problem, survey, multiplied, candidates);
         let searching = if search == IndexChoice::Tree(Precision::Double) {

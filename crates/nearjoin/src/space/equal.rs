@@ -1,6 +1,7 @@
 //! Masses of equal rows, which no bound can separate. A count asks once for each mass, and a search for the
 //! nearest rows needs only the first few of each. Rows of different groups are never equal.
 
+use fixedbitset::FixedBitSet;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -11,14 +12,15 @@ use crate::runtime::Budget;
 pub const TWINS_TO_TRIM: usize = 64;
 
 pub struct EqualRows {
-    /// The first row of each group.
+    all: Rows,
+    /// The first row of each mass.
     pub leaders: Rows,
-    /// Each other row, and its leader. A group's rows are adjacent and ascending.
+    /// Each other row, and its leader. A mass's rows are adjacent and ascending.
     pub followers: Vec<(u32, u32)>,
 }
 
 impl EqualRows {
-    /// Groups the usable rows, if a sample shows that the average row has so many twins, and if there is room.
+    /// Finds those of the usable rows, if a sample shows that the average row has so many twins, and if there is room.
     pub fn find(table: &Table<'_>, twins: usize, budget: &Budget) -> Option<Self> {
         let count = table.usable.len();
         if table.on_card().is_some()
@@ -27,21 +29,18 @@ impl EqualRows {
         {
             return None;
         }
-        let (mut leaders, mut followers) = (Vec::new(), Vec::new());
-        for group in hashed(table, &table.usable).chunk_by(|a, b| a.0 == b.0) {
-            let leader = group[0].1;
-            leaders.push(leader);
-            for &(_, row) in &group[1..] {
-                if table.row_bytes(row) == table.row_bytes(leader) && table.group(row) == table.group(leader)
-                {
-                    followers.push((row, leader));
-                } else {
-                    leaders.push(row);
-                }
-            }
-        }
-        leaders.par_sort_unstable();
-        Some(Self { leaders: Rows::List(leaders), followers })
+        let hashes = hashed(table, &table.usable);
+        let masses = hashes.par_chunk_by(|a, b| a.0 == b.0).filter(|mass| mass.len() > 1);
+        let followers: Vec<_> = masses
+            .flat_map_iter(|mass| {
+                let (leader, bytes) = (mass[0].1, table.row_bytes(mass[0].1));
+                let is_equal = move |&row: &u32| {
+                    table.row_bytes(row) == bytes && table.group(row) == table.group(leader)
+                };
+                mass[1..].iter().map(|&(_, row)| row).filter(is_equal).map(move |row| (row, leader))
+            })
+            .collect();
+        Some(Self { leaders: without(&table.usable, followers.iter()), all: table.usable.clone(), followers })
     }
 
     /// Whether the average row has so many twins, among `count` rows like those of `table`.
@@ -50,7 +49,7 @@ impl EqualRows {
             return false;
         }
         let sample = Rows::List(table.usable.sample((count / 16).min(2 * count.isqrt()).min(2048), 2));
-        let pairs = |group: &[(u64, u32)]| (group.len() * (group.len() - 1)) as f64;
+        let pairs = |mass: &[(u64, u32)]| (mass.len() * (mass.len() - 1)) as f64;
         let equal_pairs: f64 = hashed(table, &sample).chunk_by(|a, b| a.0 == b.0).map(pairs).sum();
         equal_pairs * count as f64 > twins as f64 * (sample.len() as f64).powi(2)
     }
@@ -58,12 +57,15 @@ impl EqualRows {
     /// The rows that can be among any row's `k` nearest, even if that row is itself left out: each leader and its
     /// first `k` followers.
     pub fn contenders(&self, k: usize) -> Rows {
-        let groups = self.followers.chunk_by(|a, b| a.1 == b.1);
-        let mut rows: Vec<u32> = groups.flat_map(|group| group.iter().take(k).map(|&(row, _)| row)).collect();
-        rows.extend(self.leaders.iter());
-        rows.par_sort_unstable();
-        Rows::List(rows)
+        without(&self.all, self.followers.chunk_by(|a, b| a.1 == b.1).flat_map(|mass| mass.iter().skip(k)))
     }
+}
+
+fn without<'a>(rows: &Rows, followers: impl Iterator<Item = &'a (u32, u32)>) -> Rows {
+    let mut dropped = FixedBitSet::with_capacity(rows.span().end as usize);
+    followers.for_each(|&(row, _)| dropped.insert(row as usize));
+    let all = (0..rows.len()).into_par_iter().with_min_len(1 << 14).map(|place| rows.get(place));
+    Rows::List(all.filter(|&row| !dropped.contains(row as usize)).collect())
 }
 
 /// The rows with their hashes, sorted.
