@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
@@ -14,7 +15,7 @@ use crate::data::{Column, GroupSizes, How, RowGroups, Table, Taken, check_keys, 
 use crate::runtime::{Budget, Context, Error, Hold, Recorder, Result, Scattered, Side, Tune, host};
 
 /// Runs that are shorter than this on average are not worth a copy of their keys.
-const SHORTEST_RUNS: usize = 8;
+const SHORTEST_RUNS: usize = 4;
 
 /// The keys of one side. They mostly come in long runs, and then only the first row of each is looked up.
 enum Runs<'a> {
@@ -32,13 +33,18 @@ impl<'a> Runs<'a> {
     fn new(keys: &'a [Column<'a>], budget: &Budget) -> Self {
         let rows = keys[0].rows() as u32;
         let is_first = |&row: &u32| row == 0 || !same(keys, row, keys, row - 1);
-        let firsts = (0..rows).into_par_iter().with_min_len(CHUNK).filter(is_first);
-        let most = rows as usize / SHORTEST_RUNS;
-        let mut starts: Vec<u32> = firsts.take_any(most + 1).collect();
+        let (most, found) = (rows as usize / SHORTEST_RUNS, AtomicUsize::new(0));
+        let firsts_from = |first: u32| {
+            let firsts: Vec<u32> = (first..rows).take(CHUNK).filter(is_first).collect();
+            (found.fetch_add(firsts.len(), Relaxed) + firsts.len() <= most).then_some(firsts)
+        };
+        let chunks: Option<Vec<_>> = (0..rows).into_par_iter().step_by(CHUNK).map(firsts_from).collect();
+        let Some(mut starts) = chunks.map(|chunks| chunks.concat()) else { return Self::Rows(keys) };
         let places = starts.iter().map(|&row| row as usize);
         // Text grows by doubling while it is copied.
-        let reserve = || budget.reserve(2 * Taken::bytes_of(keys, places.clone()), "the keys").ok();
-        let Some(_hold) = (starts.len() <= most).then(reserve).flatten() else { return Self::Rows(keys) };
+        let Ok(_hold) = budget.reserve(2 * Taken::bytes_of(keys, places.clone()), "the keys") else {
+            return Self::Rows(keys);
+        };
         let keys = keys.iter().map(|key| Taken::of_column(key, places.clone())).collect();
         starts.push(rows);
         Self::Long { starts, keys, _hold }

@@ -303,9 +303,8 @@ impl Rates {
         });
         let width = multiplied.map_or(columns, |filter| filter.columns) as f64;
         let rotated = if multiplied.is_some_and(|filter| filter.is_rotated) { columns as f64 } else { 0.0 };
-        let bytes = problem.left.row_size() as f64 * rows;
         let preparing = self.start
-            + bytes * self.byte
+            + self.moving(problem, survey)
             + rows * (kernel.row + width * kernel.value + rotated * (width + 32.0) * self.rotating)
             + self.building(problem, search);
         let filtering = reach.seconds * share + pairs * self.pair(problem, survey, multiplied, candidates);
@@ -338,11 +337,11 @@ impl Rates {
             };
             let looseness = multiplied.and_then(|filter| survey.looseness(filter)).unwrap_or(1.0);
             let measuring = self.measured_column * columns as f64 * looseness;
-            return preparing + selecting + left * problem.sought() as f64 * (self.neighbour + measuring);
+            return preparing + selecting + left * problem.sought() as f64 * measuring;
         }
         let groups_hit =
             pairs / kernel.group * (1.0 - (-0.7 * kernel.group * kept.max(matches) / candidates).exp());
-        preparing + searching + groups_hit * kernel.hit + self.writing(problem, survey)
+        preparing + searching + groups_hit * kernel.hit
     }
 
     /// The quota of a way that may take so many seconds, beside measuring the rows that any search for the nearest has to.
@@ -361,6 +360,15 @@ impl Rates {
         let is_grid = matches!(search, IndexChoice::Grid(_));
         let evaluating = if is_grid { self.pair(problem, survey, multiplied, 1.0) } else { 0.0 };
         Quota { evaluated: (evaluating / seconds) as f32, rechecked: (rechecking / seconds) as f32 }
+    }
+
+    /// The time of reading the input and writing the result, which is the same for every way.
+    pub fn moving(&self, problem: &Problem<'_>, survey: &Survey) -> f64 {
+        let [left, _, rows] = sizes(problem);
+        let neighbours = if problem.query.is_nearest() { left * problem.sought() as f64 } else { 0.0 };
+        problem.left.row_size() as f64 * rows * self.byte
+            + neighbours * self.neighbour
+            + self.writing(problem, survey)
     }
 
     /// The part of a range join's time that goes into its result.

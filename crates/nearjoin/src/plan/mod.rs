@@ -145,7 +145,7 @@ impl<'a> Plan<'a> {
     fn look_closer(&mut self, searches: &[IndexChoice]) -> Result<()> {
         let (&Self { problem, backends, context, .. }, is_brief) = (&*self, self.is_brief());
         let is_long = problem.columns() >= SHORTENED_COLUMNS && problem.geometry.has_products();
-        let seconds = self.seconds() * if is_long { 0.25 } else { 1.0 };
+        let seconds = self.at_stake() * if is_long { 0.25 } else { 1.0 };
         let effort =
             if is_brief { 0.0 } else { (seconds * context.pool.threads() as f64).max(BRIEF_SECONDS[0]) };
         let survey = &mut self.survey;
@@ -187,6 +187,14 @@ impl<'a> Plan<'a> {
     /// What the first choice should take once its device has started.
     fn seconds(&self) -> f64 {
         self.first().map_or(0.0, |first| first.seconds - self.rates[first.kind as usize].start)
+    }
+
+    /// The part of that which a better choice could shorten, and so what a sample is worth.
+    fn at_stake(&self) -> f64 {
+        let fixed = self
+            .first()
+            .map_or(0.0, |first| self.rates[first.kind as usize].moving(self.problem, &self.survey));
+        (self.seconds() - fixed).max(self.seconds() / 4.0)
     }
 
     /// A grid for the nearest rows has no cells until the closer look, and so is no choice.

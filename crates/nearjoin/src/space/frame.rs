@@ -93,6 +93,8 @@ pub struct Frame {
     pub peak: f64,
     /// If all sampled values are signed bytes, or unsigned ones: what makes them signed.
     pub byte_centre: Option<f64>,
+    /// If it was stretched: a typical right row's length, as a share of a left row's.
+    pub balance: Option<f64>,
 }
 
 impl Frame {
@@ -130,20 +132,26 @@ impl Frame {
             walls,
             peak,
             byte_centre: [0.0, 128.0].into_iter().find(are_bytes),
+            balance: None,
         }
     }
 
-    /// Makes room for a left side whose rows lie much further from the medians than the right rows do.
+    /// Makes room for a left side whose rows lie much further from the medians than the right rows do. Its outliers get none.
     pub fn stretch(&mut self, left: &Sample) {
-        let mut squares = squares(&self.columns, left);
-        if quantile(&mut squares, 0.5) <= 4.0 * self.typical_length(self.columns.len()).powi(2) {
+        let (squares, before) = (squares(&self.columns, left), self.typical_length(self.columns.len()));
+        let [usual, most] = [0.5, 1.0 / 8.0].map(|above| quantile(&mut squares.clone(), above));
+        if usual <= 4.0 * before.powi(2) {
             return;
         }
-        self.long = self.long.max(quantile(&mut squares, 1.0 / 32.0).sqrt());
+        let count = squares.iter().filter(|&&square| square <= most).count() as f64;
         for column in &mut self.columns {
-            let own = FrameColumn::new(column.source, left.column(column.source), self.exact);
-            column.square = column.square.max(own.variance + (own.median - column.median).powi(2));
+            let values =
+                left.column(column.source).iter().zip(&squares).filter(|(_, square)| **square <= most);
+            let square = values.map(|(value, _)| (value - column.median).powi(2) / count).sum();
+            column.square = column.square.max(square);
         }
+        self.long = self.long.max(most.sqrt());
+        self.balance = Some(before / self.typical_length(self.columns.len()));
     }
 
     /// How far a typical row is from the medians, in the leading `columns`.

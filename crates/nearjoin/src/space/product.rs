@@ -8,6 +8,9 @@
 //!
 //! A row that is too long for the format is *wild*, and is drawn in towards the centre until it fits. Bytes are clamped
 //! instead. Neither brings two rows further apart, so "surely out" still holds.
+//!
+//! Where the left rows are far longer than the right ones, their distances differ by less than a left row's rounding error. A
+//! *lopsided* product bounds the error of `x.y` instead, in which each row's error is multiplied by the other's length.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -53,6 +56,8 @@ impl Filter {
 pub const TENSOR_ERROR: f64 = 1.0 / (1 << 22) as f64;
 /// Sums of more bytes could leave 32 bits.
 pub const MOST_BYTE_COLUMNS: usize = 8192;
+/// About how far FP16 moves a row, as a share of its length.
+const HALF_ERROR: f64 = 1.0 / (1 << 12) as f64;
 /// Columns of a product in FP16 that carry the two `c` terms.
 pub const TERM_COLUMNS: usize = 8;
 
@@ -67,6 +72,12 @@ pub struct Product {
     /// The error of the result, as a share of the sizes of its terms, and then absolutely.
     summing: f64,
     slack: f64,
+    /// Twice `h`, as a multiple of the radius's square.
+    reach: f64,
+    /// What a left row's `weight` and `summing` are multiplied by.
+    left_share: f64,
+    /// If it is lopsided: the error of the result as a share of the left row's term. Otherwise 0.
+    aiming: f64,
     /// No rounded row has a larger squared length.
     longest: f64,
     /// The length that a longer row is shortened to, before it is rounded.
@@ -123,6 +134,7 @@ impl Product {
             range: [f64::NEG_INFINITY, f64::INFINITY],
             centre: f64::NAN,
             slack: 1.0,
+            left_share: 1.0,
             columns: columns as u32,
             is_whole: filter.is_whole(problem.columns()).into(),
             ..Self::zeroed()
@@ -144,6 +156,9 @@ impl Product {
                     (fitting(spread.typical, 64.0), 8000.0, (1 << 26) as f64);
                 (product.summing, product.slack) =
                     (products as f64 * TENSOR_ERROR * 1.05, 1.0 / (1 << 20) as f64);
+                if let Some(balance) = frame.balance.filter(|_| query.is_nearest()) {
+                    return product.lopsided(balance);
+                }
             }
             Format::Byte(most) => {
                 (product.scale, product.longest) =
@@ -158,13 +173,41 @@ impl Product {
         // A search for the nearest rows starts at long radii, and the distances of wide rows differ little.
         let most = if query.is_nearest() { 0.4 / (columns as f64).sqrt() } else { 1.0 };
         let ratio = (2.0 * error / (usual.outer * product.scale)).clamp(1.0 / 4096.0, most);
-        Self { stretch: (1.0 + ratio) * (1.0 + 1e-9), weight: (1.0 + 1.0 / ratio) * (1.0 + 1e-9), ..product }
+        let stretch = (1.0 + ratio) * (1.0 + 1e-9);
+        Self {
+            stretch,
+            weight: (1.0 + 1.0 / ratio) * (1.0 + 1e-9),
+            reach: stretch * (1.0 + product.summing),
+            ..product
+        }
+    }
+
+    /// For right rows whose length is about this share of the left rows'. It can only rule pairs out.
+    fn lopsided(self, balance: f64) -> Self {
+        let summing = (HALF_ERROR + 3.0 * self.summing) / 2.0;
+        // A long right row must keep most of its square.
+        let balance = balance.max(4.0 * summing).min(0.5);
+        Self {
+            scale: self.scale * balance.powf(-0.5).min(16.0),
+            stretch: 1.0,
+            reach: 1.0 + 1e-9,
+            weight: (1.0 + 1.0 / HALF_ERROR) / 2.0 / balance,
+            summing: summing / balance,
+            left_share: balance * balance,
+            aiming: self.summing,
+            ..self
+        }
+    }
+
+    /// The same for rounding left rows.
+    pub fn for_left(self) -> Self {
+        Self { weight: self.weight * self.left_share, summing: self.summing * self.left_share, ..self }
     }
 
     /// The same with no allowance for error.
     #[cfg(test)]
     pub fn reckless(self) -> Self {
-        Self { stretch: 1.0, weight: 0.0, summing: 0.0, slack: 0.0, ..self }
+        Self { stretch: 1.0, reach: 1.0, weight: 0.0, summing: 0.0, slack: 0.0, ..self }
     }
 
     pub fn has_bytes(&self) -> bool {
@@ -181,7 +224,7 @@ impl Product {
         match self {
             Self { centre, .. } if !centre.is_nan() => 0.0,
             Self { summing: 0.0, .. } => (f64::from(self.columns) / 12.0).sqrt(),
-            _ => square.sqrt() / (1 << 12) as f64,
+            _ => square.sqrt() * HALF_ERROR,
         }
     }
 
@@ -202,7 +245,7 @@ impl Product {
     /// `h` for a radius in the units of the product. At its cap, every pair passes.
     #[inline(always)]
     pub fn h(&self, outer: f64) -> f64 {
-        (self.stretch * (1.0 + self.summing) * outer * outer / 2.0).min(2.05 * self.longest)
+        (self.reach * outer * outer / 2.0).min(2.05 * self.longest)
     }
 
     /// The aim of a range join.
@@ -223,8 +266,9 @@ impl Product {
     /// length is unsure against its like.
     pub fn unsure_band(&self, aim: Aim, square: f64) -> [f64; 2] {
         let (is_wild, square) = (square > self.wild.powi(2), square.min(self.wild.powi(2)));
-        let Terms { gap, .. } = self.terms(Rounding { square, error: self.usual_error(square), moved: 0.0 });
-        let (top, gaps) = (2.0 * (aim.h + gap), 2.0 * gap + aim.gap);
+        let Terms { gap, .. } =
+            self.for_left().terms(Rounding { square, error: self.usual_error(square), moved: 0.0 });
+        let (top, gaps) = (2.0 * (aim.h + gap), 2.0 * gap + if self.aiming > 0.0 { 0.0 } else { aim.gap });
         [if gaps.is_finite() && !is_wild { top - 2.5 * gaps } else { -1.0 }, top]
     }
 }

@@ -134,6 +134,8 @@ fn measure<T: Copy + Sync + Into<f64>>(values: &[T], columns: usize, lengths: &m
             std::array::from_fn(|row| &values[row.min(lengths.len() - 1) * columns..][..columns]);
         let mut sums = [0.0f64; ROWS];
         for column in 0..columns {
+            // The hardware does not foresee so many short runs.
+            host::prefetch(values.as_ptr().wrapping_add(ROWS * (columns + column)));
             sums.iter_mut().zip(rows).for_each(|(sum, row)| *sum += row[column].into() * row[column].into());
         }
         lengths.iter_mut().zip(sums).for_each(|(length, sum)| *length = sum.sqrt());
@@ -157,7 +159,7 @@ impl Rules {
             true => values
                 .par_chunks(CHUNK)
                 .all(|chunk| chunk.iter().fold(true, |all, &value| all & sound(value))),
-            false => lengths.iter().all(|&length| length > 0.0 && length < LARGEST),
+            false => lengths.par_iter().with_min_len(CHUNK).all(|&length| length > 0.0 && length < LARGEST),
         };
         let all_within = |Limit { column, most, .. }| {
             let within = |chunk: &[T]| {

@@ -15,6 +15,7 @@ on_each_device!(
     specks_are_told_apart,
     a_wrong_plan_is_replaced,
     islands_have_frames_of_their_own,
+    far_left_rows_rank_a_tight_side,
     wild_rows_are_ruled_out,
     wild_rows_at_the_edge_of_eps
 );
@@ -97,6 +98,23 @@ fn islands_have_frames_of_their_own(device: Device) {
                 "{stats:?}"
             );
         }
+    }
+}
+
+/// The right rows' distances from a left row differ by less than FP16 moves that row. Both sides have a few wild rows too.
+fn far_left_rows_rank_a_tight_side(device: Device) {
+    let cases = [(12, 0.3), (64, 1e-2), (200, 1e-3), (19, 1e-3), (64, 1e-6), (33, 1e-12)];
+    for (seed, (columns, side)) in (10..).zip(cases) {
+        let rng = &mut Rng::with_seed(seed);
+        let [left, right] = [(300, 1.0), (6000, side)].map(|(rows, side)| {
+            let mut values = clump(rng, rows, columns, side);
+            values.iter_mut().step_by(250 * columns).for_each(|value| *value = -1e7);
+            Table::new(values, columns, Element::F64)
+        });
+        let metric = if seed % 2 == 0 { Metric::Euclidean } else { Metric::Cosine };
+        let way = Configuration::forced(device, "scan", "matrix").tune("bits", 16);
+        let stats = knn::Problem::under(metric, "far", left, Some(right), 5).answer(nearest(5)).run(&way).neighbors();
+        assert!(device == Device::Cpu || side < 1e-3 || counter(&stats, "rechecked") < 300 * 300, "{stats:?}");
     }
 }
 

@@ -19,20 +19,20 @@ struct Terms {
 
 // space/product.rs explains it.
 struct Product {
-  double scale, stretch, weight, summing, slack, longest, wild, low, high, centre;
+  double scale, stretch, weight, summing, slack, reach, left_share, aiming, longest, wild, low, high, centre;
   u32 columns, is_whole;
 
   __device__ bool has_bytes() const { return high < infinity(); }
 
-  __device__ Terms terms(double square, double error, double moved) const {
+  __device__ Terms terms(double unrounded, double square, double error, double moved) const {
     const double r = error * (1 + 1e-9) + sqrt(square) * 1e-9, rounding = weight * r * r;
     const double errors = rounding + summing * (square + rounding) + slack;
     moved *= 1 + 1e-9;
-    return {square / 2 - fmin(errors, 2.05 * longest),
+    return {(aiming > 0 ? unrounded * (1 - 4e-9) : square) / 2 - fmin(errors, 2.05 * longest),
             is_whole && moved < infinity() ? 2 * errors + weight * moved * (moved + 2 * r) : infinity()};
   }
 
-  __device__ double h(double outer) const { return fmin(stretch * (1 + summing) * outer * outer / 2, 2.05 * longest); }
+  __device__ double h(double outer) const { return fmin(reach * outer * outer / 2, 2.05 * longest); }
 };
 
 // What rotate.cu has made of a table's rows, or nulls.
@@ -82,11 +82,10 @@ extern "C" __global__ void round_rows(Frame frame, Rotated rotated, const u32* r
   const u32 columns = position < count ? product.columns : 0, row = position < count ? rows[position] : 0;
   const u32 each = product.has_bytes() ? 16 : 8;
   const double unit = 1 / frame.scale;
-  double scale = product.scale, square, error_square, clamped;
+  double scale = product.scale, own_square, square, error_square, clamped;
   // A wild row shows in the first round, and is shortened in a second.
   for (bool is_first = true;; is_first = false) {
-    double own_square = 0;
-    square = error_square = clamped = 0;
+    own_square = square = error_square = clamped = 0;
     for (u32 group = threadIdx.x % 8; group < groups; group += 8) {
       u32 words[4] = {};
 #pragma unroll
@@ -119,7 +118,7 @@ extern "C" __global__ void round_rows(Frame frame, Rotated rotated, const u32* r
   }
   if (threadIdx.x % 8) return;
   const double error = sqrt(error_square) + (rotated.errors ? rotated.errors[row] * unit * product.scale : 0);
-  terms[position] = position < count ? product.terms(square, error, scale < product.scale ? infinity() : sqrt(clamped))
+  terms[position] = position < count ? product.terms(own_square * scale * scale, square, error, scale < product.scale ? infinity() : sqrt(clamped))
                                      : Terms{product.longest, 0};
 }
 
@@ -153,9 +152,10 @@ extern "C" __global__ void aim_rows(const Terms* terms, u32 count, Product produ
   const u64 position = thread_index();
   if (position >= padded_rows(count)) return;
   const double h = !radii ? aim.term : position < count ? product.h(radii[position]) : 0;
-  const float gap = radii ? __double2float_rd(2 * h / (product.stretch * (1 + product.summing)) * (1 - 1e-9))
+  const float gap = radii ? __double2float_rd(2 * h / product.reach * (1 - 1e-9))
                           : __double2float_ru(aim.gap + terms[position].gap + (bytes.count ? 1 : 0));
+  const double term = h - terms[position].term;
   if (bytes.count) bytes.write(last[position], 0, true);
-  else last[position] = term_columns(h - terms[position].term, true);
+  else last[position] = term_columns(term + product.aiming * fabs(term), true);
   aimed[position] = make_uint2(__float_as_uint(gap), bytes.count ? (int)floor(terms[position].term - h) : 0);
 }

@@ -1,4 +1,4 @@
-// From records to each left row's sorted list of right rows, and their distances. Compiled for SPREAD, the metric, and
+// From records to each left row's sorted list of right rows, and their distances. Compiled for SPREAD, SORTED_ROWS, the metric, and
 // CANDIDATES: whether unsure pairs go into the lists as they are, to be measured later.
 #include "reference.cuh"
 #include "work.cuh"
@@ -10,6 +10,37 @@ struct Round {
   u64 crowd;  // beyond so many candidates, a row's are measured here, since one warp would take long over them
 };
 
+// Bit j of lane i becomes bit i of lane j.
+__device__ __forceinline__ u32 transposed(u32 word) {
+#pragma unroll
+  for (u32 step = 16, low = 0xffff; step > 0; step /= 2, low ^= low << step) {
+    const u32 other = __shfl_xor_sync(WARP, word, step);
+    word = lane_index() & step ? (word & ~low) | (other >> step & low) : (word & low) | (other << step & ~low);
+  }
+  return word;
+}
+
+// Each lane has a record's mask of the right positions from `first` on. Calls `visit(position, lanes)` from the whole warp, until
+// each bit has been among the `lanes` of its position. Records that share their positions are taken together, if that is quicker.
+template <class Visit>
+__device__ __forceinline__ void for_each_right_position(u32 first, u32 mask, Visit visit) {
+  const u32 filled = __ballot_sync(WARP, mask);
+  const u32 runs = __popc(filled & (__ballot_sync(WARP, first != __shfl_up_sync(WARP, first, 1)) | 1));
+  if (runs > ~least_in_warp(~(u32)__popc(mask))) {
+    while (__any_sync(WARP, mask)) {
+      const u32 own = mask ? 1u << lane_index() : 0;
+      visit(first + (mask ? step_of(take_bit(mask)) : 0), own);
+    }
+    return;
+  }
+  const u32 lanes = filled ? transposed(mask) : 0;
+  for (u32 rest = filled; rest;) {
+    const u32 shared = __shfl_sync(WARP, first, __ffs(rest) - 1), alike = __ballot_sync(WARP, first == shared) & rest;
+    visit(shared + step_of(lane_index()), lanes & alike);
+    rest ^= alike;
+  }
+}
+
 // Settles the unsure pairs. For a total, that is all. Otherwise it counts each left position's matches, and
 // rewrites the record's masks as those that go to its left row and those that go to its right rows. A count may stop at `enough`.
 // Where records have `keys`, a right row gets none that is beyond its own radius.
@@ -20,9 +51,8 @@ extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout
   auto add = [&](u32 position, u32 more) {
     if (enough == ~0u || __ldca(matches + position) < enough) atomicAdd(&matches[position], more);
   };
-  for (u64 slot = thread_index(); slot < count; slot += (u64)gridDim.x * blockDim.x) {
-    const uint4 record = records[slot];
-    if (!(record.z | record.w)) continue;
+  // Returns the mask that goes to the right rows.
+  auto settle_record = [&](u64 slot, uint4 record) {
     const u32 row = left.rows[record.x];
     const u32* others = right.rows + record.y;
     u32 forward = record.z | (CANDIDATES ? record.w : 0);
@@ -33,7 +63,7 @@ extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout
     }
     if (output == OUTPUT_TOTAL) {
       found += __popc(forward);
-      continue;
+      return 0u;
     }
     u32 backward = mirrored ? forward : 0;
     if (pairing == PAIRING_LATER || (pairing == PAIRING_OTHERS && !mirrored)) {
@@ -60,7 +90,15 @@ extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout
     }
     if (forward != record.z || backward != record.w) records[slot] = make_uint4(record.x, record.y, forward, backward);
     if (__popc(forward) != counted) add(record.x, __popc(forward) - counted);
-    while (backward && enough) add(record.y + step_of(take_bit(backward)), 1);
+    return backward;
+  };
+  for (u64 slot = thread_index(); slot - lane_index() < count; slot += (u64)gridDim.x * blockDim.x) {
+    const uint4 record = slot < count ? records[slot] : make_uint4(0, 0, 0, 0);
+    const u32 backward = record.z | record.w ? settle_record(slot, record) : 0;
+    if (!mirrored || !enough) continue;
+    for_each_right_position(record.y, backward, [&](u32 position, u32 lanes) {
+      if (lanes) add(position, __popc(lanes));
+    });
   }
   add_from_warp(&totals->pairs, found);
   add_from_warp(&totals->rechecked, rechecked);
@@ -77,64 +115,98 @@ extern "C" __global__ void start_cursors(Layout left, const u64* offsets, u32 fi
   if (position < left.count) cursors[position] = offsets[left.rows[position] - first_row];
 }
 
-// Any `keys` of the records go into `listed_keys`.
-extern "C" __global__ void scatter(const uint4* records, const float* keys, u64 count, Layout left, Layout right, u64* cursors,
-                                   u32* lists, float* listed_keys) {
-  const u64 slot = thread_index();
+// Each lane has a mask of entries for the list at its `cursor`. The warp deals them all out, so that those of one list are written
+// together. It calls `put(is_due, at, owner, bit)` from all lanes.
+template <class Put>
+__device__ __forceinline__ void deal(u32 mask, u64* cursor, Put put) {
+  const u64 start = mask ? atomicAdd(cursor, (u64)__popc(mask)) : 0;
   const u32 lane = lane_index();
-  uint4 record = slot < count ? records[slot] : make_uint4(0, 0, 0, 0);
-  auto put = [&](u64 at, u32 row, u64 slot) {
-    lists[at] = row;
-    if (keys) listed_keys[at] = keys[slot];
-  };
-  // The warp deals out all entries for the left rows, so that those of one record are written together.
-  const u64 start = record.z ? atomicAdd(&cursors[record.x], (u64)__popc(record.z)) : 0;
-  u32 through = __popc(record.z);
+  if (!__any_sync(WARP, mask & (mask - 1))) return put(mask != 0, start, lane, __ffs(mask | 1u << 31) - 1);
+  u32 through = __popc(mask);
   for (u32 step = 1; step < 32; step *= 2) {
     const u32 earlier = __shfl_up_sync(WARP, through, step);
     if (lane >= step) through += earlier;
   }
-  const u32 before = through - __popc(record.z), total = __shfl_sync(WARP, through, 31);
+  const u32 before = through - __popc(mask), total = __shfl_sync(WARP, through, 31);
   for (u32 entry = lane; entry - lane < total; entry += 32) {
     u32 owner = 0, bit = 0;
     for (u32 step = 16; step > 0; step /= 2) owner += __shfl_sync(WARP, before, owner + step) <= entry ? step : 0;
-    const u32 rank = entry - __shfl_sync(WARP, before, owner), mask = __shfl_sync(WARP, record.z, owner);
-    for (u32 step = 16; step > 0; step /= 2) bit += __popc(mask & ((1u << (bit + step)) - 1)) <= rank ? step : 0;
-    const u64 at = __shfl_sync(WARP, start, owner) + rank;
+    const u32 rank = entry - __shfl_sync(WARP, before, owner), bits = __shfl_sync(WARP, mask, owner);
+    for (u32 step = 16; step > 0; step /= 2) bit += __popc(bits & ((1u << (bit + step)) - 1)) <= rank ? step : 0;
+    put(entry < total, __shfl_sync(WARP, start, owner) + rank, owner, bit);
+  }
+}
+
+// Any `keys` of the records go into `listed_keys`.
+extern "C" __global__ void scatter(const uint4* records, const float* keys, u64 count, Layout left, Layout right, u64* cursors,
+                                   u32* lists, float* listed_keys) {
+  const u64 slot = thread_index();
+  const uint4 record = slot < count ? records[slot] : make_uint4(0, 0, 0, 0);
+  const u32 own_row = record.w ? left.rows[record.x] : 0;
+  auto put = [&](u64 at, u32 row, u32 lane) {
+    lists[at] = row;
+    if (keys) listed_keys[at] = keys[slot - lane_index() + lane];
+  };
+  deal(record.z, cursors + record.x, [&](bool is_due, u64 at, u32 owner, u32 bit) {
     const u32 position = __shfl_sync(WARP, record.y, owner) + step_of(bit);
-    if (entry < total) put(at, right.rows[position], slot - lane + owner);
-  }
-  if (record.w) {
-    const u32 row = left.rows[record.x];
-    while (record.w) put(atomicAdd(&cursors[record.y + step_of(take_bit(record.w))], 1ull), row, slot);
-  }
+    if (is_due) put(at, right.rows[position], owner);
+  });
+  for_each_right_position(record.y, record.w, [&](u32 position, u32 lanes) {
+    deal(lanes, cursors + position, [&](bool is_due, u64 at, u32, u32 lane) {
+      const u32 row = __shfl_sync(WARP, own_row, lane);
+      if (is_due) put(at, row, lane);
+    });
+  });
 }
 
 constexpr u32 SHORT_LIST = 256, MEDIUM_LIST = 2048, LONG_PIECE = 8192;
 
-// One warp sorts each short list: a value's place is the number of smaller values. Longer lists are queued, the
-// medium ones from the front of `queue` and the long ones from its back.
-extern "C" __global__ void sort_short(u32* lists, const u64* offsets, u32 rows, u32* queue, u32* queued) {
-  __shared__ __align__(16) u32 staged[8][SHORT_LIST];
-  const u64 row = thread_index() / 32;
-  if (row >= rows) return;
-  u32* list = lists + offsets[row];
-  const u32 length = offsets[row + 1] - offsets[row], lane = lane_index();
-  if (length > SHORT_LIST && lane == 0) {
-    queue[length <= MEDIUM_LIST ? atomicAdd(&queued[0], 1u) : rows - 1 - atomicAdd(&queued[1], 1u)] = row;
-  }
-  if (length > SHORT_LIST || length < 2) return;
-  u32* values = staged[threadIdx.x / 32];
-  for (u32 i = lane; i < (length + 3) / 4 * 4; i += 32) values[i] = i < length ? list[i] : ~0u;
-  __syncwarp();
-  for (u32 i = lane; i < length; i += 32) {
-    const u32 value = values[i];
-    u32 smaller = 0;
-    for (u32 j = 0; j < length; j += 4) {
-      const uint4 others = *(const uint4*)(values + j);
-      smaller += (others.x < value) + (others.y < value) + (others.z < value) + (others.w < value);
+// Sorts values of which each lane has every 32nd, by the network of `exchange` below.
+template <u32 LINES>
+__device__ __forceinline__ void exchange_lines(u32 (&values)[LINES]) {
+#pragma unroll
+  for (u32 top = 1; top < 32 * LINES; top *= 2) {
+#pragma unroll
+    for (u32 half = top; half > 0; half /= 2) {
+      const u32 flip = half == top ? 2 * top - 1 : half;
+      u32 others[LINES];
+#pragma unroll
+      for (u32 i = 0; i < LINES; i++) others[i] = flip % 32 ? __shfl_xor_sync(WARP, values[i ^ flip / 32], flip % 32) : values[i ^ flip / 32];
+#pragma unroll
+      for (u32 i = 0; i < LINES; i++) values[i] = (32 * i + lane_index()) & half ? max(values[i], others[i]) : min(values[i], others[i]);
     }
-    list[smaller] = value;
+  }
+}
+
+template <u32 LINES>
+__device__ __forceinline__ void sort_in_warp(u32* list, u32 length) {
+  u32 values[LINES];
+#pragma unroll
+  for (u32 i = 0; i < LINES; i++) values[i] = 32 * i + lane_index() < length ? list[32 * i + lane_index()] : ~0u;
+  exchange_lines(values);
+#pragma unroll
+  for (u32 i = 0; i < LINES; i++) {
+    if (32 * i + lane_index() < length) list[32 * i + lane_index()] = values[i];
+  }
+}
+
+// A warp sorts the short lists of SORTED_ROWS rows. Longer lists are queued, the medium ones from the front of `queue` and the long
+// ones from its back.
+extern "C" __global__ void sort_short(u32* lists, const u64* offsets, u32 rows, u32* queue, u32* queued) {
+  const u64 row = thread_index() / 32 * SORTED_ROWS + lane_index();
+  const bool exists = lane_index() < SORTED_ROWS && row < rows;
+  const u64 start = exists ? offsets[row] : 0;
+  const u32 own = exists ? offsets[row + 1] - start : 0;
+  if (own > SHORT_LIST) queue[own <= MEDIUM_LIST ? atomicAdd(&queued[0], 1u) : rows - 1 - atomicAdd(&queued[1], 1u)] = row;
+  // The lists are adjacent, so these fetch most of them ahead.
+  if (own) asm volatile("prefetch.global.L2 [%0];\nprefetch.global.L2 [%1];" ::"l"(lists + start), "l"(lists + start + own / 2));
+  for (u32 rest = __ballot_sync(WARP, own > 1 && own <= SHORT_LIST); rest;) {
+    const u32 lane = take_bit(rest), length = __shfl_sync(WARP, own, lane);
+    u32* list = lists + __shfl_sync(WARP, start, lane);
+    if (length <= 32) sort_in_warp<1>(list, length);
+    else if (length <= 64) sort_in_warp<2>(list, length);
+    else if (length <= 128) sort_in_warp<4>(list, length);
+    else sort_in_warp<8>(list, length);
   }
 }
 
@@ -154,22 +226,17 @@ __device__ __forceinline__ void exchange(u32* values, u32 length, u32 half, u32 
 // The stages that stay within 32 places, in registers: a whole sort of each 32, or the end of a longer merge.
 __device__ __forceinline__ void exchange_in_warps(u32* values, u32 length, bool from_scratch) {
   for (u32 i = threadIdx.x; i - lane_index() < length; i += blockDim.x) {
-    u32 value = i < length ? values[i] : ~0u;
-    auto stage = [&](u32 half, u32 flip) {
-      const u32 other = __shfl_xor_sync(WARP, value, flip);
-      value = i & half ? max(value, other) : min(value, other);
-    };
+    u32 line[1] = {i < length ? values[i] : ~0u};
     if (from_scratch) {
-#pragma unroll
-      for (u32 top = 1; top < 32; top *= 2) {
-#pragma unroll
-        for (u32 half = top; half > 0; half /= 2) stage(half, half == top ? 2 * top - 1 : half);
-      }
+      exchange_lines(line);
     } else {
 #pragma unroll
-      for (u32 half = 16; half > 0; half /= 2) stage(half, half);
+      for (u32 half = 16; half > 0; half /= 2) {
+        const u32 other = __shfl_xor_sync(WARP, line[0], half);
+        line[0] = i & half ? max(line[0], other) : min(line[0], other);
+      }
     }
-    if (i < length) values[i] = value;
+    if (i < length) values[i] = line[0];
   }
   __syncthreads();
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use nearjoin_cuda::{Buffer, Shape, Stream};
 
 use super::filter::{Pass, Records, Totals};
+use super::programs::SORTED_ROWS;
 use super::table::address;
 use super::{CudaWorker, Halt};
 use crate::backend::quota::{Counters, Quota};
@@ -181,7 +182,7 @@ impl CudaWorker<'_> {
         let (queue, queued) = (stream.allocate::<u32>(rows)?, stream.zeros::<u32>(2)?);
         stream.launch(
             module.kernel("sort_short")?,
-            Shape::covering(rows * 32),
+            Shape::covering(rows.div_ceil(SORTED_ROWS) * 32),
             &[lists, offsets, &(rows as u32), &queue, &queued],
         )?;
         let [medium, long] = stream.read(&queued, 0)?.map(|count| count as usize);

@@ -25,7 +25,7 @@ use super::worker::{Connected, Output, Stop, Task, Worker};
 use crate::data::{Table, Target};
 use crate::index::{Method, Structure};
 use crate::runtime::{Context, Error, Progress, Result};
-use crate::space::Problem;
+use crate::space::{Problem, Product};
 pub use card::Accelerator;
 pub use components::DeviceComponents;
 use filter::Pass;
@@ -154,7 +154,7 @@ impl<'a> CudaWorker<'a> {
         let filter = match tiling {
             Some(tiling) => programs::matrix(source, columns, tiling),
             None if nearest && source == Source::Tree(precision) => {
-                programs::walk(geometry, columns, tune.shortc, precision)
+                programs::walk(geometry, columns, tune.shortc, precision, problem.sought())
             }
             None => programs::direct(source, columns, geometry, tune.shortc, false),
         };
@@ -230,7 +230,8 @@ impl<'a> CudaWorker<'a> {
     }
 
     fn lay_out(&self, left_rows: Buffer<u32>) -> nearjoin_cuda::Result<Layout> {
-        Layout::new(&self.stream, &self.left, left_rows, &self.method, self.right.tiling)
+        let method = Method { product: self.method.product.map(Product::for_left), ..self.method.clone() };
+        Layout::new(&self.stream, &self.left, left_rows, &method, self.right.tiling)
     }
 
     fn attempt<T: Send>(

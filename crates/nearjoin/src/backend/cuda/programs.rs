@@ -3,6 +3,7 @@
 use nearjoin_cuda::Program;
 
 use super::filter::STOP;
+use super::nearest::LONGEST_SHARED_HEAP;
 use super::tiling::Tiling;
 use crate::backend::quota::{HEAD_START_PERCENT, PAIRS_FOR_RECORD, RECHECKS_FOR_RECORD};
 use crate::index::TREE_COLUMNS;
@@ -10,6 +11,8 @@ use crate::space::{Geometry, Norm, Precision};
 
 /// Record slots that a warp claims at a time.
 pub const RECORD_RUN: usize = 256;
+/// Rows whose short lists one warp sorts.
+pub const SORTED_ROWS: usize = 8;
 /// Positions of the tree that a block splits by itself, and the bins that place the cut of a larger node.
 pub const TREE_CHUNK: usize = 4096;
 pub const TREE_BINS: usize = 1024;
@@ -146,7 +149,7 @@ pub fn lists(geometry: &Geometry, columns: usize, spread: bool, candidates: bool
         include_str!("lists.cu"),
         geometry,
         columns,
-        &[("SPREAD", spread.into()), ("CANDIDATES", candidates.into())],
+        &[("SPREAD", spread.into()), ("CANDIDATES", candidates.into()), ("SORTED_ROWS", SORTED_ROWS)],
     )
 }
 
@@ -159,9 +162,16 @@ pub fn select(geometry: &Geometry, columns: usize) -> Program {
     measuring(include_str!("select.cu"), geometry, columns, &[])
 }
 
-pub fn walk(geometry: &Geometry, columns: usize, shortc: bool, precision: Precision) -> Program {
+pub fn walk(
+    geometry: &Geometry,
+    columns: usize,
+    shortc: bool,
+    precision: Precision,
+    sought: usize,
+) -> Program {
     let own = [
         holding(precision),
+        ("SHARED_HEAPS", (sought <= LONGEST_SHARED_HEAP).into()),
         ("COLUMNS", columns),
         ("BOX_COLUMNS", columns.min(TREE_COLUMNS)),
         ("SHORTC", shortc.into()),
@@ -210,7 +220,7 @@ pub mod tests {
             );
             programs.extend(Metric::ALL.iter().map(|&(_, metric)| select(&of(metric, None), 64)));
             programs.extend([lists(&cosine, 64, true, false), lists(&boxed, 3, false, true)]);
-            programs.extend([walk(&boxed, 3, true, Double), walk(&cosine, 19, true, Single)]);
+            programs.extend([walk(&boxed, 3, true, Double, 1), walk(&cosine, 19, true, Single, 1000)]);
             programs.push(direct(Source::Grid, 3, &boxed, true, true));
             programs.push(direct(Source::Tree(Single), 19, &euclidean, true, false));
             programs.push(direct(Source::Tree(Double), 3, &boxed, true, true));

@@ -57,6 +57,18 @@ struct OwnRow {
   // For a column that is known at compile time.
   __device__ __forceinline__ real value(u32 c) const { return c < HELD ? held[c] : __ldg(xs + c * TILE); }
 
+  // The sum against one place of a right tile.
+  __device__ __forceinline__ real sum(const Layout& right, u32 tile, u32 place) const {
+    const real* ys = right.tiles + (u64)tile * COLUMNS * TILE + place;
+    real sum = 0;
+    auto add = [&](u32 c, real x) { sum = add_difference(sum, nearest_image(x - __ldg(ys + c * TILE), period_of(right, c))); };
+#pragma unroll
+    for (u32 c = 0; c < HELD; c++) add(c, held[c]);
+#pragma unroll 4
+    for (u32 c = HELD; c < COLUMNS; c++) add(c, __ldg(xs + c * TILE));
+    return sum;
+  }
+
   // Adds up the differences from a right tile, and returns whether any lane has a sum within its `limit`. If none has,
   // the sums may be partial. Called by the whole warp.
   __device__ __forceinline__ bool reaches(const Layout& right, u32 tile, real limit, real (&sums)[TILE]) const {

@@ -1,6 +1,9 @@
-// The tree search for the nearest rows, as in cpu/nearest/walk.rs. A warp leads a tile of left rows through the tree,
-// nearest boxes first. Each lane keeps its row's best neighbours in a heap, by reference distance, and the worst of
-// them is its radius. Compiled for BOX_COLUMNS and the macros of its headers.
+// The tree search for the nearest rows, as in cpu/nearest/walk.rs. A warp leads a tile of left rows through the tree, nearest
+// boxes first. Each lane keeps its row's best neighbours in a heap, and the worst of them gives its radius.
+//
+// A first walk ranks by the kernel's own sums, and only its best are measured. Their worst distance is a sound radius. If no row
+// that was passed over can lie within that, they are the answer. Otherwise, as with ties, a second walk to that radius ranks by
+// reference distance. Compiled for BOX_COLUMNS, SHARED_HEAPS and the macros of its headers.
 #include "nearest.cuh"
 #include "quota.cuh"
 #include "reference.cuh"
@@ -12,16 +15,38 @@ constexpr u32 MOST_LEVELS = 6;
 // The row of a placeholder, which ranks after every row at its distance.
 constexpr u32 NONE = ~0u;
 
-// Replaces the worst of a heap of `size` entries, and returns the new worst.
-__device__ __forceinline__ Neighbour replace_worst(const List& heap, u32 size, Neighbour entry) {
-  Neighbour worst = entry;
-  u32 place = 0;
-  for (u32 child = 1; child < size; child = 2 * place + 1) {
-    Neighbour larger = heap.get(child);
-    const Neighbour second = heap.get(min(child + 1, size - 1));
+// More than any sum with these leading bits.
+__device__ __forceinline__ real above_leading_bits(u32 bits) { return DOUBLE ? __hiloint2double(bits + 1, 0) : __uint_as_float(bits + 1); }
+
+// A row of the first walk: the leading bits of its sum, and then its number.
+struct Candidate {
+  u64 bits;
+
+  __device__ u32 key() const { return bits >> 32; }
+  __device__ u32 row() const { return bits; }
+  __device__ bool before(const Candidate& other) const { return bits < other.bits; }
+};
+
+// They lie where a `List` has its distances.
+struct Candidates {
+  double* slots;
+  u32 step;
+
+  __device__ Candidate get(u32 place) const { return {(u64)__double_as_longlong(slots[(u64)place * step])}; }
+  __device__ void set(u32 place, Candidate candidate) const { slots[(u64)place * step] = __longlong_as_double(candidate.bits); }
+};
+
+// Puts an entry in place of that at `top` in a heap of `size`, and returns what is there once it has sunk.
+template <class Heap, class Entry>
+__device__ __forceinline__ Entry replace(const Heap& heap, u32 size, u32 top, Entry entry) {
+  Entry worst = entry;
+  u32 place = top;
+  for (u32 child = 2 * top + 1; child < size; child = 2 * place + 1) {
+    Entry larger = heap.get(child);
+    const Entry second = heap.get(min(child + 1, size - 1));
     if (larger.before(second)) larger = second, child++;
     if (!entry.before(larger)) break;
-    if (place == 0) worst = larger;
+    if (place == top) worst = larger;
     heap.set(place, larger);
     place = child;
   }
@@ -66,92 +91,139 @@ __device__ __forceinline__ double seed(const Levels& levels, const Layout& right
   return furthest;
 }
 
-// A block is one warp. Its heaps take `heap_size` doubles, in `heaps` or, if that is null, in shared memory.
+// Calls `visit(tile)` from the whole warp for each right tile that a lane may reach, until that returns false. `visit` may lower
+// `limit`, which is negative in an idle lane.
+template <class Visit>
+__device__ __forceinline__ void for_each_tile(const Levels& levels, const Layout& right, const real* own_box, const OwnRow& own,
+                                              uint2 span, const real& limit, Visit visit) {
+  // Lane c keeps column c of the block's box. For each level, lane i keeps the gaps from that box to child i, and those
+  // from the box's centre, which become infinite once the child is done with.
+  const real low = own_box[0], high = own_box[32], done = infinity();
+  const uint2 spans = make_uint2(least_in_warp(span.x), ~least_in_warp(~span.y));
+  real gaps[MOST_LEVELS], keys[MOST_LEVELS], largest = most_in_warp(fmax(limit, (real)0));
+  u32 level = levels.top, parent = 0;
+  for (bool entered = true;;) {
+    const real* boxes = levels.box(right, level, parent * 32, BOX_COLUMNS);
+    if (entered) {
+      real from_box = 0, from_centre = 0;
+#pragma unroll
+      for (u32 c = 0; c < BOX_COLUMNS; c++) {
+        const real a = __shfl_sync(WARP, low, c), b = __shfl_sync(WARP, high, c);
+        from_box = add_difference(from_box, gap_to(right, boxes + lane_index(), c, a, b));
+        from_centre = add_difference(from_centre, gap_to(right, boxes + lane_index(), c, (a + b) / 2, (a + b) / 2));
+      }
+      gaps[level] = from_box;
+      keys[level] = holds(level, parent * 32 + lane_index(), spans) ? from_centre : done;
+      entered = false;
+    }
+    const real own_key = gaps[level] <= largest ? keys[level] : done, key = least_in_warp(own_key);
+    if (key == done) {
+      if (level++ == levels.top) return;
+      parent /= 32;
+      continue;
+    }
+    const u32 child = __ffs(__ballot_sync(WARP, own_key == key)) - 1, node = parent * 32 + child;
+    if (lane_index() == child) keys[level] = done;
+    if (!__any_sync(WARP, gaps_from_row(right, boxes + child, own) <= limit && holds(level, node, span))) continue;
+    if (level > 0) {
+      level--, parent = node, entered = true;
+      continue;
+    }
+    if (!visit(node)) return;
+    largest = most_in_warp(fmax(limit, (real)0));
+  }
+}
+
+// A block is one warp. Its heaps take `heap_size` doubles: in shared memory if SHARED_HEAPS, and otherwise in `heaps`.
 extern "C" __global__ void __launch_bounds__(32)
     walk(Nearest nearest, Layout left, Layout right, Reference reference, Bound bound, double* heaps, u64 heap_size, u32* next,
          Quota quota, Totals* totals) {
   extern __shared__ double shared[];
   const u32 lane = lane_index(), width = min(left.count, (u64)TILE), size = nearest.sought;
-  double* room = heaps ? heaps + blockIdx.x * heap_size : shared;
+  double* room = SHARED_HEAPS ? shared : heaps + blockIdx.x * heap_size;
   const List heap = {room + lane, (u32*)(room + (u64)width * size) + lane, width};
+  const Candidates candidates = {heap.distances, width};
   const Levels levels(right.count);
   const u32 blocks = (left.count + TILE - 1) / TILE;
   Meter meter;
-  u64 evaluated = 0, measured = 0;
+  u64 evaluated = 0, offered = 0;
   for (;;) {
     const u32 block = __shfl_sync(WARP, lane == 0 ? atomicAdd(next, 1u) : 0, 0);
     if (block >= blocks) break;
     const bool active = block * TILE + lane < left.count;
     const u32 position = block * TILE + (active ? lane : 0), row = left.rows[position];
+    const u32 unwanted = nearest.drops_own ? row : NONE;
     const OwnRow own(left, position);
-    Neighbour worst = {nearest.eps, NONE};
+    const real* own_box = left.boxes + box_place(block, min(lane, (u32)BOX_COLUMNS - 1), BOX_COLUMNS);
     const uint2 span = left.spans ? left.spans[position] : make_uint2(0, right.count);
-    const uint2 spans = make_uint2(least_in_warp(span.x), ~least_in_warp(~span.y));
+    Neighbour worst = {nearest.eps, NONE};
     if (left.rows != right.rows) {
       worst.distance = fmin(worst.distance, seed(levels, right, reference, own, row, span, size + nearest.drops_own));
     }
-    for (u32 i = 0; active && i < size; i++) heap.set(i, worst);
-    real limit, largest;
-    auto shrink = [&] {
-      limit = active ? bound.largest_sum(nearest.radius_for(worst.distance), own.total) : -1;
-      largest = most_in_warp(fmax(limit, (real)0));
-    };
-    shrink();
+    auto sound_limit = [&] { return bound.largest_sum(nearest.radius_for(worst.distance), own.total); };
+    real limit = active ? sound_limit() : -1;
+    // How far the first walk looks past its worst sum. Too little would only cause a second.
+    const real stretch = 1 + 2 * bound.summing + (DOUBLE ? 1e-8 : 1e-6);
+    const real margin = 2.5 * (bound.walls + bound.rounding * Bound::length_of(own.total) + nearest.floor);
+    Candidate last = {~0ull};
+    u32 least_dropped = ~0u;
+    for (u32 i = 0; active && i < size; i++) candidates.set(i, last);
 
-    // Lane c keeps column c of the block's box. For each level, lane i keeps the gaps from that box to child i, and those
-    // from the box's centre, which become infinite once the child is done with.
-    const real* own_box = left.boxes + box_place(block, min(lane, (u32)BOX_COLUMNS - 1), BOX_COLUMNS);
-    const real low = own_box[0], high = own_box[32];
-    const real done = infinity();
-    real gaps[MOST_LEVELS], keys[MOST_LEVELS];
-    u32 level = levels.top, parent = 0;
-    for (bool entered = true;;) {
-      const real* boxes = levels.box(right, level, parent * 32, BOX_COLUMNS);
-      if (entered) {
-        real from_box = 0, from_centre = 0;
-#pragma unroll
-        for (u32 c = 0; c < BOX_COLUMNS; c++) {
-          const real a = __shfl_sync(WARP, low, c), b = __shfl_sync(WARP, high, c);
-          from_box = add_difference(from_box, gap_to(right, boxes + lane, c, a, b));
-          from_centre = add_difference(from_centre, gap_to(right, boxes + lane, c, (a + b) / 2, (a + b) / 2));
+#pragma unroll 1
+    for (bool is_first = true;; is_first = false) {
+      for_each_tile(levels, right, own_box, own, span, limit, [&](u32 tile) {
+        if (meter.stops(quota, evaluated, 0, offered, next, blocks, totals)) return false;
+        real sums[TILE] = {};
+        evaluated += limit >= 0 ? TILE : 0;
+        if (!own.reaches(right, tile, limit, sums)) return true;
+        u32 mask = at_most(sums, limit) & inside(tile * TILE, span.x, span.y);
+        offered += __popc(mask);
+        if (is_first) {
+          while (mask) {
+            const u32 place = take_bit(mask), other = right.rows[tile * TILE + place];
+            const Candidate entry = {(u64)leading_bits(own.sum(right, tile, place)) << 32 | other};
+            if (other == unwanted) continue;
+            least_dropped = min(least_dropped, max(entry.key(), last.key()));
+            if (entry.before(last)) last = replace(candidates, size, 0, entry);
+          }
+          if (last.row() != NONE) {
+            const real sum = above_leading_bits(last.key()), reach = (NORM == NORM_SQUARES ? sqrt(sum) : sum) * stretch + margin;
+            limit = fmin(limit, NORM == NORM_SQUARES ? reach * reach : reach);
+          }
+        } else if (mask) {
+          while (mask) {
+            const u32 other = right.rows[tile * TILE + take_bit(mask)];
+            const Neighbour entry = {reference.distance(row, other), other};
+            if (entry.before(worst) && other != unwanted) worst = replace(heap, size, 0, entry);
+          }
+          limit = sound_limit();
         }
-        gaps[level] = from_box;
-        keys[level] = holds(level, parent * 32 + lane, spans) ? from_centre : done;
-        entered = false;
-      }
-      const real own_key = gaps[level] <= largest ? keys[level] : done, key = least_in_warp(own_key);
-      if (key == done) {
-        if (level++ == levels.top) break;
-        parent /= 32;
-        continue;
-      }
-      const u32 child = __ffs(__ballot_sync(WARP, own_key == key)) - 1, node = parent * 32 + child;
-      if (lane == child) keys[level] = done;
-      if (!__any_sync(WARP, gaps_from_row(right, boxes + child, own) <= limit && holds(level, node, span))) continue;
-      if (level > 0) {
-        level--, parent = node, entered = true;
-        continue;
-      }
+        return true;
+      });
+      if (!is_first) break;
 
-      if (meter.stops(quota, evaluated, 0, measured, next, blocks, totals)) break;
-      real sums[TILE] = {};
-      evaluated += active ? TILE : 0;
-      if (!own.reaches(right, node, limit, sums)) continue;
-      for (u32 mask = at_most(sums, limit) & inside(node * TILE, span.x, span.y); mask;) {
-        const u32 other = right.rows[node * TILE + take_bit(mask)];
-        const Neighbour entry = {reference.distance(row, other), other};
-        measured++;
-        if (entry.before(worst) && !(nearest.drops_own && other == row)) worst = replace_worst(heap, size, entry);
+      // From the last place on, so that the measured rows are a heap again.
+      const Neighbour placeholder = worst;
+#pragma unroll 1
+      for (u32 place = active ? size : 0; place-- > 0;) {
+        const u32 other = candidates.get(place).row();
+        const Neighbour entry = other == NONE ? placeholder : Neighbour{reference.distance(row, other), other};
+        worst = replace(heap, size, place, entry.before(placeholder) ? entry : placeholder);
       }
-      shrink();
+      const real needed = sound_limit();
+      const bool is_in_doubt = active && !(needed <= limit && leading_bits(needed) < least_dropped);
+      if (!__any_sync(WARP, is_in_doubt)) break;
+      limit = is_in_doubt ? needed : -1;
+      if (is_in_doubt) worst.row = NONE;
+      for (u32 i = 0; is_in_doubt && i < size; i++) heap.set(i, worst);
     }
 
     const List list = nearest.list(row);
     for (u32 rest = active ? size : 0; rest-- > 0;) {
       list.set(rest, worst.row == NONE ? nearest.missing() : worst);
-      worst = replace_worst(heap, rest, heap.get(rest));
+      worst = replace(heap, rest, 0, heap.get(rest));
     }
   }
   add_from_warp(&totals->evaluated, evaluated);
-  add_from_warp(&totals->rechecked, measured);
+  add_from_warp(&totals->rechecked, offered);
 }

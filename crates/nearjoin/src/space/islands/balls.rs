@@ -20,19 +20,20 @@ pub struct Ball {
 }
 
 impl Ball {
-    /// A row's squared distance from the centre, if it is within reach. It is exact to within `f64`'s rounding, for which the reach
+    /// A point's squared distance from the centre, if it is within reach. It is exact to within `f64`'s rounding, for which the reach
     /// has a margin.
     #[inline]
-    pub fn square_to(&self, table: &Table<'_>, row: u32) -> Option<f64> {
-        self.centre.iter().enumerate().try_fold(0.0, |total, (column, own)| {
-            Some(total + (table.value(row, column) - own).powi(2))
-                .filter(|&total| total <= self.reach.powi(2))
-        })
+    pub fn square_to(&self, point: &[f64]) -> Option<f64> {
+        let add = |total: f64, (own, centre): (&[f64], &[f64])| {
+            let more: f64 = own.iter().zip(centre).map(|(own, centre)| (own - centre).powi(2)).sum();
+            Some(total + more).filter(|&total| total <= self.reach.powi(2))
+        };
+        point.chunks(4).zip(self.centre.chunks(4)).try_fold(0.0, add)
     }
 
     #[inline]
-    pub fn holds(&self, table: &Table<'_>, row: u32) -> bool {
-        self.square_to(table, row).is_some_and(|square| square <= self.radius.powi(2))
+    pub fn holds(&self, point: &[f64]) -> bool {
+        self.square_to(point).is_some_and(|square| square <= self.radius.powi(2))
     }
 }
 
@@ -63,19 +64,22 @@ impl Sight<'_> {
         let sample = &Sample::of(right, SAMPLED.min(right.usable.len() / 8), 14);
         let (mut rows, mut balls, mut failures) = (sample.rows.clone(), Vec::<Ball>::new(), 0);
         fastrand::Rng::with_seed(15).shuffle(&mut rows);
-        for rows in rows.chunks(2 * rayon::current_num_threads()) {
-            if failures > PROBES * (2 + balls.len()) {
-                break;
-            }
-            let is_free = |balls: &[Ball], row: u32| !balls.iter().any(|ball| ball.holds(right, row));
-            let free: Vec<_> = rows.iter().filter(|&&row| is_free(&balls, row)).collect();
-            let found: Vec<_> =
-                free.par_iter().map(|&&row| self.ball_round(point(right, row), sample)).collect();
-            let known = balls.len();
-            for (&row, ball) in free.into_iter().zip(found) {
+        let mut free: Vec<_> = rows.par_iter().with_min_len(64).map(|&row| point(right, row)).collect();
+        while !free.is_empty() && failures <= PROBES * (2 + balls.len()) {
+            // While balls are found, many of the next rows lie in one of them.
+            let tried =
+                free.split_off(free.len().saturating_sub(rayon::current_num_threads().max(failures / 2)));
+            let (known, found) = (
+                balls.len(),
+                Vec::from_par_iter(tried.into_par_iter().map(|point| self.ball_round(point, sample))),
+            );
+            for ball in found {
                 failures += usize::from(ball.is_none());
-                balls.extend(ball.filter(|_| is_free(&balls[known..], row)));
+                balls.extend(
+                    ball.filter(|ball| !balls[known..].iter().any(|other| other.holds(&ball.centre))),
+                );
             }
+            free.retain(|point| !balls[known..].iter().any(|ball| ball.holds(point)));
         }
         balls
     }
@@ -101,7 +105,9 @@ impl Sight<'_> {
             };
             radius > 0.0 && reach(radius) <= 3.0 * radius && around() <= inside * 3 / 2
         };
-        let radius = radii.map(|radius| blind.min(2.0 * radius)).into_iter().find(suits)?;
+        // The left rows of another side may lie far round the clump.
+        let widest = Some(blind / 3.0).filter(|&widest| !problem.is_self_join() && widest > 2.0 * radii[0]);
+        let radius = widest.into_iter().chain(radii.map(|radius| blind.min(2.0 * radius))).find(suits)?;
         Some(Ball { centre, radius, reach: Radius::new(1.001 * reach(radius)).outer })
     }
 
@@ -131,5 +137,7 @@ impl Sight<'_> {
 }
 
 fn point(table: &Table<'_>, row: u32) -> Vec<f64> {
-    (0..table.columns).map(|column| table.value(row, column)).collect()
+    let mut point = vec![0.0; table.columns];
+    table.row(row, &mut point);
+    point
 }

@@ -66,16 +66,12 @@ impl Islands {
     /// `None` if no left row is on one, or if cancelled.
     pub fn find(problem: &Problem<'_>, format: Format, progress: Progress<'_>) -> Option<Self> {
         let (Problem { left, right, query, .. }, balls) = (*problem, Sight { problem, format }.balls());
-        let rows = |table: &Table<'_>| {
-            (0..table.usable.len()).into_par_iter().with_min_len(ROWS).filter(|_| !progress.cancelled())
-        };
-        let reaching = |place: usize| {
-            let row = right.usable.get(place);
-            balls.iter().zip(0..).filter_map(move |(ball, number)| {
-                ball.square_to(right, row).map(|square| (row, number, square <= ball.radius.powi(2)))
-            })
-        };
-        let reached: Vec<_> = rows(right).flat_map_iter(reaching).collect();
+        let reached = visit_rows(right, progress, |row, point, reached| {
+            let within = |(ball, number): (&Ball, u32)| {
+                ball.square_to(point).map(|square| (row, number, square <= ball.radius.powi(2)))
+            };
+            reached.extend(balls.iter().zip(0..).filter_map(within));
+        });
         // For each ball and group: its number, and its right rows in the ball.
         let mut groups = HashMap::<(u32, u32), (u32, usize)>::default();
         let member = |(row, ball, is_inside): (u32, u32, bool)| {
@@ -85,20 +81,18 @@ impl Islands {
             Member { row, ball, group: *group }
         };
         let others: Vec<_> = reached.into_iter().map(member).collect();
-        let place = |place: usize| {
-            let row = left.usable.get(place);
+        let own = visit_rows(left, progress, |row, point, own| {
             let on = |(ball, number): (&Ball, u32)| {
                 let &(group, inside) =
-                    ball.holds(left, row).then(|| groups.get(&(number, left.group(row))))??;
+                    ball.holds(point).then(|| groups.get(&(number, left.group(row))))??;
                 // Only a row that has enough neighbours in the ball is sure to need none beyond its reach.
                 (inside > query.length()).then_some(Member { row, ball: number, group })
             };
-            balls.iter().zip(0..).find_map(on).ok_or(row)
-        };
-        let (own, rest): (Vec<_>, Vec<_>) = rows(left).map(place).partition_map(|place| match place {
-            Ok(member) => rayon::iter::Either::Left(member),
-            Err(row) => rayon::iter::Either::Right(row),
+            own.extend(balls.iter().zip(0..).find_map(on));
         });
+        let mut taken = own.iter().peekable();
+        let rest =
+            left.usable.iter().filter(|&row| taken.next_if(|member| member.row == row).is_none()).collect();
         let (members, mut sizes) = ([own, others], vec![[0; 2]; groups.len()]);
         (0..2)
             .for_each(|side| members[side].iter().for_each(|member| sizes[member.group as usize][side] += 1));
@@ -132,15 +126,17 @@ impl Islands {
         let sides = if problem.is_self_join() && self.members[0] == self.members[1] { 1 } else { 2 };
         let stays: Vec<_> = (0..self.balls.len() * columns).map(|_| AtomicBool::new(false)).collect();
         for (table, members) in tables.iter().zip(&self.members).take(sides) {
-            members.par_iter().with_min_len(CHUNK / columns).for_each(|&Member { row, ball, .. }| {
+            let check = |point: &mut Vec<f64>, &Member { row, ball, .. }: &Member| {
+                table.row(row, point);
                 let own = self.balls[ball as usize].centre.iter().zip(&stays[ball as usize * columns..]);
-                for (column, (&centre, stays)) in own.enumerate() {
-                    let value = table.value(row, column) * centre.signum();
+                for (value, (&centre, stays)) in point.iter().zip(own) {
+                    let value = value * centre.signum();
                     if !(centre.abs() <= 2.0 * value && value <= 2.0 * centre.abs() || stays.load(Relaxed)) {
                         stays.store(true, Relaxed);
                     }
                 }
-            });
+            };
+            members.par_iter().with_min_len(CHUNK / columns).for_each_init(|| vec![0.0; columns], check);
         }
         let centres = self.balls.iter().flat_map(|ball| &ball.centre).zip(stays);
         let origins: Vec<f64> =
@@ -161,6 +157,24 @@ impl Islands {
     }
 }
 
+/// All that `visit` finds for a table's rows, in their order. It gets each with its values.
+fn visit_rows<T: Send>(
+    table: &Table<'_>,
+    progress: Progress<'_>,
+    visit: impl Fn(u32, &[f64], &mut Vec<T>) + Sync,
+) -> Vec<T> {
+    let starts = (0..table.usable.len()).into_par_iter().step_by(ROWS).filter(|_| !progress.cancelled());
+    let visit_from = |start: usize| {
+        let (mut point, mut found) = (vec![0.0; table.columns], Vec::new());
+        for row in (start..table.usable.len().min(start + ROWS)).map(|place| table.usable.get(place)) {
+            table.row(row, &mut point);
+            visit(row, &point, &mut found);
+        }
+        found
+    };
+    starts.flat_map_iter(visit_from).collect()
+}
+
 fn move_rows<T: bytemuck::Pod + Send>(
     table: &Table<'_>,
     members: &[Member],
@@ -173,11 +187,11 @@ fn move_rows<T: bytemuck::Pod + Send>(
         step * columns,
         || false,
         |chunk, values| {
+            let mut point = vec![0.0; columns];
             for (values, member) in values.chunks_exact_mut(columns).zip(&members[chunk * step..]) {
-                let origin = &origins[member.ball as usize * columns..];
-                for (column, (value, origin)) in values.iter_mut().zip(origin).enumerate() {
-                    *value = narrow(table.value(member.row, column) - origin);
-                }
+                table.row(member.row, &mut point);
+                let moved = point.iter().zip(&origins[member.ball as usize * columns..]);
+                values.iter_mut().zip(moved).for_each(|(value, (own, origin))| *value = narrow(own - origin));
             }
         },
     )
