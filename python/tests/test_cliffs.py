@@ -101,6 +101,18 @@ def test_values_that_resemble_bytes_are_told_apart(kind, device):
     assert found.stats["counters"]["rechecked"] < 5 * len(points)
 
 
+def test_copies_do_not_shorten_the_filter_of_the_other_rows(device):
+    rng = np.random.default_rng(1)
+    points = rng.random((24_000, 128), dtype=np.float32)
+    points[::3], points[1::3] = (points[rng.integers(300, size=8000) * 3 + 2] for _ in range(2))
+    found = nj.knn_join(points, k=1, device=device)
+    assert found.stats["counters"]["rechecked"] < 200 * len(points), found.stats
+    for row in range(0, len(points), 1001):
+        distances = np.linalg.norm(points.astype(float) - points[row], axis=1)
+        distances[row] = np.inf
+        assert found.indices[row, 0] == distances.argmin()
+
+
 def test_a_missing_gpu_does_not_change_the_plan():
     if nj.devices().has_gpu:
         pytest.skip("there is a GPU")

@@ -13,6 +13,8 @@ const RIGHT_ROWS: usize = 1024;
 const BLOCK: usize = 32;
 /// A scan for the nearest rows meets about so many candidates for each that it keeps.
 const CANDIDATES: f64 = 15.0;
+/// A row is a copy if its squared distance is below this share of the fourth nearest row's.
+const COPY: f32 = 0.25;
 /// The fewest sampled pairs that say something of a share.
 const FEWEST: f64 = 32.0;
 
@@ -204,6 +206,9 @@ fn radii(problem: &Problem<'_>, [left, right]: &[Side; 2]) -> (Vec<f32>, f64) {
         let mut ratios = Vec::from_iter(
             least.iter().flat_map(|(fourth, totals)| totals.iter().map(move |total| total / fourth)),
         );
+        // Some rows have copies, which say nothing of how far the others have to search.
+        ratios.retain(|&ratio| ratio >= COPY);
+        ratios.push(1.0);
         let place = ((each * rows.len() as f64) as usize).min(ratios.len() - 1);
         let ratio = *ratios.select_nth_unstable_by(place, f32::total_cmp).1;
         radii

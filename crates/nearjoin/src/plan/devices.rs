@@ -7,7 +7,7 @@ use super::{Choice, DeviceKind, IndexChoice, Plan};
 use crate::backend::{Backend, BuiltIndex, Quota};
 use crate::options::Device;
 use crate::runtime::{Context, Error, KernelKind, Result};
-use crate::space::{Precision, Problem};
+use crate::space::{Filter, Precision, Problem};
 
 /// A started accelerator would have sped a join up if it promised at most this part of the time.
 const WORTH_STARTING: f64 = 0.7;
@@ -28,10 +28,13 @@ pub struct DevicePlan {
 /// How to go on if the counters show that a plan was wrong.
 #[derive(Clone)]
 pub struct SecondPlan {
-    /// A tree in double precision, which no shape of the input slows much.
+    /// After a coarse filter, the fine one. After that a tree in double precision, which no shape of the input slows much.
     pub chosen: ChosenPlan,
+    /// Its device has yet to be asked whether it can multiply this.
+    pub multiplied: Option<Filter>,
     /// That of all left rows under the first plan: as much as both plans together were predicted to take.
     pub quota: Quota,
+    pub next: Option<Box<SecondPlan>>,
 }
 
 impl Plan<'_> {
@@ -121,22 +124,37 @@ impl Plan<'_> {
         let rates = &self.rates[choice.kind as usize];
         let slowness = backend.slowness(self.context);
         let output = rates.writing(self.problem, &self.survey) * slowness;
-        let double = IndexChoice::Tree(Precision::Double);
-        let second = ranking.iter().find(|other| other.kind == choice.kind && other.search == double);
-        let second = second.filter(|_| choice.search != double).map(|&second| {
-            let seconds = (choice.seconds + second.seconds - 2.0 * rates.start) / slowness;
-            SecondPlan {
-                chosen: ChosenPlan::new(self.method(second), second, &[], self.problem.columns()),
-                quota: rates.quota(self.problem, &self.survey, choice.search, choice.multiplied, seconds),
-            }
-        });
         DevicePlan {
             backend,
-            second,
+            second: self.after(choice, ranking, slowness),
             chosen: ChosenPlan::new(self.method(choice), choice, ranking, self.problem.columns()),
             searching: (choice.seconds - rates.start - output).max(1e-6),
             writing: rates.output / 2.0,
             index: None,
         }
+    }
+
+    /// What to do if a choice proves wrong.
+    fn after(&self, choice: Choice, ranking: &[Choice], slowness: f64) -> Option<SecondPlan> {
+        let (rates, columns, double) =
+            (&self.rates[choice.kind as usize], self.problem.columns(), IndexChoice::Tree(Precision::Double));
+        let is_coarse =
+            |choice: &Choice| choice.multiplied.is_some_and(|filter| filter.has_bytes() || filter.is_rotated);
+        let is_fine = |other: &Choice| {
+            !is_coarse(other) && other.multiplied.is_some_and(|filter| filter.is_whole(columns))
+        };
+        let may_follow = |other: &&Choice| {
+            other.kind == choice.kind
+                && (other.search == double
+                    || is_coarse(&choice) && is_fine(other) && !self.context.tune.fixes_method())
+        };
+        let &second = ranking.iter().find(may_follow).filter(|_| choice.search != double)?;
+        let seconds = (choice.seconds + second.seconds - 2.0 * rates.start) / slowness;
+        Some(SecondPlan {
+            chosen: ChosenPlan::new(self.method(second), second, &[], columns),
+            quota: rates.quota(self.problem, &self.survey, choice.search, choice.multiplied, seconds),
+            multiplied: second.multiplied,
+            next: self.after(second, ranking, slowness).map(Box::new),
+        })
     }
 }

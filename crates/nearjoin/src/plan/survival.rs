@@ -9,6 +9,8 @@ const STEP: usize = 8;
 /// The share of a join's predicted time that this sample may take, and its seconds for each value.
 const BUDGET: f64 = 0.004;
 const SECONDS_FOR_VALUE: f64 = 0.25e-9;
+/// Counting a pair takes as long as so many of its columns.
+const COUNTING: usize = 16;
 
 pub struct Survival {
     /// After 8, 16... columns and then all: the share still in reach.
@@ -30,7 +32,8 @@ impl Survival {
     /// `effort` is the predicted time of the join, in seconds of one core, or 0 if it is brief.
     pub fn sample(problem: &Problem<'_>, effort: f64) -> Self {
         let (frame, right, columns) = (problem.frame, problem.sample, problem.columns());
-        let rows = BUDGET * effort / (SECONDS_FOR_VALUE * (right.rows.len() * columns.min(128)) as f64);
+        let rows =
+            BUDGET * effort / (SECONDS_FOR_VALUE * (right.rows.len() * (columns.min(128) + COUNTING)) as f64);
         let left = Sample::of(problem.left, (rows as usize).clamp(if effort > 0.0 { 8 } else { 4 }, 512), 5);
         let centred = |sample: &Sample| -> Vec<Vec<f32>> {
             let values = |column: &FrameColumn| {

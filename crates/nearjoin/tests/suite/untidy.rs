@@ -113,8 +113,12 @@ fn far_left_rows_rank_a_tight_side(device: Device) {
         });
         let metric = if seed % 2 == 0 { Metric::Euclidean } else { Metric::Cosine };
         let way = Configuration::forced(device, "scan", "matrix").tune("bits", 16);
-        let stats = knn::Problem::under(metric, "far", left, Some(right), 5).answer(nearest(5)).run(&way).neighbors();
-        assert!(device == Device::Cpu || side < 1e-3 || counter(&stats, "rechecked") < 300 * 300, "{stats:?}");
+        let stats =
+            knn::Problem::under(metric, "far", left, Some(right), 5).answer(nearest(5)).run(&way).neighbors();
+        assert!(
+            device == Device::Cpu || side < 1e-3 || counter(&stats, "rechecked") < 300 * 300,
+            "{stats:?}"
+        );
     }
 }
 

@@ -59,7 +59,7 @@ extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout
     rechecked += __popc(CANDIDATES ? forward : record.w);
     for (u32 rest = CANDIDATES ? 0 : record.w; rest;) {
       const u32 bit = take_bit(rest);
-      forward |= (u32)reference.within(row, others[step_of(bit)], eps) << bit;
+      forward |= (u32)(reference.distance(row, others[step_of(bit)]) <= eps) << bit;
     }
     if (output == OUTPUT_TOTAL) {
       found += __popc(forward);

@@ -125,7 +125,13 @@ impl CudaWorker<'_> {
         };
         self.arranged(task, |left| {
             let search = NearestSearch::new(self, task, left, view);
-            search.clear()?;
+            // A walk fills the lists of all its rows.
+            let is_filled = matches!(self.method.index, Structure::Tree(_))
+                && left.len() == span.len()
+                && view.sought as usize == query.length();
+            if !is_filled {
+                search.clear()?;
+            }
             if view.sought == 0 { Ok(()) } else { search.run(progress) }
         })?;
         self.stream.finish()?;

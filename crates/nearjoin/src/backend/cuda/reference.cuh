@@ -22,42 +22,64 @@ __device__ __forceinline__ double arcsine(double x) {
   return x <= 0.5 ? angle : __dsub_rn(1.5707963267948966, __dmul_rn(2, angle));
 }
 
+// Value i of the floats or doubles in 16 bytes.
+template <class T>
+__device__ __forceinline__ double value_in(uint4 bytes, u32 i) {
+  const u32 words[4] = {bytes.x, bytes.y, bytes.z, bytes.w};
+  return sizeof(T) == 4 ? __uint_as_float(words[i]) : __hiloint2double(words[(2 * i + 1) % 4], words[2 * i % 4]);
+}
+
+// Divides by a row's length, to the same bits as a division and many times sooner. A reciprocal in two parts gives a quotient within
+// one unit of the last place, and by Markstein's theorem one step from there rounds correctly, unless something underflows.
+struct Divisor {
+  double length, high, low;
+
+  __device__ __forceinline__ Divisor(double length)
+      : length(length), high(__drcp_rn(length)), low(__dmul_rn(__fma_rn(-length, high, 1), high)) {}
+
+  // Of a value that was stored as a `T`.
+  template <class T>
+  __device__ __forceinline__ double quotient(double value) const {
+    if (sizeof(T) == 8 && value != 0 && fabs(value) < 1e-100) return __ddiv_rn(value, length);
+    const double near = __fma_rn(value, high, __dmul_rn(value, low));
+    return __fma_rn(__fma_rn(-near, length, value), high, near);
+  }
+};
+
 struct Reference {
   Table left, right;
 
-  // `ROUGHLY` multiplies by the reciprocals of the lengths, which is many times quicker than dividing.
-  template <class A, class B, bool ROUGHLY>
+  template <class A, class B>
   __device__ __forceinline__ double typed(u32 left_row, u32 right_row) const {
     const A* xs = (const A*)left.values + (u64)left_row * left.columns;
     const B* ys = (const B*)right.values + (u64)right_row * left.columns;
-    const double left_length = NORMALIZED ? left.lengths[left_row] : 1, right_length = NORMALIZED ? right.lengths[right_row] : 1;
-    const double left_scale = ROUGHLY ? 1 / left_length : 1, right_scale = ROUGHLY ? 1 / right_length : 1;
+    const Divisor own(NORMALIZED ? left.lengths[left_row] : 1), other(NORMALIZED ? right.lengths[right_row] : 1);
     double total = 0;
     auto add = [&](u32 c, double x, double y) {
-      double difference = !NORMALIZED ? __dsub_rn(x, y)
-                          : ROUGHLY ? x * left_scale - y * right_scale
-                                    : __dsub_rn(__ddiv_rn(x, left_length), __ddiv_rn(y, right_length));
+      double difference = NORMALIZED ? __dsub_rn(own.quotient<A>(x), other.quotient<B>(y)) : __dsub_rn(x, y);
       if (PERIODIC) difference = fmin(fabs(difference), __dsub_rn(left.periods[c], fabs(difference)));
       if (NORM == NORM_SQUARES) total = __dadd_rn(total, __dmul_rn(difference, difference));
       else total = NORM == NORM_SUM ? __dadd_rn(total, fabs(difference)) : fmax(total, fabs(difference));
     };
     // Each thread reads rows of its own, so wide loads matter.
-    if (sizeof(A) + sizeof(B) == 8 && left.columns % 4 == 0) {
-      auto add_four = [&](u32 c, float4 y) {
-        const float4 x = __ldg((const float4*)(xs + c));
-        add(c, x.x, y.x), add(c + 1, x.y, y.y), add(c + 2, x.z, y.z), add(c + 3, x.w, y.w);
+    constexpr u32 EACH = 16 / sizeof(B);
+    if (sizeof(A) == sizeof(B) && left.columns % EACH == 0) {
+      auto add_word = [&](u32 c, uint4 y) {
+        const uint4 x = __ldg((const uint4*)(xs + c));
+#pragma unroll
+        for (u32 i = 0; i < EACH; i++) add(c + i, value_in<B>(x, i), value_in<B>(y, i));
       };
       u32 c = 0;
       // Memory is far quicker in whole lines.
-      for (; WIDE && c + 32 <= left.columns; c += 32) {
-        float4 line[8];
+      for (; WIDE && c + 8 * EACH <= left.columns; c += 8 * EACH) {
+        uint4 line[8];
 #pragma unroll
-        for (u32 i = 0; i < 8; i++) line[i] = __ldg((const float4*)(ys + c) + i);
+        for (u32 i = 0; i < 8; i++) line[i] = __ldg((const uint4*)(ys + c) + i);
 #pragma unroll
-        for (u32 i = 0; i < 8; i++) add_four(c + 4 * i, line[i]);
+        for (u32 i = 0; i < 8; i++) add_word(c + EACH * i, line[i]);
       }
 #pragma unroll 2
-      for (; c < left.columns; c += 4) add_four(c, __ldg((const float4*)(ys + c)));
+      for (; c < left.columns; c += EACH) add_word(c, __ldg((const uint4*)(ys + c)));
     } else {
 #pragma unroll 2
       for (u32 c = 0; c < left.columns; c++) add(c, __ldg(xs + c), __ldg(ys + c));
@@ -66,23 +88,13 @@ struct Reference {
     return DISTANCE;
   }
 
-  template <bool ROUGHLY = false>
   __device__ __forceinline__ double distance(u32 a, u32 b) const {
-    if (left.wide) return right.wide ? typed<double, double, ROUGHLY>(a, b) : typed<double, float, ROUGHLY>(a, b);
-    return right.wide ? typed<float, double, ROUGHLY>(a, b) : typed<float, float, ROUGHLY>(a, b);
+    if (left.wide) return right.wide ? typed<double, double>(a, b) : typed<double, float>(a, b);
+    return right.wide ? typed<float, double>(a, b) : typed<float, float>(a, b);
   }
 
   __device__ __forceinline__ double radius(double distance) const {
     [[maybe_unused]] const double constant = left.constant;
     return RADIUS;
-  }
-
-  __device__ __forceinline__ bool within(u32 a, u32 b, double eps) const {
-    if (NORMALIZED) {
-      // The two chords differ by less than a hundredth of this margin, even in 65,536 columns.
-      const double chord = radius(distance<true>(a, b)), excess = chord - radius(eps);
-      if (fabs(excess) > 1e-9 * (1 + chord)) return excess < 0;
-    }
-    return distance(a, b) <= eps;
   }
 };

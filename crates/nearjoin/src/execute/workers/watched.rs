@@ -11,7 +11,7 @@ use crate::backend::{Connected, Lists, Quota, Slice, Stop, Task, Worker};
 use crate::data::Target;
 use crate::plan::{DevicePlan, SecondPlan};
 use crate::runtime::{Context, Progress, lock};
-use crate::space::Problem;
+use crate::space::{Filter, Problem};
 
 /// A task has at least this share of the quota, since few scattered rows cost more each than all rows do.
 const LEAST_SHARE: f64 = 0.25;
@@ -22,6 +22,7 @@ pub struct Watched<'a> {
     second: OnceLock<Option<Box<dyn Worker + 'a>>>,
     starting: Mutex<()>,
     slot: WorkerSlot,
+    multiplied: Option<Filter>,
     quota: Quota,
     problem: Problem<'a>,
     context: Context<'a>,
@@ -35,13 +36,19 @@ impl<'a> Watched<'a> {
         problem: Problem<'a>,
         context: Context<'a>,
     ) -> Box<dyn Worker + 'a> {
-        let Some(SecondPlan { chosen, quota }) = slot.plan.second.clone() else { return first };
-        let slot = WorkerSlot::new(slot.number, DevicePlan { chosen, second: None, ..slot.plan.clone() });
+        let Some(SecondPlan { chosen, multiplied, quota, next }) = slot.plan.second.clone() else {
+            return first;
+        };
+        let slot = WorkerSlot::new(
+            slot.number,
+            DevicePlan { chosen, second: next.map(|next| *next), ..slot.plan.clone() },
+        );
         Box::new(Self {
             first,
             second: OnceLock::new(),
             starting: Mutex::default(),
             slot,
+            multiplied,
             quota,
             problem,
             context,
@@ -71,11 +78,14 @@ impl<'a> Watched<'a> {
     fn start_second(&self) -> Result<(), Stop> {
         let _starting = lock(&self.starting);
         if self.second.get().is_none() {
-            let worker = self.slot.start_whole(self.problem, self.context)?;
+            let backend = &self.slot.plan.backend;
+            let is_able =
+                self.multiplied.map_or(Ok(true), |filter| backend.can_multiply(filter, self.context))?;
+            let worker = if is_able { self.slot.start_whole(self.problem, self.context)? } else { None };
             if self.second.get_or_init(|| worker).is_some() {
                 self.context.recorder.count("replans", 1);
                 self.slot.plan.chosen.record(self.context);
-            } else {
+            } else if is_able {
                 self.context
                     .recorder
                     .warn("a quicker index for these rows does not fit; allow more memory".into());

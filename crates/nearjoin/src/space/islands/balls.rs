@@ -28,7 +28,9 @@ impl Ball {
             let more: f64 = own.iter().zip(centre).map(|(own, centre)| (own - centre).powi(2)).sum();
             Some(total + more).filter(|&total| total <= self.reach.powi(2))
         };
-        point.chunks(4).zip(self.centre.chunks(4)).try_fold(0.0, add)
+        // One column rules out most balls.
+        let is_possible = (point[0] - self.centre[0]).abs() <= self.reach;
+        is_possible.then(|| point.chunks(4).zip(self.centre.chunks(4)).try_fold(0.0, add))?
     }
 
     #[inline]

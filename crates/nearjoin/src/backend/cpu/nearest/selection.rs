@@ -134,7 +134,7 @@ impl<'a, 'r> Selection<'a, 'r> {
         if takers != 0 {
             let (mut lists, mut due) = (lock(&slot.lists), 0);
             for lane in ones(takers) {
-                let column = keys.map(|row| row[lane]);
+                let column = std::array::from_fn(|row| keys[row][lane]);
                 let mask = !lanes.above(&column, limits[lane]) & 0xffff;
                 due |= u32::from(lists.add(lanes, lane, &column, block.start, mask)) << lane;
             }
