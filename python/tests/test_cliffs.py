@@ -113,6 +113,16 @@ def test_copies_do_not_shorten_the_filter_of_the_other_rows(device):
         assert found.indices[row, 0] == distances.argmin()
 
 
+@pytest.mark.parametrize("side", [1e-1, 1e-2, 1e-3])
+def test_far_rows_do_not_measure_all_of_a_tight_side(side, device):
+    left, right = np.random.default_rng(2).random((2, 8000, 128))
+    right *= side
+    found = nj.knn_join(left, right, k=3, device=device)
+    assert found.stats["counters"]["rechecked"] < 400 * len(left), found.stats
+    for row in range(0, len(left), 501):
+        assert list(found.indices[row]) == list(np.linalg.norm(right - left[row], axis=1).argsort()[:3])
+
+
 def test_a_missing_gpu_does_not_change_the_plan():
     if nj.devices().has_gpu:
         pytest.skip("there is a GPU")

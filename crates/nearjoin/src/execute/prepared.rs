@@ -8,9 +8,10 @@ use super::workers::WorkerSet;
 use crate::backend::{Backends, Connected, Output, Size, Stop, Task};
 use crate::data::{Column, Query, Rows, Shard, Table};
 use crate::equi::group_by_keys;
+use crate::options::Device;
 use crate::plan::Plan;
 use crate::runtime::{Budget, Context, Result};
-use crate::space::{Base, EqualRows, Geometry, Problem, Sample, TWINS_TO_TRIM};
+use crate::space::{Base, EqualRows, Geometry, Problem, Sample, TWINS_TO_TRIM, TWINS_TO_TRIM_ON_HOST};
 
 /// Islands may lie within islands, but no deeper than this.
 const DEEPEST: usize = 4;
@@ -72,7 +73,9 @@ impl<'a> Sides<'a> {
         let own = shard.map(|shard| shard_of(whole.left, shard, budget)).transpose()?;
         let rows = own.as_ref().map_or(&whole.left.usable, |own| &own.usable);
         let trim = |k: usize| {
-            let equal = EqualRows::find(&base.table, TWINS_TO_TRIM.max(k.saturating_mul(2)), budget)?;
+            let is_on_host = backends.device == Device::Cpu || !backends.may_accelerate();
+            let twins = if is_on_host { TWINS_TO_TRIM_ON_HOST } else { TWINS_TO_TRIM };
+            let equal = EqualRows::find(&base.table, twins.max(k.saturating_mul(2)), budget)?;
             let right = base.table.only(equal.contenders(k));
             let sample = Sample::of(&right, whole.sample.rows.len(), 1);
             Some((right, sample))

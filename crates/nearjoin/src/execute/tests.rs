@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 
 use super::request::Request;
 use super::workers::WorkerSet;
-use crate::backend::{Backend, Built, BuiltIndex, Lists, Output, Rates, Slice, Stop, Task, Worker};
+use crate::backend::{Backend, Built, BuiltIndex, Lists, Output, Quota, Rates, Slice, Stop, Task, Worker};
 use crate::data::{Columns, Neighbour, Pairing, Points, Query, Target, merge_list};
 use crate::index::Method;
 use crate::options::{Device, Options};
-use crate::plan::{ChosenPlan, DevicePlan};
+use crate::plan::{ChosenPlan, DevicePlan, SecondPlan};
 use crate::runtime::{Context, Error, Progress, Result, lock};
 use crate::space::{Base, Problem};
 
@@ -25,6 +25,8 @@ struct Script {
     failing_step: Option<usize>,
     /// Whether it returns its nearest rows, instead of writing them in place.
     holds_lists: bool,
+    /// So many of its plans overrun their quotas, each followed by another.
+    wrong_plans: usize,
 }
 
 #[derive(Clone)]
@@ -102,6 +104,9 @@ impl ScriptedWorker<'_> {
     fn search(&self, task: &Task) -> Result<ScriptedLists, Stop> {
         let Self(backend, problem) = self;
         backend.step(task.rows.span())?;
+        if task.quota.rechecked > 0.0 {
+            return Err(Stop::Overrun);
+        }
         if backend.script.most_rows.is_some_and(|most| task.rows.len() > most) {
             return Err(Stop::Full);
         }
@@ -187,7 +192,10 @@ fn join(query: Query, backends: &[&Scripted], hints: &[(&str, &str)]) -> Result<
         searching: 1e-3,
         writing: 0.0,
         index: None,
-        second: None,
+        second: (0..backend.script.wrong_plans).fold(None, |next, _| {
+            let (chosen, quota) = (ChosenPlan::cpu_fallback(1), Quota { evaluated: 0.0, rechecked: 1.0 });
+            Some(SecondPlan { chosen, multiplied: None, quota, next: next.map(Box::new) })
+        }),
     };
     let (plans, mut found) = (backends.iter().map(plan).collect(), Columns::new(false, true));
     let workers =
@@ -230,6 +238,16 @@ fn slices_follow_the_load_and_a_full_one_is_halved() {
         let backend = Scripted::new("a", *script);
         assert_eq!(join(query, &[&backend], &[]).unwrap(), (expected(query), vec![]));
         assert_eq!(&backend.searches(), searches);
+    }
+}
+
+#[test]
+fn each_wrong_plan_is_tried_once() {
+    for query in [RANGE, NEAREST] {
+        let backend =
+            Scripted::new("a", Script { wrong_plans: 2, rows_in_room: Some(16), ..Script::default() });
+        assert_eq!(join(query, &[&backend], &[]).unwrap(), (expected(query), vec![]));
+        assert_eq!(backend.searches(), [0..8, 0..8, 0..8, 9..17, 17..25, 25..32]);
     }
 }
 

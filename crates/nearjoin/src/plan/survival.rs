@@ -2,15 +2,15 @@
 
 use rayon::prelude::*;
 
-use crate::space::{Filter, Format, FrameColumn, Norm, Problem, Product, Sample};
+use crate::space::{Filter, Format, FrameColumn, Norm, Problem, Product, Radius, Sample};
 
 /// Columns between two looks at the sampled pairs.
 const STEP: usize = 8;
 /// The share of a join's predicted time that this sample may take, and its seconds for each value.
 const BUDGET: f64 = 0.004;
 const SECONDS_FOR_VALUE: f64 = 0.25e-9;
-/// Counting a pair takes as long as so many of its columns.
-const COUNTING: usize = 16;
+/// Counting a pair takes as long as adding up several times so many columns. Narrower rows meet only a part of the right sample.
+const NARROW: usize = 4;
 
 pub struct Survival {
     /// After 8, 16... columns and then all: the share still in reach.
@@ -32,9 +32,10 @@ impl Survival {
     /// `effort` is the predicted time of the join, in seconds of one core, or 0 if it is brief.
     pub fn sample(problem: &Problem<'_>, effort: f64) -> Self {
         let (frame, right, columns) = (problem.frame, problem.sample, problem.columns());
-        let rows =
-            BUDGET * effort / (SECONDS_FOR_VALUE * (right.rows.len() * (columns.min(128) + COUNTING)) as f64);
+        let rows = BUDGET * effort / (SECONDS_FOR_VALUE * (right.rows.len() * columns.min(128)) as f64);
         let left = Sample::of(problem.left, (rows as usize).clamp(if effort > 0.0 { 8 } else { 4 }, 512), 5);
+        let fewer = (columns <= NARROW).then(|| Sample::of(problem.right, right.rows.len().min(1024), 1));
+        let right = fewer.as_ref().unwrap_or(right);
         let centred = |sample: &Sample| -> Vec<Vec<f32>> {
             let values = |column: &FrameColumn| {
                 sample
@@ -49,15 +50,20 @@ impl Survival {
         let norm = problem.geometry.norm;
         let limit = norm.total(problem.radius.outer * frame.scale) as f32;
         let steps = columns.div_ceil(STEP);
+        let products = [Format::Short, Format::Half]
+            .map(|format| Product::new(Filter { format, columns, is_rotated: false }, problem, None));
+        // Each far left row is about as far from all right rows, at a distance of its own.
+        let has_own_radii = problem.query.is_nearest() && frame.balance.is_some();
 
         let count_row = |row: usize| -> Counts {
             let square: f64 = xs.iter().map(|column| (f64::from(column[row]) / frame.scale).powi(2)).sum();
-            let bands = [Format::Short, Format::Half].map(|format| {
-                let product = Product::new(Filter { format, columns, is_rotated: false }, problem, None);
-                let aim = product.aim(problem.radius);
-                let band = product.unsure_band(aim, square * product.scale.powi(2));
-                band.map(|total| (total * (frame.scale / product.scale).powi(2)) as f32)
-            });
+            let bands_at = |radius: Radius| {
+                products.map(|product| {
+                    let band = product.unsure_band(product.aim(radius), square * product.scale.powi(2));
+                    band.map(|total| (total * (frame.scale / product.scale).powi(2)) as f32)
+                })
+            };
+            let bands = bands_at(problem.radius);
             let [sure, blur] = blurred_band(problem, &left, row).map(|distance| match distance {
                 0.0.. => norm.total(distance) as f32,
                 _ => -1.0,
@@ -73,12 +79,20 @@ impl Survival {
                 (step * STEP..columns.min((step + 1) * STEP))
                     .for_each(|column| add(norm, &mut totals, xs[column][row], &ys[column]));
                 *count = within(&totals, limit);
-                if *count == 0.0 && within(&totals, bands[0][1].max(bands[1][1]).max(blur)) == 0.0 {
+                if *count == 0.0
+                    && !has_own_radii
+                    && within(&totals, bands[0][1].max(bands[1][1]).max(blur)) == 0.0
+                {
                     break;
                 }
             }
             let [[a, b], [c, d]] = bands.map(|band| band.map(|limit| within(&totals, limit)));
-            let matches = in_reach[steps - 1];
+            let (matches, mut rivals) = (in_reach[steps - 1], [0.0; 2]);
+            if has_own_radii {
+                let least = totals.iter().copied().fold(f32::INFINITY, f32::min);
+                let bands = bands_at(Radius::new(f64::from(least).sqrt() / frame.scale));
+                rivals = bands.map(|[_, top]| within(&totals, top) - 1.0);
+            }
             // No precision tells equal rows apart.
             let differs = |other: usize| {
                 (0..columns).any(|column| left.column(column)[row] != right.column(column)[other])
@@ -89,7 +103,8 @@ impl Survival {
             } else {
                 0
             };
-            (in_reach, [b - a, d - c, b - matches, d - matches, blurred as f64])
+            let unsure = [(b - a).max(rivals[0]), (d - c).max(rivals[1])];
+            (in_reach, [unsure[0], unsure[1], b - matches, d - matches, blurred as f64])
         };
         let sum = |mut all: Counts, one: Counts| {
             all.0
@@ -147,7 +162,8 @@ fn blurred_band(problem: &Problem<'_>, left: &Sample, row: usize) -> [f64; 2] {
     let blur =
         problem.bound.blur(norm.distance(working.fold(0.0, |total, value| norm.add(total, value.into()))));
     match problem.radius.outer * frame.scale {
-        _ if problem.query.is_nearest() => [-1.0, 4.0 * blur],
+        // The distances of wide rows vary least.
+        _ if problem.query.is_nearest() => [-1.0, 2.0 * blur * (problem.columns().max(4) as f64).sqrt()],
         radius if radius < 64.0 * blur => [radius - blur, radius + blur],
         _ => [-1.0; 2],
     }

@@ -10,6 +10,8 @@ use crate::runtime::Budget;
 
 /// A search for the nearest rows drops surplus equal rows once the average row has this many twins.
 pub const TWINS_TO_TRIM: usize = 64;
+/// The same if it is sure to run on the host, where measuring a twin is far dearer beside finding it.
+pub const TWINS_TO_TRIM_ON_HOST: usize = 12;
 
 pub struct EqualRows {
     all: Rows,

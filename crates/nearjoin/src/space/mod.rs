@@ -16,7 +16,7 @@ mod unit;
 mod validate;
 
 pub use bound::{Bound, Limits, Precision, Radius, Scale, rival_total};
-pub use equal::{EqualRows, TWINS_TO_TRIM};
+pub use equal::{EqualRows, TWINS_TO_TRIM, TWINS_TO_TRIM_ON_HOST};
 pub use frame::{CLAMP, Frame, FrameColumn, Sample};
 pub use geometry::{Geometry, SpaceOptions};
 pub use islands::Islands;

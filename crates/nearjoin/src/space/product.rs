@@ -1,5 +1,5 @@
 //! The error bound of the `matrix` kernels, which filter by `x.y - c(x) - c(y) + h` on coarsely rounded rows.
-//! `docs/exactness.md` derives it, and `encode.cu` has the twins of [`Product::terms`] and [`Product::h`].
+//! `docs/exactness.md` derives it, and `encode.cu` has the twins of [`Product::terms`] and [`Product::h`], with what a lopsided product adds.
 //!
 //! A row is centred, scaled and rounded, and its rounding error `r` is measured. Its term `c` holds its squared
 //! length and its share of every error, so an outlier loosens no other row's bound. Only `h` depends on the radius,
@@ -157,6 +157,7 @@ impl Product {
                 (product.summing, product.slack) =
                     (products as f64 * TENSOR_ERROR * 1.05, 1.0 / (1 << 20) as f64);
                 if let Some(balance) = frame.balance.filter(|_| query.is_nearest()) {
+                    debug_assert!(!is_rotated && !problem.is_self_join());
                     return product.lopsided(balance);
                 }
             }

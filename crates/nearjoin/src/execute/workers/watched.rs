@@ -11,18 +11,19 @@ use crate::backend::{Connected, Lists, Quota, Slice, Stop, Task, Worker};
 use crate::data::Target;
 use crate::plan::{DevicePlan, SecondPlan};
 use crate::runtime::{Context, Progress, lock};
-use crate::space::{Filter, Problem};
+use crate::space::Problem;
 
 /// A task has at least this share of the quota, since few scattered rows cost more each than all rows do.
 const LEAST_SHARE: f64 = 0.25;
 
 pub struct Watched<'a> {
     first: Box<dyn Worker + 'a>,
-    /// Once it is wanted: the worker of the second plan, unless that does not fit.
-    second: OnceLock<Option<Box<dyn Worker + 'a>>>,
+    /// Once it is wanted: the worker of the second plan, with the slot that holds its index, unless that does not fit.
+    second: OnceLock<Option<(Box<dyn Worker + 'a>, WorkerSlot)>>,
     starting: Mutex<()>,
-    slot: WorkerSlot,
-    multiplied: Option<Filter>,
+    /// The first worker's slot and plan.
+    number: usize,
+    plan: DevicePlan,
     quota: Quota,
     problem: Problem<'a>,
     context: Context<'a>,
@@ -36,19 +37,14 @@ impl<'a> Watched<'a> {
         problem: Problem<'a>,
         context: Context<'a>,
     ) -> Box<dyn Worker + 'a> {
-        let Some(SecondPlan { chosen, multiplied, quota, next }) = slot.plan.second.clone() else {
-            return first;
-        };
-        let slot = WorkerSlot::new(
-            slot.number,
-            DevicePlan { chosen, second: next.map(|next| *next), ..slot.plan.clone() },
-        );
+        let Some(SecondPlan { quota, .. }) = slot.plan.second else { return first };
+        let (number, plan) = (slot.number, slot.plan.clone());
         Box::new(Self {
             first,
             second: OnceLock::new(),
             starting: Mutex::default(),
-            slot,
-            multiplied,
+            number,
+            plan,
             quota,
             problem,
             context,
@@ -56,7 +52,7 @@ impl<'a> Watched<'a> {
     }
 
     fn current(&self) -> &(dyn Worker + 'a) {
-        self.second.get().and_then(Option::as_deref).unwrap_or(&*self.first)
+        self.second.get().and_then(Option::as_ref).map_or(&*self.first, |(worker, _)| &**worker)
     }
 
     fn run<'s, T>(
@@ -77,19 +73,28 @@ impl<'a> Watched<'a> {
 
     fn start_second(&self) -> Result<(), Stop> {
         let _starting = lock(&self.starting);
-        if self.second.get().is_none() {
-            let backend = &self.slot.plan.backend;
-            let is_able =
-                self.multiplied.map_or(Ok(true), |filter| backend.can_multiply(filter, self.context))?;
-            let worker = if is_able { self.slot.start_whole(self.problem, self.context)? } else { None };
-            if self.second.get_or_init(|| worker).is_some() {
-                self.context.recorder.count("replans", 1);
-                self.slot.plan.chosen.record(self.context);
-            } else if is_able {
-                self.context
-                    .recorder
-                    .warn("a quicker index for these rows does not fit; allow more memory".into());
-            }
+        if self.second.get().is_some() {
+            return Ok(());
+        }
+        let (&Self { problem, context, .. }, mut plan) = (self, self.plan.second.as_ref());
+        while let Some(SecondPlan { multiplied: Some(filter), next, .. }) = plan
+            && !self.plan.backend.can_multiply(*filter, context)?
+        {
+            plan = next.as_deref();
+        }
+        let mut started = None;
+        if let Some(SecondPlan { chosen, next, .. }) = plan.cloned() {
+            let slot = WorkerSlot::new(
+                self.number,
+                DevicePlan { chosen, second: next.map(|next| *next), ..self.plan.clone() },
+            );
+            started = slot.start_whole(problem, context)?.map(|worker| (worker, slot));
+        }
+        if let Some((_, slot)) = self.second.get_or_init(|| started) {
+            context.recorder.count("replans", 1);
+            slot.plan.chosen.record(context);
+        } else {
+            context.recorder.warn("a quicker index for these rows does not fit; allow more memory".into());
         }
         Ok(())
     }
