@@ -123,6 +123,16 @@ def test_far_rows_do_not_measure_all_of_a_tight_side(side, device):
         assert list(found.indices[row]) == list(np.linalg.norm(right - left[row], axis=1).argsort()[:3])
 
 
+def test_a_scan_is_not_slowed_by_sorted_rows(device):
+    rng = np.random.default_rng(3)
+    points = rng.random((20_000, 8), dtype=np.float32)
+    points[::5] *= 60
+    options = {"k": 8, "device": device, "tune": {"index": "scan", "kernel": "matrix"}}
+    mixed, ordered = (nj.knn_join(own, **options) for own in (points, points[points[:, 0].argsort()]))
+    np.testing.assert_array_equal(mixed.distances[points[:, 0].argsort()], ordered.distances)
+    assert ordered.stats["counters"]["rechecked"] < 1.5 * mixed.stats["counters"]["rechecked"]
+
+
 def test_a_missing_gpu_does_not_change_the_plan():
     if nj.devices().has_gpu:
         pytest.skip("there is a GPU")

@@ -35,3 +35,13 @@ impl Structure {
         Self::Grid(Box::new(Grid::new(&[], 0.0, 0, false, 0)))
     }
 }
+
+/// A step round so many places that visits each once, and whose every prefix is spread evenly: about their golden section. A scan
+/// for the nearest rows goes by it, since in sorted input each row could be nearer than the last.
+pub fn golden_stride(len: u64) -> u64 {
+    let is_coprime = |&stride: &u64| {
+        std::iter::successors(Some((stride, len)), |&(a, b)| (b > 0).then(|| (b, a % b))).last()
+            == Some((1, 0))
+    };
+    ((len as f64 * 0.618_033_988_749_895) as u64..).find(is_coprime).unwrap_or(1)
+}

@@ -53,10 +53,11 @@ pub struct Wanted<'a> {
 }
 
 impl Layout {
-    /// If cancelled, it returns early with one that must not be searched.
+    /// A scan takes the rows at this `stride`. If cancelled, it returns early with one that must not be searched.
     pub fn new(
         table: &Table<'_>,
         chosen: &Rows,
+        stride: usize,
         frame: &Frame,
         method: &Method,
         progress: Progress<'_>,
@@ -64,10 +65,9 @@ impl Layout {
         let len = chosen.len();
         let mut padded = host::zeros(len + TILE);
         let rows = &mut padded[..len];
-        rows.par_iter_mut()
-            .enumerate()
-            .with_min_len(1 << 16)
-            .for_each(|(place, row)| *row = chosen.get(place));
+        rows.par_iter_mut().enumerate().with_min_len(1 << 16).for_each(|(place, row)| {
+            *row = chosen.get(if stride == 1 { place } else { place * stride % len })
+        });
         let keys = sorted_keys(table, rows, &method.index, progress);
         let directory = match &method.index {
             Structure::Grid(_) if method.is_scan() => Directory::Scan,

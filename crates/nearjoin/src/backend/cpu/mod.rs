@@ -29,7 +29,7 @@ use super::slice::{Lists, Slice};
 use super::worker::{Band, Connected, Output, Stop, Task, Worker};
 use super::{Backend, Built, BuiltIndex};
 use crate::data::{NearestLists, Neighbour, Pairing, Rows, Target};
-use crate::index::Method;
+use crate::index::{Method, golden_stride};
 use crate::runtime::{Context, Level, Progress, Result};
 use crate::space::{Precision, Problem};
 use descent::{Descend, Descent};
@@ -102,8 +102,10 @@ fn row_bytes(problem: &Problem<'_>, method: &Method) -> usize {
 impl CpuIndex {
     fn new(problem: &Problem<'_>, method: &Method, context: Context<'_>) -> Result<Self> {
         let Problem { right, frame, .. } = problem;
-        let layout =
-            context.stage("index", || Layout::new(right, &right.usable, frame, method, context.progress));
+        let shuffles = method.is_scan() && problem.query.is_nearest() && right.groups.is_none();
+        let stride = if shuffles { golden_stride(right.usable.len() as u64) as usize } else { 1 };
+        let layout = context
+            .stage("index", || Layout::new(right, &right.usable, stride, frame, method, context.progress));
         // A cancelled build leaves a poor order.
         context.progress.check().map(|()| Self { layout: Arc::new(layout), fallback: Arc::default() })
     }
@@ -148,7 +150,7 @@ impl<'a> CpuWorker<'a> {
             return Ok(self.right.clone());
         }
         let Context { recorder, progress, .. } = self.context;
-        let layout = recorder.time("index", || Layout::new(left, rows, frame, &self.method, progress));
+        let layout = recorder.time("index", || Layout::new(left, rows, 1, frame, &self.method, progress));
         progress.check().map(|()| Arc::new(layout))
     }
 }

@@ -10,7 +10,7 @@ use super::programs::{TREE_BINS, TREE_CHUNK};
 use super::table::{CardTable, FrameView, Rotated, address};
 use super::tiling::{GROUP_BYTES, RIGHT_ROWS, Tiling};
 use crate::data::Rows;
-use crate::index::{Grid, Method, Structure, TREE_COLUMNS};
+use crate::index::{Grid, Method, Structure, TREE_COLUMNS, golden_stride};
 use crate::space::{Aim, Precision, Product};
 
 /// Rows in a tile.
@@ -89,15 +89,11 @@ pub fn numbered(stream: &Stream, chosen: &Rows) -> Result<Buffer<u32>> {
     Ok(rows)
 }
 
-/// The same rows in an order whose every prefix is spread evenly over them: steps of the golden ratio.
+/// The same rows, by their [`golden_stride`].
 pub fn shuffled(stream: &Stream, rows: &Buffer<u32>) -> Result<Buffer<u32>> {
     let len = rows.len() as u64;
     let kernel = stream.card().module(&programs::layout())?.kernel("shuffle_rows")?;
-    let coprime = |&stride: &u64| {
-        std::iter::successors(Some((stride, len)), |&(a, b)| (b > 0).then(|| (b, a % b))).last()
-            == Some((1, 0))
-    };
-    let stride = ((len as f64 * 0.618_033_988_749_895) as u64..).find(coprime).unwrap_or(1);
+    let stride = golden_stride(len);
     let shuffled = stream.allocate(rows.len())?;
     stream.launch(kernel, Shape::covering(rows.len()), &[rows, &(len as u32), &stride, &shuffled])?;
     Ok(shuffled)
