@@ -16,7 +16,8 @@ pub struct Slice<'a> {
     pub pairs: u64,
     /// The records that all its matches would fill. Not meaningful for a mirrored task.
     pub records: u64,
-    /// The pairs before each row of the span, and then all of them. Empty for a total.
+    /// The pairs before each row of the span, and then all of them. Empty for a total, and may be for lists of all left rows that stay on
+    /// their device.
     pub offsets: Vec<u64>,
     /// For the outputs that have lists.
     pub lists: Option<Box<dyn Lists + 'a>>,

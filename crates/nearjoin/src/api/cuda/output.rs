@@ -36,30 +36,37 @@ impl CardLists {
         let query = if pairs { join.query()? } else { join.query()?.both_ways() };
         let (rows, mut on_card) = (join.request.left.rows(), None);
         let stats = join.request.run(query, |run| {
-            let task = run.task(run.rows, join.request.output())?;
+            let stays_on_device = run.backends.accelerators.len() == 1;
+            let task = Task { stays_on_device, ..run.task(run.rows, join.request.output())? };
             let expected = task.expected_pairs() as usize;
             sink.admit(expected / 2)?;
             run.scheduler.start(task)?.finish(|slice, context| {
                 let guess = if slice.span.end == run.rows.span().end { 0 } else { expected / 8 * 9 };
                 sink.reserve(sink.len + slice.pairs as usize, guess)?;
-                if slice.pairs > 0 && !sink.copy(slice.lists.as_deref()) {
+                let is_copied = slice.pairs == 0 || sink.copy(slice.lists.as_deref());
+                if slice.offsets.is_empty() {
+                    let own =
+                        sink.own(slice.lists.as_deref()).and_then(DeviceLists::offsets).filter(|_| is_copied);
+                    let own =
+                        own.ok_or_else(|| Error::Device("the GPU failed while it held the result".into()))?;
+                    return sink.grown(own, rows + 1).map(|copy| on_card = Some(copy));
+                }
+                if !is_copied {
                     let mut columns = Columns::new(false, join.request.distances);
                     slice.append_to(&mut columns, 0..slice.span.len(), 0, context)?;
                     sink.push(&columns.right, columns.distances.as_deref())?;
                 }
-                let whole = sink
-                    .own(slice.lists.as_deref())
-                    .and_then(DeviceLists::offsets)
-                    .filter(|own| own.len() == rows + 1);
-                on_card = whole.and_then(|own| sink.grown(own, rows + 1).ok());
                 slice.extend_offsets(&mut offsets);
                 Ok::<_, Error>(())
             })?;
             Ok(if pairs { sink.len as u64 } else { run.pairs_in(sink.len as u64) })
         })?;
         let count = sink.len;
-        offsets.resize(rows + 1, count as u64);
-        let offsets = on_card.map_or_else(|| Self::upload(&offsets, &join.request.options), Ok)?;
+        let upload = || {
+            offsets.resize(rows + 1, count as u64);
+            Self::upload(&offsets, &join.request.options)
+        };
+        let offsets = on_card.map_or_else(upload, Ok)?;
         if !pairs {
             return Ok(Self { offsets: Some(offsets), ..sink.finish(stats)? });
         }

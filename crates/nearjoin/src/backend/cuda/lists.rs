@@ -114,7 +114,12 @@ impl CudaWorker<'_> {
                 .map(|(lists, _)| lists);
 
             // The offsets travel while the lists are filled.
-            let offsets = self.drain.fetch_into(&on_card, host::roomy(on_card.len()))?;
+            let stay = task.stays_on_device && right.is_some() && span.len() == self.problem.left.rows;
+            let offsets = if stay {
+                Vec::new()
+            } else {
+                self.drain.fetch_into(&on_card, host::roomy(on_card.len()))?
+            };
 
             if let Some(right) = right.as_ref().filter(|_| task.output == Output::SortedLists) {
                 self.sort(right, &on_card)?;

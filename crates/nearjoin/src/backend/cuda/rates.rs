@@ -60,7 +60,7 @@ pub fn rates(started: bool) -> Rates {
             column: 0.0027 * PS,
             hit: 300.0 * PS,
             group: 1024.0,
-            row: 250.0 * PS,
+            row: 500.0 * PS,
             value: 15.0 * PS,
             scattering: 1.0,
         },

@@ -3,7 +3,8 @@
 //
 // A first walk ranks by the kernel's own sums, and only its best are measured. Their worst distance is a sound radius. If no row
 // that was passed over can lie within that, they are the answer. Otherwise, as with ties, a second walk to that radius ranks by
-// reference distance. Compiled for BOX_COLUMNS, SHARED_HEAPS and the macros of its headers.
+// reference distance. In DOUBLE there is only the second, since it serves rows that a short sum cannot tell apart. Compiled for
+// BOX_COLUMNS, SHARED_HEAPS and the macros of its headers.
 #include "nearest.cuh"
 #include "quota.cuh"
 #include "reference.cuh"
@@ -15,10 +16,7 @@ constexpr u32 MOST_LEVELS = 6;
 // The row of a placeholder, which ranks after every row at its distance.
 constexpr u32 NONE = ~0u;
 
-// More than any sum with these leading bits.
-__device__ __forceinline__ real above_leading_bits(u32 bits) { return DOUBLE ? __hiloint2double(bits + 1, 0) : __uint_as_float(bits + 1); }
-
-// A row of the first walk: the leading bits of its sum, and then its number.
+// A row of the first walk: the bits of its sum, and then its number.
 struct Candidate {
   u64 bits;
 
@@ -146,7 +144,7 @@ extern "C" __global__ void __launch_bounds__(32)
   const Levels levels(right.count);
   const u32 blocks = (left.count + TILE - 1) / TILE;
   Meter meter;
-  u64 evaluated = 0, offered = 0;
+  u64 evaluated = 0, offered = 0, measured = 0;
   for (;;) {
     const u32 block = __shfl_sync(WARP, lane == 0 ? atomicAdd(next, 1u) : 0, 0);
     if (block >= blocks) break;
@@ -163,14 +161,14 @@ extern "C" __global__ void __launch_bounds__(32)
     auto sound_limit = [&] { return bound.largest_sum(nearest.radius_for(worst.distance), own.total); };
     real limit = active ? sound_limit() : -1;
     // How far the first walk looks past its worst sum. Too little would only cause a second.
-    const real stretch = 1 + 2 * bound.summing + (DOUBLE ? 1e-8 : 1e-6);
+    const real stretch = 1 + 2 * bound.summing + 1e-6;
     const real margin = 2.5 * (bound.walls + bound.rounding * Bound::length_of(own.total) + nearest.floor);
     Candidate last = {~0ull};
     u32 least_dropped = ~0u;
-    for (u32 i = 0; active && i < size; i++) candidates.set(i, last);
+    for (u32 i = 0; active && i < size; i++) DOUBLE ? heap.set(i, worst) : candidates.set(i, last);
 
 #pragma unroll 1
-    for (bool is_first = true;; is_first = false) {
+    for (bool is_first = !DOUBLE;; is_first = false) {
       for_each_tile(levels, right, own_box, own, span, limit, [&](u32 tile) {
         if (meter.stops(quota, evaluated, 0, offered, next, blocks, totals)) return false;
         real sums[TILE] = {};
@@ -187,10 +185,11 @@ extern "C" __global__ void __launch_bounds__(32)
             if (entry.before(last)) last = replace(candidates, size, 0, entry);
           }
           if (last.row() != NONE) {
-            const real sum = above_leading_bits(last.key()), reach = (NORM == NORM_SQUARES ? sqrt(sum) : sum) * stretch + margin;
+            const real sum = __uint_as_float(last.key()), reach = (NORM == NORM_SQUARES ? sqrt(sum) : sum) * stretch + margin;
             limit = fmin(limit, NORM == NORM_SQUARES ? reach * reach : reach);
           }
         } else if (mask) {
+          measured += __popc(mask);
           while (mask) {
             const u32 other = right.rows[tile * TILE + take_bit(mask)];
             const Neighbour entry = {reference.distance(row, other), other};
@@ -210,6 +209,7 @@ extern "C" __global__ void __launch_bounds__(32)
         const Neighbour entry = other == NONE ? placeholder : Neighbour{reference.distance(row, other), other};
         worst = replace(heap, size, place, entry.before(placeholder) ? entry : placeholder);
       }
+      measured += active ? size : 0;
       const real needed = sound_limit();
       const bool is_in_doubt = active && !(needed <= limit && leading_bits(needed) < least_dropped);
       if (!__any_sync(WARP, is_in_doubt)) break;
@@ -225,5 +225,5 @@ extern "C" __global__ void __launch_bounds__(32)
     }
   }
   add_from_warp(&totals->evaluated, evaluated);
-  add_from_warp(&totals->rechecked, offered);
+  add_from_warp(&totals->rechecked, measured);
 }
