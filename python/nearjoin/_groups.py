@@ -115,10 +115,10 @@ def _cluster(request: Request, eps: float, min_samples: int, *, on_gpu: bool) ->
     labels: Any
     core: Any
     if on_gpu:
-        labels, core, count, stats = _native.dbscan_on_card(request, eps, min_samples)
+        labels, core, count, stats = request.run(_native.dbscan_on_card, eps, min_samples)
         labels, core = gpu_array(labels, np.int32, request.settings), gpu_array(core, bool, request.settings)
     else:
-        labels, core, count, stats = _native.dbscan(request, eps, min_samples)
+        labels, core, count, stats = request.run(_native.dbscan, eps, min_samples)
     clusters = Clusters(labels, core, count, stats, _index=request.row_labels)
     request.warn_about(clusters.stats)
     return _with_selection(clusters, request)

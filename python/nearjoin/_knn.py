@@ -84,9 +84,9 @@ def find_neighbors(
     indices: Any
     distances: Any
     if on_gpu and request.shard is None:
-        _, indices, distances, stats = _native.knn_on_card(request, wanted)
+        _, indices, distances, stats = request.run(_native.knn_on_card, wanted)
     else:
-        indices, distances, stats = _native.knn_neighbors(request, wanted)
+        indices, distances, stats = request.run(_native.knn_neighbors, wanted)
     if on_gpu:
         indices = gpu_array(indices, np.int32, request.settings, (len(rows), k))
         distances = gpu_array(distances, np.float64, request.settings, (len(rows), k))

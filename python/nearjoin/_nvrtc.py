@@ -5,7 +5,8 @@ import sys
 
 from nearjoin import _native
 
-_FOLDERS = ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib")
+# On Linux, and then on Windows.
+_FOLDERS = ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib", "nvidia/cu13/bin/x86_64", "nvidia/cuda_nvrtc/bin")
 
 
 def register_wheels() -> None:

@@ -175,9 +175,9 @@ def find_pairs(request: Request, eps: float | str, *, distances: bool, on_gpu: b
     request, eps = begin(request, eps, distances=distances)
     found: tuple[Any, ...]
     if on_gpu and request.how == "inner" and request.shard is None:
-        found = _native.range_on_card(request, eps, bool(distances), True)
+        found = request.run(_native.range_on_card, eps, bool(distances), True)
     else:
-        found = _native.range_pairs(request, eps, bool(distances))
+        found = request.run(_native.range_pairs, eps, bool(distances))
     pairs = request.pairs(*(_on_card(request, found, np.int32) if on_gpu else found))
     request.warn_about(pairs.stats)
     return pairs
@@ -186,9 +186,9 @@ def find_pairs(request: Request, eps: float | str, *, distances: bool, on_gpu: b
 def find_graph(request: Request, eps: float | str, *, distances: bool, on_gpu: bool) -> Graph:
     request, eps = begin(request, eps, distances=distances)
     if on_gpu:
-        found = _on_card(request, _native.range_on_card(request, eps, bool(distances), False), np.int64)
+        found = _on_card(request, request.run(_native.range_on_card, eps, bool(distances), False), np.int64)
     else:
-        found = _native.range_graph(request, eps, bool(distances))
+        found = request.run(_native.range_graph, eps, bool(distances))
     offsets, indices, values, stats = found
     request.warn_about(stats)
     return Graph(offsets, indices, values, request.shape, stats)
@@ -205,11 +205,11 @@ def count_pairs(request: Request, eps: float | str, *, per_row: bool) -> Count |
     request, eps = begin(request, eps, distances=False)
     result: Count | RowCounts
     if per_row:
-        counts, stats = _native.range_row_counts(request, eps)
+        counts, stats = request.run(_native.range_row_counts, eps)
         result = counts.view(RowCounts)
         result._index = request.row_labels
     else:
-        total, stats = _native.range_count(request, eps)
+        total, stats = request.run(_native.range_count, eps)
         result = Count(total)
     result.stats = stats
     request.warn_about(stats)

@@ -4,7 +4,9 @@ import dataclasses
 import operator
 import sys
 import warnings
-from typing import Any, Literal, NamedTuple, SupportsFloat, TypeAlias, get_args
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal, NamedTuple, SupportsFloat, TypeAlias, TypeVar, get_args
 
 from numpy.typing import NDArray
 
@@ -22,6 +24,7 @@ from nearjoin._tensors import from_tensor, on_their_card
 Kept: TypeAlias = Literal["inner", "left", "semi", "anti"]
 Points: TypeAlias = NDArray[Any] | _native.CardPoints
 Shard: TypeAlias = tuple[int, int]
+_Found = TypeVar("_Found")
 
 
 class Request(NamedTuple):
@@ -30,6 +33,7 @@ class Request(NamedTuple):
     Attributes:
         read: The tables that gave the sides, if any did.
         keys: The tables that gave `by`.
+        through_host: Makes it again with copies of its tensors, unless it must run on their card.
     """
 
     left: Points
@@ -40,6 +44,7 @@ class Request(NamedTuple):
     shard: Shard | None = None
     read: Read | None = None
     keys: _native.Tables | None = None
+    through_host: "Callable[[], Request] | None" = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -55,6 +60,16 @@ class Request(NamedTuple):
     def row_labels(self) -> Any:
         """The index that pandas gives the left rows."""
         return self.read.labels if self.read else None
+
+    def run(self, join: Callable[..., _Found], *arguments: Any) -> _Found:
+        """Calls `join` with it. The engine has no other device to turn to while tensors are on their card."""
+        try:
+            return join(self, *arguments)
+        except RuntimeError as error:
+            if self.through_host is None:
+                raise
+            warnings.warn(f"copying the input to the host: {error}", UserWarning, stacklevel=4)
+        return join(self.through_host(), *arguments)
 
     def pairs(self, left: Any, right: Any, distance: Any, stats: dict[str, Any]) -> Pairs:
         """Wraps the engine's columns, of which a semi or anti join fills only the first."""
@@ -96,6 +111,7 @@ def as_request(
         raise ValueError("right_by needs a right side; a self-join takes only by")
     given = {"left": left} if right is None else {"left": left, "right": right}
     sides, read, settings = read_points(given, choice, as_settings(options))
+    may_leave_card = settings.device != "gpu"
     (first, second), settings = on_their_card(
         [sides["left"], sides.get("right")], settings, in_place=in_place and shard is None
     )
@@ -104,6 +120,8 @@ def as_request(
     if second is not None:
         others, settings = as_side(second, "right", settings)
     request = Request(points, others, settings, how, shard=shard, read=read)
+    if may_leave_card and any(isinstance(side, _native.CardPoints) for side in (points, others)):
+        request = request._replace(through_host=partial(as_request, left, right, options, choice))
     if read and (named := read.tables.keys()):
         return request._replace(by=named, keys=read.tables)
     if by is None and right_by is None:

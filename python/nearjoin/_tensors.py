@@ -1,5 +1,7 @@
 """Reads the tensors of PyTorch, CuPy, JAX and others through DLPack, on the host or on their card."""
 
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from types import SimpleNamespace
 from typing import Any
 
@@ -7,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearjoin import _native
-from nearjoin._foreign import is_arrow
+from nearjoin._foreign import is_a, is_arrow
 from nearjoin._options import Settings
 
 _ON_HOST = 1, 3
@@ -37,6 +39,14 @@ def _place(values: Any, name: str) -> int | None:
     return int(number) if kind in _ON_CARD else None
 
 
+def _as_current(values: Any, gpu: int | None) -> AbstractContextManager[Any]:
+    """PyTorch exports a tensor only while its card is the current one."""
+    if gpu is None or not is_a(values, "torch", "Tensor"):
+        return nullcontext()
+    current: AbstractContextManager[Any] = sys.modules["torch"].cuda.device(gpu)
+    return current
+
+
 def _borrow(values: Any, gpu: int | None, name: str) -> _native.Tensor:
     """Its values are final when this returns, whichever stream was writing them."""
     if getattr(values, "requires_grad", False):
@@ -46,10 +56,11 @@ def _borrow(values: Any, gpu: int | None, name: str) -> _native.Tensor:
         values = values.resolve_neg()
     stream = {} if gpu is None else {"stream": 1}
     try:
-        try:
-            capsule = values.__dlpack__(max_version=(1, 0), **stream)
-        except TypeError:
-            capsule = values.__dlpack__(**stream)
+        with _as_current(values, gpu):
+            try:
+                capsule = values.__dlpack__(max_version=(1, 0), **stream)
+            except TypeError:
+                capsule = values.__dlpack__(**stream)
         tensor = _native.Tensor(capsule)
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"{name} cannot be read ({error}); convert it to a dense tensor of numbers") from None

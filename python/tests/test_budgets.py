@@ -128,3 +128,26 @@ def test_two_processes_share_a_kernel_cache_and_mend_it(tmp_path, monkeypatch):
     mended = run_two()
     assert mended.keys() == whole.keys()
     assert all(mended[path] != damaged[path] for path in whole)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the size of the address space from /proc")
+@pytest.mark.parametrize(("limit", "used"), [("RLIMIT_AS", "VmSize"), ("RLIMIT_DATA", "VmData")])
+def test_a_ulimit_is_the_default_budget(limit, used):
+    run_script(f"""
+        import re, resource
+        many = np.random.default_rng(1).random((600_000, 3))
+        options = dict(device="cpu", threads=4)
+        expected = nj.range_count(many, eps=0.04, **options)
+        size = int(re.search(r"{used}:\\s+(\\d+)", open("/proc/self/status").read())[1]) << 10
+        resource.setrlimit(resource.{limit}, (size + 200_000_000,) * 2)
+        assert expected * 16 > 500_000_000
+        for asked in {{}}, {{"memory": "100G"}}:
+            batches = nj.range_batches(many, eps=0.04, distances=False, **options, **asked)
+            assert sum(map(len, batches)) == expected
+            for join, wanted in (nj.range_join, dict(eps=0.04)), (nj.knn_join, dict(k=50)):
+                try:
+                    join(many, **wanted, **options, **asked)
+                except MemoryError:
+                    continue
+                sys.exit("it fitted")
+    """)

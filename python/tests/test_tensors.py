@@ -4,6 +4,9 @@ import ctypes
 import gc
 import os
 import pickle
+import sys
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -70,6 +73,25 @@ def test_tensors_serve_as_keys():
     assert nj.range_count([0, 0, 0], eps=1, by=Foreign(np.array([5, 6, 5]))) == 1
 
 
+def test_a_pytorch_tensor_is_exported_while_its_card_is_current(monkeypatch):
+    current = [0]
+
+    class Tensor(Foreign):
+        def __dlpack__(self, **_):
+            raise BufferError(f"card {current[-1]} is current")
+
+    @contextmanager
+    def device(number):
+        current.append(number)
+        yield
+
+    monkeypatch.setitem(
+        sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=SimpleNamespace(device=device))
+    )
+    with pytest.raises(TypeError, match="card 1 is current"):
+        nj.knn_join(Tensor(POINTS, device=(2, 1)), k=1)
+
+
 def test_tensors_that_cannot_be_joined_are_refused():
     with pytest.raises(TypeError, match="neither on the CPU nor on an NVIDIA GPU"):
         nj.knn_join(Foreign(POINTS, device=(10, 0)), k=1)
@@ -113,6 +135,18 @@ def test_a_gpu_tensor_of_any_type_and_layout(library, dtype, metric):
         assert reads_in_place(stats) == (dtype != "i4")
     assert reads_in_place(check(library[0](points.T.copy()).T, points, device="gpu")) == (dtype != "i4")
     assert check(tensor, points, metric=metric, device="cpu")["device"] == "cpu"
+
+
+def test_a_failed_gpu_sends_tensors_through_the_host_unless_it_was_demanded(library):
+    points = random_points(3000, 4, np.float32, seed=2)
+    tensor, failing = library[0](points), {"tune": {"fault": 0}}
+    with pytest.warns(UserWarning, match="copying the input to the host|failed") as caught:
+        stats = check(tensor, points, **failing)
+    assert not reads_in_place(stats)
+    assert "copying the input to the host" in str(caught[0].message)
+    assert caught[0].filename == __file__
+    with pytest.raises(RuntimeError):
+        nj.knn_join(tensor, k=3, device="gpu", **failing)
 
 
 def test_gpu_tensors_under_every_plan(library, plan):

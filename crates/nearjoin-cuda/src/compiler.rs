@@ -7,9 +7,12 @@ use std::path::PathBuf;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use crate::devices::newest_cuda;
+use crate::devices::{cards, newest_cuda};
 use crate::nvrtc::{Bytes, Nvrtc, Size};
 use crate::{Error, Result};
+
+/// Older cards lack constant kernel parameters, and threads that a warp schedules one by one.
+const LEAST_CAPABILITY: u32 = 70;
 
 /// CUDA C++ source, with all that decides its machine code but the architecture.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,23 +43,42 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    /// Loads an NVRTC that suits the driver: from `NEARJOIN_NVRTC`, else an added folder, the system's library path
+    /// Loads an NVRTC that suits the driver and the cards: from `NEARJOIN_NVRTC`, else an added folder, the system's library path
     /// or a toolkit.
     pub fn get() -> Result<&'static Self> {
         static COMPILER: OnceLock<Compiler> = OnceLock::new();
         if let Some(compiler) = COMPILER.get() {
             return Ok(compiler);
         }
-        let (nvrtc, path) = Nvrtc::find(newest_cuda())?;
+        let capabilities = Vec::from_iter(cards().unwrap_or_default().iter().map(|card| card.capability));
+        let (nvrtc, path) = Nvrtc::find(newest_cuda(), &capabilities)?;
         let (mut major, mut minor) = (0, 0);
         // SAFETY: both pointers are to live locals.
         check(&nvrtc, unsafe { (nvrtc.version)(&mut major, &mut minor) })?;
         Ok(COMPILER.get_or_init(|| Self { version: (major, minor), path, nvrtc }))
     }
 
+    /// The architecture whose code a card of this compute capability gets, or why there is none.
+    pub fn architecture_for(&self, capability: u32) -> Result<u32> {
+        let (card, (major, minor)) =
+            (format!("compute capability {}.{}", capability / 10, capability % 10), self.version);
+        if capability < LEAST_CAPABILITY {
+            return Err(Error::Unavailable(format!(
+                "this GPU has {card}, and the kernels need 7.0 or later; use the CPU"
+            )));
+        }
+        let extra = if capability < 75 { "cuda12" } else { "cuda13" };
+        self.nvrtc.architecture_for(capability).ok_or_else(|| {
+            Error::Unavailable(format!(
+                "NVRTC {major}.{minor} cannot compile for {card}; install the latest `nearjoin[{extra}]`, or set NEARJOIN_NVRTC to a folder with one that can"
+            ))
+        })
+    }
+
     /// Compiles for a compute capability such as 80. Capability 90 means sm_90a, with Hopper's own
     /// instructions.
     pub fn compile(&self, program: &Program, capability: u32) -> Result<Vec<u8>> {
+        let capability = self.architecture_for(capability)?;
         let suffix = if capability == 90 { "a" } else { "" };
         let mut options = vec![format!("--gpu-architecture=sm_{capability}{suffix}"), "--std=c++17".into()];
         options.extend(program.defines.iter().map(|(name, value)| format!("-D{name}={value}")));

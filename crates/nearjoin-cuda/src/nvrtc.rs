@@ -14,6 +14,10 @@ use crate::{Error, Result, lock};
 /// The major versions of CUDA that the kernels are written for, newest first.
 const MAJORS: [u32; 2] = [13, 12];
 
+/// Where a toolkit keeps it, and how the names of its built-ins begin.
+const TOOLKIT_FOLDERS: &[&str] = if cfg!(windows) { &["bin/x64", "bin"] } else { &["lib64"] };
+const BUILTINS: &str = if cfg!(windows) { "nvrtc-builtins64_" } else { "libnvrtc-builtins.so." };
+
 static DIRECTORIES: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Adds a folder in which to look for NVRTC, such as that of NVIDIA's Python wheel.
@@ -36,22 +40,31 @@ pub(crate) struct Nvrtc {
     pub destroy: unsafe extern "C" fn(*mut Handle) -> c_int,
     pub cubin: (Size, Bytes),
     pub log: (Size, Bytes),
+    /// The compute capabilities that it compiles for.
+    architectures: Vec<u32>,
     _libraries: Vec<Library>,
 }
 
 impl Nvrtc {
-    /// Loads the first library that is of CUDA `newest` or older, and gives its path or bare name.
-    pub fn find(newest: Option<u32>) -> Result<(Self, PathBuf)> {
+    /// Loads the first library that is of CUDA `newest` or older and serves all these `capabilities`, or else the one that serves
+    /// most. Gives its path or bare name too.
+    pub fn find(newest: Option<u32>, capabilities: &[u32]) -> Result<(Self, PathBuf)> {
         let named = |variable| std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
         let toolkits = [named("CUDA_HOME"), named("CUDA_PATH"), Some("/usr/local/cuda".into())];
         let mut folders = Vec::from_iter(named("NEARJOIN_NVRTC"));
         folders.extend(lock(&DIRECTORIES).clone());
         // A bare name is looked up on the system's library path.
         folders.push(PathBuf::new());
-        folders.extend(toolkits.into_iter().flatten().map(|toolkit| toolkit.join("lib64")));
-        candidates(&folders, newest)
-            .find_map(|path| Some((Self::load(&path).ok()?, path)))
+        let within = |toolkit: PathBuf| TOOLKIT_FOLDERS.iter().map(move |folder| toolkit.join(folder));
+        folders.extend(toolkits.into_iter().flatten().flat_map(within));
+        let loaded = candidates(&folders, newest).filter_map(|path| Some((Self::load(&path).ok()?, path)));
+        best(loaded, |(nvrtc, _)| &nvrtc.architectures, capabilities)
             .ok_or_else(|| Error::Unavailable(remedy(newest)))
+    }
+
+    /// What to compile for, so that the code runs on a card of this capability.
+    pub fn architecture_for(&self, capability: u32) -> Option<u32> {
+        architecture_for(&self.architectures, capability)
     }
 
     fn load(path: &Path) -> std::result::Result<Self, libloading::Error> {
@@ -60,7 +73,15 @@ impl Nvrtc {
             let library = Library::new(path)?;
             // NVRTC opens its built-ins by bare name, and not every release looks in its own folder.
             let builtins = builtins_beside(path).filter_map(|path| Library::new(path).ok());
+            let count: unsafe extern "C" fn(*mut c_int) -> c_int =
+                *library.get("nvrtcGetNumSupportedArchs")?;
+            let list: unsafe extern "C" fn(*mut u32) -> c_int = *library.get("nvrtcGetSupportedArchs")?;
+            let mut len = 0;
+            count(&mut len);
+            let mut architectures = vec![0; len as usize];
+            list(architectures.as_mut_ptr());
             Ok(Self {
+                architectures,
                 version: *library.get("nvrtcVersion")?,
                 describe: *library.get("nvrtcGetErrorString")?,
                 create: *library.get("nvrtcCreateProgram")?,
@@ -74,6 +95,28 @@ impl Nvrtc {
     }
 }
 
+/// Code runs on any later card of the same generation.
+fn architecture_for(known: &[u32], capability: u32) -> Option<u32> {
+    known.iter().copied().filter(|&own| own / 10 == capability / 10 && own <= capability).max()
+}
+
+/// The first of the `compilers` that serves most of some cards. It takes none after one that serves all.
+fn best<T>(
+    compilers: impl Iterator<Item = T>,
+    known: impl Fn(&T) -> &[u32],
+    capabilities: &[u32],
+) -> Option<T> {
+    let mut best: Option<(usize, T)> = None;
+    for compiler in compilers {
+        let served = capabilities.iter().filter_map(|&own| architecture_for(known(&compiler), own)).count();
+        if served == capabilities.len() {
+            return Some(compiler);
+        }
+        best = best.filter(|best| best.0 >= served).or(Some((served, compiler)));
+    }
+    best.map(|(_, compiler)| compiler)
+}
+
 fn candidates(folders: &[PathBuf], newest: Option<u32>) -> impl Iterator<Item = PathBuf> {
     let majors = MAJORS.into_iter().filter(move |&major| newest.is_none_or(|newest| major <= newest));
     let names = majors.map(|major| {
@@ -84,9 +127,7 @@ fn candidates(folders: &[PathBuf], newest: Option<u32>) -> impl Iterator<Item = 
 
 fn builtins_beside(library: &Path) -> impl Iterator<Item = PathBuf> {
     let files = library.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
-    files
-        .filter(|file| file.file_name().to_string_lossy().starts_with("libnvrtc-builtins.so."))
-        .map(|file| file.path())
+    files.filter(|file| file.file_name().to_string_lossy().starts_with(BUILTINS)).map(|file| file.path())
 }
 
 fn remedy(newest: Option<u32>) -> String {
@@ -104,6 +145,23 @@ fn remedy(newest: Option<u32>) -> String {
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_library_that_is_too_old_for_a_card_is_passed_over() {
+        let [old, new, newest]: [&[u32]; 3] = [&[70, 75, 80, 86], &[70, 80, 86, 90], &[75, 90, 100, 120]];
+        let chosen = |cards: &[u32]| best([old, new, newest].into_iter(), |known| known, cards);
+        for (cards, expected) in [
+            (&[][..], old),
+            (&[89], old),
+            (&[90], new),
+            (&[121], newest),
+            (&[70, 90, 120], new),
+            (&[130], old),
+        ] {
+            assert_eq!(chosen(cards), Some(expected), "{cards:?}");
+        }
+        assert_eq!([89, 75, 90].map(|card| architecture_for(old, card)), [Some(86), Some(75), None]);
+    }
 
     #[test]
     fn a_library_newer_than_the_driver_is_passed_over() {

@@ -48,9 +48,10 @@ pub struct Card {
 static OPEN: Mutex<Vec<(usize, &'static Card)>> = Mutex::new(Vec::new());
 
 impl Card {
-    /// Opens a card by its place in [`cards`](crate::cards), or returns it if it is open. There must be a compiler too.
+    /// Opens a card by its place in [`cards`](crate::cards), or returns it if it is open. There must be a compiler for it too.
     pub fn open(ordinal: usize) -> Result<&'static Self> {
-        card_info(ordinal).and_then(|_| Compiler::get()).and_then(|_| Self::attach(ordinal))
+        let capability = card_info(ordinal)?.capability;
+        Compiler::get()?.architecture_for(capability).and_then(|_| Self::attach(ordinal))
     }
 
     /// The same for copying alone, which needs no compiler.

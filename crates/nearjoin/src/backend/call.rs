@@ -7,7 +7,7 @@ use super::Backend;
 use super::cpu::CpuBackend;
 use super::cuda::Accelerator;
 use crate::options::{Device, Options};
-use crate::runtime::{Budget, Context, Error, Monitor, Pool, Recorder, Result, Stats, Tune, host};
+use crate::runtime::{Budget, Context, Error, Monitor, Pool, Recorder, Result, Stats, Tune, host, limits};
 
 pub struct Call {
     pub backends: Backends,
@@ -31,7 +31,7 @@ impl Call {
             threads => Pool::new(threads.unwrap_or_else(host::cores))?,
         };
         let budget = Budget::new(options.memory);
-        host::limit_freed_memory(budget.total() / 16 / pool.threads() as u64);
+        limits::limit_freed_memory(budget.total() / 16 / pool.threads() as u64);
         let accelerators = Accelerator::all(options, &budget);
         let backends = Backends { device: options.device, accelerators, is_forgoing: Arc::default() };
         recorder.edit(|stats| stats.threads = pool.threads());

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::runtime::{Budget, Error, Hold, Pool, Result, host};
+use crate::runtime::{Budget, Error, Hold, Pool, Result, host, limits};
 
 /// A result of at most this many bytes is not worth asking the system about.
 const SMALL: u64 = 1 << 28;
@@ -138,7 +138,7 @@ impl Columns {
     pub fn admit(&self, pairs: u64) -> Result<()> {
         let missing = self.bytes(pairs.saturating_sub(self.right.len().max(self.resident) as u64));
         if self.bytes(pairs) > self.allowed()
-            || self.bytes(pairs) > SMALL && missing > host::available_memory()
+            || self.bytes(pairs) > SMALL && missing > limits::available_memory()
         {
             Err(self.too_large(pairs))
         } else {
@@ -160,13 +160,15 @@ impl Columns {
     /// The scratch space that a whole result of this many pairs may use: a share of its size, if that is free too.
     pub fn spare_bytes(&self, pairs: u64) -> u64 {
         let bytes = self.bytes(pairs);
-        let free = if bytes > SMALL { host::available_memory().saturating_sub(bytes) / 2 } else { u64::MAX };
+        let free =
+            if bytes > SMALL { limits::available_memory().saturating_sub(bytes) / 2 } else { u64::MAX };
         free.min(bytes / 5 * 2)
     }
 
     fn too_large(&self, pairs: u64) -> Error {
-        let available =
-            host::available_memory().saturating_add(self.bytes(self.right.len() as u64)).min(self.allowed());
+        let available = limits::available_memory()
+            .saturating_add(self.bytes(self.right.len() as u64))
+            .min(self.allowed());
         Error::ResultTooLarge { pairs, bytes: self.bytes(pairs), available }
     }
 

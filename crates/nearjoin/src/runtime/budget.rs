@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::error::{Error, Result};
-use super::host;
+use super::limits;
 use super::text::rounded;
 
 /// Clones are the same budget.
@@ -18,9 +18,12 @@ struct Account {
 }
 
 impl Budget {
-    /// The caller's own limit, or else most of what is free.
+    /// The caller's own limit as far as `ulimit` allows it, or else most of what is free.
     pub fn new(limit: Option<u64>) -> Self {
-        let total = limit.unwrap_or_else(|| host::recently_available_memory() / 8 * 7);
+        let total = limit.map_or_else(
+            || limits::recently_available_memory() / 8 * 7,
+            |limit| limit.min(limits::address_space()),
+        );
         Self(Arc::new(Account { total: total.min(1 << 60), held: 0.into() }))
     }
 

@@ -1,15 +1,15 @@
-//! The host's threads and memory.
+//! The host's threads, and the arrays that they fill.
 
 use std::mem::{MaybeUninit, transmute};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::error::{Error, Result};
+use super::limits;
 
 /// Locks a mutex whose data stays valid when a holder panics.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -49,6 +49,7 @@ impl Pool {
                 return Ok(Self(Some(pool.clone())));
             }
         }
+        limits::spare_address_space(threads);
         let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|i| format!("nearjoin-{i}"));
         let refused =
             |error| Error::Device(format!("could not start {threads} threads: {error}; ask for fewer"));
@@ -90,58 +91,6 @@ fn run_as_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     drop(pool);
     worker.run();
     outcome.expect("the job has run").unwrap_or_else(|panic| resume_unwind(panic))
-}
-
-/// The bytes of memory that this process could still take, within its container's limit.
-pub fn available_memory() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let contained =
-        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    Some(system.available_memory()).filter(|&bytes| bytes > 0).unwrap_or(u64::MAX).min(contained)
-}
-
-/// The same, roughly.
-pub fn recently_available_memory() -> u64 {
-    // Reading that would be much of a small join's time, so a reading serves for a second, unless the unused memory moves.
-    static LAST: Mutex<Option<(Instant, u64, u64)>> = Mutex::new(None);
-    // Never wait: a fork may have copied the lock while another thread held it.
-    let (Ok(mut last), Some(unused)) = (LAST.try_lock(), unused_memory()) else {
-        return available_memory();
-    };
-    last.take_if(|&mut (when, then, available)| {
-        when.elapsed() > Duration::from_secs(1) || then.abs_diff(unused) > available / 64
-    });
-    last.get_or_insert_with(|| (Instant::now(), unused, available_memory())).2
-}
-
-/// The bytes that not even the system's caches use, where that is quick to find out.
-fn unused_memory() -> Option<u64> {
-    #[cfg(target_os = "linux")]
-    // SAFETY: the structure has only numbers, and the pointer is to a live local.
-    unsafe {
-        let mut system: libc::sysinfo = std::mem::zeroed();
-        (libc::sysinfo(&mut system) == 0).then(|| system.freeram as u64 * u64::from(system.mem_unit))
-    }
-    #[cfg(not(target_os = "linux"))]
-    None
-}
-
-/// Makes sure that no thread keeps more than about so many freed bytes from the system. Left alone, glibc lets each keep up
-/// to 64 MB. This lasts for the life of the process.
-pub fn limit_freed_memory(_bytes: u64) {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        static LIMIT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(8 << 20);
-        let bytes = _bytes.max(128 << 10);
-        if bytes < LIMIT.fetch_min(bytes, Relaxed) {
-            // SAFETY: these only tune the allocator, which locks itself meanwhile.
-            unsafe {
-                libc::mallopt(libc::M_MMAP_THRESHOLD, bytes as i32);
-                libc::mallopt(libc::M_TRIM_THRESHOLD, bytes as i32);
-            }
-        }
-    }
 }
 
 /// Makes room for `capacity` elements in all, on huge pages, which fill about twice as fast.

@@ -4,6 +4,7 @@ mod budget;
 mod context;
 mod error;
 pub mod host;
+pub mod limits;
 mod monitor;
 mod roster;
 mod run_ahead;

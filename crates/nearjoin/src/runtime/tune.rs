@@ -30,6 +30,8 @@ pub struct Tune {
     pub rotate: Option<bool>,
     /// Use Hopper's own instructions where the card has them.
     pub wgmma: bool,
+    /// The most bytes of shared memory in a block of the matrix kernel, as if the card were a smaller one.
+    pub shared_memory: usize,
     /// How many columns the grid cuts into cells.
     pub indexed_dims: Option<usize>,
     /// REORDER: take the columns in order of falling variance.
@@ -87,6 +89,7 @@ impl Tune {
             bytes: None,
             rotate: None,
             wgmma: true,
+            shared_memory: usize::MAX,
             indexed_dims: None,
             reorder: true,
             sortidu: true,
@@ -157,6 +160,7 @@ impl Tune {
             "bits" => self.bytes = Some(pick(value, &[("8", true), ("16", false)])?),
             "rotate" => self.rotate = Some(switch()?),
             "wgmma" => self.wgmma = switch()?,
+            "shared-memory" => self.shared_memory = number()? as usize,
             #[cfg(test)]
             "reckless" => self.reckless = switch()?,
             "reorder" => self.reorder = switch()?,

@@ -199,7 +199,11 @@ impl Configuration {
     }
 
     pub fn options(&self) -> Options {
-        let options = Options::new().device(self.device);
+        // So that a large card can stand in for a smaller one.
+        let imposed = std::env::var("NEARJOIN_TEST_HINTS").unwrap_or_default();
+        let imposed = imposed.split(',').filter_map(|hint| hint.split_once('='));
+        let options = imposed
+            .fold(Options::new().device(self.device), |options, (key, value)| options.tune(key, value));
         let options = self.threads.into_iter().fold(options, Options::threads);
         let options = self.gpus.into_iter().fold(options, |options, gpus| options.gpus(gpus.iter().copied()));
         let options = self.memory.into_iter().fold(options, Options::memory);

@@ -9,7 +9,7 @@ use crate::api::range::RangeJoin;
 use crate::backend::{Call, DeviceLists, Lists, Output, Task};
 use crate::data::{Columns, Target};
 use crate::options::Options;
-use crate::runtime::{Context, Error, Result, Stats, host, rounded};
+use crate::runtime::{Context, Error, Result, Stats, host, limits, rounded};
 
 /// An array on the first card that a join's options name. No work on it is pending.
 pub type CardArray<T> = Buffer<T>;
@@ -84,7 +84,7 @@ impl CardLists {
         sink.reserve(size, 0)?;
         let stats = join.request.run(query, |run| {
             // The host's room is touched only for slices that are not found on this card.
-            let step = (host::recently_available_memory().min(1 << 60) as usize / 16 / k).max(1);
+            let step = (limits::recently_available_memory().min(1 << 60) as usize / 16 / k).max(1);
             for span in (0..rows).step_by(step).map(|start| start as u32..rows.min(start + step) as u32) {
                 let task = Task {
                     stays_on_device: true,

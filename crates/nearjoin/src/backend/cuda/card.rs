@@ -135,7 +135,7 @@ impl Backend for Accelerator {
     fn can_multiply(&self, filter: Filter, context: Context<'_>) -> Result<bool> {
         let (allowance, recorder) = (self.open()?, context.recorder);
         let width = Width::from(filter);
-        let Some(tiling) = Tiling::new(width, &allowance.card().info, context.tune.wgmma) else {
+        let Some(tiling) = Tiling::new(width, &allowance.card().info, context.tune) else {
             return Ok(false);
         };
         let passed = width.has_bytes

@@ -145,9 +145,7 @@ impl<'a> CudaWorker<'a> {
         recorder.choice("card", &card.info.name);
         let tiling = match &built {
             Some(built) => built.tiling,
-            None => {
-                method.product.and_then(|product| Tiling::new(Width::of(&product), &card.info, tune.wgmma))
-            }
+            None => method.product.and_then(|product| Tiling::new(Width::of(&product), &card.info, tune)),
         };
         let (geometry, columns, nearest) = (problem.geometry, problem.columns(), problem.query.is_nearest());
         let (source, precision) = (source(&problem, &method), method.precision());

@@ -186,8 +186,24 @@ pub mod tests {
 
     use super::super::tiling::Width;
     use super::*;
+    use crate::runtime::{Recorder, Tune};
     use crate::space::Precision::{Double, Single};
     use crate::space::{Metric, SpaceOptions};
+
+    /// The compute capability of each architecture, and the KiB of shared memory that a block can have there.
+    const CARDS: [(u32, usize); 11] = [
+        (75, 64),
+        (80, 163),
+        (86, 99),
+        (87, 163),
+        (89, 99),
+        (90, 227),
+        (100, 227),
+        (103, 227),
+        (110, 227),
+        (120, 99),
+        (121, 99),
+    ];
 
     /// Compiles the programs that each architecture would get.
     pub fn compile(programs: impl Fn(&CardInfo) -> Vec<Program>) {
@@ -195,7 +211,7 @@ pub mod tests {
             Ok(compiler) => compiler,
             Err(error) => return crate::runtime::testing::skip("NEARJOIN_REQUIRE_NVRTC", error),
         };
-        for (capability, shared_memory) in [(75, 64 << 10), (80, 163 << 10), (90, 227 << 10)] {
+        for (capability, shared_memory) in CARDS.map(|(capability, kib)| (capability, kib << 10)) {
             programs(&CardInfo { capability, shared_memory, ..CardInfo::default() }).par_iter().for_each(
                 |program| {
                     let image =
@@ -229,7 +245,9 @@ pub mod tests {
             for ((source, columns), has_bytes) in
                 shapes.into_iter().flat_map(|own| [(own, false), (own, true)])
             {
-                let tiling = Tiling::new(Width { columns, has_bytes }, card, true);
+                let tiling =
+                    Tiling::new(Width { columns, has_bytes }, card, &Tune::parse(&[], &Recorder::new()));
+                assert!(tiling.is_none_or(|tiling| tiling.shared_bytes <= card.shared_memory));
                 assert_eq!(tiling.is_some(), card.capability >= 80);
                 programs.extend(tiling.map(|tiling| matrix(source, columns, tiling)));
             }

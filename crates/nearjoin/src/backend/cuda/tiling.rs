@@ -2,6 +2,7 @@
 
 use nearjoin_cuda::CardInfo;
 
+use crate::runtime::Tune;
 use crate::space::{Filter, Product, TERM_COLUMNS};
 
 /// Rows in a right tile.
@@ -64,13 +65,14 @@ pub struct Tiling {
 
 impl Tiling {
     /// `None` if the card has no suitable tensor cores.
-    pub fn new(width: Width, card: &CardInfo, wgmma: bool) -> Option<Self> {
-        let (room, has_bytes) = (card.shared_memory.saturating_sub(BOOKKEEPING), width.has_bytes);
+    pub fn new(width: Width, card: &CardInfo, tune: &Tune) -> Option<Self> {
+        let (room, has_bytes) =
+            (card.shared_memory.min(tune.shared_memory).saturating_sub(BOOKKEEPING), width.has_bytes);
         let fit = |depth: usize, chunk: usize, block_rows: usize| {
             let (left, right) = (chunk * block_rows, chunk * RIGHT_ROWS);
             let (fixed, stage) = if chunk == depth { (left, right) } else { (0, left + right) };
             let stages = (room.saturating_sub(fixed) / stage).min(8);
-            let wgmma = wgmma && card.capability == 90;
+            let wgmma = tune.wgmma && card.capability == 90;
             let shared_bytes = fixed + stages * stage + BOOKKEEPING;
             (stages >= 2).then_some(Self { has_bytes, depth, chunk, block_rows, stages, wgmma, shared_bytes })
         };
