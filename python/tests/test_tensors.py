@@ -139,7 +139,7 @@ def test_a_gpu_tensor_of_any_type_and_layout(library, dtype, metric):
 
 def test_a_failed_gpu_sends_tensors_through_the_host_unless_it_was_demanded(library):
     points = random_points(3000, 4, np.float32, seed=2)
-    tensor, failing = library[0](points), {"tune": {"fault": 0}}
+    tensor, failing = library[0](points), {"tune": {"fault": 0, "cpu-workers": 2}}
     with pytest.warns(UserWarning, match="copying the input to the host|failed") as caught:
         stats = check(tensor, points, **failing)
     assert not reads_in_place(stats)
