@@ -55,13 +55,10 @@ def dbscan(
     >>> dbscan([0, 1, 2, 9], eps=1, min_samples=3)
     Clusters(1 cluster, labels=[ 0  0  0 -1], core=[False  True False False])
     """
-    if isinstance(min_samples, bool) or not isinstance(min_samples, int | np.integer):
-        raise TypeError(f"min_samples must be an integer, not {min_samples!r}")
-    if (fewest := operator.index(min_samples)) < 1:
-        raise ValueError(f"min_samples counts the row itself, so it must be 1 or more, not {fewest}")
+    fewest = as_min_samples(min_samples)
     choice = Choice(columns, select=select, form="clusters")
     request, eps = with_distance(as_request(points, None, options, choice, in_place=True), eps, "eps")
-    return _cluster(request, eps, min(fewest, sys.maxsize), on_gpu=on_gpu)
+    return _cluster(request, eps, fewest, on_gpu=on_gpu)
 
 
 def dedup(
@@ -108,6 +105,14 @@ def dedup(
     if prefer is not None and name is None:
         ranks = as_arrow(prefer, "prefer").ranks()
     return _judge(request, eps, ranks, survivors_of(points, request.read))
+
+
+def as_min_samples(value: SupportsIndex) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"min_samples must be an integer, not {value!r}")
+    if (fewest := operator.index(value)) < 1:
+        raise ValueError(f"min_samples counts the row itself, so it must be 1 or more, not {fewest}")
+    return min(fewest, sys.maxsize)
 
 
 def _cluster(request: Request, eps: float, min_samples: int, *, on_gpu: bool) -> Clusters:

@@ -66,5 +66,12 @@ def check(result, expected, *, in_order=True):
     assert found.equals(expected)
 
 
+def check_rows(result, expected):
+    """The same for a result with a line for each row."""
+    found, expected = pq.read_table(result.folder).to_pydict(), expected.to_arrow().to_pydict()
+    assert found.pop("row") == list(range(result.rows))
+    assert found == expected
+
+
 def parts_of(result):
     return [pq.read_table(path) for path in sorted(result.folder.glob("part-*"))]

@@ -17,7 +17,7 @@ pytest.importorskip("distributed")
 import dask.array as da
 import pyarrow as pa
 import pyarrow.parquet as pq
-from dask_cluster import check, lattice, npy, scale, wait_until
+from dask_cluster import check, check_rows, lattice, npy, scale, wait_until
 from processes import posix_only
 
 import nearjoin as nj
@@ -25,6 +25,7 @@ import nearjoin.dask as njd
 
 pytestmark = pytest.mark.usefixtures("dask_client")
 POINTS = lattice(3000, 1)
+GROUPS = {"dedup": {"eps": 1}, "dbscan": {"eps": 1, "min_samples": 5}}
 STORED = Path(__file__).parent / "stored" / "manifest-1"
 
 
@@ -61,7 +62,7 @@ def names(parts):
 
 
 @posix_only
-@pytest.mark.parametrize("join", ["range", "equi"])
+@pytest.mark.parametrize("join", ["range", "equi", *GROUPS])
 def test_a_worker_is_killed(dask_client, before_rename, tmp_path, join):
     def die_once():
         try:
@@ -74,6 +75,9 @@ def test_a_worker_is_killed(dask_client, before_rename, tmp_path, join):
     before_rename(die_once)
     if join == "range":
         check(njd.range_join(array, eps=1, output=output, parts=12), nj.range_join(POINTS, eps=1))
+    elif join in GROUPS:
+        found = getattr(njd, join)(array, output=output, parts=12, **GROUPS[join])
+        check_rows(found, getattr(nj, join)(POINTS, **GROUPS[join]))
     else:
         check(
             njd.equi_join(array, array, output=output, parts=12), nj.equi_join(POINTS, POINTS), in_order=False
@@ -83,7 +87,10 @@ def test_a_worker_is_killed(dask_client, before_rename, tmp_path, join):
 
 
 @posix_only
-def test_a_client_is_killed_and_started_again(dask_client, before_rename, tmp_path, path):
+@pytest.mark.parametrize("join", ["knn_join", *GROUPS])
+def test_a_client_is_killed_and_started_again(dask_client, before_rename, tmp_path, path, join):
+    options = GROUPS.get(join, {"k": 4})
+
     def stall():
         (tmp_path / "stalled").touch()
         while not (tmp_path / "go").exists():
@@ -92,7 +99,7 @@ def test_a_client_is_killed_and_started_again(dask_client, before_rename, tmp_pa
     before_rename(stall)
     script = (
         "import sys, distributed, nearjoin.dask as njd; address, path, output = sys.argv[1:];"
-        "njd.knn_join(path, k=4, output=output, parts=12, client=distributed.Client(address))"
+        f"njd.{join}(path, **{options}, output=output, parts=12, client=distributed.Client(address))"
     )
     output = tmp_path / "out"
     with subprocess.Popen(
@@ -109,8 +116,8 @@ def test_a_client_is_killed_and_started_again(dask_client, before_rename, tmp_pa
             (tmp_path / "go").touch()
     assert unfinished
 
-    result = njd.knn_join(path, k=4, output=output)
-    check(result, nj.knn_join(POINTS, k=4))
+    result = getattr(njd, join)(path, **options, output=output)
+    (check_rows if join in GROUPS else check)(result, getattr(nj, join)(POINTS, **options))
     assert len(begun) <= result.parts_skipped == 12 - result.parts_done < 12
     assert begun == {each: each.stat().st_ino for each in begun}
     assert sorted(os.listdir(output)) == names(12)

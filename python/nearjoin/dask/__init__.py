@@ -5,10 +5,10 @@ A join that was cut short goes on where it stopped when it is called again.
 
 try:
     from nearjoin.dask._folder import Result
-    from nearjoin.dask._joins import equi_join, knn_join, range_count, range_join
+    from nearjoin.dask._joins import dbscan, dedup, equi_join, knn_join, range_count, range_join
 except ImportError as error:
     raise ImportError(
         f"nearjoin.dask needs dask.distributed and pyarrow, which the extra 'dask' installs: {error}"
     ) from error
 
-__all__ = ["Result", "equi_join", "knn_join", "range_count", "range_join"]
+__all__ = ["Result", "dbscan", "dedup", "equi_join", "knn_join", "range_count", "range_join"]

@@ -33,9 +33,8 @@ class _Task:
     warnings: set[str] = field(default_factory=set)
 
     def slices(self, part: int) -> Iterator[pa.Table]:
-        left, parts = self.plan.left, self.plan.parts
-        rows = range(len(left) * part // parts, len(left) * (part + 1) // parts)
-        return self.share.in_slices(rows, left.rows_in(self.share.memory // 8), self._join)
+        most = self.plan.left.rows_in(self.share.memory // 8)
+        return self.share.in_slices(rows_of(self.plan, part), most, self._join)
 
     def _join(self, rows: range) -> pa.Table:
         job, right = self.plan.job, self.plan.right
@@ -77,6 +76,14 @@ class _Task:
             wanted[low:high] = False
             for first in range(cuts[low], cuts[high], room):
                 yield first, right.read(range(first, min(first + room, cuts[high])), share)
+
+
+def rows_of(plan: Plan, part: int) -> range:
+    return range(len(plan.left) * part // plan.parts, len(plan.left) * (part + 1) // plan.parts)
+
+
+def slices_of(plan: Plan, part: int, share: Share) -> Iterator[pa.Table]:
+    return _Task(plan, share).slices(part)
 
 
 def write_part(plan: Plan, output: Output, part: int, share: Share) -> set[str]:

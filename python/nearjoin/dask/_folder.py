@@ -1,5 +1,6 @@
 """The output folder: its manifest, its parts, and the scratch folder in which they are written."""
 
+import hashlib
 import itertools
 import json
 import os
@@ -88,6 +89,10 @@ class Output:
         """Names sort in the order of the parts."""
         return f"part-{part:05}-of-{self.parts:05}.parquet"
 
+    def digest(self) -> str:
+        """Of the manifest, and so of the join's inputs and options."""
+        return hashlib.sha256(pq.read_schema(self.folder / _MANIFEST).metadata[_KEY]).hexdigest()[:16]
+
     def missing(self) -> list[int]:
         present = set(os.listdir(self.folder))
         return [part for part in range(self.parts) if self.name(part) not in present]
@@ -100,7 +105,7 @@ class Output:
     def publish(self, name: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
         """The file appears whole or not at all, even if the power fails."""
         path = self.scratch.new_file()
-        deltas = dict.fromkeys({"left", "right"} & set(schema.names), "DELTA_BINARY_PACKED")
+        deltas = dict.fromkeys({"left", "right", "row"} & set(schema.names), "DELTA_BINARY_PACKED")
         with open(path, "wb") as file:
             with pq.ParquetWriter(file, schema, use_dictionary=False, column_encoding=deltas) as writer:
                 for table in tables:

@@ -4,28 +4,50 @@ import dataclasses
 import math
 import tempfile
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, SupportsIndex, TypeAlias, Unpack
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias, Unpack
 
 import numpy as np
+import pyarrow as pa
 
 from nearjoin import _equi
+from nearjoin._groups import as_min_samples
 from nearjoin._knn import as_k
 from nearjoin._options import EquiOptions, Options, for_keys
 from nearjoin._part import Job, Part, as_job
 from nearjoin._request import Kept, warnings_in
 from nearjoin._sides import Names
+from nearjoin.dask._blocks import Blocks
 from nearjoin.dask._cluster import Cluster, cluster_of
 from nearjoin.dask._columns import coordinates, keys, with_columns
+from nearjoin.dask._dbscan import SCHEMA_OF_CLUSTERS, Dbscan
+from nearjoin.dask._dedup import Dedup, schema_of_verdicts
 from nearjoin.dask._distance import Plan, count_part, write_part
-from nearjoin.dask._folder import MOST_PARTS, Folder, Result, Scratch, as_parts, schema_of, scratch_in
+from nearjoin.dask._folder import MOST_PARTS, Folder, Output, Result, Scratch, as_parts, schema_of, scratch_in
 from nearjoin.dask._keys import key_schemas, spill, write_keys
 from nearjoin.dask._points import survey
 from nearjoin.dask._sources import Input, PathLike, Source, as_source
 
 _Sides: TypeAlias = list[tuple[Input, Names | None]]
 _KEYS_IN_A_PART = 1 << 22
+_BLOCK_BYTES = 1 << 25
+
+
+class _Form(NamedTuple):
+    """What is made of a join on distance.
+
+    Attributes:
+        kind: Its name in the manifest, beside the `options` that change the result.
+        run: Writes the missing parts. It may return warnings.
+        part_bytes: The most that a part's rows take by default, if a task holds all of them.
+    """
+
+    kind: str
+    options: dict[str, Any]
+    schema: pa.Schema
+    run: Callable[[Cluster, Plan, Output, list[int]], list[set[str]] | None]
+    part_bytes: int | None = None
 
 
 def range_join(
@@ -63,7 +85,7 @@ def range_join(
         FileExistsError: ``output`` holds other files.
     """
     job = as_job(eps, options, same=right is None, distances=bool(distances), how=how)
-    return _write(job, _sides(left, right, columns, right_columns), output, client, parts)
+    return _write(job, _pairs(job), _sides(left, right, columns, right_columns), output, client, parts)
 
 
 def knn_join(
@@ -86,7 +108,7 @@ def knn_join(
     A missing neighbour has no row. The other arguments are those of `range_join`.
     """
     job = as_job(max_distance, options, same=right is None, k=as_k(k), include_self=include_self, how=how)
-    return _write(job, _sides(left, right, columns, right_columns), output, client, parts)
+    return _write(job, _pairs(job), _sides(left, right, columns, right_columns), output, client, parts)
 
 
 def range_count(
@@ -164,6 +186,60 @@ def equi_join(
     return target.result(len(missing))
 
 
+def dedup(
+    points: Input,
+    *,
+    eps: float | str,
+    output: PathLike,
+    against: Input | None = None,
+    client: Any = None,
+    parts: int | None = None,
+    columns: Names | None = None,
+    right_columns: Names | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Writes the verdicts of `nearjoin.dedup` to a folder, with the columns row, keep and duplicate_of.
+
+    The walk goes in the order of the rows. The other arguments are those of `range_join`.
+
+    Args:
+        against: Another set, whose nearest row within ``eps`` drops a row first. It adds the column against.
+    """
+    job = as_job(eps, options, same=True, distances=False)
+    search = job if against is None else as_job(eps, options, same=False, k=1)
+
+    def run(cluster: Cluster, plan: Plan, target: Output, missing: list[int]) -> None:
+        blocks = Blocks(Plan(job, plan.left, plan.left, plan.parts))
+        Dedup(blocks, None if against is None else plan, target).run(cluster, missing)
+
+    form = _Form("dedup", _space(job), schema_of_verdicts(has_against=against is not None), run, _BLOCK_BYTES)
+    return _write(search, form, _sides(points, against, columns, right_columns), output, client, parts)
+
+
+def dbscan(
+    points: Input,
+    *,
+    eps: float | str,
+    min_samples: SupportsIndex,
+    output: PathLike,
+    client: Any = None,
+    parts: int | None = None,
+    columns: Names | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Writes the clusters of `nearjoin.dbscan` to a folder, with the columns row, label and core.
+
+    The other arguments are those of `range_join`.
+    """
+    job, fewest = as_job(eps, options, same=True, distances=False), as_min_samples(min_samples)
+
+    def run(cluster: Cluster, plan: Plan, target: Output, missing: list[int]) -> None:
+        Dbscan(Blocks(plan), fewest, target).run(cluster, missing)
+
+    form = _Form("dbscan", {**_space(job), "min_samples": fewest}, SCHEMA_OF_CLUSTERS, run, _BLOCK_BYTES)
+    return _write(job, form, _sides(points, None, columns, None), output, client, parts)
+
+
 def _sides(left: Input, right: Input | None, columns: Names | None, right_columns: Names | None) -> _Sides:
     if right is None and right_columns is not None:
         raise ValueError("right_columns needs a right side; a self-join takes only columns")
@@ -182,22 +258,37 @@ def _sources(
     return with_columns(keys if of_keys else coordinates, sources, names, cluster.settings, begun)
 
 
-def _write(job: Job, sides: _Sides, output: PathLike, client: Any, parts: int | None) -> Result:
+def _pairs(job: Job) -> _Form:
+    def run(cluster: Cluster, plan: Plan, target: Output, missing: list[int]) -> list[set[str]]:
+        return cluster.map(write_part, missing, plan, target)
+
+    options = {**_space(job), "how": job.how}
+    if job.k is None:
+        options["distances"] = job.distances
+    else:
+        options |= {"k": job.k, "max_distance": options.pop("eps"), "include_self": job.include_self}
+    return _Form(
+        "range" if job.k is None else "knn", options, schema_of(job.how, distances=job.distances), run
+    )
+
+
+def _write(job: Job, form: _Form, sides: _Sides, output: PathLike, client: Any, parts: int | None) -> Result:
     parts, folder = None if parts is None else as_parts(parts), Folder(output)
     with cluster_of(client, job.settings) as cluster, scratch_in(folder.path) as scratch:
         sources, kept = _sources(cluster, scratch, sides, folder.begun())
-        join = _manifest("range" if job.k is None else "knn", _options(job), sources)
+        join = _manifest(form.kind, form.options, sources)
         # Bad input is refused before the manifest binds the folder to it.
-        plan = _plan(cluster, job, sources, folder.check(join, parts))
-        schema = schema_of(job.how, distances=job.distances)
-        target = folder.begin(join, plan.parts, schema, scratch, least_version=_least_version(plan))
+        plan = _plan(cluster, job, sources, folder.check(join, parts), form.part_bytes)
+        target = folder.begin(join, plan.parts, form.schema, scratch, least_version=_least_version(plan))
         missing = target.missing()
-        messages = cluster.map(write_part, missing, plan, target)
+        messages = form.run(cluster, plan, target, missing) or []
     _warn([*messages, kept, _skipped(plan)], stacklevel=4)
     return target.result(len(missing))
 
 
-def _plan(cluster: Cluster, job: Job, sources: list[Source], parts: int | None) -> Plan:
+def _plan(
+    cluster: Cluster, job: Job, sources: list[Source], parts: int | None, part_bytes: int | None = None
+) -> Plan:
     left = survey(cluster, job, sources[0])
     right = left if job.same else survey(cluster, job, sources[1])
     if left.width and right.width and left.width != right.width:
@@ -214,7 +305,8 @@ def _plan(cluster: Cluster, job: Job, sources: list[Source], parts: int | None) 
     Part(job, np.empty((0, width)), 0)
     left = dataclasses.replace(left, width=width)
     # Each part indexes the right side anew, so larger inputs get both more parts and larger ones.
-    return Plan(job, left, right, parts or _at_least(math.sqrt(len(left) * width) / 128))
+    fitting = len(left) / left.rows_in(part_bytes) if part_bytes else 1
+    return Plan(job, left, right, parts or _at_least(max(math.sqrt(len(left) * width) / 128, fitting)))
 
 
 def _least_version(plan: Plan) -> int:
@@ -228,19 +320,15 @@ def _at_least(parts: float) -> int:
     return min(max(1, math.ceil(parts)), MOST_PARTS)
 
 
-def _options(job: Job) -> dict[str, Any]:
-    """Those that change the result."""
+def _space(job: Job) -> dict[str, Any]:
+    """The options that decide which rows match."""
 
     def finite(number: float) -> float | None:
         return number if math.isfinite(number) else None
 
     settings = job.settings
-    own: dict[str, Any] = {"eps": finite(job.radius), "distances": job.distances}
-    if job.k is not None:
-        own = {"k": job.k, "max_distance": finite(job.radius), "include_self": job.include_self}
     return {
-        **own,
-        "how": job.how,
+        "eps": finite(job.radius),
         "metric": settings.metric,
         "unit": settings.unit or ("km" if settings.metric == "haversine" else None),
         "box": settings.box and list(map(finite, settings.box)),
