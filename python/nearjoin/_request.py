@@ -69,7 +69,8 @@ class Request(NamedTuple):
             if self.through_host is None:
                 raise
             warnings.warn(f"copying the input to the host: {error}", UserWarning, stacklevel=4)
-        return join(self.through_host(), *arguments)
+        again = self.through_host()
+        return join(again._replace(settings=again.settings._replace(unit=self.settings.unit)), *arguments)
 
     def pairs(self, left: Any, right: Any, distance: Any, stats: dict[str, Any]) -> Pairs:
         """Wraps the engine's columns, of which a semi or anti join fills only the first."""

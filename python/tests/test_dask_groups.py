@@ -94,6 +94,23 @@ def test_a_rerun_does_only_the_missing_parts_and_refuses_other_options(tmp_path)
             join(path, output=output, **{**options, "eps": 3})
 
 
+def test_the_warnings_of_the_workers_arrive(tmp_path):
+    path = npy(tmp_path / "points.npy", MIXED)
+    for name, options in ("dedup", {}), ("dbscan", {"min_samples": 3}):
+        with pytest.warns(UserWarning, match="ignored the hint"):
+            getattr(njd, name)(path, eps=1, output=tmp_path / name, tune={"colour": 1}, **options)
+
+
+@pytest.mark.filterwarnings("ignore:a quicker index")
+def test_border_rows_with_more_pairs_than_fit(tmp_path):
+    points = np.repeat([[0.0], [1.0], [2.0]], [2000, 1500, 1900], axis=0)[::-1]
+    options = {"eps": 1, "min_samples": 3450}
+    found = njd.dbscan(
+        npy(tmp_path / "points.npy", points), output=tmp_path / "a", parts=2, memory="20M", **options
+    )
+    check_rows(found, nj.dbscan(points, **options))
+
+
 def test_a_part_that_does_not_fit_a_worker_is_refused(tmp_path):
     path = npy(tmp_path / "points.npy", np.zeros((50_000, 2)))
     with pytest.raises(MemoryError, match="choose more parts"):

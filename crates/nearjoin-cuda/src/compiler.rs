@@ -50,7 +50,8 @@ impl Compiler {
         if let Some(compiler) = COMPILER.get() {
             return Ok(compiler);
         }
-        let capabilities = Vec::from_iter(cards().unwrap_or_default().iter().map(|card| card.capability));
+        let capabilities = cards().unwrap_or_default().iter().map(|card| card.capability);
+        let capabilities = Vec::from_iter(capabilities.filter(|&own| own >= LEAST_CAPABILITY));
         let (nvrtc, path) = Nvrtc::find(newest_cuda(), &capabilities)?;
         let (mut major, mut minor) = (0, 0);
         // SAFETY: both pointers are to live locals.

@@ -57,8 +57,8 @@ impl Nvrtc {
         folders.push(PathBuf::new());
         let within = |toolkit: PathBuf| TOOLKIT_FOLDERS.iter().map(move |folder| toolkit.join(folder));
         folders.extend(toolkits.into_iter().flatten().flat_map(within));
-        let loaded = candidates(&folders, newest).filter_map(|path| Some((Self::load(&path).ok()?, path)));
-        best(loaded, |(nvrtc, _)| &nvrtc.architectures, capabilities)
+        let load = |path: &PathBuf| Some((Self::load(path).ok()?, path.clone()));
+        best(candidates(&folders, newest), load, |(nvrtc, _)| &nvrtc.architectures, capabilities)
             .ok_or_else(|| Error::Unavailable(remedy(newest)))
     }
 
@@ -100,21 +100,23 @@ fn architecture_for(known: &[u32], capability: u32) -> Option<u32> {
     known.iter().copied().filter(|&own| own / 10 == capability / 10 && own <= capability).max()
 }
 
-/// The first of the `compilers` that serves most of some cards. It takes none after one that serves all.
-fn best<T>(
-    compilers: impl Iterator<Item = T>,
+/// The compiler at the first of the `places` that serves most of some cards. One is loaded at a time, since a bare name would find
+/// any that is loaded already.
+fn best<P, T>(
+    places: impl Iterator<Item = P>,
+    load: impl Fn(&P) -> Option<T>,
     known: impl Fn(&T) -> &[u32],
     capabilities: &[u32],
 ) -> Option<T> {
-    let mut best: Option<(usize, T)> = None;
-    for compiler in compilers {
+    let mut best: Option<(usize, P)> = None;
+    for (compiler, place) in places.filter_map(|place| Some((load(&place)?, place))) {
         let served = capabilities.iter().filter_map(|&own| architecture_for(known(&compiler), own)).count();
         if served == capabilities.len() {
             return Some(compiler);
         }
-        best = best.filter(|best| best.0 >= served).or(Some((served, compiler)));
+        best = best.filter(|best| best.0 >= served).or(Some((served, place)));
     }
-    best.map(|(_, compiler)| compiler)
+    load(&best?.1)
 }
 
 fn candidates(folders: &[PathBuf], newest: Option<u32>) -> impl Iterator<Item = PathBuf> {
@@ -149,7 +151,8 @@ mod tests {
     #[test]
     fn a_library_that_is_too_old_for_a_card_is_passed_over() {
         let [old, new, newest]: [&[u32]; 3] = [&[70, 75, 80, 86], &[70, 80, 86, 90], &[75, 90, 100, 120]];
-        let chosen = |cards: &[u32]| best([old, new, newest].into_iter(), |known| known, cards);
+        let chosen =
+            |cards: &[u32]| best([old, new, newest].into_iter(), |&known| Some(known), |known| known, cards);
         for (cards, expected) in [
             (&[][..], old),
             (&[89], old),

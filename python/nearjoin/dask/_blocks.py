@@ -1,17 +1,22 @@
 """The parts of one input as blocks, for the clusterings, which join one block with another."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from nearjoin import _native
+from nearjoin._options import LEAST_MEMORY
 from nearjoin._request import Request
 from nearjoin.dask._cluster import Share
 from nearjoin.dask._distance import Plan, rows_of
 
 Numbers = NDArray[np.int64]
+# In place of a row or a cluster. It is above all of them.
+NONE = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
@@ -48,8 +53,28 @@ class Blocks:
 
         return [other for other in range(self.plan.parts) if is_near(self.rows(other))]
 
-    def matches(self, left: NDArray[Any], right: NDArray[Any], share: Share) -> tuple[Numbers, Numbers]:
-        """The places of the rows of each pair within eps."""
-        request = Request(left, right, share.settings)
-        lefts, rights, *_ = _native.range_pairs(request, self.plan.job.radius, False)
-        return lefts.astype(np.int64), rights.astype(np.int64)
+    def join(
+        self, join: Callable[..., Any], sides: list[NDArray[Any]], share: Share, *more: Any
+    ) -> list[Any]:
+        """What a function of the engine finds within eps, for one side or two."""
+        request = Request(sides[0], sides[1] if sides[1:] else None, share.settings)
+        *found, stats = join(request, self.plan.job.radius, *more)
+        share.warnings.update(stats["warnings"])
+        return list(found)
+
+    def least(self, left: NDArray[Any], right: NDArray[Any], numbers: Numbers, share: Share) -> Numbers:
+        """For each left row: the least of the `numbers` of the right rows within eps, or `NONE`."""
+        # The numbers of the pairs take twice the room of the pairs.
+        third = max((share.settings.memory or 0) // 3, LEAST_MEMORY)
+        within = replace(share, settings=share.settings._replace(memory=third))
+
+        def of_run(run: range) -> pa.Table:
+            offsets, others, _ = self.join(
+                _native.range_graph, [left[run.start : run.stop], right], within, False
+            )
+            least, has_any = np.full(len(run), NONE), offsets[:-1] < offsets[1:]
+            least[has_any] = np.minimum.reduceat(numbers[others], offsets[:-1][has_any])
+            return pa.table({"least": least})
+
+        runs = share.in_slices(range(len(left)), len(left), of_run)
+        return np.concatenate([np.empty(0, np.int64), *(run["least"].to_numpy() for run in runs)])

@@ -40,12 +40,17 @@ _seats: WeakKeyDictionary[Any, _Seat] = WeakKeyDictionary()
 
 @dataclass(frozen=True)
 class Share:
-    """What a task may use. Half of `memory` is the engine's, and is what `settings` allows."""
+    """What a task may use. Half of `memory` is the engine's, and is what `settings` allows.
+
+    Attributes:
+        warnings: The task adds the engine's, which then reach `Cluster.warnings`.
+    """
 
     memory: int
     settings: Settings
     _call: str
     _kept: dict[str, Any]
+    warnings: set[str] = field(default_factory=set)
 
     def once(self, load: Callable[[], Any]) -> Any:
         """What `load` gave the first task of this call on this worker."""
@@ -81,6 +86,7 @@ class Cluster:
     client: Any
     settings: Settings
     call: str
+    warnings: set[str] = field(default_factory=set)
 
     def map(self, task: Callable[..., _Found], items: Iterable[Any], *shared: Any) -> list[_Found]:
         """Runs ``task(*shared, item, share)`` for each item, and gives up at the first error."""
@@ -88,7 +94,9 @@ class Cluster:
         # Dask would search bare arguments for keys and collections.
         steps = [functools.partial(task, *shared, item) for item in items]
         run = functools.partial(_in_turn, self.call, self.settings)
-        return self.gather(self.client.map(run, steps, key=[(name, at) for at in range(len(steps))]))
+        found = self.gather(self.client.map(run, steps, key=[(name, at) for at in range(len(steps))]))
+        self.warnings.update(*(warnings for _, warnings in found))
+        return [own for own, _ in found]
 
     def gather(self, futures: list[Any]) -> list[Any]:
         try:
@@ -125,7 +133,7 @@ def _forget(call: str, dask_worker: Any) -> None:
     _seats.get(dask_worker, _Seat()).kept.pop(call, None)
 
 
-def _in_turn(call: str, settings: Settings, step: Callable[[Share], _Found]) -> _Found:
+def _in_turn(call: str, settings: Settings, step: Callable[[Share], _Found]) -> tuple[_Found, set[str]]:
     """A worker's tasks take turns, so that each has all its threads and memory, and the card to itself."""
     worker = distributed.get_worker()
     seat = _seats.setdefault(worker, _Seat())
@@ -141,7 +149,8 @@ def _in_turn(call: str, settings: Settings, step: Callable[[Share], _Found]) -> 
             memory=max(memory // 2, LEAST_MEMORY),
             gpus=None if settings.device == "cpu" else _own_card(seat, settings.gpus),
         )
-        return step(Share(memory, settings, call, seat.kept))
+        share = Share(memory, settings, call, seat.kept)
+        return step(share), share.warnings
 
 
 def _own_card(seat: _Seat, allowed: list[int] | None) -> list[int] | None:

@@ -21,13 +21,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nearjoin import _native
-from nearjoin._request import Request
-from nearjoin.dask._blocks import Blocks, Numbers
+from nearjoin.dask._blocks import NONE, Blocks, Numbers
 from nearjoin.dask._cluster import Cluster, Share
 from nearjoin.dask._folder import Output
 
 SCHEMA_OF_CLUSTERS = pa.schema([("row", pa.int64()), ("label", pa.int64()), ("core", pa.bool_())])
-_NONE = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
@@ -67,21 +65,22 @@ class Dbscan:
     def _core(self, part: int, share: Share) -> tuple[NDArray[Any], Numbers]:
         """The core rows of a part, and the group of each."""
         groups = self._kept(self._groups, part)
-        return self.blocks.read(part, share)[groups != _NONE], groups[groups != _NONE]
+        return self.blocks.read(part, share)[groups != NONE], groups[groups != NONE]
 
     def _firsts(self, points: NDArray[Any], share: Share) -> Numbers:
         """For each of some valid rows: the place of the first one that it is connected to."""
-        labels, *_ = _native.dbscan(Request(points, None, share.settings), self.blocks.plan.job.radius, 1)
-        return np.unique(labels, return_index=True)[1][labels]
+        labels, *_ = self.blocks.join(_native.dbscan, [points], share, 1)
+        firsts: Numbers = np.unique(labels, return_index=True)[1][labels]
+        return firsts
 
     def _groups(self, part: int, share: Share) -> Numbers:
         points = self.blocks.read(part, share)
         counts = np.zeros(len(points), np.int64)
         for other in sorted(self.blocks.near(part, share), key=lambda other: abs(other - part)):
             if len(unsure := np.flatnonzero(counts < self.min_samples)):
-                request = Request(points[unsure], self.blocks.read(other, share), share.settings)
-                counts[unsure] += _native.range_row_counts(request, self.blocks.plan.job.radius)[0]
-        core, groups = np.flatnonzero(counts >= self.min_samples), np.full(len(points), _NONE)
+                sides = [points[unsure], self.blocks.read(other, share)]
+                counts[unsure] += self.blocks.join(_native.range_row_counts, sides, share)[0]
+        core, groups = np.flatnonzero(counts >= self.min_samples), np.full(len(points), NONE)
         groups[core] = self.blocks.rows(part).start + core[self._firsts(points[core], share)]
         return groups
 
@@ -100,7 +99,7 @@ class Dbscan:
     def _clusters(self, _: int, share: Share) -> Numbers:
         """All groups, ascending, and below each its cluster."""
         parts = range(self.output.parts)
-        groups = np.concatenate([np.setdiff1d(self._kept(self._groups, part), _NONE) for part in parts])
+        groups = np.concatenate([np.setdiff1d(self._kept(self._groups, part), NONE) for part in parts])
         roots = np.arange(len(groups))
         for part in parts:
             roots = _united(roots, np.searchsorted(groups, self._kept(self._links, part)))
@@ -109,16 +108,16 @@ class Dbscan:
     def _label(self, part: int, share: Share) -> None:
         known, clusters = self._kept(self._clusters, 0)
         rows, groups = self.blocks.rows(part), self._kept(self._groups, part)
-        core, labels = np.asarray(groups != _NONE), np.full(len(rows), _NONE)
+        core, labels = np.asarray(groups != NONE), np.full(len(rows), NONE)
         labels[core] = clusters[np.searchsorted(known, groups[core])]
         places = np.flatnonzero(~core)
         points = self.blocks.read(part, share)[places]
         # None of these rows has `min_samples` matches.
         for other in self.blocks.near(part, share) if len(places) else ():
             others, groups = self._core(other, share)
-            lefts, rights = self.blocks.matches(points, others, share)
-            np.minimum.at(labels, places[lefts], clusters[np.searchsorted(known, groups[rights])])
-        columns = [np.arange(rows.start, rows.stop), np.where(labels == _NONE, -1, labels), core]
+            found = self.blocks.least(points, others, clusters[np.searchsorted(known, groups)], share)
+            labels[places] = np.minimum(labels[places], found)
+        columns = [np.arange(rows.start, rows.stop), np.where(labels == NONE, -1, labels), core]
         self.output.write(part, [pa.table(columns, schema=SCHEMA_OF_CLUSTERS)])
 
 

@@ -7,6 +7,7 @@ Parts go in waves, one to a worker. A wave is screened against all finished part
 finish in turn, and each screens the rest.
 """
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,13 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nearjoin import _native
-from nearjoin._request import Request
-from nearjoin.dask._blocks import Blocks, Numbers
+from nearjoin.dask._blocks import NONE, Blocks, Numbers
 from nearjoin.dask._cluster import Cluster, Share
 from nearjoin.dask._distance import Plan, slices_of
 from nearjoin.dask._folder import Output
-
-_ABSENT = np.iinfo(np.int64).max
 
 
 def schema_of_verdicts(*, has_against: bool) -> pa.Schema:
@@ -48,8 +46,10 @@ class Dedup:
             states: list[str | None] = [None] * len(wave)
             finished = set(range(self.output.parts)) - set(missing[start:])
             while wave:
-                _, *states = cluster.map(self._step, zip(wave, states, strict=True), finished, wave[0])
-                finished, wave = {wave[0]}, wave[1:]
+                _, *later = cluster.map(self._step, zip(wave, states, strict=True), finished, wave[0])
+                for path in filter(None, states):
+                    os.unlink(path)
+                finished, wave, states = {wave[0]}, wave[1:], later
 
     def _step(self, finished: set[int], due: int, item: tuple[int, str | None], share: Share) -> str | None:
         """Screens a part against some finished ones. Unless it is due, returns the file with its state."""
@@ -59,13 +59,12 @@ class Dedup:
         for other in self.blocks.near(part, share):
             first = self.blocks.rows(other).start
             if other < part and other in finished:
-                places = np.flatnonzero((duplicate_of > first) & (against == _ABSENT))
+                places = np.flatnonzero((duplicate_of > first) & (against == NONE))
                 path = self.output.folder / self.output.name(other)
                 kept = np.flatnonzero(pq.read_table(path, columns=["keep"])["keep"].to_numpy())
-                lefts, rights = self.blocks.matches(
-                    points[places], self.blocks.read(other, share)[kept], share
-                )
-                np.minimum.at(duplicate_of, places[lefts], first + kept[rights])
+                others = self.blocks.read(other, share)[kept]
+                found = self.blocks.least(points[places], others, first + kept, share)
+                duplicate_of[places] = np.minimum(duplicate_of[places], found)
         if part != due:
             with open(state := self.output.scratch.new_file(), "wb") as file:
                 np.save(file, [duplicate_of, against])
@@ -73,13 +72,12 @@ class Dedup:
 
         rows, places = (
             self.blocks.rows(part),
-            np.flatnonzero((duplicate_of == _ABSENT) & (against == _ABSENT)),
+            np.flatnonzero((duplicate_of == NONE) & (against == NONE)),
         )
         keep = np.zeros(len(rows), bool)
-        request = Request(points[places], None, share.settings)
-        keep[places], own, *_ = _native.dedup(request, self.blocks.plan.job.radius, None)
-        duplicate_of[places] = np.append(rows.start + places, _ABSENT)[own]
-        nullable = [pa.array(values, mask=values == _ABSENT) for values in (duplicate_of, against)]
+        keep[places], own, _ = self.blocks.join(_native.dedup, [points[places]], share, None)
+        duplicate_of[places] = np.append(rows.start + places, NONE)[own]
+        nullable = [pa.array(values, mask=values == NONE) for values in (duplicate_of, against)]
         columns = [np.arange(rows.start, rows.stop), keep, *nullable][: len(self.output.schema)]
         self.output.write(part, [pa.table(columns, schema=self.output.schema)])
         return None
@@ -87,7 +85,7 @@ class Dedup:
     def _begin(self, part: int, share: Share) -> Numbers:
         """For each row: the earliest kept row found so far, and its nearest in the other set."""
         rows = self.blocks.rows(part)
-        state = np.full((2, len(rows)), _ABSENT)
+        state = np.full((2, len(rows)), NONE)
         for found in slices_of(self.against, part, share) if self.against else ():
             state[1, found["left"].to_numpy() - rows.start] = found["right"].to_numpy()
         return state

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,6 @@ class Plan:
 class _Task:
     plan: Plan
     share: Share
-    warnings: set[str] = field(default_factory=set)
 
     def slices(self, part: int) -> Iterator[pa.Table]:
         most = self.plan.left.rows_in(self.share.memory // 8)
@@ -44,7 +43,7 @@ class _Task:
         for first, block in self._blocks(part, rows):
             part.add(block, first)
             del block
-        self.warnings.update(part.warnings)
+        self.share.warnings.update(part.warnings)
         if job.counting:
             return pa.table({"count": [part.count()]})
         lefts, rights, distances = part.rows(len(right))
@@ -86,13 +85,9 @@ def slices_of(plan: Plan, part: int, share: Share) -> Iterator[pa.Table]:
     return _Task(plan, share).slices(part)
 
 
-def write_part(plan: Plan, output: Output, part: int, share: Share) -> set[str]:
-    """Returns the engine's warnings."""
-    task = _Task(plan, share)
-    output.write(part, task.slices(part))
-    return task.warnings
+def write_part(plan: Plan, output: Output, part: int, share: Share) -> None:
+    output.write(part, slices_of(plan, part, share))
 
 
-def count_part(plan: Plan, part: int, share: Share) -> tuple[int, set[str]]:
-    task = _Task(plan, share)
-    return sum(found["count"][0].as_py() for found in task.slices(part)), task.warnings
+def count_part(plan: Plan, part: int, share: Share) -> int:
+    return sum(found["count"][0].as_py() for found in slices_of(plan, part, share))

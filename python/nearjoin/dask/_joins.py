@@ -39,14 +39,14 @@ class _Form(NamedTuple):
 
     Attributes:
         kind: Its name in the manifest, beside the `options` that change the result.
-        run: Writes the missing parts. It may return warnings.
+        run: Writes the missing parts.
         part_bytes: The most that a part's rows take by default, if a task holds all of them.
     """
 
     kind: str
     options: dict[str, Any]
     schema: pa.Schema
-    run: Callable[[Cluster, Plan, Output, list[int]], list[set[str]] | None]
+    run: Callable[[Cluster, Plan, Output, list[int]], None]
     part_bytes: int | None = None
 
 
@@ -136,8 +136,8 @@ def range_count(
     with cluster_of(client, job.settings) as cluster, scratch_in(folder) as temporary:
         sources, _ = _sources(cluster, temporary, sides, [{}, {}])
         plan = _plan(cluster, job, sources, parts)
-        counts, messages = zip(*cluster.map(count_part, range(plan.parts), plan), strict=True)
-    _warn([*messages, _skipped(plan)], stacklevel=3)
+        counts = cluster.map(count_part, range(plan.parts), plan)
+    _warn([cluster.warnings, _skipped(plan)], stacklevel=3)
     return int(sum(counts))
 
 
@@ -182,7 +182,8 @@ def equi_join(
             for source in sources:
                 written = cluster.map(spill, source.pieces(), target, schemas, source.side, nulls_equal)
                 spills.append([path for paths in written for path in paths])
-            _warn(cluster.map(write_keys, missing, target, spills, how, nulls_equal), stacklevel=3)
+            cluster.map(write_keys, missing, target, spills, how, nulls_equal)
+            _warn([cluster.warnings], stacklevel=3)
     return target.result(len(missing))
 
 
@@ -259,8 +260,8 @@ def _sources(
 
 
 def _pairs(job: Job) -> _Form:
-    def run(cluster: Cluster, plan: Plan, target: Output, missing: list[int]) -> list[set[str]]:
-        return cluster.map(write_part, missing, plan, target)
+    def run(cluster: Cluster, plan: Plan, target: Output, missing: list[int]) -> None:
+        cluster.map(write_part, missing, plan, target)
 
     options = {**_space(job), "how": job.how}
     if job.k is None:
@@ -281,8 +282,8 @@ def _write(job: Job, form: _Form, sides: _Sides, output: PathLike, client: Any, 
         plan = _plan(cluster, job, sources, folder.check(join, parts), form.part_bytes)
         target = folder.begin(join, plan.parts, form.schema, scratch, least_version=_least_version(plan))
         missing = target.missing()
-        messages = form.run(cluster, plan, target, missing) or []
-    _warn([*messages, kept, _skipped(plan)], stacklevel=4)
+        form.run(cluster, plan, target, missing)
+    _warn([cluster.warnings, kept, _skipped(plan)], stacklevel=4)
     return target.result(len(missing))
 
 

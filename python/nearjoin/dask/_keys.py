@@ -1,7 +1,7 @@
 """The equi-join. One pass deals the keys into spill files by hash, and each part then joins its share."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -151,7 +151,6 @@ class _Task:
     how: str
     nulls_equal: bool
     share: Share
-    warnings: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         rows, room = range(self.right.rows), self.right.rows_in(self.share.memory // 4)
@@ -176,7 +175,7 @@ class _Task:
             on = keys.column_names, others.column_names
             request = as_key_request([keys, others], on, how, self.nulls_equal, self.share.settings)
             ours, theirs, stats = _native.equi_pairs(request)
-            self.warnings.update(stats["warnings"])
+            self.share.warnings.update(stats["warnings"])
             matched[ours] = True
             if theirs is not None:
                 if (room := room - len(ours)) < 0:
@@ -196,8 +195,7 @@ class _Task:
 
 def write_keys(
     output: Output, spills: list[list[str]], how: str, nulls_equal: bool, part: int, share: Share
-) -> set[str]:
-    """Returns the engine's warnings."""
+) -> None:
+    """Joins one part's share of the keys."""
     task = _Task(_Keys(spills[0], part), _Keys(spills[1], part), how, nulls_equal, share)
     output.write(part, task.slices())
-    return task.warnings

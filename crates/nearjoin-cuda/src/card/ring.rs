@@ -123,6 +123,7 @@ impl Card {
 ///
 /// # Safety
 /// As for [`copy_nonoverlapping`].
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_mut))]
 unsafe fn copy_past_caches(mut from: *const u8, mut to: *mut u8, mut len: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 has SSE2, the stores are aligned and inside the range, and a prefetch cannot fault.

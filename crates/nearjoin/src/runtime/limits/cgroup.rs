@@ -11,7 +11,8 @@ struct Version {
     file_system: &'static str,
     /// In a line of `/proc/self/cgroup`, and among the options of its mount. Version 2 has none.
     controller: &'static str,
-    limits: &'static [&'static str],
+    /// The limit at which processes are killed, and any at which they are only slowed.
+    limits: (&'static str, Option<&'static str>),
     /// The lines of `memory.stat` for what the system cannot take back. Cached files it can.
     held: [&'static str; 2],
 }
@@ -20,21 +21,24 @@ const VERSIONS: [Version; 2] = [
     Version {
         file_system: "cgroup",
         controller: "memory",
-        limits: &["memory.limit_in_bytes"],
+        limits: ("memory.limit_in_bytes", None),
         held: ["total_rss", "total_shmem"],
     },
     Version {
         file_system: "cgroup2",
         controller: "",
-        limits: &["memory.max", "memory.high"],
+        limits: ("memory.max", Some("memory.high")),
         held: ["anon", "shmem"],
     },
 ];
 
 /// The bytes that the tightest of this process's groups has left, if any has a limit. Files are looked for under `root`.
 pub fn room(root: &Path) -> Option<u64> {
-    let read = |name| read_to_string(root.join("proc/self").join(name)).ok();
-    let (groups, mounts) = (read("cgroup")?, read("mountinfo")?);
+    let read = |name| {
+        Some(String::from_utf8_lossy(&std::fs::read(root.join("proc/self").join(name)).ok()?).into_owned())
+    };
+    // systemd's names have backslashes, which only the list of mounts escapes.
+    let (groups, mounts) = (read("cgroup")?, read("mountinfo")?.replace(r"\134", r"\"));
     VERSIONS.iter().filter_map(|version| version.room(root, &groups, &mounts)).min()
 }
 
@@ -66,9 +70,12 @@ impl Version {
 
     fn room_in(&self, group: &Path) -> Option<u64> {
         let read = |name: &str| read_to_string(group.join(name)).ok();
-        let limit: u64 = self.limits.iter().filter_map(|name| read(name)?.trim().parse().ok()).min()?;
-        let figures = read("memory.stat").unwrap_or_default();
-        Some(limit.saturating_sub(self.held.iter().filter_map(|key| field(&figures, key)).sum()))
+        let limit = |name: &str| read(name)?.trim().parse::<u64>().ok();
+        let (hard, soft) = (limit(self.limits.0), self.limits.1.and_then(limit));
+        let figures = hard.or(soft).and_then(|_| read("memory.stat")).unwrap_or_default();
+        let held = self.held.iter().filter_map(|key| field(&figures, key)).sum();
+        let soft = soft.map(|limit| limit.saturating_sub(held).max(limit / 8));
+        hard.map(|limit| limit.saturating_sub(held)).into_iter().chain(soft).min()
     }
 }
 
@@ -109,6 +116,8 @@ mod tests {
     fn the_limit_at_which_a_unit_is_slowed_counts_too() {
         let files = [("cg/a:b.scope/memory.max", "max\n"), ("cg/a:b.scope/memory.high", "700\n")];
         assert_eq!(room_with("0::/a:b.scope\n", UNIFIED, &files), Some(700));
+        let files = [("cg/memory.high", "800\n"), ("cg/memory.stat", "anon 900\n")];
+        assert_eq!(room_with("0::/\n", UNIFIED, &files), Some(100));
     }
 
     #[test]

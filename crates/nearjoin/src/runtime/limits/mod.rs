@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 /// The address space that is kept for what no budget counts: the stacks of threads that are yet to start, and the allocator's slack.
+#[cfg(target_os = "linux")]
 const UNCOUNTED: u64 = 48 << 20;
 
 /// The bytes of memory that this process could still take.
