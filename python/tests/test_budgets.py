@@ -82,6 +82,23 @@ def test_a_copy_with_nowhere_to_go_is_explained(tmp_path, monkeypatch):
         nj.range_count(np.arange(200_000.0)[::2], eps=1, memory="1M")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the size of files")
+def test_a_full_temporary_disk_is_explained(tmp_path):
+    """A limit on the size of files fails a write as a full disk does."""
+    run_script(f"""
+        import os, resource, pytest
+
+        os.environ["TMPDIR"] = {str(tmp_path)!r}
+        points = np.random.default_rng(0).permutation(200_000).astype("f4")
+        count = lambda: sum(map(len, nj.range_batches(points, eps=8, device="cpu", memory="4M")))
+        assert count() == 8 * 200_000 - 36
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
+        with pytest.raises(OSError, match="temporary file in .* failed: .*TMPDIR"):
+            count()
+    """)
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_stays_within_the_budget(tmp_path):
     """The mapped input takes three times the budget, and the streamed result ten times."""

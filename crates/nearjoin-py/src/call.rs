@@ -8,7 +8,9 @@ use std::thread;
 use std::time::Duration;
 
 use nearjoin::{Error, Metric, Monitor, Options};
-use pyo3::exceptions::{PyMemoryError, PyOverflowError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::exceptions::{
+    PyMemoryError, PyOSError, PyOverflowError, PyRuntimeError, PyTypeError, PyValueError,
+};
 use pyo3::prelude::*;
 
 /// A join of at most this cost ends too soon to be worth interrupting, showing, or starting a thread for.
@@ -136,6 +138,7 @@ pub fn exception(error: Error) -> PyErr {
         Error::KeyMismatch { .. } => PyTypeError::new_err(message),
         Error::Overflow { .. } => PyOverflowError::new_err(message),
         Error::ResultTooLarge { .. } => PyMemoryError::new_err(message),
+        Error::Spill { .. } => PyOSError::new_err(message),
         Error::Sink(cause) if cause.kind() == ErrorKind::OutOfMemory => PyMemoryError::new_err(message),
         _ => PyRuntimeError::new_err(message),
     }

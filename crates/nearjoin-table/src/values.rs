@@ -11,6 +11,7 @@ use arrow_array::{
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::{DataType, TimeUnit};
 use nearjoin::Column;
+use nearjoin_io::Store;
 
 use crate::Result;
 use crate::cells::{Decimal, NANOSECONDS_PER_DAY};
@@ -22,6 +23,7 @@ pub struct Values {
     array: ArrayRef,
     /// Makes an array of `Int64` times.
     unit: Option<nearjoin::TimeUnit>,
+    is_mapped: bool,
 }
 
 impl Values {
@@ -39,14 +41,14 @@ impl Values {
             }
             _ => array.clone(),
         };
-        Self { array, unit }
+        Self { array, unit, is_mapped: false }
     }
 
     /// Numbers, or times in seconds, as text that is the same for equal values, whatever their type and scale.
     pub(crate) fn digits(array: &ArrayRef) -> Self {
         /// Every float has a decimal form with no more places.
         const PLACES: usize = 1074;
-        let Self { array, unit } = Self::new(array);
+        let Self { array, unit, .. } = Self::new(array);
         let exact = |value: f64| format!("{value:.PLACES$}");
         let text = match (array.data_type(), unit) {
             (_, Some(unit)) => {
@@ -62,6 +64,7 @@ impl Values {
         Self {
             array: Arc::new(text.iter().map(|text| text.map(digits)).collect::<LargeBinaryArray>()),
             unit: None,
+            is_mapped: false,
         }
     }
 
@@ -70,9 +73,19 @@ impl Values {
         self.array.len()
     }
 
-    /// The bytes that they take.
+    /// Notes whether they are still the buffers of a column that a store gave whole, and has in a temporary file.
+    pub(crate) fn taken_from(self, store: &Store, column: &ArrayRef) -> Self {
+        let start = |array: &ArrayRef| array.to_data().buffers().last().map(|buffer| buffer.as_ptr());
+        Self { is_mapped: store.has_spilled() && start(&self.array) == start(column), ..self }
+    }
+
+    /// The bytes of memory that they take.
     pub fn bytes(&self) -> usize {
-        self.array.to_data().get_slice_memory_size().unwrap_or(0)
+        if self.is_mapped {
+            self.rows() / 8
+        } else {
+            self.array.to_data().get_slice_memory_size().unwrap_or(0)
+        }
     }
 
     /// Whether a row is null.

@@ -87,6 +87,8 @@ fn carried_columns_that_spill_give_the_same_bytes() {
     folder.run("equi a.parquet a.parquet --on x --how semi --select x,flag -o few.parquet");
     for join in [
         "range a.parquet --eps 1 --select all --how left --by flag -o out.jsonl",
+        "knn a.parquet -k 2 --by kind --select all -o out.jsonl",
+        "range a.csv --eps 0 --by name --how left --select all -o out.jsonl",
         "knn few.parquet a.parquet -k 2 --select all -o out.jsonl",
         "dedup a.parquet --eps 2 --prefer flag --survivors -o out.jsonl",
         "range a.csv --eps 1 --select all -o out.jsonl",

@@ -4,6 +4,7 @@ mod archive;
 mod array;
 mod astropy;
 mod cell;
+mod concat;
 mod conventions;
 mod csv;
 mod encoding;

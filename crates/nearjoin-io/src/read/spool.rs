@@ -2,7 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
+use std::ptr::NonNull;
+use std::sync::Arc;
 
+use arrow_buffer::Buffer;
 use bytemuck::{cast_slice, cast_slice_mut};
 use memmap2::Mmap;
 
@@ -53,6 +56,15 @@ impl Spool {
             }
         };
         file.write_all(bytes)
+    }
+
+    /// Its bytes for Arrow, and one more, since a file of none cannot be mapped.
+    pub fn into_buffer(mut self) -> io::Result<Buffer> {
+        self.push(&[0])?;
+        let storage = Arc::new(self.finish()?);
+        let (start, length) = (NonNull::from(storage.bytes()).cast(), storage.bytes().len());
+        // SAFETY: the buffer owns the storage, which nothing changes.
+        Ok(unsafe { Buffer::from_custom_allocation(start, length, storage) })
     }
 
     pub fn finish(self) -> io::Result<Storage> {

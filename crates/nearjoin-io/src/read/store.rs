@@ -3,8 +3,6 @@
 
 use std::io;
 use std::ops::Range;
-use std::ptr::NonNull;
-use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, UInt32Array, make_array, new_null_array};
 use arrow_buffer::Buffer;
@@ -13,7 +11,7 @@ use arrow_schema::ArrowError;
 use arrow_select::interleave::interleave;
 
 use super::spool::Spool;
-use super::{Input, Part, TableFile};
+use super::{Input, Part, TableFile, concat};
 use crate::error::Fault;
 use crate::{Result, take};
 
@@ -28,12 +26,13 @@ pub struct Store {
     starts: Vec<usize>,
     memory: usize,
     widest_row: usize,
+    has_spilled: bool,
 }
 
 impl From<Part> for Store {
     fn from(part: Part) -> Self {
         let (starts, memory, widest_row) = (vec![0, part.rows()], part.bytes(), part.widest_row());
-        Self { parts: vec![part], starts, memory, widest_row }
+        Self { parts: vec![part], starts, memory, widest_row, has_spilled: false }
     }
 }
 
@@ -53,10 +52,17 @@ impl Store {
         self.widest_row
     }
 
-    /// All rows of some of its columns, in one piece.
+    /// Whether some of its rows are in a temporary file.
+    pub fn has_spilled(&self) -> bool {
+        self.has_spilled
+    }
+
+    /// All rows of some of its columns, in one piece. If it has spilled, plain numbers, times and text are in a temporary file too.
     pub fn whole(&self, positions: &[usize]) -> Result<Part> {
         let piece = |part: &Part, rows| part.slice(0..rows).only(positions);
-        piece(&self.parts[0], 0).followed_by(self.parts.iter().map(|part| piece(part, part.rows())).collect())
+        let parts = self.parts.iter().map(|part| piece(part, part.rows())).collect();
+        piece(&self.parts[0], 0)
+            .joined(parts, if self.has_spilled { concat::in_file } else { concat::in_memory })
     }
 
     /// A column's values in these rows, and null for a null row.
@@ -137,12 +143,8 @@ impl Filling {
         if self.spilled.is_empty() {
             return Ok(self.store);
         }
-        // A file of no bytes cannot be mapped.
-        self.spool.push(&[0])?;
-        let storage = Arc::new(self.spool.finish()?);
-        let (start, length) = (NonNull::from(storage.bytes()).cast(), storage.bytes().len());
-        // SAFETY: the buffer owns the storage, which nothing changes.
-        let file = unsafe { Buffer::from_custom_allocation(start, length, storage) };
+        let file = self.spool.into_buffer()?;
+        self.store.has_spilled = true;
         for (mut part, columns) in self.spilled {
             part.columns = columns.into_iter().map(|column| make_array(column.read(&file))).collect();
             self.store.parts.push(part);

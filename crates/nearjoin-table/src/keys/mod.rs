@@ -123,7 +123,10 @@ impl Keys {
     }
 
     pub(crate) fn of_store(&self, side: Side, store: &Store) -> Result<Vec<Values>> {
-        self.values(side, &store.whole(&self.positions(side))?)
+        let (positions, part) = (self.positions(side), store.whole(&self.positions(side))?);
+        // The keys of a join on distance have no marks, so there is one for each column.
+        let values = self.values(side, &part)?.into_iter().zip(positions);
+        Ok(values.map(|(values, position)| values.taken_from(store, part.column(position))).collect())
     }
 
     /// The shard of each row among `count`, from one side's values. Their extra keys have no say in it.

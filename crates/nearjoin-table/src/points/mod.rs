@@ -124,7 +124,9 @@ impl PointRequest<'_> {
             tables.keys = Some((keys, [left, right]));
         }
         if let Some(source) = ranked {
-            tables.ranks = Some(ranking::values(&source, &tables.left.carried.whole(&[source.position])?)?);
+            let (store, position) = (&tables.left.carried, source.position);
+            let part = store.whole(&[position])?;
+            tables.ranks = Some(ranking::values(&source, &part)?.taken_from(store, part.column(position)));
         }
         Ok(tables)
     }

@@ -93,6 +93,16 @@ impl Walk<'_> {
         nearest.pad_table(self.table.rows, absent).map(|()| nearest.right)
     }
 
+    /// Some rows as a table. If their copy would take much of the budget, the join copies them block by block.
+    fn part<'t>(&'t self, rows: &'t [u32]) -> Table<'t> {
+        let (bytes, Context { budget, tune, .. }) = (self.table.copy_bytes(rows), self.context);
+        if bytes > budget.reservable() / 4 || tune.block_rows.is_some_and(|most| rows.len() > most) {
+            self.table.reordered(rows, budget)
+        } else {
+            Table { _hold: Some(budget.hold(bytes)), ..self.table.in_order(rows) }
+        }
+    }
+
     /// Joins some rows, each numbered by its place, against others or else with themselves.
     fn join(
         &self,
@@ -101,11 +111,8 @@ impl Walk<'_> {
         context: Context<'_>,
         mut finish: impl FnMut(&PreparedJoin<'_>) -> Result<u64>,
     ) -> Result<()> {
-        let Self { table, geometry, .. } = *self;
-        let _copies =
-            context.budget.hold(table.copy_bytes(left) + right.map_or(0, |rows| table.copy_bytes(rows)));
         let sides = context.stage("gather", || {
-            Sides::new(table.in_order(left), right.map(|rows| table.in_order(rows)), geometry)
+            Sides::new(self.part(left), right.map(|rows| self.part(rows)), self.geometry)
         });
         sides
             .run(
@@ -118,17 +125,12 @@ impl Walk<'_> {
     }
 
     fn run(&mut self, order: &[u32]) -> Result<()> {
-        // The most rows in a copy.
-        let most = (self.context.budget.reservable() as usize / 4 / self.table.row_size())
-            .clamp(1, self.context.tune.block_rows.unwrap_or(usize::MAX));
         let (mut done, mut length) = (0, order.len());
         while done < order.len() {
-            let step = &order[done..order.len().min(done + length.min(most))];
+            let step = &order[done..order.len().min(done + length)];
             let quiet = self.context.during(0.0, 0.0);
             let mut survivors: Vec<_> = step.iter().copied().filter(|&row| self.is_open(row)).collect();
-            for kept in self.kept.chunks(most) {
-                self.drop_near(&mut survivors, kept, quiet)?;
-            }
+            self.drop_near(&mut survivors, &self.kept, quiet)?;
             let [from, to] = [done, done + step.len()].map(|rows| rows as f64 / order.len() as f64);
             let (mut settled, context) = (survivors.len(), self.context.during(from, to));
             let mut outcome = self.settle(&survivors, step.len(), context)?;
@@ -151,7 +153,7 @@ impl Walk<'_> {
 
     /// Marks and removes those of `rows` that have one of `kept` within eps.
     fn drop_near(&self, rows: &mut Vec<u32>, kept: &[u32], context: Context<'_>) -> Result<()> {
-        if rows.is_empty() {
+        if rows.is_empty() || kept.is_empty() {
             return Ok(());
         }
         self.join(rows, Some(kept), context, |join| {

@@ -18,8 +18,8 @@ pub use call::{Backends, Call};
 pub use cuda::{Accelerator, DeviceLists, TableView, address, programs};
 pub use quota::Quota;
 pub use rates::{KernelRates, Rates, Scan};
-pub use slice::{Lists, Slice};
-pub use worker::{Connected, Output, Size, Stop, Task, Worker};
+pub use slice::{Lists, Slice, Slices};
+pub use worker::{ByPlace, Connected, Output, Size, Stop, Task, Worker};
 
 /// One device, or one worker's share of it, for the length of a call.
 pub trait Backend: Send + Sync {

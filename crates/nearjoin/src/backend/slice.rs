@@ -23,6 +23,12 @@ pub struct Slice<'a> {
     pub lists: Option<Box<dyn Lists + 'a>>,
 }
 
+/// A finished task whose slices are made one after another. They cover its span.
+pub struct Slices<'a> {
+    pub pairs: u64,
+    pub each: Box<dyn ExactSizeIterator<Item = Result<Slice<'a>>> + Send + 'a>,
+}
+
 /// The right rows that a task has found, still in its worker's own form.
 pub trait Lists: Send {
     /// Fills all of `target` with the lists of some rows, counted from the start of the span. `offsets` are the slice's. Lists of

@@ -2,7 +2,7 @@
 
 use super::cuda::DeviceComponents;
 use super::quota::Quota;
-use super::slice::{Lists, Slice};
+use super::slice::{Lists, Slice, Slices};
 use crate::data::{Components, Pairing, Query, Rows, Table, Target};
 use crate::runtime::{Budget, Error, Progress};
 
@@ -36,6 +36,11 @@ pub trait Worker: Send + Sync {
         Ok(None)
     }
 
+    /// If it has only a block of the right rows indexed at a time, so that each task indexes them all again: a way to run larger tasks.
+    fn by_place(&self) -> Option<&dyn ByPlace> {
+        None
+    }
+
     /// The share of the worker's room that a task is expected to fill.
     fn load(&self, task: &Task) -> f64;
 
@@ -48,6 +53,18 @@ pub trait Worker: Send + Sync {
     fn leaves_host_idle(&self) -> bool {
         false
     }
+}
+
+/// Runs a task place by place, and keeps what it finds, in a temporary file if need be, until it can be read in the order of the rows.
+pub trait ByPlace: Sync {
+    /// The lists of a range join, or those of the nearest rows without their padding.
+    fn slices(&self, task: &Task, progress: Progress<'_>) -> Result<Slices<'_>, Stop>;
+
+    /// [`Worker::load`] for that.
+    fn spilling_load(&self, task: &Task) -> f64;
+
+    /// The size of the result for some rows, from joining about so many of them.
+    fn estimate(&self, rows: &Rows, sampled: usize) -> Result<Size, Stop>;
 }
 
 /// Some of a block's candidates in a mirrored task.

@@ -5,8 +5,12 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use rayon::prelude::*;
+
 use crate::runtime::host;
 
+/// The rows in one parallel task.
+const CHUNK: usize = 1 << 12;
 /// The parent of a row that is in no set.
 pub const OUTSIDE: u32 = u32::MAX;
 
@@ -22,6 +26,9 @@ pub struct Components<Labels = Vec<i32>, Flags = Vec<bool>> {
 }
 
 impl Forest {
+    /// What a row takes, without its label.
+    pub const ROW_BYTES: u64 = 4;
+
     /// No row is in a set yet.
     pub fn new(rows: usize) -> Self {
         Self(host::atomics(rows, |_| OUTSIDE))
@@ -36,6 +43,16 @@ impl Forest {
     #[inline]
     pub fn plant(&self, row: u32, parent: u32) {
         self.0[row as usize].store(parent, Relaxed);
+    }
+
+    /// Puts a row in the set of `first`: itself, or an earlier row that is in one. No other thread may add the same row meanwhile.
+    #[inline]
+    pub fn add(&self, row: u32, first: u32) {
+        if self.has(row) {
+            self.unite(row, first);
+        } else {
+            self.plant(row, first);
+        }
     }
 
     #[inline]
@@ -84,5 +101,39 @@ impl Forest {
                 return first;
             }
         }
+    }
+
+    /// Its sets, as those of the core rows. All other rows have the label -1.
+    pub fn components(&self) -> Components {
+        let (rows, chunks) = (self.0.len(), || self.0.par_chunks(64).enumerate().with_min_len(CHUNK / 64));
+        let roots = |(word, parents): (usize, &[AtomicU32])| {
+            let is_root = parents
+                .iter()
+                .enumerate()
+                .map(|(bit, parent)| u64::from(parent.load(Relaxed) as usize == 64 * word + bit) << bit);
+            (is_root.sum::<u64>(), 0)
+        };
+        // For each 64 rows: which are roots, and how many came before.
+        let (mut words, mut count): (Vec<_>, u32) = (chunks().map(roots).collect(), 0);
+        words.iter_mut().for_each(|(bits, before)| (*before, count) = (count, count + bits.count_ones()));
+        let label = |root: u32| {
+            let (bits, before) = words[root as usize / 64];
+            (before + (bits & !(u64::MAX << (root % 64))).count_ones()) as i32
+        };
+        let labels = host::in_chunks(
+            rows,
+            CHUNK,
+            || false,
+            |chunk, labels| {
+                let mut rows: Vec<u32> = ((chunk * CHUNK) as u32..).take(labels.len()).collect();
+                self.climb(&mut rows);
+                for (slot, row) in labels.iter_mut().zip(rows) {
+                    *slot = if row == OUTSIDE { -1 } else { label(self.root(row)) };
+                }
+            },
+        );
+        let mut core = host::roomy(rows);
+        labels.par_iter().with_min_len(CHUNK).map(|&label| label >= 0).collect_into_vec(&mut core);
+        Components { labels, core, count: count as usize }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::columns::Target;
 use super::query::Query;
-use super::rows::Rows;
+use super::rows::{Directory, Rows};
 use crate::runtime::{Scattered, host, prefetch};
 
 /// A right row at some distance. They order by distance, of either sign, and then by row.
@@ -61,6 +61,8 @@ pub fn merge_list<R: Copy + Ord>(
 pub struct NearestLists<'t> {
     pub query: Query,
     first_row: u32,
+    /// The only rows that have a list, unless all of the span do.
+    packed: Option<Directory<'t>>,
     absent: u32,
     right: Scattered<'t, u32>,
     distances: Scattered<'t, f64>,
@@ -74,12 +76,36 @@ impl<'t> NearestLists<'t> {
             target.fill_missing(absent);
         }
         let distances = Scattered::new(target.distances.unwrap_or_default());
-        Self { query, first_row: span.start, absent, right: Scattered::new(target.right), distances }
+        Self {
+            query,
+            first_row: span.start,
+            packed: None,
+            absent,
+            right: Scattered::new(target.right),
+            distances,
+        }
+    }
+
+    /// `target` has a list for each of `rows`, and for no other.
+    pub fn packed(query: Query, rows: &'t Rows, absent: u32, target: Target<'t>) -> Self {
+        let packed = if let Rows::List(rows) = rows { Some(Directory::new(rows)) } else { None };
+        Self { packed, ..Self::new(query, &Rows::Span(rows.span()), absent, target) }
+    }
+
+    /// The neighbours in the list at some place.
+    ///
+    /// # Safety
+    /// As for [`farthest`](Self::farthest).
+    pub unsafe fn found(&self, place: usize) -> &[u32] {
+        // SAFETY: by the caller's promise.
+        let list = unsafe { host::filled(self.right.part(place * self.query.length(), self.query.length())) };
+        &list[..list.partition_point(|&row| row != self.absent)]
     }
 
     #[inline(always)]
     fn places(&self, row: u32) -> Range<usize> {
-        let start = (row - self.first_row) as usize * self.query.length();
+        let place = self.packed.as_ref().map_or((row - self.first_row) as usize, |rows| rows.place(row));
+        let start = place * self.query.length();
         start..start + self.query.length()
     }
 

@@ -25,11 +25,6 @@ impl Rows {
         }
     }
 
-    /// The memory that they take.
-    pub fn bytes(&self) -> u64 {
-        if let Self::List(list) = self { size_of_val(&list[..]) as u64 } else { 0 }
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = u32> {
         (0..self.len()).map(|place| self.get(place))
     }
@@ -69,5 +64,29 @@ impl Rows {
         let (len, count) = (self.len(), count.min(self.len()));
         let mut random = fastrand::Rng::with_seed(seed);
         (0..count).map(|i| self.get(random.usize(i * len / count..(i + 1) * len / count))).collect()
+    }
+}
+
+/// Finds the place of a row in a list of them without a long search.
+pub struct Directory<'r> {
+    rows: &'r [u32],
+    shift: u32,
+    /// Where the rows with each value of the leading bits begin.
+    starts: Vec<u32>,
+}
+
+impl<'r> Directory<'r> {
+    pub fn new(rows: &'r [u32]) -> Self {
+        let last = rows.last().map_or(0, |&last| last as usize);
+        let shift = (last / rows.len().max(1) + 1).ilog2() + 1;
+        let mut starts = vec![0; (last >> shift) + 2];
+        rows.iter().for_each(|&row| starts[(row as usize >> shift) + 1] += 1);
+        (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+        Self { rows, shift, starts }
+    }
+
+    pub fn place(&self, row: u32) -> usize {
+        let [start, end] = [0, 1].map(|next| self.starts[(row as usize >> self.shift) + next] as usize);
+        start + self.rows[start..end].partition_point(|&other| other < row)
     }
 }

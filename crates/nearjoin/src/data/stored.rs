@@ -31,6 +31,8 @@ pub enum Stored<'a> {
     },
     /// The same for input that is still to be embedded.
     Unembedded(Points<'a>, Arc<dyn Embedding>),
+    /// The same for some rows of other values, which are still to be copied in this order.
+    Reordered(&'a Stored<'a>, &'a [u32]),
     /// Only that card's worker reads them. The planner reads their sample.
     OnCard(&'a OnCard),
 }
@@ -98,12 +100,13 @@ impl<'a> Stored<'a> {
     }
 
     pub fn is_raw(&self) -> bool {
-        matches!(self, Self::Raw { .. } | Self::Unembedded(..))
+        matches!(self, Self::Raw { .. } | Self::Unembedded(..) | Self::Reordered(..))
     }
 
     pub fn is_wide(&self) -> bool {
         match self {
             Self::OnCard(rows) => rows.sample.values.is_wide(),
+            Self::Reordered(values, _) => values.is_wide(),
             _ => matches!(self, Self::F64(_) | Self::Raw { wide: true, .. } | Self::Unembedded(..)),
         }
     }
@@ -114,6 +117,7 @@ impl<'a> Stored<'a> {
             Self::F64(values) => Stored::F64(Cow::Borrowed(values)),
             &Self::Raw { points, wide } => Stored::Raw { points, wide },
             Self::Unembedded(points, embedding) => Stored::Unembedded(*points, embedding.clone()),
+            Self::Reordered(values, order) => Stored::Reordered(values, order),
             Self::OnCard(rows) => Stored::OnCard(rows),
         }
     }
@@ -125,6 +129,9 @@ impl<'a> Stored<'a> {
             Self::F64(values) => Stored::F64(pick(values, rows, columns)),
             &Self::Raw { points, wide } => convert(points, rows, wide, NEVER),
             Self::Unembedded(points, embedding) => place(points, rows, &**embedding, NEVER),
+            Self::Reordered(values, order) => {
+                values.part(&Rows::List(rows.iter().map(|row| order[row as usize]).collect()), columns)
+            }
             Self::OnCard(_) => unreachable!("{NOT_HERE}"),
         }
     }
@@ -145,6 +152,7 @@ impl<'a> Stored<'a> {
             Self::F32(values) => Stored::F32(owned(values)),
             Self::F64(values) => Stored::F64(owned(values)),
             Self::OnCard(_) => unreachable!("{NOT_HERE}"),
+            Self::Reordered(..) => unreachable!("no index keeps such a view"),
             raw => raw.converted(NEVER).into_owned(),
         }
     }
@@ -154,6 +162,15 @@ impl<'a> Stored<'a> {
         match self {
             Self::F32(values) => values[row * columns + column].into(),
             Self::F64(values) => values[row * columns + column],
+            raw => raw.get_raw(row, column, columns),
+        }
+    }
+
+    #[inline(never)]
+    fn get_raw(&self, row: usize, column: usize, columns: usize) -> f64 {
+        match self {
+            Self::F32(_) | Self::F64(_) => self.get(row, column, columns),
+            Self::Reordered(values, order) => values.get(order[row] as usize, column, columns),
             Self::Raw { points, .. } => raw_value(points, row, column),
             Self::Unembedded(points, embedding) => {
                 embedding.value(&|input| raw_value(points, row, input), column)
@@ -172,7 +189,7 @@ impl<'a> Stored<'a> {
     }
 }
 
-#[inline(never)]
+#[inline]
 fn raw_value(points: &Points<'_>, row: usize, column: usize) -> f64 {
     let at = if points.column_major { column * points.rows() + row } else { row * points.columns() + column };
     with_values!(points.values, |values, widen| widen(values[at]))

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::groups::{GroupSizes, RowGroups};
 use super::rows::Rows;
 use super::stored::{OnCard, Stored, owned, pick};
-use crate::runtime::{Hold, host};
+use crate::runtime::{Budget, Hold, host};
 
 pub struct Table<'a> {
     pub values: Stored<'a>,
@@ -76,7 +76,20 @@ impl<'a> Table<'a> {
         self.part(&as_span(rows).map_or_else(|| Rows::List(rows.to_vec()), Rows::Span))
     }
 
-    /// The memory that such a table takes.
+    /// The same without a copy of the values, so that it is raw. It holds the room of what it does copy.
+    pub fn reordered<'t>(&'t self, order: &'t [u32], budget: &Budget) -> Table<'t> {
+        let each = |lengths: &[f64]| order.iter().map(|&row| lengths[row as usize]).collect();
+        let lengths: Vec<f64> = if self.lengths.is_empty() { Vec::new() } else { each(&self.lengths) };
+        let hold = Some(budget.hold(size_of_val(&lengths[..]) as u64));
+        let groups = self.groups.as_ref().map(|groups| groups.part(&Rows::List(order.to_vec())));
+        Table {
+            groups,
+            _hold: hold,
+            ..Table::valid(Stored::Reordered(&self.values, order), lengths, order.len(), self.columns)
+        }
+    }
+
+    /// The memory that a copy in order takes.
     pub fn copy_bytes(&self, rows: &[u32]) -> u64 {
         if self.values.is_raw() || as_span(rows).is_none() {
             (rows.len() * self.row_size()) as u64
@@ -192,7 +205,7 @@ impl<'a> Table<'a> {
     pub fn row_bytes(&self, row: u32) -> Cow<'_, [u8]> {
         if self.values.is_raw() {
             return (0..self.columns)
-                .flat_map(|column| self.values.get(row as usize, column, 0).to_ne_bytes())
+                .flat_map(|column| self.values.get(row as usize, column, self.columns).to_ne_bytes())
                 .collect();
         }
         let width = self.values.bytes().len() / self.rows;

@@ -16,6 +16,8 @@ use crate::runtime::{Budget, Context, Error, Hold, Recorder, Result, Scattered, 
 
 /// Runs that are shorter than this on average are not worth a copy of their keys.
 const SHORTEST_RUNS: usize = 4;
+/// What a key takes in a hash table.
+const TABLE_BYTES: u64 = 56;
 
 /// The keys of one side. They mostly come in long runs, and then only the first row of each is looked up.
 enum Runs<'a> {
@@ -96,8 +98,10 @@ pub fn group_by_keys(
     }
     let runs = context.pool.run(|| keys.map(|keys| Runs::new(keys, context.budget)));
     let keys = runs.each_ref().map(Runs::keys);
-    let bytes = 4 * (rows[0] + rows[1]) + 4 * keys[0][0].rows() + 56 * keys[1][0].rows();
-    context.budget.require(bytes as u64, "the groups of equal keys")?;
+    let runs_of = |side: usize| keys[side][0].rows();
+    let spread: usize = (0..2).filter(|&side| runs_of(side) < rows[side]).map(|side| rows[side]).sum();
+    let bytes = 4 * (spread + runs_of(0) + 3 * runs_of(1));
+    let held = context.budget.reserve(bytes as u64, "the group of each row")?;
     let mut numbers = leaders(&keys, backends, context)?;
     let mut count = renumber(&mut numbers);
 
@@ -127,6 +131,7 @@ pub fn group_by_keys(
         count += 1;
     }
     let sizes = GroupSizes::new(&sizes, count, rows);
+    drop(held);
     let attach = |table: &mut Table<'_>, numbers: Vec<u32>| {
         table._hold.get_or_insert_with(|| context.budget.hold(0)).add(4 * numbers.len() as u64);
         table.groups = Some(RowGroups { numbers: numbers.into(), sizes });
@@ -136,25 +141,59 @@ pub fn group_by_keys(
     Ok(())
 }
 
-/// For each run of either side, a right run that stands for its key, or [`NONE`].
+/// For each run of either side, a right run that stands for its key, or [`NONE`]. If a table of all right keys does not fit, each
+/// round has one of as many as fit among those that have no leader yet.
 fn leaders(keys: &[Vec<Column<'_>>; 2], backends: &Backends, context: Context<'_>) -> Result<[Vec<u32>; 2]> {
+    let (room, runs) = (context.budget.free(), keys[1][0].rows());
+    let most = ((room / TABLE_BYTES).max(1) as usize).min(context.tune.block_rows.unwrap_or(usize::MAX));
+    let (mut leaders, mut next) = (keys.each_ref().map(|keys| vec![NONE; keys[0].rows()]), 0);
+    if runs <= most {
+        return look_up(&keys[1], keys, |run| run, &mut leaders, backends, context).map(|()| leaders);
+    }
+    loop {
+        let mut chosen =
+            Vec::from_iter((next..runs).filter(|&run| leaders[1][run] == NONE).take(most.div_ceil(2)));
+        while chosen.len() > 1 && 2 * Taken::bytes_of(&keys[1], chosen.iter().copied()) > room / 3 {
+            chosen.truncate(chosen.len() / 2);
+        }
+        let Some(last) = chosen.last() else { return Ok(leaders) };
+        let taken = Vec::from_iter(keys[1].iter().map(|key| Taken::of_column(key, chosen.iter().copied())));
+        let own = Vec::from_iter(taken.iter().map(Taken::column));
+        look_up(&own, keys, |place| chosen[place as usize] as u32, &mut leaders, backends, context)?;
+        next = last + 1;
+    }
+}
+
+/// Sets the leader of each run whose key is among some `chosen` right ones. `run` gives the number of such a one.
+fn look_up(
+    chosen: &[Column<'_>],
+    keys: &[Vec<Column<'_>>; 2],
+    run: impl Fn(u32) -> u32,
+    leaders: &mut [Vec<u32>; 2],
+    backends: &Backends,
+    context: Context<'_>,
+) -> Result<()> {
     let recorder = &Recorder::new();
     let tune = &Tune { hash_bits: context.tune.hash_bits, ..Tune::parse(&[], recorder) };
     let context = Context { tune, recorder, progress: context.progress.part(0.0, 0.0), ..context };
-    let encoder = context.pool.run(|| Encoder::new(&keys[1], false, tune.hash_bits));
-    let [probes, rows] = keys.each_ref().map(|keys| keys[0].rows());
-    let load = Load { side: Side::Right, rows, probes: probes as u64, code_bytes: 8, tables: 1 };
-    let plan = Arc::new(Plan::new(load, &backends.only_host(), context)?);
-    let build = Build::new(&keys[1], How::Inner, encoder, plan, context)?;
-    let of = |keys| {
-        let mut leaders = Vec::new();
-        build
-            .for_each(keys, context, |probed| {
-                build.leaders(probed, context).map(|found| leaders.extend(found))
-            })
-            .map(|()| leaders)
+    let encoder = context.pool.run(|| Encoder::new(chosen, false, tune.hash_bits));
+    let load = Load {
+        side: Side::Right,
+        rows: chosen[0].rows(),
+        probes: keys[0][0].rows() as u64,
+        code_bytes: 8,
+        tables: 1,
     };
-    Ok([of(&keys[0])?, of(&keys[1])?])
+    let plan = Arc::new(Plan::new(load, &backends.only_host(), context)?);
+    let build = Build::new(chosen, How::Inner, encoder, plan, context)?;
+    keys.iter().zip(leaders).try_for_each(|(keys, leaders)| {
+        let mut slots = leaders.iter_mut();
+        build.for_each(keys, context, |probed| {
+            let found = build.leaders(probed, context)?.into_iter().zip(slots.by_ref());
+            found.filter(|(leader, _)| *leader != NONE).for_each(|(leader, slot)| *slot = run(leader));
+            Ok(())
+        })
+    })
 }
 
 /// Replaces leaders with numbers from 0, in the order of their first right runs, and returns how many there are.

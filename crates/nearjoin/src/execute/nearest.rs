@@ -4,7 +4,8 @@ use rayon::prelude::*;
 
 use super::prepared::PreparedJoin;
 use super::request::{Request, Visit};
-use crate::data::{Columns, Query};
+use crate::backend::{Output, Task};
+use crate::data::{Batch, Columns, Query};
 use crate::plan::NO_PLAN;
 use crate::runtime::{Budget, Context, Error, Result, Stats, rounded};
 
@@ -51,10 +52,17 @@ impl Request<'_> {
         Ok((table, Stats { pairs, ..stats }))
     }
 
-    /// Visits each valid left row with its neighbours, in memory that does not grow with their number.
+    /// Visits each left row that has neighbours, and perhaps others, in memory that does not grow with their number.
     pub fn visit_nearest(&self, query: Query, visit: Visit<'_>) -> Result<Stats> {
         let (absent, k) = (self.absent(), query.length().min(self.absent().max(1) as usize));
         self.run(Query { k: Some(k), ..query }, |join| {
+            if join.scheduler.worker.by_place().is_some() {
+                let task = Task::new(join.problem().query, join.rows.clone(), Output::Lists);
+                let mut sink = |batch: Batch<'_>| {
+                    batch.lists().try_for_each(|(row, rights, distances)| visit(row, rights, distances))
+                };
+                return join.stream(task, true, &mut sink).map(|()| 0);
+            }
             let (mut table, left, Context { budget, tune, .. }) =
                 (Columns::new(false, true), join.problem().left, join.context());
             let bytes = (STREAMED_BYTES + left.size() / 2).min(budget.free() / 3);

@@ -2,13 +2,14 @@
 //!
 //! A slice is joined against the whole index, and either delivers whole or delivers nothing, so one that overflows
 //! is split and run again. A self-join that fits is one slice, and then evaluates each pair once. With several
-//! slices, the next is found while the last is written out.
+//! slices, the next is found while the last is written out. A worker that goes [`ByPlace`] takes far more rows at once, and
+//! cuts the slices itself.
 
 use std::iter;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use crate::backend::{Lists, Output, Size, Slice, Stop, Task, Worker};
+use crate::backend::{ByPlace, Lists, Output, Size, Slice, Slices, Stop, Task, Worker};
 use crate::data::{Columns, Rows, Target};
 use crate::runtime::{Context, Error, Progress, Result, lock, run_ahead};
 use crate::space::Problem;
@@ -59,9 +60,25 @@ impl<'a> Scheduler<'a> {
         Self { context: self.context.during(from, to), ..self }
     }
 
+    /// The same for another stretch of the call's progress.
+    pub fn at(self, progress: Progress<'a>) -> Self {
+        Self { context: Context { progress, ..self.context }, ..self }
+    }
+
     /// The size of the result for these rows, from joining a sample of them: the usual one, times `effort`.
     pub fn estimate(&self, rows: &Rows, effort: usize) -> Result<Size> {
-        let sample = Rows::List(rows.sample(effort * rows.len().isqrt().clamp(32, 2048), 3));
+        let sampled = effort * rows.len().isqrt().clamp(32, 2048);
+        match self
+            .worker
+            .by_place()
+            .filter(|_| sampled < rows.len())
+            .map(|worker| worker.estimate(rows, sampled))
+        {
+            Some(Ok(size)) => return Ok(size),
+            Some(Err(Stop::Failed(error))) => return Err(error),
+            _ => {}
+        }
+        let sample = Rows::List(rows.sample(sampled, 3));
         let (factor, mut size) = (rows.len() as f64 / sample.len() as f64, Size::default());
         self.nested().during(0.0, 0.0).start(Task::new(self.problem.query, sample, Output::Total))?.finish(
             |slice, _| {
@@ -73,9 +90,10 @@ impl<'a> Scheduler<'a> {
         Ok(size.times(factor))
     }
 
-    /// Finds the first slice of a range task.
+    /// Finds the first slice of a range task. If the worker goes by place, it may be one for the nearest rows too.
     pub fn start(self, task: Task) -> Result<Started<'a>> {
-        let mut slicer = Slicer::new(self, task);
+        let by_place = self.worker.by_place().filter(|_| task.output != Output::Total);
+        let mut slicer = Slicer::new(self, task, by_place);
         Ok(Started { first: slicer.range()?, slicer })
     }
 
@@ -94,7 +112,7 @@ impl<'a> Scheduler<'a> {
         if task.rows.len() == 0 {
             return Ok(());
         }
-        let mut slicer = Slicer::new(self, task);
+        let mut slicer = Slicer::new(self, task, None);
         let mut find = |slicer: &mut Slicer<'a>| {
             slicer.next(0.95, |task, progress| {
                 let span = task.rows.span();
@@ -150,25 +168,27 @@ struct Slicer<'a> {
     length: usize,
     /// What one row near here is expected to give.
     each_row: Size,
+    by_place: Option<&'a dyn ByPlace>,
+    /// The slices that it has found and that are not delivered yet, and how many there were.
+    pending: Option<(Found<'a, Slices<'a>>, usize)>,
 }
 
 impl<'a> Slicer<'a> {
-    fn new(scheduler: Scheduler<'a>, mut whole: Task) -> Self {
-        let Scheduler { problem, worker, context, .. } = scheduler;
+    fn new(scheduler: Scheduler<'a>, mut whole: Task, by_place: Option<&'a dyn ByPlace>) -> Self {
+        let Scheduler { problem, context, .. } = scheduler;
         let all = whole.rows.len() == problem.right.usable.len();
         whole.mirrored = context.tune.symmetry != Some(false) && problem.is_self_join() && all;
-        let length = if worker.load(&whole) <= 1.0 { whole.rows.len() } else { 0 };
-        Self {
-            scheduler,
-            each_row: whole.expected.times(1.0 / whole.rows.len() as f64),
-            whole,
-            done: 0,
-            length,
-        }
+        let each_row = whole.expected.times(1.0 / whole.rows.len() as f64);
+        let slicer = Self { scheduler, each_row, whole, done: 0, length: 0, by_place, pending: None };
+        Self { length: if slicer.load(&slicer.whole) <= 1.0 { slicer.whole.rows.len() } else { 0 }, ..slicer }
+    }
+
+    fn load(&self, task: &Task) -> f64 {
+        self.by_place.map_or_else(|| self.scheduler.worker.load(task), |worker| worker.spilling_load(task))
     }
 
     fn is_finished(&self) -> bool {
-        self.done == self.whole.rows.len()
+        self.done == self.whole.rows.len() && self.pending.is_none()
     }
 
     fn task(&self, length: usize) -> Task {
@@ -178,10 +198,13 @@ impl<'a> Slicer<'a> {
 
     /// The rows that are expected to give the load to aim for.
     fn fitting(&self) -> usize {
-        (self.scheduler.worker.slice_load() / self.scheduler.worker.load(&self.task(1))) as usize
+        (self.scheduler.worker.slice_load() / self.load(&self.task(1))) as usize
     }
 
     fn range(&mut self) -> Result<Found<'a, Slice<'a>>> {
+        if let Some(worker) = self.by_place {
+            return self.range_by_place(worker);
+        }
         let worker = self.scheduler.worker;
         self.next(if self.whole.output.has_lists() { 0.8 } else { 1.0 }, |task, progress| {
             let slice = worker.range(task, progress)?;
@@ -189,6 +212,26 @@ impl<'a> Slicer<'a> {
                 Size { matches: slice.pairs as f64 / task.pairing.share(), records: slice.records as f64 };
             Ok((slice, size))
         })
+    }
+
+    fn range_by_place(&mut self, worker: &'a dyn ByPlace) -> Result<Found<'a, Slice<'a>>> {
+        let ((mut slices, context), count) = match self.pending.take() {
+            Some(pending) => pending,
+            None => {
+                let found = self.next(0.6, |task, progress| {
+                    let slices = worker.slices(task, progress)?;
+                    let matches = slices.pairs as f64 / task.pairing.share();
+                    Ok((slices, Size { matches, records: matches }))
+                })?;
+                let count = found.0.each.len();
+                (found, count)
+            }
+        };
+        context.progress.check()?;
+        let slice = slices.each.next().expect("a task has a row")?;
+        let [from, to] = [1, 0].map(|own| 1.0 - (slices.each.len() + own) as f64 / count as f64);
+        self.pending = (slices.each.len() > 0).then_some(((slices, context), count));
+        Ok((slice, context.during(from, to)))
     }
 
     /// Has `attempt` find the next slice, in the first `share` of its progress, and say how large it is.
@@ -204,7 +247,7 @@ impl<'a> Slicer<'a> {
         loop {
             context.progress.check()?;
             let (rows, mut length) = (&self.whole.rows, self.length.clamp(1, all - self.done));
-            if self.whole.output != Output::Total && !problem.query.is_nearest() {
+            if self.whole.output != Output::Total && !problem.query.is_nearest() && self.by_place.is_none() {
                 let first = rows.get(self.done);
                 length =
                     length.min(rows.places(first..first.saturating_add(most_span.min(1 << 31) as u32)).len());
@@ -215,7 +258,7 @@ impl<'a> Slicer<'a> {
                 Ok((found, size)) => {
                     // This one sizes the next, since sorted input has crowded and empty stretches.
                     (self.done, self.each_row) = (self.done + length, size.times(1.0 / length as f64));
-                    if !self.is_finished() {
+                    if self.done < all {
                         self.length = self.fitting().clamp(1, length + length.div_ceil(4));
                     }
                     return Ok((found, Context { progress: context.progress.rest(), ..context }));
@@ -242,7 +285,9 @@ impl<'a> Slicer<'a> {
     ) -> Result<(), E> {
         let (Scheduler { runs_ahead, context, .. }, is_last) = (self.scheduler, self.is_finished());
         let rest = iter::from_fn(move || {
-            (!self.is_finished()).then(|| find(&mut self).inspect_err(|_| self.done = self.whole.rows.len()))
+            (!self.is_finished()).then(|| {
+                find(&mut self).inspect_err(|_| (self.done, self.pending) = (self.whole.rows.len(), None))
+            })
         });
         let mut all = iter::once(Ok(first)).chain(rest);
         let mut take = |found: Result<Found<'a, T>>| {

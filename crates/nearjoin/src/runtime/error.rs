@@ -102,6 +102,19 @@ pub enum Error {
         /// The memory that was free for it, within any limit that was set.
         available: u64,
     },
+    /// What did not fit in memory could not be kept in a temporary file either.
+    #[error(
+        "the join does not fit in memory, and its temporary file in {} failed: {cause}; set TMPDIR to a folder with room, or \
+         allow more memory",
+        folder.display()
+    )]
+    #[non_exhaustive]
+    Spill {
+        /// The temporary folder.
+        folder: std::path::PathBuf,
+        /// What the system said.
+        cause: std::io::Error,
+    },
     /// A GPU was demanded and none is usable. The text says what is missing.
     #[error("no usable GPU: {0}")]
     NoGpu(String),

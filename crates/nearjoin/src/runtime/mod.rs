@@ -9,6 +9,7 @@ mod monitor;
 mod roster;
 mod run_ahead;
 mod simd;
+mod spill;
 mod stats;
 #[cfg(test)]
 pub mod testing;
@@ -23,6 +24,7 @@ pub use monitor::{Monitor, Progress};
 pub use roster::Roster;
 pub use run_ahead::run_ahead;
 pub use simd::{Kernel, Lanes, Level, Line, TILE, lane_bits, ones};
+pub use spill::{Spill, SpillFile, SpillList};
 pub use stats::{Recorder, Stats};
 pub use text::{duration, rounded};
 pub use tune::{IndexKind, KernelKind, Tune};

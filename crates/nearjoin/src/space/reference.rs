@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use super::geometry::{Geometry, nearest_image};
 use super::norm::Norm;
-use crate::data::{Rows, Stored, Table};
+use crate::data::{Stored, Table};
 use crate::runtime::host;
 
 #[derive(Clone, Copy)]
@@ -46,11 +46,15 @@ impl Reference<'_> {
         }
     }
 
-    #[cold]
+    #[inline(never)]
     fn of_raw(self, left: u32, right: u32) -> f64 {
-        let left = &self.left.part(&Rows::Span(left..left + 1));
-        let right = &self.right.part(&Rows::Span(right..right + 1));
-        Reference { left, right, geometry: self.geometry }.batch(0, [0])[0]
+        let difference = |column| {
+            nearest_image(
+                self.left.value(left, column) - self.right.value(right, column),
+                self.geometry.period(column),
+            )
+        };
+        (0..self.left.columns).fold(0.0, |total, column| self.geometry.norm.add(total, difference(column)))
     }
 
     #[inline(always)]

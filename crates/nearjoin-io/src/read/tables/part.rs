@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, UInt32Array};
+use arrow_array::{Array, ArrayRef, UInt32Array};
 use arrow_schema::{ArrowError, DataType};
 
 use crate::Result;
 use crate::error::Fault;
-use crate::read::guard;
+use crate::read::concat;
 use crate::table::Lines;
 
 /// Consecutive rows of the chosen columns.
@@ -48,7 +48,15 @@ impl Part {
     }
 
     /// Its rows and those of more parts of the same file, as one part.
-    pub fn followed_by(&self, mut parts: Vec<Self>) -> Result<Self> {
+    pub fn followed_by(&self, parts: Vec<Self>) -> Result<Self> {
+        self.joined(parts, concat::in_memory)
+    }
+
+    pub(crate) fn joined(
+        &self,
+        mut parts: Vec<Self>,
+        concat: fn(&[&dyn Array]) -> Result<ArrayRef, Fault>,
+    ) -> Result<Self> {
         if let Some(only) = (self.rows == 0 && parts.len() == 1).then(|| parts.pop()).flatten() {
             return Ok(only);
         }
@@ -62,10 +70,7 @@ impl Part {
         // Each column's pieces are freed before the next is copied.
         for pieces in pieces {
             let pieces: Vec<_> = pieces.iter().map(AsRef::as_ref).collect();
-            let too_large =
-                |error| Fault::Invalid(format!("a column is too large to hold ({error}); leave it out"));
-            let column = guard::catch(|| arrow_select::concat::concat(&pieces).map_err(too_large));
-            whole.columns.push(column.map_err(|fault| fault.at(&self.path))?);
+            whole.columns.push(concat(&pieces).map_err(|fault| fault.at(&self.path))?);
         }
         Ok(whole)
     }

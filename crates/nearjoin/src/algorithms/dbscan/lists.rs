@@ -11,7 +11,7 @@ use super::dense::Crowds;
 use crate::backend::Output;
 use crate::data::{Components, Forest, OUTSIDE, Rows};
 use crate::execute::{Listed, PreparedJoin};
-use crate::runtime::{Context, Result, host};
+use crate::runtime::{Context, Result};
 
 /// The rows in one parallel task.
 const CHUNK: usize = 1 << 12;
@@ -52,7 +52,7 @@ impl Uniting<'_> {
 pub fn search(join: &PreparedJoin<'_>, min_samples: usize, clusters: &mut Components) -> Result<u64> {
     let (problem, context) = (join.problem(), join.context());
     let (all, budget) = (problem.left.rows, context.budget);
-    let _sets = budget.reserve(8 * all as u64, "the set of each row")?;
+    let _sets = budget.reserve(Forest::ROW_BYTES * all as u64, "the set of each row")?;
     let crowds = context.stage("cluster", || Crowds::find(problem, min_samples, context));
     let (is_crowded, forest) = (!crowds.is_empty(), &context.stage("cluster", || Forest::new(all)));
     let mut rows = join.rows.clone();
@@ -69,7 +69,7 @@ pub fn search(join: &PreparedJoin<'_>, min_samples: usize, clusters: &mut Compon
     if rows.len() > 0 {
         entries = join.during(0.0, 0.9).reduce(join.task(&rows, Output::Lists)?, |lists| pass.take(lists))?;
     }
-    context.stage("cluster", || number(forest, all, clusters));
+    *clusters = context.stage("cluster", || forest.components());
     let Components { labels, core, .. } = clusters;
     // So far only core rows have labels, and noise is the largest without its sign.
     let label = |list: &[u32]| {
@@ -169,30 +169,4 @@ impl Unions<'_> {
             }
         }
     }
-}
-
-/// Labels the core rows, and makes all others noise.
-fn number(forest: &Forest, rows: usize, clusters: &mut Components) {
-    let Components { labels, core, count } = clusters;
-    let mut numbers = host::zeros::<i32>(rows);
-    let each = || (0..rows as u32).into_par_iter().with_min_len(CHUNK);
-    let roots = |(chunk, numbers): (usize, &mut [i32])| {
-        let is_root = ((chunk * CHUNK) as u32..).map(|row| i32::from(forest.parent(row) == row));
-        numbers.iter_mut().zip(is_root).fold(0, |before, (number, is_root)| {
-            *number = before;
-            before + is_root
-        })
-    };
-    let mut before: Vec<i32> = numbers.par_chunks_mut(CHUNK).enumerate().map(roots).collect();
-    *count = before.iter_mut().fold(0, |total, own| total + std::mem::replace(own, total)) as usize;
-    let label = |root: usize| before[root / CHUNK] + numbers[root];
-    (*labels, *core) = (host::zeros(rows), host::roomy(rows));
-    labels.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, labels)| {
-        let mut rows: Vec<u32> = ((chunk * CHUNK) as u32..).take(labels.len()).collect();
-        forest.climb(&mut rows);
-        for (slot, row) in labels.iter_mut().zip(rows) {
-            *slot = if row == OUTSIDE { NOISE } else { label(forest.root(row) as usize) };
-        }
-    });
-    each().map(|row| forest.has(row)).collect_into_vec(core);
 }

@@ -160,7 +160,7 @@ impl Kernel for Expand<'_> {
 
         // The places are scattered. Reading them all first lets their cache misses overlap.
         let mut wanted = [(0, 0, 0); CHUNK];
-        let mut count = 0;
+        let (mut count, all) = (0, positions.len());
         for position in positions {
             let row = (lists.left.rows()[position] as usize).wrapping_sub(output.first_row);
             if row < offsets.len() - 1 {
@@ -172,6 +172,7 @@ impl Kernel for Expand<'_> {
                 count += 1;
             }
         }
+        let is_thin = output.distances.is_some() && 2 * count < all;
         for (place, &(position, start, len)) in wanted[..count].iter().enumerate() {
             if let Some(&row) = lists.left.rows().get(position + CHUNK) {
                 prefetch(offsets.as_ptr().wrapping_add((row as usize).wrapping_sub(output.first_row)));
@@ -193,6 +194,10 @@ impl Kernel for Expand<'_> {
                 let target = &mut list[filled..filled + TILE].as_chunks_mut().0[0];
                 lanes.compress(right.rows_from(record.first()), record.mask(), target);
                 filled += record.mask().count_ones() as usize;
+            }
+            // Few of these positions are wanted, so the last one's right rows are not this one's.
+            if is_thin {
+                list[..len.min(4 * TILE)].iter().for_each(|&row| lists.worker.problem.right.prefetch(row));
             }
             if lists.sorted && len > 1 {
                 list[len..len + TILE].fill(PADDING);

@@ -7,6 +7,7 @@ mod nearest;
 mod partial;
 mod pieces;
 mod rows;
+mod spilled;
 
 use super::scheduler::Scheduler;
 use crate::backend::{Size, Stop};

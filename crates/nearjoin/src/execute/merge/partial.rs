@@ -1,24 +1,34 @@
-//! Gathers the pieces of a range task within its room, and makes them its slice.
+//! Gathers the pieces of a task within its room, and makes them its slices.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
-use super::pieces::{Merged, Piece, Renumbering};
+use super::pieces::{Merged, Piece, Renumbering, Run};
+use super::spilled::{Pieces, WrittenPiece};
 use super::{Merge, SmallJoin};
-use crate::backend::{Output, Slice, Stop, Task};
-use crate::data::Pairing;
+use crate::backend::{Output, Size, Slice, Slices, Stop, Task};
+use crate::data::{Pairing, Rows};
 use crate::execute::scheduler::Scheduler;
-use crate::runtime::{Context, Result, lock};
+use crate::runtime::{Context, Result, SpillFile, lock};
 use crate::space::Problem;
 
-/// The bytes that a task's pieces may still take.
-pub struct Room(AtomicU64);
+/// The matches that a task which spills should have, for each row of the two sides. With so many, indexing those again for the
+/// next task costs little beside them. It keeps the file in proportion to the input, whatever the size of the result.
+const SPILLED_MATCHES: f64 = 32.0;
+
+/// The bytes that a task's pieces may still take, in memory and in its file.
+pub struct Room {
+    held: AtomicU64,
+    written: AtomicU64,
+    file: Arc<SpillFile>,
+}
 
 pub struct PartialLists<'r> {
     task: &'r Task,
     room: &'r Room,
     pieces: Mutex<Vec<Piece>>,
-    /// The pairs matter only for a total.
+    written: Mutex<Vec<WrittenPiece>>,
+    /// The pairs are exact only for a total.
     pairs: AtomicU64,
     records: AtomicU64,
 }
@@ -27,7 +37,31 @@ impl Room {
     pub fn new(problem: &Problem<'_>, task: &Task, context: Context<'_>) -> Self {
         let batch = context.tune.batch.map_or(u64::MAX, |batch| batch.saturating_mul(64));
         let bytes = task.host_room(problem.left, context.budget).min(batch);
-        Self(if task.rows.len() == 1 { u64::MAX } else { bytes }.into())
+        let held = if task.rows.len() == 1 { u64::MAX } else { bytes };
+        Self { held: held.into(), written: 0.into(), file: Arc::default() }
+    }
+
+    /// With a file for what does not fit. A result that is collected in memory may be held about twice, if there is room.
+    pub fn spilling(problem: &Problem<'_>, task: &Task, context: Context<'_>) -> Self {
+        let roomy = &Task {
+            spare_bytes: task.spare_bytes.saturating_mul(4),
+            rows: Rows::Span(0..task.rows.len() as u32),
+            ..*task
+        };
+        Self {
+            written: (16 * Self::spilled_matches(problem) as u64).into(),
+            ..Self::new(problem, roomy, context)
+        }
+    }
+
+    fn spilled_matches(problem: &Problem<'_>) -> f64 {
+        SPILLED_MATCHES * (problem.left.usable.len() + problem.right.usable.len()) as f64
+    }
+
+    /// The share of that file which a task is expected to fill.
+    pub fn spilling_load(problem: &Problem<'_>, task: &Task) -> f64 {
+        let listed = if task.output.has_lists() { task.expected_pairs() } else { 0.0 };
+        problem.query.k.map_or(listed, |k| (k * task.rows.len()) as f64) / Self::spilled_matches(problem)
     }
 
     /// The share of its room that a task is expected to fill, if it takes so many bytes for each row besides.
@@ -53,7 +87,14 @@ impl Room {
 
 impl<'r> PartialLists<'r> {
     pub fn new(task: &'r Task, room: &'r Room) -> Self {
-        Self { task, room, pieces: Mutex::default(), pairs: 0.into(), records: 0.into() }
+        Self {
+            task,
+            room,
+            pieces: Mutex::default(),
+            written: Mutex::default(),
+            pairs: 0.into(),
+            records: 0.into(),
+        }
     }
 
     fn count(&self, pairs: u64, records: u64) {
@@ -61,12 +102,49 @@ impl<'r> PartialLists<'r> {
         self.records.fetch_add(records, Relaxed);
     }
 
-    fn store(&self, piece: Piece) -> Result<(), Stop> {
-        self.room
-            .0
-            .fetch_update(Relaxed, Relaxed, |room| room.checked_sub(piece.bytes()))
-            .map_err(|_| Stop::Full)?;
-        lock(&self.pieces).extend(Some(piece).filter(|piece| !piece.is_empty()));
+    /// What a task for a total has found.
+    pub fn size(&self) -> Size {
+        Size { matches: self.pairs.load(Relaxed) as f64, records: self.records.load(Relaxed) as f64 }
+    }
+
+    fn store(&self, piece: Piece, context: Context<'_>) -> Result<(), Stop> {
+        let takes = |room: &AtomicU64| {
+            room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(piece.bytes())).is_ok()
+        };
+        if takes(&self.room.held) {
+            lock(&self.pieces).extend(Some(piece).filter(|piece| !piece.is_empty()));
+        } else if takes(&self.room.written) {
+            let written =
+                context.recorder.time("spill", || WrittenPiece::write(&piece, &self.room.file, context))?;
+            lock(&self.written).push(written);
+        } else {
+            return Err(Stop::Full);
+        }
+        Ok(())
+    }
+
+    /// Takes the whole list of each of some rows, which `list` gives for its place among them.
+    pub fn take_lists<'l>(
+        &self,
+        rows: &Rows,
+        list: impl Fn(usize) -> &'l [u32],
+        context: Context<'_>,
+    ) -> Result<(), Stop> {
+        let mut piece = Piece::default();
+        for (place, row) in rows.iter().enumerate() {
+            let list = list(place);
+            piece.runs.extend((!list.is_empty()).then_some(Run {
+                row,
+                len: list.len() as u32,
+                start: piece.right.len(),
+            }));
+            piece.right.extend_from_slice(list);
+            if place + 1 == rows.len() || piece.bytes() > context.budget.free() / 64 {
+                self.count(piece.right.len() as u64, 0);
+                piece.right.shrink_to_fit();
+                self.store(std::mem::take(&mut piece), context)?;
+            }
+        }
         Ok(())
     }
 
@@ -74,6 +152,7 @@ impl<'r> PartialLists<'r> {
     pub fn append(&self, other: PartialLists<'_>) {
         self.count(other.pairs.load(Relaxed), other.records.load(Relaxed));
         lock(&self.pieces).append(&mut lock(&other.pieces));
+        lock(&self.written).append(&mut lock(&other.written));
     }
 
     pub fn into_slice<'a>(self, problem: Problem<'a>, context: Context<'a>) -> Slice<'a> {
@@ -82,11 +161,26 @@ impl<'r> PartialLists<'r> {
         if task.output == Output::Total {
             return Slice { span, pairs, records, offsets: Vec::new(), lists: None };
         }
-        let (pieces, sorted) = (std::mem::take(&mut *lock(&self.pieces)), task.output == Output::SortedLists);
-        let merged = Merged { pieces, first_row: span.start, sorted, problem, context };
-        let offsets = context.stage("merge", || merged.offsets(span.len()));
-        let lists = task.output.has_lists().then(|| Box::new(merged) as _);
-        Slice { pairs: offsets[span.len()], span, records, offsets, lists }
+        let merged = Merged {
+            pieces: self.held(),
+            first_row: span.start,
+            sorted: task.output == Output::SortedLists,
+            problem,
+            context,
+        };
+        Slice { records, ..merged.into_slice(span.len(), task.output) }
+    }
+
+    /// The same in as many slices as memory requires, for a task that is not a total.
+    pub fn into_slices<'a>(self, problem: Problem<'a>, context: Context<'a>) -> Slices<'a> {
+        let (written, file) = (std::mem::take(&mut *lock(&self.written)), self.room.file.clone());
+        let pieces = Pieces { held: self.held(), written, file, output: self.task.output, problem, context };
+        let each = pieces.spans(self.task.rows.span()).into_iter().map(move |rows| pieces.slice(rows));
+        Slices { pairs: self.pairs.load(Relaxed), each: Box::new(each) }
+    }
+
+    fn held(&self) -> Vec<Arc<Piece>> {
+        lock(&self.pieces).drain(..).map(Arc::new).collect()
     }
 }
 
@@ -105,7 +199,7 @@ impl Merge for PartialLists<'_> {
                 join.wanted.within(if slice.offsets.is_empty() { slice.span.clone() } else { 0..0 });
             let own = counted.iter().filter(|&place| renumbering.counts_itself(place as usize)).count();
             self.count(times * slice.pairs - own as u64, times * slice.records);
-            renumbering.take(&slice, |piece| self.store(piece))
+            renumbering.take(&slice, |piece| self.store(piece, context))
         })
     }
 }
@@ -113,6 +207,6 @@ impl Merge for PartialLists<'_> {
 /// What a failed unit found is dropped, which frees its room.
 impl Drop for PartialLists<'_> {
     fn drop(&mut self) {
-        self.room.0.fetch_add(lock(&self.pieces).iter().map(Piece::bytes).sum(), Relaxed);
+        self.room.held.fetch_add(lock(&self.pieces).iter().map(Piece::bytes).sum(), Relaxed);
     }
 }

@@ -2,31 +2,34 @@
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::SmallJoin;
-use crate::backend::{Lists, Slice, Stop};
+use crate::backend::{Lists, Output, Slice, Stop};
 use crate::data::{Columns, Pairing, Target, batch_pairs, row_runs};
 use crate::runtime::{Context, Progress, Result, Scattered, host};
 use crate::space::Problem;
 
 /// The entries that are worth a parallel task.
 const CHUNK: u64 = 1 << 17;
+/// The right rows that are fetched before their distances are wanted.
+const AHEAD: usize = 32;
 
 /// Some of one row's matches.
 #[derive(Clone, Copy)]
-struct Run {
-    row: u32,
-    len: u32,
-    start: usize,
+pub struct Run {
+    pub row: u32,
+    pub len: u32,
+    pub start: usize,
 }
 
 /// Runs in the order of their rows. A count has no right rows.
 #[derive(Default)]
 pub struct Piece {
-    runs: Vec<Run>,
-    right: Vec<u32>,
+    pub runs: Vec<Run>,
+    pub right: Vec<u32>,
 }
 
 impl Piece {
@@ -141,16 +144,26 @@ impl Renumbering<'_> {
 
 /// The lists of a span of rows.
 pub struct Merged<'a> {
-    pub pieces: Vec<Piece>,
+    pub pieces: Vec<Arc<Piece>>,
     pub first_row: u32,
     pub sorted: bool,
     pub problem: Problem<'a>,
     pub context: Context<'a>,
 }
 
-impl Merged<'_> {
+impl<'a> Merged<'a> {
+    /// As the slice of so many rows.
+    pub fn into_slice(self, rows: usize, output: Output) -> Slice<'a> {
+        let (span, offsets) = (
+            self.first_row..self.first_row + rows as u32,
+            self.context.stage("merge", || self.offsets(rows)),
+        );
+        let lists = output.has_lists().then(|| Box::new(self) as _);
+        Slice { pairs: offsets[rows], records: offsets[rows], span, offsets, lists }
+    }
+
     /// The pairs before each of so many rows, and then all of them.
-    pub fn offsets(&self, rows: usize) -> Vec<u64> {
+    fn offsets(&self, rows: usize) -> Vec<u64> {
         let mut offsets = host::zeros(rows + 1);
         let size = rows.div_ceil(4 * rayon::current_num_threads()).max(1 << 12);
         offsets[1..].par_chunks_mut(size).enumerate().for_each(|(chunk, lengths): (usize, &mut [u64])| {
@@ -197,7 +210,15 @@ impl Lists for Merged<'_> {
             }
             // SAFETY: the offsets are the sums of these runs, which have therefore filled every slot.
             let (lists, mut start) = (unsafe { host::filled(slots) }, 0);
+            let mut fetched = 0;
             for (row, end) in rows.zip(ends) {
+                if distances.is_some() {
+                    let ahead = lists.len().min(end + AHEAD).min(start + 4 * AHEAD);
+                    lists[fetched.clamp(start, ahead)..ahead]
+                        .iter()
+                        .for_each(|&other| self.problem.right.prefetch(other));
+                    fetched = ahead;
+                }
                 if self.sorted {
                     // It is a few ascending runs, which this sort makes use of.
                     lists[start..end].sort();

@@ -5,10 +5,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use rayon::prelude::*;
-
 use super::WorkerSet;
-use super::cells::{BoxColumns, CellPart, union};
+use super::cells::{BoxColumns, CellPart, all_rows};
 use super::slot::WorkerSlot;
 use crate::backend::{Backend, BuiltIndex, Division, Size, Stop};
 use crate::data::{Rows, Table};
@@ -52,13 +50,13 @@ pub struct Subset<'t> {
 }
 
 pub struct Block<'t> {
-    right: Subset<'t>,
+    pub right: Subset<'t>,
     index: Arc<dyn BuiltIndex>,
     _hold: Hold,
 }
 
 impl<'t> Subset<'t> {
-    fn new(table: &'t Table<'t>, rows: Rows) -> Self {
+    pub fn new(table: &'t Table<'t>, rows: Rows) -> Self {
         Self { table: table.part(&rows), rows }
     }
 }
@@ -72,8 +70,24 @@ impl<'s> BlockRunner<'s> {
         sharers: usize,
         context: Context<'s>,
     ) -> Result<Self> {
+        let whole = if mirrored { None } else { slot.index(set.problem, context)? };
+        Self::sized(set, slot, whole, sharers, LANES, context).map(|runner| Self { mirrored, ..runner })
+    }
+
+    /// For one worker that runs one thing at a time, on blocks of its own.
+    pub fn alone(set: &'s WorkerSet<'_>, slot: &'s WorkerSlot, context: Context<'s>) -> Result<Self> {
+        Self::sized(set, slot, None, 1, 1, context)
+    }
+
+    fn sized(
+        set: &'s WorkerSet<'_>,
+        slot: &'s WorkerSlot,
+        mut whole: Option<Arc<dyn BuiltIndex>>,
+        sharers: usize,
+        most_lanes: usize,
+        context: Context<'s>,
+    ) -> Result<Self> {
         let (problem, mut backend, mut lanes) = (set.problem, slot.plan.backend.clone(), 1);
-        let mut whole = if mirrored { None } else { slot.index(problem, context)? };
         let (indexed, free) = (slot.row_bytes(&problem), context.budget.free() / sharers as u64);
         let copied = 8 + problem.left.row_size().max(problem.right.row_size()) as u64;
         let listed = 32 + problem.query.k.map_or(0, |_| 12 * (problem.sought() as u64 + 1));
@@ -85,7 +99,7 @@ impl<'s> BlockRunner<'s> {
             let needed = problem.right.usable.len() as u64 * indexed;
             let for_blocks =
                 if whole.is_some() { 0 } else { (needed + needed / 4 + (1 << 20)).min(available / 16 * 9) };
-            lanes = if needed > for_blocks && whole.is_none() { LANES } else { 1 };
+            lanes = if needed > for_blocks && whole.is_none() { most_lanes } else { 1 };
             let lane_bytes = (available - for_blocks) / lanes as u64;
             let division = Division { index_bytes: for_blocks + available / 15, lanes, lane_bytes };
             match &whole {
@@ -108,7 +122,7 @@ impl<'s> BlockRunner<'s> {
             roster: &set.roster,
             problem,
             context,
-            mirrored,
+            mirrored: false,
             whole,
             backend,
             block_rows,
@@ -117,26 +131,40 @@ impl<'s> BlockRunner<'s> {
         })
     }
 
+    /// The rows in a block that is joined with itself, where each row has so many records. On the host, a block whose records fit
+    /// at once evaluates each pair once.
+    pub fn mirrored_rows(&self, records: f64) -> usize {
+        let fitting = self.context.budget.free() as f64 / 64.0 / records;
+        if self.slot.is_host() {
+            (fitting as usize).clamp(self.block_rows.div_ceil(4), self.block_rows)
+        } else {
+            self.block_rows
+        }
+    }
+
     fn method(&self) -> &Method {
         if self.whole.is_some() { self.slot.method() } else { self.slot.method().with_one_index() }
     }
 
-    /// Indexes some right rows.
-    pub fn block(&self, parts: &[CellPart<'_>]) -> Result<Block<'s>> {
+    /// Indexes the right rows that `rows` gives, unless all are indexed. `None` if it gives none.
+    pub fn block(&self, rows: impl FnOnce() -> Result<Rows> + Send) -> Result<Option<Block<'s>>> {
         let (Self { slot, problem, context, .. }, all) = (self, self.problem.right);
         if let Some(index) = self.whole.clone() {
             let right = Subset { table: all.only(all.usable.clone()), rows: Rows::Span(0..all.rows as u32) };
-            return Ok(Block { right, index, _hold: context.budget.hold(0) });
+            return Ok(Some(Block { right, index, _hold: context.budget.hold(0) }));
+        }
+        let right = context.stage("gather", || rows().map(|rows| Subset::new(all, rows)))?;
+        if right.rows.len() == 0 {
+            return Ok(None);
         }
         context.recorder.count("blocks", 1);
-        let right =
-            context.stage("gather", || Subset::new(all, union(parts.iter().map(CellPart::rows).collect())));
+        context.recorder.count("block-rows", right.rows.len() as u64);
         let each_row = all.row_size() as u64 + if slot.is_host() { slot.row_bytes(problem) } else { 0 };
         let _hold = context.budget.hold(right.rows.len() as u64 * each_row);
         let (own, method) =
             self.method().fitted(Problem { left: &right.table, right: &right.table, ..*problem });
         let index = self.backend.build(own, method, *context)?.index;
-        Ok(Block { right, index, _hold })
+        Ok(Some(Block { right, index, _hold }))
     }
 
     /// Those left rows of a batch that may have one of a block's `parts` within their `radius`.
@@ -146,42 +174,12 @@ impl<'s> BlockRunner<'s> {
         batch: &[CellPart<'_>],
         parts: &[CellPart<'_>],
         radius: impl Fn(u32) -> f64 + Sync,
-    ) -> Subset<'s> {
-        let reaching = |own: &CellPart<'_>| {
-            let rows = own.rows();
-            // A run of rows is cheaper whole than picked over.
-            if self.whole.is_some() || matches!(rows, Rows::Span(_)) {
-                return rows;
-            }
-            let mut near: Vec<_> = parts
-                .iter()
-                .map(|part| (boxes.gap(&own.cell.bounds, &part.cell.bounds), &part.cell.bounds))
-                .collect();
-            near.retain(|&(gap, _)| gap <= self.problem.radius.outer);
-            near.sort_by(|a, b| a.0.total_cmp(&b.0));
-            // So is a cell that overlaps the block, or has much of it in reach.
-            if near.first().is_some_and(|nearest| nearest.0 == 0.0)
-                || !self.problem.query.is_nearest() && near.len() > 8
-            {
-                return rows;
-            }
-            let reaches = |&row: &u32| {
-                let (point, radius) = (boxes.point(self.problem.left, row), radius(row));
-                near.iter()
-                    .take_while(|(gap, _)| *gap <= radius)
-                    .any(|(_, bounds)| boxes.gap(&point, bounds) <= radius)
-            };
-            Rows::List(
-                (0..rows.len())
-                    .into_par_iter()
-                    .with_min_len(2048)
-                    .map(|place| rows.get(place))
-                    .filter(reaches)
-                    .collect(),
-            )
-        };
+    ) -> Result<Subset<'s>> {
+        let left = self.problem.left;
         self.context.stage("gather", || {
-            Subset::new(self.problem.left, union(batch.par_iter().map(reaching).collect()))
+            let rows =
+                if self.whole.is_some() { all_rows(batch) } else { boxes.pick(left, batch, parts, &radius) };
+            rows.map(|rows| Subset::new(left, rows))
         })
     }
 
@@ -221,11 +219,6 @@ impl<'s> BlockRunner<'s> {
         if left.rows.len() == 0 {
             return Ok(());
         }
-        self.roster.step(self.slot.number)?;
-        let query = self.problem.query.of_part(right.table.usable.len(), batch.is_none());
-        let problem = Problem { left: &left.table, right: &right.table, query, ..self.problem }.within(eps);
-        let (own, method) = self.method().fitted(problem);
-        let worker = lane.block.index.worker(own, method, lane.number, self.context)?;
         let join = SmallJoin {
             left: &left.rows,
             right: &right.rows,
@@ -235,11 +228,26 @@ impl<'s> BlockRunner<'s> {
             room: u64::MAX,
         };
         // SAFETY: by the caller's promise.
-        unsafe {
-            merge.absorb(
-                join,
-                Scheduler::new(&problem, &*worker, Context { progress: lane.progress, ..self.context }),
-            )
-        }
+        self.search(lane.block, batch, eps, lane.number, |scheduler| unsafe {
+            merge.absorb(join, scheduler.at(lane.progress))
+        })
+    }
+
+    /// Starts a worker in a lane, on a batch or else the block itself against a block as far as `eps`.
+    pub fn search<T>(
+        &self,
+        block: &Block<'_>,
+        batch: Option<&Subset<'_>>,
+        eps: f64,
+        lane: usize,
+        work: impl FnOnce(Scheduler<'_>) -> Result<T, Stop>,
+    ) -> Result<T, Stop> {
+        self.roster.step(self.slot.number)?;
+        let (left, right) = (&batch.unwrap_or(&block.right).table, &block.right.table);
+        let query = self.problem.query.of_part(right.usable.len(), batch.is_none());
+        let problem = Problem { left, right, query, ..self.problem }.within(eps);
+        let (own, method) = self.method().fitted(problem);
+        let worker = block.index.worker(own, method, lane, self.context)?;
+        work(Scheduler::new(&problem, &*worker, self.context).nested())
     }
 }

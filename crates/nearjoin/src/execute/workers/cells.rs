@@ -1,26 +1,41 @@
 //! Rows cut into a few hundred cells, each with a box round it.
 //!
-//! Under an index, cells are compact: they come from nested median splits of a sample. Under a scan, or where a list of all
-//! rows would not fit, they are runs of consecutive rows, which need no copy and are still compact in sorted input. Boxes are
-//! taken from the rows afterwards, so any cut gives the same answer.
+//! Under an index, cells are compact: they come from nested median splits of a sample, and their lists of rows may spill. Under a
+//! scan they are runs of consecutive rows, which need no copy. Boxes are taken from the rows afterwards, so any cut gives the
+//! same answer.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use rayon::prelude::*;
 
 use crate::data::{Rows, Table};
 use crate::index::{Axis, TREE_COLUMNS};
-use crate::runtime::Progress;
+use crate::runtime::{Context, Result, Spill, SpillList};
 use crate::space::{Geometry, Problem};
+
+/// The fewest rows that are sorted into cells at a time.
+const ROUND: usize = 1 << 18;
+/// So many rows ahead are fetched.
+const AHEAD: usize = 16;
+
+type Point = [f64; TREE_COLUMNS];
 
 /// The lowest and the highest value in each leading column.
 #[derive(Clone, Copy)]
 pub struct Bounds([[f64; 2]; TREE_COLUMNS]);
 
 pub struct Cell {
-    pub rows: Rows,
+    rows: CellRows,
+    /// None of its rows is this one or a later one.
+    pub end: u32,
     pub bounds: Bounds,
+}
+
+enum CellRows {
+    Run(Rows),
+    Listed(Arc<SpillList>, Range<usize>),
 }
 
 /// Some of a cell's rows.
@@ -28,6 +43,8 @@ pub struct Cell {
 pub struct CellPart<'c> {
     pub cell: &'c Cell,
     places: Range<usize>,
+    /// None of them has a pair further apart than this under the norm.
+    pub radius: f64,
 }
 
 /// The columns that boxes have, and how distances add up.
@@ -41,11 +58,21 @@ pub struct BoxColumns {
 impl Bounds {
     const EMPTY: Self = Self([[f64::INFINITY, f64::NEG_INFINITY]; TREE_COLUMNS]);
 
-    fn cover(&mut self, other: &[[f64; 2]]) {
+    #[inline]
+    fn cover(&mut self, other: impl Iterator<Item = [f64; 2]>) {
         self.0
             .iter_mut()
             .zip(other)
             .for_each(|(own, other)| *own = [own[0].min(other[0]), own[1].max(other[1])]);
+    }
+}
+
+impl Cell {
+    pub fn len(&self) -> usize {
+        match &self.rows {
+            CellRows::Run(rows) => rows.len(),
+            CellRows::Listed(_, places) => places.len(),
+        }
     }
 }
 
@@ -56,14 +83,65 @@ impl BoxColumns {
     }
 
     #[inline]
-    pub fn point(&self, table: &Table<'_>, row: u32) -> Bounds {
-        let mut point = Bounds::EMPTY;
+    fn point(&self, table: &Table<'_>, row: u32) -> Point {
+        let mut point = Point::default();
+        point.iter_mut().zip(&self.columns).for_each(|(value, &column)| *value = table.value(row, column));
         point
-            .0
-            .iter_mut()
-            .zip(&self.columns)
-            .for_each(|(ends, &column)| *ends = [table.value(row, column); 2]);
-        point
+    }
+
+    #[inline]
+    fn around<'p>(&self, point: &'p Point) -> impl Iterator<Item = [f64; 2]> + use<'p> {
+        point[..self.columns.len()].iter().map(|&value| [value; 2])
+    }
+
+    /// Whether some rows may have a pair with any `others`.
+    pub fn reaches(&self, part: &CellPart<'_>, others: &[CellPart<'_>]) -> bool {
+        others
+            .iter()
+            .any(|other| self.gap(&part.cell.bounds, &other.cell.bounds) <= part.radius.min(other.radius))
+    }
+
+    /// Those rows of some `parts` of a table that may have one of `others` within their own `radius`, and perhaps more.
+    pub fn pick(
+        &self,
+        table: &Table<'_>,
+        parts: &[CellPart<'_>],
+        others: &[CellPart<'_>],
+        radius: impl Fn(u32) -> f64 + Sync,
+    ) -> Result<Rows> {
+        let pick = |own: &CellPart<'_>| {
+            let apart = others.iter().map(|other| (self.gap(&own.cell.bounds, &other.cell.bounds), other));
+            let mut near: Vec<_> =
+                apart.filter(|(gap, other)| *gap <= own.radius.min(other.radius)).collect();
+            near.sort_by(|a, b| a.0.total_cmp(&b.0));
+            let Some(&(least, _)) = near.first() else { return Ok(Rows::Span(0..0)) };
+            let rows = match own.rows()? {
+                Rows::List(rows) if least > 0.0 => rows,
+                // A run of rows is cheaper whole than picked over, and so is a cell that overlaps another.
+                rows => return Ok(rows),
+            };
+            let (mut all, mut widest) = (Bounds::EMPTY, 0.0f64);
+            for (_, other) in &near {
+                all.cover(other.cell.bounds.0.into_iter());
+                widest = widest.max(own.radius.min(other.radius));
+            }
+            let reaches = |&(place, &row): &(usize, &u32)| {
+                rows.get(place + AHEAD).inspect(|&&later| table.prefetch(later));
+                let point = self.point(table, row);
+                let gap = |bounds: &Bounds| {
+                    self.geometry.gap(
+                        self.columns.iter().copied().zip(self.around(&point).zip(bounds.0.iter().copied())),
+                    )
+                };
+                gap(&all) <= widest && {
+                    let radius = radius(row).min(own.radius);
+                    let mut near = near.iter().take_while(|near| near.0 <= radius);
+                    near.any(|(_, other)| gap(&other.cell.bounds) <= radius.min(other.radius))
+                }
+            };
+            Ok(Rows::List(rows.iter().enumerate().filter(reaches).map(|(_, &row)| row).collect()))
+        };
+        parts.par_iter().map(pick).collect::<Result<_>>().map(union)
     }
 
     /// [`Geometry::gap`].
@@ -83,82 +161,102 @@ impl BoxColumns {
         a.0.iter().zip(&b.0).take(self.columns.len()).map(share).product()
     }
 
-    /// About `count` cells, a power of two, none of them empty. Neighbours in the list tend to be near each other.
-    /// They are incomplete if it is cancelled.
+    /// About `count` runs of rows, none of them empty.
+    pub fn runs(
+        &self,
+        table: &Table<'_>,
+        rows: &Rows,
+        count: usize,
+        context: Context<'_>,
+    ) -> Result<Vec<Cell>> {
+        let cell = |places| {
+            let (rows, mut bounds) = (rows.part(places), Bounds::EMPTY);
+            for row in rows.iter().take_while(|_| !context.progress.cancelled()) {
+                bounds.cover(self.around(&self.point(table, row)));
+            }
+            context.progress.check().map(|()| Cell {
+                end: rows.span().end,
+                rows: CellRows::Run(rows),
+                bounds,
+            })
+        };
+        stretches(0..rows.len(), rows.len().div_ceil(count)).into_par_iter().map(cell).collect()
+    }
+
+    /// About `count` compact cells, a power of two, none of them empty. Neighbours in the list tend to be near each other.
     pub fn cut(
         &self,
         table: &Table<'_>,
         rows: &Rows,
         count: usize,
-        compact: bool,
-        progress: Progress<'_>,
-    ) -> Vec<Cell> {
-        let (len, usual) = (rows.len(), rows.len().div_ceil(count).max(1));
-        let runs = |rows: &Rows, size: usize| -> Vec<_> {
-            (0..rows.len())
-                .step_by(size)
-                .map(|start| rows.part(start..rows.len().min(start + size)))
-                .collect()
-        };
-        if !compact {
-            let cell = |rows: Rows| {
-                let mut bounds = Bounds::EMPTY;
-                rows.iter()
-                    .take_while(|_| !progress.cancelled())
-                    .for_each(|row| bounds.cover(&self.point(table, row).0[..self.columns.len()]));
-                Cell { rows, bounds }
-            };
-            return runs(rows, usual).into_par_iter().map(cell).collect();
-        }
+        context: Context<'_>,
+    ) -> Result<Vec<Cell>> {
         let mut sample: Vec<_> =
             rows.sample(16 * count, 9).into_iter().map(|row| self.point(table, row)).collect();
         let mut splits = vec![(0, 0.0); count];
         self.split(&mut sample, 1, &mut splits);
-        let size = len.div_ceil(rayon::current_num_threads()).max(1 << 14);
-        let sort_out = |chunk: usize| {
-            let mut cells = vec![(Vec::new(), Bounds::EMPTY); count];
-            for row in (chunk * size..len.min((chunk + 1) * size))
-                .take_while(|_| !progress.cancelled())
-                .map(|place| rows.get(place))
-            {
-                let (point, mut node) = (self.point(table, row), 1);
-                while node < count {
-                    node = 2 * node + usize::from(point.0[splits[node].0][0] >= splits[node].1);
+        let spill = &Spill::new(context);
+        let mut cells: Vec<_> = (0..count).map(|_| (SpillList::new(spill), 0, Bounds::EMPTY)).collect();
+        let round = (context.budget.free() as usize / 128).clamp(ROUND, ROUND << 6);
+        for places in stretches(0..rows.len(), round) {
+            context.progress.check()?;
+            let size = places.len().div_ceil(rayon::current_num_threads()).max(1 << 14);
+            let sort_out = |places| self.sort_out(table, &rows.part(places), &splits);
+            let chunks: Vec<_> = stretches(places, size).into_par_iter().map(sort_out).collect();
+            cells.par_iter_mut().enumerate().try_for_each(|(cell, (list, end, bounds))| {
+                chunks.iter().for_each(|cells| bounds.cover(cells[cell].1.0.into_iter()));
+                let own = Vec::from_iter(chunks.iter().map(|cells| &cells[cell].0[..])).concat();
+                *end = own.last().map_or(*end, |last| last + 1);
+                list.extend(own, context)
+            })?;
+        }
+        // No split parts equal rows.
+        let parts = |(list, end, bounds): (SpillList, u32, Bounds)| {
+            let (all, list) = (0..list.len(), Arc::new(list));
+            let cell = move |places| Cell { rows: CellRows::Listed(list.clone(), places), end, bounds };
+            stretches(all, 3 * rows.len().div_ceil(count)).into_iter().map(cell)
+        };
+        Ok(cells.into_iter().flat_map(parts).collect())
+    }
+
+    /// The rows of each cell, and the box round them.
+    fn sort_out(&self, table: &Table<'_>, rows: &Rows, splits: &[(usize, f64)]) -> Vec<(Vec<u32>, Bounds)> {
+        const TOGETHER: usize = 8;
+        let mut cells = vec![(Vec::new(), Bounds::EMPTY); splits.len()];
+        for first in (0..rows.len()).step_by(TOGETHER) {
+            // Each step of a descent waits for the one before, so several rows go side by side.
+            let own: [u32; TOGETHER] = std::array::from_fn(|at| rows.get((first + at).min(rows.len() - 1)));
+            let (points, mut nodes) = (own.map(|row| self.point(table, row)), [1; TOGETHER]);
+            for _ in 0..splits.len().ilog2() {
+                for (node, point) in nodes.iter_mut().zip(&points) {
+                    *node = 2 * *node + usize::from(point[splits[*node].0] >= splits[*node].1);
                 }
-                cells[node - count].0.push(row);
-                cells[node - count].1.cover(&point.0[..self.columns.len()]);
             }
-            cells
-        };
-        let chunks: Vec<_> = (0..len.div_ceil(size)).into_par_iter().map(sort_out).collect();
-        let gather = |cell: usize| {
-            let (mut rows, mut bounds) = (Vec::new(), Bounds::EMPTY);
-            for (own, own_bounds) in chunks.iter().map(|cells| &cells[cell]) {
-                rows.extend_from_slice(own);
-                bounds.cover(&own_bounds.0);
+            for at in 0..TOGETHER.min(rows.len() - first) {
+                let (rows, bounds) = &mut cells[nodes[at] - splits.len()];
+                rows.push(own[at]);
+                bounds.cover(self.around(&points[at]));
             }
-            // No split parts equal rows.
-            runs(&Rows::List(rows), 3 * usual).into_iter().map(move |rows| Cell { rows, bounds })
-        };
-        (0..count).into_par_iter().flat_map_iter(gather).collect()
+        }
+        cells
     }
 
     /// Fills in the column and the value at which a node and those below it split. Its children are `2 * node` and the next.
-    fn split(&self, sample: &mut [Bounds], node: usize, splits: &mut [(usize, f64)]) {
+    fn split(&self, sample: &mut [Point], node: usize, splits: &mut [(usize, f64)]) {
         if node >= splits.len() || sample.is_empty() {
             return;
         }
         let spread = |column: usize| {
-            let values = || sample.iter().step_by(sample.len().div_ceil(64)).map(|point| point.0[column][0]);
+            let values = || sample.iter().step_by(sample.len().div_ceil(64)).map(|point| point[column]);
             let mean = values().sum::<f64>() / values().count() as f64;
             (column, values().map(|value| (value - mean).abs()).sum::<f64>())
         };
         let columns = if self.axes.is_empty() { self.columns.len() } else { self.axes.len() };
         let widest = (0..columns).map(spread).max_by(|a, b| a.1.total_cmp(&b.1));
         let (column, middle) = (widest.map_or(0, |widest| widest.0), sample.len() / 2);
-        sample.sort_unstable_by(|a, b| a.0[column][0].total_cmp(&b.0[column][0]));
-        let median = sample[middle].0[column][0];
-        let below = |value: f64| sample.partition_point(|point| point.0[column][0] < value);
+        sample.sort_unstable_by(|a, b| a[column].total_cmp(&b[column]));
+        let median = sample[middle][column];
+        let below = |value: f64| sample.partition_point(|point| point[column] < value);
         let edge = self
             .axes
             .get(column)
@@ -172,26 +270,43 @@ impl BoxColumns {
     }
 }
 
+/// Some places in runs of `size`.
+fn stretches(places: Range<usize>, size: usize) -> Vec<Range<usize>> {
+    places.clone().step_by(size.max(1)).map(|start| start..places.end.min(start + size)).collect()
+}
+
 impl<'c> CellPart<'c> {
-    pub fn whole(cell: &'c Cell) -> Self {
-        Self { cell, places: 0..cell.rows.len() }
+    pub fn whole(cell: &'c Cell, radius: f64) -> Self {
+        Self { cell, places: 0..cell.len(), radius }
     }
 
     pub fn len(&self) -> usize {
         self.places.len()
     }
 
-    pub fn rows(&self) -> Rows {
-        self.cell.rows.part(self.places.clone())
+    pub fn rows(&self) -> Result<Rows> {
+        let Range { start, end } = self.places;
+        match &self.cell.rows {
+            CellRows::Run(rows) => Ok(rows.part(start..end)),
+            CellRows::Listed(list, own) => list.read(own.start + start..own.start + end).map(Rows::List),
+        }
     }
+}
+
+pub fn count_rows(parts: &[CellPart<'_>]) -> usize {
+    parts.iter().map(CellPart::len).sum()
+}
+
+pub fn all_rows(parts: &[CellPart<'_>]) -> Result<Rows> {
+    parts.par_iter().map(CellPart::rows).collect::<Result<_>>().map(union)
 }
 
 /// Some parts in their order, in as few batches of even size as leave at most `most` rows in each.
 pub fn batches<'c>(parts: &[CellPart<'c>], most: usize) -> Vec<Vec<CellPart<'c>>> {
-    let total: usize = parts.iter().map(CellPart::len).sum();
+    let total = count_rows(parts);
     let size = total.div_ceil(total.div_ceil(most).max(1));
     let (mut batches, mut room) = (Vec::<Vec<_>>::new(), 0);
-    for CellPart { cell, places } in parts {
+    for part @ CellPart { places, .. } in parts {
         let mut start = places.start;
         while start < places.end {
             if room == 0 {
@@ -202,7 +317,7 @@ pub fn batches<'c>(parts: &[CellPart<'c>], most: usize) -> Vec<Vec<CellPart<'c>>
             batches
                 .last_mut()
                 .into_iter()
-                .for_each(|batch| batch.push(CellPart { cell, places: start..end }));
+                .for_each(|batch| batch.push(CellPart { places: start..end, ..*part }));
             (room, start) = (room - (end - start), end);
         }
     }
@@ -216,6 +331,11 @@ pub fn union(choices: Vec<Rows>) -> Rows {
     let span: Range<u32> = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
     if span.len() == len {
         return Rows::Span(span);
+    }
+    if span.len() / 256 > len {
+        let mut list = Vec::from_iter(choices.iter().flat_map(Rows::iter));
+        list.par_sort_unstable();
+        return Rows::List(list);
     }
     // Each thread marks the rows of one stretch, and reads the marks back in order.
     const STRETCH: usize = 1 << 18;

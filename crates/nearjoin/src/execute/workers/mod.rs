@@ -6,7 +6,9 @@
 //! worker that fails is retired, and its work is done again by the others.
 
 mod blocks;
+mod by_place;
 mod cells;
+mod connect;
 mod deque;
 mod nearest;
 mod partition;
@@ -19,10 +21,11 @@ use std::ops::Range;
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
+use super::merge::Room;
 use super::prepared::{Finish, PreparedJoin};
 use super::scheduler::Scheduler;
-use crate::backend::{Backends, Connected, DeviceLists, Lists, Output, Slice, Stop, Task, Worker};
-use crate::data::Target;
+use crate::backend::{Backends, ByPlace, Connected, DeviceLists, Lists, Output, Slice, Stop, Task, Worker};
+use crate::data::{NearestLists, Target};
 use crate::options::Device;
 use crate::plan::DevicePlan;
 use crate::runtime::{Context, Error, Progress, Result, Roster, lock};
@@ -110,6 +113,10 @@ impl<'a> WorkerSet<'a> {
     /// A slot's worker on the whole problem, if it has one.
     fn whole_worker(&self, slot: usize) -> Option<&(dyn Worker + 'a)> {
         self.whole[slot].get()?.as_deref()
+    }
+
+    fn is_in_blocks(&self) -> bool {
+        self.whole_worker(self.roster.leader()).is_none()
     }
 
     fn start_leader(&self) -> Result<()> {
@@ -206,7 +213,11 @@ impl<'a> WorkerSet<'a> {
 impl Worker for WorkerSet<'_> {
     fn range(&self, task: &Task, progress: Progress<'_>) -> Result<Slice<'_>, Stop> {
         self.until_done(task, |route| match route {
-            Route::Partitioned(slots) => self.partition_range(&slots, task, progress),
+            Route::Partitioned(slots) => {
+                let room = &Room::new(&self.problem, task, self.context);
+                let lists = self.partition_range(&slots, task, room, progress)?;
+                Ok(lists.map(|lists| lists.into_slice(self.problem, self.context)))
+            }
             Route::Straight(slot, worker) => self.attempt(slot, task.rows.len() as f64, || {
                 worker
                     .range(task, progress)
@@ -225,7 +236,9 @@ impl Worker for WorkerSet<'_> {
             let target = target.part(0..target.right.len());
             match route {
                 Route::Partitioned(slots) => {
-                    Ok(self.partition_nearest(&slots, task, target, progress)?.then_some(None))
+                    let lists =
+                        &NearestLists::new(self.problem.query, &task.rows, self.problem.absent(), target);
+                    Ok(self.partition_nearest(&slots, task, lists, progress)?.then_some(None))
                 }
                 Route::Straight(slot, worker) => self.attempt(slot, task.rows.len() as f64, || {
                     worker.nearest(task, target, progress).map(|lists| self.guard(slot, task, lists))
@@ -237,14 +250,19 @@ impl Worker for WorkerSet<'_> {
     fn connect(&self, task: &Task, degree: u32, progress: Progress<'_>) -> Result<Option<Connected>, Stop> {
         self.until_done(task, |_| {
             let leader = self.roster.leader();
-            let Some(worker) = self.whole_worker(leader).filter(|_| self.context.tune.share != Some(true))
-            else {
+            if self.context.tune.share == Some(true) {
                 return Ok(Some(None));
-            };
-            self.attempt(&self.slots[leader], task.rows.len() as f64, || {
-                worker.connect(task, degree, progress)
+            }
+            let slot = &self.slots[leader];
+            self.attempt(slot, task.rows.len() as f64, || match self.whole_worker(leader) {
+                Some(worker) => worker.connect(task, degree, progress),
+                None => self.connect_by_place(slot, degree, progress),
             })
         })
+    }
+
+    fn by_place(&self) -> Option<&dyn ByPlace> {
+        self.is_in_blocks().then_some(self)
     }
 
     fn load(&self, task: &Task) -> f64 {
@@ -268,7 +286,7 @@ impl fmt::Display for WorkerSet<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let leader = self.roster.leader();
         write!(f, "{}", self.slots[leader].plan.chosen)?;
-        if self.whole_worker(leader).is_none() {
+        if self.is_in_blocks() {
             f.write_str(
                 "\nMemory: the inputs and their index do not fit, and are joined block against block.",
             )?;

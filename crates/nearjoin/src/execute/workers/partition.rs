@@ -46,7 +46,7 @@ pub struct Partition<'d> {
 impl Partition<'_> {
     /// The work of one row of a cell against one row of another, in no particular unit.
     pub fn workload(&self, a: &Cell, b: &Cell) -> f64 {
-        let ([radius, usual], (rows, others)) = (self.radii, (a.rows.len() as f64, b.rows.len() as f64));
+        let ([radius, usual], (rows, others)) = (self.radii, (a.len() as f64, b.len() as f64));
         if self.boxes.gap(&a.bounds, &b.bounds) > radius.min(2.0 * usual) {
             0.0
         } else if self.scanning {
@@ -87,7 +87,7 @@ impl<'a> WorkerSet<'a> {
         if let Some(forced) = self.context.tune.share {
             return forced.then_some(slots);
         }
-        let mirrored = self.stays_mirrored(task) && self.partitioned_load(task) <= 1.0;
+        let mirrored = self.stays_mirrored(task) && (alone.is_none() || self.partitioned_load(task) <= 1.0);
         let partitioned = &Task { mirrored, rows: Rows::Span(0..task.rows.len() as u32), ..*task };
         let whole = alone.is_some_and(|worker| worker.load(task) <= 1.0);
         let [lead, _] = self.seconds(slots[0], if whole { task } else { partitioned });
@@ -105,7 +105,7 @@ impl<'a> WorkerSet<'a> {
     }
 
     pub(super) fn partitioned_load(&self, task: &Task) -> f64 {
-        Room::load(&self.problem, task, if self.has_right_cells(task) { 0.0 } else { 8.0 }, self.context)
+        Room::load(&self.problem, task, 0.0, self.context)
     }
 
     /// Whether its rows are all the right rows.
@@ -113,14 +113,33 @@ impl<'a> WorkerSet<'a> {
         self.problem.is_self_join() && task.rows.len() == self.problem.right.usable.len()
     }
 
-    fn cut(&self, boxes: &BoxColumns, table: &Table<'_>, rows: &Rows, scanning: bool) -> Vec<Cell> {
-        let count = if rows.len() > 1 << 24 {
+    pub(super) fn boxes(&self, slots: &[&WorkerSlot]) -> BoxColumns {
+        let axes = slots.iter().map(|slot| slot.method().index.axes()).max_by_key(|axes| axes.len());
+        BoxColumns::new(&self.problem, axes.unwrap_or_default())
+    }
+
+    fn cut(&self, slots: &[&WorkerSlot], table: &Table<'_>, rows: &Rows) -> Result<Vec<Cell>> {
+        let count = if rows.len() > 1 << 22 && self.is_in_blocks() || rows.len() > 1 << 24 {
             CELLS_OF_MANY_ROWS
         } else {
             (rows.len() / 4).next_power_of_two().min(CELLS)
         };
-        let compact = !scanning && 12 * rows.len() as u64 <= self.context.budget.free() / 4;
-        self.context.stage("partition", || boxes.cut(table, rows, count, compact, self.context.progress))
+        let cut =
+            if slots.iter().all(|slot| slot.method().is_scan()) { BoxColumns::runs } else { BoxColumns::cut };
+        self.context.stage("partition", || cut(&self.boxes(slots), table, rows, count, self.context))
+    }
+
+    pub(super) fn right_cells(&self, slots: &[&WorkerSlot]) -> Result<&[Cell]> {
+        if let Some(cells) = self.right_cells.get() {
+            return Ok(cells);
+        }
+        let cells = self.cut(slots, self.problem.right, &self.problem.right.usable)?;
+        Ok(self.right_cells.get_or_init(|| cells))
+    }
+
+    /// The cells of a task's rows, unless they are the right ones.
+    pub(super) fn own_cells(&self, slots: &[&WorkerSlot], task: &Task) -> Result<Option<Vec<Cell>>> {
+        (!self.has_right_cells(task)).then(|| self.cut(slots, self.problem.left, &task.rows)).transpose()
     }
 
     /// Has `slots` run `work` on all units of a task. It must leave no trace of a unit that fails. Returns false if they have
@@ -132,8 +151,7 @@ impl<'a> WorkerSet<'a> {
         progress: Progress<'_>,
         work: &UnitWork<'_>,
     ) -> Result<bool, Stop> {
-        let axes = slots.iter().map(|slot| slot.method().index.axes()).max_by_key(|axes| axes.len());
-        let (problem, boxes) = (&self.problem, &BoxColumns::new(&self.problem, axes.unwrap_or_default()));
+        let (problem, boxes) = (&self.problem, &self.boxes(slots));
         let scanning = slots.iter().all(|slot| slot.method().is_scan());
         if let Some(device) = slots.iter().find(|slot| !slot.is_host()).filter(|_| scanning) {
             let worth = |bytes: &&[u8]| {
@@ -145,21 +163,13 @@ impl<'a> WorkerSet<'a> {
                 self.context.recorder.time("lock", || [self.problem.right, self.problem.left].map(pin))
             });
         }
-        let right =
-            self.right_cells.get_or_init(|| self.cut(boxes, problem.right, &problem.right.usable, scanning));
-        let own = (!self.has_right_cells(task)).then(|| self.cut(boxes, problem.left, &task.rows, scanning));
-        progress.check()?;
-        let _hold = self
-            .context
-            .budget
-            .hold(right.iter().chain(own.iter().flatten()).map(|cell| cell.rows.bytes()).sum());
+        let (right, own) = (self.right_cells(slots)?, self.own_cells(slots, task)?);
         let radii = [problem.radius.outer, problem.within(self.usual.min(problem.query.eps)).radius.outer];
-        let (left, mirrored) = (own.as_ref().unwrap_or(right), self.stays_mirrored(task));
+        let (left, mirrored) = (own.as_deref().unwrap_or(right), self.stays_mirrored(task));
         let mut partition =
             Partition { task, boxes, left: Vec::new(), right, mirrored, radii, scanning, total: 0.0 };
 
-        let against =
-            |a: &Cell| right.iter().map(|b| partition.workload(a, b) * b.rows.len() as f64).collect();
+        let against = |a: &Cell| right.iter().map(|b| partition.workload(a, b) * b.len() as f64).collect();
         let for_row: Vec<Vec<f64>> =
             self.context.stage("partition", || left.par_iter().map(against).collect());
         let density: Vec<f64> = for_row.iter().map(|loads| loads.iter().sum()).collect();
@@ -171,11 +181,11 @@ impl<'a> WorkerSet<'a> {
         partition.total = left
             .iter()
             .zip(&density)
-            .map(|(cell, density)| cell.rows.len() as f64 * density)
+            .map(|(cell, density)| cell.len() as f64 * density)
             .sum::<f64>()
             .max(1e-300);
         let share = |place: usize, rest: Range<usize>| {
-            let (cell, rows) = (order[place], left[order[place]].rows.len() as f64);
+            let (cell, rows) = (order[place], left[order[place]].len() as f64);
             if problem.query.is_nearest() {
                 // A crowd costs its rows no more, since they search less far.
                 rows / task.rows.len() as f64

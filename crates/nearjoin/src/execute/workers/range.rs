@@ -5,11 +5,11 @@
 
 use super::WorkerSet;
 use super::blocks::BlockRunner;
-use super::cells::{CellPart, batches};
+use super::cells::{Cell, CellPart, all_rows, batches, count_rows};
 use super::deque::WorkUnit;
 use super::partition::Partition;
 use super::slot::WorkerSlot;
-use crate::backend::{Slice, Stop, Task};
+use crate::backend::{Stop, Task};
 use crate::data::Pairing;
 use crate::execute::merge::{PartialLists, Room};
 use crate::runtime::{Progress, Result};
@@ -23,26 +23,29 @@ struct Round<'r> {
 
 impl WorkerSet<'_> {
     /// Returns `None` if these workers have failed, and there are others.
-    pub(super) fn partition_range(
+    pub(super) fn partition_range<'r>(
         &self,
         slots: &[&WorkerSlot],
-        task: &Task,
+        task: &'r Task,
+        room: &'r Room,
         progress: Progress<'_>,
-    ) -> Result<Option<Slice<'_>>, Stop> {
-        let room = &Room::new(&self.problem, task, self.context);
+    ) -> Result<Option<PartialLists<'r>>, Stop> {
         let all = PartialLists::new(task, room);
         let is_done = self.partition(slots, task, progress, &|partition, runner, unit, progress| {
             let round = Round { partition, runner, lists: PartialLists::new(task, room) };
             round.run(unit, progress).map(|()| all.append(round.lists))
         })?;
-        Ok(is_done.then(|| all.into_slice(self.problem, self.context)))
+        Ok(is_done.then_some(all))
     }
 }
 
 impl Round<'_> {
+    fn whole<'c>(&self, cell: &'c Cell) -> CellPart<'c> {
+        CellPart::whole(cell, self.runner.problem.radius.outer)
+    }
+
     fn reaches(&self, part: &CellPart<'_>, others: &[CellPart<'_>]) -> bool {
-        let (boxes, radius) = (self.partition.boxes, self.runner.problem.radius.outer);
-        others.iter().any(|other| boxes.gap(&part.cell.bounds, &other.cell.bounds) <= radius)
+        self.partition.boxes.reaches(part, others)
     }
 
     /// The share of the whole task's workload that lies between these rows.
@@ -58,21 +61,24 @@ impl Round<'_> {
     fn right_blocks(&self, own: &[CellPart<'_>]) -> Vec<Vec<CellPart<'_>>> {
         let task = self.partition.task;
         let first = if task.pairing == Pairing::Later { task.rows.span().start + 1 } else { 0 };
-        let right =
-            self.partition.right.iter().filter(|cell| cell.rows.span().end > first).map(CellPart::whole);
+        let right = self.partition.right.iter().filter(|cell| cell.end > first).map(|cell| self.whole(cell));
         batches(&Vec::from_iter(right.filter(|part| self.reaches(part, own))), self.runner.block_rows)
     }
 
     fn run(&self, unit: &WorkUnit, progress: Progress<'_>) -> Result<(), Stop> {
         let Self { partition, runner, .. } = *self;
-        let [own, mut others] = [&unit.own, &unit.others].map(|cells| {
-            Vec::from_iter(partition.left[cells.clone()].iter().map(|cell| CellPart::whole(cell)))
-        });
+        let [own, mut others] = [&unit.own, &unit.others]
+            .map(|cells| Vec::from_iter(partition.left[cells.clone()].iter().map(|cell| self.whole(cell))));
         others.retain(|part| partition.mirrored && self.reaches(part, &own));
-        let mut blocks =
-            if partition.mirrored { batches(&own, runner.block_rows) } else { self.right_blocks(&own) };
+        let records = partition.task.expected.records * partition.task.pairing.share()
+            / partition.task.rows.len() as f64;
+        let mut blocks = if partition.mirrored {
+            batches(&own, runner.mirrored_rows(records))
+        } else {
+            self.right_blocks(&own)
+        };
         let mirrored = if partition.mirrored { blocks.len() } else { 0 };
-        let [few, many] = [&own, &others].map(|parts| parts.iter().map(CellPart::len).sum::<usize>());
+        let [few, many] = [&own, &others].map(|parts| count_rows(parts));
         // Each left row searches the index, so the larger side is best indexed.
         if few < many && many <= runner.block_rows {
             blocks.push(std::mem::take(&mut others));
@@ -88,13 +94,15 @@ impl Round<'_> {
             1.0 - (1.0 - steps as f64 / blocks.len() as f64).powi(1 + i32::from(partition.mirrored))
         };
         for (place, parts) in blocks.iter().enumerate() {
-            let (block, from, to) = (&runner.block(parts)?, done(place), done(place + 1));
+            let Some(block) = &runner.block(|| all_rows(parts))? else { continue };
+            let (from, to) = (done(place), done(place + 1));
             let mut work: Vec<_> = (place < mirrored).then_some(None).into_iter().collect();
             work.extend(batches(&left_of(place), runner.batch_rows).into_iter().map(Some));
             runner.on_lanes(block, &work, progress.part(from, to), |lane, batch| {
-                let left = batch.as_ref().map(|batch| {
-                    runner.batch(partition.boxes, batch, parts, |_| runner.problem.radius.outer)
-                });
+                let left = batch
+                    .as_ref()
+                    .map(|batch| runner.batch(partition.boxes, batch, parts, |_| f64::INFINITY))
+                    .transpose()?;
                 let expected =
                     partition.task.expected.times(self.share(batch.as_ref().unwrap_or(parts), parts));
                 // SAFETY: these are no lists of nearest rows.

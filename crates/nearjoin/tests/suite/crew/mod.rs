@@ -1,6 +1,7 @@
 //! Several workers, inputs in blocks, budgets and faults. None may change a byte of a result.
 
 mod budgets;
+mod by_place;
 mod dealing;
 mod faults;
 

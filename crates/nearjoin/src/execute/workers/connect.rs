@@ -1,0 +1,167 @@
+//! Connects the rows of a self-join that is too large for its device, region by region.
+//!
+//! A *region* is some cells with the rows in reach of them, and is connected as a join of its own. A core row there is a core row
+//! of the whole input, and a core row of the whole input is one in the region of its own cell. So it only remains to note, for each
+//! row that is no core row in a region, the components that it touches there. In the end it unites them if it is a core row
+//! elsewhere, and otherwise takes the lowest of their labels.
+
+use rayon::prelude::*;
+
+use super::WorkerSet;
+use super::blocks::{Block, BlockRunner};
+use super::cells::{BoxColumns, CellPart, batches, count_rows, union};
+use super::slot::WorkerSlot;
+use crate::backend::{Connected, Output, Size, Stop, Task};
+use crate::data::{Columns, Components, Forest, Rows};
+use crate::execute::scheduler::Scheduler;
+use crate::runtime::{Progress, Result, Spill, SpillList};
+
+/// A region with so many times the rows of its cells repeats too much of the others' work.
+const MOST_GROWTH: usize = 8;
+/// The notes that are read back at a time.
+const NOTES: usize = 1 << 16;
+
+struct Regions<'r> {
+    runner: &'r BlockRunner<'r>,
+    boxes: &'r BoxColumns,
+    cells: &'r [CellPart<'r>],
+    degree: u32,
+    forest: Forest,
+    /// Pairs of a row, and a core row of a component that it touches.
+    notes: SpillList,
+}
+
+impl WorkerSet<'_> {
+    /// `None` if the regions would not fit, or overlap too much.
+    pub(super) fn connect_by_place(
+        &self,
+        slot: &WorkerSlot,
+        degree: u32,
+        progress: Progress<'_>,
+    ) -> Result<Option<Connected>, Stop> {
+        let (rows, context) = (self.problem.left.rows, self.context);
+        let sets = context.budget.reserve(Forest::ROW_BYTES * rows as u64, "the sets");
+        if slot.method().is_scan() || sets.is_err() {
+            return Ok(None);
+        }
+        let cells =
+            self.right_cells(&[slot])?.iter().map(|cell| CellPart::whole(cell, self.problem.radius.outer));
+        let mut regions = Regions {
+            cells: &Vec::from_iter(cells),
+            runner: &BlockRunner::alone(self, slot, context)?,
+            boxes: &self.boxes(&[slot]),
+            degree,
+            forest: context.stage("cluster", || Forest::new(rows)),
+            notes: SpillList::new(&Spill::new(context)),
+        };
+        let is_done = regions.connect(regions.cells, progress)?;
+        Ok(is_done.then(|| context.stage("cluster", || regions.finish().map(Connected::Host))).transpose()?)
+    }
+}
+
+impl Regions<'_> {
+    /// The rows in reach of some cells, unless they are more than `most`.
+    fn rows_around(&self, cells: &[CellPart<'_>], most: usize) -> Result<Option<Rows>> {
+        let near = Vec::from_iter(self.cells.iter().filter(|part| self.boxes.reaches(part, cells)).cloned());
+        let mut picked = Vec::new();
+        for batch in batches(&near, self.runner.block_rows) {
+            picked.push(self.boxes.pick(self.runner.problem.right, &batch, cells, |_| f64::INFINITY)?);
+            if picked.iter().map(Rows::len).sum::<usize>() > most {
+                return Ok(None);
+            }
+        }
+        Ok(Some(union(picked)))
+    }
+
+    /// Connects the region of some cells, or those of their halves. Returns false if that cannot be done.
+    fn connect(&mut self, cells: &[CellPart<'_>], progress: Progress<'_>) -> Result<bool, Stop> {
+        let (runner, own) = (self.runner, count_rows(cells));
+        let most = runner.block_rows.min(own.saturating_mul(MOST_GROWTH));
+        let rows = (own <= most).then(|| runner.context.stage("gather", || self.rows_around(cells, most)));
+        if let Some(rows) = rows.transpose()?.flatten()
+            && let Some(block) = &runner.block(|| Ok(rows))?
+        {
+            let eps = runner.problem.query.eps;
+            match runner.search(block, None, eps, 0, |scheduler| self.take(block, scheduler.at(progress))) {
+                Err(Stop::Full) => {}
+                outcome => return outcome.map(|()| true),
+            }
+        }
+        let (first, second) = cells.split_at(cells.len() / 2);
+        let middle = count_rows(first) as f64 / own as f64;
+        Ok(!first.is_empty()
+            && self.connect(first, progress.part(0.0, middle))?
+            && self.connect(second, progress.part(middle, 1.0))?)
+    }
+
+    fn take(&mut self, region: &Block<'_>, scheduler: Scheduler<'_>) -> Result<(), Stop> {
+        let (Scheduler { problem, worker, context, .. }, forest) = (scheduler, &self.forest);
+        let (all, row) = (&problem.left.usable, |place: usize| region.right.rows.get(place));
+        let expected = context.recorder.time("estimate", || scheduler.estimate(all, 1))?;
+        let task = Task { mirrored: true, expected, ..Task::new(problem.query, all.clone(), Output::Counts) };
+        let Some(Connected::Host(Components { labels, core, .. })) =
+            worker.connect(&task, self.degree, context.progress)?
+        else {
+            return Err(Stop::Full);
+        };
+        let (mut firsts, mut borders) = (Vec::new(), Vec::new());
+        context.stage("cluster", || {
+            for (place, (&label, &is_core)) in labels.iter().zip(&core).enumerate() {
+                if is_core && label as usize == firsts.len() {
+                    firsts.push(row(place));
+                    forest.add(row(place), row(place));
+                } else if !is_core && label >= 0 {
+                    borders.push(place as u32);
+                }
+            }
+            let cores = (0..core.len()).into_par_iter().with_min_len(1 << 12).filter(|&place| core[place]);
+            cores.for_each(|place| forest.add(row(place), firsts[labels[place] as usize]));
+        });
+        if borders.is_empty() {
+            return Ok(());
+        }
+        let matches = borders.len() as f64 * f64::from(self.degree);
+        let expected = Size { matches, records: matches };
+        let task = Task { expected, ..Task::new(problem.query, Rows::List(borders), Output::Lists) };
+        let (mut columns, mut touched) = (Columns::new(true, false), Vec::new());
+        scheduler.start(task)?.finish(|slice, context| {
+            let mut notes = Vec::new();
+            slice.stream(&mut columns, context, &mut |batch| {
+                for (place, others, _) in batch.lists() {
+                    touched.extend(
+                        others
+                            .iter()
+                            .filter(|&&other| core[other as usize])
+                            .map(|&other| labels[other as usize]),
+                    );
+                    touched.sort_unstable();
+                    touched.dedup();
+                    notes.extend(
+                        touched.drain(..).flat_map(|label| [row(place as usize), firsts[label as usize]]),
+                    );
+                }
+                Ok(())
+            })?;
+            Ok(self.notes.extend(notes, context)?)
+        })
+    }
+
+    fn each_note(&self, mut visit: impl FnMut(u32, u32)) -> Result<()> {
+        for start in (0..self.notes.len()).step_by(2 * NOTES) {
+            let notes = self.notes.read(start..self.notes.len().min(start + 2 * NOTES))?;
+            notes.as_chunks().0.iter().for_each(|&[row, first]| visit(row, first));
+        }
+        Ok(())
+    }
+
+    fn finish(&self) -> Result<Components> {
+        self.each_note(|row, first| _ = self.forest.has(row).then(|| self.forest.unite(row, first)))?;
+        let mut found = self.forest.components();
+        self.each_note(|row, first| {
+            // Noise is the largest label without its sign, and a core row has the same one as `first`.
+            let [own, other] = [row, first].map(|row| found.labels[row as usize] as u32);
+            found.labels[row as usize] = own.min(other) as i32;
+        })?;
+        Ok(found)
+    }
+}
