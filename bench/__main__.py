@@ -23,6 +23,7 @@ JOBS = {
     "groups": "DBSCAN and deduplication",
     "halos": "DBSCAN on dense clumps, from the host and on the card",
     "metrics": "haversine and a periodic box beside the plain join",
+    "scores": "dot, hamming and jaccard, beside FAISS",
     "estimates": "`estimate` beside the true number of pairs",
     "tensors": "input and result on the GPU",
     "tables": "joins of whole tables and of text keys",

@@ -115,7 +115,7 @@ def range_batches(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str,
+    eps: float | str | None = None,
     distances: bool = True,
     how: Kept = "inner",
     by: Names | Values | None = None,
@@ -143,5 +143,5 @@ def range_batches(
     return start_batches(request, eps, distances=distances)
 
 
-def start_batches(request: Request, eps: float | str, *, distances: bool) -> Batches:
+def start_batches(request: Request, eps: float | str | None, *, distances: bool) -> Batches:
     return Batches(*begin(request, eps, distances=distances), distances=bool(distances))

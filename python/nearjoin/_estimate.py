@@ -112,6 +112,8 @@ def estimate(
     """
     if not isinstance(plot, bool):
         raise TypeError(f"plot must be True or False, not {plot!r}; the picture is the result's svg")
+    if options.get("min_similarity") is not None:
+        raise TypeError("an estimate is for every eps, so leave out min_similarity")
     return _forecast(as_request(left, right, options, Choice(columns, right_columns)), neighbors, plot=plot)
 
 

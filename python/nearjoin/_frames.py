@@ -112,7 +112,7 @@ def as_table(
     if is_a(values, "pandas", "MultiIndex"):
         values = values.to_frame(index=False, allow_duplicates=True)
     if is_a(values, "pandas", "DataFrame"):
-        return _from_frame(values, name, needs, is_sphere=settings.metric == "haversine")
+        return _from_frame(values, name, needs, settings)
     if is_pandas_column(values):
         label, index = label_of(values), getattr(values, "index", None)
         column = from_pandas(values, f"the {name}" if label is None else f"column {label!r} of the {name}")
@@ -203,8 +203,9 @@ def _blank(rows: int) -> _native.Column:
     return _native.Column.of_buffers("+s", rows)
 
 
-def _from_frame(frame: Any, name: str, needs: Needs, *, is_sphere: bool) -> Frame:
-    """On the sphere, names alone choose the coordinates, so those may be text."""
+def _from_frame(frame: Any, name: str, needs: Needs, settings: Settings) -> Frame:
+    """On the sphere, names alone choose the coordinates, so those may be text. So may bits."""
+    is_sphere = settings.metric == "haversine"
     labels = list(map(str, frame.columns))
     has_names = frame.columns.dtype.kind not in "iu"
     levels = [
@@ -234,7 +235,9 @@ def _from_frame(frame: Any, name: str, needs: Needs, *, is_sphere: bool) -> Fram
         own = f"column {label!r} of the {name}"
         if _is_named(label, needs):
             columns.append((label, from_pandas(column, own)))
-        elif needs.coordinates and (may_be_coordinates(column) or (is_sphere and spells_numbers(column))):
+        elif needs.coordinates and (
+            settings.compares_bits or may_be_coordinates(column) or (is_sphere and spells_numbers(column))
+        ):
             columns.append((label, _or_blank(partial(from_pandas, column, own), len(frame))))
         else:
             columns.append((label, _blank(len(frame))))

@@ -24,7 +24,7 @@ Judged = TypeVar("Judged", Clusters, Verdicts)
 def dbscan(
     points: Input,
     *,
-    eps: float | str,
+    eps: float | str | None = None,
     min_samples: SupportsIndex,
     columns: Names | None = None,
     select: Names | None = None,
@@ -64,7 +64,7 @@ def dbscan(
 def dedup(
     points: Input,
     *,
-    eps: float | str,
+    eps: float | str | None = None,
     prefer: str | Values | None = None,
     against: Input | None = None,
     columns: Names | None = None,

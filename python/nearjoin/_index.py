@@ -124,7 +124,7 @@ class Index:
         self,
         queries: Input,
         *,
-        eps: float | str,
+        eps: float | str | None = None,
         distances: bool = True,
         how: Kept = "inner",
         on_gpu: bool = False,
@@ -132,7 +132,7 @@ class Index:
     ) -> Pairs:
         """Finds every pair of a query and a point within ``eps``; see `nearjoin.range_join`."""
         is_plain = how == "inner" and not (options or on_gpu)
-        if is_plain and (found := self._index.look_up_within(queries, eps, True)):
+        if is_plain and eps is not None and (found := self._index.look_up_within(queries, eps, True)):
             left, right, measured, stats = found
             return Pairs(left, right, measured if distances else None, stats, self._shape(queries))
         return find_pairs(self._request(queries, options, how), eps, distances=distances, on_gpu=on_gpu)
@@ -141,7 +141,7 @@ class Index:
         self,
         queries: Input,
         *,
-        eps: float | str,
+        eps: float | str | None = None,
         distances: bool = True,
         how: Kept = "inner",
         **options: Unpack[QueryOptions],
@@ -153,13 +153,17 @@ class Index:
         self,
         queries: Input,
         *,
-        eps: float | str,
+        eps: float | str | None = None,
         distances: bool = True,
         on_gpu: bool = False,
         **options: Unpack[QueryOptions],
     ) -> Graph:
         """Lists, for each query, the points within ``eps``; see `nearjoin.range_graph`."""
-        if not (options or on_gpu) and (found := self._index.look_up_within(queries, eps, False)):
+        if (
+            not (options or on_gpu)
+            and eps is not None
+            and (found := self._index.look_up_within(queries, eps, False))
+        ):
             offsets, right, measured, stats = found
             return Graph(offsets, right, measured if distances else None, self._shape(queries), stats)
         return find_graph(self._request(queries, options), eps, distances=distances, on_gpu=on_gpu)
@@ -169,21 +173,26 @@ class Index:
         self,
         queries: Input,
         *,
-        eps: float | str,
+        eps: float | str | None = None,
         per_row: Literal[False] = False,
         how: Kept = "inner",
         **options: Unpack[QueryOptions],
     ) -> Count: ...
     @overload
     def range_count(
-        self, queries: Input, *, eps: float | str, per_row: Literal[True], **options: Unpack[QueryOptions]
+        self,
+        queries: Input,
+        *,
+        eps: float | str | None = None,
+        per_row: Literal[True],
+        **options: Unpack[QueryOptions],
     ) -> RowCounts: ...
     @overload
     def range_count(
         self,
         queries: Input,
         *,
-        eps: float | str,
+        eps: float | str | None = None,
         per_row: bool,
         how: Kept = "inner",
         **options: Unpack[QueryOptions],
@@ -192,7 +201,7 @@ class Index:
         self,
         queries: Input,
         *,
-        eps: float | str,
+        eps: float | str | None = None,
         per_row: bool = False,
         how: Kept = "inner",
         **options: Unpack[QueryOptions],

@@ -13,11 +13,13 @@ _STEP_BYTES = 1 << 22
 _MOST_COPIED_OF_A_MAP = 1 << 28
 
 
-def as_points(values: ArrayLike, side: str, memory: int | None) -> tuple[NDArray[Any], int]:
+def as_points(
+    values: ArrayLike, side: str, memory: int | None, *, bits: bool = False
+) -> tuple[NDArray[Any], int]:
     """Returns an aligned 2-D array in native byte order and C or Fortran order, copying only if it must.
 
     Also returns the bytes that such a copy takes in memory. It goes to a file if it is over a quarter
-    of `memory` or, without that, a large part of a memory map.
+    of `memory` or, without that, a large part of a memory map. For a metric of `bits`, booleans are packed.
     """
     values = with_numpy_mask(values)
     array = _as_matrix(values, side)
@@ -28,6 +30,9 @@ def as_points(values: ArrayLike, side: str, memory: int | None) -> tuple[NDArray
         # NumPy chose one type for a list or table of several, and rounds integers to make them fit.
         _refuse_rounded_integers(values, array, side)
 
+    if array.dtype.kind == "b" and bits:
+        array = np.ascontiguousarray(np.packbits(array, axis=1))
+        return array, array.nbytes
     if array.dtype.kind == "b":
         # Any byte but 0 is true, though NumPy itself writes only 1.
         stored = array.view(np.uint8)
@@ -42,6 +47,14 @@ def as_points(values: ArrayLike, side: str, memory: int | None) -> tuple[NDArray
     if array.nbytes > (room if memory is None else memory // 4):
         return _spill(array, dtype, side), 0
     return np.array(array, dtype=dtype, order="C"), array.nbytes
+
+
+def check_flags(left: Any, right: Any) -> None:
+    """Refuses booleans of unequal lengths, which packing would hide."""
+    if all(np.ndim(side) == 2 and np.asarray(side[:1]).dtype == bool for side in (left, right)):
+        own, others = np.shape(left)[1], np.shape(right)[1]
+        if own != others:
+            raise ValueError(f"a left row has {own} bits and a right row has {others}; give both one length")
 
 
 def _spill(array: NDArray[Any], dtype: np.dtype[Any], side: str) -> NDArray[Any]:

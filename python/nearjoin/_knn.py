@@ -74,8 +74,7 @@ def find_neighbors(
     request: Request, k: SupportsIndex, max_distance: float | str | None, *, include_self: bool, on_gpu: bool
 ) -> Neighbors:
     k = as_k(k)
-    if max_distance is not None:
-        request, max_distance = with_distance(request, max_distance, "max_distance")
+    request, max_distance = with_distance(request, max_distance, "max_distance")
     wanted = k, max_distance, bool(include_self)
     if request.settings.explain:
         print_plan(_native.knn_explain(request, wanted))
@@ -93,12 +92,14 @@ def find_neighbors(
     else:
         indices, distances = indices.reshape(len(rows), k), distances.reshape(len(rows), k)
     request.warn_about(stats)
-    neighbors = Neighbors(indices, distances, stats, request.shape, rows)
+    neighbors = Neighbors(
+        indices, distances, stats, request.shape, rows, _similar_by=request.settings.similar_by
+    )
     if request.selected is None:
         return neighbors
     columns = on_host(neighbors)._columns()
     found = np.asarray(columns["right"]) != request.shape[1]
-    own = {name: np.asarray(columns[name])[found] for name in ("left", "right", "distance")}
+    own = {name: np.asarray(columns[name])[found] for name in columns if columns[name] is not None}
     return dataclasses.replace(
         neighbors, _selected=request.selected.gather({**own}, own["left"], own["right"])
     )

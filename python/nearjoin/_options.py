@@ -11,7 +11,9 @@ from nearjoin import _native
 from nearjoin._foreign import unit_of
 
 Device: TypeAlias = Literal["auto", "cpu", "gpu", "hybrid"]
-Metric: TypeAlias = Literal["euclidean", "cosine", "manhattan", "chebyshev", "haversine"]
+Metric: TypeAlias = Literal[
+    "euclidean", "cosine", "manhattan", "chebyshev", "haversine", "dot", "hamming", "jaccard"
+]
 Unit: TypeAlias = Literal["km", "m", "mi", "nmi", "deg", "arcmin", "arcsec", "mas", "rad"]
 LEAST_MEMORY = 1_000_000
 MOST_THREADS = 1024
@@ -22,8 +24,12 @@ class Options(TypedDict, total=False):
 
     Attributes:
         metric: ``"euclidean"`` (the default), ``"cosine"`` (one minus the cosine of the angle, from 0 to 2),
-            ``"manhattan"``, ``"chebyshev"`` or ``"haversine"`` (along a great circle, between rows of
-            latitude and longitude in degrees). Columns named like those two have no default.
+            ``"manhattan"``, ``"chebyshev"``, ``"haversine"`` (along a great circle, between rows of latitude
+            and longitude in degrees), ``"dot"`` (minus the inner product), or for rows of bits ``"hamming"``
+            (the number that differ) and ``"jaccard"`` (that over the number set in either row). Columns named
+            like a latitude and a longitude have no default.
+        min_similarity: In place of ``eps`` or ``max_distance``: the least cosine, inner product under dot, or
+            Tanimoto coefficient under jaccard. Pairs and neighbours then have ``similarity`` too.
         unit: Under haversine, the unit of the distances, and of an ``eps`` or ``max_distance`` that is a
             number. By default it is the unit in a string such as ``eps="500m"``, or else ``"km"``.
         box: The side of a periodic box, or one for each column, with ``inf`` for a column that does not
@@ -54,6 +60,7 @@ class Options(TypedDict, total=False):
     """
 
     metric: Metric | None
+    min_similarity: float | None
     unit: Unit | None
     box: ArrayLike | None
     device: Device
@@ -80,6 +87,7 @@ class QueryOptions(TypedDict, total=False):
     """
 
     columns: str | int | Sequence[str | int] | None
+    min_similarity: float | None
     threads: int | None
     memory: int | str | None
     skip_invalid: bool
@@ -124,6 +132,16 @@ class Settings(NamedTuple):
     explain: bool
     progress: bool
     hints: list[tuple[str, str]]
+    min_similarity: float | None = None
+
+    @property
+    def compares_bits(self) -> bool:
+        return self.has_metric and _native.compares_bits(self.metric)
+
+    @property
+    def similar_by(self) -> str | None:
+        """The metric, if a result has similarities."""
+        return None if self.min_similarity is None else self.metric
 
 
 def as_settings(options: Options) -> Settings:
@@ -161,6 +179,7 @@ def as_settings(options: Options) -> Settings:
         explain=bool(options.get("explain")),
         progress=bool(options.get("progress")),
         hints=[(str(key), _hint_text(value)) for key, value in tune.items()],
+        min_similarity=_as_similarity(options.get("min_similarity")),
     )
 
 
@@ -182,7 +201,14 @@ def for_query(index: Settings, options: QueryOptions) -> Settings:
         unordered=bool(options.get("unordered")),
         explain=bool(options.get("explain")),
         progress=bool(options.get("progress")),
+        min_similarity=_as_similarity(options.get("min_similarity")),
     )
+
+
+def _as_similarity(value: float | None) -> float | None:
+    if value is not None and not hasattr(value, "__float__"):
+        raise TypeError(f"min_similarity must be a number, not {value!r}")
+    return None if value is None else float(value)
 
 
 def _check_names(names: Iterable[str], known: Collection[str], kind: str) -> None:

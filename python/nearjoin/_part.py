@@ -47,7 +47,7 @@ def as_job(
 ) -> Job:
     """Checks the arguments of a range join or, with `k`, of a search for the nearest rows."""
     request, name = Request(np.empty((0, 1)), None, as_settings(options)), "max_distance" if k else "eps"
-    request, reach = with_distance(request, np.inf if radius is None and k else radius, name)  # type: ignore[arg-type]
+    request, reach = with_distance(request, radius, name)
     if include_self and not same:
         raise ValueError("include_self applies only to a self-join; drop it, or give one input")
     k = None if k is None else as_k(k)

@@ -19,7 +19,7 @@ def range_join(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str,
+    eps: float | str | None = None,
     distances: bool = True,
     how: Kept = "inner",
     by: Names | Values | None = None,
@@ -76,7 +76,7 @@ def range_graph(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str,
+    eps: float | str | None = None,
     distances: bool = True,
     by: Names | Values | None = None,
     right_by: Names | Values | None = None,
@@ -104,7 +104,7 @@ def range_count(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str,
+    eps: float | str | None = None,
     per_row: Literal[False] = False,
     how: Kept = "inner",
     by: Names | Values | None = None,
@@ -119,7 +119,7 @@ def range_count(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str,
+    eps: float | str | None = None,
     per_row: Literal[True],
     by: Names | Values | None = None,
     right_by: Names | Values | None = None,
@@ -132,7 +132,7 @@ def range_count(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str,
+    eps: float | str | None = None,
     per_row: bool,
     how: Kept = "inner",
     by: Names | Values | None = None,
@@ -146,7 +146,7 @@ def range_count(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str,
+    eps: float | str | None = None,
     per_row: bool = False,
     how: Kept = "inner",
     by: Names | Values | None = None,
@@ -171,7 +171,7 @@ def range_count(
     return count_pairs(request, eps, per_row=per_row)
 
 
-def find_pairs(request: Request, eps: float | str, *, distances: bool, on_gpu: bool) -> Pairs:
+def find_pairs(request: Request, eps: float | str | None, *, distances: bool, on_gpu: bool) -> Pairs:
     request, eps = begin(request, eps, distances=distances)
     found: tuple[Any, ...]
     if on_gpu and request.how == "inner" and request.shard is None:
@@ -183,7 +183,7 @@ def find_pairs(request: Request, eps: float | str, *, distances: bool, on_gpu: b
     return pairs
 
 
-def find_graph(request: Request, eps: float | str, *, distances: bool, on_gpu: bool) -> Graph:
+def find_graph(request: Request, eps: float | str | None, *, distances: bool, on_gpu: bool) -> Graph:
     request, eps = begin(request, eps, distances=distances)
     if on_gpu:
         found = _on_card(request, request.run(_native.range_on_card, eps, bool(distances), False), np.int64)
@@ -191,7 +191,7 @@ def find_graph(request: Request, eps: float | str, *, distances: bool, on_gpu: b
         found = request.run(_native.range_graph, eps, bool(distances))
     offsets, indices, values, stats = found
     request.warn_about(stats)
-    return Graph(offsets, indices, values, request.shape, stats)
+    return Graph(offsets, indices, values, request.shape, stats, request.settings.similar_by)
 
 
 def _on_card(request: Request, found: tuple[Any, ...], first: DTypeLike) -> tuple[Any, ...]:
@@ -199,7 +199,7 @@ def _on_card(request: Request, found: tuple[Any, ...], first: DTypeLike) -> tupl
     return *(gpu_array(values, dtype, request.settings) for values, dtype in columns), found[3]
 
 
-def count_pairs(request: Request, eps: float | str, *, per_row: bool) -> Count | RowCounts:
+def count_pairs(request: Request, eps: float | str | None, *, per_row: bool) -> Count | RowCounts:
     if per_row and request.how != "inner":
         raise ValueError(f"per_row counts the neighbours of every left row, so leave out how={request.how!r}")
     request, eps = begin(request, eps, distances=False)
@@ -216,7 +216,7 @@ def count_pairs(request: Request, eps: float | str, *, per_row: bool) -> Count |
     return result
 
 
-def begin(request: Request, eps: float | str, *, distances: bool) -> tuple[Request, float]:
+def begin(request: Request, eps: float | str | None, *, distances: bool) -> tuple[Request, float]:
     """Settles ``eps`` and its unit, and prints the plan if the options ask for it."""
     request, eps = with_distance(request, eps, "eps")
     if request.settings.explain:

@@ -1,6 +1,7 @@
 """The arguments that every join on distance shares: its two sides, their keys and its options."""
 
 import dataclasses
+import math
 import operator
 import sys
 import warnings
@@ -8,13 +9,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple, SupportsFloat, TypeAlias, TypeVar, get_args
 
+import numpy as np
 from numpy.typing import NDArray
 
 from nearjoin import _native
 from nearjoin._foreign import is_a
 from nearjoin._frames import Input
 from nearjoin._gpu_array import on_host
-from nearjoin._inputs import as_points
+from nearjoin._inputs import as_points, check_flags
 from nearjoin._options import LEAST_MEMORY, Options, Settings, Unit, as_settings
 from nearjoin._previews import counted
 from nearjoin._results import Pairs
@@ -76,7 +78,7 @@ class Request(NamedTuple):
         """Wraps the engine's columns, of which a semi or anti join fills only the first."""
         if self.how in ("semi", "anti"):
             right = distance = None
-        pairs = Pairs(left, right, distance, stats, self.shape)
+        pairs = Pairs(left, right, distance, stats, self.shape, _similar_by=self.settings.similar_by)
         if self.selected is None:
             return pairs
         own = on_host(pairs)
@@ -120,6 +122,12 @@ def as_request(
     others = None
     if second is not None:
         others, settings = as_side(second, "right", settings)
+        if (
+            settings.compares_bits
+            and isinstance(first, np.ndarray | list)
+            and isinstance(second, np.ndarray | list)
+        ):
+            check_flags(first, second)
     request = Request(points, others, settings, how, shard=shard, read=read)
     if may_leave_card and any(isinstance(side, _native.CardPoints) for side in (points, others)):
         request = request._replace(through_host=partial(as_request, left, right, options, choice))
@@ -164,14 +172,24 @@ def as_side(values: Any, side: str, settings: Settings) -> tuple[Points, Setting
     """The points of one side, and the settings with a budget that is less by any copy in memory."""
     if isinstance(values, _native.CardPoints):
         return values, settings
-    points, copied = as_points(from_tensor(values, f"the {side} input"), side, settings.memory)
+    points, copied = as_points(
+        from_tensor(values, f"the {side} input"), side, settings.memory, bits=settings.compares_bits
+    )
     if copied and settings.memory is not None:
         settings = settings._replace(memory=max(settings.memory - copied, LEAST_MEMORY))
     return points, settings
 
 
-def with_distance(request: Request, value: SupportsFloat | str, name: str) -> tuple[Request, float]:
+def with_distance(request: Request, value: SupportsFloat | str | None, name: str) -> tuple[Request, float]:
     """The request with the unit that it reports, and a distance in that unit. The engine checks its value."""
+    if (least := request.settings.min_similarity) is not None:
+        if value is not None:
+            raise TypeError(f"give either {name} or min_similarity, not both")
+        return request, _native.eps_for(request.settings.metric, least)
+    if value is None:
+        if name == "eps":
+            raise TypeError("eps is missing; give the greatest distance that matches, or min_similarity")
+        return request, math.inf
     if is_a(value, "astropy.units", "Quantity"):
         value = _of_quantity(value, name, request.settings.metric)
     if isinstance(value, str):

@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nearjoin import _native
 from nearjoin._arrow import zoned_times
 from nearjoin._gpu_array import on_host
 from nearjoin._previews import counted, masked_line, preview
@@ -43,9 +44,15 @@ class Pairs(Tabular):
     stats: dict[str, Any]
     _shape: tuple[int, int]
     _selected: Table | None = None
+    _similar_by: str | None = None
 
     def __len__(self) -> int:
         return len(self.left)
+
+    @property
+    def similarity(self) -> NDArray[np.float64] | None:
+        """That of each distance, if the join had ``min_similarity``. It is on the host, and computed anew."""
+        return _similarities(self._similar_by, self.distance)
 
     def to_scipy(self) -> Any:
         """Returns a ``scipy.sparse.csr_array`` of the distances, or of ``True``, without unmatched rows."""
@@ -53,7 +60,7 @@ class Pairs(Tabular):
         return pair_matrix(own.left, own.right, own.distance, self._shape)
 
     def _columns(self) -> Columns:
-        return pair_columns(self.left, self.right, self.distance, self._shape)
+        return pair_columns(self.left, self.right, self.distance, self._shape, self.similarity)
 
     def __repr__(self) -> str:
         arrays = preview(left=self.left, right=self.right, distance=self.distance)
@@ -83,6 +90,12 @@ class Graph(Tabular):
     distances: NDArray[np.float64] | None
     shape: tuple[int, int]
     stats: dict[str, Any]
+    _similar_by: str | None = None
+
+    @property
+    def similarity(self) -> NDArray[np.float64] | None:
+        """That of each distance, if the join had ``min_similarity``. It is on the host, and computed anew."""
+        return _similarities(self._similar_by, self.distances)
 
     def to_scipy(self) -> Any:
         """Returns a ``scipy.sparse.csr_array`` of the distances, or of ``True`` if there are none.
@@ -104,7 +117,7 @@ class Graph(Tabular):
 
     def _columns(self) -> Columns:
         left = np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self.offsets))
-        return pair_columns(left, self.indices, self.distances, self.shape)
+        return pair_columns(left, self.indices, self.distances, self.shape, self.similarity)
 
     def __repr__(self) -> str:
         arrays = preview(offsets=self.offsets, indices=self.indices, distances=self.distances)
@@ -135,6 +148,12 @@ class Neighbors(Tabular):
     _shape: tuple[int, int]
     rows: range
     _selected: Table | None = None
+    _similar_by: str | None = None
+
+    @property
+    def similarity(self) -> NDArray[np.float64] | None:
+        """That of each distance, if the join had ``min_similarity``. It is on the host, and computed anew."""
+        return _similarities(self._similar_by, self.distances)
 
     def to_scipy(self) -> Any:
         """Returns a ``scipy.sparse.csr_array`` of the distances, nearest first, without missing ones."""
@@ -148,7 +167,9 @@ class Neighbors(Tabular):
     def _columns(self) -> Columns:
         left, rank = np.indices(self.indices.shape, dtype=self.indices.dtype).reshape(2, -1)
         left = self.rows.start + left * min(self.rows.step, self._shape[0])
-        columns = pair_columns(left, self.indices.ravel(), self.distances.ravel(), self._shape)
+        columns = pair_columns(
+            left, self.indices.ravel(), self.distances.ravel(), self._shape, self.similarity
+        )
         return {**columns, "rank": rank + 1}
 
     def __repr__(self) -> str:
@@ -354,6 +375,12 @@ class RowCounts(np.ndarray[tuple[int], np.dtype[np.int64]], Tabular):
 
     def __setstate__(self, state: Any, /) -> None:
         self.stats, self._index = state
+
+
+def _similarities(metric: str | None, distances: NDArray[np.float64] | None) -> NDArray[np.float64] | None:
+    if metric is None or distances is None:
+        return None
+    return _native.similarities(metric, np.asarray(distances).ravel()).reshape(distances.shape)
 
 
 def _size(pairs: Pairs | KeyPairs) -> str:

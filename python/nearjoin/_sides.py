@@ -164,6 +164,8 @@ def read_points(
 
     The settings come back with a budget that is less by what files have taken.
     """
+    if settings.compares_bits:
+        sides = {side: {"hash": own} if _is_text(own) else own for side, own in sides.items()}
     values = list(sides.values())
     by = _key_names(choice.by, values[0])
     is_plain = by is None and all(each is None for each in (*choice[:3], choice.prefer))
@@ -217,10 +219,18 @@ def read_points(
     return sides | points, Read(tables, list(frames.values()), is_selected, asked, labels), settings
 
 
+def _is_text(values: Any) -> bool:
+    """Whether it is a plain sequence of text or of bytes."""
+    is_sequence = isinstance(values, list | tuple) or (type(values) is np.ndarray and values.ndim == 1)
+    return is_sequence and len(values) > 0 and isinstance(values[0], str | bytes)
+
+
 def _as_frame(values: Any, side: str, settings: Settings, needs: Needs) -> Frame:
     if (frame := as_table(values, f"{side} input", settings, needs)) is not None:
         return frame
-    array, _ = as_points(from_tensor(values, f"the {side} input"), side, settings.memory)
+    array, _ = as_points(
+        from_tensor(values, f"the {side} input"), side, settings.memory, bits=settings.compares_bits
+    )
     return Frame(of_matrix(f"{side} input", array, unit=unit_of(values)), is_table=False)
 
 

@@ -195,12 +195,19 @@ def absent_as_null(rows: NDArray[Any] | None, absent: int) -> NDArray[Any] | Non
 
 
 def pair_columns(
-    left: NDArray[Any], right: NDArray[Any] | None, distance: NDArray[Any] | None, shape: tuple[int, int]
+    left: NDArray[Any],
+    right: NDArray[Any] | None,
+    distance: NDArray[Any] | None,
+    shape: tuple[int, int],
+    similarity: NDArray[Any] | None = None,
 ) -> Columns:
     return {
         "left": absent_as_null(left, shape[0]),
         "right": absent_as_null(right, shape[1]),
         "distance": None if distance is None else np.ma.MaskedArray(distance, right == shape[1]),
+        "similarity": None
+        if similarity is None
+        else np.ma.MaskedArray(similarity.ravel(), right == shape[1]),
     }
 
 

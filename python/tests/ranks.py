@@ -72,6 +72,10 @@ def union():
             check_neighbors(mpi.knn_join(*sides, **more), nj.knn_join(*whole, **more))
     more = {"eps": "120km", "metric": "haversine", "distances": False}
     check_pairs(mpi.range_join(own(LEFT), **more), nj.range_join(LEFT, **more))
+    more = {"min_similarity": 60, "metric": "dot"}
+    check_pairs(mpi.range_join(own(LEFT), **more), nj.range_join(LEFT, **more))
+    hashes, more = LEFT.astype(np.uint8), {"k": 3, "metric": "hamming"}
+    check_neighbors(mpi.knn_join(hashes[OWN], **more), nj.knn_join(hashes, **more))
     assert mpi.range_count([], eps=1) == mpi.range_count(own(LEFT), [], eps=1) == 0
 
 

@@ -91,7 +91,7 @@ impl JobFlags {
         let needs = Needs {
             by: (!by.is_empty()).then(|| [&by[..], right_by.as_ref().unwrap_or(by)]),
             prefer: None,
-            form: Form::Pairs(*how),
+            form: Form::Pairs(*how, self.space.similarity(limit)),
             select: self.shape.select(),
             target: self.output.target()?,
             shows_rows,
@@ -202,7 +202,9 @@ impl Job<'_> {
         let (flags, name) = (self.flags, output.name().to_owned());
         let (left, threads) = (self.left()?, flags.settings.threads());
         let rows = [left.rows(), self.right()?.unwrap_or(left).rows()];
-        let is_plain = self.how() == How::Inner && flags.shape.cause_of_table().is_none();
+        let is_plain = self.how() == How::Inner
+            && flags.shape.cause_of_table().is_none()
+            && flags.space.similarity(self.limit).is_none();
         let mut writer = match self.format {
             Format::Npy => PairWriter::npy(output)?,
             Format::Npz => PairWriter::npz(output, rows)?,

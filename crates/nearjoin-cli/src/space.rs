@@ -8,7 +8,7 @@ use crate::failure::{Failure, Result};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Distance")]
 pub struct SpaceFlags {
-    /// The distance: euclidean, cosine, manhattan, chebyshev, or haversine for latitude and longitude in degrees [default: euclidean, but columns named like latitude and longitude need a choice]
+    /// The distance: euclidean, cosine, manhattan, chebyshev, haversine for latitude and longitude in degrees, dot for minus the inner product, or hamming or jaccard for bits [default: euclidean, but columns named like latitude and longitude need a choice]
     #[arg(long, value_name = "M")]
     pub metric: Option<Metric>,
     /// Unit of haversine distances: km, m, mi, nmi, deg, arcmin, arcsec, mas or rad [default: as in the limit, or km]
@@ -19,19 +19,37 @@ pub struct SpaceFlags {
     sides: Option<Vec<f64>>,
 }
 
-/// The largest distance that matches, as it was typed.
+/// What a pair must meet, as it was typed.
 #[derive(Clone, Copy)]
-pub struct Limit(f64, Option<Unit>);
+pub enum Limit {
+    Distance(f64, Option<Unit>),
+    Similarity(f64),
+}
+
+/// The flag that stands in for a limit on distance, which must be in the group `limit` too.
+#[derive(clap::Args)]
+pub struct SimilarityFlag {
+    /// Least similarity that matches, in place of a distance: the cosine, the inner product under dot, or the Tanimoto coefficient under jaccard
+    #[arg(long, value_name = "S", allow_hyphen_values = true, group = "limit")]
+    min_similarity: Option<f64>,
+}
+
+impl SimilarityFlag {
+    pub fn or(&self, distance: Option<Limit>) -> Option<Limit> {
+        self.min_similarity.map(Limit::Similarity).or(distance)
+    }
+}
+
+const DISTANCES: &str = "a distance must be a number that is 0 or more, such as 0.5; under haversine it may end in km, m, mi, \
+                         nmi, deg, arcmin, arcsec, mas or rad, and under dot it may be negative";
 
 /// Catches the usual slips before a long file is read. The join checks its own limits.
 pub fn parse_limit(text: &str) -> Result<Limit, &'static str> {
-    match Unit::split(text) {
-        Ok((value, unit)) if value >= 0.0 => Ok(Limit(value, unit)),
-        _ => Err(
-            "a distance must be a number that is 0 or more, such as 0.5; under haversine it may end in km, m, mi, \
-                  nmi, deg, arcmin, arcsec, mas or rad",
-        ),
-    }
+    Unit::split(text)
+        .ok()
+        .filter(|(value, _)| !value.is_nan())
+        .map(|(value, unit)| Limit::Distance(value, unit))
+        .ok_or(DISTANCES)
 }
 
 fn parse_side(text: &str) -> Result<f64, &'static str> {
@@ -42,11 +60,18 @@ fn parse_side(text: &str) -> Result<f64, &'static str> {
 impl SpaceFlags {
     /// The unit in which the join reports, if one was named.
     fn unit(&self, limit: Option<Limit>) -> Option<Unit> {
-        self.unit.or(limit.and_then(|limit| limit.1))
+        self.unit.or(if let Some(Limit::Distance(_, unit)) = limit { unit } else { None })
     }
 
-    /// Refuses a unit where it has no meaning, and says which applies where none is named.
+    /// Refuses a limit or a unit that does not suit the metric, and says which applies where none is named.
     pub fn check(&self, limit: Option<Limit>, console: Console) -> Result<()> {
+        if let eps @ ..0.0 = self.measure(limit)?
+            && self.metric != Some(Metric::Dot)
+        {
+            return Err(Failure::BadInput(format!(
+                "invalid value '{eps}' for --eps or --max-distance: {DISTANCES}"
+            )));
+        }
         match (self.metric == Some(Metric::Haversine), self.unit(limit)) {
             (false, Some(unit)) => {
                 return Err(Failure::BadInput(format!(
@@ -64,9 +89,25 @@ impl SpaceFlags {
         self.sides.as_ref().map(Vec::len)
     }
 
-    /// The limit in the unit in which the join reports.
-    pub fn measure(&self, Limit(value, own): Limit) -> f64 {
-        own.zip(self.unit).map_or(value, |(own, unit)| own.convert(value, unit))
+    /// The limit as a distance, in the unit in which the join reports.
+    pub fn measure(&self, limit: Option<Limit>) -> Result<f64> {
+        Ok(match limit {
+            None => f64::INFINITY,
+            Some(Limit::Distance(value, own)) => {
+                own.zip(self.unit).map_or(value, |(own, unit)| own.convert(value, unit))
+            }
+            Some(Limit::Similarity(least)) => {
+                let eps = self.metric.unwrap_or_default().eps_for(least);
+                eps.map_err(|error| {
+                    Failure::BadInput(error.to_string().replace("min_similarity", "--min-similarity"))
+                })?
+            }
+        })
+    }
+
+    /// How a result under this limit gets its similarities, if it has any.
+    pub fn similarity(&self, limit: Option<Limit>) -> Option<fn(f64) -> f64> {
+        self.metric?.similarity().filter(|_| matches!(limit, Some(Limit::Similarity(_))))
     }
 
     pub fn apply(&self, options: Options, limit: Option<Limit>) -> Options {

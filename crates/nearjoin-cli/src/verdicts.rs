@@ -10,7 +10,7 @@ use crate::failure::{Failure, Result};
 use crate::input::{self, InputFlags, Needs};
 use crate::output::{OutputFlags, WRITER_PART, Writer};
 use crate::settings::{LEAST_MEMORY, Settings};
-use crate::space::{Limit, SpaceFlags, parse_limit};
+use crate::space::{Limit, SimilarityFlag, SpaceFlags, parse_limit};
 use crate::watch::Watch;
 
 /// The rows whose numbers are listed at once.
@@ -20,8 +20,10 @@ const STEP_ROWS: usize = 1 << 15;
 #[derive(clap::Args)]
 pub struct VerdictFlags {
     /// Largest distance of a neighbour, such as 0.5 or, under haversine, 10km; never a squared distance
-    #[arg(long, value_name = "E", allow_hyphen_values = true, value_parser = parse_limit)]
-    eps: Limit,
+    #[arg(long, value_name = "E", allow_hyphen_values = true, value_parser = parse_limit, group = "limit", required_unless_present = "min_similarity")]
+    eps: Option<Limit>,
+    #[command(flatten)]
+    similarity: SimilarityFlag,
     /// Columns of FILE to write in place of the row number; row names that too [default: none]
     #[arg(long, value_name = "all|none|COLS", value_delimiter = ',')]
     select: Option<Vec<String>>,
@@ -71,7 +73,8 @@ impl VerdictFlags {
     ) -> Result<()> {
         let Self { input, space, settings, .. } = self;
         let (format, console, budget) = (self.format(&form)?, settings.console(), settings.budget());
-        space.check(Some(self.eps), console)?;
+        let limit = self.similarity.or(self.eps);
+        space.check(limit, console)?;
         let watch = Watch::start()?;
         let (output, report) = self.output.open(&input.paths()?, &watch)?;
 
@@ -88,11 +91,11 @@ impl VerdictFlags {
         let mut writer = Writer::new(output, format, inputs.selection.schema().clone(), settings)?;
 
         let options = space
-            .apply(settings.options(), Some(self.eps))
+            .apply(settings.options(), limit)
             .memory(budget.saturating_sub(inputs.memory() + budget / WRITER_PART).max(LEAST_MEMORY))
             .skip_invalid(input.skip_invalid)
             .monitor(watch.monitor());
-        let (points, eps, reword) = (inputs.side(Side::Left).points()?, space.measure(self.eps), |error| {
+        let (points, eps, reword) = (inputs.side(Side::Left).points()?, space.measure(limit)?, |error| {
             Failure::from(inputs.reword(error))
         });
         if settings.explain {

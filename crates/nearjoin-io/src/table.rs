@@ -88,6 +88,26 @@ pub struct Table {
 }
 
 impl Table {
+    /// Rows of unsigned integers of so many bytes each, in this machine's byte order.
+    ///
+    /// # Panics
+    /// If `width` is not 1, 2, 4 or 8.
+    pub fn of_unsigned(bytes: &[u8], width: usize, rows: usize) -> Self {
+        let mut words = vec![0u64; bytes.len().div_ceil(8)];
+        bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
+        let scalar = [Scalar::U8, Scalar::U16, Scalar::U32, Scalar::U64][width.ilog2() as usize];
+        let (storage, columns) = (Storage::Owned(words, bytes.len()), bytes.len() / width / rows.max(1));
+        Self {
+            storage,
+            scalar,
+            rows,
+            columns,
+            layout: Layout::RowMajor,
+            names: None,
+            lines: Lines::default(),
+        }
+    }
+
     /// All `rows() * columns()` values, in the order of [`layout`](Self::layout).
     pub fn values(&self) -> Values<'_> {
         let bytes = self.storage.bytes();
@@ -99,11 +119,16 @@ impl Table {
             Scalar::I16 => Values::I16(cast_slice(bytes)),
             Scalar::I32 => Values::I32(cast_slice(bytes)),
             Scalar::I64 => Values::I64(cast_slice(bytes)),
-            Scalar::U8 => Values::U8(bytes),
+            Scalar::U8 | Scalar::Bool => Values::U8(bytes),
             Scalar::U16 => Values::U16(cast_slice(bytes)),
             Scalar::U32 => Values::U32(cast_slice(bytes)),
             Scalar::U64 => Values::U64(cast_slice(bytes)),
         }
+    }
+
+    /// Its values, if the file has them as booleans.
+    pub fn flags(&self) -> Option<&[u8]> {
+        (self.scalar == Scalar::Bool).then(|| self.storage.bytes())
     }
 
     /// The number of rows, without the header.
@@ -180,6 +205,7 @@ pub(crate) enum Scalar {
     U16,
     U32,
     U64,
+    Bool,
 }
 
 impl Scalar {
@@ -202,7 +228,7 @@ impl Scalar {
 
     pub fn size(self) -> usize {
         match self {
-            Self::I8 | Self::U8 => 1,
+            Self::I8 | Self::U8 | Self::Bool => 1,
             Self::F16 | Self::I16 | Self::U16 => 2,
             Self::F32 | Self::I32 | Self::U32 => 4,
             Self::F64 | Self::I64 | Self::U64 => 8,

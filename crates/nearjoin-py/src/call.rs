@@ -24,6 +24,7 @@ const STACK_BYTES: usize = 8 << 20;
 pub struct Settings {
     metric: String,
     has_metric: bool,
+    min_similarity: Option<f64>,
     unit: Option<String>,
     #[pyo3(attribute("box"))]
     periodic: Option<Vec<f64>>,
@@ -42,6 +43,11 @@ impl Settings {
     /// `None` unless the caller gave one.
     pub fn named_metric(&self) -> nearjoin::Result<Option<Metric>> {
         self.has_metric.then(|| self.metric.parse()).transpose()
+    }
+
+    /// How the result gets its similarities, if it has any.
+    pub fn similarity(&self) -> Option<fn(f64) -> f64> {
+        self.min_similarity.and(self.metric.parse().ok()).and_then(Metric::similarity)
     }
 
     pub fn budget(&self) -> u64 {

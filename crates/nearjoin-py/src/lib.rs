@@ -26,7 +26,8 @@ use pyo3::prelude::*;
 mod _native {
     use std::path::PathBuf;
 
-    use nearjoin::Unit;
+    use nearjoin::{Metric, Unit};
+    use numpy::{PyArray1, PyReadonlyArray1};
     use pyo3::prelude::*;
 
     #[pymodule_export]
@@ -81,6 +82,28 @@ mod _native {
         let Some(own) = own else { return Ok((value, None)) };
         let unit = unit.map_or(Ok(own), str::parse).map_err(exception)?;
         Ok((own.convert(value, unit), Some(unit.to_string())))
+    }
+
+    /// Whether a row is the bits of its integers under a metric. One that is unknown is refused later.
+    #[pyfunction]
+    fn compares_bits(metric: &str) -> bool {
+        metric.parse().is_ok_and(Metric::compares_bits)
+    }
+
+    /// The distance that keeps just the pairs with at least this similarity.
+    #[pyfunction]
+    fn eps_for(metric: &str, min_similarity: f64) -> PyResult<f64> {
+        metric.parse().and_then(|metric: Metric| metric.eps_for(min_similarity)).map_err(exception)
+    }
+
+    /// The similarity for each distance, if the metric has one.
+    #[pyfunction]
+    fn similarities<'py>(
+        metric: &str,
+        distances: PyReadonlyArray1<'py, f64>,
+    ) -> PyResult<Option<Bound<'py, PyArray1<f64>>>> {
+        let (of, values) = (metric.parse::<Metric>().map_err(exception)?.similarity(), distances.as_slice()?);
+        Ok(of.map(|of| PyArray1::from_iter(distances.py(), values.iter().copied().map(of))))
     }
 
     /// Registers a folder in which to look for NVRTC.

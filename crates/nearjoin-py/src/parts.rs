@@ -35,9 +35,10 @@ impl Part {
         let new = || {
             let how = how.parse()?;
             let query = k.map_or_else(
-                || Query::within(radius, same, how),
+                || Ok(Query::within(radius, same, how)),
                 |k| Query::nearest(k, radius, same, include_self),
             )?;
+            let query = settings.named_metric()?.unwrap_or_default().check(query)?;
             parts::Part::new(
                 PartJob { query, how, distances, counting },
                 first,

@@ -15,7 +15,7 @@ use crate::gather::{Delivery, Pairs, Placed};
 use crate::{Keys, Result};
 
 const FLAG: &str = "--select";
-const DISTANCE: &str = "distance";
+const MEASURES: [&str; 2] = ["distance", "similarity"];
 /// The verdicts that are row numbers: in the input itself, and in the other set.
 const VERDICT_ROWS: [&str; 2] = ["duplicate_of", "against"];
 
@@ -44,8 +44,8 @@ impl<'a> Select<'a> {
 /// What a join gives.
 #[derive(Clone, Copy)]
 pub enum Form<'a> {
-    /// Pairs of rows with their distances, or left rows alone.
-    Pairs(How),
+    /// Pairs of rows with their distances, or left rows alone. With a function from a distance, they have similarities too.
+    Pairs(How, Option<fn(f64) -> f64>),
     /// The same without distances.
     KeyPairs(How),
     /// Rows of one input, each with these verdicts.
@@ -69,7 +69,7 @@ pub fn verdict_fields(has_other_set: bool) -> Vec<Field> {
 pub enum Item {
     /// The number of a side's row.
     RowNumber(Side),
-    /// The distance, or the verdict at this place.
+    /// The distance or the similarity, or the verdict at this place.
     Given(usize),
     /// A column of one input, as it is there.
     Column(Side, usize),
@@ -88,6 +88,7 @@ enum Entry {
 pub struct Selection {
     entries: Vec<Entry>,
     schema: SchemaRef,
+    similarity: Option<fn(f64) -> f64>,
 }
 
 impl Selection {
@@ -101,8 +102,16 @@ impl Selection {
     ) -> Result<Self> {
         let (numbers, given) = match form {
             Form::Rows(verdicts) => (&["row"][..], verdicts.to_vec()),
-            Form::Pairs(how) | Form::KeyPairs(how) if !has_right_columns(how) => (&["left"][..], Vec::new()),
-            Form::Pairs(_) => (&["left", "right"][..], vec![Field::new(DISTANCE, DataType::Float64, true)]),
+            Form::Pairs(how, _) | Form::KeyPairs(how) if !has_right_columns(how) => {
+                (&["left"][..], Vec::new())
+            }
+            Form::Pairs(_, similarity) => {
+                let names = &MEASURES[..1 + usize::from(similarity.is_some())];
+                (
+                    &["left", "right"][..],
+                    names.iter().map(|&name| Field::new(name, DataType::Float64, true)).collect(),
+                )
+            }
             Form::KeyPairs(_) => (&["left", "right"][..], Vec::new()),
         };
         let field = |entry: &Entry| match entry {
@@ -115,7 +124,7 @@ impl Selection {
         let catalog = || {
             let reserved: Vec<_> = given.iter().map(|field| field.name().as_str()).collect();
             match form {
-                Form::Pairs(how) | Form::KeyPairs(how) => Catalog::of_pairs(files, keys, how, &reserved),
+                Form::Pairs(how, _) | Form::KeyPairs(how) => Catalog::of_pairs(files, keys, how, &reserved),
                 Form::Rows(_) => Catalog::of_rows(files[0], &reserved),
             }
         };
@@ -161,7 +170,11 @@ impl Selection {
         let metadata = carry::of_result(files, &carried(&entries).collect::<Vec<_>>(), entries.len());
         let schema =
             Schema::new_with_metadata(entries.iter().map(field).collect::<Vec<_>>(), metadata).into();
-        Ok(Self { entries, schema })
+        Ok(Self {
+            entries,
+            schema,
+            similarity: if let Form::Pairs(_, similarity) = form { similarity } else { None },
+        })
     }
 
     /// That of the result.
@@ -182,7 +195,11 @@ impl Selection {
     /// Only the columns at these places.
     pub fn only(&self, places: &[usize]) -> Result<Self> {
         let schema = self.schema.project(places)?.into();
-        Ok(Self { entries: places.iter().map(|&place| self.entries[place].clone()).collect(), schema })
+        Ok(Self {
+            entries: places.iter().map(|&place| self.entries[place].clone()).collect(),
+            schema,
+            ..*self
+        })
     }
 
     /// Whether the result shows the number of a row of the inputs.
@@ -215,8 +232,13 @@ impl Selection {
             let own = done..done + pairs.rows();
             done = own.end;
             let nulls = arrow_array::Array::nulls(pairs.picks(Side::Right));
-            let distances = || Float64Array::new(distances[own.clone()].to_vec().into(), nulls.cloned());
-            sink(self.batch(pairs, |_| Ok(Arc::new(distances())))?)
+            let measure = |place: usize| {
+                let distances = Float64Array::new(distances[own.clone()].to_vec().into(), nulls.cloned());
+                self.similarity
+                    .filter(|_| place == 1)
+                    .map_or_else(|| distances.clone(), |of| distances.unary(of))
+            };
+            sink(self.batch(pairs, |place| Ok(Arc::new(measure(place))))?)
         };
         Delivery { streamed: Side::Left, memory, sink }.send(carried.map(|store| Placed::at(store, 0)), rows)
     }

@@ -49,6 +49,8 @@ class _Task:
         lefts, rights, distances = part.rows(len(right))
         absent = rights == len(right) if job.how == "left" else None
         columns = {"right": rights, "distance": distances}
+        if distances is not None and (metric := job.settings.similar_by):
+            columns["similarity"] = _native.similarities(metric, distances)
         more = {name: pa.array(values, mask=absent) for name, values in columns.items() if values is not None}
         return pa.table({"left": lefts, **more})
 

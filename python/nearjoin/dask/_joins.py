@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, SupportsIndex, TypeAlias, Unpack
 import numpy as np
 import pyarrow as pa
 
-from nearjoin import _equi
+from nearjoin import _equi, _groups
 from nearjoin._groups import as_min_samples
 from nearjoin._knn import as_k
 from nearjoin._options import EquiOptions, Options, for_keys
@@ -54,7 +54,7 @@ def range_join(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str,
+    eps: float | str | None = None,
     output: PathLike,
     client: Any = None,
     parts: int | None = None,
@@ -115,7 +115,7 @@ def range_count(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str,
+    eps: float | str | None = None,
     client: Any = None,
     parts: int | None = None,
     how: Kept = "inner",
@@ -190,7 +190,7 @@ def equi_join(
 def dedup(
     points: Input,
     *,
-    eps: float | str,
+    eps: float | str | None = None,
     output: PathLike,
     against: Input | None = None,
     client: Any = None,
@@ -220,7 +220,7 @@ def dedup(
 def dbscan(
     points: Input,
     *,
-    eps: float | str,
+    eps: float | str | None = None,
     min_samples: SupportsIndex,
     output: PathLike,
     client: Any = None,
@@ -233,6 +233,8 @@ def dbscan(
     The other arguments are those of `range_join`.
     """
     job, fewest = as_job(eps, options, same=True, distances=False), as_min_samples(min_samples)
+    # The engine checks the metric.
+    _groups.dbscan(np.empty((0, 2)), eps=0, min_samples=1, metric=options.get("metric"), device="cpu")
 
     def run(cluster: Cluster, plan: Plan, target: Output, missing: list[int]) -> None:
         Dbscan(Blocks(plan), fewest, target).run(cluster, missing)
@@ -268,9 +270,10 @@ def _pairs(job: Job) -> _Form:
         options["distances"] = job.distances
     else:
         options |= {"k": job.k, "max_distance": options.pop("eps"), "include_self": job.include_self}
-    return _Form(
-        "range" if job.k is None else "knn", options, schema_of(job.how, distances=job.distances), run
-    )
+    schema = schema_of(job.how, distances=job.distances)
+    if job.settings.similar_by and "distance" in schema.names:
+        options["similarity"], schema = True, schema.append(pa.field("similarity", pa.float64()))
+    return _Form("range" if job.k is None else "knn", options, schema, run)
 
 
 def _write(job: Job, form: _Form, sides: _Sides, output: PathLike, client: Any, parts: int | None) -> Result:

@@ -140,4 +140,4 @@ def _batches(file: File, rows: range, most: int, share: Share) -> Iterator[tuple
 
 def _matrix(batch: Any, columns: list[str] | None, settings: Settings) -> NDArray[Any]:
     sides, *_ = read_points({"left": batch}, Choice(columns), settings._replace(has_metric=True))
-    return as_points(sides["left"], "left", None)[0]
+    return as_points(sides["left"], "left", None, bits=settings.compares_bits)[0]

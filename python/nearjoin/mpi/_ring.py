@@ -145,5 +145,5 @@ def _result(
     if job.counting:
         return None
     if job.k:
-        return Neighbors(*part.table(shape[1]), stats, shape, rows)
-    return Pairs(*part.rows(shape[1]), stats, shape)
+        return Neighbors(*part.table(shape[1]), stats, shape, rows, _similar_by=job.settings.similar_by)
+    return Pairs(*part.rows(shape[1]), stats, shape, _similar_by=job.settings.similar_by)

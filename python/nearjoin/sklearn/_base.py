@@ -22,6 +22,8 @@ _NAMES: dict[str, Metric] = {
     "infinity": "chebyshev",
     "cosine": "cosine",
     "haversine": "haversine",
+    "hamming": "hamming",
+    "jaccard": "jaccard",
 }
 _POWERS: dict[float | None, Metric] = {
     None: "euclidean",
@@ -62,6 +64,16 @@ class Estimator(BaseEstimator):
         unit: Any = "rad" if metric == "haversine" else None
         return Options(metric=metric, unit=unit, device=self.device, threads=self._threads())
 
+    def _eps(self, radius: float, metric: Metric) -> float:
+        """Under hamming, scikit-learn has the share of columns that differ, and the engine their number."""
+        if metric != "hamming":
+            return radius
+        return float(np.count_nonzero(np.arange(1, self.n_features_in_ + 1) / self.n_features_in_ <= radius))
+
+    def _rescale(self, distances: NDArray[np.float64] | None, metric: Metric) -> None:
+        if metric == "hamming" and distances is not None:
+            distances /= self.n_features_in_
+
     def _threads(self) -> int | None:
         jobs = self.n_jobs
         if jobs is None or jobs == -1:
@@ -72,7 +84,15 @@ class Estimator(BaseEstimator):
 
 
 def for_engine(points: NDArray[Any], metric: Metric) -> NDArray[Any]:
-    """scikit-learn has places in radians, and the engine in degrees."""
+    """scikit-learn has places in radians, and the engine in degrees. It has a column for each bit."""
+    if metric == "hamming" and len(others := np.argwhere((points != 0) & (points != 1))):
+        row, column = others[0]
+        raise ValueError(
+            f"X, row {row}, column {column}: {points[row, column]} is neither 0 nor 1, and hamming compares "
+            "bits; give booleans, or use sklearn.neighbors for other values"
+        )
+    if metric in ("hamming", "jaccard"):
+        return np.packbits(points != 0, axis=1)
     if metric != "haversine":
         return points
     if points.shape[1] != 2:

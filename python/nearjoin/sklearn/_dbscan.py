@@ -57,7 +57,12 @@ class DBSCAN(ClusterMixin, Estimator):
         metric = self._checked_metric()
         eps, fewest = as_radius(self.eps, "eps"), as_count(self.min_samples, "min_samples")
         points = validate_data(self, X)
-        clusters = dbscan(for_engine(points, metric), eps=eps, min_samples=fewest, **self._options(metric))
+        clusters = dbscan(
+            for_engine(points, metric),
+            eps=self._eps(eps, metric),
+            min_samples=fewest,
+            **self._options(metric),
+        )
         self.labels_ = clusters.labels.astype(np.intp)
         self.core_sample_indices_ = np.flatnonzero(clusters.core)
         self.components_ = points[self.core_sample_indices_]

@@ -100,8 +100,11 @@ class _NearestSearch(_Search):
                 f"n_samples_fit = {self.n_samples_fit_}, n_samples = {len(queries)}"
             )
         if X is None:
-            return knn_join(queries, k=k, **self._options(self.effective_metric_))
-        return self._index.knn_join(queries, k=k, threads=self._threads())
+            found = knn_join(queries, k=k, **self._options(self.effective_metric_))
+        else:
+            found = self._index.knn_join(queries, k=k, threads=self._threads())
+        self._rescale(found.distances, self.effective_metric_)
+        return found
 
 
 class _RadiusSearch(_Search):
@@ -139,13 +142,16 @@ class _RadiusSearch(_Search):
 
     def _within(self, X: ArrayLike | None, radius: float | None, *, distances: bool, sort: bool) -> Graph:
         check_is_fitted(self)
-        eps = as_radius(self.radius if radius is None else radius, "radius")
+        eps = self._eps(
+            as_radius(self.radius if radius is None else radius, "radius"), self.effective_metric_
+        )
         if X is None:
             options = self._options(self.effective_metric_)
             graph = range_graph(self._points, eps=eps, distances=distances, **options)
         else:
             queries = self._queries(X)
             graph = self._index.range_graph(queries, eps=eps, distances=distances, threads=self._threads())
+        self._rescale(graph.distances, self.effective_metric_)
         if sort and graph.distances is not None:
             _sort_rows(graph.distances, graph.indices, graph.offsets)
         return graph

@@ -68,7 +68,7 @@ impl Estimate {
         let (mut output, report) = self.output.open(&paths, &watch)?;
         let open = |path| report.open_beside(&output, "--plot", path, &paths, &watch);
         let plot = self.plot.as_deref().map(open).transpose()?;
-        let (form, select) = (Form::Pairs(How::Inner), Select::Nothing);
+        let (form, select) = (Form::Pairs(How::Inner, None), Select::Nothing);
         let needs = Needs { by: None, prefer: None, form, select, target: Target::Text, shows_rows: false };
         let inputs = input.read(needs, space, settings, &watch)?;
 

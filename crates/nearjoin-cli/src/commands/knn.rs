@@ -7,7 +7,7 @@ use nearjoin::KnnJoin;
 use crate::failure::{Failure, Result};
 use crate::job::JobFlags;
 use crate::shard::ShardFlag;
-use crate::space::{Limit, parse_limit};
+use crate::space::{Limit, SimilarityFlag, parse_limit};
 
 pub const EXAMPLES: &str = "\
 The result is left,right,distance: for each left row, a line for each of its neighbours, nearest first.
@@ -26,8 +26,10 @@ pub struct Knn {
     #[arg(short, value_name = "K", allow_hyphen_values = true, value_parser = parse_k)]
     k: usize,
     /// Leave out neighbours that are farther than this, such as 0.5 or, under haversine, 10km
-    #[arg(long, value_name = "D", allow_hyphen_values = true, value_parser = parse_limit)]
+    #[arg(long, value_name = "D", allow_hyphen_values = true, value_parser = parse_limit, group = "limit")]
     max_distance: Option<Limit>,
+    #[command(flatten)]
+    similarity: SimilarityFlag,
     /// With one file, list each row as the first of its own K neighbours
     #[arg(long)]
     include_self: bool,
@@ -54,16 +56,15 @@ impl Knn {
                     .into(),
             ));
         }
-        self.job.run(self.max_distance, true, |job, output| {
+        let limit = self.similarity.or(self.max_distance);
+        self.job.run(limit, true, |job, output| {
             let mut join = KnnJoin::new(job.left()?, self.k)
+                .max_distance(self.job.space.measure(limit)?)
                 .include_self(self.include_self)
                 .how(job.how())
                 .options(job.options());
             if let Some(right) = job.right()? {
                 join = join.right(right);
-            }
-            if let Some(distance) = self.max_distance {
-                join = join.max_distance(self.job.space.measure(distance));
             }
             if let Some([left, right]) = job.keys()? {
                 join = join.by(&left, &right);

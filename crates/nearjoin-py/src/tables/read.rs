@@ -55,7 +55,9 @@ impl Asked<'_> {
         };
         let form = match &verdicts {
             Some(verdicts) => Form::Rows(verdicts),
-            None if self.distances => Form::Pairs(self.form.parse().map_err(exception)?),
+            None if self.distances => {
+                Form::Pairs(self.form.parse().map_err(exception)?, self.settings.similarity())
+            }
             None => Form::KeyPairs(self.form.parse().map_err(exception)?),
         };
         let columns = self.columns.each_ref().map(|choice| match choice {

@@ -93,6 +93,21 @@ pub fn unnamed(file: &TableFile, keys: &[usize], metric: Option<Metric>) -> Resu
             |problem| format!("{problem} among {}; choose the two, latitude first,", listed(columns.iter()));
         return place(&columns).map(Vec::from).map_err(doubt).map_err(Doubt::Names);
     }
+    if metric.is_some_and(Metric::compares_bits) {
+        let is_code = |column: &&Candidate<'_>| {
+            columns.len() == 1 || ["hash", "fingerprint"].iter().any(|word| fold(column.name).contains(word))
+        };
+        match Vec::from_iter(columns.iter().filter(is_code))[..] {
+            [] => {}
+            [only] => return Ok(vec![only.position]),
+            ref several => {
+                return Err(Doubt::Names(format!(
+                    "several columns are named like hashes; choose from {}",
+                    listed(several.iter().copied())
+                )));
+            }
+        }
+    }
     Ok(plain(&columns, file.has_names(), metric)?.into_iter().map(|column| column.position).collect())
 }
 

@@ -1,7 +1,9 @@
 //! The one or two inputs of a join on distance: their coordinates, keys, ranks and carried columns, each read once.
 
+mod bits;
 mod choose;
 mod names;
+mod spelling;
 mod table;
 
 use nearjoin::{Metric, Side};
@@ -9,6 +11,7 @@ use nearjoin_io::{Content, Input, Store, TableFile, counted, excerpt, list};
 
 use crate::source::{self, SIDES, Source};
 use crate::{Error, Form, KeyNames, Keys, Result, Select, Selection, Target, Values, ranking, units};
+use bits::BitRows;
 use choose::Doubt;
 pub use table::PointTable;
 
@@ -107,6 +110,17 @@ impl PointRequest<'_> {
             }
             tables.push(self.read_side(file, choice, &kept, side)?);
         }
+        if let [left, right] = &tables[..]
+            && let Some((own, others)) =
+                left.bits.zip(right.bits).filter(|&(own, others)| own != others && own.min(others) > 0)
+        {
+            return Err(Error::Invalid(format!(
+                "a row of {} has {} and a row of {} has {others}; give both one length, with any leading zeros",
+                left.input.name().display(),
+                counted(own, "bit"),
+                right.input.name().display()
+            )));
+        }
         let by_options = self.width.or((self.metric == Some(Metric::Haversine)).then_some(2));
         let width = tables.iter().map(|own| own.table.columns()).find(|&width| width > 0).or(by_options);
         for own in tables.iter_mut().filter(|own| own.table.columns() == 0) {
@@ -154,6 +168,10 @@ impl PointRequest<'_> {
         Ok(Opened { files, keys, ranked, choices })
     }
 
+    fn compares_bits(&self) -> bool {
+        self.metric.is_some_and(Metric::compares_bits)
+    }
+
     fn refuse(&self, input: &Input, side: Side, doubt: Doubt) -> Error {
         let message =
             |doubt| format!("{}: {doubt} with {}", input.name().display(), self.flags[side as usize]);
@@ -195,7 +213,7 @@ impl PointRequest<'_> {
         let sources: Vec<_> = described.map(|&position| Source::new(file, side, position)).collect();
         let is_unfit =
             |source: &&Source| !source.is_text() && choose::content(file, source.position) == Content::Other;
-        if let Some(source) = sources.iter().find(is_unfit) {
+        if let Some(source) = sources.iter().find(is_unfit).filter(|_| !self.compares_bits()) {
             let (name, data_type) = (excerpt(source.field.name()), source.stored.data_type());
             return Err(refuse(Doubt::Type(format!(
                 "column {name} holds {data_type}; choose numeric columns"
@@ -238,16 +256,28 @@ impl PointRequest<'_> {
         let input = file.input().clone();
         let is_bare = !file.has_names() && (file.array_width().is_some() || input.is_in_memory());
         let is_text = sources.iter().any(|source| source.kind() == Some(crate::Kind::Text));
-        let (mut table, carried) = file.points(positions.as_deref(), kept).map_err(|error| match error {
+        let reword = |error| match error {
             nearjoin_io::Error::Columns { .. } => {
                 let message = format!("{error} with {}", self.flags[side as usize]);
                 if is_text { Error::Type(message) } else { Error::Invalid(message) }
             }
             other => other.into(),
-        })?;
+        };
+        let of_bits = |rows: BitRows| (rows.table, Some(rows.bits));
+        let ((mut table, bits), carried) = match &positions {
+            Some(chosen) if self.compares_bits() && file.array_width().is_none() => {
+                let store = file.store(&[kept, chosen].concat())?;
+                (of_bits(bits::of_columns(&sources, &store.whole(chosen)?)?), store)
+            }
+            _ => {
+                let (table, carried) = file.points(positions.as_deref(), kept).map_err(reword)?;
+                let packed = self.compares_bits().then(|| bits::of_flags(&table)).flatten();
+                (packed.map_or((table, None), of_bits), carried)
+            }
+        };
         let is_sphere = self.metric == Some(Metric::Haversine);
         if is_unnamed {
-            if !is_bare && !is_sphere && table.columns() == sources.len() {
+            if !is_bare && !is_sphere && bits.is_none() && table.columns() == sources.len() {
                 choose::check_for_index(&table).map_err(|doubt| self.refuse(&input, side, doubt))?;
             }
             if let Some(tell) = &input.options().note {
@@ -260,7 +290,7 @@ impl PointRequest<'_> {
                 table.convert(|column, value| value * degrees[column.min(degrees.len() - 1)]);
             }
         }
-        Ok(PointTable { input, table, carried, sources })
+        Ok(PointTable { input, table, bits, carried, sources })
     }
 }
 

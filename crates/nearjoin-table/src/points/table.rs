@@ -16,6 +16,8 @@ pub struct PointTable {
     pub input: Input,
     /// The coordinates.
     pub table: Table,
+    /// Those of a row, if it was packed here.
+    pub(super) bits: Option<usize>,
     pub(super) carried: Store,
     pub(super) sources: Vec<Source>,
 }

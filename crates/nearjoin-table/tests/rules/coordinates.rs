@@ -20,7 +20,7 @@ fn read(left: Input, right: Option<Input>, wanted: &str, metric: Option<Metric>)
         width: None,
         by: None,
         prefer: None,
-        form: Form::Pairs(How::Inner),
+        form: Form::Pairs(How::Inner, None),
         select: Select::Nothing,
         target: Target::Text,
     };

@@ -50,7 +50,13 @@ impl<'a> Dbscan<'a> {
     }
 
     pub(crate) fn connect(&self, may_stay: bool) -> Result<(Connected, Stats)> {
-        let query = Query::within(self.eps, true, How::Inner)?;
+        let metric = self.request.options.space.metric;
+        if metric.least() < 0.0 {
+            return Err(Error::InvalidArgument(
+                "DBSCAN needs a true distance, and under dot a row need not be near itself; choose cosine or euclidean".into(),
+            ));
+        }
+        let query = metric.check(Query::within(self.eps, true, How::Inner))?;
         if self.min_samples == 0 {
             return Err(Error::InvalidArgument(
                 "min_samples is 0; a row counts itself, so give 1 or more".into(),

@@ -50,7 +50,10 @@ impl<'a> Dedup<'a> {
 
     /// Judges every row, in memory that does not grow with the number of pairs.
     pub fn verdicts(&self) -> Result<Verdicts> {
-        let (query, rows) = (Query::within(self.eps, true, How::Inner)?, self.request.left.rows());
+        let (query, rows) = (
+            self.request.options.space.metric.check(Query::within(self.eps, true, How::Inner))?,
+            self.request.left.rows(),
+        );
         if let Some(values) = self.prefer.filter(|values| values.rows() != rows) {
             return Err(Error::InvalidArgument(format!(
                 "there are {rows} points and {} values to prefer them by; give each point one",

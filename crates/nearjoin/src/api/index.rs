@@ -62,9 +62,11 @@ impl Index {
     /// that this takes microseconds. It serves the Python package, and is no part of the public interface.
     #[doc(hidden)]
     pub fn look_up(&self, queries: Points<'_>, eps: f64, k: Option<usize>) -> Option<LookedUp> {
-        let query =
-            k.map_or_else(|| Query::within(eps, false, How::Inner), |k| Query::nearest(k, eps, false, false));
-        self.0.look_up(queries, query.ok()?)
+        let query = k.map_or_else(
+            || Ok(Query::within(eps, false, How::Inner)),
+            |k| Query::nearest(k, eps, false, false),
+        );
+        self.0.look_up(queries, query.and_then(|query| self.0.options.space.metric.check(query)).ok()?)
     }
 
     fn request<'a>(&'a self, left: Points<'a>) -> Request<'a> {

@@ -117,6 +117,8 @@ impl<'a> KnnJoin<'a> {
     }
 
     pub(crate) fn query(&self) -> Result<Query> {
-        Query::nearest(self.k, self.max_distance, self.request.is_self_join(), self.include_self)
+        let query =
+            Query::nearest(self.k, self.max_distance, self.request.is_self_join(), self.include_self)?;
+        self.request.options.space.metric.check(query)
     }
 }

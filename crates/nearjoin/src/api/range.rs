@@ -158,6 +158,10 @@ impl<'a> RangeJoin<'a> {
     }
 
     pub(crate) fn query(&self) -> Result<Query> {
-        Query::within(self.eps, self.request.is_self_join(), self.request.how)
+        self.request.options.space.metric.check(Query::within(
+            self.eps,
+            self.request.is_self_join(),
+            self.request.how,
+        ))
     }
 }

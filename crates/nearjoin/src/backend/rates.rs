@@ -28,6 +28,8 @@ pub struct Rates {
     pub format: Format,
     pub bytes: Format,
     pub byte_column: f64,
+    /// Counting the bits in which one word of a pair differs, if it has a kernel for that.
+    pub bit_word: f64,
     /// One multiplication of a rotation.
     pub rotating: f64,
     /// What is still to pay for starting it, and what each call pays once it is started.

@@ -34,7 +34,7 @@ impl<R> Neighbour<R> {
 
 /// Turns the bits of floats into integers that order as they do, and back.
 #[inline(always)]
-fn in_order(bits: i64) -> i64 {
+pub fn in_order(bits: i64) -> i64 {
     bits ^ (bits >> 63 & i64::MAX)
 }
 

@@ -4,7 +4,7 @@ use half::f16;
 
 pub const MOST_COLUMNS: usize = 65_536;
 
-/// A type that coordinates can have: `half::f16`, `f32`, `f64`, and the integers up to 64 bits.
+/// A type that coordinates can have: `half::f16`, `f32`, `f64`, the integers up to 64 bits, and `bool` for 0 and 1.
 pub trait Coordinate: sealed::Sealed {}
 
 pub(crate) mod sealed {
@@ -32,6 +32,13 @@ macro_rules! coordinates {
 }
 coordinates!(F16 f16, F32 f32, F64 f64, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64);
 
+impl Coordinate for bool {}
+impl sealed::Sealed for bool {
+    fn erase(values: &[Self]) -> Values<'_> {
+        Values::U8(bytemuck::cast_slice(values))
+    }
+}
+
 /// Evaluates `$body` with the slice inside some [`Values`] on the host.
 macro_rules! each_type {
     ($source:expr, |$values:ident| $body:expr) => {
@@ -56,6 +63,11 @@ impl Values<'_> {
             size_of::<T>()
         }
         each_type!(self, |values| of(values))
+    }
+
+    /// The same if they are integers on the host.
+    pub fn integer_width(self) -> Option<usize> {
+        (!matches!(self, Self::F16(_) | Self::F32(_) | Self::F64(_) | Self::OnCard(_))).then(|| self.width())
     }
 }
 

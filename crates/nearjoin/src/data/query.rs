@@ -45,20 +45,14 @@ impl Pairing {
 
 impl Query {
     /// The query of a range join of some kind. `same` says that it is a self-join.
-    pub fn within(eps: f64, same: bool, how: How) -> Result<Self> {
+    pub fn within(eps: f64, same: bool, how: How) -> Self {
         let own = if how == How::Inner { Pairing::Later } else { Pairing::Others };
-        check_radius("eps", eps).map(|()| Self {
-            eps,
-            k: None,
-            pairing: if same { own } else { Pairing::All },
-            connects: false,
-        })
+        Self { eps, k: None, pairing: if same { own } else { Pairing::All }, connects: false }
     }
 
     /// The query for the `k` nearest rows.
     pub fn nearest(k: usize, max_distance: f64, same: bool, include_self: bool) -> Result<Self> {
         let refuse = |reason: &str| Err(Error::InvalidArgument(reason.into()));
-        check_radius("max_distance", max_distance)?;
         let pairing = match (same, include_self) {
             _ if k == 0 => return refuse("k is 0; ask for 1 or more neighbours"),
             (true, true) => Pairing::SelfFirst,
@@ -106,20 +100,5 @@ impl Query {
     /// The places at the head of a list that need no search.
     pub(crate) fn given(self) -> usize {
         usize::from(self.pairing == Pairing::SelfFirst)
-    }
-}
-
-/// Checks the argument `name`, which limits the distance of a pair.
-pub fn check_radius(name: &str, eps: f64) -> Result<()> {
-    if eps.is_nan() || eps < 0.0 {
-        Err(Error::InvalidArgument(format!(
-            "{name} is {eps}; it is a distance, so give a number that is 0 or more"
-        )))
-    } else if eps > 0.0 && eps < LEAST_RADIUS {
-        Err(Error::InvalidArgument(format!(
-            "{name} is {eps:e}, below the limit of 1e-150; use 0, or multiply the data and {name} by a common factor"
-        )))
-    } else {
-        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The values of one side, row by row, as floats that hold them exactly.
+//! The values of one side, row by row, as floats that hold them exactly or as words of bits.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -24,6 +24,8 @@ const NEVER: Interrupt<'static> = &|| false;
 pub enum Stored<'a> {
     F32(Cow<'a, [f32]>),
     F64(Cow<'a, [f64]>),
+    /// Rows of bits, with a column for each word of them.
+    Bits(Cow<'a, [u32]>),
     /// Input that is still to be converted, to `f64` if `wide`. No worker reads it: they get [`part`](Self::part)s.
     Raw {
         points: Points<'a>,
@@ -115,6 +117,7 @@ impl<'a> Stored<'a> {
         match self {
             Self::F32(values) => Stored::F32(Cow::Borrowed(values)),
             Self::F64(values) => Stored::F64(Cow::Borrowed(values)),
+            Self::Bits(words) => Stored::Bits(Cow::Borrowed(words)),
             &Self::Raw { points, wide } => Stored::Raw { points, wide },
             Self::Unembedded(points, embedding) => Stored::Unembedded(*points, embedding.clone()),
             Self::Reordered(values, order) => Stored::Reordered(values, order),
@@ -127,6 +130,7 @@ impl<'a> Stored<'a> {
         match self {
             Self::F32(values) => Stored::F32(pick(values, rows, columns)),
             Self::F64(values) => Stored::F64(pick(values, rows, columns)),
+            Self::Bits(words) => Stored::Bits(pick(words, rows, columns)),
             &Self::Raw { points, wide } => convert(points, rows, wide, NEVER),
             Self::Unembedded(points, embedding) => place(points, rows, &**embedding, NEVER),
             Self::Reordered(values, order) => {
@@ -151,6 +155,7 @@ impl<'a> Stored<'a> {
         match self {
             Self::F32(values) => Stored::F32(owned(values)),
             Self::F64(values) => Stored::F64(owned(values)),
+            Self::Bits(words) => Stored::Bits(owned(words)),
             Self::OnCard(_) => unreachable!("{NOT_HERE}"),
             Self::Reordered(..) => unreachable!("no index keeps such a view"),
             raw => raw.converted(NEVER).into_owned(),
@@ -170,6 +175,7 @@ impl<'a> Stored<'a> {
     fn get_raw(&self, row: usize, column: usize, columns: usize) -> f64 {
         match self {
             Self::F32(_) | Self::F64(_) => self.get(row, column, columns),
+            Self::Bits(words) => words[row * columns + column].into(),
             Self::Reordered(values, order) => values.get(order[row] as usize, column, columns),
             Self::Raw { points, .. } => raw_value(points, row, column),
             Self::Unembedded(points, embedding) => {
@@ -184,6 +190,7 @@ impl<'a> Stored<'a> {
         match self {
             Self::F32(values) => bytemuck::cast_slice(values),
             Self::F64(values) => bytemuck::cast_slice(values),
+            Self::Bits(words) => bytemuck::cast_slice(words),
             _ => &[],
         }
     }

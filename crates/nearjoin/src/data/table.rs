@@ -137,7 +137,20 @@ impl<'a> Table<'a> {
         if self.lengths.is_empty() { stored } else { stored / self.lengths[row as usize] }
     }
 
-    /// The same for all columns.
+    /// A row of bits.
+    #[inline]
+    pub fn words(&self, row: u32) -> &[u32] {
+        let (mut values, mut row) = (&self.values, row);
+        loop {
+            match values {
+                Stored::Bits(words) => return &words[row as usize * self.columns..][..self.columns],
+                Stored::Reordered(others, order) => (values, row) = (others, order[row as usize]),
+                _ => unreachable!("its metric compares bits"),
+            }
+        }
+    }
+
+    /// [`value`](Self::value) for all columns.
     pub fn row(&self, row: u32, target: &mut [f64]) {
         let (slots, start) = (target.iter_mut(), row as usize * self.columns);
         match &self.values {
@@ -186,6 +199,7 @@ impl<'a> Table<'a> {
         match &self.values {
             Stored::F32(values) => host::prefetch(&values[at]),
             Stored::F64(values) => host::prefetch(&values[at]),
+            Stored::Bits(words) => host::prefetch(&words[at]),
             _ => {}
         }
     }

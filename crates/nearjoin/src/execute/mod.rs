@@ -1,9 +1,11 @@
 //! Runs a join on distance.
 //!
 //! A `request` is checked and `prepared`. The `scheduler` cuts its left rows into slices for one worker, which may stand for
-//! several (`workers`) or for the small joins of `islands`. `merge` combines what small joins find, and `range`,
+//! several (`workers`) or for the `combined` joins of `islands` or of `hashed` rows. `merge` combines what small joins find, and `range`,
 //! `nearest` and `reduce` turn slices into results. `parts` spreads a join over processes.
 
+mod combined;
+mod hashed;
 mod islands;
 mod look_up;
 mod merge;

@@ -2,14 +2,14 @@
 
 use std::fmt::Display;
 
-use super::islands;
 use super::scheduler::Scheduler;
 use super::workers::WorkerSet;
+use super::{hashed, islands};
 use crate::backend::{Backends, Connected, Output, Size, Stop, Task};
 use crate::data::{Column, Query, Rows, Shard, Table};
 use crate::equi::group_by_keys;
 use crate::options::Device;
-use crate::plan::Plan;
+use crate::plan::{Plan, ScoredPlan};
 use crate::runtime::{Budget, Context, Result};
 use crate::space::{Base, EqualRows, Geometry, Problem, Sample, TWINS_TO_TRIM, TWINS_TO_TRIM_ON_HOST};
 
@@ -84,14 +84,23 @@ impl<'a> Sides<'a> {
         let problem = trimmed.as_ref().map_or(whole, |(right, sample)| Problem { right, sample, ..whole });
         context.progress.check()?;
         let planned = &Problem { left: own.as_ref().unwrap_or(problem.left), ..problem };
-        let plan = context.stage("plan", || Plan::new(planned, backends, context))?;
-        let (mut devices, guess) = (plan.devices()?, plan.guess());
-        if let Some(islands) = (depth < DEEPEST).then(|| plan.islands(&devices[0])).flatten() {
-            return islands::run(problem, rows, islands, depth + 1, backends, context, finish);
-        }
+        let (mut devices, usual, guess) = if let Some(scoring) = problem.geometry.scoring() {
+            let plan = context.stage("plan", || ScoredPlan::new(planned, scoring, backends, context))?;
+            if let Some(tables) = &plan.hash_tables {
+                return hashed::run(problem, rows, tables, &plan.devices, backends, context, finish);
+            }
+            (plan.devices, query.eps, None)
+        } else {
+            let plan = context.stage("plan", || Plan::new(planned, backends, context))?;
+            let devices = plan.devices()?;
+            if let Some(islands) = (depth < DEEPEST).then(|| plan.islands(&devices[0])).flatten() {
+                return islands::run(problem, rows, islands, depth + 1, backends, context, finish);
+            }
+            (devices, plan.usual(), plan.guess())
+        };
         let share = rows.len().max(1) as f64 / problem.left.usable.len().max(1) as f64;
         devices.iter_mut().for_each(|device| device.searching /= share);
-        let workers = WorkerSet::new(problem, devices, backends.device, plan.usual(), context)?;
+        let workers = WorkerSet::new(problem, devices, backends.device, usual, context)?;
         workers.run(backends, &mut |join| PreparedJoin { rows, guess, ..*join }.finish(finish))
     }
 }

@@ -7,7 +7,7 @@ use crate::backend::Call;
 use crate::data::{BatchSink, Column, How, Points, Query, Shard, Table};
 use crate::options::Options;
 use crate::runtime::{Context, Error, Result, Side, Stats};
-use crate::space::Geometry;
+use crate::space::{Geometry, Scoring};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Right<'a> {
@@ -73,6 +73,21 @@ impl<'a> Request<'a> {
         }
         self.shard.map(Shard::check).transpose()?;
         let geometry = Geometry::new(&self.options.space, columns)?;
+        let others = match self.right {
+            Right::Same => None,
+            Right::Points(right) => right.values.integer_width(),
+            Right::Index(index) => index.integer_width,
+        };
+        if let Some((own, others)) = self.left.values.integer_width().zip(others)
+            && own != others
+            && left.min(rows) > 0
+            && geometry.scoring().is_some_and(Scoring::compares_bits)
+        {
+            let [own, others] = [own, others].map(|bytes| 8 * bytes);
+            return Err(Error::InvalidArgument(format!(
+                "the left input has integers of {own} bits and the right input of {others}, so their rows have unequal lengths; give both one type"
+            )));
+        }
         let read = left + if let Right::Index(index) = self.right { index.rows_read(left) } else { rows };
         let values = ranked.min(rows).saturating_mul(left).saturating_add(read * columns);
         Ok((Call::new(&self.options, values)?, geometry))

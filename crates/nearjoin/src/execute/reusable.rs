@@ -7,7 +7,7 @@ use super::workers::WorkerSet;
 use crate::backend::{Backends, Call};
 use crate::data::{Points, Query, Rows};
 use crate::options::{Device, Options};
-use crate::plan::{ChosenPlan, DevicePlan, Plan};
+use crate::plan::{ChosenPlan, DevicePlan, Plan, ScoredPlan};
 use crate::runtime::{Context, Error, Monitor, Result, Side, Stats, Tune, lock};
 use crate::space::{Base, EqualRows, Geometry, Problem, TWINS_TO_TRIM};
 
@@ -17,6 +17,8 @@ const USUAL_K: usize = 10;
 pub struct ReusableIndex {
     pub(super) base: Base<'static>,
     pub columns: usize,
+    /// That of its input's values.
+    pub integer_width: Option<usize>,
     pub options: Options,
     pub stats: Stats,
     pub(super) plan: DevicePlan,
@@ -49,11 +51,31 @@ impl ReusableIndex {
         context.recorder.edit(|stats| stats.skipped_right = base.table.skipped());
         context.progress.check()?;
         let problem = Problem::new(&base.table, &base, Query::nearest(USUAL_K, f64::INFINITY, true, false)?);
-        let choices = context.stage("plan", || Plan::for_reuse(&problem, &call.backends, context))?;
-        let (mut plan, usual) = (index_on(problem, choices.devices()?, context)?, choices.usual());
+        let (devices, usual) = if let Some(scoring) = base.geometry.scoring() {
+            (
+                context
+                    .stage("plan", || ScoredPlan::new(&problem, scoring, &call.backends, context))?
+                    .devices,
+                f64::INFINITY,
+            )
+        } else {
+            let choices = context.stage("plan", || Plan::for_reuse(&problem, &call.backends, context))?;
+            (choices.devices()?, choices.usual())
+        };
+        let mut plan = index_on(problem, devices, context)?;
         (plan.chosen, plan.second) = (plan.chosen.for_reuse(), None);
         let (stats, options) = (call.finish(0), options.monitor(Monitor::new()));
-        Ok(Self { base, columns, options, stats, plan, usual, equal, trimmed: Mutex::default() })
+        Ok(Self {
+            base,
+            columns,
+            integer_width: points.values.integer_width(),
+            options,
+            stats,
+            plan,
+            usual,
+            equal,
+            trimmed: Mutex::default(),
+        })
     }
 
     pub fn rows(&self) -> usize {

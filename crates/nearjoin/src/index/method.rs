@@ -15,6 +15,8 @@ pub struct Method {
     pub rotation: Option<Arc<Rotation>>,
     /// For the nearest rows: how many times more candidates it should find than are in reach.
     pub looseness: f64,
+    /// For rows of bits: how many of a word differ in a typical pair.
+    pub differing: f64,
     /// The most left rows in a block on the CPU.
     pub block_rows: usize,
     /// How far it searches, at most.
@@ -33,6 +35,7 @@ impl Method {
             product: None,
             rotation: None,
             looseness: 1.0,
+            differing: 16.0,
             block_rows: 16,
             eps,
             mirrored: false,

@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Choice, DeviceKind, IndexChoice};
 use crate::index::{Method, Structure};
 use crate::runtime::{Context, duration};
-use crate::space::Precision;
+use crate::space::{Precision, Problem, Scoring};
 
 pub const NO_PLAN: &str = "Plan: none, because an input has no rows.\nRejected: nothing.";
 
@@ -17,11 +17,12 @@ pub struct ChosenPlan {
     /// quicker. `None` if the choice was made earlier, for an index.
     rejected: Option<Vec<(Choice, bool)>>,
     columns: usize,
+    has_bits: bool,
 }
 
 impl ChosenPlan {
     /// `choices` are in order of preference.
-    pub(super) fn new(method: Method, chosen: Choice, choices: &[Choice], columns: usize) -> Self {
+    pub(super) fn new(method: Method, chosen: Choice, choices: &[Choice], problem: &Problem<'_>) -> Self {
         let kind = |choice: &Choice| {
             (choice.kind, std::mem::discriminant(&choice.search), choice.multiplied.is_some())
         };
@@ -35,7 +36,8 @@ impl ChosenPlan {
                 rejected.push((*choice, quicker));
             }
         }
-        Self { method, chosen, rejected: Some(rejected), columns }
+        let has_bits = problem.geometry.scoring().is_some_and(Scoring::compares_bits);
+        Self { method, chosen, rejected: Some(rejected), columns: problem.columns(), has_bits }
     }
 
     /// The same for later joins, which find the index built and are never self-joins.
@@ -56,6 +58,7 @@ impl ChosenPlan {
             chosen,
             rejected: None,
             columns,
+            has_bits: false,
         }
     }
 
@@ -66,6 +69,7 @@ impl ChosenPlan {
             IndexChoice::Scan => ("scan", 0),
             IndexChoice::Grid(axes) => ("grid", axes),
             IndexChoice::Tree(_) => ("tree", 0),
+            IndexChoice::Hashed(_) => ("hashed", 0),
         };
         recorder.edit(|stats| stats.device = kind.to_string().to_lowercase());
         recorder.choice("index", name);
@@ -74,6 +78,7 @@ impl ChosenPlan {
             "kernel",
             match multiplied {
                 Some(_) => "matrix",
+                None if self.has_bits => "bits",
                 None if search == IndexChoice::Tree(Precision::Double) => "double",
                 None => "direct",
             },
@@ -95,11 +100,14 @@ impl ChosenPlan {
             IndexChoice::Grid(0) => "search a grid that is only sorted on one column".into(),
             IndexChoice::Grid(axes) => format!("search a grid over {}", columns(axes)),
             IndexChoice::Tree(_) => "search a tree".into(),
+            IndexChoice::Hashed(1) => "search a hash table".into(),
+            IndexChoice::Hashed(tables) => format!("search {tables} hash tables"),
         };
         let kernel = match choice.multiplied {
             None if choice.search == IndexChoice::Tree(Precision::Double) => {
                 "the direct kernel in double precision".into()
             }
+            None if self.has_bits => "the bits kernel".into(),
             None => "the direct kernel".into(),
             Some(filter) => {
                 let bits = if filter.has_bytes() { " in 8 bits" } else { "" };

@@ -134,6 +134,7 @@ impl Rates {
             let kernel = self.kernel(matrix);
             let evaluated = |matches: f64| if matrix { 1.0 } else { share_evaluated(problem, matches) };
             let each_row = match search {
+                IndexChoice::Hashed(_) => return None,
                 IndexChoice::Scan => {
                     return Some(Reach {
                         seconds: 0.0,
@@ -173,7 +174,7 @@ impl Rates {
         let [_, right, indexed] = sizes(problem);
         match search {
             IndexChoice::Scan => 0.0,
-            IndexChoice::Grid(_) => self.wait + indexed * self.grid_row,
+            IndexChoice::Grid(_) | IndexChoice::Hashed(_) => self.wait + indexed * self.grid_row,
             IndexChoice::Tree(precision) => {
                 let each = self.serial_row + self.tree_level * (right / 16.0).max(2.0).log2();
                 2.0 * self.wait
@@ -329,7 +330,7 @@ impl Rates {
                     .costs
                     .walking(self, problem, searching, multiplied.is_some())
                     .max(self.costs.longest_walk(problem)),
-                IndexChoice::Grid(_) => {
+                IndexChoice::Grid(_) | IndexChoice::Hashed(_) => {
                     1.2 * (searching
                         + left * self.offering(problem, 2.0, false, None)
                         + self.handing_over(problem, survey))

@@ -120,14 +120,14 @@ impl Plan<'_> {
             .then(|| (left.rows as f64 * 2.4e-6 + pairs * 0.25e-6) / self.context.pool.threads() as f64)
     }
 
-    fn on(&self, backend: Arc<dyn Backend>, choice: Choice, ranking: &[Choice]) -> DevicePlan {
+    pub(super) fn on(&self, backend: Arc<dyn Backend>, choice: Choice, ranking: &[Choice]) -> DevicePlan {
         let rates = &self.rates[choice.kind as usize];
         let slowness = backend.slowness(self.context);
         let output = rates.writing(self.problem, &self.survey) * slowness;
         DevicePlan {
             backend,
             second: self.after(choice, ranking, slowness),
-            chosen: ChosenPlan::new(self.method(choice), choice, ranking, self.problem.columns()),
+            chosen: ChosenPlan::new(self.method(choice), choice, ranking, self.problem),
             searching: (choice.seconds - rates.start - output).max(1e-6),
             writing: rates.output / 2.0,
             index: None,
@@ -151,7 +151,7 @@ impl Plan<'_> {
         let &second = ranking.iter().find(may_follow).filter(|_| choice.search != double)?;
         let seconds = (choice.seconds + second.seconds - 2.0 * rates.start) / slowness;
         Some(SecondPlan {
-            chosen: ChosenPlan::new(self.method(second), second, &[], columns),
+            chosen: ChosenPlan::new(self.method(second), second, &[], self.problem),
             quota: rates.quota(self.problem, &self.survey, choice.search, choice.multiplied, seconds),
             multiplied: second.multiplied,
             next: self.after(second, ranking, slowness).map(Box::new),

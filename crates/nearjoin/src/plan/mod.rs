@@ -6,9 +6,11 @@ mod cost;
 mod crowding;
 mod devices;
 mod filters;
+mod hashing;
 mod islands;
 mod nearness;
 mod overlap;
+mod scored;
 mod survival;
 
 use std::sync::Arc;
@@ -24,6 +26,7 @@ use crowding::Crowding;
 pub use devices::{DevicePlan, SecondPlan};
 use nearness::Nearness;
 use overlap::Overlap;
+pub use scored::ScoredPlan;
 use survival::Survival;
 
 /// About what a closer look takes at the least: at a range join, and at a search for the nearest rows. A join that is no longer
@@ -42,6 +45,8 @@ pub enum IndexChoice {
     /// With so many indexed columns.
     Grid(usize),
     Tree(Precision),
+    /// With so many tables. Only a [`ScoredPlan`] has them.
+    Hashed(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -256,7 +261,7 @@ impl<'a> Plan<'a> {
     fn method(&self, choice: Choice) -> Method {
         let (problem, rates, survey) = (self.problem, &self.rates[choice.kind as usize], &self.survey);
         let mut method = match choice.search {
-            IndexChoice::Scan => Method::new(Structure::scan(), problem.query.eps),
+            IndexChoice::Scan | IndexChoice::Hashed(_) => Method::new(Structure::scan(), problem.query.eps),
             IndexChoice::Tree(precision) => Method::new(Structure::Tree(precision), problem.query.eps),
             IndexChoice::Grid(axes) => {
                 let reach = problem.within(survey.cells).radius.outer;
@@ -306,7 +311,10 @@ fn searches(problem: &Problem<'_>, context: Context<'_>) -> Vec<IndexChoice> {
             vec![IndexChoice::Grid(asked.min(most))]
         }
         (Some(IndexKind::Grid), None) => grids.collect(),
-        (None, None) => {
+        (index, None) => {
+            if index.is_some() {
+                context.recorder.warn("ignored the hint index=hashed: it serves only hamming".into());
+            }
             let double = (!context.tune.fixes_method()).then_some(double);
             [IndexChoice::Scan, tree].into_iter().chain(grids).chain(double).collect()
         }

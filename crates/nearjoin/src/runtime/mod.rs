@@ -23,7 +23,7 @@ pub use host::{Pool, Scattered, lock, prefetch};
 pub use monitor::{Monitor, Progress};
 pub use roster::Roster;
 pub use run_ahead::run_ahead;
-pub use simd::{Kernel, Lanes, Level, Line, TILE, lane_bits, ones};
+pub use simd::{Kernel, Lanes, Level, Line, TALLIED_WORDS, TILE, lane_bits, ones};
 pub use spill::{Spill, SpillFile, SpillList};
 pub use stats::{Recorder, Stats};
 pub use text::{duration, rounded};

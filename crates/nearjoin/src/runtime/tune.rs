@@ -9,6 +9,7 @@ pub enum IndexKind {
     Grid,
     Tree,
     Scan,
+    Hashed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,7 +143,12 @@ impl Tune {
             "index" => {
                 self.index = Some(pick(
                     value,
-                    &[("grid", IndexKind::Grid), ("tree", IndexKind::Tree), ("scan", IndexKind::Scan)],
+                    &[
+                        ("grid", IndexKind::Grid),
+                        ("tree", IndexKind::Tree),
+                        ("scan", IndexKind::Scan),
+                        ("hashed", IndexKind::Hashed),
+                    ],
                 )?)
             }
             "indexed-dims" => self.indexed_dims = Some(number()? as usize),

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use super::bound::Radius;
 use super::metrics::{Metric, Space};
 use super::norm::Norm;
+use super::scoring::Scoring;
 use super::unit::Unit;
 use crate::data::Embedding;
 use crate::runtime::{Error, Result};
@@ -23,6 +25,7 @@ pub struct Geometry {
     /// The space's own, at hand for inner loops.
     pub norm: Norm,
     pub is_normalized: bool,
+    pub(super) is_scored: bool,
     /// The box's side in each input column, or nothing if none is periodic. An open column's is infinite.
     pub periods: Arc<[f64]>,
 }
@@ -39,7 +42,7 @@ impl Geometry {
         }
         let periods = match options.periods.as_deref() {
             None => Vec::new(),
-            Some(_) if space.is_normalized() || space.embedding().is_some() => {
+            Some(_) if space.is_normalized() || space.embedding().is_some() || space.scoring().is_some() => {
                 return refuse("a periodic box serves only euclidean, manhattan and chebyshev; drop the box, or choose one of those".into());
             }
             Some(&[side]) => vec![side; columns],
@@ -64,9 +67,22 @@ impl Geometry {
             metric: options.metric,
             norm: space.norm(),
             is_normalized: space.is_normalized(),
+            is_scored: space.scoring().is_some(),
             space,
             periods,
         })
+    }
+
+    /// [`Space::scoring`].
+    #[inline(always)]
+    pub fn scoring(&self) -> Option<&dyn Scoring> {
+        if self.is_scored { self.space.scoring() } else { None }
+    }
+
+    /// That of a reference distance.
+    pub fn radius(&self, distance: f64) -> Radius {
+        let radius = Radius::new(self.space.radius(distance));
+        if self.is_scored { Radius { inner: -1.0, ..radius } } else { radius }
     }
 
     pub fn is_periodic(&self) -> bool {

@@ -1,5 +1,6 @@
 //! What distance means: the metrics, the reference distance, and the bounds within which fast arithmetic may stand in for it.
 
+mod bits;
 mod bound;
 mod equal;
 mod frame;
@@ -12,9 +13,11 @@ mod problem;
 mod product;
 mod reference;
 mod rotation;
+mod scoring;
 mod unit;
 mod validate;
 
+pub use bits::{HashTable, HashTables};
 pub use bound::{Bound, Limits, Precision, Radius, Scale, rival_total};
 pub use equal::{EqualRows, TWINS_TO_TRIM, TWINS_TO_TRIM_ON_HOST};
 pub use frame::{CLAMP, Frame, FrameColumn, Sample};
@@ -27,4 +30,5 @@ pub use problem::{Base, Problem};
 pub use product::{Aim, Filter, Format, MOST_BYTE_COLUMNS, Product, Rounding, TENSOR_ERROR, TERM_COLUMNS};
 pub use reference::Reference;
 pub use rotation::{Axes, MOST_ROTATED_COLUMNS, Rotated, Rotation};
+pub use scoring::{Each, Scoring};
 pub use unit::Unit;

@@ -1,5 +1,6 @@
 //! A validated join, as the stages after validation see it.
 
+use super::bits::HashTable;
 use super::bound::{Bound, Radius};
 use super::frame::{Frame, Sample};
 use super::geometry::Geometry;
@@ -43,14 +44,16 @@ pub struct Problem<'a> {
     pub bound: Bound,
     /// Right rows, for the plan.
     pub sample: &'a Sample,
+    /// If only the pairs that belong to it are wanted.
+    pub hash_table: Option<HashTable<'a>>,
 }
 
 impl<'a> Problem<'a> {
     pub fn new(left: &'a Table<'a>, base: &'a Base<'a>, query: Query) -> Self {
         let Base { table: right, geometry, frame, sample } = base;
-        let radius = Radius::new(geometry.space.radius(query.eps));
+        let radius = geometry.radius(query.eps);
         let bound = Bound::new(radius, geometry.norm, frame, left);
-        Self { left, right, query, geometry, radius, frame, bound, sample }
+        Self { left, right, query, geometry, radius, frame, bound, sample, hash_table: None }
     }
 
     /// For left points that are in no table, and may be any `f64`. The right side stands in for the left.
@@ -61,13 +64,20 @@ impl<'a> Problem<'a> {
 
     /// The same join with another `eps`.
     pub fn within(self, eps: f64) -> Self {
-        let radius = Radius::new(self.geometry.space.radius(eps));
+        let radius = self.geometry.radius(eps);
         let bound = Bound::new(radius, self.geometry.norm, self.frame, self.left);
         Self { query: Query { eps, ..self.query }, radius, bound, ..self }
     }
 
     pub fn is_self_join(&self) -> bool {
         std::ptr::eq(self.left, self.right)
+    }
+
+    /// Whether a left row would be found if it were a right row too.
+    pub fn finds_itself(&self, row: u32) -> bool {
+        let own = || Reference { right: self.left, ..self.reference() }.distance(row, row);
+        self.hash_table.is_none_or(|table| table.number == 0)
+            && (self.geometry.scoring().is_none() || own() <= self.query.eps)
     }
 
     pub fn columns(&self) -> usize {

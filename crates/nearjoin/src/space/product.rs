@@ -249,6 +249,19 @@ impl Product {
         (self.reach * outer * outer / 2.0).min(2.05 * self.longest)
     }
 
+    /// The same for a radius in input units, given as half its square.
+    #[inline(always)]
+    pub fn h_of_half_square(&self, half_square: f64) -> f64 {
+        (self.reach * self.scale * self.scale * half_square).min(2.05 * self.longest)
+    }
+
+    /// The least and the most that half the square of a true distance can be in input units, given minus a pair's value without `h`, and
+    /// the sum of its gaps.
+    #[inline(always)]
+    pub fn half_squares(&self, negated: f64, gaps: f64) -> [f64; 2] {
+        [negated / self.reach, self.stretch * (negated + gaps)].map(|square| square / self.scale / self.scale)
+    }
+
     /// The aim of a range join.
     pub fn aim(&self, radius: Radius) -> Aim {
         let (h, inner) = (self.h(radius.outer * self.scale), radius.inner * self.scale);

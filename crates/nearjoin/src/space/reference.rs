@@ -16,12 +16,23 @@ pub struct Reference<'a> {
 
 impl Reference<'_> {
     pub fn distance(self, left: u32, right: u32) -> f64 {
+        if let Some(scoring) = self.geometry.scoring() {
+            let mut distance = [0.0];
+            scoring.measure([self.left, self.right], left, &[right], &mut distance);
+            return distance[0];
+        }
         self.geometry.space.distance(self.batch(left, [right])[0])
     }
 
     /// Fills `distances` with those from one left row to each of `rights`.
     pub fn distances(self, left: u32, rights: &[u32], distances: &mut [MaybeUninit<f64>]) {
         let distances = &mut distances[..rights.len()];
+        if let Some(scoring) = self.geometry.scoring() {
+            distances.fill(MaybeUninit::new(0.0));
+            // SAFETY: each was just written.
+            return scoring
+                .measure([self.left, self.right], left, rights, unsafe { host::filled(distances) });
+        }
         let (batches, rest) = rights.as_chunks::<4>();
         let (targets, rest_targets) = distances.as_chunks_mut::<4>();
         for (&batch, target) in batches.iter().zip(targets) {

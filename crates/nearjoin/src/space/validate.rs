@@ -2,8 +2,10 @@
 
 use rayon::prelude::*;
 
+use super::bits;
 use super::geometry::Geometry;
 use super::metrics::Limit;
+use super::scoring::Scoring;
 use crate::data::{CHUNK, Fault, Points, Rows, Stored, Table};
 use crate::runtime::{Context, Error, Flaw, Result, Side, host};
 
@@ -14,7 +16,8 @@ const CHECKED: usize = 1 << 27;
 const CHECKED_RAW: usize = 1 << 20;
 
 /// What makes the rows of one input valid.
-struct Rules {
+struct Rules<'s> {
+    scoring: Option<&'s dyn Scoring>,
     columns: usize,
     limit: Option<Limit>,
     skip_invalid: bool,
@@ -29,6 +32,9 @@ impl Geometry {
         skip_invalid: bool,
         context: Context<'_>,
     ) -> Result<Table<'a>> {
+        if self.scoring().is_some_and(Scoring::compares_bits) {
+            return bits::table(points, side, context);
+        }
         let (rows, columns, budget) = (points.rows(), points.columns(), context.budget);
         let at = |first: usize| {
             move |(row, column, flaw)| Error::InvalidValue { side, row: first + row, column, flaw }
@@ -53,7 +59,7 @@ impl Geometry {
             (values, copy) = convert(values, columns, held);
         }
         let step = (if values.is_raw() { CHECKED_RAW } else { CHECKED } / columns).max(1);
-        let rules = Rules { columns, limit: self.space.limit(), skip_invalid };
+        let rules = Rules { scoring: self.scoring(), columns, limit: self.space.limit(), skip_invalid };
         let mut lengths = host::zeros(if self.is_normalized { rows } else { 0 });
         let (mut listed, mut inside) = (None::<Vec<u32>>, true);
         for first in (0..rows).step_by(step) {
@@ -142,7 +148,7 @@ fn measure<T: Copy + Sync + Into<f64>>(values: &[T], columns: usize, lengths: &m
     });
 }
 
-impl Rules {
+impl Rules<'_> {
     /// The rows whose values are all `sound` and whose length, if any, is not 0, or the first fault that cannot be skipped.
     /// It fills `lengths`, unless that is empty.
     fn usable<T: Copy + Sync + Into<f64>>(
@@ -151,8 +157,13 @@ impl Rules {
         lengths: &mut [f64],
         sound: impl Fn(T) -> bool + Sync,
     ) -> Result<Rows, Fault> {
-        let Self { columns, limit, skip_invalid } = *self;
+        let Self { scoring, columns, limit, skip_invalid } = *self;
         measure(values, columns, lengths);
+        if let Some(scoring) = scoring {
+            for (length, row) in lengths.iter_mut().zip(values.chunks(columns)) {
+                *length = scoring.length(*length, &|| row.iter().all(|&value| value.into() == 0.0));
+            }
+        }
         let rows = 0..(values.len() / columns) as u32;
         // An ordinary length vouches for its row. Without a branch for each value, the other loop is vectorised.
         let all_sound = match lengths.is_empty() {

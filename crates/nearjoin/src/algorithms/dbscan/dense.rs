@@ -106,14 +106,14 @@ impl<'a> Crowds<'a> {
         };
         let bounds: Vec<_> = context.pool.run(|| crowds.par_iter().map(plant).collect());
         let firsts = Rows::List(crowds.iter().map(|rows| rows[0]).collect());
-        // Three steps of the radius lead from one first row to the other.
+        // Three steps of the radius lead from one first row to the other. Where boxes prove nothing, a crowd's rows are equal.
         let reach = problem.geometry.distance(3.0 * problem.radius.outer) * 1.001;
         let reach = reach
             + 1e-15 * problem.geometry.periods.iter().filter(|side| side.is_finite()).sum::<f64>()
             + 1e-140;
         let sides = Sides::new(context.pool.run(|| problem.left.part(&firsts)), None, problem.geometry);
         let joined = sides.run(
-            Query::within(reach, true, How::Inner)?,
+            Query::within(reach.max(problem.query.eps), true, How::Inner),
             backends,
             Context { recorder, ..context },
             &mut |join| {

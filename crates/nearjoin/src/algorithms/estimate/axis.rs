@@ -13,10 +13,12 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// It starts at 0 if it would otherwise have no length.
+    /// It has an end at 0 if it would otherwise have no length.
     pub fn linear(low: f64, high: f64) -> Self {
-        if high - low > high * 1e-9 {
+        if high - low > high.abs() * 1e-9 {
             Self { low, high, is_log: false }
+        } else if high < 0.0 {
+            Self { low: 2.0 * high, high: 0.0, is_log: false }
         } else {
             Self { low: 0.0, high: if high > 0.0 { 2.0 * high } else { 1.0 }, is_log: false }
         }
@@ -26,7 +28,7 @@ impl Axis {
     pub fn of(forecasts: &Forecasts) -> Option<[Self; 2]> {
         let (first, last) = (forecasts.table.first()?, forecasts.table.last()?);
         let eps = match forecasts.table.iter().find(|row| row.eps > 0.0) {
-            Some(least) if last.eps > WIDE * least.eps => {
+            Some(least) if first.eps >= 0.0 && last.eps > WIDE * least.eps => {
                 Self { low: least.eps, high: last.eps, is_log: true }
             }
             _ => Self::linear(first.eps, last.eps),
@@ -84,7 +86,7 @@ pub fn tidy(value: f64) -> f64 {
 
 /// With all its digits, in a form that can be typed.
 pub fn number(value: f64) -> String {
-    if value == 0.0 || (1e-4..1e7).contains(&value) { value.to_string() } else { format!("{value:e}") }
+    if value == 0.0 || (1e-4..1e7).contains(&value.abs()) { value.to_string() } else { format!("{value:e}") }
 }
 
 /// With commas between the thousands.

@@ -2,9 +2,9 @@
 
 use super::axis::{decade, tidy};
 use super::level::{Level, Shape};
-use crate::data::{Columns, check_radius};
+use crate::data::{Columns, in_order};
 use crate::runtime::{Result, Stats};
-use crate::space::Unit;
+use crate::space::{Geometry, Metric, Unit};
 
 /// The mean numbers of neighbours that the table aims at.
 const TARGETS: [f64; 11] = [0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4];
@@ -47,6 +47,7 @@ pub struct Forecasts {
     /// The neighbours that were asked for, and their eps.
     pub(super) asked: Option<(f64, f64)>,
     pub(super) unit: Option<Unit>,
+    metric: Metric,
 }
 
 impl Forecasts {
@@ -54,10 +55,19 @@ impl Forecasts {
         whole: Shape,
         levels: Vec<Level>,
         asked: Option<f64>,
-        unit: Option<Unit>,
+        geometry: &Geometry,
     ) -> Result<Self> {
-        let mut own =
-            Self { table: Vec::new(), svg: None, stats: Stats::default(), whole, levels, asked: None, unit };
+        let (unit, metric) = (geometry.space.unit(), geometry.metric);
+        let mut own = Self {
+            table: Vec::new(),
+            svg: None,
+            stats: Stats::default(),
+            whole,
+            levels,
+            asked: None,
+            unit,
+            metric,
+        };
         own.asked = asked.map(|neighbors| own.eps_for(neighbors).map(|eps| (neighbors, eps))).transpose()?;
         if whole.pairs() > 0 {
             let round = TARGETS.map(|target| own.rounded(own.least_eps(target), LOOSE));
@@ -73,7 +83,7 @@ impl Forecasts {
 
     /// The forecast at any `eps`.
     pub fn at(&self, eps: f64) -> Result<Forecast> {
-        check_radius("eps", eps).map(|()| self.read(eps))
+        self.metric.check_radius("eps", eps).map(|()| self.read(eps))
     }
 
     /// The least eps that gives a left row so many neighbours on average, rounded up to few digits. Where many pairs tie, it
@@ -101,28 +111,31 @@ impl Forecasts {
     fn least_eps(&self, neighbors: f64) -> f64 {
         let neighbors = neighbors.min(self.read(f64::INFINITY).neighbors);
         // Bisects the bits, which are in the order of the values.
-        let (mut low, mut high) = (0, f64::MAX.to_bits());
+        let [mut low, mut high] =
+            [self.metric.least().max(f64::MIN), f64::MAX].map(|end| in_order(end.to_bits() as i64));
+        let value = |bits| f64::from_bits(in_order(bits) as u64) + 0.0;
         while low < high {
-            let middle = u64::midpoint(low, high);
-            if self.read(f64::from_bits(middle)).neighbors < neighbors {
+            let middle = (low & high) + ((low ^ high) >> 1);
+            if self.read(value(middle)).neighbors < neighbors {
                 low = middle + 1;
             } else {
                 high = middle;
             }
         }
-        f64::from_bits(low)
+        value(low)
     }
 
     /// Rounds up to the fewest digits that add no more than this share of pairs, and no more than a quarter to eps.
     fn rounded(&self, eps: f64, slack: f64) -> f64 {
         // Distances that differ only by rounding, as on a grid, count as a tie.
-        let most = self.read(eps * (1.0 + 1e-6)).pairs as f64 * (1.0 + slack);
+        let most = self.read(eps + eps.abs() * 1e-6).pairs as f64 * (1.0 + slack);
         let upwards = |digits| {
-            let step = libm::exp10(f64::from(decade(eps) - digits));
+            let step = libm::exp10(f64::from(decade(eps.abs()) - digits));
             let multiples = [(eps / step).round(), (eps / step).round() + 1.0];
             multiples.into_iter().map(|multiple| tidy(multiple * step)).find(|&round| round >= eps)
         };
-        let is_near = |&round: &f64| round <= eps * (1.0 + LOOSE) && self.read(round).pairs as f64 <= most;
-        (0..12).filter(|_| eps > 0.0).filter_map(upwards).find(is_near).unwrap_or(eps)
+        let is_near =
+            |&round: &f64| round <= eps + eps.abs() * LOOSE && self.read(round).pairs as f64 <= most;
+        (0..12).filter(|_| eps != 0.0).filter_map(upwards).find(is_near).unwrap_or(eps)
     }
 }

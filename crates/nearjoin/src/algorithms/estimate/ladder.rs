@@ -75,7 +75,9 @@ impl Sampler<'_> {
         let (work, mut done) = (shapes.iter().map(|shape| shape.pairs() as f64).sum::<f64>().max(1.0), 0.0);
         for shape in shapes {
             let most = self.most_hits(shape.left + shape.right.unwrap_or(0)).min(shape.pairs());
-            let radius = levels.last().map_or(Some(f64::INFINITY), |level| level.radius_for(shape, most));
+            let radius = levels.last().map_or(Some(f64::INFINITY), |level| {
+                level.radius_for(shape, most, self.geometry.metric.least())
+            });
             let Some(radius) = radius else { break };
             let from = done;
             done += shape.pairs() as f64 / work;

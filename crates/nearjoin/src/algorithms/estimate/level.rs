@@ -103,12 +103,12 @@ impl Level {
         self.steps.last().copied().unwrap_or_default()
     }
 
-    /// The largest radius at which a larger sample should have no more than `most` hits. There is none if equal rows alone
-    /// would have more.
-    pub fn radius_for(&self, larger: Shape, most: u64) -> Option<f64> {
+    /// The largest radius at which a larger sample should have no more than `most` hits. There is none if the pairs at the `least`
+    /// distance alone would have more.
+    pub fn radius_for(&self, larger: Shape, most: u64, least: f64) -> Option<f64> {
         let allowed = most as f64 * self.sample.pairs() as f64 / larger.pairs() as f64;
         let beyond = self.steps.get(self.steps.partition_point(|step| step.hits as f64 <= allowed));
-        Some(beyond.map_or(self.radius, |step| step.distance.next_down())).filter(|&radius| radius >= 0.0)
+        Some(beyond.map_or(self.radius, |step| step.distance.next_down())).filter(|&radius| radius >= least)
     }
 
     /// The pairs of the whole input within `eps`: at least, most likely and at most.

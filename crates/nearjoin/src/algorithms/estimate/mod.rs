@@ -32,7 +32,7 @@ pub fn estimate(request: &Request<'_>, neighbors: Option<f64>, plot: bool) -> Re
     let (whole, split) = (sampler.whole(), if plot { 0.6 } else { 1.0 });
     neighbors.map(|neighbors| whole.check_neighbors(neighbors)).transpose()?;
     let mut forecasts =
-        Forecasts::new(whole, sampler.climb(context.during(0.0, split))?, neighbors, geometry.space.unit())?;
+        Forecasts::new(whole, sampler.climb(context.during(0.0, split))?, neighbors, &geometry)?;
     if plot {
         let k = neighbors.map_or(USUAL_K, |neighbors| neighbors.ceil() as usize).min(whole.others());
         forecasts.svg =

@@ -62,11 +62,13 @@ fn neighbors(forecasts: &Forecasts, [x, y]: [Axis; 2]) -> Panel {
 fn k_distances(forecasts: &Forecasts, k: usize, distances: &[f64]) -> Panel {
     let (rows, eps) = (distances.len(), forecasts.asked.map(|(_, eps)| eps));
     // A few outliers would flatten the knee that the reader is looking for.
-    let (largest, most) = (distances[rows - 1], 2.0 * distances[rows * 49 / 50]);
-    let top = 1.05 * if most > 0.0 { largest.min(most) } else { largest }.max(eps.unwrap_or(0.0));
+    let bottom = distances[0].min(eps.unwrap_or(0.0)).min(0.0);
+    let (largest, most) = (distances[rows - 1] - bottom, 2.0 * (distances[rows * 49 / 50] - bottom));
+    let top = bottom
+        + 1.05 * if most > 0.0 { largest.min(most) } else { largest }.max(eps.unwrap_or(bottom) - bottom);
     let names =
         ["rows, sorted by that distance (%)", &forecasts.with_unit(&format!("distance to neighbour {k}"))];
-    let mut panel = Panel::new([Axis::linear(0.0, 100.0), Axis::linear(0.0, top)], names, number);
+    let mut panel = Panel::new([Axis::linear(0.0, 100.0), Axis::linear(bottom, top)], names, number);
     let shown = distances.partition_point(|&distance| distance <= top);
     let beyond = if shown < rows { format!("; {} off the top", rows - shown) } else { String::new() };
     let sample = format!("{} of {} rows{beyond}", count(rows as u64), count(forecasts.whole.left as u64));

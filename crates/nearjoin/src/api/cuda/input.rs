@@ -93,6 +93,7 @@ impl CardPoints {
         let context = call.context();
         if geometry.space.embedding().is_some()
             || geometry.space.limit().is_some()
+            || geometry.scoring().is_some()
             || context.tune.block_rows.is_some()
         {
             return Ok(None);

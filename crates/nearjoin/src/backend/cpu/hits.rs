@@ -4,11 +4,12 @@ use super::layout::Layout;
 use super::links::Links;
 use super::matrix::verdicts;
 use super::recheck::Recheck;
-use super::sink::{Sink, Square, TilePair};
+use super::scored::{KeySink, key};
+use super::sink::{ProductSink, Sink, Square, TilePair};
 use super::spans::Spans;
 use crate::backend::worker::{Output, Task};
 use crate::data::Pairing;
-use crate::runtime::{Lanes, Line, TILE, ones};
+use crate::runtime::{Kernel, Lanes, Level, Line, TILE, ones};
 use crate::space::{Limits, Problem};
 
 /// Records are filed by their left position, in buckets of this many positions.
@@ -44,6 +45,7 @@ pub struct Search<'a> {
     pub left: &'a Layout,
     pub right: &'a Layout,
     pub spans: &'a Spans,
+    pub simd: Level,
     /// If rows are being connected. Only the matches that it cannot use yet are recorded then, and only one way.
     pub links: Option<&'a Links>,
 }
@@ -65,6 +67,10 @@ impl<'a> Hits<'a> {
         let buckets = if search.task.output == Output::Total { 0 } else { search.left.len.div_ceil(BUCKET) };
         let (buckets, limits) = (vec![Vec::new(); buckets], search.problem.bound.limits(0.0));
         Self { search, limits, buckets, pairs: 0, records: 0, rechecked: 0 }
+    }
+
+    pub fn left(&self) -> &'a Layout {
+        self.search.left
     }
 
     /// `masks` has the pairs that are surely in, and `unsure` all that are not surely out.
@@ -155,8 +161,6 @@ impl<'a> Hits<'a> {
 }
 
 impl Sink for Hits<'_> {
-    const OWN_RADII: bool = false;
-
     #[inline(always)]
     fn largest_sum(&self, _: usize) -> f32 {
         self.limits.maybe
@@ -183,6 +187,30 @@ impl Sink for Hits<'_> {
         }
         self.take(lanes, pair, masks, unsure);
     }
+}
+
+impl KeySink for Hits<'_> {
+    fn left_limits(&self, _: usize) -> [i32; TILE] {
+        [key(self.search.problem.query.eps); TILE]
+    }
+
+    fn take_keys(&mut self, pair: TilePair, _: &Square, kept: Masks, sure: Masks) {
+        struct Take<'h, 'a>(&'h mut Hits<'a>, TilePair, [Masks; 2]);
+        impl Kernel for Take<'_, '_> {
+            type Output = ();
+
+            #[inline(always)]
+            fn run<L: Lanes>(self, lanes: L) {
+                let Self(hits, pair, [sure, kept]) = self;
+                hits.take(lanes, pair, sure, kept);
+            }
+        }
+        self.search.simd.run(Take(self, pair, [sure, kept]));
+    }
+}
+
+impl ProductSink for Hits<'_> {
+    const OWN_RADII: bool = false;
 
     #[inline(always)]
     fn take_products<L: Lanes>(&mut self, lanes: L, pair: TilePair, products: &Square, gaps: [&Line; 2]) {

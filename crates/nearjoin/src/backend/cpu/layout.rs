@@ -7,12 +7,13 @@ use rayon::prelude::*;
 use super::boxes::{BoxSearch, Boxes};
 use super::hits::BUCKET;
 use super::rounded::{Encoder, Shape};
+use super::sizes::Sizes;
 use super::sort::sort_by_key;
 use super::{CpuWorker, double};
 use crate::data::{Rows, Table};
 use crate::index::{Adjacent, Grid, Method, Structure, tree};
 use crate::runtime::{Line, Progress, TILE, host};
-use crate::space::{Frame, Precision};
+use crate::space::{Frame, Precision, Problem, Scoring};
 
 /// The tiles that are rotated at once.
 const ENCODED_TILES: usize = 8;
@@ -30,7 +31,7 @@ pub struct Layout {
     pub len: usize,
     /// The row at each position, then a tile of padding.
     rows: Vec<u32>,
-    /// At each position, ascending: its cell in a grid, and from `group_shift` on any group. Empty if it has neither.
+    /// At each position, ascending: its cell in a grid or the rank of its size, and from `group_shift` on any group and any hash. Empty if it has none.
     pub keys: Vec<u64>,
     pub group_shift: Option<u32>,
     pub directory: Directory,
@@ -41,6 +42,7 @@ pub struct Layout {
     pub shape: Option<Shape>,
     /// [`Frame::periods`].
     pub periods: Vec<f32>,
+    pub sizes: Sizes,
 }
 
 /// What a block's candidates are limited to.
@@ -58,17 +60,18 @@ impl Layout {
         table: &Table<'_>,
         chosen: &Rows,
         stride: usize,
-        frame: &Frame,
+        problem: &Problem<'_>,
         method: &Method,
         progress: Progress<'_>,
     ) -> Self {
-        let len = chosen.len();
+        let (len, frame, scoring) = (chosen.len(), problem.frame, problem.geometry.scoring());
         let mut padded = host::zeros(len + TILE);
         let rows = &mut padded[..len];
         rows.par_iter_mut().enumerate().with_min_len(1 << 16).for_each(|(place, row)| {
             *row = chosen.get(if stride == 1 { place } else { place * stride % len })
         });
-        let keys = sorted_keys(table, rows, &method.index, progress);
+        let (keys, group_shift) = sorted_keys(table, rows, problem, &method.index, progress);
+        let sizes = Sizes::new(table, rows, scoring);
         let directory = match &method.index {
             Structure::Grid(_) if method.is_scan() => Directory::Scan,
             Structure::Grid(grid) => Directory::Grid(grid.clone()),
@@ -87,9 +90,9 @@ impl Layout {
         let together = if shape.is_some() { ENCODED_TILES } else { 1 };
         let lines = tiles(table, copied, [width, together], progress, |rows, lines| match &method.product {
             Some(product) => Encoder { table, frame, product, rotation }.encode(rows, lines),
+            None if scoring.is_some_and(Scoring::compares_bits) => copy_words(table, rows, lines),
             None => copy_rows(table, frame, rows, lines),
         });
-        let group_shift = table.groups.is_some().then(|| method.index.group_shift());
         Self {
             len,
             rows: padded,
@@ -100,6 +103,7 @@ impl Layout {
             width,
             shape,
             periods: frame.periods(),
+            sizes,
         }
     }
 
@@ -216,25 +220,45 @@ impl Layout {
     }
 }
 
-/// Sorts rows by their groups and their cells, and returns those as keys.
-fn sorted_keys(table: &Table<'_>, rows: &mut [u32], index: &Structure, progress: Progress<'_>) -> Vec<u64> {
-    if table.groups.is_none() && index.axes().is_empty() {
-        return Vec::new();
-    }
-    let (mut keys, shift) = (host::zeros(rows.len()), index.group_shift());
+/// Sorts rows by their groups, and then by their cells, their sizes or their hashes. Returns those as keys, and the bit from which two
+/// rows' keys must be equal for them to meet, if there is any.
+fn sorted_keys(
+    table: &Table<'_>,
+    rows: &mut [u32],
+    problem: &Problem<'_>,
+    index: &Structure,
+    progress: Progress<'_>,
+) -> (Vec<u64>, Option<u32>) {
+    let sized = problem
+        .geometry
+        .scoring()
+        .filter(|scoring| rows.first().is_some_and(|&row| scoring.size(table, row).is_some()));
+    let shift = match (problem.hash_table, sized) {
+        (Some(hash_table), _) => hash_table.bits(),
+        (None, Some(_)) => Sizes::RANK_BITS,
+        (None, None) if table.groups.is_none() && index.axes().is_empty() => return (Vec::new(), None),
+        (None, None) => index.group_shift(),
+    };
+    let mut keys = host::zeros(rows.len());
     let chunks = keys.par_chunks_mut(4096).zip(rows.par_chunks(4096)).filter(|_| !progress.cancelled());
     chunks.for_each(|(keys, rows): (&mut [u64], _)| {
         if table.groups.is_some() {
             keys.iter_mut().zip(rows).for_each(|(key, &row)| *key = u64::from(table.group(row)) << shift);
         }
-        if let Structure::Grid(grid) = index {
-            grid.add_keys(table, rows, keys);
+        let each = keys.iter_mut().zip(rows);
+        match (problem.hash_table, sized, index) {
+            (Some(hash_table), ..) => each.for_each(|(key, &row)| *key |= hash_table.hash(table.words(row))),
+            (_, Some(scoring), _) => {
+                each.for_each(|(key, &row)| *key |= scoring.size(table, row).map_or(0, Sizes::rank))
+            }
+            (.., Structure::Grid(grid)) => grid.add_keys(table, rows, keys),
+            _ => {}
         }
     });
     if !keys.is_sorted() {
         sort_by_key(&mut keys, rows, shift + table.group_sizes().bits, progress);
     }
-    keys
+    (keys, problem.hash_table.map(|_| 0).or(table.groups.is_some().then_some(shift)))
 }
 
 /// A working copy with `width` lines for each tile of rows. `fill` gets the rows of so many tiles `together`, and their lines of zeros.
@@ -269,5 +293,12 @@ pub fn copy_rows(table: &Table<'_>, frame: &Frame, rows: &[u32], tile: &mut [Lin
         let mut values = [f64::NEG_INFINITY; TILE];
         table.column(rows, column.source, &mut values);
         line.0 = values.map(|value| frame.working(column, value));
+    }
+}
+
+/// The same for rows of bits.
+fn copy_words(table: &Table<'_>, rows: &[u32], tile: &mut [Line]) {
+    for (lane, &row) in rows.iter().enumerate() {
+        tile.iter_mut().zip(table.words(row)).for_each(|(line, &word)| line.0[lane] = f32::from_bits(word));
     }
 }

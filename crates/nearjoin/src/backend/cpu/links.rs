@@ -48,7 +48,15 @@ impl CpuWorker<'_> {
         };
         let (links, spans) =
             (&recorder.time("cluster", || Links::new(layout.len, degree)), &Spans::new(layout, layout));
-        let search = Search { problem, task, left: layout, right: layout, spans, links: Some(links) };
+        let search = Search {
+            problem,
+            task,
+            left: layout,
+            right: layout,
+            spans,
+            simd: self.context.tune.simd,
+            links: Some(links),
+        };
         let (bands, mut hits) = (task.bands(degree), Vec::new());
         for (place, band) in bands.iter().enumerate() {
             let room = self.room(task).saturating_sub(hits.iter().map(|hits: &Hits<'_>| hits.records).sum());

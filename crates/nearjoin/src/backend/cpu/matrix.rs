@@ -9,7 +9,7 @@ use bytemuck::{cast_mut, cast_ref};
 
 use super::layout::Layout;
 use super::rounded::{NEVER, Shape};
-use super::sink::{Sink, Square, TilePair};
+use super::sink::{ProductSink, Square, TilePair};
 use crate::runtime::{Kernel, Lanes, Line, TILE, ones};
 
 /// A block of left positions against ranges of right positions.
@@ -23,7 +23,7 @@ pub struct Matrix<'a, S> {
     pub sink: &'a mut S,
 }
 
-impl<S: Sink> Kernel for Matrix<'_, S> {
+impl<S: ProductSink> Kernel for Matrix<'_, S> {
     type Output = ();
     const DOTS: bool = true;
 
@@ -39,7 +39,7 @@ impl<S: Sink> Kernel for Matrix<'_, S> {
     }
 }
 
-impl<S: Sink> Matrix<'_, S> {
+impl<S: ProductSink> Matrix<'_, S> {
     #[inline(always)]
     fn scan<L: Lanes, const LOOKS: bool, const BYTES: bool>(mut self, lanes: L) {
         let shape = Shape { has_bytes: BYTES, ..if LOOKS { self.shape } else { self.shape.without_looks() } };

@@ -3,6 +3,7 @@
 //! Threads take blocks of left positions from a shared counter, and run a kernel over each block's candidates.
 //! A range join keeps its matches as records, which are then expanded into each row's list. `nearest` has the other sink.
 
+mod bits;
 mod boxes;
 mod descent;
 mod direct;
@@ -17,7 +18,9 @@ mod rates;
 mod recheck;
 mod refine;
 mod rounded;
+mod scored;
 mod sink;
+mod sizes;
 mod sort;
 mod spans;
 mod units;
@@ -94,18 +97,18 @@ fn row_bytes(problem: &Problem<'_>, method: &Method) -> usize {
     let width = method.product.as_ref().map_or(columns, |product| rounded::Shape::of(product).lines());
     4 * width
         + if method.precision() == Precision::Double { 5 * columns } else { 0 }
-        + if problem.right.groups.is_some() { 20 } else { 0 }
+        + if problem.right.groups.is_some() || problem.geometry.scoring().is_some() { 20 } else { 0 }
         + if method.is_scan() { 12 } else { 32 }
         + if method.fallback.is_some() { 4 * columns + 32 } else { 0 }
 }
 
 impl CpuIndex {
     fn new(problem: &Problem<'_>, method: &Method, context: Context<'_>) -> Result<Self> {
-        let Problem { right, frame, .. } = problem;
+        let right = problem.right;
         let shuffles = method.is_scan() && problem.query.is_nearest() && right.groups.is_none();
         let stride = if shuffles { golden_stride(right.usable.len() as u64) as usize } else { 1 };
         let layout = context
-            .stage("index", || Layout::new(right, &right.usable, stride, frame, method, context.progress));
+            .stage("index", || Layout::new(right, &right.usable, stride, problem, method, context.progress));
         // A cancelled build leaves a poor order.
         context.progress.check().map(|()| Self { layout: Arc::new(layout), fallback: Arc::default() })
     }
@@ -145,12 +148,12 @@ impl<'a> CpuWorker<'a> {
 
     /// Puts some left rows in index order.
     fn arrange(&self, rows: &Rows) -> Result<Arc<Layout>> {
-        let Problem { left, frame, .. } = self.problem;
         if self.problem.is_self_join() && rows.len() == self.right.len {
             return Ok(self.right.clone());
         }
         let Context { recorder, progress, .. } = self.context;
-        let layout = recorder.time("index", || Layout::new(left, rows, 1, frame, &self.method, progress));
+        let layout = recorder
+            .time("index", || Layout::new(self.problem.left, rows, 1, &self.problem, &self.method, progress));
         progress.check().map(|()| Arc::new(layout))
     }
 }
@@ -166,7 +169,15 @@ impl Worker for CpuWorker<'_> {
         self.context.pool.run(|| {
             let (left, recorder) = (self.arrange(&task.rows)?, self.context.recorder);
             let (problem, spans) = (&self.problem, &Spans::new(&left, &self.right));
-            let search = Search { problem, task, left: &left, right: &self.right, spans, links: None };
+            let search = Search {
+                problem,
+                task,
+                left: &left,
+                right: &self.right,
+                spans,
+                simd: self.context.tune.simd,
+                links: None,
+            };
             let hits =
                 recorder.time("refine", || self.refine(search, Band::Whole, self.room(task), progress))?;
             let sum = |field: fn(&Hits<'_>) -> u64| hits.iter().map(field).sum::<u64>();

@@ -20,6 +20,7 @@ pub fn rates(threads: usize, simd: Level) -> Rates {
         format: Format::Short,
         bytes: Format::Byte(simd.most_byte()),
         byte_column,
+        bit_word: 0.06 * floats * ns,
         rotating: 0.035 * floats * ns,
         start,
         restart: start,

@@ -56,7 +56,11 @@ impl<'a> Quick<'a> {
             (&problem.left.values, &problem.right.values),
             (Stored::F32(_), Stored::F32(_)) | (Stored::F64(_), Stored::F64(_))
         );
-        (is_alike && problem.columns() >= STEP && problem.geometry.has_products()).then_some(Self { problem })
+        (is_alike
+            && problem.columns() >= STEP
+            && problem.geometry.has_products()
+            && problem.geometry.scoring().is_none())
+        .then_some(Self { problem })
     }
 
     /// The least and the most that a true distance can be, but for the margin that every radius has. If it is beyond `limit`, only

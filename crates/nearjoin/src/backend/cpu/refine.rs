@@ -9,7 +9,8 @@ use super::hits::{Hits, Search};
 use super::layout::{Directory, Layout, Wanted};
 use super::links::Links;
 use super::matrix::Matrix;
-use super::sink::Sink;
+use super::scored::Scores;
+use super::sink::{ProductSink, Sink};
 use super::units::{STRIPE, Scratch, Unit};
 use super::{CpuWorker, rounded};
 use crate::backend::worker::{Band, Output, Stop};
@@ -59,10 +60,7 @@ impl CpuWorker<'_> {
                         Some(links) if pairs > (block.len() * FEW_CANDIDATES) as u64 => {
                             self.link_block(&block, scratch, links, hits)
                         }
-                        _ => {
-                            self.join_block(&block, scratch, &scratch.ranges, hits);
-                            pairs
-                        }
+                        _ => self.join_block(&block, scratch, &scratch.ranges, hits),
                     };
                 }
                 (scratch.counters.records, scratch.counters.rechecked) = (hits.records, hits.rechecked);
@@ -85,6 +83,9 @@ impl CpuWorker<'_> {
             return block.clone().for_each(|position| tree.read(position, &mut scratch.values));
         }
         left.gather(block.clone(), &mut scratch.tiles);
+        if problem.geometry.scoring().is_some() {
+            return;
+        }
         if let Some(product) = &self.method.product {
             rounded::aim(&mut scratch.tiles, product, product.aim(problem.radius));
         } else {
@@ -93,14 +94,15 @@ impl CpuWorker<'_> {
         }
     }
 
+    /// Returns the number of pairs evaluated.
     fn join_block(
         &self,
         block: &Range<usize>,
         scratch: &Scratch,
         ranges: &[Range<usize>],
         hits: &mut Hits<'_>,
-    ) {
-        let (problem, block) = (&self.problem, block.clone());
+    ) -> u64 {
+        let (problem, pairs, block) = (&self.problem, count_pairs(block, ranges), block.clone());
         if let Directory::Double(right) = &self.right.directory {
             self.context.tune.simd.run(Double {
                 block,
@@ -110,8 +112,9 @@ impl CpuWorker<'_> {
                 problem,
                 hits,
             });
+            pairs
         } else {
-            self.run_kernel(block, &scratch.tiles, ranges, hits);
+            self.run_kernel(hits.left(), block, &scratch.tiles, ranges, hits)
         }
     }
 
@@ -128,9 +131,8 @@ impl CpuWorker<'_> {
                     continue;
                 }
                 let piece = start..range.end.min(start / TILE * TILE + step);
-                evaluated += (block.len() * piece.len()) as u64;
                 (start, step) = (piece.end, (2 * step).min(LONGEST_STEP));
-                self.join_block(block, scratch, &[piece], hits);
+                evaluated += self.join_block(block, scratch, &[piece], hits);
             }
         }
         evaluated
@@ -150,33 +152,54 @@ impl CpuWorker<'_> {
         if unit.parts > 1 {
             *ranges = stripes(ranges, unit.part, unit.parts);
         }
-        (unit.block.len() * ranges.iter().map(Range::len).sum::<usize>()) as u64
+        count_pairs(&unit.block, ranges)
     }
 
-    /// Joins a block, whose rows are in `tiles`, against ranges of right positions.
+    /// Joins a block, whose rows are in `tiles`, against ranges of right positions. Returns the number of pairs evaluated.
     pub(super) fn run_kernel(
         &self,
+        left: &Layout,
         block: Range<usize>,
         tiles: &[Line],
         ranges: &[Range<usize>],
         sink: &mut impl Sink,
-    ) {
-        let (right, tune) = (&*self.right, self.context.tune);
-        if let Some((shape, product)) = right.shape.zip(self.method.product.as_ref()) {
-            let shape = if tune.shortc { shape } else { shape.without_looks() };
-            // An index may have been built for another level than a query's hint names.
-            let suits = |level: &Level| !shape.has_bytes || product.range[1] <= level.most_byte().into();
-            let simd = [tune.simd]
-                .into_iter()
-                .find(suits)
-                .or_else(|| Level::supported().find(suits))
-                .unwrap_or(Level::Portable);
-            simd.run(Matrix { block, tiles, right, ranges, shape, sink });
-        } else {
+    ) -> u64 {
+        if let Some(scores) = Scores::new(self, left) {
+            return self.run_scored(scores, block, tiles, ranges, sink);
+        }
+        let (right, tune, pairs) = (&*self.right, self.context.tune, count_pairs(&block, ranges));
+        if !self.multiply(block.clone(), tiles, ranges, sink) {
             let norm = self.problem.geometry.norm;
             tune.simd.run(Direct { block, tile: tiles, right, ranges, norm, shortc: tune.shortc, sink });
         }
+        pairs
     }
+
+    /// The same with the matrix kernel. Returns false if that is not its method.
+    pub(super) fn multiply(
+        &self,
+        block: Range<usize>,
+        tiles: &[Line],
+        ranges: &[Range<usize>],
+        sink: &mut impl ProductSink,
+    ) -> bool {
+        let (right, tune) = (&*self.right, self.context.tune);
+        let Some((shape, product)) = right.shape.zip(self.method.product.as_ref()) else { return false };
+        let shape = if tune.shortc { shape } else { shape.without_looks() };
+        // An index may have been built for another level than a query's hint names.
+        let suits = |level: &Level| !shape.has_bytes || product.range[1] <= level.most_byte().into();
+        let simd = [tune.simd]
+            .into_iter()
+            .find(suits)
+            .or_else(|| Level::supported().find(suits))
+            .unwrap_or(Level::Portable);
+        simd.run(Matrix { block, tiles, right, ranges, shape, sink });
+        true
+    }
+}
+
+fn count_pairs(block: &Range<usize>, ranges: &[Range<usize>]) -> u64 {
+    (block.len() * ranges.iter().map(Range::len).sum::<usize>()) as u64
 }
 
 /// The pieces of `ranges` that lie in every `parts`-th stripe, from stripe `part` on.

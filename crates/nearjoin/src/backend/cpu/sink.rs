@@ -2,7 +2,11 @@
 
 use std::ops::Range;
 
+use super::scored::KeySink;
 use crate::runtime::{Lanes, Line, TILE};
+
+/// The most tiles in a block.
+pub const MOST_TILES: usize = 8;
 
 /// A value for each right lane, for each left lane.
 pub type Square = [[u32; TILE]; TILE];
@@ -26,16 +30,18 @@ impl TilePair {
     }
 }
 
-pub trait Sink {
-    /// Whether rows have radii of their own. Otherwise the matrix kernel finds `h` in the left rows' terms.
-    const OWN_RADII: bool;
-
+pub trait Sink: ProductSink + KeySink {
     /// For the direct kernel: no larger sum against this right tile is wanted.
     fn largest_sum(&self, tile: usize) -> f32;
 
     fn take_sums<L: Lanes>(&mut self, lanes: L, pair: TilePair, sums: &[L::Floats; TILE]);
+}
 
-    /// For the matrix kernel: `h` of the rows in one of the block's tiles.
+pub trait ProductSink {
+    /// Whether rows have radii of their own. Otherwise the matrix kernel finds `h` in the left rows' terms.
+    const OWN_RADII: bool;
+
+    /// `h` of the rows in one of the block's tiles.
     fn left_h(&self, _place: usize) -> [u32; TILE] {
         [0; TILE]
     }

@@ -235,7 +235,10 @@ pub mod tests {
                 [Single, Double].into_iter().flat_map(|precision| [tree(precision), encode(precision)]),
             );
             // No metric has code that differs between architectures.
-            let metrics = Metric::ALL.iter().take(if card.capability == 90 { usize::MAX } else { 1 });
+            let metrics = Metric::ALL
+                .iter()
+                .filter(|own| of(own.1, None).scoring().is_none())
+                .take(if card.capability == 90 { usize::MAX } else { 1 });
             programs.extend(metrics.map(|&(_, metric)| select(&of(metric, None), 64)));
             programs.extend([lists(&cosine, 64, true, false), lists(&boxed, 3, false, true)]);
             programs.extend([walk(&boxed, 3, true, Double, 1), walk(&cosine, 19, true, Single, 1000)]);

@@ -31,6 +31,7 @@ pub fn rates(started: bool) -> Rates {
         format: Format::Half,
         bytes: Format::Byte(127),
         byte_column: 0.42,
+        bit_word: f64::INFINITY,
         rotating: 0.07 * PS,
         start: if started {
             STARTS[1]

@@ -194,7 +194,7 @@ impl Merge for PartialLists<'_> {
         // A self-join has applied the pairing itself.
         let pairing = if problem.is_self_join() { Pairing::All } else { self.task.pairing };
         scheduler.nested().start(task)?.finish(|slice, context| {
-            let renumbering = Renumbering { join, pairing, context };
+            let renumbering = Renumbering { join, pairing, problem, context };
             let counted =
                 join.wanted.within(if slice.offsets.is_empty() { slice.span.clone() } else { 0..0 });
             let own = counted.iter().filter(|&place| renumbering.counts_itself(place as usize)).count();

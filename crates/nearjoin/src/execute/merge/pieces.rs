@@ -73,13 +73,17 @@ pub struct Renumbering<'s> {
     pub join: SmallJoin<'s>,
     /// That of the whole join, unless the small one has applied it.
     pub pairing: Pairing,
+    /// The small one.
+    pub problem: &'s Problem<'s>,
     pub context: Context<'s>,
 }
 
 impl Renumbering<'_> {
     /// Whether a count has taken a left row for its own neighbour, since it is among the right rows too.
     pub fn counts_itself(&self, place: usize) -> bool {
-        self.pairing == Pairing::Others && self.join.right.contains(self.join.left.get(place))
+        self.pairing == Pairing::Others
+            && self.join.right.contains(self.join.left.get(place))
+            && self.problem.finds_itself(place as u32)
     }
 
     pub fn take(

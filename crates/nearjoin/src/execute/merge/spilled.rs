@@ -53,7 +53,7 @@ impl WrittenPiece {
         })
     }
 
-    /// The pages that have any of some rows.
+    /// Its part for some rows.
     fn read(&self, rows: &Range<u32>, file: &SpillFile, has_lists: bool) -> Result<Piece> {
         let first = self.pages.partition_point(|page| page.row <= rows.start).saturating_sub(1);
         let after = self.pages.get(self.pages.partition_point(|page| page.row < rows.end));
@@ -64,8 +64,15 @@ impl WrittenPiece {
         let (mut words, mut runs, mut at) = (vec![0; end - start], Vec::new(), 0);
         file.read(self.places.start + start as u64, &mut words)?;
         while let Some(&[row, len]) = words[at..].first_chunk() {
-            runs.push(Run { row, len, start: at + 2 });
+            runs.extend(rows.contains(&row).then_some(Run { row, len, start: at + 2 }));
             at += 2 + if has_lists { len as usize } else { 0 };
+        }
+        // With many pieces, the rest of their first and last pages would take much of a slice's room.
+        let end = |last: &Run| last.start + if has_lists { last.len as usize } else { 0 };
+        let own = runs.first().zip(runs.last()).map_or(0..0, |(first, last)| first.start..end(last));
+        if 2 * own.len() < words.len() {
+            runs.iter_mut().for_each(|run| run.start -= own.start);
+            words = words[own].to_vec();
         }
         Ok(Piece { runs, right: words })
     }
@@ -84,13 +91,13 @@ pub struct Pieces<'a> {
 impl<'a> Pieces<'a> {
     /// Cuts some rows into the spans of slices. Three of those may be in memory at a time.
     pub fn spans(&self, rows: Range<u32>) -> Vec<Range<u32>> {
-        let room = (self.context.budget.free() / 16).min(1 << 26);
+        let room = self.context.budget.free() / 16;
         let room = self.context.tune.batch.map_or(room, |batch| room.min(batch.saturating_mul(16))) as usize;
         let mut pages = Vec::from_iter(self.written.iter().flat_map(|piece| &piece.pages));
         pages.sort_by_key(|page| page.row);
         let (mut starts, mut bytes) = (vec![rows.start], 0);
         for page in pages {
-            if bytes + page.bytes > room && starts.last() < Some(&page.row) {
+            if bytes + page.bytes > room.min(1 << 26) && starts.last() < Some(&page.row) {
                 starts.push(page.row);
                 bytes = 0;
             }
@@ -98,7 +105,7 @@ impl<'a> Pieces<'a> {
         }
         starts.push(rows.end);
         // Each row takes an offset.
-        let most = (room / 16).max(1) as u32;
+        let most = (room / 16).clamp(1, 1 << 31) as u32;
         let parts = |ends: &[u32]| {
             let end = ends[1];
             (ends[0]..end).step_by(most as usize).map(move |start| start..end.min(start + most))

@@ -262,7 +262,7 @@ impl Worker for WorkerSet<'_> {
     }
 
     fn by_place(&self) -> Option<&dyn ByPlace> {
-        self.is_in_blocks().then_some(self)
+        self.slots[self.roster.leader()].needs_blocks().then_some(self)
     }
 
     fn load(&self, task: &Task) -> f64 {

@@ -14,7 +14,6 @@ use super::slot::WorkerSlot;
 use crate::backend::{Size, Stop, Task};
 use crate::data::NearestLists;
 use crate::runtime::{Progress, Result};
-use crate::space::Radius;
 
 impl WorkerSet<'_> {
     /// Returns false if these workers have failed, and there are others.
@@ -45,7 +44,7 @@ impl<'r> Round<'r> {
     }
 
     fn radius(&self, distance: f64) -> f64 {
-        Radius::new(self.runner.problem.geometry.space.radius(distance)).outer
+        self.runner.problem.geometry.radius(distance).outer
     }
 
     fn gap(&self, cell: &Cell, parts: &[CellPart<'_>]) -> f64 {

@@ -15,6 +15,8 @@ pub struct WorkerSlot {
     pub plan: DevicePlan,
     /// Its index of all right rows, once it has one, and that index's room on the host.
     index: OnceLock<(Arc<dyn BuiltIndex>, Option<Hold>)>,
+    /// Whether that would have fitted when it started.
+    has_room: OnceLock<bool>,
 }
 
 impl WorkerSlot {
@@ -23,11 +25,17 @@ impl WorkerSlot {
             number,
             index: plan.index.take().map_or_else(OnceLock::new, |index| (index, None).into()),
             plan,
+            has_room: OnceLock::new(),
         }
     }
 
     pub fn is_host(&self) -> bool {
         self.plan.backend.is_host()
+    }
+
+    /// Whether it can index only a block of the right rows at a time.
+    pub fn needs_blocks(&self) -> bool {
+        self.has_room.get() == Some(&false)
     }
 
     pub fn method(&self) -> &Method {
@@ -77,6 +85,7 @@ impl WorkerSlot {
         let rotated = (problem.left.rows * self.method().rotated_bytes()) as u64;
         let left = if problem.left.shares_values(problem.right) { 0 } else { sent + rotated };
         let fits = !problem.left.values.is_raw() && self.fits(&problem, left, context)?;
+        _ = self.has_room.set(fits || self.fits(&problem, 0, context)?);
         let worker = fits.then(|| self.start(problem, context)).transpose()?;
         Ok(worker.map(|worker| Watched::over(worker, self, problem, context)))
     }

@@ -1,17 +1,21 @@
-//! [`Lanes`] for AVX-512 as Skylake has it, with or without the later dot-product instruction, VNNI.
+//! [`Lanes`] for AVX-512 as Skylake has it, or with one of two later instructions: for dot products, VNNI, or for counting bits, VPOPCNTDQ.
 
 use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{Kernel, Lanes, Line, TILE, lane_bits, on_diagonal};
+use super::{BITS_IN, Kernel, Lanes, Line, TILE, lane_bits, on_diagonal};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Avx512<const VNNI: bool>(());
+pub struct Avx512<const VNNI: bool, const POPCNT: bool = false>(());
 
 impl<const VNNI: bool> Avx512<VNNI> {
     pub fn plain(self) -> Avx512<false> {
         Avx512(())
+    }
+
+    pub fn counting(self) -> Option<Avx512<false, true>> {
+        is_x86_feature_detected!("avx512vpopcntdq").then_some(Avx512(()))
     }
 
     pub fn detect() -> Option<Self> {
@@ -38,7 +42,7 @@ macro_rules! intrinsics {
     )*};
 }
 
-impl<const VNNI: bool> Lanes for Avx512<VNNI> {
+impl<const VNNI: bool, const POPCNT: bool> Lanes for Avx512<VNNI, POPCNT> {
     type Floats = __m512;
     type Ints = __m512i;
     const ROOMY: bool = true;
@@ -54,8 +58,21 @@ impl<const VNNI: bool> Lanes for Avx512<VNNI> {
         fn vnni<L: Lanes, K: Kernel>(lanes: L, kernel: K) -> K::Output {
             kernel.run(lanes)
         }
-        // SAFETY: `self` exists only where `detect` found these features.
-        unsafe { if VNNI { vnni(self, kernel) } else { plain(self, kernel) } }
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,bmi1,bmi2,popcnt,avx512vpopcntdq")]
+        #[inline(never)]
+        fn popcnt<L: Lanes, K: Kernel>(lanes: L, kernel: K) -> K::Output {
+            kernel.run(lanes)
+        }
+        // SAFETY: `self` exists only where `detect` and `counting` found these features.
+        unsafe {
+            if VNNI {
+                vnni(self, kernel)
+            } else if POPCNT {
+                popcnt(self, kernel)
+            } else {
+                plain(self, kernel)
+            }
+        }
     }
 
     #[inline(always)]
@@ -135,6 +152,17 @@ impl<const VNNI: bool> Lanes for Avx512<VNNI> {
             } else {
                 _mm512_add_epi32(sums, _mm512_madd_epi16(_mm512_maddubs_epi16(a, b), _mm512_set1_epi16(1)))
             }
+        }
+        fn xor(a: __m512i, b: __m512i) -> __m512i { _mm512_xor_si512(a, b) }
+        fn nibbles(words: __m512i) -> Option<[__m512i; 2]> {
+            let (low, high) = (_mm512_set1_epi8(15), _mm512_srli_epi32::<4>(words));
+            if POPCNT { None } else { Some([_mm512_and_si512(words, low), _mm512_and_si512(high, low)]) }
+        }
+        fn tally_bits(tally: __m512i, bits: __m512i) -> __m512i {
+            _mm512_add_epi32(tally, if POPCNT { _mm512_popcnt_epi32(bits) } else { _mm512_shuffle_epi8(cast([BITS_IN; 4]), bits) })
+        }
+        fn tallied(tally: __m512i) -> __m512i {
+            if POPCNT { tally } else { _mm512_madd_epi16(_mm512_maddubs_epi16(tally, _mm512_set1_epi8(1)), _mm512_set1_epi16(1)) }
         }
         fn not_negative(values: __m512i) -> u32 { (!_mm512_movepi32_mask(values)).into() }
         fn at_most(values: __m512, limit: __m512) -> u32 { _mm512_cmp_ps_mask::<_CMP_LE_OQ>(values, limit).into() }

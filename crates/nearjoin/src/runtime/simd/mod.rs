@@ -17,6 +17,11 @@ use avx512::Avx512;
 
 /// Rows in a tile.
 pub const TILE: usize = 16;
+/// A byte can count its bits in so many words.
+pub const TALLIED_WORDS: usize = 31;
+/// The set bits of each number below 16.
+#[cfg(target_arch = "x86_64")]
+const BITS_IN: [u8; 16] = [0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4];
 
 /// One value for each row of a tile.
 #[derive(Clone, Copy, Debug)]
@@ -74,6 +79,13 @@ pub trait Lanes: Copy + Send + Sync {
     }
     /// Adds the 16-bit halves of each lane apart.
     fn add_halves(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn xor(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// The low and the high half of each byte, if the lanes count the bits of only such halves. Otherwise `None`.
+    fn nibbles(self, words: Self::Ints) -> Option<[Self::Ints; 2]>;
+    /// Adds the set bits of each lane to a tally, which has room for [`TALLIED_WORDS`].
+    fn tally_bits(self, tally: Self::Ints, bits: Self::Ints) -> Self::Ints;
+    /// The number in each lane of a tally.
+    fn tallied(self, tally: Self::Ints) -> Self::Ints;
     fn not_negative(self, values: Self::Ints) -> u32;
     fn reverse(self, values: Self::Ints) -> Self::Ints;
     /// The smaller and the larger value of each lane, as signed numbers.
@@ -105,6 +117,9 @@ pub trait Kernel {
     /// Whether it uses dot products, and so is worth compiling again for their instructions.
     #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(dead_code))]
     const DOTS: bool = false;
+    /// The same for counting bits.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    const COUNTS: bool = false;
     fn run<L: Lanes>(self, lanes: L) -> Self::Output;
 }
 
@@ -207,6 +222,11 @@ impl Level {
             Self::Vnni(lanes) => {
                 if const { K::DOTS } {
                     lanes.enter(kernel)
+                } else if const { K::COUNTS } {
+                    match lanes.counting() {
+                        Some(lanes) => lanes.enter(kernel),
+                        None => lanes.plain().enter(kernel),
+                    }
                 } else {
                     lanes.plain().enter(kernel)
                 }

@@ -52,6 +52,7 @@ impl<S: Simd, const SDOT: bool> Lanes for PortableLanes<S, SDOT> {
         fn add_ints(a: i32x16<S>, b: i32x16<S>) -> i32x16<S> { a + b }
         fn sub_ints(a: i32x16<S>, b: i32x16<S>) -> i32x16<S> { a - b }
         fn and(a: i32x16<S>, b: i32x16<S>) -> i32x16<S> { a & b }
+        fn xor(a: i32x16<S>, b: i32x16<S>) -> i32x16<S> { a ^ b }
         fn max_ints(a: i32x16<S>, b: i32x16<S>) -> i32x16<S> { a.max(b) }
         fn not_negative(values: i32x16<S>) -> u32 { values.simd_lt(0).to_bitmask() as u32 ^ 0xffff }
         fn reverse(values: i32x16<S>) -> i32x16<S> { values.reverse() }
@@ -126,6 +127,45 @@ impl<S: Simd, const SDOT: bool> Lanes for PortableLanes<S, SDOT> {
             sums += ((a >> shift) & 255) * ((b << (24 - shift)) >> 24u32);
         }
         sums
+    }
+
+    #[inline(always)]
+    fn nibbles(self, _words: Self::Ints) -> Option<[Self::Ints; 2]> {
+        #[cfg(target_arch = "x86_64")]
+        if self.0.level().as_avx2().is_some() {
+            return Some([_words & 0x0f0f_0f0f, (_words >> 4u32) & 0x0f0f_0f0f]);
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn tally_bits(self, tally: Self::Ints, bits: Self::Ints) -> Self::Ints {
+        #[cfg(target_arch = "x86_64")]
+        if self.0.level().as_avx2().is_some() {
+            use std::arch::x86_64::{__m256i, _mm256_shuffle_epi8};
+            let (table, bits): (__m256i, [__m256i; 2]) =
+                (bytemuck::cast([super::BITS_IN; 2]), bytemuck::cast(bits.to_array()));
+            // SAFETY: the level proves that the CPU has AVX2.
+            let counts =
+                unsafe { [_mm256_shuffle_epi8(table, bits[0]), _mm256_shuffle_epi8(table, bits[1])] };
+            return tally + self.load_ints(&bytemuck::cast(counts));
+        }
+        // NEON has an instruction for this loop.
+        let mut bytes: [u8; 4 * TILE] = bytemuck::cast(bits.to_array());
+        for byte in &mut bytes {
+            *byte = byte.count_ones() as u8;
+        }
+        tally + self.load_ints(&bytemuck::cast(bytes))
+    }
+
+    #[inline(always)]
+    fn tallied(self, tally: Self::Ints) -> Self::Ints {
+        #[cfg(target_arch = "x86_64")]
+        if self.0.level().as_avx2().is_some() {
+            return self.add_quads(self.splat_int(0), tally, self.splat_int(0x0101_0101));
+        }
+        let halves = (tally & 0x00ff_00ff) + ((tally >> 8u32) & 0x00ff_00ff);
+        (halves & 0xffff) + (halves >> 16u32)
     }
 
     #[inline(always)]

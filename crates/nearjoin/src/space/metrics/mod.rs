@@ -2,8 +2,11 @@
 
 mod chebyshev;
 mod cosine;
+mod dot;
 mod euclidean;
+mod hamming;
 mod haversine;
+mod jaccard;
 mod manhattan;
 
 use std::str::FromStr;
@@ -11,8 +14,9 @@ use std::sync::Arc;
 
 use super::geometry::SpaceOptions;
 use super::norm::Norm;
+use super::scoring::Scoring;
 use super::unit::Unit;
-use crate::data::Embedding;
+use crate::data::{Embedding, LEAST_RADIUS, Pairing, Query};
 use crate::runtime::{Error, Flaw, Result};
 
 macro_rules! metrics {
@@ -53,6 +57,93 @@ metrics! {
     /// The length of the shortest arc on a sphere, in the join's [`Unit`](crate::Unit). A row is a latitude and a longitude, in
     /// degrees.
     Haversine = haversine,
+    /// Minus the sum of the products. So the nearest row has the largest inner product, and `eps` may be negative.
+    Dot = dot,
+    /// The number of bits that differ. A row is all the bits of its integers.
+    Hamming = hamming,
+    /// The bits that differ, over those that are set in either row, or 0 if none is. Rows are as for `Hamming`.
+    Jaccard = jaccard,
+}
+
+impl Metric {
+    /// The space of two columns, which every metric has, for what does not depend on the input.
+    fn any_space(self) -> Arc<dyn Space> {
+        self.space(&SpaceOptions::default(), 2).expect("two columns suit every metric")
+    }
+
+    fn name(self) -> &'static str {
+        Self::ALL.iter().find(|own| own.1 == self).map_or("", |own| own.0)
+    }
+
+    /// No distance is smaller.
+    pub(crate) fn least(self) -> f64 {
+        self.any_space().distance(0.0)
+    }
+
+    /// Whether a row is the bits of its integers.
+    #[doc(hidden)]
+    pub fn compares_bits(self) -> bool {
+        self.any_space().scoring().is_some_and(Scoring::compares_bits)
+    }
+
+    /// Checks the argument `name`, which limits the distance of a pair.
+    pub(crate) fn check_radius(self, name: &str, eps: f64) -> Result<()> {
+        Err(Error::InvalidArgument(match eps {
+            _ if eps >= LEAST_RADIUS || eps == 0.0 || !eps.is_nan() && self.least() < 0.0 => return Ok(()),
+            _ if eps > 0.0 => format!(
+                "{name} is {eps:e}, below the limit of 1e-150; use 0, or multiply the data and {name} by a common factor"
+            ),
+            _ if self.least() < 0.0 => format!("{name} is NaN; give a number"),
+            _ => format!("{name} is {eps}; it is a distance, so give a number that is 0 or more"),
+        }))
+    }
+
+    /// Checks a query as a caller gave it.
+    #[doc(hidden)]
+    pub fn check(self, query: Query) -> Result<Query> {
+        if query.pairing == Pairing::SelfFirst && self.least() < 0.0 {
+            return Err(Error::InvalidArgument(format!(
+                "include_self does not apply under {}, where a row need not be its own nearest; give the same points as the right side too",
+                self.name()
+            )));
+        }
+        self.check_radius(if query.is_nearest() { "max_distance" } else { "eps" }, query.eps).map(|()| query)
+    }
+
+    /// The similarity of two rows as a function of their distance: one minus it under `Cosine`, the inner product under `Dot`, and
+    /// under `Jaccard` the bits that are set in both rows over those in either. The other metrics have none.
+    pub fn similarity(self) -> Option<fn(f64) -> f64> {
+        self.any_space().similarity().map(|own| own.of)
+    }
+
+    /// The `eps` or `max_distance` that keeps just the pairs whose [`similarity`](Self::similarity) is at least this.
+    ///
+    /// ```
+    /// use nearjoin::{Metric, Options, Points, RangeJoin};
+    ///
+    /// let fingerprints = Points::new(&[0b11_1111_1111u16, 0b01_1111_1111, 0b1], 1)?;
+    /// let join = RangeJoin::new(fingerprints, Metric::Jaccard.eps_for(0.9)?);
+    /// assert_eq!(join.options(Options::new().metric(Metric::Jaccard)).pairs()?.right, [1]);
+    /// # Ok::<(), nearjoin::Error>(())
+    /// ```
+    pub fn eps_for(self, min_similarity: f64) -> Result<f64> {
+        let name = self.name();
+        Err(Error::InvalidArgument(match self.any_space().similarity() {
+            Some(Similarity { range: [low, high], eps_for, .. })
+                if (low..=high).contains(&min_similarity) =>
+            {
+                return Ok(eps_for(min_similarity));
+            }
+            Some(Similarity { range: [low, high], .. }) => {
+                format!(
+                    "min_similarity is {min_similarity}; under {name}, give a number from {low} to {high}"
+                )
+            }
+            None => format!(
+                "{name} has no similarity; choose cosine, dot or jaccard, or give a distance instead of min_similarity"
+            ),
+        }))
+    }
 }
 
 impl FromStr for Metric {
@@ -91,6 +182,15 @@ pub trait Space: Send + Sync {
         None
     }
 
+    /// If no norm gives its distances. Then `distance` is only a lower bound, and `radius` an upper one.
+    fn scoring(&self) -> Option<&dyn Scoring> {
+        None
+    }
+
+    fn similarity(&self) -> Option<Similarity> {
+        None
+    }
+
     /// The reference distance for a total.
     fn distance(&self, total: f64) -> f64;
 
@@ -104,6 +204,16 @@ pub trait Space: Send + Sync {
 
     /// [`distance`](Self::distance) and [`radius`](Self::radius) for kernels that are compiled at run time.
     fn formulas(&self) -> Formulas;
+}
+
+/// A measure that falls as the distance rises.
+#[derive(Clone, Copy)]
+pub struct Similarity {
+    pub range: [f64; 2],
+    /// From a distance.
+    pub of: fn(f64) -> f64,
+    /// [`Metric::eps_for`].
+    pub eps_for: fn(f64) -> f64,
 }
 
 /// The largest magnitude that one input column may have, and what a larger one is refused as.

@@ -108,7 +108,8 @@ impl CpuWorker<'_> {
         run.map(drop)
     }
 
-    /// Runs the kernel over the ranges of `scratch`, piece by piece if they hold so many pairs that it would take long.
+    /// Runs the kernel over the ranges of `scratch`, piece by piece if they hold so many pairs that it would take long. Returns
+    /// the number evaluated.
     fn run_stoppably(
         &self,
         block: Range<usize>,
@@ -116,18 +117,19 @@ impl CpuWorker<'_> {
         pairs: u64,
         selection: &mut Selection<'_, '_>,
         progress: Progress<'_>,
-    ) {
-        let Scratch { tiles, ranges, .. } = scratch;
+    ) -> u64 {
+        let (Scratch { tiles, ranges, .. }, left) = (scratch, selection.bounds.left);
         let step = (UNIT_VALUES / self.problem.columns()).next_multiple_of(TILE);
         if pairs <= (step * block.len()) as u64 {
-            return self.run_kernel(block, tiles, ranges, selection);
+            return self.run_kernel(left, block, tiles, ranges, selection);
         }
         let pieces = ranges.iter().flat_map(|range| {
             range.clone().step_by(step).map(move |start| start..range.end.min(start + step))
         });
-        for piece in pieces.take_while(|_| !progress.cancelled()) {
-            self.run_kernel(block.clone(), tiles, std::slice::from_ref(&piece), selection);
-        }
+        let pieces = pieces.take_while(|_| !progress.cancelled());
+        pieces
+            .map(|piece| self.run_kernel(left, block.clone(), tiles, std::slice::from_ref(&piece), selection))
+            .sum()
     }
 
     fn select(
@@ -183,8 +185,8 @@ impl CpuWorker<'_> {
                 let pairs = self.find_candidates(left, &unit, wanted, scratch);
                 // A crowd that the sample missed is better left to the tree.
                 if !bounds.reports_short || pairs / block.len() as u64 <= CROWD + 64 * bounds.rank as u64 {
-                    scratch.counters.evaluated += pairs;
-                    self.run_stoppably(block, scratch, pairs, &mut selection, progress);
+                    scratch.counters.evaluated +=
+                        self.run_stoppably(block, scratch, pairs, &mut selection, progress);
                 }
             }
             if shared.is_empty() {

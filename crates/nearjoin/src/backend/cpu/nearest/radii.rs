@@ -1,15 +1,16 @@
 //! Between a kernel's numbers and true distances, for rows that have radii of their own.
 //!
 //! A *key* is a signed number that rises with distance: the bits of the direct kernel's sum, or minus the matrix
-//! kernel's value. Radii are in the kernel's units.
+//! kernel's value. Radii are in the kernel's units. Under a scoring, keys are those of `scored.rs`, and radii are reference distances.
 
 use crate::backend::cpu::CpuWorker;
 use crate::backend::cpu::direct::lengths;
 use crate::backend::cpu::layout::Layout;
 use crate::backend::cpu::recheck::Quick;
 use crate::backend::cpu::rounded::NEVER;
+use crate::backend::cpu::scored::{self, Scores};
 use crate::backend::cpu::spans::Spans;
-use crate::runtime::{Line, TILE};
+use crate::runtime::{Level, Line, TILE};
 use crate::space::{Problem, Product, Scale};
 
 pub struct RadiusBounds<'a> {
@@ -18,6 +19,8 @@ pub struct RadiusBounds<'a> {
     pub right: &'a Layout,
     pub spans: &'a Spans,
     pub product: Option<Product>,
+    scores: Option<Scores<'a>>,
+    pub simd: Level,
     pub scale: Scale,
     /// From input distances to the kernel's units, with no margin.
     pub unit: f64,
@@ -55,6 +58,8 @@ impl<'a> RadiusBounds<'a> {
             right,
             spans,
             product,
+            scores: Scores::new(worker, left),
+            simd: worker.context.tune.simd,
             scale,
             unit: product.map_or(problem.frame.scale, |product| product.scale),
             quick: Quick::new(problem),
@@ -82,6 +87,9 @@ impl<'a> RadiusBounds<'a> {
     /// The radius that holds every row whose reference distance is at most this.
     #[inline(always)]
     pub fn radius_for(&self, distance: f64) -> f64 {
+        if self.scores.is_some() {
+            return distance;
+        }
         self.scale.outer(self.problem.geometry.space.radius(distance))
     }
 
@@ -89,6 +97,7 @@ impl<'a> RadiusBounds<'a> {
     #[inline(always)]
     pub fn limit(&self, radius: f64, error: f64) -> i32 {
         match &self.product {
+            _ if self.scores.is_some() => scored::key(radius),
             None => self.problem.bound.largest_sum(radius, error).to_bits() as i32,
             Some(product) => product.h(radius) as i32 + 1,
         }
@@ -96,7 +105,10 @@ impl<'a> RadiusBounds<'a> {
 
     /// A key with the right row's share of the error added, or `i32::MAX` if there is no telling.
     #[inline(always)]
-    pub fn upper(&self, key: u32, position: u32) -> u32 {
+    pub fn upper(&self, key: u32, left: usize, position: u32) -> u32 {
+        if let Some(scores) = &self.scores {
+            return scores.upper(key as i32, left, position as usize) as u32;
+        }
         let gap = self.right.gap(position as usize);
         if gap < NEVER { (key as i32).saturating_add(gap as i32) as u32 } else { i32::MAX as u32 }
     }
@@ -104,6 +116,9 @@ impl<'a> RadiusBounds<'a> {
     /// The radius that holds every row which could rank before one with this upper key.
     #[inline(always)]
     pub fn radius_at(&self, upper: u32, error: f64) -> f64 {
+        if self.scores.is_some() {
+            return scored::largest(upper as i32);
+        }
         self.scale.rivals(match &self.product {
             None => self.problem.bound.largest_distance(f32::from_bits(upper), error),
             Some(_) if upper == i32::MAX as u32 => f64::INFINITY,

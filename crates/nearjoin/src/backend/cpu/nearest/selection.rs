@@ -6,11 +6,10 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use super::radii::RadiusBounds;
 use super::shortlist::{Prune, Ranking, Shortlists};
-use crate::backend::cpu::sink::{Sink, Square, TilePair};
-use crate::runtime::{Lanes, Line, TILE, lock, ones};
-
-/// The most tiles in a block.
-const MOST_TILES: usize = 8;
+use crate::backend::cpu::hits::Masks;
+use crate::backend::cpu::scored::KeySink;
+use crate::backend::cpu::sink::{MOST_TILES, ProductSink, Sink, Square, TilePair};
+use crate::runtime::{Kernel, Lanes, Line, TILE, lock, ones};
 
 /// The shortlists of a tile, which any thread may add to.
 #[derive(Default)]
@@ -164,8 +163,6 @@ fn hide(keys: &Square, allowed: [u32; TILE]) -> Square {
 }
 
 impl Sink for Selection<'_, '_> {
-    const OWN_RADII: bool = true;
-
     #[inline(always)]
     fn largest_sum(&self, tile: usize) -> f32 {
         let theirs = self.mirrored(tile).map_or(0, |slot| slot.limits().into_iter().fold(0, i32::max));
@@ -180,6 +177,33 @@ impl Sink for Selection<'_, '_> {
         }
         self.take(lanes, pair, bytemuck::cast_ref(&keys));
     }
+}
+
+impl KeySink for Selection<'_, '_> {
+    fn left_limits(&self, place: usize) -> [i32; TILE] {
+        self.limits[place]
+    }
+
+    fn right_limits(&self, tile: usize) -> Option<[i32; TILE]> {
+        self.mirrored(tile).map(Slot::limits)
+    }
+
+    fn take_keys(&mut self, pair: TilePair, keys: &Square, _: Masks, _: Masks) {
+        struct Take<'s, 'a, 'r>(&'s mut Selection<'a, 'r>, TilePair, &'s Square);
+        impl Kernel for Take<'_, '_, '_> {
+            type Output = ();
+
+            #[inline(always)]
+            fn run<L: Lanes>(self, lanes: L) {
+                self.0.take(lanes, self.1, self.2);
+            }
+        }
+        self.bounds.simd.run(Take(self, pair, keys));
+    }
+}
+
+impl ProductSink for Selection<'_, '_> {
+    const OWN_RADII: bool = true;
 
     #[inline(always)]
     fn left_h(&self, place: usize) -> [u32; TILE] {

@@ -111,7 +111,7 @@ impl Shortlists {
         }
         if bounds.product.is_some() {
             let entries = sorted.as_flattened_mut().iter_mut().zip(&self.positions[start..start + len]);
-            entries.for_each(|(key, &position)| *key = bounds.upper(*key, position));
+            entries.for_each(|(key, &position)| *key = bounds.upper(*key, self.block.start + lane, position));
         }
         sort_list(lanes, sorted);
         self.narrow(

@@ -109,7 +109,7 @@ impl Walk {
             };
             let range = positions.start.max(tile * TILE)..positions.end.min((tile + 1) * TILE);
             evaluated += (block.len() * range.len()) as u64;
-            worker.run_kernel(block.clone(), tiles, std::slice::from_ref(&range), selection);
+            worker.run_kernel(left, block.clone(), tiles, std::slice::from_ref(&range), selection);
         }
     }
 }

@@ -1,0 +1,201 @@
+//! The columns of a table as rows of bits.
+//!
+//! A row is the bits of its cells, one after another and the highest first, as `numpy.packbits` has them. If all are integers of one
+//! size, so are the row's values. Hexadecimal text of 16 digits counts as a 64-bit integer.
+
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::DataType;
+use nearjoin_io::{Content, Layout, Origin, Part, Table, counted, excerpt, list_items};
+
+use super::spelling::Spelling;
+use crate::Result;
+use crate::source::{Kind, Source};
+
+const MISSING: &str = "the value is missing, and a row of bits cannot be skipped; remove the row";
+
+/// Rows of bits, and how many each has.
+pub struct BitRows {
+    pub table: Table,
+    pub bits: usize,
+}
+
+/// Rows that are being written.
+#[derive(Default)]
+pub struct Writer {
+    bytes: Vec<u8>,
+    bits: usize,
+    /// The bytes of each value so far, or 1 if they differ.
+    width: Option<usize>,
+}
+
+impl Writer {
+    /// Appends the lowest so many bits, as a part of values of `width` bytes.
+    pub fn push(&mut self, value: u64, bits: usize, width: usize) {
+        self.width = Some(self.width.map_or(width, |own| if own == width { own } else { 1 }));
+        if self.bits.is_multiple_of(8) && bits.is_multiple_of(8) {
+            self.bytes.extend_from_slice(&value.to_be_bytes()[8 - bits / 8..]);
+            self.bits += bits;
+            return;
+        }
+        for bit in (0..bits).rev() {
+            self.bytes.resize(self.bits / 8 + 1, 0);
+            self.bytes[self.bits / 8] |= (value >> bit & 1).to_le_bytes()[0] << (7 - self.bits % 8);
+            self.bits += 1;
+        }
+    }
+
+    fn end_row(&mut self) {
+        self.bits = self.bits.next_multiple_of(8);
+    }
+
+    fn finish(mut self, rows: usize, bits: usize) -> BitRows {
+        let width = self.width.unwrap_or(1);
+        if cfg!(target_endian = "little") {
+            self.bytes.chunks_mut(width).for_each(<[u8]>::reverse);
+        }
+        BitRows { table: Table::of_unsigned(&self.bytes, width, rows), bits }
+    }
+}
+
+/// Appends one cell, or says what is wrong with it.
+type Cells<'a> = Box<dyn Fn(usize, &mut Writer) -> Result<(), String> + 'a>;
+
+/// Packs an array, if it has booleans.
+pub fn of_flags(table: &Table) -> Option<BitRows> {
+    let (flags, mut writer) = (table.flags()?, Writer::default());
+    let [down, across] =
+        if table.layout() == Layout::RowMajor { [table.columns(), 1] } else { [1, table.rows()] };
+    for row in 0..table.rows() {
+        (0..table.columns())
+            .for_each(|column| writer.push((flags[row * down + column * across] != 0).into(), 1, 1));
+        writer.end_row();
+    }
+    Some(writer.finish(table.rows(), table.columns()))
+}
+
+/// `part` has all rows of the columns.
+pub fn of_columns(sources: &[Source], part: &Part) -> Result<BitRows> {
+    let columns = Vec::from_iter(
+        sources.iter().map(|source| cells(source, part.column(source.position), sources.len())),
+    );
+    let (mut writer, mut lengths) = (Writer::default(), vec![None; sources.len()]);
+    for row in 0..part.rows() {
+        for ((source, cells), length) in sources.iter().zip(&columns).zip(&mut lengths) {
+            let before = writer.bits;
+            let checked = cells(row, &mut writer).and_then(|()| {
+                match (writer.bits - before, *length.get_or_insert(writer.bits - before)) {
+                    (0, _) => Err(MISSING.into()),
+                    (own, first) if own == first => Ok(()),
+                    (own, first) => Err(format!(
+                        "it has {} and row 0 has {first}; give all rows one length, with any leading zeros",
+                        counted(own, "bit")
+                    )),
+                }
+            });
+            let place = || {
+                format!("row {row}{}", part.place(row).map(|line| format!(" ({line})")).unwrap_or_default())
+            };
+            checked.map_err(|reason| source.refuse(Some(place()), &reason))?;
+        }
+        writer.end_row();
+    }
+    Ok(writer.finish(part.rows(), lengths.into_iter().flatten().sum()))
+}
+
+/// Those of one column among so many, or of the items of its lists.
+fn cells<'a>(source: &'a Source, array: &'a ArrayRef, among: usize) -> Cells<'a> {
+    let list = move |items: &'a ArrayRef, span: Box<dyn Fn(usize) -> Range<usize> + 'a>| -> Cells<'a> {
+        let items = cells(source, items, usize::MAX);
+        Box::new(move |row, writer| span(row).try_for_each(|item| items(item, writer)))
+    };
+    let bytes = |bytes: &[u8], writer: &mut Writer| {
+        bytes.iter().for_each(|&byte| writer.push(byte.into(), 8, 1));
+        Ok(())
+    };
+    let own: Cells<'a> = match array.data_type() {
+        DataType::Boolean => Box::new(|row, writer| {
+            writer.push(array.as_boolean().value(row).into(), 1, 1);
+            Ok(())
+        }),
+        DataType::LargeBinary => {
+            Box::new(move |row, writer| bytes(array.as_binary::<i64>().value(row), writer))
+        }
+        DataType::Binary => Box::new(move |row, writer| bytes(array.as_binary::<i32>().value(row), writer)),
+        DataType::FixedSizeBinary(_) => {
+            Box::new(move |row, writer| bytes(array.as_fixed_size_binary().value(row), writer))
+        }
+        DataType::LargeUtf8 => text(source, array, among),
+        DataType::List(_) => {
+            let ends = array.as_list::<i32>().value_offsets();
+            list(array.as_list::<i32>().values(), Box::new(|row| ends[row] as usize..ends[row + 1] as usize))
+        }
+        DataType::LargeList(_) => {
+            let ends = array.as_list::<i64>().value_offsets();
+            list(array.as_list::<i64>().values(), Box::new(|row| ends[row] as usize..ends[row + 1] as usize))
+        }
+        &DataType::FixedSizeList(_, length) => list(
+            array.as_fixed_size_list().values(),
+            Box::new(move |row| row * length as usize..(row + 1) * length as usize),
+        ),
+        data_type if data_type.is_integer() => {
+            let (data, width) = (array.to_data(), data_type.primitive_width().unwrap_or(8));
+            Box::new(move |row, writer| {
+                let mut value = [0; 8];
+                let start = if cfg!(target_endian = "little") { 0 } else { 8 - width };
+                value[start..][..width]
+                    .copy_from_slice(&data.buffers()[0][(data.offset() + row) * width..][..width]);
+                writer.push(u64::from_ne_bytes(value), 8 * width, width);
+                Ok(())
+            })
+        }
+        data_type => {
+            let kind =
+                if data_type.is_floating() { "a float".into() } else { format!("of the type {data_type}") };
+            Box::new(move |_, _| {
+                Err(format!(
+                    "the value is {kind}, and this metric compares bits; give integers, booleans, bytes or hexadecimal text"
+                ))
+            })
+        }
+    };
+    let nulls = array.logical_nulls();
+    Box::new(move |row, writer| {
+        if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            Err(MISSING.into())
+        } else {
+            own(row, writer)
+        }
+    })
+}
+
+fn text<'a>(source: &'a Source, array: &'a ArrayRef, among: usize) -> Cells<'a> {
+    let text = array.as_string::<i64>();
+    let write = |spelling: Spelling, cell: &str, writer: &mut Writer| {
+        spelling.write(cell.trim_ascii(), writer).map_err(|reason| format!("{} {reason}", excerpt(cell)))
+    };
+    if source.content == Content::List {
+        let item = move |item: &str, writer: &mut Writer| {
+            write(
+                if crate::cells::truth(item).is_some() { Spelling::Flags } else { Spelling::Decimal },
+                item,
+                writer,
+            )
+        };
+        return Box::new(move |row, writer| match list_items(text.value(row)) {
+            Some(mut items) => items.try_for_each(|own| item(own, writer)),
+            None => Err(format!("{} is no list, as the first cell is; correct it", excerpt(text.value(row)))),
+        });
+    }
+    let spelling = match source.kind() {
+        Some(Kind::ExactNumber) => Spelling::Decimal,
+        _ => Spelling::of(
+            || text.iter().flatten().map(str::trim_ascii),
+            source.origin == Origin::Cell,
+            among > 1,
+        ),
+    };
+    Box::new(move |row, writer| write(spelling, text.value(row), writer))
+}
