@@ -42,9 +42,12 @@ impl Combined<'_> {
         for part @ PartJoin { join, rows: [left, right] } in &self.parts {
             let places = left.places(task.rows.span());
             let own = join.rows.within(places.start as u32..places.end as u32);
-            let wanted = &Rows::List(
-                own.iter().filter(|&place| task.rows.contains(left.get(place as usize))).collect(),
-            );
+            let wanted = &match task.rows {
+                Rows::Span(_) => own,
+                _ => Rows::List(
+                    own.iter().filter(|&place| task.rows.contains(left.get(place as usize))).collect(),
+                ),
+            };
             let progress = progress.part(done / total, (done + pairs(part)) / total);
             done += pairs(part);
             if wanted.len() == 0 {

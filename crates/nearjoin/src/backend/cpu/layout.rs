@@ -9,6 +9,7 @@ use super::hits::BUCKET;
 use super::rounded::{Encoder, Shape};
 use super::sizes::Sizes;
 use super::sort::sort_by_key;
+use super::spans::Spans;
 use super::{CpuWorker, double};
 use crate::data::{Rows, Table};
 use crate::index::{Adjacent, Grid, Method, Structure, tree};
@@ -48,6 +49,7 @@ pub struct Layout {
 /// What a block's candidates are limited to.
 pub struct Wanted<'a> {
     pub positions: Range<usize>,
+    pub spans: &'a Spans,
     /// Whether they are a near band, which is too short to be worth looking up in a grid.
     pub is_near: bool,
     /// Given a position, the first from there on that may still be of use.
@@ -201,7 +203,7 @@ impl Layout {
             (&worker.problem, worker.context.tune.simd, wanted.positions.clone());
         match (&self.directory, &worker.right.directory) {
             _ if start >= end => {}
-            (Directory::Scan, _) => ranges.push(start..end),
+            (Directory::Scan, _) => wanted.spans.cut(block, start..end, ranges),
             (Directory::Grid(_), _) if wanted.is_near => ranges.push(start..end),
             (Directory::Grid(grid), _) => {
                 let own = [self.keys[block.start], self.keys[block.end - 1]];

@@ -50,6 +50,7 @@ impl CpuWorker<'_> {
                 let pass_over = set.map(|(links, set)| move |position| links.pass_over(set, position));
                 let wanted = Wanted {
                     positions,
+                    spans,
                     is_near: matches!(band, Band::Near(_)),
                     pass_over: pass_over.as_ref().map(|pass_over| pass_over as _),
                 };

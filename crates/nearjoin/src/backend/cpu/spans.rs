@@ -42,6 +42,20 @@ impl Spans {
         }
     }
 
+    /// Appends, in ascending order, those of some `positions` that any position of a block may meet. Left rows that are few beside
+    /// the right ones leave long gaps.
+    pub fn cut(&self, block: Range<usize>, positions: Range<usize>, ranges: &mut Vec<Range<usize>>) {
+        let Some(spans) = self.each.get(block) else { return ranges.push(positions) };
+        for &[start, end] in spans {
+            let own = positions.start.max(start as usize)..positions.end.min(end as usize);
+            match ranges.last_mut() {
+                _ if own.is_empty() => {}
+                Some(last) if own.start <= last.end + TILE => last.end = own.end,
+                _ => ranges.push(own),
+            }
+        }
+    }
+
     /// For each of up to a tile of left positions: the lanes of the right tile at `first` that it may meet. `None` if that is all.
     #[inline(always)]
     pub fn masks(&self, block: &Range<usize>, first: usize) -> Option<Masks> {

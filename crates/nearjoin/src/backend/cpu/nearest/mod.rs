@@ -180,8 +180,12 @@ impl CpuWorker<'_> {
                     walk.run(self, left, block, &scratch.tiles, &mut selection, progress);
             } else {
                 let (span, first) = (spans.of(&block), if units.mirrored { block.start } else { 0 });
-                let wanted =
-                    Wanted { positions: span.start.max(first)..span.end, is_near: false, pass_over: None };
+                let wanted = Wanted {
+                    positions: span.start.max(first)..span.end,
+                    spans,
+                    is_near: false,
+                    pass_over: None,
+                };
                 let pairs = self.find_candidates(left, &unit, wanted, scratch);
                 // A crowd that the sample missed is better left to the tree.
                 if !bounds.reports_short || pairs / block.len() as u64 <= CROWD + 64 * bounds.rank as u64 {
