@@ -15,7 +15,7 @@ from nearjoin._options import Device, Metric, Options, QueryOptions, Unit, as_se
 from nearjoin._range import count_pairs, find_graph, find_pairs
 from nearjoin._request import Kept, Request, as_how, as_side, warnings_in
 from nearjoin._results import Count, Graph, Neighbors, Pairs, RowCounts
-from nearjoin._sides import Choice, Header, Names, read_points
+from nearjoin._sides import Choice, Header, Names, bits_of, check_bits, read_points
 from nearjoin._tensors import on_their_card
 
 
@@ -88,10 +88,14 @@ class Index:
         sides, read, building = read_points({"right": points}, Choice(columns), settings)
         _, building = on_their_card([sides["right"]], building, in_place=False)
         self._settings = building._replace(memory=settings.memory)
-        self._index = _native.Index(*as_side(sides["right"], "right", building))
+        rows, building = as_side(sides["right"], "right", building)
+        self._index = _native.Index(rows, building)
         self._rows = len(self._index)
         self._on_card = self.stats["device"] == "gpu"
         self._header = Header(self._index.columns())
+        if settings.compares_bits and isinstance(rows, np.ndarray):
+            packing, bits = (rows.shape[1], rows.itemsize), bits_of(points, read, is_right=False)
+            self._header = self._header._replace(packing=packing, bits=bits)
         if read:
             chosen = None if columns is None else read.tables.names(False) or None
             self._header = self._header._replace(input=read.tables.header(), columns=chosen)
@@ -232,6 +236,8 @@ class Index:
             [sides["left"]], settings._replace(gpus=settings.gpus or [0]), in_place=self._on_card
         )
         left, settings = as_side(left, "left", settings)
+        if self._header.bits:
+            check_bits(bits_of(queries, read, is_right=True), self._header.bits)
         columns = self._index.columns()
         if columns > 1 and left.shape == (columns, 1) and len(np.shape(cast(Any, queries))) == 1:
             raise ValueError(

@@ -21,7 +21,7 @@ def as_points(
     Also returns the bytes that such a copy takes in memory. It goes to a file if it is over a quarter
     of `memory` or, without that, a large part of a memory map. For a metric of `bits`, booleans are packed.
     """
-    values = with_numpy_mask(values)
+    values = with_numpy_mask(_as_unsigned(values) if bits else values)
     array = _as_matrix(values, side)
     mask = None if type(values) is np.ndarray else _mask(values)
     if mask is not None:
@@ -49,12 +49,13 @@ def as_points(
     return np.array(array, dtype=dtype, order="C"), array.nbytes
 
 
-def check_flags(left: Any, right: Any) -> None:
-    """Refuses booleans of unequal lengths, which packing would hide."""
-    if all(np.ndim(side) == 2 and np.asarray(side[:1]).dtype == bool for side in (left, right)):
-        own, others = np.shape(left)[1], np.shape(right)[1]
-        if own != others:
-            raise ValueError(f"a left row has {own} bits and a right row has {others}; give both one length")
+def _as_unsigned(values: Any) -> Any:
+    """A list of 64-bit integers of both signs, or on both sides of 2^63, has no integer type in NumPy."""
+    if isinstance(values, list | tuple) and all(
+        type(own) is int and -(2**63) <= own < 2**64 for own in values
+    ):
+        return np.array([own % 2**64 for own in values], np.uint64)
+    return values
 
 
 def _spill(array: NDArray[Any], dtype: np.dtype[Any], side: str) -> NDArray[Any]:

@@ -9,18 +9,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple, SupportsFloat, TypeAlias, TypeVar, get_args
 
-import numpy as np
 from numpy.typing import NDArray
 
 from nearjoin import _native
 from nearjoin._foreign import is_a
 from nearjoin._frames import Input
 from nearjoin._gpu_array import on_host
-from nearjoin._inputs import as_points, check_flags
+from nearjoin._inputs import as_points
 from nearjoin._options import LEAST_MEMORY, Options, Settings, Unit, as_settings
 from nearjoin._previews import counted
 from nearjoin._results import Pairs
-from nearjoin._sides import Choice, Read, read_keys, read_points
+from nearjoin._sides import Choice, Read, bits_of, check_bits, read_keys, read_points
 from nearjoin._tensors import from_tensor, on_their_card
 
 Kept: TypeAlias = Literal["inner", "left", "semi", "anti"]
@@ -122,12 +121,8 @@ def as_request(
     others = None
     if second is not None:
         others, settings = as_side(second, "right", settings)
-        if (
-            settings.compares_bits
-            and isinstance(first, np.ndarray | list)
-            and isinstance(second, np.ndarray | list)
-        ):
-            check_flags(first, second)
+        if settings.compares_bits:
+            check_bits(bits_of(left, read, is_right=False), bits_of(right, read, is_right=True))
     request = Request(points, others, settings, how, shard=shard, read=read)
     if may_leave_card and any(isinstance(side, _native.CardPoints) for side in (points, others)):
         request = request._replace(through_host=partial(as_request, left, right, options, choice))

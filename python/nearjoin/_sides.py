@@ -46,6 +46,7 @@ class Asked(NamedTuple):
         columns: For each side, names or else ``"unnamed"``, ``"all"`` or ``"as left"``.
         keywords: Those that choose them.
         width: The number of coordinates, if something else tells it.
+        packing: The integers in a row of bits that these will meet, and the bytes of each.
     """
 
     inputs: list[_native.Input]
@@ -54,6 +55,7 @@ class Asked(NamedTuple):
     keywords: tuple[str, str] = ("columns", "right_columns")
     width: int | None = None
     by: tuple[list[str], list[str]] | None = None
+    packing: tuple[int, int] | None = None
     prefer: str | None = None
     form: str = "inner"
     distances: bool = True
@@ -150,9 +152,13 @@ class Header(NamedTuple):
     Attributes:
         input: Their columns without rows, if they came from a table.
         columns: Their names, if the caller chose them.
+        packing: See `Asked`.
+        bits: See `bits_of`.
     """
 
     width: int
+    packing: tuple[int, int] | None = None
+    bits: int | None = None
     input: _native.Input | None = None
     columns: list[str] | None = None
 
@@ -210,13 +216,26 @@ def read_points(
     keys = None if by is None or right_by is None else (by, right_by)
     asked = Asked(inputs, (choices[0], choices[-1]), settings, (keywords[0], keywords[-1]), width, keys)
     asked = asked._replace(prefer=choice.prefer, form=choice.form, distances=choice.distances, select=select)
-    tables = _native.Tables.of_points(asked)
+    tables = _native.Tables.of_points(asked._replace(packing=header and header.packing))
     if settings.memory is not None and any(map(is_path, values)):
         rest = max(settings.memory - tables.memory(), settings.memory // 4, LEAST_MEMORY)
         settings = settings._replace(memory=rest)
     points = {side: tables.points(frame.input is not inputs[0]) for side, frame in frames.items()}
     labels = frames["left"].index if "left" in frames else None
     return sides | points, Read(tables, list(frames.values()), is_selected, asked, labels), settings
+
+
+def bits_of(given: Any, read: Read | None, *, is_right: bool) -> int | None:
+    """The bits in a row of one side, unless the caller has packed them."""
+    if isinstance(given, np.ndarray | list) and np.ndim(first := given[:1]) == 2:
+        return np.shape(first)[1] if np.asarray(first).dtype == bool else None
+    return (read.tables.bits(is_right) or None) if read else None
+
+
+def check_bits(left: int | None, right: int | None) -> None:
+    """Refuses rows of unequal lengths, which packing would hide."""
+    if left and right and left != right:
+        raise ValueError(f"a left row has {left} bits and a right row has {right}; give both one length")
 
 
 def _is_text(values: Any) -> bool:

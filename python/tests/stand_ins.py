@@ -21,6 +21,7 @@ def write(folder):
         shutil.copyfile(ROOT / "examples/airports.csv", folder / name)
     _arrays(folder, random)
     _places(folder, random)
+    _bits(folder, random)
     _flights(folder, random)
     _workbook(
         folder / "shop.xlsx",
@@ -59,6 +60,13 @@ def _places(folder, random):
         table(["ra", "dec"], 0.02).to_parquet(folder / f"{name}.parquet")
     for name in ["atoms", "particles", "events", "sensors"]:
         table(["x", "y", "z"], 40, frame=2, day=2).to_csv(folder / f"{name}.csv", index=False)
+
+
+def _bits(folder, random):
+    hashes = [random.bytes(8).hex() for _ in range(ROWS // 2)] * 2
+    images = pd.DataFrame({"path": [f"{row}.jpg" for row in range(ROWS)], "phash": hashes})
+    images.to_csv(folder / "images.csv", index=False)
+    pd.DataFrame({"fingerprint": list(map(bytes.fromhex, hashes))}).to_parquet(folder / "molecules.parquet")
 
 
 def _flights(folder, random):

@@ -66,8 +66,51 @@ def test_arrays_and_tables_pair_up(tmp_path):
         (BYTES, tmp_path / "flags.npy"),
         (np.asfortranarray(BYTES), pd.DataFrame(FLAGS)),
         (tmp_path / "wide.csv", FLAGS),
+        (HEX, BYTES),
+        (FLAGS, HEX),
+        (NUMBERS.tolist(), COLUMNS["fixed"]),
+        (["".join(map(str, row.astype(int))) for row in FLAGS], HEX),
+        (
+            {"hash": pa.array(NUMBERS).cast(pa.decimal128(20))},
+            [f"{number:+}" for number in NUMBERS.view(np.int64)],
+        ),
     ]:
         check(left, right)
+    assert nj.Index(BYTES, metric="hamming").knn_join(HEX[:1], k=1).distances.tolist() == [[0]]
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "distance"),
+    [("1,200,7", "200,1,7", 8), ("1,200,0", "3,200,5", 3), ("1,0,1", "3,2,1", 2)],
+)
+def test_numbers_that_are_zero_or_one_are_numbers(left, right, distance, tmp_path):
+    for name, row in ("a.csv", left), ("b.csv", right):
+        (tmp_path / name).write_text(f"b0,b1,b2\n{row}\n")
+    sides = tmp_path / "a.csv", tmp_path / "b.csv"
+    assert nj.knn_join(*sides, k=1, metric="hamming").distances.tolist() == [[distance]]
+    assert nj.Index(sides[1], metric="hamming").knn_join(sides[0], k=1).distances.tolist() == [[distance]]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("ffd8e0c0c0e0f0f8\nffd8e0c0c0e0f0f9\n", "may be a header or a row"),
+        ("fingerprint_id,b0,b1\n1,0,1\n2,0,1\n", "may be an id"),
+        ("file_hash,ecfp\nabcd,0f0f\n", "choose the coordinates"),
+        ("".join(f"{row},1,1\n" for row in range(6)), "counts up"),
+    ],
+)
+def test_a_doubtful_choice_is_refused(text, words, tmp_path):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises((ValueError, TypeError), match=words):
+        nj.range_join(tmp_path / "a.csv", eps=1, metric="hamming")
+
+
+def test_a_side_without_rows_may_have_any_type():
+    sides = [np.empty((0, 8), int), np.ones((5, 8), "u1")]
+    for left, right in sides, sides[::-1]:
+        assert nj.range_count(left, right, eps=1e4, metric="hamming") == 0
+        assert np.isinf(nj.Index(right, metric="jaccard").knn_join(left, k=1).distances).all()
 
 
 @pytest.mark.parametrize(
@@ -80,6 +123,8 @@ def test_arrays_and_tables_pair_up(tmp_path):
         (["12", "1.5"], r"row 1 .*is a float"),
         (["abcd", "1.23457E+15"], r"row 1 .*spreadsheet"),
         (["1234567890123456"], r"row 0 .*decimal or hexadecimal.*0x"),
+        (["00000000000000000015"], r"row 0 .*decimal or hexadecimal"),
+        (["123", "\\N"], r"row 1 .*no 64-bit integer"),
         (["5", "99999999999999999999"], r"row 1 .*no 64-bit integer"),
     ],
 )
@@ -93,10 +138,14 @@ def test_unlike_columns_are_refused():
     for sides, words in [
         ([{"x": [0.5]}], "row 0.*is a float"),
         ([["abcd"], ["ab"]], "has 16 bits.*has 8"),
+        ([["0" + "10" * 83], np.ones((1, 166), bool)], "has 167 bits.*has 166"),
         ([{"phash": ["ab"], "dhash": ["cd"]}], "several columns are named like hashes"),
     ]:
         with pytest.raises(ValueError, match=words):
             nj.range_join(*sides, eps=1, metric="hamming")
+    for rows in ["1" * 167], np.ones((1, 167), bool):
+        with pytest.raises(ValueError, match=r"has 166 bits.*has 167"):
+            nj.Index(rows, metric="jaccard").knn_join(["1" * 166], k=1)
 
 
 def test_the_command_has_them(tmp_path):

@@ -33,7 +33,7 @@ pub use carry::{Target, typed_column};
 pub use error::{Error, Result};
 pub use keyed::KeyedTables;
 pub use keys::{KeyNames, Keys};
-pub use points::{Columns, PointRequest, PointTable, PointTables};
+pub use points::{Columns, Packing, PointRequest, PointTable, PointTables};
 pub use ranking::ranks;
 pub use selection::{Form, Item, Select, Selection, cluster_fields, verdict_fields};
 pub use source::{EXACT, Kind};

@@ -78,6 +78,7 @@ impl InputFlags {
             flags: ["--columns", "--right-columns"],
             metric: space.metric,
             width: space.width(),
+            packing: None,
             by,
             prefer,
             form,

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use nearjoin::{How, Side};
 use nearjoin_io::{Layout, Store, with_values};
 use nearjoin_table::{
-    Columns, Form, Item, KeyNames, KeyedTables, Keys, PointRequest, PointTables, Select, Selection, Target,
-    cluster_fields, verdict_fields,
+    Columns, Form, Item, KeyNames, KeyedTables, Keys, Packing, PointRequest, PointTables, Select, Selection,
+    Target, cluster_fields, verdict_fields,
 };
 use numpy::ndarray::{ArrayView2, ShapeBuilder};
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1};
@@ -34,6 +34,7 @@ pub struct Asked<'py> {
     columns: [Choice; 2],
     keywords: [String; 2],
     width: Option<usize>,
+    packing: Option<(usize, usize)>,
     by: Option<[Vec<String>; 2]>,
     prefer: Option<String>,
     /// A kind of join, `clusters`, `verdicts` or `rows`.
@@ -74,6 +75,7 @@ impl Asked<'_> {
             flags: self.keywords.each_ref().map(String::as_str),
             metric: self.settings.named_metric().map_err(exception)?,
             width: self.width,
+            packing: self.packing.map(|(columns, width)| Packing { columns, width }),
             by: self.by.as_ref().map(|by| by.each_ref().map(Vec::as_slice)),
             prefer: self.prefer.as_deref(),
             form,
@@ -159,6 +161,11 @@ impl Tables {
             let array = unsafe { PyArray2::borrow_from_array(&view, this.clone().into_any()) };
             array.call_method1("setflags", (false,)).map(|_| array.into_any())
         })
+    }
+
+    /// The bits of one of its rows, if they were packed here.
+    fn bits(&self, is_right: bool) -> PyResult<Option<usize>> {
+        Ok(self.of_distance()?.side(side(is_right)).bits)
     }
 
     /// The names of the columns that gave them.

@@ -6,11 +6,12 @@
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::Decimal128Type;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
-use nearjoin_io::{Content, Layout, Origin, Part, Table, counted, excerpt, list_items};
+use nearjoin_io::{Content, Layout, Origin, Part, Table, Values, counted, excerpt, list_items, with_values};
 
-use super::spelling::Spelling;
+use super::spelling::{Spelling, ZerosAndOnes};
 use crate::Result;
 use crate::source::{Kind, Source};
 
@@ -20,6 +21,24 @@ const MISSING: &str = "the value is missing, and a row of bits cannot be skipped
 pub struct BitRows {
     pub table: Table,
     pub bits: usize,
+}
+
+/// How rows of bits are stored as integers. The two sides of a join must agree in it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Packing {
+    /// The integers of a row.
+    pub columns: usize,
+    /// The bytes of each.
+    pub width: usize,
+}
+
+impl Packing {
+    /// That of a table, if it has rows of integers.
+    pub(super) fn of(table: &Table) -> Option<Self> {
+        let is_float = matches!(table.values(), Values::F16(_) | Values::F32(_) | Values::F64(_));
+        let width = with_values!(table.values(), values => values.first().map(size_of_val))?;
+        (!is_float).then_some(Self { columns: table.columns(), width })
+    }
 }
 
 /// Rows that are being written.
@@ -78,9 +97,44 @@ pub fn of_flags(table: &Table) -> Option<BitRows> {
 
 /// `part` has all rows of the columns.
 pub fn of_columns(sources: &[Source], part: &Part) -> Result<BitRows> {
-    let columns = Vec::from_iter(
-        sources.iter().map(|source| cells(source, part.column(source.position), sources.len())),
-    );
+    let (writer, lengths) =
+        written(sources, part, ZerosAndOnes::Usual { is_one_of_several: sources.len() > 1 })?;
+    // Among columns of numbers, one that happens to have only zeros and ones has numbers too.
+    let (writer, lengths) = match lengths.contains(&64) && lengths.iter().any(|&bits| bits < 64) {
+        true => written(sources, part, ZerosAndOnes::As(Spelling::Decimal)).unwrap_or((writer, lengths)),
+        false => (writer, lengths),
+    };
+    Ok(writer.finish(part.rows(), lengths.iter().sum()))
+}
+
+/// The same, if some reading of the cells gives rows that fit that packing.
+pub fn packed_as(packing: Packing, sources: &[Source], part: &Part) -> Option<BitRows> {
+    let usual = ZerosAndOnes::Usual { is_one_of_several: sources.len() > 1 };
+    let others = [Spelling::Binary, Spelling::Hexadecimal, Spelling::Decimal].map(ZerosAndOnes::As);
+    [usual].into_iter().chain(others).find_map(|simple| {
+        let (writer, lengths) = written(sources, part, simple).ok()?;
+        let bits = lengths.iter().sum::<usize>();
+        (bits.div_ceil(8) == packing.columns * packing.width)
+            .then(|| Writer { width: Some(packing.width), ..writer }.finish(part.rows(), bits))
+    })
+}
+
+/// Refuses a name that reads like the cells below it, which have so many bits.
+pub fn check_name(source: &Source, bits: usize) -> Result<()> {
+    let mut writer = Writer::default();
+    let is_cell =
+        Spelling::Hexadecimal.write(source.field.name(), &mut writer).is_ok() && writer.bits == bits;
+    if is_cell && bits > 8 && source.has_name && source.origin == Origin::Cell {
+        return Err(source
+            .refuse(None, "its name may be a header or a row; say which with --header 1 or --header none"));
+    }
+    Ok(())
+}
+
+/// All rows, and the bits of each column.
+fn written(sources: &[Source], part: &Part, simple: ZerosAndOnes) -> Result<(Writer, Vec<usize>)> {
+    let columns =
+        Vec::from_iter(sources.iter().map(|source| cells(source, part.column(source.position), simple)));
     let (mut writer, mut lengths) = (Writer::default(), vec![None; sources.len()]);
     for row in 0..part.rows() {
         for ((source, cells), length) in sources.iter().zip(&columns).zip(&mut lengths) {
@@ -102,13 +156,13 @@ pub fn of_columns(sources: &[Source], part: &Part) -> Result<BitRows> {
         }
         writer.end_row();
     }
-    Ok(writer.finish(part.rows(), lengths.into_iter().flatten().sum()))
+    Ok((writer, lengths.into_iter().flatten().collect()))
 }
 
-/// Those of one column among so many, or of the items of its lists.
-fn cells<'a>(source: &'a Source, array: &'a ArrayRef, among: usize) -> Cells<'a> {
+/// Those of one column, or of the items of its lists.
+fn cells<'a>(source: &'a Source, array: &'a ArrayRef, simple: ZerosAndOnes) -> Cells<'a> {
     let list = move |items: &'a ArrayRef, span: Box<dyn Fn(usize) -> Range<usize> + 'a>| -> Cells<'a> {
-        let items = cells(source, items, usize::MAX);
+        let items = cells(source, items, ZerosAndOnes::Usual { is_one_of_several: true });
         Box::new(move |row, writer| span(row).try_for_each(|item| items(item, writer)))
     };
     let bytes = |bytes: &[u8], writer: &mut Writer| {
@@ -127,7 +181,11 @@ fn cells<'a>(source: &'a Source, array: &'a ArrayRef, among: usize) -> Cells<'a>
         DataType::FixedSizeBinary(_) => {
             Box::new(move |row, writer| bytes(array.as_fixed_size_binary().value(row), writer))
         }
-        DataType::LargeUtf8 => text(source, array, among),
+        DataType::LargeUtf8 => text(source, array, simple),
+        DataType::Decimal128(_, 0) => Box::new(|row, writer| {
+            let digits = array.as_primitive::<Decimal128Type>().value(row).to_string();
+            Spelling::Decimal.write(&digits, writer).map_err(|reason| format!("{digits} {reason}"))
+        }),
         DataType::List(_) => {
             let ends = array.as_list::<i32>().value_offsets();
             list(array.as_list::<i32>().values(), Box::new(|row| ends[row] as usize..ends[row + 1] as usize))
@@ -152,8 +210,11 @@ fn cells<'a>(source: &'a Source, array: &'a ArrayRef, among: usize) -> Cells<'a>
             })
         }
         data_type => {
-            let kind =
-                if data_type.is_floating() { "a float".into() } else { format!("of the type {data_type}") };
+            let kind = match data_type {
+                DataType::Struct(_) => "an object".into(),
+                _ if data_type.is_floating() => "a float".into(),
+                _ => format!("of the type {data_type}"),
+            };
             Box::new(move |_, _| {
                 Err(format!(
                     "the value is {kind}, and this metric compares bits; give integers, booleans, bytes or hexadecimal text"
@@ -171,7 +232,7 @@ fn cells<'a>(source: &'a Source, array: &'a ArrayRef, among: usize) -> Cells<'a>
     })
 }
 
-fn text<'a>(source: &'a Source, array: &'a ArrayRef, among: usize) -> Cells<'a> {
+fn text<'a>(source: &'a Source, array: &'a ArrayRef, simple: ZerosAndOnes) -> Cells<'a> {
     let text = array.as_string::<i64>();
     let write = |spelling: Spelling, cell: &str, writer: &mut Writer| {
         spelling.write(cell.trim_ascii(), writer).map_err(|reason| format!("{} {reason}", excerpt(cell)))
@@ -191,11 +252,9 @@ fn text<'a>(source: &'a Source, array: &'a ArrayRef, among: usize) -> Cells<'a> 
     }
     let spelling = match source.kind() {
         Some(Kind::ExactNumber) => Spelling::Decimal,
-        _ => Spelling::of(
-            || text.iter().flatten().map(str::trim_ascii),
-            source.origin == Origin::Cell,
-            among > 1,
-        ),
+        _ => {
+            Spelling::of(|| text.iter().flatten().map(str::trim_ascii), source.origin == Origin::Cell, simple)
+        }
     };
     Box::new(move |row, writer| write(spelling, text.value(row), writer))
 }

@@ -94,9 +94,7 @@ pub fn unnamed(file: &TableFile, keys: &[usize], metric: Option<Metric>) -> Resu
         return place(&columns).map(Vec::from).map_err(doubt).map_err(Doubt::Names);
     }
     if metric.is_some_and(Metric::compares_bits) {
-        let is_code = |column: &&Candidate<'_>| {
-            columns.len() == 1 || ["hash", "fingerprint"].iter().any(|word| fold(column.name).contains(word))
-        };
+        let is_code = |column: &&Candidate<'_>| columns.len() == 1 || names::is_hash(column.name);
         match Vec::from_iter(columns.iter().filter(is_code))[..] {
             [] => {}
             [only] => return Ok(vec![only.position]),
@@ -269,6 +267,7 @@ pub fn check_for_index(table: &Table) -> Result<(), Doubt> {
     };
     let counts = |column: usize| {
         value(0, column).fract() == 0.0
+            && value(0, column) + 1.0 != value(0, column)
             && (1..rows).all(|row| value(row, column) == value(0, column) + row as f64)
             && names::axis(&table.column_name(column)).is_none()
             && names::place(&table.column_name(column)).is_none()

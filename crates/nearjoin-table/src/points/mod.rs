@@ -12,6 +12,7 @@ use nearjoin_io::{Content, Input, Store, TableFile, counted, excerpt, list};
 use crate::source::{self, SIDES, Source};
 use crate::{Error, Form, KeyNames, Keys, Result, Select, Selection, Target, Values, ranking, units};
 use bits::BitRows;
+pub use bits::Packing;
 use choose::Doubt;
 pub use table::PointTable;
 
@@ -42,6 +43,8 @@ pub struct PointRequest<'a> {
     pub metric: Option<Metric>,
     /// The number of coordinates, where the options tell it. It serves lists of which no row has any.
     pub width: Option<usize>,
+    /// That of the rows of bits which these will meet, if they are no input here.
+    pub packing: Option<Packing>,
     /// The columns in which rows must be equal to match.
     pub by: Option<[&'a [String]; 2]>,
     /// The column that ranks the left rows.
@@ -109,6 +112,10 @@ impl PointRequest<'_> {
                 file.input().stop_recording();
             }
             tables.push(self.read_side(file, choice, &kept, side)?);
+        }
+        for at in (0..tables.len()).rev() {
+            let others = Packing::of(&tables[tables.len() - 1 - at].table);
+            tables[at].pack_as(self.packing.or(others))?;
         }
         if let [left, right] = &tables[..]
             && let Some((own, others)) =
@@ -264,10 +271,15 @@ impl PointRequest<'_> {
             other => other.into(),
         };
         let of_bits = |rows: BitRows| (rows.table, Some(rows.bits));
+        let has_bit_columns = self.compares_bits() && positions.is_some() && file.array_width().is_none();
         let ((mut table, bits), carried) = match &positions {
-            Some(chosen) if self.compares_bits() && file.array_width().is_none() => {
+            Some(chosen) if has_bit_columns => {
                 let store = file.store(&[kept, chosen].concat())?;
-                (of_bits(bits::of_columns(&sources, &store.whole(chosen)?)?), store)
+                let rows = bits::of_columns(&sources, &store.whole(chosen)?)?;
+                if input.options().header.is_none() {
+                    bits::check_name(&sources[0], rows.bits / sources.len())?;
+                }
+                (of_bits(rows), store)
             }
             _ => {
                 let (table, carried) = file.points(positions.as_deref(), kept).map_err(reword)?;
@@ -277,7 +289,7 @@ impl PointRequest<'_> {
         };
         let is_sphere = self.metric == Some(Metric::Haversine);
         if is_unnamed {
-            if !is_bare && !is_sphere && bits.is_none() && table.columns() == sources.len() {
+            if !is_bare && !is_sphere && table.columns() == sources.len() {
                 choose::check_for_index(&table).map_err(|doubt| self.refuse(&input, side, doubt))?;
             }
             if let Some(tell) = &input.options().note {
@@ -290,7 +302,7 @@ impl PointRequest<'_> {
                 table.convert(|column, value| value * degrees[column.min(degrees.len() - 1)]);
             }
         }
-        Ok(PointTable { input, table, bits, carried, sources })
+        Ok(PointTable { input, table, bits, has_bit_columns, carried, sources })
     }
 }
 

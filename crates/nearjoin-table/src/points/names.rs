@@ -32,6 +32,21 @@ const LABELS: [&str; 31] = [
     "number", "fid", "gid", "oid", "objectid", "objid", "code", "zip", "zipcode", "postcode", "fips",
     "label", "labels", "class", "category", "target", "cluster",
 ];
+/// The last word of a name for bits in which near things are near, and the words that may come before it.
+const HASHES: [&str; 10] = [
+    "hash",
+    "hashes",
+    "phash",
+    "dhash",
+    "ahash",
+    "whash",
+    "simhash",
+    "fingerprint",
+    "fingerprints",
+    "imagehash",
+];
+const BEFORE_HASH: [&str; 10] =
+    ["image", "img", "perceptual", "average", "p", "d", "a", "sim", "morgan", "maccs"];
 const AXES: [&str; 3] = ["x", "y", "z"];
 
 struct System {
@@ -87,6 +102,13 @@ pub fn is_label(name: &str) -> bool {
         || folded.starts_with("unnamed:")
         || folded.starts_with("__index")
         || folded.starts_with("id_")
+}
+
+/// Whether it is that of a perceptual hash or a fingerprint, unlike `file_hash` and `fingerprint_id`.
+pub fn is_hash(name: &str) -> bool {
+    words(name).split_last().is_some_and(|(last, before)| {
+        HASHES.contains(&last.as_str()) && before.iter().all(|word| BEFORE_HASH.contains(&word.as_str()))
+    })
 }
 
 /// In lower case. A capital after a small letter starts one.

@@ -1,10 +1,12 @@
 //! How a column of text spells bits.
 
+use std::ops::RangeInclusive;
+
 use super::bits::Writer;
 use crate::cells::truth;
 
-/// The most digits of a 64-bit integer.
-const LONGEST_DECIMAL: usize = 20;
+/// The digits of the 64-bit integers that are too long for the hexadecimal text of 64 bits.
+const LONG_DECIMALS: RangeInclusive<usize> = 17..=20;
 /// Up to so many zeros and ones are read as hexadecimal. That gives the same distances, and pairs up with other hexadecimal text.
 const LONGEST_HASH: usize = 64;
 
@@ -20,33 +22,52 @@ pub enum Spelling {
     Unclear,
 }
 
-impl Spelling {
-    /// Goes by all the cells. Only those that are `untyped` may be numbers or booleans.
-    pub fn of<'c, I: Iterator<Item = &'c str>>(
-        cells: impl Fn() -> I,
-        untyped: bool,
+/// How zeros and ones are read, since they are digits of every spelling.
+#[derive(Clone, Copy)]
+pub enum ZerosAndOnes {
+    /// By their number, in one of several columns or in the only one.
+    Usual {
         is_one_of_several: bool,
+    },
+    As(Spelling),
+}
+
+impl Spelling {
+    /// Goes by all the cells that have some spelling. Only those that are `untyped` may be booleans or short numbers.
+    pub fn of<'c, I: Iterator<Item = &'c str>>(
+        all: impl Fn() -> I,
+        untyped: bool,
+        simple: ZerosAndOnes,
     ) -> Self {
+        let is_hexadecimal = |cell: &str| without_prefix(cell).bytes().all(|digit| digit.is_ascii_hexdigit());
+        let is_signed = |cell: &str| cell.starts_with(['+', '-']) && cell.parse::<i128>().is_ok();
+        let cells = || all().filter(|cell| !cell.is_empty() && (is_hexadecimal(cell) || is_signed(cell)));
         let length = cells().next().map_or(0, str::len);
         let is_even = cells().all(|cell| cell.len() == length);
-        let all = |is_digit: fn(u8) -> bool| cells().all(|cell| cell.bytes().all(is_digit));
-        if is_even && all(|digit| matches!(digit, b'0' | b'1')) && (length > 1 || is_one_of_several) {
-            return if length > LONGEST_HASH || length % 2 == 1 { Self::Binary } else { Self::Hexadecimal };
-        }
-        if untyped && cells().all(|cell| truth(cell).is_some()) {
+        let is_padded = cells().any(|cell| cell.len() > 1 && cell.starts_with('0'));
+        if untyped && all().all(|cell| truth(cell).is_some()) {
             return Self::Flags;
         }
-        let has_letters = !all(|digit| digit.is_ascii_digit() || b"+-.".contains(&digit));
-        if !untyped
-            || has_letters
-            || length > LONGEST_DECIMAL
-            || cells().any(|cell| cell.len() > 1 && cell.starts_with('0') && !cell.contains('.'))
-        {
-            Self::Hexadecimal
-        } else if is_even && [8, 16].contains(&length) && all(|digit| digit.is_ascii_digit()) {
-            Self::Unclear
-        } else {
-            Self::Decimal
+        if is_even && cells().all(|cell| cell.bytes().all(|digit| matches!(digit, b'0' | b'1'))) {
+            return match simple {
+                ZerosAndOnes::As(spelling) if spelling != Self::Decimal || !is_padded => spelling,
+                ZerosAndOnes::Usual { is_one_of_several: false } if length == 1 => Self::Decimal,
+                _ if length > LONGEST_HASH || length % 2 == 1 => Self::Binary,
+                _ => Self::Hexadecimal,
+            };
+        }
+        if cells().any(|cell| cell.bytes().any(|digit| digit.is_ascii_alphabetic())) {
+            return Self::Hexadecimal;
+        }
+        match length {
+            _ if cells().any(is_signed) => Self::Decimal,
+            _ if !is_even || length % 2 == 1 => [Self::Decimal, Self::Hexadecimal][usize::from(is_padded)],
+            _ if LONG_DECIMALS.contains(&length) && (is_padded || !untyped) => Self::Unclear,
+            _ if is_padded => Self::Hexadecimal,
+            _ if length > *LONG_DECIMALS.end() && !length.is_power_of_two() => Self::Unclear,
+            _ if length > *LONG_DECIMALS.end() || !untyped => Self::Hexadecimal,
+            8 | 16 => Self::Unclear,
+            _ => Self::Decimal,
         }
     }
 
@@ -60,7 +81,7 @@ impl Spelling {
         }
         match self {
             Self::Hexadecimal => {
-                let digits = cell.strip_prefix("0x").or(cell.strip_prefix("0X")).unwrap_or(cell);
+                let digits = without_prefix(cell);
                 for digit in digits.chars().map(|digit| digit.to_digit(16)) {
                     let digit = digit.ok_or("is not hexadecimal; give only the digits 0 to 9 and a to f")?;
                     writer.push(digit.into(), 4, if digits.len() == 16 { 8 } else { 1 });
@@ -92,12 +113,18 @@ impl Spelling {
     }
 }
 
+fn without_prefix(cell: &str) -> &str {
+    cell.strip_prefix("0x").or(cell.strip_prefix("0X")).unwrap_or(cell)
+}
+
 #[cfg(test)]
 mod tests {
     use super::Spelling::{self, *};
+    use super::ZerosAndOnes;
 
     #[test]
     fn a_column_is_read_by_all_its_cells() {
+        let alone = ZerosAndOnes::Usual { is_one_of_several: false };
         let long = "01".repeat(40);
         for (cells, expected) in [
             (&["1234567890123456", "123456789012345f"][..], Hexadecimal),
@@ -110,10 +137,17 @@ mod tests {
             (&["1", "0"], Decimal),
             (&["101", "001"], Binary),
             (&[&long], Binary),
+            (&["00000000000000000015"], Unclear),
+            (&["42535295865117307932921825928971026432"], Unclear),
+            (&["123", "\\N", "1.23457E+18", "45"], Decimal),
             (&["True", "false"], Flags),
         ] {
-            assert_eq!(Spelling::of(|| cells.iter().copied(), true, false), expected, "{cells:?}");
+            assert_eq!(Spelling::of(|| cells.iter().copied(), true, alone), expected, "{cells:?}");
         }
-        assert_eq!(Spelling::of(|| ["1234567890123456"].into_iter(), false, false), Hexadecimal);
+        for (cell, expected) in
+            [("1234567890123456", Hexadecimal), ("13835058055282163712", Unclear), ("-46", Decimal)]
+        {
+            assert_eq!(Spelling::of(|| [cell].into_iter(), false, alone), expected, "typed {cell}");
+        }
     }
 }

@@ -7,6 +7,7 @@ use nearjoin::{Flaw, Points};
 use nearjoin_io::{Input, Layout, ReadOptions, Store, Table, with_values};
 use num_traits::AsPrimitive;
 
+use super::bits::{self, Packing};
 use crate::source::Source;
 use crate::{Error, Result};
 
@@ -17,7 +18,9 @@ pub struct PointTable {
     /// The coordinates.
     pub table: Table,
     /// Those of a row, if it was packed here.
-    pub(super) bits: Option<usize>,
+    pub bits: Option<usize>,
+    /// Whether it was packed from columns that are carried.
+    pub(super) has_bit_columns: bool,
     pub(super) carried: Store,
     pub(super) sources: Vec<Source>,
 }
@@ -31,6 +34,19 @@ impl PointTable {
             Layout::ColumnMajor => Points::column_major(values, columns),
         });
         points.map_err(|error| Error::Invalid(format!("{}: {error}", self.input.name().display())))
+    }
+
+    /// Reads its columns of bits again, if they can be packed like those of another side and are not.
+    pub(super) fn pack_as(&mut self, packing: Option<Packing>) -> Result<()> {
+        let is_unlike = |packing: &Packing| Packing::of(&self.table).is_some_and(|own| own != *packing);
+        if let Some(packing) = packing.filter(is_unlike).filter(|_| self.has_bit_columns) {
+            let part =
+                self.carried.whole(&Vec::from_iter(self.sources.iter().map(|source| source.position)))?;
+            if let Some(rows) = bits::packed_as(packing, &self.sources, &part) {
+                (self.table, self.bits) = (rows.table, Some(rows.bits));
+            }
+        }
+        Ok(())
     }
 
     /// The names of the columns that gave the coordinates, if they have any.

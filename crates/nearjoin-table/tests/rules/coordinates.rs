@@ -18,6 +18,7 @@ fn read(left: Input, right: Option<Input>, wanted: &str, metric: Option<Metric>)
         flags: ["--columns", "--right-columns"],
         metric,
         width: None,
+        packing: None,
         by: None,
         prefer: None,
         form: Form::Pairs(How::Inner, None),

@@ -12,7 +12,8 @@ use crate::runtime::{Context, Error, Result, Side, host};
 
 /// The table of some rows of integers. It borrows them if each is whole words.
 pub fn table<'a>(points: Points<'a>, side: Side, context: Context<'_>) -> Result<Table<'a>> {
-    let Some(width) = points.values.integer_width().or((points.rows() == 0).then_some(1)) else {
+    // Whatever its type, a side without rows is no wider than the other.
+    let Some(width) = (points.rows() == 0).then_some(1).or(points.values.integer_width()) else {
         return Err(Error::InvalidArgument(format!(
             "the {side} input has floats from row 0 on, and this metric compares bits; give integers or booleans, such as whether each \
              value is above 0"
