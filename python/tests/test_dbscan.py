@@ -58,10 +58,11 @@ def test_equals_a_naive_loop(device, space, shape):
             check(clusters, *naive(near, min_samples))
             if min_samples == 4:
                 assert 0 < clusters.core.sum() < len(points)
-            options = {"device": device, "tune": {"block-rows": 300}, **SPACES[space]}
-            in_blocks = nj.dbscan(points, eps=eps, min_samples=min_samples, **options)
-            check(in_blocks, clusters.labels, clusters.core)
-            assert shape != "crowds" or min_samples != 4 or in_blocks.stats["counters"]["crowds"] > 0
+            for tune in [{"block-rows": 300}, {"share": True}]:
+                options = {"device": device, "tune": tune, **SPACES[space]}
+                other = nj.dbscan(points, eps=eps, min_samples=min_samples, **options)
+                check(other, clusters.labels, clusters.core)
+            assert shape != "crowds" or min_samples != 4 or other.stats["counters"]["crowds"] > 0
 
 
 @pytest.mark.parametrize("shape", SHAPES)

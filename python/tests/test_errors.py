@@ -41,7 +41,7 @@ def test_mismatched_widths():
         ({"eps": 1e-200}, ValueError, "1e-150"),
         ({"eps": "1"}, TypeError, "eps"),
         ({"eps": None}, TypeError, "eps"),
-        ({"metric": "hamming"}, ValueError, "chebyshev"),
+        ({"metric": "minkowski"}, ValueError, "chebyshev"),
         ({"metric": len}, TypeError, "metric"),
         ({"eps": -1, "explain": True}, ValueError, "eps"),
         ({"device": "tpu"}, ValueError, "auto, cpu, gpu or hybrid"),

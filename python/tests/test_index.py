@@ -169,7 +169,7 @@ def test_the_options_of_a_query(capsys):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda index: nj.Index(POINTS, metric="hamming"), ValueError, "chebyshev"),
+        (lambda index: nj.Index(POINTS, metric="minkowski"), ValueError, "chebyshev"),
         (lambda index: nj.Index(POINTS, threads=0), ValueError, "threads"),
         (lambda index: nj.Index(["a"]), TypeError, "dtype"),
         (lambda index: index.knn_join(QUERIES, k=0), ValueError, "1 or more"),

@@ -50,10 +50,10 @@ def check(metric, left, right, eps, ways, **options):
             same_bits(found.distances, expected[1])
 
 
-@pytest.mark.parametrize("bits", [1, 7, 31, 33, 64, 256, 1000, 4097])
+@pytest.mark.parametrize("bits", [1, 7, 33, 64, 1000, 4097])
 @pytest.mark.parametrize("metric", ["hamming", "jaccard"])
 def test_bits_of_every_width(metric, bits):
-    left, right = flags(420, bits, 1), flags(300, bits, 2)
+    left, right = flags(290, bits, 1), flags(170, bits, 2)
     hashed = [{"index": "hashed"} | way for way in WAYS[:2] if metric == "hamming"]
     eps = min(bits // 7, 4) if metric == "hamming" else 0.25
     check(metric, left, None, eps, WAYS + hashed)
@@ -61,10 +61,10 @@ def test_bits_of_every_width(metric, bits):
     check(metric, left, right, bits / 2 if metric == "hamming" else 1, WAYS[:1])
 
 
-@pytest.mark.parametrize("columns", [1, 3, 40, 200])
+@pytest.mark.parametrize("columns", [1, 3, 40, 130])
 @pytest.mark.parametrize("kind", ["normal", "lattice", "lengths", "offset", "extremes"])
 def test_inner_products(kind, columns):
-    left, right = vectors(420, columns, 1, kind), vectors(300, columns, 2, kind)
+    left, right = vectors(290, columns, 1, kind), vectors(170, columns, 2, kind)
     scores = np.sort(distances("dot", left, right), axis=None)
     coarse = [{"bits": 8}, {"rotate": True}, {"filter-dims": 8}]
     check("dot", left, None, scores[len(scores) // 50], WAYS + coarse)

@@ -114,8 +114,10 @@ fn mismatched_columns() {
 
 #[test]
 fn a_bad_eps() {
-    for eps in ["-1", "-1e-3", "-inf", "NaN", "10parsec"] {
-        assert_refused(&Folder::new(), &format!("points.csv --eps {eps}"), &[eps, "0 or more"]);
+    for (eps, shown) in
+        [("-1", "-1"), ("-1e-3", "-0.001"), ("-inf", "-inf"), ("NaN", "NaN"), ("10parsec", "10parsec")]
+    {
+        assert_refused(&Folder::new(), &format!("points.csv --eps {eps}"), &[shown, "0 or more"]);
     }
     assert_refused(&Folder::new(), "points.csv --eps 1e-200", &["1e-150"]);
     assert_refused(&Folder::new(), "points.csv --eps 10km", &["--metric haversine"]);
@@ -154,7 +156,8 @@ fn bad_flags() {
     for (flags, phrase) in [
         ("--threads 0", "1..=1024"),
         ("--device tpu", "auto, cpu, gpu or hybrid"),
-        ("--metric hamming", "chebyshev"),
+        ("--metric minkowski", "chebyshev"),
+        ("--metric hamming", "this metric compares bits"),
         ("--tune scan", "KEY=VALUE"),
         ("--right-columns x", "RIGHT"),
         ("-o out.xml", ".csv, .jsonl"),

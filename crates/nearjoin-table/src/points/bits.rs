@@ -11,17 +11,12 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use nearjoin_io::{Content, Layout, Origin, Part, Table, Values, counted, excerpt, list_items, with_values};
 
+use super::packed::{BitRows, Writer};
 use super::spelling::{Spelling, ZerosAndOnes};
 use crate::Result;
 use crate::source::{Kind, Source};
 
 const MISSING: &str = "the value is missing, and a row of bits cannot be skipped; remove the row";
-
-/// Rows of bits, and how many each has.
-pub struct BitRows {
-    pub table: Table,
-    pub bits: usize,
-}
 
 /// How rows of bits are stored as integers. The two sides of a join must agree in it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,44 +33,6 @@ impl Packing {
         let is_float = matches!(table.values(), Values::F16(_) | Values::F32(_) | Values::F64(_));
         let width = with_values!(table.values(), values => values.first().map(size_of_val))?;
         (!is_float).then_some(Self { columns: table.columns(), width })
-    }
-}
-
-/// Rows that are being written.
-#[derive(Default)]
-pub struct Writer {
-    bytes: Vec<u8>,
-    bits: usize,
-    /// The bytes of each value so far, or 1 if they differ.
-    width: Option<usize>,
-}
-
-impl Writer {
-    /// Appends the lowest so many bits, as a part of values of `width` bytes.
-    pub fn push(&mut self, value: u64, bits: usize, width: usize) {
-        self.width = Some(self.width.map_or(width, |own| if own == width { own } else { 1 }));
-        if self.bits.is_multiple_of(8) && bits.is_multiple_of(8) {
-            self.bytes.extend_from_slice(&value.to_be_bytes()[8 - bits / 8..]);
-            self.bits += bits;
-            return;
-        }
-        for bit in (0..bits).rev() {
-            self.bytes.resize(self.bits / 8 + 1, 0);
-            self.bytes[self.bits / 8] |= (value >> bit & 1).to_le_bytes()[0] << (7 - self.bits % 8);
-            self.bits += 1;
-        }
-    }
-
-    fn end_row(&mut self) {
-        self.bits = self.bits.next_multiple_of(8);
-    }
-
-    fn finish(mut self, rows: usize, bits: usize) -> BitRows {
-        let width = self.width.unwrap_or(1);
-        if cfg!(target_endian = "little") {
-            self.bytes.chunks_mut(width).for_each(<[u8]>::reverse);
-        }
-        BitRows { table: Table::of_unsigned(&self.bytes, width, rows), bits }
     }
 }
 

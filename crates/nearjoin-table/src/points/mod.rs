@@ -3,6 +3,7 @@
 mod bits;
 mod choose;
 mod names;
+mod packed;
 mod spelling;
 mod table;
 
@@ -11,9 +12,9 @@ use nearjoin_io::{Content, Input, Store, TableFile, counted, excerpt, list};
 
 use crate::source::{self, SIDES, Source};
 use crate::{Error, Form, KeyNames, Keys, Result, Select, Selection, Target, Values, ranking, units};
-use bits::BitRows;
 pub use bits::Packing;
 use choose::Doubt;
+use packed::BitRows;
 pub use table::PointTable;
 
 /// Which columns of an input are its coordinates.

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::bits::Writer;
+use super::packed::Writer;
 use crate::cells::truth;
 
 /// The digits of the 64-bit integers that are too long for the hexadecimal text of 64 bits.
