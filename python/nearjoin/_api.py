@@ -9,12 +9,27 @@ from nearjoin._gpu_array import GpuArray
 from nearjoin._groups import dbscan, dedup
 from nearjoin._index import Index
 from nearjoin._knn import knn_join
+from nearjoin._match import match
 from nearjoin._options import EquiOptions, Options, QueryOptions
 from nearjoin._range import range_count, range_graph, range_join
-from nearjoin._results import Clusters, Count, Graph, Groups, KeyPairs, Neighbors, Pairs, RowCounts, Verdicts
+from nearjoin._reductions import range_aggregate, range_histogram
+from nearjoin._results import (
+    Aggregates,
+    Clusters,
+    Count,
+    Graph,
+    Groups,
+    Histogram,
+    KeyPairs,
+    Neighbors,
+    Pairs,
+    RowCounts,
+    Verdicts,
+)
 from nearjoin._tables import Table
 
 __all__ = [
+    "Aggregates",
     "Batches",
     "Clusters",
     "Count",
@@ -26,6 +41,7 @@ __all__ = [
     "GpuArray",
     "Graph",
     "Groups",
+    "Histogram",
     "Index",
     "KeyPairs",
     "Neighbors",
@@ -43,8 +59,11 @@ __all__ = [
     "equi_join",
     "estimate",
     "knn_join",
+    "match",
+    "range_aggregate",
     "range_batches",
     "range_count",
     "range_graph",
+    "range_histogram",
     "range_join",
 ]

@@ -7,12 +7,13 @@ import numpy as np
 
 from nearjoin import _native
 from nearjoin._columns import Values
+from nearjoin._conditions import Conditions, Eps, Within
 from nearjoin._frames import Input
 from nearjoin._options import Options
 from nearjoin._previews import counted
 from nearjoin._progress import Bar
 from nearjoin._range import begin
-from nearjoin._request import Kept, Request, Shard, as_request
+from nearjoin._request import How, Request, Shard, as_request
 from nearjoin._results import Pairs
 from nearjoin._sides import Choice, Names
 
@@ -115,11 +116,16 @@ def range_batches(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str | None = None,
+    eps: Eps | None = None,
+    right_eps: Eps | None = None,
     distances: bool = True,
-    how: Kept = "inner",
+    how: How = "inner",
     by: Names | Values | None = None,
     right_by: Names | Values | None = None,
+    not_by: Names | Values | None = None,
+    right_not_by: Names | Values | None = None,
+    within: Within | None = None,
+    right_within: Names | None = None,
     columns: Names | None = None,
     right_columns: Names | None = None,
     select: Names | None = None,
@@ -139,9 +145,10 @@ def range_batches(
     2
     """
     choice = Choice(columns, right_columns, select, by, right_by, form=how, distances=bool(distances))
-    request = as_request(left, right, options, choice, shard=shard, in_place=True)
+    conditions = Conditions(not_by, right_not_by, within, right_within, eps, right_eps)
+    request = as_request(left, right, options, choice, conditions, shard=shard, in_place=True)
     return start_batches(request, eps, distances=distances)
 
 
-def start_batches(request: Request, eps: float | str | None, *, distances: bool) -> Batches:
+def start_batches(request: Request, eps: Any, *, distances: bool) -> Batches:
     return Batches(*begin(request, eps, distances=distances), distances=bool(distances))

@@ -4,27 +4,32 @@ import dataclasses
 import itertools
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias, Unpack, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearjoin import _arrow, _native
-from nearjoin._columns import Column, Values, as_column
-from nearjoin._foreign import is_arrow, is_pandas_column, label_of
-from nearjoin._frames import Input, as_arrow
+from nearjoin._columns import Column, Values
+from nearjoin._frames import Input
+from nearjoin._measures import (
+    Aggregate,
+    Term,
+    as_aggregate,
+    as_measure,
+    as_term,
+    column_names,
+    for_engine,
+    from_engine,
+)
 from nearjoin._options import EquiOptions, Settings, for_keys
-from nearjoin._request import Shard, as_how, as_shard, print_plan
+from nearjoin._request import How, Shard, as_how, as_shard, print_plan
 from nearjoin._results import Count, Groups, KeyPairs, Masked
 from nearjoin._sides import Names, Read, read_keys
 
-How: TypeAlias = Literal["inner", "left", "right", "full", "semi", "anti"]
 Side: TypeAlias = Literal["left", "right"]
-Aggregate: TypeAlias = Literal["count", "sum", "min", "max", "mean"]
 
 _MOST_ROWS = 2**31 - 1
-# So many always fit in 64 bits.
-_MOST_DIGITS = 18
 
 
 class KeyRequest(NamedTuple):
@@ -42,19 +47,6 @@ class KeyRequest(NamedTuple):
     @property
     def rows(self) -> dict[str, int]:
         return {"left": len(self.left[0]), "right": len(self.right[0])}
-
-
-class _Term(NamedTuple):
-    """A column to group by or to measure, and its name if it has one.
-
-    Attributes:
-        scale: The places of decimals, which are measured as whole numbers of the last.
-    """
-
-    side: str
-    column: Column
-    label: str | None
-    scale: int | None = None
 
 
 def equi_join(
@@ -190,39 +182,28 @@ def equi_aggregate(
     )
     grouped = [_as_term(term, f"by[{place}]", request) for place, term in enumerate(by)]
     measured = [_as_measure(term, f"measures[{place}]", request) for place, term in enumerate(measures)]
+    terms: list[tuple[str | None, bool, _native.Values]]
     terms = [(None, term.side == "left", _arrow.from_column(term.column).values("by")) for term in grouped]
+    for aggregate, term in measured:
+        kind, values = for_engine(aggregate, term)
+        terms.append((kind, term.side == "left", values))
     _explain(request)
-    left, right, counts, results, stats = _native.equi_groups(
-        request, [*terms, *(_for_engine(*measure) for measure in measured)]
-    )
+    left, right, counts, results, stats = _native.equi_groups(request, terms)
     _warn_about(request, stats, lambda: _may_have_match(request, stats["pairs"]))
-    names = _names(grouped, measured)
+    names = column_names([term.label for term in grouped], [(kind, term.label) for kind, term in measured])
     are_zoned = [term.column.is_zoned for term in grouped]
     are_zoned += [False, *(term.column.is_zoned and aggregate != "count" for aggregate, term in measured)]
     return Groups(
         tuple(_take(term.column, *(left if term.side == "left" else right)) for term in grouped),
         counts,
         tuple(
-            _from_engine(aggregate, term, *result)
+            from_engine(aggregate, term, *result)
             for (aggregate, term), result in zip(measured, results, strict=True)
         ),
         stats,
         names,
         list(itertools.compress(names, are_zoned)),
     )
-
-
-def _names(grouped: list[_Term], measured: list[tuple[str, _Term]]) -> list[str]:
-    """A distinct name for each column of `Groups` as a table."""
-    wanted = [term.label or f"by_{place}" for place, term in enumerate(grouped)]
-    wanted.append("count")
-    wanted += [f"{kind}_{term.label or place}" for place, (kind, term) in enumerate(measured)]
-    names: list[str] = []
-    for name in wanted:
-        while name in names:
-            name += "_"
-        names.append(name)
-    return names
 
 
 def as_key_request(
@@ -264,77 +245,23 @@ def _warn_about(request: KeyRequest, stats: dict[str, Any], has_match: Callable[
         warnings.warn(message, UserWarning, stacklevel=3)
 
 
-def _as_term(term: Any, name: str, request: KeyRequest) -> _Term:
+def _as_term(term: Any, name: str, request: KeyRequest) -> Term:
     if not (isinstance(term, tuple | list) and len(term) == 2 and isinstance(term[0], str)):
         raise TypeError(f'{name} must be (side, column), as in by=[("right", makers)]')
     side, values = term
     if side not in request.rows:
         raise ValueError(f'the side of {name} must be "left" or "right", not {side!r}')
-    own = f"the column of {name}"
-    if isinstance(values, str):
-        found = request.read.frames[side == "right"].input.column(values, name)
-        return _Term(side, _arrow.to_column(found, own), found.name)
-    is_foreign = is_arrow(values) or is_pandas_column(values) or hasattr(values, "to_pylist")
-    column = _arrow.to_column(as_arrow(values, own), own) if is_foreign else as_column(values, own)
-    if len(column.values) != request.rows[side]:
-        raise ValueError(
-            f"{own} has length {len(column.values):,}, and the {side} keys have length {request.rows[side]:,}"
-        )
-    return _Term(side, column, label_of(values))
+    return as_term(values, name, side, request.rows[side], request.read.frames[side == "right"])
 
 
-def _as_measure(measure: Any, name: str, request: KeyRequest) -> tuple[str, _Term]:
+def _as_measure(measure: Any, name: str, request: KeyRequest) -> tuple[str, Term]:
     if not (
         isinstance(measure, tuple | list)
         and len(measure) == 3
         and all(isinstance(s, str) for s in measure[:2])
     ):
         raise TypeError(f'{name} must be (aggregate, side, column), as in measures=[("sum", "left", miles)]')
-    aggregate, known = measure[0], get_args(Aggregate)
-    if aggregate not in known:
-        raise ValueError(f"the aggregate of {name} must be one of {', '.join(known)}, not {aggregate!r}")
-    term = _as_term(measure[1:], name, request)
-    kinds = ["numbers", "nulls", *(["times", "durations"] if aggregate in ("min", "max") else [])]
-    if aggregate != "count":
-        if term.column.kind == "decimals":
-            if not (fixed := _arrow.unscaled(term.column.values, _MOST_DIGITS)):
-                raise OverflowError(
-                    f"the column of {name} has decimals beyond {_MOST_DIGITS} digits; use floats"
-                )
-            whole = Column("numbers", np.array(fixed[0], np.int64), term.column.missing)
-            term = term._replace(column=whole, scale=fixed[1])
-        if term.column.kind not in kinds:
-            raise TypeError(
-                f"the column of {name} holds {term.column.kind}, for which there is no {aggregate}"
-            )
-        if term.column.values.dtype.kind == "O":
-            raise OverflowError(f"no 64-bit type holds every number in the column of {name} exactly")
-    return aggregate, term
-
-
-def _for_engine(aggregate: str, term: _Term) -> tuple[str, bool, _native.Values]:
-    values, missing = term.column.values, term.column.missing
-    if aggregate == "count":
-        present = np.ones(len(values), dtype=bool) if missing is None else ~missing
-        aggregate, values, missing = "sum", present.view(np.int8), None
-    elif values.dtype.kind in "Mm":
-        # Times are measured as their ticks, whatever the unit.
-        values = values.astype(np.int64)
-    return aggregate, term.side == "left", _arrow.numbers(values, missing).values(aggregate)
-
-
-def _from_engine(aggregate: str, term: _Term, values: NDArray[Any], mask: NDArray[np.bool_]) -> Masked:
-    if aggregate == "count":
-        mask = np.zeros_like(mask)
-    elif term.scale is not None and aggregate == "mean":
-        values = values / 10.0**term.scale
-    elif term.scale is not None:
-        from decimal import Decimal  # Slow to import, and seldom needed.
-
-        values = np.array([Decimal(f"{each}e-{term.scale}") for each in values.tolist()], object)
-    elif aggregate in ("min", "max"):
-        values = values.astype(term.column.values.dtype.newbyteorder("="))
-    return np.ma.MaskedArray(values, mask)
+    return as_measure(as_aggregate(measure[0], name), _as_term(measure[1:], name, request), name)
 
 
 def _take(column: Column, rows: NDArray[np.uint64], absent: NDArray[np.bool_]) -> Masked:

@@ -1,31 +1,31 @@
 """DBSCAN and deduplication, which never hold the pairs."""
 
-import dataclasses
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any, SupportsIndex, TypeVar, Unpack
+from typing import Any, SupportsIndex, Unpack
 
 import numpy as np
 
 from nearjoin import _native
 from nearjoin._columns import Values
 from nearjoin._frames import Input, as_arrow
-from nearjoin._gpu_array import gpu_array, on_host
+from nearjoin._gpu_array import gpu_array
+from nearjoin._index import Index
+from nearjoin._limits import Limit
 from nearjoin._options import Options
 from nearjoin._request import Request, as_request, print_plan, with_distance
 from nearjoin._results import Clusters, Verdicts
 from nearjoin._sides import Choice, Names
 from nearjoin._survivors import survivors_of
 
-Judged = TypeVar("Judged", Clusters, Verdicts)
-
 
 def dbscan(
     points: Input,
     *,
-    eps: float | str | None = None,
+    eps: Limit | None = None,
     min_samples: SupportsIndex,
+    by: Names | Values | None = None,
     columns: Names | None = None,
     select: Names | None = None,
     on_gpu: bool = False,
@@ -41,6 +41,8 @@ def dbscan(
         eps: The greatest distance of a neighbour. Under haversine it may be a string such as ``"10km"``.
         min_samples: A core row has at least so many rows within ``eps``, itself included. With 1, the
             clusters are the connected groups.
+        by: Names of columns, or a key for each row. The rows of each key are clustered apart, and labels
+            count through all rows. A row with a null key has no neighbours.
         columns: The coordinates of a table, by name: columns of numbers, or of lists. By default they are
             those that leave no doubt.
         select: ``"all"`` or names: the columns of the input that the result has as a table, before its own.
@@ -56,17 +58,21 @@ def dbscan(
     Clusters(1 cluster, labels=[ 0  0  0 -1], core=[False  True False False])
     """
     fewest = as_min_samples(min_samples)
-    choice = Choice(columns, select=select, form="clusters")
-    request, eps = with_distance(as_request(points, None, options, choice, in_place=True), eps, "eps")
+    choice = Choice(columns, select=select, by=by, form="clusters")
+    request = as_request(points, None, options, choice, limits=[("eps", eps)], in_place=True)
+    request, eps = with_distance(request, eps, "eps")
     return _cluster(request, eps, fewest, on_gpu=on_gpu)
 
 
 def dedup(
     points: Input,
     *,
-    eps: float | str | None = None,
+    eps: Limit | None = None,
     prefer: str | Values | None = None,
-    against: Input | None = None,
+    against: Input | Index | None = None,
+    by: Names | Values | None = None,
+    right_by: Names | Values | None = None,
+    distances: bool = False,
     columns: Names | None = None,
     right_columns: Names | None = None,
     select: Names | None = None,
@@ -80,7 +86,12 @@ def dedup(
         prefer: The name of a column, or a number, text or time for each row. The walk goes from the largest
             down instead of in the order of the rows. Ties go by row, and nulls and NaN come last.
         against: Another set of the same width, such as a test set. Every row within ``eps`` of one of its
-            rows is dropped first, and makes no other row a duplicate.
+            rows is dropped first, and makes no other row a duplicate. An `Index` saves indexing that set for
+            each new batch, and its options are then the defaults.
+        by: Names of columns, or a key for each row. Only rows with equal keys are compared, and a row with a
+            null key is kept.
+        right_by: The same for ``against``; by default, the same names.
+        distances: Whether the result has ``distance`` and ``against_distance`` as a table too.
         columns: The coordinates of a table, by name: columns of numbers, or of lists. By default they are
             those that leave no doubt.
         right_columns: Those of ``against``; by default, the same.
@@ -99,12 +110,17 @@ def dedup(
     [False, True, False, False]
     """
     name = prefer if isinstance(prefer, str) else None
-    choice = Choice(columns, right_columns, select, prefer=name, form="verdicts")
-    request, eps = with_distance(as_request(points, against, options, choice), eps, "eps")
+    form = "verdicts" if against is None else "verdicts against"
+    choice = Choice(columns, right_columns, select, by, right_by, name, form, bool(distances))
+    if isinstance(against, Index):
+        request = against._as_other_set(points, options, choice)
+    else:
+        request = as_request(points, against, options, choice, limits=[("eps", eps)])
+    request, eps = with_distance(request, eps, "eps")
     ranks = request.read.tables.ranks() if request.read else None
     if prefer is not None and name is None:
         ranks = as_arrow(prefer, "prefer").ranks()
-    return _judge(request, eps, ranks, survivors_of(points, request.read))
+    return _judge(request, eps, ranks, survivors_of(points, request.read), distances=bool(distances))
 
 
 def as_min_samples(value: SupportsIndex) -> int:
@@ -126,30 +142,26 @@ def _cluster(request: Request, eps: float, min_samples: int, *, on_gpu: bool) ->
         labels, core, count, stats = request.run(_native.dbscan, eps, min_samples)
     clusters = Clusters(labels, core, count, stats, _index=request.row_labels)
     request.warn_about(clusters.stats)
-    return _with_selection(clusters, request)
+    return request.with_rows(clusters)
 
 
 def _judge(
-    request: Request, eps: float, ranks: _native.Values | None, rows: Callable[[Any], Any]
+    request: Request, eps: float, ranks: _native.Values | None, rows: Callable[[Any], Any], *, distances: bool
 ) -> Verdicts:
     _explain(request, eps)
     found = _native.dedup(request, eps, ranks)
-    verdicts = Verdicts(*found, _shape=request.shape, _rows=rows, _index=request.row_labels)
-    request.warn_about(verdicts.stats)
-    return _with_selection(verdicts, request)
-
-
-def _with_selection(result: Judged, request: Request) -> Judged:
-    if request.selected is None:
-        return result
-    rows = np.arange(len(request.left), dtype=np.int32)
-    table = request.selected.gather(
-        {"row": rows, **on_host(result)._columns()}, rows, None, request.row_labels
+    verdicts = Verdicts(
+        *found, _shape=request.shape, _rows=rows, _index=request.row_labels, _has_distances=distances
     )
-    return dataclasses.replace(result, _selected=table)
+    request.warn_about(verdicts.stats)
+    return request.with_rows(verdicts)
 
 
 def _explain(request: Request, eps: float) -> None:
     """Both rest on the self-join, so its plan is the one to show."""
     if request.settings.explain:
-        print_plan(_native.range_explain(request._replace(right=None), eps, False))
+        print_plan(
+            _native.range_explain(
+                request._replace(right=None, by=request.by and [request.by[0]] * 2), eps, False
+            )
+        )

@@ -2,20 +2,21 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NoReturn, SupportsIndex, Unpack, cast, final, overload
+from typing import Any, Literal, SupportsIndex, Unpack, cast, final, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nearjoin import _native
 from nearjoin._batches import Batches, start_batches
-from nearjoin._frames import Input
+from nearjoin._foreign import is_pandas_column, unit_of
+from nearjoin._frames import Input, has_columns, of_columns
 from nearjoin._knn import find_neighbors
-from nearjoin._options import Device, Metric, Options, QueryOptions, Unit, as_settings, for_query
+from nearjoin._options import Device, Metric, Options, QueryOptions, Settings, Unit, as_settings, for_query
 from nearjoin._range import count_pairs, find_graph, find_pairs
-from nearjoin._request import Kept, Request, as_how, as_side, warnings_in
+from nearjoin._request import How, Points, Request, as_how, as_request, as_side, warnings_in
 from nearjoin._results import Count, Graph, Neighbors, Pairs, RowCounts
-from nearjoin._sides import Choice, Header, Names, bits_of, check_bits, read_points
+from nearjoin._sides import Choice, Header, Names, as_names, bits_of, check_bits, read_points
 from nearjoin._tensors import on_their_card
 
 
@@ -24,7 +25,8 @@ class Index:
     """Points that are prepared once, for many joins.
 
     Each method returns what the function of its name returns with the queries as the left side and these
-    points as the right. Several threads may query at once.
+    points as the right. Several threads may query at once. A pickle holds the points, and builds the index
+    again when it is loaded.
 
     Args:
         points: Real numbers of shape (rows, columns), or (rows,) for one column; or a table or a path.
@@ -55,6 +57,8 @@ class Index:
     >>> index.range_count([[0, 0], [9, 9]], eps=5)
     3
     """
+
+    _header: Header
 
     def __init__(
         self,
@@ -87,13 +91,9 @@ class Index:
         settings = as_settings(options)
         sides, read, building = read_points({"right": points}, Choice(columns), settings)
         _, building = on_their_card([sides["right"]], building, in_place=False)
-        self._settings = building._replace(memory=settings.memory)
-        rows, building = as_side(sides["right"], "right", building)
-        self._index = _native.Index(rows, building)
-        self._rows = len(self._index)
-        self._on_card = self.stats["device"] == "gpu"
-        self._header = Header(self._index.columns())
-        if settings.compares_bits and isinstance(rows, np.ndarray):
+        self._build(options | {"gpus": building.gpus}, *as_side(sides["right"], "right", building))
+        if settings.compares_bits:
+            rows = self._index.points()
             packing, bits = (rows.shape[1], rows.itemsize), bits_of(points, read, is_right=False)
             self._header = self._header._replace(packing=packing, bits=bits)
         if read:
@@ -101,6 +101,14 @@ class Index:
             self._header = self._header._replace(input=read.tables.header(), columns=chosen)
         for message in warnings_in(self.stats, settings.metric) + (read.messages(settings) if read else []):
             warnings.warn(message, UserWarning, stacklevel=2)
+
+    def _build(self, options: Options, rows: Points, building: Settings) -> None:
+        self._settings = as_settings(options)
+        self._options = options | {"box": self._settings.box, "tune": dict(self._settings.hints)}
+        self._index = _native.Index(rows, building)
+        self._rows = len(self._index)
+        self._on_card = self.stats["device"] == "gpu"
+        self._header = Header(self._index.columns())
 
     @property
     def stats(self) -> dict[str, Any]:
@@ -130,7 +138,7 @@ class Index:
         *,
         eps: float | str | None = None,
         distances: bool = True,
-        how: Kept = "inner",
+        how: How = "inner",
         on_gpu: bool = False,
         **options: Unpack[QueryOptions],
     ) -> Pairs:
@@ -147,7 +155,7 @@ class Index:
         *,
         eps: float | str | None = None,
         distances: bool = True,
-        how: Kept = "inner",
+        how: How = "inner",
         **options: Unpack[QueryOptions],
     ) -> Batches:
         """Gives the pairs of `range_join` batch by batch; see `nearjoin.range_batches`."""
@@ -179,7 +187,7 @@ class Index:
         *,
         eps: float | str | None = None,
         per_row: Literal[False] = False,
-        how: Kept = "inner",
+        how: How = "inner",
         **options: Unpack[QueryOptions],
     ) -> Count: ...
     @overload
@@ -198,7 +206,7 @@ class Index:
         *,
         eps: float | str | None = None,
         per_row: bool,
-        how: Kept = "inner",
+        how: How = "inner",
         **options: Unpack[QueryOptions],
     ) -> Count | RowCounts: ...
     def range_count(
@@ -207,7 +215,7 @@ class Index:
         *,
         eps: float | str | None = None,
         per_row: bool = False,
-        how: Kept = "inner",
+        how: How = "inner",
         **options: Unpack[QueryOptions],
     ) -> Count | RowCounts:
         """Counts the points within ``eps``, in all or for each query; see `nearjoin.range_count`."""
@@ -221,8 +229,39 @@ class Index:
         shape = f"{len(self):,} x {self._index.columns():,}"
         return f"Index({shape}, metric={self._settings.metric!r}, device={self.stats['device']!r})"
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("an Index cannot be pickled or copied; keep the points and build another from them")
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the points and the options, from which the index is built again."""
+        own = self._header
+        fields = None if own.input is None else own.input.empty_columns()
+        header = {"packing": own.packing, "bits": own.bits, "columns": own.columns, "fields": fields}
+        return {"version": 1, "points": self._index.points(), "options": self._options, **header}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != 1:
+            raise ValueError(f"this pickle of an Index has version {state['version']}; upgrade nearjoin")
+        self._build(state["options"], *as_side(state["points"], "right", as_settings(state["options"])))
+        self._header = self._header._replace(
+            packing=state["packing"], bits=state["bits"], columns=state["columns"]
+        )
+        if state["fields"]:
+            fields, has_names = state["fields"]
+            named = [(field.name, field) for field in fields]
+            self._header = self._header._replace(input=of_columns("right input", named, has_names=has_names))
+
+    def _as_other_set(self, points: Input, options: Options, choice: Choice) -> Request:
+        """A request with the columns of `choice` from `points`, and with this index on the right."""
+        fields, has_names = self._header.input.empty_columns() if self._header.input else ([], False)
+        names, chosen = [field.name for field in fields], as_names(choice.columns, "columns")
+        if has_names and (
+            sorted(chosen) == sorted(names)
+            if chosen
+            else has_columns(points) and not is_pandas_column(points) and unit_of(points) is None
+        ):
+            choice = choice._replace(columns=names)
+        request = as_request(points, None, self._options | options, choice)
+        if self._header.bits:
+            check_bits(bits_of(points, request.read, is_right=False), self._header.bits)
+        return request._replace(right=self._index)
 
     def _shape(self, queries: Any) -> tuple[int, int]:
         return len(queries), self._rows

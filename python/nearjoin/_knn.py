@@ -9,8 +9,10 @@ import numpy as np
 
 from nearjoin import _native
 from nearjoin._columns import Values
+from nearjoin._conditions import Conditions, Within
 from nearjoin._frames import Input
 from nearjoin._gpu_array import gpu_array, on_host
+from nearjoin._limits import Limit
 from nearjoin._options import Options
 from nearjoin._request import Request, Shard, as_request, print_plan, with_distance
 from nearjoin._results import Neighbors
@@ -22,10 +24,14 @@ def knn_join(
     right: Input | None = None,
     *,
     k: SupportsIndex,
-    max_distance: float | str | None = None,
+    max_distance: Limit | None = None,
     include_self: bool = False,
     by: Names | Values | None = None,
     right_by: Names | Values | None = None,
+    not_by: Names | Values | None = None,
+    right_not_by: Names | Values | None = None,
+    within: Within | None = None,
+    right_within: Names | None = None,
     columns: Names | None = None,
     right_columns: Names | None = None,
     select: Names | None = None,
@@ -46,6 +52,11 @@ def knn_join(
         by: Names of columns, or a key for each left row in any form that `equi_join` takes. Only rows with
             equal keys are neighbours, and a row with a null key has none.
         right_by: The same for the right side; by default, the same names.
+        not_by: As ``by``, but only rows whose keys differ match.
+        right_not_by: The same for the right side.
+        within: Columns with a width each, such as ``{"time": "10min", "depth": 5}``. Only rows whose values
+            differ by at most that match. A null or NaN matches nothing.
+        right_within: The same columns of the right side; by default, the same names.
         columns: The coordinates of a table, by name: columns of numbers, or of lists. By default they are
             those that leave no doubt.
         right_columns: Those of the right side; by default, the same.
@@ -66,12 +77,16 @@ def knn_join(
     ([[2, 0], [1, 3]], [[1.0, 5.0], [1.0, inf]])
     """
     choice = Choice(columns, right_columns, select, by, right_by)
-    request = as_request(left, right, options, choice, shard=shard, in_place=True)
+    conditions, limits = (
+        Conditions(not_by, right_not_by, within, right_within),
+        [("max_distance", max_distance)],
+    )
+    request = as_request(left, right, options, choice, conditions, limits=limits, shard=shard, in_place=True)
     return find_neighbors(request, k, max_distance, include_self=include_self, on_gpu=on_gpu)
 
 
 def find_neighbors(
-    request: Request, k: SupportsIndex, max_distance: float | str | None, *, include_self: bool, on_gpu: bool
+    request: Request, k: SupportsIndex, max_distance: Limit | None, *, include_self: bool, on_gpu: bool
 ) -> Neighbors:
     k = as_k(k)
     request, max_distance = with_distance(request, max_distance, "max_distance")

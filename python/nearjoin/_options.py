@@ -15,6 +15,7 @@ Metric: TypeAlias = Literal[
     "euclidean", "cosine", "manhattan", "chebyshev", "haversine", "dot", "hamming", "jaccard"
 ]
 Unit: TypeAlias = Literal["km", "m", "mi", "nmi", "deg", "arcmin", "arcsec", "mas", "rad"]
+TimeUnit: TypeAlias = Literal["ns", "us", "ms", "s", "min", "h", "d"]
 LEAST_MEMORY = 1_000_000
 MOST_THREADS = 1024
 
@@ -31,7 +32,8 @@ class Options(TypedDict, total=False):
         min_similarity: In place of ``eps`` or ``max_distance``: the least cosine, inner product under dot, or
             Tanimoto coefficient under jaccard. Pairs and neighbours then have ``similarity`` too.
         unit: Under haversine, the unit of the distances, and of an ``eps`` or ``max_distance`` that is a
-            number. By default it is the unit in a string such as ``eps="500m"``, or else ``"km"``.
+            number. By default it is the unit in a string such as ``eps="500m"``, or else ``"km"``. A
+            unit of time, such as ``"s"``, makes a column of times the coordinate.
         box: The side of a periodic box, or one for each column, with ``inf`` for a column that does not
             wrap. For Euclidean, Manhattan and Chebyshev distance.
         device: ``"auto"`` (the default) uses whatever is predicted to be quickest, start-up included.
@@ -61,7 +63,7 @@ class Options(TypedDict, total=False):
 
     metric: Metric | None
     min_similarity: float | None
-    unit: Unit | None
+    unit: Unit | TimeUnit | None
     box: ArrayLike | None
     device: Device
     threads: int | None
@@ -133,6 +135,8 @@ class Settings(NamedTuple):
     progress: bool
     hints: list[tuple[str, str]]
     min_similarity: float | None = None
+    # Those in the unit, if the coordinate counts time.
+    steps: float | None = None
 
     @property
     def compares_bits(self) -> bool:

@@ -7,10 +7,11 @@ from numpy.typing import DTypeLike
 
 from nearjoin import _native
 from nearjoin._columns import Values
+from nearjoin._conditions import Conditions, Eps, Within
 from nearjoin._frames import Input
 from nearjoin._gpu_array import gpu_array
 from nearjoin._options import Options
-from nearjoin._request import Kept, Request, Shard, as_request, print_plan, with_distance
+from nearjoin._request import How, Request, Shard, as_request, print_plan, with_distance
 from nearjoin._results import Count, Graph, Pairs, RowCounts
 from nearjoin._sides import Choice, Names
 
@@ -19,11 +20,16 @@ def range_join(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str | None = None,
+    eps: Eps | None = None,
+    right_eps: Eps | None = None,
     distances: bool = True,
-    how: Kept = "inner",
+    how: How = "inner",
     by: Names | Values | None = None,
     right_by: Names | Values | None = None,
+    not_by: Names | Values | None = None,
+    right_not_by: Names | Values | None = None,
+    within: Within | None = None,
+    right_within: Names | None = None,
     columns: Names | None = None,
     right_columns: Names | None = None,
     select: Names | None = None,
@@ -38,14 +44,23 @@ def range_join(
         right: A second set of the same width. Without it, ``left`` is joined with itself and each pair
             comes once.
         eps: The greatest distance that matches. It is never a squared distance. Under haversine it may be
-            a string with a unit, such as ``"10km"`` or ``"2arcsec"``.
+            a string with a unit, such as ``"10km"`` or ``"2arcsec"``, and between times one such as
+            ``"2s"``. It may also be a radius for each left row, or the name of a column of those.
+        right_eps: A radius for the right rows, in any of those forms. A pair then matches within the sum of
+            its two radii. With radii, a self-join has both directions.
         distances: Whether to return the distances.
-        how: ``"inner"`` gives the matching pairs, and ``"left"`` adds the left rows that match nothing.
+        how: ``"inner"`` gives the matching pairs, and ``"left"``, ``"right"`` or ``"full"`` adds the rows
+            of one or both sides that match nothing.
             ``"semi"`` gives the left rows that have a match, and ``"anti"`` those that have none. In a
             self-join, all but ``"inner"`` use both directions of each pair.
         by: Names of columns, or a key for each left row in any form that `equi_join` takes. Only rows with
             equal keys match, and a null key matches nothing.
         right_by: The same for the right side; by default, the same names.
+        not_by: As ``by``, but only rows whose keys differ match.
+        right_not_by: The same for the right side.
+        within: Columns with a width each, such as ``{"time": "10min", "depth": 5}``. Only rows whose values
+            differ by at most that match. A null or NaN matches nothing.
+        right_within: The same columns of the right side; by default, the same names.
         columns: The coordinates of a table, by name: columns of numbers, or of lists. By default they are
             those that leave no doubt.
         right_columns: Those of the right side; by default, the same.
@@ -68,7 +83,8 @@ def range_join(
     [2]
     """
     choice = Choice(columns, right_columns, select, by, right_by, form=how, distances=bool(distances))
-    request = as_request(left, right, options, choice, shard=shard, in_place=True)
+    conditions = Conditions(not_by, right_not_by, within, right_within, eps, right_eps)
+    request = as_request(left, right, options, choice, conditions, shard=shard, in_place=True)
     return find_pairs(request, eps, distances=distances, on_gpu=on_gpu)
 
 
@@ -76,10 +92,15 @@ def range_graph(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str | None = None,
+    eps: Eps | None = None,
+    right_eps: Eps | None = None,
     distances: bool = True,
     by: Names | Values | None = None,
     right_by: Names | Values | None = None,
+    not_by: Names | Values | None = None,
+    right_not_by: Names | Values | None = None,
+    within: Within | None = None,
+    right_within: Names | None = None,
     columns: Names | None = None,
     right_columns: Names | None = None,
     on_gpu: bool = False,
@@ -93,9 +114,9 @@ def range_graph(
     >>> range_graph([0, 1, 2, 9], eps=1, distances=False)
     Graph(4 x 4, 4 stored, offsets=[0 1 3 4 4], indices=[1 0 2 1])
     """
-    request = as_request(
-        left, right, options, Choice(columns, right_columns, None, by, right_by), in_place=True
-    )
+    choice = Choice(columns, right_columns, None, by, right_by)
+    conditions = Conditions(not_by, right_not_by, within, right_within, eps, right_eps)
+    request = as_request(left, right, options, choice, conditions, in_place=True)
     return find_graph(request, eps, distances=distances, on_gpu=on_gpu)
 
 
@@ -104,11 +125,16 @@ def range_count(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str | None = None,
+    eps: Eps | None = None,
+    right_eps: Eps | None = None,
     per_row: Literal[False] = False,
-    how: Kept = "inner",
+    how: How = "inner",
     by: Names | Values | None = None,
     right_by: Names | Values | None = None,
+    not_by: Names | Values | None = None,
+    right_not_by: Names | Values | None = None,
+    within: Within | None = None,
+    right_within: Names | None = None,
     columns: Names | None = None,
     right_columns: Names | None = None,
     shard: Shard | None = None,
@@ -119,10 +145,15 @@ def range_count(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str | None = None,
+    eps: Eps | None = None,
+    right_eps: Eps | None = None,
     per_row: Literal[True],
     by: Names | Values | None = None,
     right_by: Names | Values | None = None,
+    not_by: Names | Values | None = None,
+    right_not_by: Names | Values | None = None,
+    within: Within | None = None,
+    right_within: Names | None = None,
     columns: Names | None = None,
     right_columns: Names | None = None,
     **options: Unpack[Options],
@@ -132,11 +163,16 @@ def range_count(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str | None = None,
+    eps: Eps | None = None,
+    right_eps: Eps | None = None,
     per_row: bool,
-    how: Kept = "inner",
+    how: How = "inner",
     by: Names | Values | None = None,
     right_by: Names | Values | None = None,
+    not_by: Names | Values | None = None,
+    right_not_by: Names | Values | None = None,
+    within: Within | None = None,
+    right_within: Names | None = None,
     columns: Names | None = None,
     right_columns: Names | None = None,
     shard: Shard | None = None,
@@ -146,11 +182,16 @@ def range_count(
     left: Input,
     right: Input | None = None,
     *,
-    eps: float | str | None = None,
+    eps: Eps | None = None,
+    right_eps: Eps | None = None,
     per_row: bool = False,
-    how: Kept = "inner",
+    how: How = "inner",
     by: Names | Values | None = None,
     right_by: Names | Values | None = None,
+    not_by: Names | Values | None = None,
+    right_not_by: Names | Values | None = None,
+    within: Within | None = None,
+    right_within: Names | None = None,
     columns: Names | None = None,
     right_columns: Names | None = None,
     shard: Shard | None = None,
@@ -167,11 +208,12 @@ def range_count(
     [1, 2, 1, 0]
     """
     choice = Choice(columns, right_columns, None, by, right_by, form=how)
-    request = as_request(left, right, options, choice, shard=shard, in_place=True)
+    conditions = Conditions(not_by, right_not_by, within, right_within, eps, right_eps)
+    request = as_request(left, right, options, choice, conditions, shard=shard, in_place=True)
     return count_pairs(request, eps, per_row=per_row)
 
 
-def find_pairs(request: Request, eps: float | str | None, *, distances: bool, on_gpu: bool) -> Pairs:
+def find_pairs(request: Request, eps: Any, *, distances: bool, on_gpu: bool) -> Pairs:
     request, eps = begin(request, eps, distances=distances)
     found: tuple[Any, ...]
     if on_gpu and request.how == "inner" and request.shard is None:
@@ -183,7 +225,7 @@ def find_pairs(request: Request, eps: float | str | None, *, distances: bool, on
     return pairs
 
 
-def find_graph(request: Request, eps: float | str | None, *, distances: bool, on_gpu: bool) -> Graph:
+def find_graph(request: Request, eps: Any, *, distances: bool, on_gpu: bool) -> Graph:
     request, eps = begin(request, eps, distances=distances)
     if on_gpu:
         found = _on_card(request, request.run(_native.range_on_card, eps, bool(distances), False), np.int64)
@@ -199,7 +241,7 @@ def _on_card(request: Request, found: tuple[Any, ...], first: DTypeLike) -> tupl
     return *(gpu_array(values, dtype, request.settings) for values, dtype in columns), found[3]
 
 
-def count_pairs(request: Request, eps: float | str | None, *, per_row: bool) -> Count | RowCounts:
+def count_pairs(request: Request, eps: Any, *, per_row: bool) -> Count | RowCounts:
     if per_row and request.how != "inner":
         raise ValueError(f"per_row counts the neighbours of every left row, so leave out how={request.how!r}")
     request, eps = begin(request, eps, distances=False)
@@ -216,7 +258,7 @@ def count_pairs(request: Request, eps: float | str | None, *, per_row: bool) -> 
     return result
 
 
-def begin(request: Request, eps: float | str | None, *, distances: bool) -> tuple[Request, float]:
+def begin(request: Request, eps: Any, *, distances: bool) -> tuple[Request, float]:
     """Settles ``eps`` and its unit, and prints the plan if the options ask for it."""
     request, eps = with_distance(request, eps, "eps")
     if request.settings.explain:

@@ -5,27 +5,31 @@ import math
 import operator
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Literal, NamedTuple, SupportsFloat, TypeAlias, TypeVar, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from nearjoin import _native
-from nearjoin._foreign import is_a
+from nearjoin._conditions import Conditions, Radii
 from nearjoin._frames import Input
 from nearjoin._gpu_array import on_host
 from nearjoin._inputs import as_points
-from nearjoin._options import LEAST_MEMORY, Options, Settings, Unit, as_settings
+from nearjoin._limits import as_distance
+from nearjoin._options import LEAST_MEMORY, Options, Settings, as_settings
 from nearjoin._previews import counted
-from nearjoin._results import Pairs
-from nearjoin._sides import Choice, Read, bits_of, check_bits, read_keys, read_points
+from nearjoin._results import Aggregates, Clusters, Pairs, Verdicts
+from nearjoin._sides import ROW_FORMS, Choice, Read, bits_of, check_bits, read_keys, read_points
 from nearjoin._tensors import from_tensor, on_their_card
 
 Kept: TypeAlias = Literal["inner", "left", "semi", "anti"]
+How: TypeAlias = Literal["inner", "left", "right", "full", "semi", "anti"]
 Points: TypeAlias = NDArray[Any] | _native.CardPoints
 Shard: TypeAlias = tuple[int, int]
 _Found = TypeVar("_Found")
+_OfRows = TypeVar("_OfRows", Aggregates, Clusters, Verdicts)
 
 
 class Request(NamedTuple):
@@ -35,6 +39,8 @@ class Request(NamedTuple):
         read: The tables that gave the sides, if any did.
         keys: The tables that gave `by`.
         through_host: Makes it again with copies of its tensors, unless it must run on their card.
+        not_by: Its keys, unless they are named.
+        conditions: The tables that have the columns of any named conditions.
     """
 
     left: Points
@@ -46,6 +52,9 @@ class Request(NamedTuple):
     read: Read | None = None
     keys: _native.Tables | None = None
     through_host: "Callable[[], Request] | None" = None
+    not_by: list[list[_native.Values]] | None = None
+    radii: Radii | None = None
+    conditions: _native.Tables | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -83,11 +92,21 @@ class Request(NamedTuple):
         own = on_host(pairs)
         return dataclasses.replace(pairs, _selected=self.selected.gather(own._columns(), own.left, own.right))
 
+    def with_rows(self, result: _OfRows) -> _OfRows:
+        """Adds any carried columns to a result that has a line for each left row."""
+        if self.selected is None:
+            return result
+        rows = np.arange(len(self.left), dtype=np.int32)
+        table = self.selected.gather({"row": rows, **on_host(result)._columns()}, rows, None, self.row_labels)
+        return dataclasses.replace(result, _selected=table)
+
     def warn_about(self, stats: dict[str, Any]) -> None:
         """Issues the join's warnings. They blame the caller of the public function, which is two calls up."""
         stats["warnings"] += self.read.messages(self.settings) if self.read else []
-        # Where the kind of join keeps left rows, each of them is in the result once.
-        if self.keys and stats["pairs"] == (len(self.left) if self.how in ("left", "anti") else 0):
+        # Where the kind of join keeps a side's rows, each of them is in the result once.
+        left, right = self.shape
+        kept = {"left": left, "anti": left, "right": right, "full": left + right}.get(self.how, 0)
+        if self.keys and stats["pairs"] == kept:
             stats["warnings"] += filter(None, [self.keys.near_miss()])
         messages = warnings_in(stats, self.settings.metric)
         if messages and isinstance(self.right, _native.Index):
@@ -102,20 +121,28 @@ def as_request(
     right: Input | None,
     options: Options,
     choice: Choice,
+    conditions: Conditions = Conditions(),  # noqa: B008
     *,
+    limits: Sequence[tuple[str, Any]] = (),
     shard: Shard | None = None,
     in_place: bool = False,
 ) -> Request:
-    """`in_place` says that the join can read a tensor on its card."""
+    """`limits` are further distances by keyword. With `in_place`, the join can read a tensor on its card."""
     by, right_by, shard = choice.by, choice.right_by, as_shard(shard)
-    how = "inner" if choice.form in ("clusters", "verdicts") else as_how(choice.form)
+    how = "inner" if choice.form in ROW_FORMS else as_how(choice.form)
     if right is None and right_by is not None:
         raise ValueError("right_by needs a right side; a self-join takes only by")
     given = {"left": left} if right is None else {"left": left, "right": right}
-    sides, read, settings = read_points(given, choice, as_settings(options))
+    inputs, settings = list(given.values()), as_settings(options)
+    # The unit says how columns are read.
+    for name, limit in [*conditions.limits(inputs), *limits]:
+        settings = settings if limit is None else as_distance(settings, limit, name)[0]
+    further = conditions.named(inputs, choice.further._replace(unit=settings.unit))
+    sides, read, settings = read_points(given, choice._replace(further=further), settings)
     may_leave_card = settings.device != "gpu"
+    in_place = in_place and shard is None and not conditions.are_given(inputs)
     (first, second), settings = on_their_card(
-        [sides["left"], sides.get("right")], settings, in_place=in_place and shard is None
+        [sides["left"], sides.get("right")], settings, in_place=in_place
     )
     points, settings = as_side(first, "left", settings)
     others = None
@@ -124,22 +151,38 @@ def as_request(
         if settings.compares_bits:
             check_bits(bits_of(left, read, is_right=False), bits_of(right, read, is_right=True))
     request = Request(points, others, settings, how, shard=shard, read=read)
+    request = request._replace(
+        radii=conditions.radii(inputs, read, settings), conditions=read.tables if read else None
+    )
     if may_leave_card and any(isinstance(side, _native.CardPoints) for side in (points, others)):
         request = request._replace(through_host=partial(as_request, left, right, options, choice))
+    if further.not_by is None and (
+        keys := _keys_of(request, conditions.not_by, conditions.right_not_by, "not_by")
+    ):
+        request = request._replace(not_by=keys.keys())
     if read and (named := read.tables.keys()):
         return request._replace(by=named, keys=read.tables)
-    if by is None and right_by is None:
-        return request
-    if right is not None and (by is None or right_by is None):
-        raise ValueError("a join of two sets needs the keys of both: by for the left, right_by for the right")
-    keys = read_keys([by] if right is None else [by, right_by], settings, noun="side's by").tables
-    values = keys.keys() or []
-    for side, (column, *_), rows in zip(("left", "right"), values, request.shape, strict=True):
+    keys = _keys_of(request, by, right_by, "by")
+    return request._replace(by=keys.keys(), keys=keys) if keys else request
+
+
+def _keys_of(request: Request, left: Any, right: Any, keyword: str) -> _native.Tables | None:
+    """Reads a key for each row, if there are any."""
+    if left is None and right is None:
+        return None
+    if request.right is not None and (left is None or right is None):
+        raise ValueError(
+            f"a join of two sets needs the keys of both: {keyword} for the left, "
+            f"right_{keyword} for the right"
+        )
+    sides = [left] if request.right is None else [left, right]
+    keys = read_keys(sides, request.settings, noun=f"side's {keyword}").tables
+    for side, (column, *_), rows in zip(("left", "right"), keys.keys() or [], request.shape, strict=True):
         if len(column) != rows:
             raise ValueError(
                 f"there are {len(column):,} {side} keys for {rows:,} rows; give each row its key"
             )
-    return request._replace(by=values, keys=keys)
+    return keys
 
 
 def as_how(how: str) -> str:
@@ -175,8 +218,10 @@ def as_side(values: Any, side: str, settings: Settings) -> tuple[Points, Setting
     return points, settings
 
 
-def with_distance(request: Request, value: SupportsFloat | str | None, name: str) -> tuple[Request, float]:
+def with_distance(request: Request, value: Any, name: str) -> tuple[Request, float]:
     """The request with the unit that it reports, and a distance in that unit. The engine checks its value."""
+    if request.radii:
+        return request, 0.0
     if (least := request.settings.min_similarity) is not None:
         if value is not None:
             raise TypeError(f"give either {name} or min_similarity, not both")
@@ -185,32 +230,10 @@ def with_distance(request: Request, value: SupportsFloat | str | None, name: str
         if name == "eps":
             raise TypeError("eps is missing; give the greatest distance that matches, or min_similarity")
         return request, math.inf
-    if is_a(value, "astropy.units", "Quantity"):
-        value = _of_quantity(value, name, request.settings.metric)
-    if isinstance(value, str):
-        distance, unit = _native.parse_distance(value, request.settings.unit)
-        if unit is not None:
-            _check_unit_of_index(request, unit)
-            return request._replace(settings=request.settings._replace(unit=unit)), distance
-    elif hasattr(value, "__float__"):
-        return request, float(value)
-    raise TypeError(f'{name} must be a number, or a string with a unit such as "10km", not {value!r}')
-
-
-def _of_quantity(quantity: Any, name: str, metric: str) -> float | str:
-    """As a string with a unit that the engine knows, or as a number if it has no dimension."""
-    if quantity.isscalar and quantity.unit.is_equivalent(""):
-        return float(quantity)
-    if metric != "haversine":
-        raise TypeError(
-            f"{name} is {quantity}, but only haversine takes a unit; "
-            'give metric="haversine", or a number in the unit of the coordinates, as from .to_value()'
-        )
-    own = [str(quantity.unit)] if str(quantity.unit) in get_args(Unit) else []
-    for unit in own or ["deg", "m"]:
-        if quantity.isscalar and (own or quantity.unit.is_equivalent(unit)):
-            return f"{float(quantity.value if own else quantity.to_value(unit))!r}{unit}"
-    raise TypeError(f"{name} must be one angle or one length, not {quantity}")
+    settings, distance = as_distance(request.settings, value, name)
+    if settings.unit is not None:
+        _check_unit_of_index(request, settings.unit)
+    return request._replace(settings=settings), distance
 
 
 def _check_unit_of_index(request: Request, unit: str) -> None:

@@ -23,7 +23,8 @@ class Pairs(Tabular):
     """Matching pairs of rows, sorted by (left, right) unless ``unordered`` was set.
 
     With ``how="left"``, a left row that matches nothing is paired with the number of right rows, so that
-    indexing with it fails, at the distance ``inf``. Row numbers are ``int32``, or ``int64`` from
+    indexing with it fails, at the distance ``inf``. With ``"right"``, the same goes for the right rows,
+    which then come last. Row numbers are ``int32``, or ``int64`` from
     `nearjoin.mpi`.
 
     Attributes:
@@ -216,6 +217,8 @@ class Verdicts(Tabular):
         duplicate_of: The first kept row of the walk within ``eps``, for a row that was dropped for that
             reason. Otherwise absent.
         against: The nearest row of the other set within ``eps``, or else absent. ``None`` without such a set.
+        distance: The distance to ``duplicate_of``, or ``inf``.
+        against_distance: The same for ``against``.
         stats: What the walk did and how long it took.
 
     >>> import nearjoin as nj
@@ -226,11 +229,14 @@ class Verdicts(Tabular):
     keep: NDArray[np.bool_]
     duplicate_of: NDArray[np.int32]
     against: NDArray[np.int32] | Any
+    distance: NDArray[np.float64]
+    against_distance: NDArray[np.float64] | Any
     stats: dict[str, Any]
     _shape: tuple[int, int]
     _rows: Callable[[NDArray[np.intp]], Any] | None = None
     _index: Any = None
     _selected: Table | None = None
+    _has_distances: bool = False
 
     @cached_property
     def survivors(self) -> Any:
@@ -248,11 +254,16 @@ class Verdicts(Tabular):
         return vars(self) | {"_rows": None}
 
     def _columns(self) -> Columns:
-        return {
-            "keep": self.keep,
-            "duplicate_of": absent_as_null(self.duplicate_of, self._shape[0]),
-            "against": absent_as_null(self.against, self._shape[1]),
-        }
+        own = absent_as_null(self.duplicate_of, self._shape[0])
+        other = absent_as_null(self.against, self._shape[1])
+        columns: Columns = {"keep": self.keep, "duplicate_of": own, "against": other}
+        if self._has_distances:
+            columns["distance"] = np.ma.MaskedArray(self.distance, self.duplicate_of == self._shape[0])
+        if self._has_distances and other is not None:
+            columns["against_distance"] = np.ma.MaskedArray(
+                self.against_distance, self.against == self._shape[1]
+            )
+        return columns
 
     def __repr__(self) -> str:
         arrays = preview(keep=self.keep, duplicate_of=self.duplicate_of, against=self.against)
@@ -334,6 +345,70 @@ class Groups(Tabular):
         by, measures = (", ".join(map(masked_line, arrays)) for arrays in (self.by, self.measures))
         size = counted(len(self), "group")
         return f"Groups({size}, by=({by}), {preview(counts=self.counts)}, measures=({measures}))"
+
+
+@dataclass(frozen=True, eq=False, repr=False, match_args=False)
+class Aggregates(Tabular):
+    """The result of `range_aggregate`, with an entry for each left row.
+
+    Attributes:
+        counts: The number of each row's matches.
+        measures: For each measure, a masked array. A row whose matches have no value is masked.
+        stats: What the join did and how long it took.
+
+    >>> import nearjoin as nj
+    >>> nj.range_aggregate([0, 1, 9], eps=1, measures=[("sum", [10, 20, 40])])
+    Aggregates(3 rows, counts=[1 1 0], measures=([20 10 --]))
+    """
+
+    counts: NDArray[np.int64]
+    measures: tuple[Masked, ...]
+    stats: dict[str, Any]
+    _names: list[str]
+    # As in `Groups`.
+    _zoned: Sequence[str] = ()
+    _index: Any = None
+    _selected: Table | None = None
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def _columns(self) -> Columns:
+        columns: dict[str, Any] = dict(zip(self._names, (self.counts, *self.measures), strict=True))
+        columns.update({name: zoned_times(columns[name], "UTC") for name in self._zoned})
+        return columns
+
+    def __repr__(self) -> str:
+        size, measures = counted(len(self), "row"), ", ".join(map(masked_line, self.measures))
+        return f"Aggregates({size}, {preview(counts=self.counts)}, measures=({measures}))"
+
+
+@dataclass(frozen=True, eq=False, repr=False, match_args=False)
+class Histogram(Tabular):
+    """The result of `range_histogram`.
+
+    Attributes:
+        bins: The edges, in the unit of the distances.
+        counts: For each bin ``b``, the pairs with ``bins[b] < distance <= bins[b + 1]``.
+        sums: The sum of those pairs' products of weights, or ``None`` without weights.
+        stats: What the join did and how long it took.
+
+    >>> import nearjoin as nj
+    >>> nj.range_histogram([0, 1, 2], bins=[0, 1, 2])
+    Histogram(2 bins, bins=[0. 1. 2.], counts=[2 1])
+    """
+
+    bins: NDArray[np.float64]
+    counts: NDArray[np.int64]
+    sums: NDArray[np.float64] | Any
+    stats: dict[str, Any]
+
+    def _columns(self) -> Columns:
+        return {"low": self.bins[:-1], "high": self.bins[1:], "count": self.counts, "sum": self.sums}
+
+    def __repr__(self) -> str:
+        arrays = preview(bins=self.bins, counts=self.counts, sums=self.sums)
+        return f"Histogram({counted(len(self.counts), 'bin')}, {arrays})"
 
 
 class Count(int):

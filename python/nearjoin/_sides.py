@@ -20,13 +20,41 @@ from nearjoin._tensors import from_tensor, is_tensor
 Names: TypeAlias = str | int | Sequence[str | int]
 """One column or several, by name or, where they have none, by number."""
 _SIDES = "left", "right"
+ROW_FORMS = "clusters", "verdicts", "verdicts against", "totals"
+
+
+class Further(NamedTuple):
+    """The columns that a join needs beside coordinates and keys, as the extension module reads them.
+
+    Attributes:
+        within: Each with its width.
+        totals: The columns that an aggregate gives.
+        unit: That of the distances, if it is known. One of time makes times the coordinate.
+    """
+
+    not_by: tuple[list[str], list[str]] | None = None
+    within: Sequence[tuple[tuple[str, str], str]] = ()
+    radii: tuple[str | None, str | None] = (None, None)
+    weights: tuple[str | None, str | None] = (None, None)
+    measured: Sequence[str] = ()
+    totals: Sequence[str] = ()
+    unit: str | None = None
+
+    @property
+    def has_times(self) -> bool:
+        return self.unit is not None and _native.is_time(self.unit)
+
+    def names(self, side: int) -> list[str]:
+        single = [*(names[side] for names, _ in self.within), self.radii[side], self.weights[side]]
+        keys = self.not_by[side] if self.not_by else ()
+        return [*keys, *(name for name in single if name is not None), *(self.measured if side else ())]
 
 
 class Choice(NamedTuple):
     """The arguments that choose columns, as the caller gave them.
 
     Attributes:
-        form: A kind of join, ``"clusters"`` or ``"verdicts"``.
+        form: A kind of join, or for a result with a line for each left row one of `ROW_FORMS`.
     """
 
     columns: Names | None = None
@@ -37,6 +65,7 @@ class Choice(NamedTuple):
     prefer: str | None = None
     form: str = "inner"
     distances: bool = True
+    further: Further = Further()
 
 
 class Asked(NamedTuple):
@@ -60,6 +89,7 @@ class Asked(NamedTuple):
     form: str = "inner"
     distances: bool = True
     select: Sequence[str] = ("none",)
+    further: Further = Further()
 
 
 class Read(NamedTuple):
@@ -122,7 +152,7 @@ def _as_selection(select: Names | None) -> list[str]:
     return ["none"] if (names := as_names(select, "select")) is None else names
 
 
-def _key_names(keys: Any, side: Any) -> list[str] | None:
+def key_names(keys: Any, side: Any) -> list[str] | None:
     """The names in `by`, unless it holds a key for each row.
 
     A list of text is keys if there is one for each row, and not all are names of columns.
@@ -172,19 +202,22 @@ def read_points(
     """
     if settings.compares_bits:
         sides = {side: {"hash": own} if _is_text(own) else own for side, own in sides.items()}
+    if (further := choice.further).has_times:
+        sides = {side: own if has_columns(own) else {"time": own} for side, own in sides.items()}
     values = list(sides.values())
-    by = _key_names(choice.by, values[0])
+    by = key_names(choice.by, values[0])
     is_plain = by is None and all(each is None for each in (*choice[:3], choice.prefer))
+    is_plain = is_plain and not (further.names(0) or further.names(1))
     if is_plain and not any(map(has_columns, values)):
         return sides, None, settings
-    right_by = by if choice.right_by is None else _key_names(choice.right_by, values[-1])
+    right_by = by if choice.right_by is None else key_names(choice.right_by, values[-1])
     if (by is None) != (right_by is None) and choice.by is not None:
         raise TypeError("by and right_by must both be names of columns, or both be keys")
     columns = [as_names(choice.columns, "columns"), as_names(choice.right_columns, "right_columns")]
     if len(sides) == 1 and columns[1] is not None:
         raise ValueError("right_columns needs a right side; a self-join takes only columns")
     select = _as_selection(choice.select)
-    is_selected, is_of_rows = select != ["none"], choice.form in ("clusters", "verdicts")
+    is_selected, is_of_rows = select != ["none"], choice.form in ROW_FORMS
 
     width = header.width if header else len(settings.box) if settings.box else None
     inputs, choices, keywords = [], [], []
@@ -200,6 +233,7 @@ def read_points(
             continue
         chosen = columns[at] or (choices[0] if choices and isinstance(choices[0], list) else None)
         names = [*(chosen or ()), *((by, right_by)[at] or ()), *filter(None, [choice.prefer])]
+        names += further.names(at) + (further.names(1) if len(sides) == 1 else [])
         # A level of the index is a column only if it is asked for, or if the result has no index.
         names += [name for name in select if is_of_rows and name in _levels(own)]
         needs = Needs(
@@ -208,7 +242,13 @@ def read_points(
             levels=is_selected and not is_of_rows,
         )
         frames[side] = frame = _as_frame(own, side, settings, needs)
-        unnamed = "all" if not (frame.is_table or chosen) else "as left" if choices else "unnamed"
+        unnamed = (
+            "all"
+            if not (frame.is_table or chosen or further.names(at))
+            else "as left"
+            if choices
+            else "unnamed"
+        )
         inputs.append(frame.input)
         choices.append(unnamed if (given := columns[at]) is None else given)
         keywords.append(("columns", "right_columns")[at])
@@ -216,7 +256,9 @@ def read_points(
     keys = None if by is None or right_by is None else (by, right_by)
     asked = Asked(inputs, (choices[0], choices[-1]), settings, (keywords[0], keywords[-1]), width, keys)
     asked = asked._replace(prefer=choice.prefer, form=choice.form, distances=choice.distances, select=select)
-    tables = _native.Tables.of_points(asked._replace(packing=header and header.packing))
+    tables = _native.Tables.of_points(asked._replace(packing=header and header.packing, further=further))
+    asked, (unit, steps) = asked._replace(further=Further(unit=further.unit)), tables.unit()
+    settings = settings._replace(unit=unit or settings.unit, steps=steps)
     if settings.memory is not None and any(map(is_path, values)):
         rest = max(settings.memory - tables.memory(), settings.memory // 4, LEAST_MEMORY)
         settings = settings._replace(memory=rest)

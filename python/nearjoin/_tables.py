@@ -201,13 +201,12 @@ def pair_columns(
     shape: tuple[int, int],
     similarity: NDArray[Any] | None = None,
 ) -> Columns:
+    unmatched: Any = None if distance is None else (left == shape[0]) | (right == shape[1])
     return {
         "left": absent_as_null(left, shape[0]),
         "right": absent_as_null(right, shape[1]),
-        "distance": None if distance is None else np.ma.MaskedArray(distance, right == shape[1]),
-        "similarity": None
-        if similarity is None
-        else np.ma.MaskedArray(similarity.ravel(), right == shape[1]),
+        "distance": None if distance is None else np.ma.MaskedArray(distance, unmatched),
+        "similarity": None if similarity is None else np.ma.MaskedArray(similarity.ravel(), unmatched),
     }
 
 

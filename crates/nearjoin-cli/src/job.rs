@@ -2,15 +2,19 @@
 
 use std::io::{self, Write};
 
-use nearjoin::{Batch, Column, Device, EquiJoin, How, Options, Points, Side, Stats};
-use nearjoin_io::{Format, Output, PairWriter};
-use nearjoin_table::{Form, PointTables, Select, columns};
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::Field;
+use nearjoin::{Batch, Column, Conditions, Device, EquiJoin, How, Options, Points, Side, Stats};
+use nearjoin_io::{Format, Output, PairWriter, TableFormat};
+use nearjoin_table::{Form, Further, PointTables, Select, columns};
 
+use crate::conditions::ConditionFlags;
 use crate::failure::{Failure, Result};
 use crate::input::{self, InputFlags, Needs};
 use crate::output::{OutputFlags, WRITER_PART, Writer};
 use crate::settings::{LEAST_MEMORY, Settings};
 use crate::space::{Limit, SpaceFlags};
+use crate::verdicts::write_verdicts;
 use crate::watch::Watch;
 
 /// The flags that every join of points takes.
@@ -26,6 +30,8 @@ pub struct JobFlags {
     #[command(flatten)]
     shape: ShapeFlags,
     #[command(flatten)]
+    conditions: ConditionFlags,
+    #[command(flatten)]
     pub output: OutputFlags,
     #[command(flatten)]
     settings: Settings,
@@ -37,20 +43,9 @@ struct ShapeFlags {
     /// Columns of the inputs to write before the distance, such as name,name_right; none gives row numbers [default: none]
     #[arg(long, value_name = "all|none|COLS", value_delimiter = ',')]
     select: Option<Vec<String>>,
-    /// inner for the matches, left to add rows that have none, semi or anti for the left rows with or without one
-    #[arg(long, default_value = "inner", value_parser = parse_how)]
+    /// inner for the matches; left, right or full to add the rows that have none; semi or anti for the left rows with or without one
+    #[arg(long, default_value = "inner")]
     how: How,
-    /// Match only rows that are equal in these columns
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
-    by: Vec<String>,
-    /// The same columns of RIGHT [default: as --by]
-    #[arg(long, value_name = "COLS", value_delimiter = ',', requires = "by", requires = "right")]
-    right_by: Option<Vec<String>>,
-}
-
-fn parse_how(text: &str) -> Result<How, &'static str> {
-    let how = text.parse().ok().filter(|how| matches!(how, How::Inner | How::Left | How::Semi | How::Anti));
-    how.ok_or("use inner, left, semi or anti; for a right join, swap the files")
 }
 
 impl ShapeFlags {
@@ -60,8 +55,12 @@ impl ShapeFlags {
 
     /// The flag, if any, that makes the result something other than pairs with distances.
     fn cause_of_table(&self) -> Option<&'static str> {
-        let only_left = matches!(self.how, How::Semi | How::Anti).then_some("--how semi or anti");
-        (self.select() != Select::Nothing).then_some("--select").or(only_left)
+        match self.how {
+            _ if self.select() != Select::Nothing => Some("--select"),
+            How::Semi | How::Anti => Some("--how semi or anti"),
+            How::Right | How::Full => Some("--how right or full"),
+            _ => None,
+        }
     }
 }
 
@@ -71,38 +70,75 @@ type Sink<'a> = &'a mut dyn FnMut(Batch<'_>) -> io::Result<()>;
 /// An output that is complete but not yet in place, and the report on the join that filled it.
 pub type Written = (Output, Stats);
 
+/// What a command writes.
+#[derive(Clone, Copy)]
+pub enum Answer<'a> {
+    Pairs,
+    Count,
+    /// Each left row with these columns, because of a flag.
+    Rows(&'a [Field], &'static str),
+    /// A table of its own, for a command of this name.
+    Table(&'static str),
+}
+
 impl JobFlags {
-    /// Does all that comes before and after `join`, which fills the output, with rows or else with their number.
+    /// Does all that comes before and after `join`, which fills the output. The first of the `limits` is that of a pair.
     pub fn run(
         &self,
-        limit: Option<Limit>,
-        shows_rows: bool,
+        limits: &[Limit],
+        further: Further<'_>,
+        answer: Answer<'_>,
         join: impl FnOnce(&Job<'_>, Output) -> Result<Written>,
     ) -> Result<()> {
-        let format = match self.shape.cause_of_table() {
+        let cause = match answer {
+            Answer::Rows(_, cause) | Answer::Table(cause) if self.shape.how != How::Inner => {
+                return Err(Failure::BadInput(format!("{cause} lists no pairs; leave out --how")));
+            }
+            Answer::Table(cause) if self.shape.select.is_some() => {
+                return Err(Failure::BadInput(format!("{cause} lists no rows; leave out --select")));
+            }
+            Answer::Rows(_, cause) | Answer::Table(cause) => Some(cause),
+            Answer::Pairs | Answer::Count => self.shape.cause_of_table(),
+        };
+        let format = match cause {
             Some(cause) => Format::Table(self.output.table_format(cause)?),
             None => self.output.format()?,
         };
-        let console = self.settings.console();
-        self.space.check(limit, console)?;
+        let (console, limit) = (self.settings.console(), limits.first().copied());
+        let (unit, within) = (self.space.unit(limits)?, self.conditions.within()?);
+        if !matches!(answer, Answer::Table(_)) {
+            self.space.check(limit)?;
+        }
         let watch = Watch::start()?;
         let (output, report) = self.output.open(&self.input.paths()?, &watch)?;
-        let ShapeFlags { how, by, right_by, .. } = &self.shape;
+        let how = self.shape.how;
         let needs = Needs {
-            by: (!by.is_empty()).then(|| [&by[..], right_by.as_ref().unwrap_or(by)]),
+            by: self.conditions.by.names(),
+            further: Further { not_by: self.conditions.not_by(), within: &within, ..further },
             prefer: None,
-            form: Form::Pairs(*how, self.space.similarity(limit)),
+            unit,
+            form: if let Answer::Rows(fields, _) = answer {
+                Form::Rows(fields)
+            } else {
+                Form::Pairs(how, self.space.similarity(limit))
+            },
             select: self.shape.select(),
             target: self.output.target()?,
-            shows_rows,
+            shows_rows: matches!(answer, Answer::Pairs | Answer::Rows(..)),
         };
         let inputs = self.input.read(needs, &self.space, &self.settings, &watch)?;
         let job = Job { flags: self, inputs, limit, format, budget: self.settings.budget(), watch: &watch };
 
         let (output, mut stats) = join(&job, output)?;
 
-        // Where the kind of join keeps left rows, each of them is in the result once.
-        let kept = if matches!(how, How::Left | How::Anti) { job.left()?.rows() as u64 } else { 0 };
+        // Where the kind of join keeps a side's rows, each of them is in the result once.
+        let [left, right] = [Side::Left, Side::Right].map(|side| job.inputs.side(side).table.rows() as u64);
+        let kept = match how {
+            How::Left | How::Anti => left,
+            How::Right => right,
+            How::Full => left + right,
+            _ => 0,
+        };
         if stats.pairs == kept {
             stats.warnings.extend(job.near_miss()?);
         }
@@ -115,7 +151,7 @@ impl JobFlags {
 /// A join whose inputs have been read.
 pub struct Job<'a> {
     flags: &'a JobFlags,
-    inputs: PointTables,
+    pub inputs: PointTables,
     limit: Option<Limit>,
     format: Format,
     /// The bytes of memory for the whole command.
@@ -139,6 +175,11 @@ impl Job<'_> {
         Ok(Some([columns(left)?, columns(right)?]))
     }
 
+    /// Those of `--not-by` and `--within`.
+    pub fn conditions(&self) -> Result<Conditions<'_>> {
+        Ok(self.inputs.further.conditions()?)
+    }
+
     /// The warning for keys of which none are equal, though some nearly are.
     fn near_miss(&self) -> Result<Option<String>> {
         let warning = self.inputs.keys.as_ref().and_then(|(keys, _)| keys.near_miss());
@@ -160,8 +201,8 @@ impl Job<'_> {
     pub fn options(&self) -> Options {
         let JobFlags { space, unordered, input, settings, .. } = self.flags;
         let held = self.inputs.memory() + self.budget / WRITER_PART;
-        space
-            .apply(settings.options(), self.limit)
+        self.inputs
+            .apply(space.apply(settings.options()))
             .memory(self.budget.saturating_sub(held).max(LEAST_MEMORY))
             .skip_invalid(input.skip_invalid)
             .unordered(*unordered && self.format != Format::Npz)
@@ -181,14 +222,35 @@ impl Job<'_> {
         Ok(())
     }
 
+    /// Runs a join that gives no pairs.
+    pub fn reduce<T>(&self, join: impl FnOnce() -> nearjoin::Result<T>) -> Result<T> {
+        self.watch.during(!self.flags.settings.console().quiet, || join().map_err(|error| self.reword(error)))
+    }
+
+    fn table_format(&self) -> TableFormat {
+        let Format::Table(format) = self.format else { unreachable!("its answer is a table") };
+        format
+    }
+
+    /// Writes an [`Answer::Table`].
+    pub fn write_table(&self, output: Output, table: &RecordBatch) -> Result<Output> {
+        Writer::once(output, self.table_format(), table, &self.flags.settings)
+    }
+
+    /// Writes an [`Answer::Rows`].
+    pub fn write_cells(&self, output: Output, cells: &[ArrayRef]) -> Result<Output> {
+        let (selection, settings) = (self.inputs.selection.typed_as(cells), &self.flags.settings);
+        let writer = Writer::new(output, self.table_format(), selection.schema().clone(), settings)?;
+        write_verdicts(writer, &selection, &self.inputs, cells, None, settings.budget(), self.watch)
+    }
+
     /// Writes the number of pairs that `count` finds.
     pub fn write_count(
         &self,
         mut output: Output,
         count: impl FnOnce() -> nearjoin::Result<nearjoin::Count>,
     ) -> Result<Written> {
-        let wants_bar = !self.flags.settings.console().quiet;
-        let count = self.watch.during(wants_bar, || count().map_err(|error| self.reword(error)))?;
+        let count = self.reduce(count)?;
         writeln!(output, "{}", count.pairs).map_err(|error| Failure::writing(output.name(), error))?;
         Ok((output, count.stats))
     }

@@ -7,6 +7,7 @@
 //! Every failure comes back to [`run`], the one place that prints errors.
 
 mod commands;
+mod conditions;
 mod console;
 mod failure;
 mod input;
@@ -16,6 +17,7 @@ mod settings;
 mod shard;
 mod signals;
 mod space;
+mod totals;
 mod verdicts;
 mod watch;
 

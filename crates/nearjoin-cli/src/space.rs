@@ -2,7 +2,6 @@
 
 use nearjoin::{Metric, Options, Unit};
 
-use crate::console::Console;
 use crate::failure::{Failure, Result};
 
 #[derive(clap::Args)]
@@ -11,7 +10,7 @@ pub struct SpaceFlags {
     /// The distance: euclidean, cosine, manhattan, chebyshev, haversine for latitude and longitude in degrees, dot for minus the inner product, or hamming or jaccard for bits [default: euclidean, but columns named like latitude and longitude need a choice]
     #[arg(long, value_name = "M")]
     pub metric: Option<Metric>,
-    /// Unit of haversine distances: km, m, mi, nmi, deg, arcmin, arcsec, mas or rad [default: as in the limit, or km]
+    /// Unit of haversine distances: km, m, mi, nmi, deg, arcmin, arcsec, mas or rad; or for a column of times ns, us, ms, s, min, h or d [default: as in the limit, or km]
     #[arg(long, value_name = "U")]
     unit: Option<Unit>,
     /// Wrap around a periodic box: one side for all columns, or one for each; inf leaves a column open
@@ -41,7 +40,7 @@ impl SimilarityFlag {
 }
 
 const DISTANCES: &str = "a distance must be a number that is 0 or more, such as 0.5; under haversine it may end in km, m, mi, \
-                         nmi, deg, arcmin, arcsec, mas or rad, and under dot it may be negative";
+                         nmi, deg, arcmin, arcsec, mas or rad, for times in ns, us, ms, s, min, h or d, and under dot it may be negative";
 
 /// Catches the usual slips before a long file is read. The join checks its own limits.
 pub fn parse_limit(text: &str) -> Result<Limit, &'static str> {
@@ -58,30 +57,31 @@ fn parse_side(text: &str) -> Result<f64, &'static str> {
 }
 
 impl SpaceFlags {
-    /// The unit in which the join reports, if one was named.
-    fn unit(&self, limit: Option<Limit>) -> Option<Unit> {
-        self.unit.or(if let Some(Limit::Distance(_, unit)) = limit { unit } else { None })
+    /// The unit in which the join reports, if it or one of its limits names one. Refuses those that do not suit the metric.
+    pub fn unit(&self, limits: &[Limit]) -> Result<Option<Unit>> {
+        let own =
+            limits.iter().filter_map(|limit| if let Limit::Distance(_, unit) = *limit { unit } else { None });
+        let units = Vec::from_iter(self.unit.into_iter().chain(own));
+        let is_sphere = self.metric == Some(Metric::Haversine);
+        match units.iter().find(|unit| unit.is_time() == is_sphere) {
+            Some(unit) if is_sphere => Err(Failure::BadInput(format!(
+                "the unit {unit} is one of time; under haversine, give a length or an angle"
+            ))),
+            Some(unit) => Err(Failure::BadInput(format!(
+                "the unit {unit} applies only along great circles; add --metric haversine, or leave the unit out"
+            ))),
+            None => Ok(units.first().copied()),
+        }
     }
 
-    /// Refuses a limit or a unit that does not suit the metric, and says which applies where none is named.
-    pub fn check(&self, limit: Option<Limit>, console: Console) -> Result<()> {
-        if let eps @ ..0.0 = self.measure(limit)?
-            && self.metric != Some(Metric::Dot)
-        {
-            return Err(Failure::BadInput(format!(
+    /// Refuses a limit that does not suit the metric, before a long file is read.
+    pub fn check(&self, limit: Option<Limit>) -> Result<()> {
+        match self.measure(limit, None)? {
+            eps @ ..0.0 if self.metric != Some(Metric::Dot) => Err(Failure::BadInput(format!(
                 "invalid value '{eps}' for --eps or --max-distance: {DISTANCES}"
-            )));
+            ))),
+            _ => Ok(()),
         }
-        match (self.metric == Some(Metric::Haversine), self.unit(limit)) {
-            (false, Some(unit)) => {
-                return Err(Failure::BadInput(format!(
-                    "the unit {unit} applies only along great circles; add --metric haversine, or leave the unit out"
-                )));
-            }
-            (true, None) => console.note("distances are in km; --unit chooses another unit"),
-            _ => {}
-        }
-        Ok(())
     }
 
     /// The number of coordinates, if the box has a side for each.
@@ -89,12 +89,12 @@ impl SpaceFlags {
         self.sides.as_ref().map(Vec::len)
     }
 
-    /// The limit as a distance, in the unit in which the join reports.
-    pub fn measure(&self, limit: Option<Limit>) -> Result<f64> {
+    /// The limit as a distance, in the `unit` in which the join reports.
+    pub fn measure(&self, limit: Option<Limit>, unit: Option<Unit>) -> Result<f64> {
         Ok(match limit {
             None => f64::INFINITY,
             Some(Limit::Distance(value, own)) => {
-                own.zip(self.unit).map_or(value, |(own, unit)| own.convert(value, unit))
+                own.zip(unit).map_or(value, |(own, unit)| own.convert(value, unit))
             }
             Some(Limit::Similarity(least)) => {
                 let eps = self.metric.unwrap_or_default().eps_for(least);
@@ -110,9 +110,7 @@ impl SpaceFlags {
         self.metric?.similarity().filter(|_| matches!(limit, Some(Limit::Similarity(_))))
     }
 
-    pub fn apply(&self, options: Options, limit: Option<Limit>) -> Options {
-        let options =
-            self.unit(limit).into_iter().fold(options.metric(self.metric.unwrap_or_default()), Options::unit);
-        self.sides.iter().cloned().fold(options, Options::periodic)
+    pub fn apply(&self, options: Options) -> Options {
+        self.sides.iter().cloned().fold(options.metric(self.metric.unwrap_or_default()), Options::periodic)
     }
 }

@@ -3,9 +3,10 @@
 use arrow_array::ArrayRef;
 use arrow_schema::Field;
 use nearjoin::{Column, Options, Points, RangeJoin, Side, Stats};
-use nearjoin_io::{Format, TableFormat};
-use nearjoin_table::Select;
+use nearjoin_io::{Format, Output, TableFormat};
+use nearjoin_table::{Further, PointTables, Select, Selection, columns};
 
+use crate::conditions::ByFlags;
 use crate::failure::{Failure, Result};
 use crate::input::{self, InputFlags, Needs};
 use crate::output::{OutputFlags, WRITER_PART, Writer};
@@ -27,6 +28,8 @@ pub struct VerdictFlags {
     /// Columns of FILE to write in place of the row number; row names that too [default: none]
     #[arg(long, value_name = "all|none|COLS", value_delimiter = ',')]
     select: Option<Vec<String>>,
+    #[command(flatten)]
+    by: ByFlags,
     #[command(flatten)]
     pub input: InputFlags,
     #[command(flatten)]
@@ -50,6 +53,8 @@ pub struct Case<'a> {
     pub points: Points<'a>,
     pub against: Option<Points<'a>>,
     pub prefer: Option<Column<'a>>,
+    /// Those of `--by`, for the points and for the other set.
+    pub keys: Option<[Vec<Column<'a>>; 2]>,
     pub eps: f64,
     pub options: Options,
 }
@@ -74,49 +79,50 @@ impl VerdictFlags {
         let Self { input, space, settings, .. } = self;
         let (format, console, budget) = (self.format(&form)?, settings.console(), settings.budget());
         let limit = self.similarity.or(self.eps);
-        space.check(limit, console)?;
+        let unit = space.unit(limit.as_slice())?;
+        space.check(limit)?;
         let watch = Watch::start()?;
         let (output, report) = self.output.open(&input.paths()?, &watch)?;
 
         let whole = if form.verdicts.is_empty() { Select::All } else { Select::Nothing };
         let needs = Needs {
-            by: None,
+            by: self.by.names(),
+            further: Further::default(),
             prefer: form.prefer,
+            unit,
             form: nearjoin_table::Form::Rows(form.verdicts),
             select: self.select.as_deref().map_or(whole, Select::of),
             target: self.output.target()?,
             shows_rows: true,
         };
         let inputs = input.read(needs, space, settings, &watch)?;
-        let mut writer = Writer::new(output, format, inputs.selection.schema().clone(), settings)?;
+        let writer = Writer::new(output, format, inputs.selection.schema().clone(), settings)?;
 
-        let options = space
-            .apply(settings.options(), limit)
+        let options = inputs
+            .apply(space.apply(settings.options()))
             .memory(budget.saturating_sub(inputs.memory() + budget / WRITER_PART).max(LEAST_MEMORY))
             .skip_invalid(input.skip_invalid)
             .monitor(watch.monitor());
-        let (points, eps, reword) = (inputs.side(Side::Left).points()?, space.measure(limit)?, |error| {
-            Failure::from(inputs.reword(error))
-        });
+        let (points, eps, reword) =
+            (inputs.side(Side::Left).points()?, space.measure(limit, inputs.unit)?, |error| {
+                Failure::from(inputs.reword(error))
+            });
         if settings.explain {
             let join = RangeJoin::new(points, eps).options(options.clone());
             console.show(&watch.during(false, || join.explain().map_err(reword))?);
         }
         let prefer = inputs.ranks.as_ref().map(|ranks| ranks.column()).transpose()?;
         let against = inputs.right().map(|against| against.points()).transpose()?;
-        let case = Case { points, against, prefer, eps, options };
+        let keys = inputs
+            .keys
+            .as_ref()
+            .map(|(_, [own, others])| Ok::<_, Failure>([columns(own)?, columns(others)?]));
+        let case = Case { points, against, prefer, keys: keys.transpose()?, eps, options };
         let outcome = watch.during(!console.quiet, || judge(case).map_err(reword))?;
 
-        for start in (0..points.rows()).step_by(STEP_ROWS) {
-            watch.check()?;
-            let is_written = |&row: &u32| outcome.only.as_ref().is_none_or(|only| only[row as usize]);
-            let rows: Vec<_> =
-                (start as u32..points.rows().min(start + STEP_ROWS) as u32).filter(is_written).collect();
-            inputs.selection.rows(inputs.carried()[0], &rows, &outcome.cells, budget, &mut |batch| {
-                writer.write(&batch)
-            })?;
-        }
-        let output = writer.finish()?;
+        let Outcome { cells, only, .. } = &outcome;
+        let output =
+            write_verdicts(writer, &inputs.selection, &inputs, cells, only.as_deref(), budget, &watch)?;
         input::conclude(&inputs, &outcome.stats, space.metric, console)?;
         watch.check()?;
         report.commit_with(output, &outcome.stats)?;
@@ -134,4 +140,24 @@ impl VerdictFlags {
             )),
         }
     }
+}
+
+/// Writes the left rows, or `only` some, each with its `cells`.
+pub fn write_verdicts(
+    mut writer: Writer,
+    selection: &Selection,
+    inputs: &PointTables,
+    cells: &[ArrayRef],
+    only: Option<&[bool]>,
+    budget: u64,
+    watch: &Watch,
+) -> Result<Output> {
+    let all = inputs.side(Side::Left).table.rows();
+    for start in (0..all).step_by(STEP_ROWS) {
+        watch.check()?;
+        let is_written = |&row: &u32| only.is_none_or(|only| only[row as usize]);
+        let rows: Vec<_> = (start as u32..all.min(start + STEP_ROWS) as u32).filter(is_written).collect();
+        selection.rows(inputs.carried()[0], &rows, cells, budget, &mut |batch| writer.write(&batch))?;
+    }
+    writer.finish()
 }

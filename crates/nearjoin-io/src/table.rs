@@ -182,6 +182,20 @@ impl Table {
         (self.storage, self.scalar) = (Storage::Owned(words, length), Scalar::F64);
     }
 
+    /// One named column of floats.
+    pub fn of_column(name: &str, values: Vec<f64>) -> Self {
+        let (rows, length) = (values.len(), size_of_val(&values[..]));
+        Self {
+            storage: Storage::Owned(values.into_iter().map(f64::to_bits).collect(), length),
+            scalar: Scalar::F64,
+            rows,
+            columns: 1,
+            layout: Layout::RowMajor,
+            names: Some(vec![name.into()]),
+            lines: Lines::default(),
+        }
+    }
+
     /// Gives a table without columns so many, with every value missing.
     pub fn fill_out(&mut self, columns: usize) {
         let words = vec![f64::NAN.to_bits(); self.rows * columns];

@@ -26,6 +26,8 @@ pub struct Settings {
     has_metric: bool,
     min_similarity: Option<f64>,
     unit: Option<String>,
+    /// Those in the unit, if the coordinate counts time.
+    steps: Option<f64>,
     #[pyo3(attribute("box"))]
     periodic: Option<Vec<f64>>,
     device: String,
@@ -61,7 +63,12 @@ impl Settings {
             .skip_invalid(self.skip_invalid)
             .unordered(self.unordered);
         if let Some(unit) = self.unit {
-            options = options.unit(unit.parse()?);
+            let unit = unit.parse()?;
+            options = self
+                .steps
+                .map(|steps| nearjoin::Clock { unit, steps })
+                .into_iter()
+                .fold(options.unit(unit), Options::clock);
         }
         options = self.periodic.into_iter().fold(options, Options::periodic);
         if let Some(threads) = self.threads {

@@ -6,18 +6,15 @@ use std::io;
 use std::ops::Range;
 
 use nearjoin::parts::{Shard, Share};
-use nearjoin::{
-    Aggregate, Column, EquiJoin, Error, Grouping, How, KeyTable, Measured, Options, Result, Side, Stats,
-};
-use numpy::{Element, IntoPyArray};
-use pyo3::exceptions::PyRuntimeError;
+use nearjoin::{Aggregate, Column, EquiJoin, Error, Grouping, How, KeyTable, Options, Result, Side, Stats};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pythonize::pythonize;
 
 use crate::call::{Settings, exception, run};
 use crate::cost::PAIR_COST;
-use crate::output::{counts, rows};
+use crate::output::{counts, masked, measures, rows};
 use crate::request::columns;
 use crate::tables::{Values, table_exception};
 
@@ -211,13 +208,7 @@ pub fn equi_groups<'py>(
             table.groups(&groupings[groupings.len() - 1])
         })?
     };
-    let measures = groups.measures.into_iter().map(|measured| match measured {
-        Measured::Signed(values) => masked(py, values),
-        Measured::Unsigned(values) => masked(py, values),
-        Measured::Float(values) => masked(py, values),
-        _ => Err(PyRuntimeError::new_err("internal error in nearjoin: a measure has an unknown type")),
-    });
-    let measures = measures.collect::<PyResult<Vec<_>>>()?;
+    let measures = measures(py, groups.measures)?;
     let (left, right) = (masked(py, groups.left)?, masked(py, groups.right)?);
     (left, right, counts(py, groups.counts), measures, pythonize(py, &groups.stats)?).into_pyobject(py)
 }
@@ -233,13 +224,6 @@ fn grouping<'a>(terms: &'a [Term<'_>], left_rows: Range<usize>) -> PyResult<Grou
             None => grouping.by(side, column),
         })
     })
-}
-
-/// The values, with 0 for those that are missing, and which those are.
-fn masked<T: Element + Default>(py: Python<'_>, values: Vec<Option<T>>) -> PyResult<Bound<'_, PyTuple>> {
-    let mask: Vec<bool> = values.iter().map(Option::is_none).collect();
-    let values: Vec<T> = values.into_iter().map(Option::unwrap_or_default).collect();
-    (values.into_pyarray(py), mask.into_pyarray(py)).into_pyobject(py)
 }
 
 /// The plan in words, without joining.

@@ -10,9 +10,13 @@ use pythonize::pythonize;
 use crate::call::run;
 use crate::cost::{Right, cost};
 use crate::output::rows;
-use crate::request::{Request, Sides};
-use crate::tables::{Values, table_exception};
+use crate::request::{Request, Sides, column};
+use crate::tables::Values;
 use crate::tensors::CardArray;
+
+fn clustering(sides: Sides<'_>, eps: f64, min_samples: usize) -> Dbscan<'_> {
+    sides.by.iter().fold(Dbscan::new(sides.left, eps, min_samples), |dbscan, [keys, _]| dbscan.by(keys))
+}
 
 /// Labels, core flags, the number of clusters and the statistics.
 #[pyfunction]
@@ -22,8 +26,8 @@ pub fn dbscan<'py>(
     eps: f64,
     min_samples: usize,
 ) -> PyResult<Bound<'py, PyTuple>> {
-    let found = request
-        .run(0, |sides, options| Dbscan::new(sides.left, eps, min_samples).options(options).clusters())?;
+    let found =
+        request.run(0, |sides, options| clustering(sides, eps, min_samples).options(options).clusters())?;
     (found.labels.into_pyarray(py), found.core.into_pyarray(py), found.count, pythonize(py, &found.stats)?)
         .into_pyobject(py)
 }
@@ -36,14 +40,13 @@ pub fn dbscan_on_card<'py>(
     eps: f64,
     min_samples: usize,
 ) -> PyResult<Bound<'py, PyTuple>> {
-    let found = request.run(0, |sides, options| {
-        CardClusters::of(&Dbscan::new(sides.left, eps, min_samples).options(options))
-    })?;
+    let found = request
+        .run(0, |sides, options| CardClusters::of(&clustering(sides, eps, min_samples).options(options)))?;
     let (labels, core) = (CardArray::new::<i32, _>(found.labels), CardArray::of_flags(found.core));
     (labels, core, found.count, pythonize(py, &found.stats)?).into_pyobject(py)
 }
 
-/// The three columns of verdicts and the statistics. The request's right side is the set to check against.
+/// The five columns of verdicts and the statistics. The request's right side is the set to check against.
 #[pyfunction]
 pub fn dedup<'py>(
     py: Python<'py>,
@@ -51,17 +54,27 @@ pub fn dedup<'py>(
     eps: f64,
     prefer: Option<Bound<'_, Values>>,
 ) -> PyResult<Bound<'py, PyTuple>> {
-    let Sides { left, right, .. } = request.sides()?;
-    let mut dedup = Dedup::new(left, eps);
-    if let Right::Points(others) = right {
-        dedup = dedup.against(others);
-    }
+    let Sides { left, right, by, .. } = request.sides()?;
+    let dedup = by.iter().fold(Dedup::new(left, eps), |dedup, [own, others]| dedup.by(own, others));
+    let mut dedup = match right {
+        Right::Left => dedup,
+        Right::Points(others) => dedup.against(others),
+        Right::Index(index) => dedup.against_index(index),
+    };
     if let Some(values) = &prefer {
-        dedup = dedup.prefer(values.get().0.column().map_err(table_exception)?);
+        dedup = dedup.prefer(column(values)?);
     }
     let cost = cost(left, Right::Left, 0).max(cost(left, right, 0));
     let found = run(py, request.settings.clone(), cost, |options| dedup.options(options).verdicts())?;
     let against = found.against.map(|nearest| rows(py, nearest));
-    (found.keep.into_pyarray(py), rows(py, found.duplicate_of), against, pythonize(py, &found.stats)?)
+    let distances = (found.distance.into_pyarray(py), found.against_distance.map(|own| own.into_pyarray(py)));
+    (
+        found.keep.into_pyarray(py),
+        rows(py, found.duplicate_of),
+        against,
+        distances.0,
+        distances.1,
+        pythonize(py, &found.stats)?,
+    )
         .into_pyobject(py)
 }

@@ -3,6 +3,7 @@
 use nearjoin::Points;
 use numpy::ndarray::Array2;
 use numpy::{PyArray1, PyUntypedArray, PyUntypedArrayMethods, ToPyArray};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyTuple};
 use pythonize::pythonize;
@@ -11,17 +12,30 @@ use crate::call::{Settings, run};
 use crate::cost::{Right, cost};
 use crate::input::{Array, points};
 
-/// An index, with its own copy of the points. It never changes, so threads share it without a lock.
+/// An index, and its own copy of the points. It never changes, so threads share it without a lock.
 #[pyclass(frozen, module = "nearjoin._native")]
-pub struct Index(pub nearjoin::Index);
+pub struct Index(pub nearjoin::Index, Py<PyUntypedArray>);
 
 #[pymethods]
 impl Index {
     #[new]
     fn new(array: Array<'_>, settings: Settings) -> PyResult<Self> {
-        let points = points(&array)?;
-        let build = |options| nearjoin::Index::new(points, options);
-        run(array.py(), settings, cost(points, Right::Left, 0), build).map(Self)
+        if array.getattr("nbytes")?.extract::<u64>()? > settings.budget() {
+            return Err(PyValueError::new_err(
+                "the index's copy of the points does not fit in memory; allow more, or join them without an index",
+            ));
+        }
+        let own = array.call_method1("copy", ("K",))?.cast_into::<PyUntypedArray>()?;
+        own.call_method1("setflags", (false,))?;
+        // SAFETY: nothing writes to the copy, and it is dropped after the index.
+        let points = unsafe { std::mem::transmute::<Points<'_>, Points<'static>>(points(&own)?) };
+        let build = |options| nearjoin::Index::borrowing(points, options);
+        run(array.py(), settings, cost(points, Right::Left, 0), build).map(|index| Self(index, own.unbind()))
+    }
+
+    /// Its copy of them, which must not be changed.
+    fn points(&self, py: Python<'_>) -> Py<PyUntypedArray> {
+        self.1.clone_ref(py)
     }
 
     fn __len__(&self) -> usize {

@@ -21,22 +21,19 @@ fn run<T: Send>(
     Wanted(k, max_distance, include_self): Wanted,
     finish: impl FnOnce(KnnJoin<'_>) -> nearjoin::Result<T> + Send,
 ) -> PyResult<T> {
-    request.run(k, |Sides { left, right, by, shard, .. }, options| {
+    request.run(k, |Sides { left, right, by, conditions, shard, .. }, options| {
         let mut join = match right {
             Right::Left => KnnJoin::new(left, k),
             Right::Points(right) => KnnJoin::new(left, k).right(right),
             Right::Index(index) => index.knn(left, k),
         };
-        if let Some([left, right]) = &by {
-            join = join.by(left, right);
-        }
         if let Some((index, count)) = shard {
             join = join.shard(index, count);
         }
         if let Some(distance) = max_distance {
             join = join.max_distance(distance);
         }
-        finish(join.include_self(include_self).options(options))
+        finish(join.conditions(by, conditions).include_self(include_self).options(options))
     })
 }
 

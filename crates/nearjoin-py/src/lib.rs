@@ -16,6 +16,7 @@ mod knn;
 mod output;
 mod parts;
 mod range;
+mod reductions;
 mod request;
 mod tables;
 mod tensors;
@@ -52,6 +53,8 @@ mod _native {
         range_count, range_explain, range_graph, range_on_card, range_pairs, range_row_counts,
     };
     #[pymodule_export]
+    use crate::reductions::{match_pairs, range_aggregate, range_histogram};
+    #[pymodule_export]
     use crate::tables::{
         Column, Input, RowReader, Tables, Values, coordinates, data_files, export_stream, import_arrow,
         key_names,
@@ -81,7 +84,18 @@ mod _native {
         let (value, own) = Unit::split(text).map_err(exception)?;
         let Some(own) = own else { return Ok((value, None)) };
         let unit = unit.map_or(Ok(own), str::parse).map_err(exception)?;
+        if own.is_time() != unit.is_time() {
+            return Err(pyo3::exceptions::PyValueError::new_err(format!(
+                "{text:?} cannot be converted to {unit}; give all distances units of one kind"
+            )));
+        }
         Ok((own.convert(value, unit), Some(unit.to_string())))
+    }
+
+    /// Whether a unit measures time. One that is unknown is refused later.
+    #[pyfunction]
+    fn is_time(unit: &str) -> bool {
+        unit.parse().is_ok_and(Unit::is_time)
     }
 
     /// Whether a row is the bits of its integers under a metric. One that is unknown is refused later.

@@ -20,14 +20,14 @@ fn run<T: Send>(
     request.run(0, |sides, options| finish(join(sides, eps).options(options)))
 }
 
-pub fn join(Sides { left, right, how, by, shard }: Sides<'_>, eps: f64) -> RangeJoin<'_> {
+pub fn join(Sides { left, right, how, by, conditions, shard }: Sides<'_>, eps: f64) -> RangeJoin<'_> {
     let join = match right {
         Right::Left => RangeJoin::new(left, eps),
         Right::Points(right) => RangeJoin::new(left, eps).right(right),
         Right::Index(index) => index.range(left, eps),
     };
     let join = shard.into_iter().fold(join, |join, (index, count)| join.shard(index, count));
-    by.iter().fold(join.how(how), |join, [left, right]| join.by(left, right))
+    join.how(how).conditions(by, conditions)
 }
 
 /// Left rows, right rows, and distances or `None`.
@@ -38,7 +38,10 @@ pub fn range_pairs<'py>(
     eps: f64,
     distances: bool,
 ) -> PyResult<Bound<'py, PyTuple>> {
-    let pairs = run(request, eps, |join| join.distances(distances).pairs())?;
+    of_pairs(py, run(request, eps, |join| join.distances(distances).pairs())?)
+}
+
+pub fn of_pairs(py: Python<'_>, pairs: nearjoin::Pairs) -> PyResult<Bound<'_, PyTuple>> {
     let distance = pairs.distance.map(|values| values.into_pyarray(py));
     (rows(py, pairs.left), rows(py, pairs.right), distance, pythonize(py, &pairs.stats)?).into_pyobject(py)
 }

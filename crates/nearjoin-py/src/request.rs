@@ -1,13 +1,13 @@
 //! The arguments that every join on distance shares: its two sides, their keys and its options.
 
-use nearjoin::{Column, How, Options, Points};
+use nearjoin::{Column, Conditions, Eps, How, Options, Points};
 use pyo3::prelude::*;
 
 use crate::call::{Settings, exception, run};
 use crate::cost::{Right, cost};
 use crate::index::Index;
 use crate::input::points;
-use crate::tables::{Values, table_exception};
+use crate::tables::{Tables, Values, table_exception};
 use crate::tensors::CardPoints;
 
 /// The arguments of a join, read from the attributes of `nearjoin._request.Request`.
@@ -19,7 +19,26 @@ pub struct Request<'py> {
     pub settings: Settings,
     how: String,
     by: Option<[Vec<Bound<'py, Values>>; 2]>,
+    not_by: Option<[Vec<Bound<'py, Values>>; 2]>,
+    radii: Option<[Radii<'py>; 2]>,
+    /// If they have the columns of any conditions.
+    conditions: Option<Bound<'py, Tables>>,
     shard: Option<(usize, usize)>,
+}
+
+#[derive(FromPyObject)]
+enum Radii<'py> {
+    Each(Bound<'py, Values>),
+    Same(f64),
+}
+
+impl Radii<'_> {
+    fn eps(&self) -> PyResult<Eps<'_>> {
+        match self {
+            Self::Each(radii) => column(radii).map(Eps::Each),
+            Self::Same(radius) => Ok(Eps::Same(*radius)),
+        }
+    }
 }
 
 /// The borrowed rows of a request, and which of them may match and are kept.
@@ -28,6 +47,7 @@ pub struct Sides<'a> {
     pub right: Right<'a>,
     pub how: How,
     pub by: Option<[Vec<Column<'a>>; 2]>,
+    pub conditions: Conditions<'a>,
     pub shard: Option<(usize, usize)>,
 }
 
@@ -52,11 +72,23 @@ impl Request<'_> {
                 Err(_) => Right::Points(side(right)?),
             },
         };
-        let by = match &self.by {
-            Some([left, right]) => Some([columns(left)?, columns(right)?]),
-            None => None,
+        let mut conditions = match &self.conditions {
+            Some(tables) => tables.get().of_distance()?.further.conditions().map_err(table_exception)?,
+            None => Conditions::default(),
         };
-        Ok(Sides { left, right, how: self.how.parse().map_err(exception)?, by, shard: self.shard })
+        conditions.not_by = conditions.not_by.or(keys(&self.not_by)?);
+        if let Some([left, right]) = &self.radii {
+            conditions.radii = Some([left.eps()?, right.eps()?]);
+        }
+        let by = keys(&self.by)?;
+        Ok(Sides {
+            left,
+            right,
+            how: self.how.parse().map_err(exception)?,
+            by,
+            conditions,
+            shard: self.shard,
+        })
     }
 }
 
@@ -67,6 +99,14 @@ fn side<'a>(values: &'a Bound<'_, PyAny>) -> PyResult<Points<'a>> {
     }
 }
 
+fn keys<'a>(both: &'a Option<[Vec<Bound<'_, Values>>; 2]>) -> PyResult<Option<[Vec<Column<'a>>; 2]>> {
+    both.as_ref().map(|[left, right]| Ok([columns(left)?, columns(right)?])).transpose()
+}
+
 pub fn columns<'a>(keys: &'a [Bound<'_, Values>]) -> PyResult<Vec<Column<'a>>> {
-    keys.iter().map(|values| values.get().0.column().map_err(table_exception)).collect()
+    keys.iter().map(column).collect()
+}
+
+pub fn column<'a>(values: &'a Bound<'_, Values>) -> PyResult<Column<'a>> {
+    values.get().0.column().map_err(table_exception)
 }

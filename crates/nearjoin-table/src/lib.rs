@@ -9,7 +9,7 @@
 //! |---|---|
 //! | `points` | Reads the inputs of a join on distance, and chooses their coordinates |
 //! | `equi`, `keyed` | Join two inputs on equal keys, in bounded memory or read whole |
-//! | `keys`, `ranking` | Turn columns into values that are equal, or ordered, as their meanings are |
+//! | `keys`, `ranking`, `quantities`, `measures` | Turn columns into values that are equal, ordered, subtracted or added up as their meanings are |
 //! | `catalog`, `selection` | Name and choose the columns of a result |
 //! | `gather`, `carry` | Take the rows of a result, and give them their types and metadata |
 
@@ -22,7 +22,9 @@ mod file_metadata;
 mod gather;
 mod keyed;
 mod keys;
+mod measures;
 mod points;
+mod quantities;
 mod ranking;
 mod selection;
 mod source;
@@ -33,7 +35,8 @@ pub use carry::{Target, typed_column};
 pub use error::{Error, Result};
 pub use keyed::KeyedTables;
 pub use keys::{KeyNames, Keys};
-pub use points::{Columns, Packing, PointRequest, PointTable, PointTables};
+pub use measures::Measure;
+pub use points::{Columns, Further, FurtherValues, Packing, PointRequest, PointTable, PointTables};
 pub use ranking::ranks;
 pub use selection::{Form, Item, Select, Selection, cluster_fields, verdict_fields};
 pub use source::{EXACT, Kind};

@@ -48,7 +48,7 @@ pub enum Form<'a> {
     Pairs(How, Option<fn(f64) -> f64>),
     /// The same without distances.
     KeyPairs(How),
-    /// Rows of one input, each with these verdicts.
+    /// Rows of one input, each with these verdicts. One whose type is null gets another from [`Selection::typed_as`].
     Rows(&'a [Field]),
 }
 
@@ -57,11 +57,13 @@ pub fn cluster_fields() -> Vec<Field> {
     vec![Field::new("label", DataType::Int64, true), Field::new("core", DataType::Boolean, true)]
 }
 
-/// The verdicts of deduplication, with or without another set to check against.
-pub fn verdict_fields(has_other_set: bool) -> Vec<Field> {
-    let rows = VERDICT_ROWS.into_iter().take(1 + usize::from(has_other_set));
-    let rows = rows.map(|name| Field::new(name, DataType::Int64, true));
-    [Field::new("keep", DataType::Boolean, true)].into_iter().chain(rows).collect()
+/// The verdicts of deduplication, with or without another set to check against, and with or without the distances to those rows.
+pub fn verdict_fields(has_other_set: bool, distances: bool) -> Vec<Field> {
+    let count = 1 + usize::from(has_other_set);
+    let rows = VERDICT_ROWS.into_iter().take(count).map(|name| Field::new(name, DataType::Int64, true));
+    let measured = ["distance", "against_distance"].into_iter().take(if distances { count } else { 0 });
+    let measured = measured.map(|name| Field::new(name, DataType::Float64, true));
+    [Field::new("keep", DataType::Boolean, true)].into_iter().chain(rows).chain(measured).collect()
 }
 
 /// A column of a result.
@@ -202,6 +204,19 @@ impl Selection {
         })
     }
 
+    /// The same with the types that its verdicts have turned out to have.
+    pub fn typed_as(&self, verdicts: &[ArrayRef]) -> Self {
+        let field = |(entry, field): (&Entry, &arrow_schema::FieldRef)| match *entry {
+            Entry::Given(place) if *field.data_type() == DataType::Null => {
+                field.as_ref().clone().with_data_type(verdicts[place].data_type().clone())
+            }
+            _ => field.as_ref().clone(),
+        };
+        let fields = Vec::from_iter(self.entries.iter().zip(self.schema.fields()).map(field));
+        let schema = Schema::new_with_metadata(fields, self.schema.metadata().clone()).into();
+        Self { entries: self.entries.clone(), schema, ..*self }
+    }
+
     /// Whether the result shows the number of a row of the inputs.
     pub fn has_row_numbers(&self) -> bool {
         self.entries.iter().zip(self.schema.fields()).any(|(entry, field)| match entry {
@@ -231,9 +246,10 @@ impl Selection {
         let sink = &mut |pairs: &Pairs<'_>| {
             let own = done..done + pairs.rows();
             done = own.end;
-            let nulls = arrow_array::Array::nulls(pairs.picks(Side::Right));
+            let [left, right] = crate::source::SIDES.map(|side| arrow_array::Array::nulls(pairs.picks(side)));
+            let nulls = arrow_buffer::NullBuffer::union(left, right);
             let measure = |place: usize| {
-                let distances = Float64Array::new(distances[own.clone()].to_vec().into(), nulls.cloned());
+                let distances = Float64Array::new(distances[own.clone()].to_vec().into(), nulls.clone());
                 self.similarity
                     .filter(|_| place == 1)
                     .map_or_else(|| distances.clone(), |of| distances.unary(of))

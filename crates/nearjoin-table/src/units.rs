@@ -61,24 +61,40 @@ pub fn degrees(source: &Source) -> Result<f64> {
     }
 }
 
-/// Refuses coordinates that are subtracted from each other, or are lengths or angles that are added up, in unlike units.
-pub fn check(left: &[Source], right: &[Source]) -> Result<()> {
-    let check = |ours: &Source, theirs: &Source| match ours.unit().zip(theirs.unit()) {
+/// How a column's values become distances on the sphere, if it has a unit: they are multiplied by a factor, and are then in a unit.
+pub fn on_sphere(source: &Source) -> Result<Option<(f64, nearjoin::Unit)>> {
+    let Some(name) = source.unit() else { return Ok(None) };
+    match (name.parse::<nearjoin::Unit>(), parse(name)) {
+        (Ok(unit), Some(_)) => Ok(Some((1.0, unit))),
+        (_, Some(Unit::Angle(degrees))) => Ok(Some((degrees, nearjoin::Unit::Degree))),
+        (_, Some(Unit::Length(metres))) => Ok(Some((metres, nearjoin::Unit::Meter))),
+        _ => Err(source
+            .refuse(None, &format!("it is in {name}, but a radius is a length or an angle; convert it"))),
+    }
+}
+
+/// Refuses two columns that say they have unlike units.
+pub fn check_pair(ours: &Source, theirs: &Source) -> Result<()> {
+    match ours.unit().zip(theirs.unit()) {
         Some((own, other)) if !is_same_unit(own, other) => Err(Error::Invalid(format!(
             "{} is in {own}, but {} is in {other}; convert them to one unit",
             ours.describe(),
             theirs.describe()
         ))),
         _ => Ok(()),
-    };
+    }
+}
+
+/// Refuses coordinates that are subtracted from each other, or are lengths or angles that are added up, in unlike units.
+pub fn check(left: &[Source], right: &[Source]) -> Result<()> {
     // A column of lists stands against several.
     let count = if left.is_empty() || right.is_empty() { 0 } else { left.len().max(right.len()) };
-    (0..count).try_for_each(|at| check(&left[at % left.len()], &right[at % right.len()]))?;
+    (0..count).try_for_each(|at| check_pair(&left[at % left.len()], &right[at % right.len()]))?;
     let dimension = |source: &Source| Some(std::mem::discriminant(&parse(source.unit()?)?));
     let mut firsts = HashMap::new();
     for source in left.iter().chain(right) {
         if let Some(dimension) = dimension(source) {
-            check(firsts.entry(dimension).or_insert(source), source)?;
+            check_pair(firsts.entry(dimension).or_insert(source), source)?;
         }
     }
     Ok(())

@@ -151,6 +151,18 @@ pub fn floats(array: &ArrayRef) -> Float64Array {
     }
 }
 
+/// Floats or integers, rounded to `f64`.
+pub fn numbers_of(array: &ArrayRef) -> Float64Array {
+    let widen =
+        |convert: fn(i64) -> f64| Int64Array::new(ticks(array), array.nulls().cloned()).unary(convert);
+    match array.data_type() {
+        DataType::Null => Float64Array::new_null(array.len()),
+        DataType::UInt64 => widen(|bits| bits as u64 as f64),
+        own if own.is_floating() => floats(array),
+        _ => widen(|value| value as f64),
+    }
+}
+
 /// In one tick of a date, a time or a duration.
 pub fn tick_nanoseconds(data_type: &DataType) -> i128 {
     time_unit(data_type).map_or(1, nanoseconds)

@@ -42,19 +42,23 @@ mod runtime;
 #[cfg(test)]
 mod tests;
 
-pub use algorithms::{Clusters, Forecast, Forecasts, Verdicts};
+pub use algorithms::{Aggregates, Clusters, Forecast, Forecasts, Histogram, Keep, Verdicts};
 /// This serves the Python package. It is no part of the public interface, and may change with any version.
 #[doc(hidden)]
 pub use api::add_compiler_directory;
 pub use api::{
-    Count, Dbscan, Dedup, Devices, EquiJoin, Estimate, Graph, Index, KnnJoin, Neighbors, Pairs, RangeJoin,
-    RowCounts, devices,
+    Count, Dbscan, Dedup, Devices, EquiJoin, Estimate, Graph, Index, KnnJoin, Match, Neighbors, Pairs,
+    RangeHistogram, RangeJoin, RowCounts, devices,
 };
 pub use data::{Batch, Column, Coordinate, How, Points, TimeUnit};
 pub use equi::{Aggregate, Grouping, Groups, KeyPairs, KeyTable, Measured};
+pub use execute::{Eps, Width};
 pub use options::{Device, Options};
 pub use runtime::{Error, Flaw, Monitor, Result, Side, Stats};
-pub use space::{Metric, Unit};
+pub use space::{Metric, Times, Unit};
+/// This serves the command and the Python package. It is no part of the public interface, and may change with any version.
+#[doc(hidden)]
+pub use {execute::Conditions, space::Clock};
 
 /// One part of a join that is spread over several processes.
 ///

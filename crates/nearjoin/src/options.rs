@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use crate::runtime::{Budget, Error, Monitor};
-use crate::space::{Metric, SpaceOptions, Unit};
+use crate::space::{Clock, Metric, SpaceOptions, Times, Unit};
 
 /// Where a join runs. The result is the same everywhere.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,6 +67,17 @@ impl Options {
     /// Chooses the unit of `eps`, of `max_distance` and of the distances under [`Metric::Haversine`]. The default is km.
     pub fn unit(mut self, unit: Unit) -> Self {
         self.space.unit = Some(unit);
+        self
+    }
+
+    /// Says that the points are those of these times, whose unit `eps` and the distances then have.
+    pub fn times(self, times: &Times) -> Self {
+        self.clock(times.clock)
+    }
+
+    #[doc(hidden)]
+    pub fn clock(mut self, clock: Clock) -> Self {
+        self.space.clock = Some(clock);
         self
     }
 

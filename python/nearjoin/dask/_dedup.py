@@ -75,7 +75,7 @@ class Dedup:
             np.flatnonzero((duplicate_of == NONE) & (against == NONE)),
         )
         keep = np.zeros(len(rows), bool)
-        keep[places], own, _ = self.blocks.join(_native.dedup, [points[places]], share, None)
+        keep[places], own, *_ = self.blocks.join(_native.dedup, [points[places]], share, None)
         duplicate_of[places] = np.append(rows.start + places, NONE)[own]
         nullable = [pa.array(values, mask=values == NONE) for values in (duplicate_of, against)]
         columns = [np.arange(rows.start, rows.stop), keep, *nullable][: len(self.output.schema)]

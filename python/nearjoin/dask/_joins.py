@@ -16,7 +16,7 @@ from nearjoin._groups import as_min_samples
 from nearjoin._knn import as_k
 from nearjoin._options import EquiOptions, Options, for_keys
 from nearjoin._part import Job, Part, as_job
-from nearjoin._request import Kept, warnings_in
+from nearjoin._request import How, Kept, warnings_in
 from nearjoin._sides import Names
 from nearjoin.dask._blocks import Blocks
 from nearjoin.dask._cluster import Cluster, cluster_of
@@ -150,7 +150,7 @@ def equi_join(
     parts: int | None = None,
     on: Names | None = None,
     right_on: Names | None = None,
-    how: _equi.How = "inner",
+    how: How = "inner",
     nulls_equal: bool = False,
     **options: Unpack[EquiOptions],
 ) -> Result:

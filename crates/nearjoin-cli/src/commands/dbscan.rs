@@ -22,7 +22,9 @@ Examples:
 #[command(
     mut_arg("left", |file| file.value_name("FILE")),
     mut_arg("right", |file| file.hide(true)),
-    mut_arg("right_columns", |columns| columns.hide(true))
+    mut_arg("right_columns", |columns| columns.hide(true)),
+    mut_arg("by", |by| by.help("Cluster the rows that are equal in these columns apart from the others")),
+    mut_arg("right_by", |by| by.hide(true))
 )]
 pub struct Dbscan {
     /// Fewest rows within E of a core row, itself included; 1 gives the connected groups
@@ -45,8 +47,9 @@ impl Dbscan {
             ));
         }
         let form = Form { verdicts: &nearjoin_table::cluster_fields(), prefer: None };
-        self.flags.run(form, |Case { points, eps, options, .. }| {
-            let found = nearjoin::Dbscan::new(points, eps, self.min_samples).options(options).clusters()?;
+        self.flags.run(form, |Case { points, keys, eps, options, .. }| {
+            let dbscan = nearjoin::Dbscan::new(points, eps, self.min_samples).options(options);
+            let found = keys.iter().fold(dbscan, |dbscan, [keys, _]| dbscan.by(keys)).clusters()?;
             let core = found.core.iter().filter(|&&core| core).count();
             let noise = found.labels.iter().filter(|&&label| label < 0).count();
             let [clusters, core, border, noise] = [found.count, core, points.rows() - core - noise, noise]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BooleanArray, Int32Array};
+use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int32Array};
 use indicatif::HumanCount;
 use nearjoin::Verdicts;
 
@@ -23,7 +23,9 @@ Examples:
 #[command(
     mut_arg("left", |file| file.value_name("FILE")),
     mut_arg("right", |file| file.long("against").value_name("OTHER").help("First drop every row within E of a row of this file, such as a test set")),
-    mut_arg("right_columns", |columns| columns.help("Coordinate columns of OTHER [default: as --columns]"))
+    mut_arg("right_columns", |columns| columns.help("Coordinate columns of OTHER [default: as --columns]")),
+    mut_arg("by", |by| by.help("Compare only rows that are equal in these columns")),
+    mut_arg("right_by", |by| by.help("The same columns of OTHER [default: as --by]"))
 )]
 pub struct Dedup {
     /// Walk from the largest value in this column down; ties go by row, and nulls come last [default: in the order of the rows]
@@ -32,27 +34,36 @@ pub struct Dedup {
     /// Write only the kept rows, with all their columns or those of --select, and no verdicts; -o may then be a .npy file
     #[arg(long)]
     survivors: bool,
+    /// Add the distance to duplicate_of, and against_distance to the row of OTHER
+    #[arg(long, conflicts_with = "survivors")]
+    distances: bool,
     #[command(flatten)]
     flags: VerdictFlags,
 }
 
 impl Dedup {
     pub fn run(&self) -> Result<()> {
-        let verdicts = nearjoin_table::verdict_fields(!self.flags.input.is_self_join());
+        let verdicts = nearjoin_table::verdict_fields(!self.flags.input.is_self_join(), self.distances);
         let form =
             Form { verdicts: if self.survivors { &[] } else { &verdicts }, prefer: self.prefer.as_deref() };
-        self.flags.run(form, |Case { points, against, prefer, eps, options }| {
+        self.flags.run(form, |Case { points, against, prefer, keys, eps, options }| {
             let dedup = nearjoin::Dedup::new(points, eps).options(options);
             let dedup = against.into_iter().fold(dedup, nearjoin::Dedup::against);
+            let dedup = keys.iter().fold(dedup, |dedup, [own, others]| dedup.by(own, others));
             let found = prefer.into_iter().fold(dedup, nearjoin::Dedup::prefer).verdicts()?;
             let others = against.map_or(0, |others| others.rows());
             let summary = summarise(&found, others);
-            let Verdicts { keep, duplicate_of, against, stats, .. } = found;
+            let Verdicts { keep, duplicate_of, distance, against, against_distance, stats, .. } = found;
             if self.survivors {
                 return Ok(Outcome { cells: Vec::new(), only: Some(keep), summary, stats });
             }
             let mut cells = vec![Arc::new(BooleanArray::from(keep)), rows(duplicate_of, points.rows())];
             cells.extend(against.map(|nearest| rows(nearest, others)));
+            for (place, distances) in
+                [distance].into_iter().chain(against_distance).enumerate().filter(|_| self.distances)
+            {
+                cells.push(Arc::new(Float64Array::new(distances.into(), cells[1 + place].nulls().cloned())));
+            }
             Ok(Outcome { cells, only: None, summary, stats })
         })
     }

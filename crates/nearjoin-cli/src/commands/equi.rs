@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use nearjoin::{Aggregate, How, Side, Stats};
+use nearjoin::{How, Side, Stats};
 use nearjoin_io::{Input, Output, TableFormat};
 use nearjoin_table::equi::{Answer, Prepared, Request, Total};
 use nearjoin_table::{Select, Selection};
@@ -13,6 +13,7 @@ use crate::input::{self, Messages, ReadFlags};
 use crate::output::{OutputFlags, Writer};
 use crate::settings::Settings;
 use crate::shard::ShardFlag;
+use crate::totals::parse_total;
 use crate::watch::Watch;
 
 pub const EXAMPLES: &str = "\
@@ -71,18 +72,6 @@ pub struct Equi {
     output: OutputFlags,
     #[command(flatten)]
     settings: Settings,
-}
-
-fn parse_total(text: &str) -> Result<Total, &'static str> {
-    let measure = |(name, column): (&str, &str)| {
-        let aggregate = name.trim().parse::<Aggregate>().ok()?;
-        let name = format!("{}_{}", name.trim(), column.trim());
-        Some(Total { name, measure: Some((aggregate, column.to_owned())) })
-    };
-    match text.trim() {
-        "count" => Ok(Total::count()),
-        _ => text.split_once(':').and_then(measure).ok_or("use count, sum:COL, min:COL, max:COL or mean:COL"),
-    }
 }
 
 impl Equi {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, RecordBatch, UInt64Array};
 use nearjoin::{Forecast, How, Side};
-use nearjoin_table::{Form, Select, Target};
+use nearjoin_table::{Form, Further, Select, Target};
 
 use crate::failure::{Failure, Result};
 use crate::input::{InputFlags, Needs, conclude};
@@ -63,17 +63,31 @@ impl Estimate {
     pub fn run(&self) -> Result<()> {
         let Self { input, space, settings, .. } = self;
         let (format, console) = (self.output.table_format("estimate")?, settings.console());
-        space.check(None, console)?;
+        let unit = space.unit(&[])?;
+        if unit.is_some_and(nearjoin::Unit::is_time) {
+            return Err(Failure::BadInput(
+                "estimate takes no times; count the pairs with histogram instead".into(),
+            ));
+        }
         let (watch, paths, budget) = (Watch::start()?, input.paths()?, settings.budget());
         let (mut output, report) = self.output.open(&paths, &watch)?;
         let open = |path| report.open_beside(&output, "--plot", path, &paths, &watch);
         let plot = self.plot.as_deref().map(open).transpose()?;
         let (form, select) = (Form::Pairs(How::Inner, None), Select::Nothing);
-        let needs = Needs { by: None, prefer: None, form, select, target: Target::Text, shows_rows: false };
+        let needs = Needs {
+            by: None,
+            further: Further::default(),
+            prefer: None,
+            unit,
+            form,
+            select,
+            target: Target::Text,
+            shows_rows: false,
+        };
         let inputs = input.read(needs, space, settings, &watch)?;
 
-        let options = space
-            .apply(settings.options(), None)
+        let options = inputs
+            .apply(space.apply(settings.options()))
             .memory(budget.saturating_sub(inputs.memory()).max(LEAST_MEMORY))
             .skip_invalid(input.skip_invalid)
             .monitor(watch.monitor());

@@ -3,9 +3,10 @@
 use std::num::IntErrorKind;
 
 use nearjoin::KnnJoin;
+use nearjoin_table::Further;
 
 use crate::failure::{Failure, Result};
-use crate::job::JobFlags;
+use crate::job::{Answer, JobFlags};
 use crate::shard::ShardFlag;
 use crate::space::{Limit, SimilarityFlag, parse_limit};
 
@@ -57,17 +58,15 @@ impl Knn {
             ));
         }
         let limit = self.similarity.or(self.max_distance);
-        self.job.run(limit, true, |job, output| {
+        self.job.run(limit.as_slice(), Further::default(), Answer::Pairs, |job, output| {
             let mut join = KnnJoin::new(job.left()?, self.k)
-                .max_distance(self.job.space.measure(limit)?)
+                .max_distance(self.job.space.measure(limit, job.inputs.unit)?)
                 .include_self(self.include_self)
+                .conditions(job.keys()?, job.conditions()?)
                 .how(job.how())
                 .options(job.options());
             if let Some(right) = job.right()? {
                 join = join.right(right);
-            }
-            if let Some([left, right]) = job.keys()? {
-                join = join.by(&left, &right);
             }
             if let Some((index, count)) = self.shard.shard {
                 join = join.shard(index, count);

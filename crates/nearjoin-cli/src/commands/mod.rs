@@ -6,7 +6,9 @@ mod dedup;
 mod devices;
 mod equi;
 mod estimate;
+mod histogram;
 mod knn;
+mod matching;
 mod range;
 
 use crate::failure::Result;
@@ -19,6 +21,12 @@ pub enum Command {
     /// Find the k nearest neighbours of every row
     #[command(after_help = knn::EXAMPLES)]
     Knn(Box<knn::Knn>),
+    /// Find one counterpart for each row: the nearest, mutually nearest or one to one
+    #[command(after_help = matching::EXAMPLES)]
+    Match(Box<matching::Match>),
+    /// Count the pairs in bins of distance
+    #[command(after_help = histogram::EXAMPLES)]
+    Histogram(Box<histogram::Histogram>),
     /// Join two tables on equal keys
     #[command(after_help = equi::EXAMPLES)]
     Equi(Box<equi::Equi>),
@@ -47,6 +55,8 @@ impl Command {
         match self {
             Self::Range(range) => range.run(),
             Self::Knn(knn) => knn.run(),
+            Self::Match(matching) => matching.run(),
+            Self::Histogram(histogram) => histogram.run(),
             Self::Equi(equi) => equi.run(),
             Self::Dbscan(dbscan) => dbscan.run(),
             Self::Dedup(dedup) => dedup.run(),

@@ -5,9 +5,9 @@ mod reading;
 
 use std::path::PathBuf;
 
-use nearjoin::{Metric, Side, Stats};
+use nearjoin::{Metric, Side, Stats, Unit};
 use nearjoin_io::Input;
-use nearjoin_table::{Columns, Form, PointRequest, PointTables, Select, Target};
+use nearjoin_table::{Columns, Form, Further, PointRequest, PointTables, Select, Target};
 
 use crate::console::Console;
 use crate::failure::Result;
@@ -40,7 +40,9 @@ pub struct InputFlags {
 /// What a command asks of its inputs beside their coordinates.
 pub struct Needs<'a> {
     pub by: Option<[&'a [String]; 2]>,
+    pub further: Further<'a>,
     pub prefer: Option<&'a str>,
+    pub unit: Option<Unit>,
     pub form: Form<'a>,
     pub select: Select<'a>,
     pub target: Target,
@@ -67,7 +69,7 @@ impl InputFlags {
     ) -> Result<PointTables> {
         let messages = Messages::new(settings.console());
         let [left, right] = self.reading.options(settings, &messages, watch)?;
-        let Needs { by, prefer, form, select, target, shows_rows } = needs;
+        let Needs { by, further, prefer, unit, form, select, target, shows_rows } = needs;
         let request = PointRequest {
             left: Input::file(&self.left, left),
             right: self.right.as_ref().map(|path| Input::file(path, right)),
@@ -77,9 +79,11 @@ impl InputFlags {
             ],
             flags: ["--columns", "--right-columns"],
             metric: space.metric,
+            unit,
             width: space.width(),
             packing: None,
             by,
+            further,
             prefer,
             form,
             select,
@@ -88,6 +92,9 @@ impl InputFlags {
         let tables = request.read();
         watch.check()?;
         let tables = tables?;
+        if space.metric == Some(Metric::Haversine) && tables.unit.is_none() {
+            settings.console().note("distances are in km; --unit chooses another unit");
+        }
         messages.finish(shows_rows && tables.selection.has_row_numbers());
         Ok(tables)
     }

@@ -140,6 +140,16 @@ impl Input {
         column.map(|(field, chunk)| Column { field, chunks: vec![chunk] }).map_err(table_exception)
     }
 
+    /// Its columns without rows, and whether they have names.
+    fn empty_columns(&self) -> PyResult<(Vec<Column>, bool)> {
+        let file = self.input.open().map_err(table_exception)?;
+        let empty = |field: &arrow_schema::Field| Column {
+            field: field.clone(),
+            chunks: vec![arrow_array::new_empty_array(field.data_type())],
+        };
+        Ok((file.fields().iter().map(empty).collect(), file.has_names()))
+    }
+
     /// What its reader has decided unasked, and then its warnings: guesses, and rows left out from among the others.
     fn messages(&self) -> [Vec<String>; 2] {
         [&self.notes, &self.warnings]

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use arrow_schema::{DataType, Field};
 use nearjoin::{How, Side};
 use nearjoin_io::{Layout, Store, with_values};
 use nearjoin_table::{
-    Columns, Form, Item, KeyNames, KeyedTables, Keys, Packing, PointRequest, PointTables, Select, Selection,
-    Target, cluster_fields, verdict_fields,
+    Columns, Form, Further, Item, KeyNames, KeyedTables, Keys, Packing, PointRequest, PointTables, Select,
+    Selection, Target, cluster_fields, verdict_fields,
 };
 use numpy::ndarray::{ArrayView2, ShapeBuilder};
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1};
@@ -36,12 +37,25 @@ pub struct Asked<'py> {
     width: Option<usize>,
     packing: Option<(usize, usize)>,
     by: Option<[Vec<String>; 2]>,
+    further: FurtherNames,
     prefer: Option<String>,
-    /// A kind of join, `clusters`, `verdicts` or `rows`.
+    /// A kind of join, `clusters`, `verdicts`, `verdicts against`, `totals` or `rows`.
     form: String,
     distances: bool,
     select: Vec<String>,
     settings: Settings,
+}
+
+/// Read from the attributes of `nearjoin._sides.Further`.
+#[derive(FromPyObject)]
+struct FurtherNames {
+    not_by: Option<[Vec<String>; 2]>,
+    within: Vec<([String; 2], String)>,
+    radii: [Option<String>; 2],
+    weights: [Option<String>; 2],
+    measured: Vec<String>,
+    totals: Vec<String>,
+    unit: Option<String>,
 }
 
 impl Asked<'_> {
@@ -51,7 +65,11 @@ impl Asked<'_> {
     ) -> PyResult<T> {
         let verdicts = match self.form.as_str() {
             "clusters" => Some(cluster_fields()),
-            "verdicts" => Some(verdict_fields(self.inputs.len() > 1)),
+            "verdicts" => Some(verdict_fields(false, self.distances)),
+            "verdicts against" => Some(verdict_fields(true, self.distances)),
+            "totals" => {
+                Some(self.further.totals.iter().map(|name| Field::new(name, DataType::Null, true)).collect())
+            }
             form => (form == "rows").then(Vec::new),
         };
         let form = match &verdicts {
@@ -67,6 +85,15 @@ impl Asked<'_> {
             Choice::Word(word) if word == "as left" => Columns::AsLeft,
             Choice::Word(_) => Columns::Unnamed,
         });
+        let FurtherNames { not_by, within, radii, weights, measured, unit, .. } = &self.further;
+        let within = within.iter().map(|(names, width)| Ok((names.clone(), width.parse()?)));
+        let further = Further {
+            not_by: not_by.as_ref().map(|names| names.each_ref().map(Vec::as_slice)),
+            within: &within.collect::<nearjoin::Result<Vec<_>>>().map_err(exception)?,
+            radii: radii.each_ref().map(Option::as_deref),
+            weights: weights.each_ref().map(Option::as_deref),
+            measured,
+        };
         let mut inputs = self.inputs.iter().map(|input| input.get().input.clone());
         let request = PointRequest {
             left: inputs.next().ok_or_else(|| PyValueError::new_err("a join needs an input"))?,
@@ -74,9 +101,11 @@ impl Asked<'_> {
             columns,
             flags: self.keywords.each_ref().map(String::as_str),
             metric: self.settings.named_metric().map_err(exception)?,
+            unit: unit.as_deref().map(str::parse).transpose().map_err(exception)?,
             width: self.width,
             packing: self.packing.map(|(columns, width)| Packing { columns, width }),
             by: self.by.as_ref().map(|by| by.each_ref().map(Vec::as_slice)),
+            further,
             prefer: self.prefer.as_deref(),
             form,
             select: Select::of(&self.select),
@@ -187,6 +216,22 @@ impl Tables {
         Ok(self.of_distance()?.ranks.clone().map(Values))
     }
 
+    /// The unit of the distances, if it has one, and the steps in that if the coordinate counts time.
+    fn unit(&self) -> PyResult<(Option<String>, Option<f64>)> {
+        let tables = self.of_distance()?;
+        Ok((tables.unit.map(|unit| unit.to_string()), tables.clock.map(|clock| clock.steps)))
+    }
+
+    /// Those of each side, where a column was named.
+    fn radii(&self) -> PyResult<[Option<Values>; 2]> {
+        Ok(self.of_distance()?.further.radii.clone().map(|radii| radii.map(Values)))
+    }
+
+    /// The same for weights.
+    fn weights(&self) -> PyResult<[Option<Values>; 2]> {
+        Ok(self.of_distance()?.further.weights.clone().map(|weights| weights.map(Values)))
+    }
+
     /// Those of the left side and of the right, if there are any.
     fn keys(&self) -> Option<[Vec<Values>; 2]> {
         self.keyed()
@@ -254,7 +299,7 @@ impl Tables {
 }
 
 impl Tables {
-    fn of_distance(&self) -> PyResult<&PointTables> {
+    pub fn of_distance(&self) -> PyResult<&PointTables> {
         let Read::Points(tables) = &self.0 else { return Err(PyValueError::new_err("there are no points")) };
         Ok(tables)
     }

@@ -13,12 +13,12 @@ use nearjoin::{Column, EquiJoin, Grouping, Groups, KeyTable, Side, Stats};
 use nearjoin_io::{Origin, Part, Parts, take};
 
 use super::Total;
-use super::measures::Measure;
 use super::order;
 use super::probe::Probe;
 use super::setup::Setup;
 use crate::carry::{Carried, Target};
 use crate::catalog::{Catalog, unique_names};
+use crate::measures::Measure;
 use crate::source::Kind;
 use crate::values::Values;
 use crate::{Error, Result};
@@ -181,12 +181,7 @@ impl Summary {
 
     fn reword(&self, error: nearjoin::Error) -> Error {
         match error {
-            nearjoin::Error::Overflow { measure, .. } => {
-                Error::Overflow(self.measures[measure].column.source.at(
-                    None,
-                    "a sum does not fit in 64 bits; scale the values down, or save integers as floats",
-                ))
-            }
+            nearjoin::Error::Overflow { measure, .. } => self.measures[measure].overflow(),
             other => other.into(),
         }
     }

@@ -7,7 +7,6 @@
 
 mod blocks;
 mod groups;
-mod measures;
 mod order;
 mod probe;
 mod setup;

@@ -2,18 +2,24 @@
 
 mod bits;
 mod choose;
+mod further;
 mod names;
 mod packed;
 mod spelling;
 mod table;
+mod times;
 
-use nearjoin::{Metric, Side};
-use nearjoin_io::{Content, Input, Store, TableFile, counted, excerpt, list};
+use nearjoin::{Aggregate, Clock, Metric, Options, Side, Unit};
+use nearjoin_io::{Content, Input, Store, Table, TableFile, counted, excerpt, list};
 
 use crate::source::{self, SIDES, Source};
-use crate::{Error, Form, KeyNames, Keys, Result, Select, Selection, Target, Values, ranking, units};
+use crate::{
+    Error, Form, KeyNames, Keys, Measure, Result, Select, Selection, Target, Values, ranking, units,
+};
 pub use bits::Packing;
 use choose::Doubt;
+use further::FurtherColumns;
+pub use further::{Further, FurtherValues};
 use packed::BitRows;
 pub use table::PointTable;
 
@@ -42,12 +48,16 @@ pub struct PointRequest<'a> {
     pub flags: [&'a str; 2],
     /// `None` if the user has not named one.
     pub metric: Option<Metric>,
+    /// That of the distances, if the user has named one. A unit of time makes a column of times the coordinate.
+    pub unit: Option<Unit>,
     /// The number of coordinates, where the options tell it. It serves lists of which no row has any.
     pub width: Option<usize>,
     /// That of the rows of bits which these will meet, if they are no input here.
     pub packing: Option<Packing>,
     /// The columns in which rows must be equal to match.
     pub by: Option<[&'a [String]; 2]>,
+    /// Any further columns.
+    pub further: Further<'a>,
     /// The column that ranks the left rows.
     pub prefer: Option<&'a str>,
     /// What the join gives.
@@ -66,6 +76,12 @@ pub struct PointTables {
     pub keys: Option<(Keys, [Vec<Values>; 2])>,
     /// The values by which left rows are preferred.
     pub ranks: Option<Values>,
+    /// Any further columns.
+    pub further: FurtherValues,
+    /// That of the distances, if the user or a column of radii has named one.
+    pub unit: Option<Unit>,
+    /// If the coordinate counts time.
+    pub clock: Option<Clock>,
     /// The columns of the result.
     pub selection: Selection,
 }
@@ -83,6 +99,7 @@ struct Opened {
     files: Vec<TableFile>,
     keys: Option<Keys>,
     ranked: Option<Source>,
+    further: FurtherColumns,
     choices: Vec<Choice>,
 }
 
@@ -96,24 +113,31 @@ impl PointRequest<'_> {
 
     /// Reads the inputs.
     pub fn read(&self) -> Result<PointTables> {
-        let Opened { files, keys, ranked, choices } = self.open()?;
+        let Opened { files, keys, ranked, further, choices } = self.open()?;
         let both = [&files[0], &files[files.len() - 1]];
         let selection = Selection::new(both, keys.as_ref(), self.form, self.select, self.target)?;
         let mut kept = SIDES.map(|side| {
             let keys = keys.iter().flat_map(|keys| keys.positions(side));
             let ranked = ranked.iter().filter(|source| source.side == side).map(|source| source.position);
-            keys.chain(ranked).chain(selection.positions(side)).collect::<Vec<_>>()
+            keys.chain(ranked)
+                .chain(further.positions(side))
+                .chain(selection.positions(side))
+                .collect::<Vec<_>>()
         });
         if self.right.is_none() {
             kept[0] = kept.concat();
         }
         let mut tables = Vec::new();
         for (((file, choice), kept), side) in files.into_iter().zip(choices).zip(kept).zip(SIDES) {
-            if keys.is_none() && ranked.is_none() {
+            if keys.is_none()
+                && ranked.is_none()
+                && SIDES.iter().all(|&side| further.positions(side).is_empty())
+            {
                 file.input().stop_recording();
             }
             tables.push(self.read_side(file, choice, &kept, side)?);
         }
+        let clock = self.time_unit().map(|unit| times::count(&mut tables, unit)).transpose()?;
         for at in (0..tables.len()).rev() {
             let others = Packing::of(&tables[tables.len() - 1 - at].table);
             tables[at].pack_as(self.packing.or(others))?;
@@ -136,7 +160,13 @@ impl PointRequest<'_> {
         }
 
         let (left, right) = (tables.remove(0), tables.pop());
-        let mut tables = PointTables { left, right, keys: None, ranks: None, selection };
+        let is_sphere = self.metric == Some(Metric::Haversine);
+        let unit = if is_sphere { self.unit.or(further.unit()?) } else { self.unit };
+        let stores = [&left.carried, &right.as_ref().unwrap_or(&left).carried];
+        let further =
+            further.read(stores, is_sphere.then(|| unit.unwrap_or_default()), left.sources.first())?;
+        let mut tables =
+            PointTables { left, right, keys: None, ranks: None, further, unit, clock, selection };
         if let Some(keys) = keys {
             let left = keys.of_store(Side::Left, &tables.left.carried)?;
             let right = match &tables.right {
@@ -163,17 +193,24 @@ impl PointRequest<'_> {
         let find_ranked =
             |side: Side| self.prefer.map(|name| Source::find(both[side as usize], side, name, ranking::FLAG));
         let ranked = find_ranked(Side::Left).map(|source| ranking::check(source?)).transpose()?;
-        let mut choices = Vec::new();
+        let (further, mut choices) = (self.further.find(both)?, Vec::new());
         for (file, side) in files.iter().zip(SIDES) {
             // The other set may have the column that ranks too, and it is no coordinate there either.
             let ranked = find_ranked(side).and_then(Result::ok).map(|source| source.position);
-            let others: Vec<_> = keys.iter().flat_map(|keys| keys.positions(side)).chain(ranked).collect();
+            let mut others: Vec<_> =
+                keys.iter().flat_map(|keys| keys.positions(side)).chain(ranked).collect();
+            others.extend(further.positions(side));
+            others.extend(if self.right.is_none() { further.positions(Side::Right) } else { Vec::new() });
             choices.push(self.choose(file, side, &others, choices.first())?);
         }
         if self.metric != Some(Metric::Haversine) {
             units::check(&choices[0].sources, choices.get(1).map_or(&[], |choice| &choice.sources))?;
         }
-        Ok(Opened { files, keys, ranked, choices })
+        Ok(Opened { files, keys, ranked, further, choices })
+    }
+
+    fn time_unit(&self) -> Option<Unit> {
+        self.unit.filter(|unit| unit.is_time())
     }
 
     fn compares_bits(&self) -> bool {
@@ -203,6 +240,7 @@ impl PointRequest<'_> {
         let is_bare = file.array_width().is_some() && !file.has_names();
         let mut positions = match columns {
             Columns::Named(names) => Some(choose::named(file, names).map_err(refuse)?),
+            _ if self.time_unit().is_some() => Some(times::unnamed(file, keys).map_err(refuse)?),
             _ if is_bare && keys.is_empty() => None,
             Columns::All => Some((0..file.fields().len()).collect()),
             _ => Some(choose::unnamed(file, keys, self.metric).map_err(refuse)?),
@@ -221,10 +259,17 @@ impl PointRequest<'_> {
         let sources: Vec<_> = described.map(|&position| Source::new(file, side, position)).collect();
         let is_unfit =
             |source: &&Source| !source.is_text() && choose::content(file, source.position) == Content::Other;
-        if let Some(source) = sources.iter().find(is_unfit).filter(|_| !self.compares_bits()) {
+        if let Some(source) =
+            sources.iter().find(is_unfit).filter(|_| !self.compares_bits() && self.time_unit().is_none())
+        {
             let (name, data_type) = (excerpt(source.field.name()), source.stored.data_type());
+            let or_unit = if times::is_time(source.kind()) {
+                "give the distance a unit of time, as in 2s, or "
+            } else {
+                ""
+            };
             return Err(refuse(Doubt::Type(format!(
-                "column {name} holds {data_type}; choose numeric columns"
+                "column {name} holds {data_type}; {or_unit}choose numeric columns"
             ))));
         }
         Ok(Choice { is_unnamed: columns == Columns::Unnamed && positions.is_some(), positions, sources })
@@ -274,6 +319,9 @@ impl PointRequest<'_> {
         let of_bits = |rows: BitRows| (rows.table, Some(rows.bits));
         let has_bit_columns = self.compares_bits() && positions.is_some() && file.array_width().is_none();
         let ((mut table, bits), carried) = match &positions {
+            Some(chosen) if self.time_unit().is_some() => {
+                ((Table::of_column("", Vec::new()), None), file.store(&[kept, chosen].concat())?)
+            }
             Some(chosen) if has_bit_columns => {
                 let store = file.store(&[kept, chosen].concat())?;
                 let rows = bits::of_columns(&sources, &store.whole(chosen)?)?;
@@ -334,6 +382,16 @@ impl PointTables {
         SIDES.map(|side| &self.side(side).carried)
     }
 
+    /// An aggregate of the [measured](Further::measured) column at some place, and its values.
+    pub fn measure(&self, place: usize, aggregate: Aggregate) -> Result<(Measure, Values)> {
+        self.further.measure(place, aggregate, &self.side(Side::Right).carried)
+    }
+
+    /// Adds what reading has settled about the distances.
+    pub fn apply(&self, options: Options) -> Options {
+        self.clock.into_iter().fold(self.unit.into_iter().fold(options, Options::unit), Options::clock)
+    }
+
     /// The bytes of memory that they take.
     pub fn memory(&self) -> u64 {
         let tables = [&self.left].into_iter().chain(&self.right);
@@ -341,7 +399,8 @@ impl PointTables {
             .keys
             .iter()
             .flat_map(|(_, keys)| keys[..1 + usize::from(self.right.is_some())].iter().flatten());
-        let values = keys.chain(&self.ranks).map(Values::bytes).sum::<usize>() as u64;
+        let values =
+            keys.chain(&self.ranks).chain(self.further.all()).map(Values::bytes).sum::<usize>() as u64;
         values + tables.map(|own| own.table.memory() + own.carried.memory() as u64).sum::<u64>()
     }
 

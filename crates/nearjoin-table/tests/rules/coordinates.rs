@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use nearjoin::{How, Metric, Side};
 use nearjoin_io::{Input, ReadOptions};
-use nearjoin_table::{Columns, Form, PointRequest, Result, Select, Target};
+use nearjoin_table::{Columns, Form, Further, PointRequest, Result, Select, Target};
 
 use crate::csv;
 
@@ -17,9 +17,11 @@ fn read(left: Input, right: Option<Input>, wanted: &str, metric: Option<Metric>)
         columns: [if wanted.is_empty() { Columns::Unnamed } else { Columns::Named(&names) }, Columns::AsLeft],
         flags: ["--columns", "--right-columns"],
         metric,
+        unit: None,
         width: None,
         packing: None,
         by: None,
+        further: Further::default(),
         prefer: None,
         form: Form::Pairs(How::Inner, None),
         select: Select::Nothing,

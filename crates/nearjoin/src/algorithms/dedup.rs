@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use crate::backend::{Backends, Output};
 use crate::data::{Column, Columns, Query, Rows, Table};
+use crate::equi::group_by_keys;
 use crate::execute::{Listed, PreparedJoin, Request, Sides};
 use crate::runtime::{Context, Result, Stats};
 use crate::space::{Geometry, Reference};
@@ -28,28 +29,41 @@ pub struct Verdicts {
     pub keep: Vec<bool>,
     /// The first kept row of the walk that is within `eps`, for a row that was dropped for that reason. Otherwise absent.
     pub duplicate_of: Vec<u32>,
+    /// The distance to that row, or infinity.
+    pub distance: Vec<f64>,
     /// If there is another set: its nearest row within `eps`, or else absent.
     pub against: Option<Vec<u32>>,
+    /// The distance to that row, or infinity.
+    pub against_distance: Option<Vec<f64>>,
     /// How the walk ran. Its `pairs` are the rows that were dropped for being near another.
     pub stats: Stats,
 }
 
-/// The request's right side, if it has one, is the other set. `query` is that of a self-join.
+/// The request's right side, if it has one, is the other set. Its keys, if it has any, apply to that too. `query` is that of a self-join.
 pub fn dedup(request: &Request<'_>, query: Query, prefer: Option<Column<'_>>) -> Result<Verdicts> {
     let ((call, geometry), rows) = (request.begin(0)?, request.left.rows());
     let (context, backends) = (call.context(), &call.backends);
-    let _verdicts = context.budget.reserve(21 * rows as u64, "the verdict on each row")?;
-    let Sides { left: ref table, right: others, .. } = request.sides(&geometry, context)?;
+    let each = if request.is_self_join() { 21 } else { 29 };
+    let _verdicts = context.budget.reserve(each * rows as u64, "the verdict on each row")?;
+    let Sides { left: mut table, right: others, .. } = request.sides(&geometry, &call)?;
+    let mut order: Vec<u32> = table.usable.iter().collect();
+    let mut against = None;
+    if !request.is_self_join() {
+        let sides = Sides::new(table.only(table.usable.clone()), others, &geometry);
+        let nearest =
+            against.insert(nearest_of(request, sides, query.eps, backends, context.during(0.0, 0.3))?);
+        order.retain(|&row| nearest.right[row as usize] == request.absent());
+        // So far, the rows whose keys the other set lacks were one group.
+        if let Some([keys, _]) = &request.keys {
+            context
+                .recorder
+                .time("prepare", || group_by_keys([keys; 2], &mut table, None, backends, context))?;
+        }
+    }
+    let (table, context) = (&table, context.during(if against.is_some() { 0.3 } else { 0.0 }, 1.0));
     let duplicate_of = (0..rows).map(|_| AtomicU32::new(rows as u32)).collect();
     let mut walk =
         Walk { table, geometry: &geometry, query, backends, duplicate_of, kept: Vec::new(), context };
-
-    let mut order: Vec<u32> = table.usable.iter().collect();
-    let against = others.map(|others| walk.nearest_of(others)).transpose()?;
-    if let Some(nearest) = &against {
-        order.retain(|&row| nearest[row as usize] == request.absent());
-        walk.context = context.during(0.3, 1.0);
-    }
     if let Some(values) = &prefer {
         context.stage("order", || order.par_sort_by(|&a, &b| values.falling(a, b)));
     }
@@ -57,13 +71,33 @@ pub fn dedup(request: &Request<'_>, query: Query, prefer: Option<Column<'_>>) ->
 
     let mut keep = vec![false; rows];
     walk.kept.iter().for_each(|&row| keep[row as usize] = true);
-    let stats = call.finish((table.usable.len() - walk.kept.len()) as u64);
-    Ok(Verdicts {
-        keep,
-        duplicate_of: walk.duplicate_of.into_iter().map(AtomicU32::into_inner).collect(),
-        against,
-        stats,
-    })
+    let dropped = (table.usable.len() - walk.kept.len()) as u64;
+    let duplicate_of = Vec::from_iter(walk.duplicate_of.into_iter().map(AtomicU32::into_inner));
+    drop((order, walk.kept));
+    let reference = Reference { left: table, right: table, geometry: &geometry };
+    let measure = |(row, &first): (usize, &u32)| {
+        if first as usize == rows { f64::INFINITY } else { reference.distance(row as u32, first) }
+    };
+    let distance = context
+        .stage("write", || duplicate_of.par_iter().enumerate().with_min_len(1024).map(measure).collect());
+    let (against, against_distance) =
+        against.map_or((None, None), |nearest| (Some(nearest.right), nearest.distances));
+    Ok(Verdicts { keep, duplicate_of, distance, against, against_distance, stats: call.finish(dropped) })
+}
+
+/// The nearest row of the other set within eps, for each row.
+fn nearest_of(
+    request: &Request<'_>,
+    sides: Sides<'_>,
+    eps: f64,
+    backends: &Backends,
+    context: Context<'_>,
+) -> Result<Columns> {
+    let (mut nearest, rows) = (Columns::new(false, true), request.left.rows());
+    request.join(sides, Query::nearest(1, eps, false, false)?, backends, context, &mut |join| {
+        join.scheduler.nearest_table(0..rows as u32, &mut nearest).map(|()| 0)
+    })?;
+    nearest.pad_table(rows, request.absent()).map(|()| nearest)
 }
 
 struct Walk<'w> {
@@ -82,27 +116,6 @@ impl Walk<'_> {
         self.duplicate_of[row as usize].load(Relaxed) == self.table.rows as u32
     }
 
-    /// The nearest of some other rows within eps, for each row.
-    fn nearest_of(&self, others: Table<'_>) -> Result<Vec<u32>> {
-        let (mut nearest, absent) = (Columns::new(false, true), others.rows as u32);
-        let sides = Sides::new(self.table.only(self.table.usable.clone()), Some(others), self.geometry);
-        let query = Query::nearest(1, self.query.eps, false, false)?;
-        sides.run(query, self.backends, self.context.during(0.0, 0.3), &mut |join| {
-            join.scheduler.nearest_table(0..self.table.rows as u32, &mut nearest).map(|()| 0)
-        })?;
-        nearest.pad_table(self.table.rows, absent).map(|()| nearest.right)
-    }
-
-    /// Some rows as a table. If their copy would take much of the budget, the join copies them block by block.
-    fn part<'t>(&'t self, rows: &'t [u32]) -> Table<'t> {
-        let (bytes, Context { budget, tune, .. }) = (self.table.copy_bytes(rows), self.context);
-        if bytes > budget.reservable() / 4 || tune.block_rows.is_some_and(|most| rows.len() > most) {
-            self.table.reordered(rows, budget)
-        } else {
-            Table { _hold: Some(budget.hold(bytes)), ..self.table.in_order(rows) }
-        }
-    }
-
     /// Joins some rows, each numbered by its place, against others or else with themselves.
     fn join(
         &self,
@@ -112,7 +125,11 @@ impl Walk<'_> {
         mut finish: impl FnMut(&PreparedJoin<'_>) -> Result<u64>,
     ) -> Result<()> {
         let sides = context.stage("gather", || {
-            Sides::new(self.part(left), right.map(|rows| self.part(rows)), self.geometry)
+            Sides::new(
+                self.table.chosen(left, context),
+                right.map(|rows| self.table.chosen(rows, context)),
+                self.geometry,
+            )
         });
         sides
             .run(
@@ -182,7 +199,8 @@ impl Walk<'_> {
         let places = Rows::Span(0..rows.len() as u32).sample(rows.len().isqrt() / 8 + 1, 11);
         let sample: Vec<_> = places.into_iter().map(|place| rows[place as usize]).collect();
         let near = |(place, &row): (usize, &u32)| {
-            sample[..place].iter().filter(|&&other| reference.distance(row, other) <= query.eps).count()
+            let met = sample[..place].iter().filter(|&&other| table.group(other) == table.group(row));
+            met.filter(|&&other| reference.distance(row, other) <= query.eps).count()
         };
         let found: usize = sample.par_iter().enumerate().map(near).sum();
         found as f64 * (rows.len() as f64 / sample.len() as f64).powi(2)

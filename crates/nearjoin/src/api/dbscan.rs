@@ -2,7 +2,7 @@
 
 use crate::algorithms::{Clusters, dbscan};
 use crate::backend::Connected;
-use crate::data::{Components, How, Points, Query};
+use crate::data::{Column, Components, How, Points, Query};
 use crate::execute::Request;
 use crate::options::Options;
 use crate::runtime::{Error, Result, Stats};
@@ -33,6 +33,13 @@ impl<'a> Dbscan<'a> {
     /// `min_samples` is 1 or more.
     pub fn new(points: Points<'a>, eps: f64, min_samples: usize) -> Self {
         Self { request: Request::new(points), eps, min_samples }
+    }
+
+    /// Clusters the rows of each key apart, as keys are equal in an [`EquiJoin`](crate::EquiJoin). Labels still count through all
+    /// rows. A row with a null key has no neighbours.
+    pub fn by(mut self, keys: &[Column<'a>]) -> Self {
+        self.request.keys = Some([keys.to_vec(), keys.to_vec()]);
+        self
     }
 
     /// Sets the metric, and how the search runs.

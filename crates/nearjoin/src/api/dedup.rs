@@ -1,5 +1,6 @@
 //! Deduplication.
 
+use super::index::Index;
 use crate::algorithms::{Verdicts, dedup};
 use crate::data::{Column, How, Points, Query};
 use crate::execute::{Request, Right};
@@ -39,6 +40,20 @@ impl<'a> Dedup<'a> {
     /// First drops every row that is within `eps` of one of these. Such a row makes no other a duplicate.
     pub fn against(mut self, others: Points<'a>) -> Self {
         self.request.right = Right::Points(others);
+        self
+    }
+
+    /// The same for the points of an index, which saves indexing them for each new batch. It sets the index's options, and any
+    /// others must keep its metric, unit and box.
+    pub fn against_index(mut self, index: &'a Index) -> Self {
+        self.request = Request { keys: self.request.keys, ..index.request(self.request.left) };
+        self
+    }
+
+    /// Compares only rows whose keys are equal, as in an [`EquiJoin`](crate::EquiJoin). `others` are the keys of the other set, or
+    /// the same again if there is none. A row with a null key is kept.
+    pub fn by(mut self, keys: &[Column<'a>], others: &[Column<'a>]) -> Self {
+        self.request.keys = Some([keys.to_vec(), others.to_vec()]);
         self
     }
 

@@ -2,7 +2,7 @@
 
 use super::knn::KnnJoin;
 use super::range::RangeJoin;
-use crate::data::{How, Points, Query};
+use crate::data::{How, Points, Query, Table};
 use crate::execute::{LookedUp, Request, ReusableIndex, Right};
 use crate::options::Options;
 use crate::runtime::{Result, Stats};
@@ -27,7 +27,19 @@ impl Index {
     /// Copies and indexes `points`. The metric, the device and the hints that choose an index or a kernel are fixed
     /// here.
     pub fn new(points: Points<'_>, options: Options) -> Result<Self> {
-        ReusableIndex::new(points, options).map(Self)
+        ReusableIndex::new(points, options, Table::into_owned).map(Self)
+    }
+
+    /// The same for points that outlive it, which it copies only if it must convert them. It serves the Python package, and is no
+    /// part of the public interface.
+    #[doc(hidden)]
+    pub fn borrowing(points: Points<'static>, options: Options) -> Result<Self> {
+        ReusableIndex::new(
+            points,
+            options,
+            |table| if table.values.is_raw() { table.into_owned() } else { table },
+        )
+        .map(Self)
     }
 
     /// The number of points, those skipped as invalid included.
@@ -69,7 +81,7 @@ impl Index {
         self.0.look_up(queries, query.and_then(|query| self.0.options.space.metric.check(query)).ok()?)
     }
 
-    fn request<'a>(&'a self, left: Points<'a>) -> Request<'a> {
+    pub(super) fn request<'a>(&'a self, left: Points<'a>) -> Request<'a> {
         Request { right: Right::Index(&self.0), options: self.0.options.clone(), ..Request::new(left) }
     }
 }

@@ -1,9 +1,10 @@
 //! The k-nearest-neighbour join.
 
-use crate::data::{Batch, Column, Columns, How, Points, Query, Shard};
+use super::conditions::conditions;
+use crate::data::{Batch, Columns, How, Points, Query, Shard};
 use crate::execute::{LookedUp, Request, Right};
 use crate::options::Options;
-use crate::runtime::{Result, Stats};
+use crate::runtime::{Error, Result, Stats};
 
 /// A request for the `k` nearest right rows of each left row, ordered by reference distance and then by row.
 ///
@@ -67,20 +68,13 @@ impl<'a> KnnJoin<'a> {
         self
     }
 
-    /// Chooses which rows are kept: inner, left, semi or anti. It applies to [`stream`](Self::stream).
-    ///
-    /// A left join gives each unmatched row one pair, with the right side's row count and an infinite distance. A semi or anti
-    /// join has only left rows. In a self-join these three use both directions. A left row that is skipped as invalid has no match.
+    /// Chooses which rows [`stream`](Self::stream) keeps, as in a [`RangeJoin`](crate::RangeJoin::how).
     pub fn how(mut self, how: How) -> Self {
         self.request.how = how;
         self
     }
 
-    /// Matches only rows whose keys are equal, as in an [`EquiJoin`](crate::EquiJoin). A self-join gives its keys twice.
-    pub fn by(mut self, left: &[Column<'a>], right: &[Column<'a>]) -> Self {
-        self.request.keys = Some([left.to_vec(), right.to_vec()]);
-        self
-    }
+    conditions!();
 
     /// Keeps only shard `index` of `count`, from 0: the left rows `index`, `index + count` and so on. The shards together have each
     /// row of the whole result once. [`neighbors`](Self::neighbors) then has the lists of those rows alone.
@@ -119,6 +113,11 @@ impl<'a> KnnJoin<'a> {
     pub(crate) fn query(&self) -> Result<Query> {
         let query =
             Query::nearest(self.k, self.max_distance, self.request.is_self_join(), self.include_self)?;
-        self.request.options.space.metric.check(query)
+        if self.include_self && self.request.conditions.not_by.is_some() {
+            return Err(Error::InvalidArgument(
+                "a row has its own key, so include_self does not go with not_by; drop one".into(),
+            ));
+        }
+        self.request.checked(query)
     }
 }

@@ -1,12 +1,15 @@
 //! The public builders and their results. They say what is asked, and leave how it runs to the layers below.
 
+mod conditions;
 mod cuda;
 mod dbscan;
 mod dedup;
 mod equi;
 mod estimate;
+mod histogram;
 mod index;
 mod knn;
+mod matching;
 mod range;
 
 pub use cuda::{
@@ -17,6 +20,8 @@ pub use dbscan::Dbscan;
 pub use dedup::Dedup;
 pub use equi::EquiJoin;
 pub use estimate::Estimate;
+pub use histogram::RangeHistogram;
 pub use index::Index;
 pub use knn::{KnnJoin, Neighbors};
+pub use matching::Match;
 pub use range::{Count, Graph, Pairs, RangeJoin, RowCounts};

@@ -1,7 +1,10 @@
 //! The range join: all pairs within a distance.
 
+use super::conditions::conditions;
+use crate::algorithms::{Aggregates, aggregate};
 use crate::data::{Batch, Column, Columns, How, Points, Query, Shard};
-use crate::execute::{LookedUp, Request, Right};
+use crate::equi::Aggregate;
+use crate::execute::{Eps, LookedUp, Request, Right};
 use crate::options::Options;
 use crate::runtime::{Result, Stats};
 
@@ -81,19 +84,32 @@ impl<'a> RangeJoin<'a> {
         self
     }
 
-    /// Chooses which rows are kept: inner, left, semi or anti. It applies to [`pairs`](Self::pairs), [`count`](Self::count) and
+    /// Chooses which rows are kept. It applies to [`pairs`](Self::pairs), [`count`](Self::count) and
     /// [`stream`](Self::stream).
     ///
-    /// A left join gives each unmatched row one pair, with the right side's row count and an infinite distance. A semi or anti
-    /// join has only left rows. In a self-join these three use both directions. A left row that is skipped as invalid has no match.
+    /// A left join gives each unmatched row one pair, with the right side's row count and an infinite distance. A right join
+    /// does the same for the right rows, after all other pairs, and a full join does both. A semi or anti join has only left rows. In
+    /// a self-join all these use both directions. A row that is skipped as invalid has no match.
     pub fn how(mut self, how: How) -> Self {
         self.request.how = how;
         self
     }
 
-    /// Matches only rows whose keys are equal, as in an [`EquiJoin`](crate::EquiJoin). A self-join gives its keys twice.
-    pub fn by(mut self, left: &[Column<'a>], right: &[Column<'a>]) -> Self {
-        self.request.keys = Some([left.to_vec(), right.to_vec()]);
+    conditions!();
+
+    /// Gives the rows radii of their own, in place of `eps`. A pair matches when its distance is at most the sum of its two. A
+    /// self-join then has both directions of each pair that matches both ways.
+    ///
+    /// ```
+    /// use nearjoin::{Column, Points, RangeJoin};
+    ///
+    /// let join = RangeJoin::new(Points::new(&[0.0, 1.0, 5.0], 1)?, 0.0);
+    /// let pairs = join.radii(Column::numbers(&[0.5, 1.0, 4.0]), 0.0).pairs()?;
+    /// assert_eq!((pairs.left, pairs.right), (vec![1, 2], vec![0, 1]));
+    /// # Ok::<(), nearjoin::Error>(())
+    /// ```
+    pub fn radii(mut self, left: impl Into<Eps<'a>>, right: impl Into<Eps<'a>>) -> Self {
+        self.request.conditions.radii = Some([left.into(), right.into()]);
         self
     }
 
@@ -145,6 +161,21 @@ impl<'a> RangeJoin<'a> {
         self.request.count_per_row(self.query()?).map(|(counts, stats)| RowCounts { counts, stats })
     }
 
+    /// Measures, for each left row, columns of the right rows that it matches, in memory that does not grow with their number. A
+    /// self-join uses both directions, and leaves each row out of its own measures.
+    ///
+    /// ```
+    /// use nearjoin::{Aggregate, Column, Measured, Points, RangeJoin};
+    ///
+    /// let prices = Column::numbers(&[10, 20, 40, 80]);
+    /// let around = RangeJoin::new(Points::new(&[0.0, 1.0, 2.0, 9.0], 1)?, 1.0).aggregate(&[(Aggregate::Mean, prices)])?;
+    /// assert_eq!(around.measures, [Measured::Float(vec![Some(20.0), Some(25.0), Some(20.0), None])]);
+    /// # Ok::<(), nearjoin::Error>(())
+    /// ```
+    pub fn aggregate(&self, measures: &[(Aggregate, Column<'_>)]) -> Result<Aggregates> {
+        aggregate(&self.request, self.query()?, measures)
+    }
+
     /// Hands `sink` the same pairs as [`pairs`](Self::pairs), batch by batch on this thread, in memory that does
     /// not grow with their number. An error from `sink` ends the join as [`Error::Sink`].
     pub fn stream(&self, mut sink: impl FnMut(Batch<'_>) -> std::io::Result<()>) -> Result<Stats> {
@@ -158,10 +189,9 @@ impl<'a> RangeJoin<'a> {
     }
 
     pub(crate) fn query(&self) -> Result<Query> {
-        self.request.options.space.metric.check(Query::within(
-            self.eps,
-            self.request.is_self_join(),
-            self.request.how,
-        ))
+        let query =
+            self.request.checked(Query::within(self.eps, self.request.is_self_join(), self.request.how))?;
+        let is_directed = self.request.conditions.radii.is_some();
+        Ok(if is_directed { query.both_ways() } else { query })
     }
 }

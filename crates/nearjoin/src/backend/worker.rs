@@ -5,6 +5,7 @@ use super::quota::Quota;
 use super::slice::{Lists, Slice, Slices};
 use crate::data::{Components, Pairing, Query, Rows, Table, Target};
 use crate::runtime::{Budget, Error, Progress};
+use crate::space::{BinTotals, Bins};
 
 /// With more matches than this for each row, an input has dense regions.
 const DENSE_MATCHES: f64 = 64.0;
@@ -33,6 +34,16 @@ pub trait Worker: Send + Sync {
         _degree: u32,
         _progress: Progress<'_>,
     ) -> Result<Option<Connected>, Stop> {
+        Ok(None)
+    }
+
+    /// Puts all pairs in bins, if it can do that without lists. The task is for a total, and is mirrored in a self-join.
+    fn histogram(
+        &self,
+        _task: &Task,
+        _bins: &Bins<'_>,
+        _progress: Progress<'_>,
+    ) -> Result<Option<BinTotals>, Stop> {
         Ok(None)
     }
 

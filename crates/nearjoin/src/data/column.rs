@@ -73,6 +73,16 @@ impl Value<'_> {
             Self::Float(if value.is_nan() { f64::NAN } else { value }.to_bits())
         }
     }
+
+    /// A number, rounded to `f64`. Any other value gives NaN.
+    #[inline]
+    pub fn to_float(self) -> f64 {
+        match self {
+            Self::Integer(value) => value as f64,
+            Self::Float(bits) => f64::from_bits(bits),
+            _ => f64::NAN,
+        }
+    }
 }
 
 /// Values of one column are hashed in a fixed place, so the kind need not be.
@@ -160,6 +170,21 @@ impl<'a> Column<'a> {
     /// The same nulls over as many other values.
     pub(crate) fn with_numbers<T: Coordinate>(self, values: &'a [T]) -> Self {
         Self { data: Data::Numbers(T::erase(values)), ..self }
+    }
+
+    pub(crate) fn has_floats(&self) -> bool {
+        matches!(self.data, Data::Numbers(Values::F16(_) | Values::F32(_) | Values::F64(_)))
+    }
+
+    /// Refuses it unless it has a value for each of a side's rows. `what` is a plural.
+    pub(crate) fn check_rows(&self, what: &str, side: Side, rows: usize) -> Result<()> {
+        if self.rows == rows {
+            return Ok(());
+        }
+        Err(Error::InvalidArgument(format!(
+            "the {side} side has {rows} points and {} {what}; give each point one",
+            self.rows
+        )))
     }
 
     pub(crate) fn kind(&self) -> &'static str {

@@ -33,6 +33,15 @@ impl How {
         matches!(self, Self::Right | Self::Full)
     }
 
+    /// Refuses one that some of the left rows cannot do by themselves.
+    pub(crate) fn check_for_part(self) -> Result<()> {
+        if !self.keeps_right() {
+            return Ok(());
+        }
+        let refusal = "a distance join in shards or on a cluster can be inner, left, semi or anti; exchange the inputs to keep the right rows";
+        Err(Error::InvalidArgument(refusal.into()))
+    }
+
     pub(crate) fn has_right(self) -> bool {
         !matches!(self, Self::Semi | Self::Anti)
     }

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use super::groups::{GroupSizes, RowGroups};
+use super::operands::Operand;
 use super::rows::Rows;
 use super::stored::{OnCard, Stored, owned, pick};
-use crate::runtime::{Budget, Hold, host};
+use crate::runtime::{Budget, Context, Hold, host};
 
 pub struct Table<'a> {
     pub values: Stored<'a>,
@@ -17,6 +18,8 @@ pub struct Table<'a> {
     pub lengths: Cow<'a, [f64]>,
     /// If only rows of one group match.
     pub groups: Option<RowGroups<'a>>,
+    /// One for each condition that a pair must meet beside its distance.
+    pub operands: Vec<Operand<'a>>,
     /// The room of its copies in the budget.
     pub _hold: Option<Hold>,
 }
@@ -31,6 +34,7 @@ impl<'a> Table<'a> {
             usable: Rows::Span(0..rows as u32),
             lengths: lengths.into(),
             groups: None,
+            operands: Vec::new(),
             _hold: None,
         }
     }
@@ -47,7 +51,8 @@ impl<'a> Table<'a> {
     /// The same table with no borrowed values.
     pub fn into_owned(self) -> Table<'static> {
         let groups = self.groups.map(RowGroups::into_owned);
-        Table { values: self.values.into_owned(), lengths: owned(self.lengths), groups, ..self }
+        let operands = self.operands.into_iter().map(Operand::into_owned).collect();
+        Table { values: self.values.into_owned(), lengths: owned(self.lengths), groups, operands, ..self }
     }
 
     /// A view in which only these rows take part.
@@ -57,6 +62,7 @@ impl<'a> Table<'a> {
             usable,
             lengths: Cow::Borrowed(&self.lengths),
             groups: self.groups.as_ref().map(RowGroups::view),
+            operands: self.operands.iter().map(Operand::view).collect(),
             _hold: None,
             ..*self
         }
@@ -67,7 +73,17 @@ impl<'a> Table<'a> {
         let lengths = if self.lengths.is_empty() { Cow::default() } else { pick(&self.lengths, rows, 1) };
         let (values, usable) = (self.values.part(rows, self.columns), Rows::Span(0..rows.len() as u32));
         let groups = self.groups.as_ref().map(|groups| groups.part(rows));
-        Table { values, rows: rows.len(), columns: self.columns, usable, lengths, groups, _hold: None }
+        let operands = self.operands.iter().map(|operand| operand.part(rows)).collect();
+        Table {
+            values,
+            rows: rows.len(),
+            columns: self.columns,
+            usable,
+            lengths,
+            groups,
+            operands,
+            _hold: None,
+        }
     }
 
     /// The same for rows in any order.
@@ -77,15 +93,26 @@ impl<'a> Table<'a> {
     }
 
     /// The same without a copy of the values, so that it is raw. It holds the room of what it does copy.
-    pub fn reordered<'t>(&'t self, order: &'t [u32], budget: &Budget) -> Table<'t> {
+    fn reordered<'t>(&'t self, order: &'t [u32], budget: &Budget) -> Table<'t> {
         let each = |lengths: &[f64]| order.iter().map(|&row| lengths[row as usize]).collect();
         let lengths: Vec<f64> = if self.lengths.is_empty() { Vec::new() } else { each(&self.lengths) };
-        let hold = Some(budget.hold(size_of_val(&lengths[..]) as u64));
-        let groups = self.groups.as_ref().map(|groups| groups.part(&Rows::List(order.to_vec())));
+        let hold = Some(budget.hold(8 * (lengths.len() + self.operands.len() * order.len()) as u64));
+        let listed = || Rows::List(order.to_vec());
         Table {
-            groups,
+            groups: self.groups.as_ref().map(|groups| groups.part(&listed())),
+            operands: self.operands.iter().map(|operand| operand.part(&listed())).collect(),
             _hold: hold,
             ..Table::valid(Stored::Reordered(&self.values, order), lengths, order.len(), self.columns)
+        }
+    }
+
+    /// Some rows in any order as a table. If their copy would take much of the budget, a join copies them block by block.
+    pub fn chosen<'t>(&'t self, rows: &'t [u32], Context { budget, tune, .. }: Context<'_>) -> Table<'t> {
+        let bytes = self.copy_bytes(rows);
+        if bytes > budget.reservable() / 4 || tune.block_rows.is_some_and(|most| rows.len() > most) {
+            self.reordered(rows, budget)
+        } else {
+            Table { _hold: Some(budget.hold(bytes)), ..self.in_order(rows) }
         }
     }
 
@@ -204,11 +231,12 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// The bytes of one converted row, with its length and its group.
+    /// The bytes of one converted row, with its length, its group and its operands.
     pub fn row_size(&self) -> usize {
         self.columns * if self.values.is_wide() { 8 } else { 4 }
             + if self.readable().lengths.is_empty() { 0 } else { 8 }
             + if self.groups.is_some() { 4 } else { 0 }
+            + 8 * self.operands.len()
     }
 
     /// The same for all rows.

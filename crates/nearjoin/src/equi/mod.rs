@@ -24,7 +24,7 @@ mod sort;
 mod table;
 mod workers;
 
-pub use aggregate::{Aggregate, Grouping, Groups, Measured};
+pub use aggregate::{Aggregate, Grouping, Groups, Measured, Totals};
 pub use groups::group_by_keys;
 pub use request::{KeyPairs, KeyRequest};
 pub use shard::{Share, shards_of};

@@ -55,6 +55,9 @@ impl Combined<'_> {
             }
             let expected = if self.problem.query.is_nearest() {
                 Size::default()
+            } else if (1.0..=task.rows.len() as f64).contains(&task.expected.matches) {
+                // So few would fit even if one part had them all.
+                task.expected
             } else {
                 join.task(wanted, task.output)?.expected
             };

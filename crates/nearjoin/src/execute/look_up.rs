@@ -75,7 +75,10 @@ impl Request<'_> {
     /// Its result, if it is such a query.
     pub fn look_up(&self, query: Query) -> Option<LookedUp> {
         let (Right::Index(index), options) = (self.right, &self.options) else { return None };
-        let is_plain = self.keys.is_none() && self.shard.is_none() && self.how == How::Inner;
+        let is_plain = self.keys.is_none()
+            && self.conditions.is_empty()
+            && self.shard.is_none()
+            && self.how == How::Inner;
         let is_alike =
             options.space == index.options.space && options.hints.is_empty() && options.check().is_ok();
         let abandoned = &false.into();

@@ -1,10 +1,13 @@
 //! Runs a join on distance.
 //!
 //! A `request` is checked and `prepared`. The `scheduler` cuts its left rows into slices for one worker, which may stand for
-//! several (`workers`) or for the `combined` joins of `islands` or of `hashed` rows. `merge` combines what small joins find, and `range`,
+//! several (`workers`) or for the `combined` joins of `islands`, of `hashed` rows or of the `cuts` that
+//! `conditions` allow. `merge` combines what small joins find, and `range`,
 //! `nearest` and `reduce` turn slices into results. `parts` spreads a join over processes.
 
 mod combined;
+mod conditions;
+mod cuts;
 mod hashed;
 mod islands;
 mod look_up;
@@ -21,6 +24,7 @@ mod scheduler;
 mod tests;
 mod workers;
 
+pub use conditions::{Conditions, Eps, Width};
 pub use look_up::LookedUp;
 pub use parts::{Boxes, Part, PartJob, PartRows};
 pub use prepared::{PreparedJoin, Sides};

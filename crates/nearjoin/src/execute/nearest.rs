@@ -115,6 +115,7 @@ impl PreparedJoin<'_> {
     pub fn neighbours_if_full(&self) -> Option<u64> {
         let (problem, k) = (self.problem(), self.problem().query.k?);
         let full = problem.right.groups.is_none()
+            && problem.right.operands.is_empty()
             && problem.query.eps.is_infinite()
             && k < problem.right.usable.len();
         full.then(|| (problem.left.usable.len() * k) as u64)

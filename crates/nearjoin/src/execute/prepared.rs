@@ -4,14 +4,15 @@ use std::fmt::Display;
 
 use super::scheduler::Scheduler;
 use super::workers::WorkerSet;
-use super::{hashed, islands};
+use super::{cuts, hashed, islands};
 use crate::backend::{Backends, Connected, Output, Size, Stop, Task};
-use crate::data::{Column, Query, Rows, Shard, Table};
-use crate::equi::group_by_keys;
+use crate::data::{Query, Rows, Shard, Table};
 use crate::options::Device;
 use crate::plan::{Plan, ScoredPlan};
 use crate::runtime::{Budget, Context, Result};
-use crate::space::{Base, EqualRows, Geometry, Problem, Sample, TWINS_TO_TRIM, TWINS_TO_TRIM_ON_HOST};
+use crate::space::{
+    Base, BinTotals, Bins, EqualRows, Geometry, Problem, Sample, TWINS_TO_TRIM, TWINS_TO_TRIM_ON_HOST,
+};
 
 /// Islands may lie within islands, but no deeper than this.
 const DEEPEST: usize = 4;
@@ -21,7 +22,6 @@ pub struct Sides<'a> {
     pub left: Table<'a>,
     pub right: Option<Table<'a>>,
     pub geometry: Geometry,
-    pub keys: Option<[&'a [Column<'a>]; 2]>,
     /// If only some rows of a self-join are wanted.
     pub shard: Option<Shard>,
     /// The joins of islands that this one is a part of.
@@ -47,7 +47,7 @@ pub type Finish<'f> = &'f mut dyn FnMut(&PreparedJoin<'_>) -> Result<u64>;
 
 impl<'a> Sides<'a> {
     pub fn new(left: Table<'a>, right: Option<Table<'a>>, geometry: &Geometry) -> Self {
-        Self { left, right, geometry: geometry.clone(), keys: None, shard: None, depth: 0 }
+        Self { left, right, geometry: geometry.clone(), shard: None, depth: 0 }
     }
 
     pub fn run(
@@ -57,12 +57,7 @@ impl<'a> Sides<'a> {
         context: Context<'_>,
         finish: Finish<'_>,
     ) -> Result<u64> {
-        let (Self { mut left, mut right, geometry, keys, shard, depth }, budget) = (self, context.budget);
-        if let Some(keys) = keys {
-            context
-                .recorder
-                .time("prepare", || group_by_keys(keys, &mut left, right.as_mut(), backends, context))?;
-        }
+        let (Self { left, right, geometry, shard, depth }, budget) = (self, context.budget);
         let (left, right) = match right {
             Some(right) => (Some(left), right),
             None => (None, left),
@@ -83,6 +78,9 @@ impl<'a> Sides<'a> {
         let trimmed = query.k.and_then(|k| context.stage("prepare", || trim(k)));
         let problem = trimmed.as_ref().map_or(whole, |(right, sample)| Problem { right, sample, ..whole });
         context.progress.check()?;
+        if let Some(parts) = (depth == 0).then(|| cuts::parts(&problem, context)).flatten() {
+            return cuts::run(problem, rows, parts, backends, context, finish);
+        }
         let planned = &Problem { left: own.as_ref().unwrap_or(problem.left), ..problem };
         let (mut devices, usual, guess) = if let Some(scoring) = problem.geometry.scoring() {
             let plan = context.stage("plan", || ScoredPlan::new(planned, scoring, backends, context))?;
@@ -148,6 +146,19 @@ impl<'a> PreparedJoin<'a> {
     pub fn connect(&self, degree: u32, stays_on_device: bool) -> Result<Option<Connected>> {
         let task = Task { mirrored: true, stays_on_device, ..self.task(self.rows, Output::Counts)? };
         match self.scheduler.worker.connect(&task, degree, self.context().progress) {
+            Err(Stop::Failed(error)) => Err(error),
+            outcome => Ok(outcome.ok().flatten()),
+        }
+    }
+
+    /// [`Worker::histogram`](crate::backend::Worker::histogram), unless its worker needs lists for that.
+    pub fn histogram(&self, bins: &Bins<'_>) -> Result<Option<BinTotals>> {
+        let task = Task { mirrored: self.problem().is_self_join(), ..self.task(self.rows, Output::Total)? };
+        let (worker, Context { tune, progress, .. }) = (self.scheduler.worker, self.context());
+        if worker.load(&task) > 1.0 || task.mirrored && tune.symmetry == Some(false) {
+            return Ok(None);
+        }
+        match worker.histogram(&task, bins, progress) {
             Err(Stop::Failed(error)) => Err(error),
             outcome => Ok(outcome.ok().flatten()),
         }

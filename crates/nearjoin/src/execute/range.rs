@@ -4,7 +4,7 @@ use super::merge::RowWriter;
 use super::prepared::PreparedJoin;
 use super::request::Request;
 use crate::backend::{Output, Task};
-use crate::data::{BatchSink, Columns, How, Query};
+use crate::data::{BatchSink, Columns, How, Pairing, Query};
 use crate::plan::NO_PLAN;
 use crate::runtime::{Budget, Context, Error, Hold, Result, Stats, host, rounded};
 use crate::space::EqualRows;
@@ -62,10 +62,11 @@ impl Request<'_> {
     /// The report's `pairs` is the number of rows of the result.
     pub fn count(&self, query: Query) -> Result<Stats> {
         match (self.shard, self.how) {
-            (Some(shard), _) if !self.is_self_join() => {
+            (Some(shard), how) if !self.is_self_join() => {
+                how.check_for_part()?;
                 self.in_turns(shard, |_, request| request.count(query))
             }
-            (Some(_), _) | (_, How::Semi | How::Anti) => {
+            (Some(_), _) | (_, How::Semi | How::Anti | How::Right | How::Full) => {
                 // In a shard, only a row's list shows which of its pairs are its own.
                 let options = self.options.clone().unordered(true);
                 Self { distances: false, options, ..self.clone() }.stream(query, &mut |_| Ok(()))
@@ -116,7 +117,7 @@ impl Request<'_> {
             let entries =
                 (join.scheduler.estimate(join.rows, 1)?.matches - if twins { rows } else { 0.0 }).max(0.0);
             let pairs = (entries * scale) as u64;
-            let pairs = if self.how == How::Left { pairs } else { join.pairs_in(pairs) };
+            let pairs = if query.pairing == Pairing::Others { pairs } else { join.pairs_in(pairs) };
             text = format!(
                 "{}\nEstimated result: about {} pairs, or {} neighbours for each left row; {}B in memory.",
                 join.plan,

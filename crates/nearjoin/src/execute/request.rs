@@ -1,11 +1,13 @@
 //! A join on distance as the caller gives it, and how it is checked and begun.
 
+use super::conditions::Conditions;
 use super::merge::RowWriter;
-use super::prepared::{PreparedJoin, Sides};
+use super::prepared::{Finish, PreparedJoin, Sides};
 use super::reusable::ReusableIndex;
-use crate::backend::Call;
+use crate::backend::{Backends, Call};
 use crate::data::{BatchSink, Column, How, Points, Query, Shard, Table};
-use crate::options::Options;
+use crate::equi::group_by_keys;
+use crate::options::{Device, Options};
 use crate::runtime::{Context, Error, Result, Side, Stats};
 use crate::space::{Geometry, Scoring};
 
@@ -25,6 +27,7 @@ pub struct Request<'a> {
     pub options: Options,
     /// The keys of each side, if only rows with equal ones match.
     pub keys: Option<[Vec<Column<'a>>; 2]>,
+    pub conditions: Conditions<'a>,
     pub how: How,
     pub distances: bool,
     pub shard: Option<Shard>,
@@ -37,6 +40,7 @@ impl<'a> Request<'a> {
             right: Right::Same,
             options: Options::new(),
             keys: None,
+            conditions: Conditions::default(),
             how: How::Inner,
             distances: true,
             shard: None,
@@ -61,17 +65,24 @@ impl<'a> Request<'a> {
         self.right_shape()[0] as u32
     }
 
+    /// Checks a query as the caller gave it. Any radii take the place of its `eps`.
+    pub fn checked(&self, query: Query) -> Result<Query> {
+        let (metric, rows) = (self.options.space.metric, [self.left.rows(), self.absent() as usize]);
+        metric.check(Query { eps: self.conditions.reach(query.eps, metric, rows)?, ..query })
+    }
+
     /// Checks it, and begins a call that ranks so many neighbours of each left row.
     pub fn begin(&self, ranked: usize) -> Result<(Call, Geometry)> {
         let ([rows, columns], left) = (self.right_shape(), self.left.rows());
         if columns != self.left.columns() {
             return Err(Error::WidthMismatch { left: self.left.columns(), right: columns });
         }
-        if matches!(self.how, How::Right | How::Full) {
-            let refusal = "a distance join can be inner, left, semi or anti; exchange the inputs to keep the right rows";
+        if matches!(self.right, Right::Index(_)) && (self.keys.is_some() || !self.conditions.is_empty()) {
+            let refusal =
+                "an index cannot match by keys, by radii or within a width; join the points themselves";
             return Err(Error::InvalidArgument(refusal.into()));
         }
-        self.shard.map(Shard::check).transpose()?;
+        self.shard.map(|shard| shard.check().and(self.how.check_for_part())).transpose()?;
         let geometry = Geometry::new(&self.options.space, columns)?;
         let others = match self.right {
             Right::Same => None,
@@ -90,24 +101,63 @@ impl<'a> Request<'a> {
         }
         let read = left + if let Right::Index(index) = self.right { index.rows_read(left) } else { rows };
         let values = ranked.min(rows).saturating_mul(left).saturating_add(read * columns);
-        Ok((Call::new(&self.options, values)?, geometry))
+        let mut call = Call::new(&self.options, values)?;
+        if !self.conditions.is_empty() {
+            if self.options.device == Device::Gpu {
+                let refusal = "radii for each row, not_by and within have no GPU kernels; choose the device auto or cpu";
+                return Err(Error::NoGpu(refusal.into()));
+            }
+            call.backends = call.backends.only_host();
+        }
+        Ok((call, geometry))
     }
 
-    /// Validates the left points, and any right ones.
-    pub fn sides(&self, geometry: &Geometry, context: Context<'_>) -> Result<Sides<'_>> {
+    /// Validates the left points and any right ones, and gives them their groups and operands.
+    pub fn sides(&self, geometry: &Geometry, call: &Call) -> Result<Sides<'_>> {
+        let context = call.context();
         let table = |points, side| {
             context.stage("prepare", || geometry.table(points, side, self.options.skip_invalid, context))
         };
-        let left = table(self.left, Side::Left)?;
-        let right =
+        let mut left = table(self.left, Side::Left)?;
+        let mut right =
             if let Right::Points(right) = self.right { Some(table(right, Side::Right)?) } else { None };
         context.recorder.edit(|stats| {
             (stats.skipped_left, stats.skipped_right) =
                 (left.skipped(), right.as_ref().map_or(0, Table::skipped));
             stats.device = "cpu".into();
         });
-        let keys = self.keys.as_ref().map(|keys| keys.each_ref().map(Vec::as_slice));
-        Ok(Sides { keys, shard: self.shard, ..Sides::new(left, right, geometry) })
+        // A row's radius depends on its side, so each side needs a table.
+        if self.is_self_join() && self.conditions.radii.is_some() {
+            right = Some(table(self.left, Side::Right)?);
+        }
+        context.recorder.time("prepare", || {
+            self.conditions.attach(&mut left, right.as_mut(), &call.backends, context)?;
+            let keys = self.keys.as_ref().map(|keys| keys.each_ref().map(Vec::as_slice));
+            keys.map_or(Ok(()), |keys| {
+                group_by_keys(keys, &mut left, right.as_mut(), &call.backends, context)
+            })
+        })?;
+        Ok(Sides { shard: self.shard, ..Sides::new(left, right, geometry) })
+    }
+
+    /// Its columns that have a value for each left row.
+    pub fn left_columns(&mut self) -> impl Iterator<Item = &mut Column<'a>> {
+        self.keys.iter_mut().flat_map(|[left, _]| left).chain(self.conditions.left_columns())
+    }
+
+    /// Runs a join of its own `sides`, or of their left one with its index.
+    pub fn join(
+        &self,
+        sides: Sides<'_>,
+        query: Query,
+        backends: &Backends,
+        context: Context<'_>,
+        finish: Finish<'_>,
+    ) -> Result<u64> {
+        match self.right {
+            Right::Index(index) => index.run(sides, query, backends, context, finish),
+            _ => sides.run(query, backends, context, finish),
+        }
     }
 
     /// Prepares, plans and indexes, and then calls `finish`, unless a side has no valid row.
@@ -127,16 +177,14 @@ impl<'a> Request<'a> {
         mut finish: impl FnMut(&PreparedJoin<'_>) -> Result<u64>,
     ) -> Result<Stats> {
         let (call, geometry) = self.begin(query.length())?;
-        let (sides, context) = (self.sides(&geometry, call.context())?, call.context());
-        let pairs = match self.right {
-            Right::Index(index) => index.run(sides, query, &call.backends, context, &mut finish),
-            _ => sides.run(query, &call.backends, context, &mut finish),
-        };
-        Ok(call.finish(pairs?))
+        let pairs =
+            self.join(self.sides(&geometry, &call)?, query, &call.backends, call.context(), &mut finish)?;
+        Ok(call.finish(pairs))
     }
 
     /// Hands `sink` the rows of the result in order, batch by batch.
     pub fn stream(&self, query: Query, sink: BatchSink<'_>) -> Result<Stats> {
+        self.shard.map(|_| self.how.check_for_part()).transpose()?;
         let (query, mut rows) = (query.for_kind(self.how), RowWriter::new(self, sink));
         let stats = match self.copied_shard(query) {
             Some(shard) => self
@@ -146,6 +194,17 @@ impl<'a> Request<'a> {
             }
             None => self.batches(query, &mut |batch| rows.take(batch)),
         }?;
+        Ok(Stats { pairs: rows.finish()?, ..stats })
+    }
+
+    /// The same for the matches that `find` visits, in the order of their left rows.
+    pub fn stream_found(
+        &self,
+        sink: BatchSink<'_>,
+        find: impl FnOnce(Visit<'_>) -> Result<Stats>,
+    ) -> Result<Stats> {
+        let mut rows = RowWriter::new(self, sink);
+        let stats = find(&mut |row, rights, distances| rows.push(row, rights, distances))?;
         Ok(Stats { pairs: rows.finish()?, ..stats })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::prepared::{Finish, Sides};
 use super::workers::WorkerSet;
 use crate::backend::{Backends, Call};
-use crate::data::{Points, Query, Rows};
+use crate::data::{Points, Query, Rows, Table};
 use crate::options::{Device, Options};
 use crate::plan::{ChosenPlan, DevicePlan, Plan, ScoredPlan};
 use crate::runtime::{Context, Error, Monitor, Result, Side, Stats, Tune, lock};
@@ -36,14 +36,19 @@ struct Trimmed {
 }
 
 impl ReusableIndex {
-    pub fn new(points: Points<'_>, options: Options) -> Result<Self> {
+    /// `keep` makes the validated points last.
+    pub fn new<'a>(
+        points: Points<'a>,
+        options: Options,
+        keep: fn(Table<'a>) -> Table<'static>,
+    ) -> Result<Self> {
         let (call, columns) = (Call::new(&options, points.rows() * points.columns())?, points.columns());
         let context = call.context();
         let prepare = || -> Result<_> {
             let geometry = Geometry::new(&options.space, columns)?;
             let table = geometry.table(points, Side::Right, options.skip_invalid, context)?;
             context.budget.require(table.size(), "the index's copy of the points")?;
-            let table = table.into_owned();
+            let table = keep(table);
             let equal = EqualRows::find(&table, TWINS_TO_TRIM, context.budget);
             Ok((Base::new(table, None, geometry, context.tune.reorder), equal))
         };
@@ -98,16 +103,16 @@ impl ReusableIndex {
     ) -> Result<u64> {
         let (refuse, own, asked) =
             (|reason| Err(Error::InvalidArgument(reason)), &self.base.geometry, &sides.geometry);
-        if sides.keys.is_some() {
-            return refuse("an index cannot match by keys; join the points themselves".into());
-        }
         if own.metric != asked.metric {
             let (own, asked) = (own.metric, asked.metric);
             return refuse(format!(
                 "the index has the metric {own:?} and the join asks for {asked:?}; give the join the index's metric"
             ));
         }
-        if own.space.unit() != asked.space.unit() || own.periods != asked.periods {
+        if own.space.unit() != asked.space.unit()
+            || own.periods != asked.periods
+            || own.space.radius(1.0) != asked.space.radius(1.0)
+        {
             return refuse(
                 "the index has another unit or box than the join; give the join the index's".into(),
             );

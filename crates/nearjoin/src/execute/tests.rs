@@ -185,7 +185,7 @@ fn join(query: Query, backends: &[&Scripted], hints: &[(&str, &str)]) -> Result<
         hints.iter().fold(Options::new().skip_invalid(true), |options, hint| options.tune(hint.0, hint.1));
     let request = Request { options, ..Request::new(Points::new(&values, 1)?) };
     let (call, geometry) = request.begin(0)?;
-    let base = Base::new(request.sides(&geometry, call.context())?.left, None, geometry.clone(), true);
+    let base = Base::new(request.sides(&geometry, &call)?.left, None, geometry.clone(), true);
     let plan = |&backend: &&Scripted| DevicePlan {
         backend: Arc::new(backend.clone()),
         chosen: ChosenPlan::cpu_fallback(1),

@@ -45,6 +45,8 @@ pub struct Tune {
     pub symmetry: Option<bool>,
     /// Join tight clumps of wide rows apart. By default, wherever that is quicker.
     pub islands: Option<bool>,
+    /// Cut a join into parts by its conditions. By default, wherever that spares many pairs.
+    pub cuts: Option<bool>,
     /// Start the GPU's heaviest blocks first.
     pub work_order: bool,
     pub simd: Level,
@@ -97,6 +99,7 @@ impl Tune {
             shortc: true,
             symmetry: None,
             islands: None,
+            cuts: None,
             work_order: true,
             simd: Level::best(),
             batch: None,
@@ -173,6 +176,7 @@ impl Tune {
             "sortidu" => self.sortidu = switch()?,
             "shortc" => self.shortc = switch()?,
             "symmetry" => self.symmetry = Some(switch()?),
+            "cuts" => self.cuts = Some(switch()?),
             "islands" => self.islands = Some(switch()?),
             "work-order" => self.work_order = switch()?,
             "simd" => {

@@ -26,6 +26,7 @@ impl EqualRows {
     pub fn find(table: &Table<'_>, twins: usize, budget: &Budget) -> Option<Self> {
         let count = table.usable.len();
         if table.on_card().is_some()
+            || !table.operands.is_empty()
             || !Self::are_likely(table, count, twins)
             || 32 * count as u64 > budget.reservable()
         {

@@ -6,6 +6,7 @@ use super::bound::Radius;
 use super::metrics::{Metric, Space};
 use super::norm::Norm;
 use super::scoring::Scoring;
+use super::times::Clock;
 use super::unit::Unit;
 use crate::data::Embedding;
 use crate::runtime::{Error, Result};
@@ -16,6 +17,8 @@ pub struct SpaceOptions {
     pub metric: Metric,
     pub unit: Option<Unit>,
     pub periods: Option<Vec<f64>>,
+    /// If the one column counts time.
+    pub clock: Option<Clock>,
 }
 
 #[derive(Clone)]
@@ -34,7 +37,21 @@ impl Geometry {
     /// For input of so many columns.
     pub fn new(options: &SpaceOptions, columns: usize) -> Result<Self> {
         let refuse = |reason| Err(Error::InvalidArgument(reason));
-        let space = options.metric.space(options, columns)?;
+        let is_plain = matches!(options.metric, Metric::Euclidean | Metric::Manhattan | Metric::Chebyshev);
+        let space = match (options.clock, options.unit) {
+            (Some(clock), _) if is_plain && columns == 1 && options.periods.is_none() => Arc::new(clock),
+            (Some(_), _) => {
+                return refuse(
+                    "the distance between times is their difference; leave out the metric and the box".into(),
+                );
+            }
+            (None, Some(unit)) if unit.is_time() => {
+                return refuse(format!(
+                    "the unit {unit} applies only to one column of times; choose such a column, or drop the unit"
+                ));
+            }
+            (None, _) => options.metric.space(options, columns)?,
+        };
         if let Some(unit) = options.unit.filter(|_| space.unit().is_none()) {
             return refuse(format!(
                 "the unit {unit} applies only to the haversine metric; choose that metric, or drop the unit"

@@ -1,5 +1,6 @@
 //! What distance means: the metrics, the reference distance, and the bounds within which fast arithmetic may stand in for it.
 
+mod bins;
 mod bits;
 mod bound;
 mod equal;
@@ -14,9 +15,11 @@ mod product;
 mod reference;
 mod rotation;
 mod scoring;
+mod times;
 mod unit;
 mod validate;
 
+pub use bins::{BinTotals, Bins};
 pub use bits::{HashTable, HashTables};
 pub use bound::{Bound, Limits, Precision, Radius, Scale, rival_total};
 pub use equal::{EqualRows, TWINS_TO_TRIM, TWINS_TO_TRIM_ON_HOST};
@@ -31,4 +34,5 @@ pub use product::{Aim, Filter, Format, MOST_BYTE_COLUMNS, Product, Rounding, TEN
 pub use reference::Reference;
 pub use rotation::{Axes, MOST_ROTATED_COLUMNS, Rotated, Rotation};
 pub use scoring::{Each, Scoring};
+pub use times::{Clock, Times};
 pub use unit::Unit;

@@ -5,7 +5,7 @@ use super::bound::{Bound, Radius};
 use super::frame::{Frame, Sample};
 use super::geometry::Geometry;
 use super::reference::Reference;
-use crate::data::{Query, Table};
+use crate::data::{Query, Table, Test};
 
 /// The right side of a join, and the frame that both sides are copied in.
 pub struct Base<'a> {
@@ -77,6 +77,7 @@ impl<'a> Problem<'a> {
     pub fn finds_itself(&self, row: u32) -> bool {
         let own = || Reference { right: self.left, ..self.reference() }.distance(row, row);
         self.hash_table.is_none_or(|table| table.number == 0)
+            && self.left.operands.iter().all(|operand| operand.test != Test::Differ)
             && (self.geometry.scoring().is_none() || own() <= self.query.eps)
     }
 

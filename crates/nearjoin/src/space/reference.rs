@@ -4,8 +4,8 @@ use std::mem::MaybeUninit;
 
 use super::geometry::{Geometry, nearest_image};
 use super::norm::Norm;
-use crate::data::{Stored, Table};
-use crate::runtime::host;
+use crate::data::{Stored, Table, Test};
+use crate::runtime::{TILE, host, ones};
 
 #[derive(Clone, Copy)]
 pub struct Reference<'a> {
@@ -43,6 +43,36 @@ impl Reference<'_> {
         }
         // SAFETY: each was just written.
         self.geometry.space.distances(unsafe { host::filled(distances) });
+    }
+
+    /// Whether a pair must meet more than a distance.
+    #[inline(always)]
+    pub fn has_conditions(self) -> bool {
+        !self.left.operands.is_empty()
+    }
+
+    /// Those of the lanes in `mask` whose right rows meet the conditions with a left row.
+    #[inline(never)]
+    pub fn admitted(self, left: u32, rights: &[u32; TILE], mut mask: u32) -> u32 {
+        for (own, others) in self.left.operands.iter().zip(&self.right.operands) {
+            let (test, word, others) = (own.test, own.words[left as usize], &others.words[..]);
+            let distances =
+                if test == Test::Radii { self.of_lanes(left, rights, mask).0 } else { [0.0; TILE] };
+            for (lane, distance) in ones(mask).zip(distances) {
+                mask &= !(u32::from(!test.holds([word, others[rights[lane] as usize]], distance)) << lane);
+            }
+        }
+        mask
+    }
+
+    /// The distances to the right rows of the lanes in `mask`, and those rows, side by side.
+    #[inline]
+    pub fn of_lanes(self, left: u32, rights: &[u32; TILE], mask: u32) -> ([f64; TILE], [u32; TILE]) {
+        let (mut distances, mut rows) = ([MaybeUninit::new(0.0); TILE], [0; TILE]);
+        rows.iter_mut().zip(ones(mask)).for_each(|(row, lane)| *row = rights[lane]);
+        self.distances(left, &rows[..mask.count_ones() as usize], &mut distances);
+        // SAFETY: all were initialised to begin with.
+        (distances.map(|distance| unsafe { distance.assume_init() }), rows)
     }
 
     /// The totals under the norm.

@@ -93,7 +93,7 @@ impl Geometry {
         context.progress.check()?;
         let usable = listed.map_or(Rows::Span(0..rows as u32), Rows::List);
         let hold = Some(budget.hold(held + copy));
-        Ok(Table { values, rows, columns, usable, lengths: lengths.into(), groups: None, _hold: hold })
+        Ok(Table { usable, _hold: hold, ..Table::valid(values, lengths, rows, columns) })
     }
 
     /// One row as the norm sees it, unless it is invalid.

@@ -56,7 +56,8 @@ impl<'a> Crowds<'a> {
             let bounds = found.bounds(rows);
             let diagonal =
                 norm.distance(bounds.iter().fold(0.0, |total, [low, high]| norm.add(total, high - low)));
-            diagonal <= problem.radius.inner || bounds.iter().all(|[low, high]| low == high)
+            (diagonal <= problem.radius.inner || bounds.iter().all(|[low, high]| low == high))
+                && rows.iter().all(|&row| problem.left.group(row) == problem.left.group(rows[0]))
         };
         found.crowds =
             cells.map(|cell| cell.iter().map(|entry| entry.1).collect()).filter(is_tight).collect();
@@ -75,6 +76,7 @@ impl<'a> Crowds<'a> {
         let steps = 1.0001 * diagonal / radius.inner.max(0.0);
         let hash = |row: u32| {
             let mut hasher = FixedState::default().build_hasher();
+            hasher.write_u32(table.group(row));
             for value in (0..table.columns).map(|column| table.value(row, column)) {
                 hasher.write_u64(
                     (if steps.is_finite() { (value * steps).floor() } else { value } + 0.0).to_bits(),

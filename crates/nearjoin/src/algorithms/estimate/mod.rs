@@ -22,7 +22,7 @@ const USUAL_K: usize = 4;
 /// `neighbors` is a mean number of neighbours whose eps is wanted.
 pub fn estimate(request: &Request<'_>, neighbors: Option<f64>, plot: bool) -> Result<Forecasts> {
     let (call, geometry) = request.begin(0)?;
-    let (context, sides) = (call.context(), request.sides(&geometry, call.context())?);
+    let (context, sides) = (call.context(), request.sides(&geometry, &call)?);
     let sampler = Sampler {
         left: &sides.left,
         right: sides.right.as_ref(),

@@ -33,6 +33,8 @@ pub struct Descend<'a> {
     pub descent: &'a mut Descent,
     /// As the metric's norm sees it.
     pub point: &'a [f64],
+    /// Its left row, if it is one.
+    pub row: Option<u32>,
     /// A right row that is left out.
     pub own: Option<u32>,
     pub positions: Range<usize>,
@@ -152,7 +154,7 @@ impl Kernel for Descend<'_> {
 impl Descend<'_> {
     #[inline(always)]
     fn search<L: Lanes>(&mut self, lanes: L, norm: Norm, view: &impl View, sought: usize) -> Option<u64> {
-        let Self { descent: Descent { heap, .. }, point, own, positions, most, right, problem } = self;
+        let Self { descent: Descent { heap, .. }, point, row, own, positions, most, right, problem } = self;
         let Problem { geometry, query, radius, .. } = *problem;
         let mut limit = norm.total(radius.outer);
         let mut reach = view.reach(norm, limit);
@@ -193,7 +195,10 @@ impl Descend<'_> {
                 #[inline(always)]
                 |column| view.line(child, column),
             );
-            let within = at_most(lanes, &totals, limit) & TilePair::new(0..0, positions, child).inside;
+            let mut within = at_most(lanes, &totals, limit) & TilePair::new(0..0, positions, child).inside;
+            if let Some(row) = row.filter(|_| problem.reference().has_conditions()) {
+                within = problem.reference().admitted(row, right.rows_from(child * TILE), within);
+            }
             for lane in ones(within) {
                 let (total, other) = (totals[lane], right.rows_from(child * TILE)[lane]);
                 if total > limit || Some(other) == *own {

@@ -1,5 +1,6 @@
 //! The sink of a range join: settles the unsure pairs, and counts or records the matches.
 
+use super::binning::Binning;
 use super::layout::Layout;
 use super::links::Links;
 use super::matrix::verdicts;
@@ -10,7 +11,7 @@ use super::spans::Spans;
 use crate::backend::worker::{Output, Task};
 use crate::data::Pairing;
 use crate::runtime::{Kernel, Lanes, Level, Line, TILE, ones};
-use crate::space::{Limits, Problem};
+use crate::space::{Bins, Limits, Problem};
 
 /// Records are filed by their left position, in buckets of this many positions.
 pub const BUCKET: usize = 2048;
@@ -48,13 +49,16 @@ pub struct Search<'a> {
     pub simd: Level,
     /// If rows are being connected. Only the matches that it cannot use yet are recorded then, and only one way.
     pub links: Option<&'a Links>,
+    /// If the matches only go into a histogram.
+    pub bins: Option<&'a Bins<'a>>,
 }
 
 /// One thread's matches.
 pub struct Hits<'a> {
     search: Search<'a>,
     /// The direct kernel's, for the current block.
-    pub limits: Limits,
+    limits: Limits,
+    pub binning: Option<Binning<'a>>,
     pub buckets: Vec<Vec<Record>>,
     /// Only for [`Output::Total`].
     pub pairs: u64,
@@ -66,16 +70,34 @@ impl<'a> Hits<'a> {
     pub fn new(search: Search<'a>) -> Self {
         let buckets = if search.task.output == Output::Total { 0 } else { search.left.len.div_ceil(BUCKET) };
         let (buckets, limits) = (vec![Vec::new(); buckets], search.problem.bound.limits(0.0));
-        Self { search, limits, buckets, pairs: 0, records: 0, rechecked: 0 }
+        let binning = search.bins.map(|bins| Binning::new(bins, search.problem));
+        Self { search, limits, binning, buckets, pairs: 0, records: 0, rechecked: 0 }
     }
 
     pub fn left(&self) -> &'a Layout {
         self.search.left
     }
 
+    /// Readies it for the direct kernel's sums of a block whose rows have at most this length.
+    pub fn aim(&mut self, length: f64) {
+        self.limits = self.search.problem.bound.limits(length);
+        self.binning.iter_mut().for_each(|binning| binning.aim(length));
+    }
+
     /// `masks` has the pairs that are surely in, and `unsure` all that are not surely out.
     #[inline(always)]
-    pub fn take<L: Lanes>(&mut self, lanes: L, pair: TilePair, mut masks: Masks, mut unsure: Masks) {
+    pub fn take<L: Lanes>(&mut self, lanes: L, pair: TilePair, masks: Masks, unsure: Masks) {
+        self.settle(lanes, pair, [masks, unsure], None);
+    }
+
+    #[inline(always)]
+    fn settle<L: Lanes>(
+        &mut self,
+        lanes: L,
+        pair: TilePair,
+        [mut masks, mut unsure]: [Masks; 2],
+        sums: Option<&[L::Floats; TILE]>,
+    ) {
         let (TilePair { block, right, inside }, Search { problem, task, spans, links, .. }) =
             (pair, self.search);
         let left = block.start;
@@ -102,6 +124,14 @@ impl<'a> Hits<'a> {
                 others: right_rows,
                 unsure: unsure[lane],
             });
+        }
+        if problem.reference().has_conditions() {
+            for lane in ones(lanes.above(&masks, 0)) {
+                masks[lane] = problem.reference().admitted(left_rows[lane], right_rows, masks[lane]);
+            }
+        }
+        if let Some(binning) = &mut self.binning {
+            return binning.take(lanes, [left_rows, right_rows], &masks, sums);
         }
         if let Some(links) = links {
             links.take(lanes, left, right, &mut masks);
@@ -185,7 +215,7 @@ impl Sink for Hits<'_> {
         for lane in 0..TILE {
             (masks[lane], unsure[lane]) = (both[lane] & 0xffff, both[lane] >> TILE);
         }
-        self.take(lanes, pair, masks, unsure);
+        self.settle(lanes, pair, [masks, unsure], Some(sums));
     }
 }
 

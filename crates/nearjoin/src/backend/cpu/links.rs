@@ -42,21 +42,13 @@ impl CpuWorker<'_> {
         degree: u32,
         progress: Progress<'_>,
     ) -> Result<Option<Components>, Stop> {
-        let (problem, layout, recorder) = (&self.problem, &*self.right, self.context.recorder);
+        let (layout, recorder) = (&*self.right, self.context.recorder);
         let Ok(_hold) = self.context.budget.reserve(ROW_BYTES * layout.len as u64, "the sets") else {
             return Ok(None);
         };
         let (links, spans) =
             (&recorder.time("cluster", || Links::new(layout.len, degree)), &Spans::new(layout, layout));
-        let search = Search {
-            problem,
-            task,
-            left: layout,
-            right: layout,
-            spans,
-            simd: self.context.tune.simd,
-            links: Some(links),
-        };
+        let search = Search { links: Some(links), ..self.range_search(task, layout, spans) };
         let (bands, mut hits) = (task.bands(degree), Vec::new());
         for (place, band) in bands.iter().enumerate() {
             let room = self.room(task).saturating_sub(hits.iter().map(|hits: &Hits<'_>| hits.records).sum());
@@ -64,7 +56,7 @@ impl CpuWorker<'_> {
                 progress.part(place as f64 / bands.len() as f64, (place + 1) as f64 / bands.len() as f64);
             hits.extend(recorder.time("refine", || self.refine(search, *band, room, progress))?);
         }
-        Ok(Some(recorder.time("cluster", || links.finish(&hits, layout.rows(), problem.left.rows))))
+        Ok(Some(recorder.time("cluster", || links.finish(&hits, layout.rows(), self.problem.left.rows))))
     }
 }
 

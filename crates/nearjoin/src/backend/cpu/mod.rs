@@ -3,6 +3,7 @@
 //! Threads take blocks of left positions from a shared counter, and run a kernel over each block's candidates.
 //! A range join keeps its matches as records, which are then expanded into each row's list. `nearest` has the other sink.
 
+mod binning;
 mod bits;
 mod boxes;
 mod descent;
@@ -34,7 +35,7 @@ use super::{Backend, Built, BuiltIndex};
 use crate::data::{NearestLists, Neighbour, Pairing, Rows, Target};
 use crate::index::{Method, golden_stride};
 use crate::runtime::{Context, Level, Progress, Result};
-use crate::space::{Precision, Problem};
+use crate::space::{BinTotals, Bins, Precision, Problem};
 use descent::{Descend, Descent};
 use hits::{Hits, Record, Search};
 use layout::{Directory, Layout};
@@ -129,7 +130,8 @@ impl BuiltIndex for CpuIndex {
     fn look_up(&self, problem: &Problem<'_>, point: &[f64], most: u64) -> Option<(Vec<Neighbour>, u64)> {
         let (right, descent) = (&*self.layout, &mut Descent::default());
         let has_tree = matches!(right.directory, Directory::Tree(_) | Directory::Double(_));
-        let search = Descend { descent, point, own: None, positions: 0..right.len, most, right, problem };
+        let search =
+            Descend { descent, point, row: None, own: None, positions: 0..right.len, most, right, problem };
         let evaluated = has_tree.then(|| Level::best().run(search))??;
         Some((std::mem::take(&mut descent.found), evaluated))
     }
@@ -144,6 +146,11 @@ impl<'a> CpuWorker<'a> {
     fn room(&self, task: &Task) -> u64 {
         let bytes = task.host_room(self.problem.left, self.context.budget);
         self.context.tune.batch.unwrap_or(bytes / size_of::<Record>() as u64)
+    }
+
+    fn range_search<'s>(&'s self, task: &'s Task, left: &'s Layout, spans: &'s Spans) -> Search<'s> {
+        let Self { problem, right, context, .. } = self;
+        Search { problem, task, left, right, spans, simd: context.tune.simd, links: None, bins: None }
     }
 
     /// Puts some left rows in index order.
@@ -168,16 +175,8 @@ impl Worker for CpuWorker<'_> {
     fn range(&self, task: &Task, progress: Progress<'_>) -> Result<Slice<'_>, Stop> {
         self.context.pool.run(|| {
             let (left, recorder) = (self.arrange(&task.rows)?, self.context.recorder);
-            let (problem, spans) = (&self.problem, &Spans::new(&left, &self.right));
-            let search = Search {
-                problem,
-                task,
-                left: &left,
-                right: &self.right,
-                spans,
-                simd: self.context.tune.simd,
-                links: None,
-            };
+            let spans = &Spans::new(&left, &self.right);
+            let search = self.range_search(task, &left, spans);
             let hits =
                 recorder.time("refine", || self.refine(search, Band::Whole, self.room(task), progress))?;
             let sum = |field: fn(&Hits<'_>) -> u64| hits.iter().map(field).sum::<u64>();
@@ -211,6 +210,25 @@ impl Worker for CpuWorker<'_> {
 
     fn connect(&self, task: &Task, degree: u32, progress: Progress<'_>) -> Result<Option<Connected>, Stop> {
         Ok(self.context.pool.run(|| self.components(task, degree, progress))?.map(Connected::Host))
+    }
+
+    fn histogram(
+        &self,
+        task: &Task,
+        bins: &Bins<'_>,
+        progress: Progress<'_>,
+    ) -> Result<Option<BinTotals>, Stop> {
+        self.context.pool.run(|| {
+            let left = self.arrange(&task.rows)?;
+            let spans = &Spans::new(&left, &self.right);
+            let search = Search { bins: Some(bins), ..self.range_search(task, &left, spans) };
+            let hits = self
+                .context
+                .recorder
+                .time("refine", || self.refine(search, Band::Whole, u64::MAX, progress))?;
+            let each = hits.into_iter().filter_map(|hits| hits.binning).map(|binning| binning.totals);
+            Ok(Some(each.fold(bins.empty(), BinTotals::merge)))
+        })
     }
 
     fn load(&self, task: &Task) -> f64 {

@@ -91,7 +91,7 @@ impl CpuWorker<'_> {
             rounded::aim(&mut scratch.tiles, product, product.aim(problem.radius));
         } else {
             let longest = lengths(problem.geometry.norm, &scratch.tiles).into_iter().fold(0.0, f32::max);
-            hits.limits = problem.bound.limits(longest.into());
+            hits.aim(longest.into());
         }
     }
 

@@ -275,7 +275,9 @@ impl Worker for CudaWorker<'_> {
     }
 
     fn connect(&self, task: &Task, degree: u32, progress: Progress<'_>) -> Result<Option<Connected>, Stop> {
-        self.attempt(task, progress, || self.components(task, degree, progress)).map(Some)
+        // Its kernels connect one group.
+        let is_whole = self.problem.right.groups.is_none();
+        is_whole.then(|| self.attempt(task, progress, || self.components(task, degree, progress))).transpose()
     }
 
     fn load(&self, task: &Task) -> f64 {

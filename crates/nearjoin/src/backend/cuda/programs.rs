@@ -224,7 +224,9 @@ pub mod tests {
 
     #[test]
     fn every_kernel_compiles_for_every_architecture() {
-        let of = |metric, periods| Geometry::new(&SpaceOptions { metric, periods, unit: None }, 2).unwrap();
+        let of = |metric, periods| {
+            Geometry::new(&SpaceOptions { metric, periods, ..SpaceOptions::default() }, 2).unwrap()
+        };
         let [euclidean, cosine, largest] =
             [Metric::Euclidean, Metric::Cosine, Metric::Chebyshev].map(|metric| of(metric, None));
         let boxed = of(Metric::Manhattan, Some(vec![1.0]));

@@ -3,8 +3,7 @@
 use std::cmp::Ordering;
 
 use super::grouping::{Aggregate, Measured};
-use super::sum::{Number, Sum};
-use crate::data::{Column, Data, Value, Values};
+use crate::data::{Column, Data, Number, Sum, Value, Values};
 
 /// The narrowest type that holds a measure, among the columns seen so far. The values are shared with the GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,7 +16,7 @@ pub enum Kind {
 impl Kind {
     pub fn of(column: &Column<'_>) -> Self {
         match column.data {
-            Data::Numbers(Values::F16(_) | Values::F32(_) | Values::F64(_)) => Self::Float,
+            _ if column.has_floats() => Self::Float,
             Data::Numbers(Values::U8(_) | Values::U16(_) | Values::U32(_) | Values::U64(_)) => Self::Unsigned,
             _ => Self::Signed,
         }

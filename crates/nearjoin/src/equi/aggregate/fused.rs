@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use super::cell::{Kind, Tally};
 use super::grouping::{Aggregate, Grouping};
-use super::sum::{Number, Sum};
 use super::{Aggregator, Cell, Cells, Partner};
 use crate::data::{Column, Value};
+use crate::data::{Number, Sum};
 use crate::equi::encode::Encoder;
 use crate::equi::finder::Probes;
 use crate::equi::lookup::{Entry, Ledger, NONE};

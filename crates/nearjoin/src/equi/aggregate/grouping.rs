@@ -20,6 +20,17 @@ pub enum Aggregate {
     Mean,
 }
 
+impl Aggregate {
+    pub(super) fn check(self, column: &Column<'_>) -> Result<()> {
+        match (self, column.kind()) {
+            (_, kind @ "text") | (Self::Sum | Self::Mean, kind @ "times") => Err(Error::InvalidArgument(
+                format!("{self:?} cannot be taken of {kind}; measure a column of numbers"),
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
 impl FromStr for Aggregate {
     type Err = Error;
 
@@ -80,21 +91,13 @@ impl<'a> Grouping<'a> {
         let refuse = |reason| Err(Error::InvalidArgument(reason));
         let measured = self.measures.iter().map(|&(aggregate, side, column)| (Some(aggregate), side, column));
         let all = self.by.iter().map(|&(side, column)| (None, side, column)).chain(measured);
-        all.filter(|entry| entry.1 == side).try_for_each(|(aggregate, _, column)| {
-            match (rows, aggregate, column.kind()) {
-                (None, ..) => {
-                    refuse("a semi or anti join has no right columns; group and measure left ones".into())
-                }
-                (Some(rows), ..) if rows != column.rows() => refuse(format!(
-                    "the {side} side has keys of {rows} rows and another column of {}; give them one length",
-                    column.rows()
-                )),
-                (_, Some(aggregate), kind @ "text")
-                | (_, Some(aggregate @ (Aggregate::Sum | Aggregate::Mean)), kind @ "times") => {
-                    refuse(format!("{aggregate:?} cannot be taken of {kind}; measure a column of numbers"))
-                }
-                _ => Ok(()),
-            }
+        all.filter(|entry| entry.1 == side).try_for_each(|(aggregate, _, column)| match rows {
+            None => refuse("a semi or anti join has no right columns; group and measure left ones".into()),
+            Some(rows) if rows != column.rows() => refuse(format!(
+                "the {side} side has keys of {rows} rows and another column of {}; give them one length",
+                column.rows()
+            )),
+            _ => aggregate.map_or(Ok(()), |aggregate| aggregate.check(&column)),
         })
     }
 }

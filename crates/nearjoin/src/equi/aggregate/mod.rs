@@ -9,8 +9,8 @@ mod classes;
 mod finish;
 mod fused;
 mod grouping;
+mod lists;
 mod room;
-mod sum;
 
 use std::sync::{Arc, Mutex};
 
@@ -27,6 +27,7 @@ use cell::{Kind, Tally, number};
 use classes::Classes;
 use fused::Partners;
 pub use grouping::{Aggregate, Grouping, Groups, Measured};
+pub use lists::Totals;
 use room::{Litter, check_room};
 
 /// What probe rows were matched with.

@@ -81,8 +81,9 @@ pub struct Renumbering<'s> {
 impl Renumbering<'_> {
     /// Whether a count has taken a left row for its own neighbour, since it is among the right rows too.
     pub fn counts_itself(&self, place: usize) -> bool {
+        let row = self.join.left.get(place);
         self.pairing == Pairing::Others
-            && self.join.right.contains(self.join.left.get(place))
+            && self.join.right.places(row..row + 1).any(|own| self.problem.right.usable.contains(own as u32))
             && self.problem.finds_itself(place as u32)
     }
 

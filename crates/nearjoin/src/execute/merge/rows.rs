@@ -4,6 +4,8 @@ use std::io;
 use std::iter::{Peekable, StepBy};
 use std::ops::Range;
 
+use fixedbitset::FixedBitSet;
+
 use crate::data::{Batch, BatchSink, Columns, How, Shard, batch_pairs};
 use crate::execute::request::Request;
 use crate::runtime::{Budget, Error, Recorder, Result, Tune};
@@ -12,7 +14,10 @@ pub struct RowWriter<'a> {
     how: How,
     /// The left rows that have been neither seen nor passed. One that is skipped as invalid is a row without a match.
     unseen: Peekable<StepBy<Range<usize>>>,
-    absent: u32,
+    /// The rows that stand for a missing one, on each side.
+    absent: [u32; 2],
+    /// The right rows that have a match, if the others are kept. Otherwise empty.
+    matched: FixedBitSet,
     /// The next batch, and the length at which it goes.
     columns: Columns,
     most: usize,
@@ -28,7 +33,12 @@ impl<'a> RowWriter<'a> {
         Self {
             how,
             unseen: (index..request.left.rows()).step_by(count.max(1)).peekable(),
-            absent: request.absent(),
+            absent: [request.left.rows() as u32, request.absent()],
+            matched: FixedBitSet::with_capacity(if how.keeps_right() {
+                request.absent() as usize
+            } else {
+                0
+            }),
             columns: Columns::new(true, request.distances && how.has_right()),
             most: hinted.unwrap_or(batch_pairs(&Budget::new(options.memory)) / 4) as usize,
             delivered: 0,
@@ -40,6 +50,9 @@ impl<'a> RowWriter<'a> {
     pub fn push(&mut self, row: u32, rights: &[u32], distances: &[f64]) -> io::Result<()> {
         self.pass_to(row as usize)?;
         self.unseen.next();
+        if self.how.keeps_right() {
+            rights.iter().for_each(|&right| self.matched.insert(right as usize));
+        }
         self.write(row, rights, distances)
     }
 
@@ -56,7 +69,16 @@ impl<'a> RowWriter<'a> {
     /// Returns the number of rows in all.
     pub fn finish(mut self) -> Result<u64> {
         let end = if self.how.keeps_left() { usize::MAX } else { 0 };
-        self.pass_to(end).and_then(|()| self.flush()).map(|()| self.delivered).map_err(Error::Sink)
+        self.pass_to(end)
+            .and_then(|()| self.write_unmatched())
+            .and_then(|()| self.flush())
+            .map(|()| self.delivered)
+            .map_err(Error::Sink)
+    }
+
+    fn write_unmatched(&mut self) -> io::Result<()> {
+        let matched = std::mem::take(&mut self.matched);
+        matched.zeroes().try_for_each(|row| self.write(self.absent[0], &[row as u32], &[]))
     }
 
     fn pass_to(&mut self, row: usize) -> io::Result<()> {
@@ -73,7 +95,7 @@ impl<'a> RowWriter<'a> {
         left.resize(left.len() + lines, row);
         if self.how.has_right() {
             right.extend_from_slice(rights);
-            right.resize(left.len(), self.absent);
+            right.resize(left.len(), self.absent[1]);
         }
         if let Some(measured) = measured {
             measured.extend_from_slice(distances);

@@ -70,6 +70,7 @@ pub struct PartRows {
 impl Part {
     /// For `rows` left rows from number `first` on.
     pub fn new(job: PartJob, first: u64, rows: usize, options: &Options) -> Result<Self> {
+        job.how.check_for_part()?;
         let job = PartJob { query: job.query.for_kind(job.how), ..job };
         let found = match job.query.k {
             None if job.counting && job.how == How::Inner => Found::Count(0),

@@ -29,8 +29,8 @@ impl Request<'_> {
             .filter(|shard| query.for_kind(self.how).is_nearest() || !self.is_self_join() || !fits(shard))
     }
 
-    fn left_keys(&self) -> &[Column<'_>] {
-        self.keys.as_ref().map_or(&[], |[left, _]| left)
+    fn left_keys(&self) -> Vec<Column<'_>> {
+        self.clone().left_columns().map(|column| *column).collect()
     }
 
     /// There is at least one.
@@ -38,11 +38,7 @@ impl Request<'_> {
         let all = self.left.rows();
         shard.check()?;
         self.options.check()?;
-        if self.left_keys().iter().any(|key| key.rows() != all) {
-            return Err(Error::InvalidArgument(
-                "the left side has not as many keys as points; give each point a key".into(),
-            ));
-        }
+        self.left_keys().iter().try_for_each(|key| key.check_rows("keys or values", Side::Left, all))?;
         let (rows, room) = (shard.rows(all).len().max(1), Budget::new(self.options.memory).reservable() / 3);
         let step =
             rows.div_ceil(self.copy_bytes(Turn { shard, end: all }).div_ceil(room.max(1)).max(1) as usize);
@@ -54,7 +50,7 @@ impl Request<'_> {
 
     fn copy_bytes(&self, Turn { shard, end }: Turn) -> u64 {
         let points = shard.rows(end).len() * self.left.columns() * self.left.values.width();
-        points as u64 + Taken::bytes_of(self.left_keys(), shard.rows(end))
+        points as u64 + Taken::bytes_of(&self.left_keys(), shard.rows(end))
     }
 
     /// Lets `join` see a request for a turn's rows, numbered afresh.
@@ -69,11 +65,11 @@ impl Request<'_> {
         let taken = Taken::of_points(self.left, shard.rows(end));
         let keys: Vec<_> =
             self.left_keys().iter().map(|key| Taken::of_column(key, shard.rows(end))).collect();
-        let keys =
-            self.keys.as_ref().map(|[_, right]| [keys.iter().map(Taken::column).collect(), right.clone()]);
         let left = taken.points(self.left.columns())?;
         let right = if same { Right::Points(self.left) } else { self.right };
-        join(Request { left, right, keys, options, shard: None, ..*self }).map_err(|mut error| {
+        let mut request = Request { left, right, options, shard: None, ..self.clone() };
+        request.left_columns().zip(&keys).for_each(|(column, taken)| *column = taken.column());
+        join(request).map_err(|mut error| {
             if let Error::InvalidValue { side, row, .. } = &mut error {
                 *row = if *side == Side::Left { shard.index + *row * shard.count } else { *row };
                 *side = if same { Side::Left } else { *side };

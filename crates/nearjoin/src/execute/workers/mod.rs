@@ -29,7 +29,7 @@ use crate::data::{NearestLists, Target};
 use crate::options::Device;
 use crate::plan::DevicePlan;
 use crate::runtime::{Context, Error, Progress, Result, Roster, lock};
-use crate::space::Problem;
+use crate::space::{BinTotals, Bins, Problem};
 use cells::Cell;
 use slot::WorkerSlot;
 
@@ -258,6 +258,20 @@ impl Worker for WorkerSet<'_> {
                 Some(worker) => worker.connect(task, degree, progress),
                 None => self.connect_by_place(slot, degree, progress),
             })
+        })
+    }
+
+    fn histogram(
+        &self,
+        task: &Task,
+        bins: &Bins<'_>,
+        progress: Progress<'_>,
+    ) -> Result<Option<BinTotals>, Stop> {
+        self.until_done(task, |route| match route {
+            Route::Partitioned(_) => Ok(Some(None)),
+            Route::Straight(slot, worker) => {
+                self.attempt(slot, task.rows.len() as f64, || worker.histogram(task, bins, progress))
+            }
         })
     }
 

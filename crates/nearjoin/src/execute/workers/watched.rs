@@ -11,7 +11,7 @@ use crate::backend::{Connected, Lists, Quota, Slice, Stop, Task, Worker};
 use crate::data::Target;
 use crate::plan::{DevicePlan, SecondPlan};
 use crate::runtime::{Context, Progress, lock};
-use crate::space::Problem;
+use crate::space::{BinTotals, Bins, Problem};
 
 /// A task has at least this share of the quota, since few scattered rows cost more each than all rows do.
 const LEAST_SHARE: f64 = 0.25;
@@ -116,6 +116,15 @@ impl Worker for Watched<'_> {
 
     fn connect(&self, task: &Task, degree: u32, progress: Progress<'_>) -> Result<Option<Connected>, Stop> {
         self.run(task, |worker, task| worker.connect(task, degree, progress))
+    }
+
+    fn histogram(
+        &self,
+        task: &Task,
+        bins: &Bins<'_>,
+        progress: Progress<'_>,
+    ) -> Result<Option<BinTotals>, Stop> {
+        self.run(task, |worker, task| worker.histogram(task, bins, progress))
     }
 
     fn load(&self, task: &Task) -> f64 {

@@ -57,10 +57,13 @@ impl Islands {
         Sight { problem, format }.blind_share()
     }
 
-    /// Whether the rows are at hand, and copies of them would fit.
-    pub fn are_possible(Problem { left, right, .. }: &Problem<'_>, budget: &Budget) -> bool {
+    /// Whether the rows are at hand, and copies of them would fit. Under conditions, a row's nearest may lie beyond its island.
+    pub fn are_possible(Problem { left, right, query, .. }: &Problem<'_>, budget: &Budget) -> bool {
         let is_at_hand = |table: &Table<'_>| table.on_card().is_none() && !table.values.is_raw();
-        is_at_hand(left) && is_at_hand(right) && 4 * (left.size() + right.size()) <= budget.reservable()
+        (left.operands.is_empty() || !query.is_nearest())
+            && is_at_hand(left)
+            && is_at_hand(right)
+            && 4 * (left.size() + right.size()) <= budget.reservable()
     }
 
     /// `None` if no left row is on one, or if cancelled.
@@ -148,7 +151,9 @@ impl Islands {
                 false => Stored::F64(move_rows(table, members, &origins, |value| value).into()),
             };
             let numbers = members.iter().map(|member| member.group).collect();
-            let mut table = Table::valid(values, Vec::new(), members.len(), columns);
+            let rows = || Rows::List(members.iter().map(|member| member.row).collect());
+            let operands = table.operands.iter().map(|operand| operand.part(&rows()).into_owned()).collect();
+            let mut table = Table { operands, ..Table::valid(values, Vec::new(), members.len(), columns) };
             table.groups = (self.sizes.share < 1.0).then_some(RowGroups { numbers, sizes: self.sizes });
             Table { _hold: Some(budget.hold(table.size() + 16 * members.len() as u64)), ..table }
         };

@@ -98,7 +98,16 @@ impl CpuWorker<'_> {
                 scratch.values.clear();
                 tree.read(position, &mut scratch.values);
                 let (point, own) = (&scratch.values, (task.pairing == Pairing::Others).then_some(row));
-                let search = Descend { descent, point, own, positions, most: u64::MAX, right, problem };
+                let search = Descend {
+                    descent,
+                    point,
+                    row: Some(row),
+                    own,
+                    positions,
+                    most: u64::MAX,
+                    right,
+                    problem,
+                };
                 scratch.counters.evaluated += context.tune.simd.run(search).unwrap_or(0);
                 // SAFETY: a row is at one position only.
                 unsafe { output.write(row, &descent.found) };

@@ -109,6 +109,13 @@ impl<'a, 'r> Selection<'a, 'r> {
                 masks[position - block.start] &= !(1 << (position - right));
             }
         }
+        let (reference, layouts) = (self.bounds.problem.reference(), [self.bounds.left, self.bounds.right]);
+        if reference.has_conditions() {
+            for lane in ones(lanes.above(&masks, 0)) {
+                let row = layouts[0].rows_from(block.start)[lane];
+                masks[lane] = reference.admitted(row, layouts[1].rows_from(right), masks[lane]);
+            }
+        }
         let (slot, takers) = (&self.slots[place], lanes.above(&masks, 0));
         if takers != 0 {
             let (mut lists, mut due) = (lock(&slot.lists), 0);
@@ -134,7 +141,11 @@ impl<'a, 'r> Selection<'a, 'r> {
             let (mut lists, mut due) = (lock(&slot.lists), 0);
             for lane in ones(takers) {
                 let column = std::array::from_fn(|row| keys[row][lane]);
-                let mask = !lanes.above(&column, limits[lane]) & 0xffff;
+                let mut mask = !lanes.above(&column, limits[lane]) & 0xffff;
+                if reference.has_conditions() {
+                    let row = layouts[1].rows_from(right)[lane];
+                    mask = reference.admitted(row, layouts[0].rows_from(block.start), mask);
+                }
                 due |= u32::from(lists.add(lanes, lane, &column, block.start, mask)) << lane;
             }
             if due != 0 {

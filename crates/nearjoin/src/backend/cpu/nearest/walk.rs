@@ -67,7 +67,8 @@ impl Walk {
         if positions.is_empty() {
             return 0;
         }
-        if !std::ptr::eq(left, bounds.right) {
+        // Under conditions, the rows that lie around one need not be its neighbours.
+        if !std::ptr::eq(left, bounds.right) && !problem.reference().has_conditions() {
             let mut distances = [f64::INFINITY; TILE];
             for (lane, position) in block.clone().enumerate() {
                 let positions = &bounds.spans.of(&(position..position + 1));

@@ -18,8 +18,9 @@ use crate::{Error, Result};
 
 /// A sum, minimum, maximum or mean of a column that has one.
 pub struct Measure {
+    /// What is worked out.
     pub aggregate: Aggregate,
-    pub column: Carried,
+    pub(crate) column: Carried,
     kind: Kind,
     seen: RefCell<Seen>,
 }
@@ -36,7 +37,7 @@ struct Seen {
 }
 
 impl Measure {
-    pub fn new(aggregate: Aggregate, column: Carried) -> Result<Self> {
+    pub(crate) fn new(aggregate: Aggregate, column: Carried) -> Result<Self> {
         let (column, kind) = typed(column)?;
         let reason = match kind {
             None | Some(Kind::Text | Kind::Uuid | Kind::Period) => "it holds neither numbers nor times",
@@ -49,7 +50,7 @@ impl Measure {
     }
 
     /// `part` knows the lines of `array`.
-    pub fn values(&self, array: &ArrayRef, part: Option<&Part>) -> Result<Values> {
+    pub(crate) fn values(&self, array: &ArrayRef, part: Option<&Part>) -> Result<Values> {
         Ok(Values::new(&match self.kind {
             Kind::Untyped => self.parse(array.as_string(), part)?,
             Kind::Decimal => Arc::new(self.unscaled(array)?),
@@ -121,6 +122,16 @@ impl Measure {
         values.map_err(|()| self.column.source.refuse(None, reason))
     }
 
+    /// The error for a sum that its type cannot hold.
+    pub fn overflow(&self) -> Error {
+        Error::Overflow(
+            self.column
+                .source
+                .at(None, "its sum overflows 64 bits; scale the values down, or make them floats"),
+        )
+    }
+
+    /// The engine's totals, in the type that suits the column.
     pub fn result(&self, measured: Measured) -> Result<ArrayRef> {
         use DataType::{Decimal32, Decimal64, Decimal128, Decimal256};
         let data_type = self.column.field.data_type();

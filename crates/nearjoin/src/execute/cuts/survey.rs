@@ -1,0 +1,45 @@
+//! A sample of the pairs that a join would evaluate if it had no conditions.
+
+use rayon::prelude::*;
+
+use crate::data::Neighbour;
+use crate::space::Problem;
+
+pub struct Survey {
+    /// Some left rows, each with those of some right rows that lie within `eps` in its group, nearest first.
+    pub lists: Vec<(u32, Vec<Neighbour>)>,
+    /// The matches of the average left row that one entry of those stands for.
+    pub weight: f64,
+    /// Whether to cut whatever it shows.
+    pub is_forced: bool,
+}
+
+impl Survey {
+    /// It measures about one pair for each right row.
+    pub fn new(problem: &Problem<'_>, is_forced: bool) -> Self {
+        let (Problem { left, right, query, .. }, reference) = (*problem, problem.reference());
+        let count = right.usable.len().isqrt().clamp(16, 2048);
+        let (own, others) = (left.usable.sample(count, 14), right.usable.sample(count, 15));
+        let list = |&row: &u32| {
+            let met = others.iter().filter(|&&other| right.group(other) == left.group(row));
+            let measured = met.map(|&other| Neighbour::new(reference.distance(row, other), other));
+            let mut list = Vec::from_iter(measured.filter(|neighbour| neighbour.distance() <= query.eps));
+            list.sort_unstable();
+            (row, list)
+        };
+        let weight = right.usable.len() as f64 / (own.len() * others.len()) as f64;
+        Self { lists: own.par_iter().map(list).collect(), weight, is_forced }
+    }
+
+    /// The right rows within `eps` of the average left row.
+    pub fn matches(&self) -> f64 {
+        self.weight * self.lists.iter().map(|(_, list)| list.len()).sum::<usize>() as f64
+    }
+
+    /// The distance within which it has so many, unless it has fewer within `eps`.
+    pub fn distance_for(&self, matches: f64) -> Option<f64> {
+        let mut all = Vec::from_iter(self.lists.iter().flat_map(|(_, list)| list));
+        let place = (matches / self.weight) as usize;
+        (place < all.len()).then(|| all.select_nth_unstable(place).1.distance())
+    }
+}
