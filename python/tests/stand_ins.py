@@ -56,6 +56,9 @@ def _places(folder, random):
         places.to_csv(folder / name, index=False)
     stations = table(["lat", "lon"], 0.02, name=["North", "South"]).to_csv(index=False)
     (folder / "stations.csv").write_text(f"Stations\nAs of January\n{stations}")
+    times = pd.date_range("2024-05-01", periods=60, freq="min")
+    table(["lat", "lon"], 0.02, time=times, sensor=5).to_csv(folder / "readings.csv", index=False)
+    table(["lat", "lon"], 0.02, price=999).to_csv(folder / "houses.csv", index=False)
     for name in ["stars", "gaia"]:
         table(["ra", "dec"], 0.02).to_parquet(folder / f"{name}.parquet")
     for name in ["atoms", "particles", "events", "sensors"]:
