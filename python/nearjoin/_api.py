@@ -7,6 +7,7 @@ from nearjoin._estimate import Forecast, Forecasts, estimate
 from nearjoin._file import File
 from nearjoin._gpu_array import GpuArray
 from nearjoin._groups import dbscan, dedup
+from nearjoin._hierarchy import hdbscan, spanning_tree
 from nearjoin._index import Index
 from nearjoin._knn import knn_join
 from nearjoin._match import match
@@ -21,6 +22,7 @@ from nearjoin._results import (
     Groups,
     Histogram,
     KeyPairs,
+    Memberships,
     Neighbors,
     Pairs,
     RowCounts,
@@ -44,6 +46,7 @@ __all__ = [
     "Histogram",
     "Index",
     "KeyPairs",
+    "Memberships",
     "Neighbors",
     "Options",
     "Pairs",
@@ -58,6 +61,7 @@ __all__ = [
     "equi_count",
     "equi_join",
     "estimate",
+    "hdbscan",
     "knn_join",
     "match",
     "range_aggregate",
@@ -66,4 +70,5 @@ __all__ = [
     "range_graph",
     "range_histogram",
     "range_join",
+    "spanning_tree",
 ]

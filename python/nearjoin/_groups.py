@@ -9,6 +9,7 @@ import numpy as np
 
 from nearjoin import _native
 from nearjoin._columns import Values
+from nearjoin._conditions import as_amounts
 from nearjoin._frames import Input, as_arrow
 from nearjoin._gpu_array import gpu_array
 from nearjoin._index import Index
@@ -16,7 +17,7 @@ from nearjoin._limits import Limit
 from nearjoin._options import Options
 from nearjoin._request import Request, as_request, print_plan, with_distance
 from nearjoin._results import Clusters, Verdicts
-from nearjoin._sides import Choice, Names
+from nearjoin._sides import Choice, Further, Names
 from nearjoin._survivors import survivors_of
 
 
@@ -25,6 +26,7 @@ def dbscan(
     *,
     eps: Limit | None = None,
     min_samples: SupportsIndex,
+    sample_weight: str | Values | None = None,
     by: Names | Values | None = None,
     columns: Names | None = None,
     select: Names | None = None,
@@ -41,6 +43,8 @@ def dbscan(
         eps: The greatest distance of a neighbour. Under haversine it may be a string such as ``"10km"``.
         min_samples: A core row has at least so many rows within ``eps``, itself included. With 1, the
             clusters are the connected groups.
+        sample_weight: A finite number for each row, or the name of a column of those. The weights within
+            ``eps`` of a core row, its own included, then add up to at least ``min_samples``.
         by: Names of columns, or a key for each row. The rows of each key are clustered apart, and labels
             count through all rows. A row with a null key has no neighbours.
         columns: The coordinates of a table, by name: columns of numbers, or of lists. By default they are
@@ -58,10 +62,16 @@ def dbscan(
     Clusters(1 cluster, labels=[ 0  0  0 -1], core=[False  True False False])
     """
     fewest = as_min_samples(min_samples)
-    choice = Choice(columns, select=select, by=by, form="clusters")
-    request = as_request(points, None, options, choice, limits=[("eps", eps)], in_place=True)
+    name = sample_weight if isinstance(sample_weight, str) else None
+    choice = Choice(columns, select=select, by=by, form="clusters", further=Further(sample_weight=name))
+    request = as_request(
+        points, None, options, choice, limits=[("eps", eps)], in_place=sample_weight is None and by is None
+    )
+    weights = request.read.tables.weights()[0] if request.read else None
+    if sample_weight is not None and name is None:
+        weights = as_amounts(sample_weight, "sample_weight")
     request, eps = with_distance(request, eps, "eps")
-    return _cluster(request, eps, fewest, on_gpu=on_gpu)
+    return _cluster(request, eps, fewest, weights, on_gpu=on_gpu)
 
 
 def dedup(
@@ -131,15 +141,17 @@ def as_min_samples(value: SupportsIndex) -> int:
     return min(fewest, sys.maxsize)
 
 
-def _cluster(request: Request, eps: float, min_samples: int, *, on_gpu: bool) -> Clusters:
+def _cluster(
+    request: Request, eps: float, min_samples: int, weights: _native.Values | None, *, on_gpu: bool
+) -> Clusters:
     _explain(request, eps)
     labels: Any
     core: Any
     if on_gpu:
-        labels, core, count, stats = request.run(_native.dbscan_on_card, eps, min_samples)
+        labels, core, count, stats = request.run(_native.dbscan_on_card, eps, min_samples, weights)
         labels, core = gpu_array(labels, np.int32, request.settings), gpu_array(core, bool, request.settings)
     else:
-        labels, core, count, stats = request.run(_native.dbscan, eps, min_samples)
+        labels, core, count, stats = request.run(_native.dbscan, eps, min_samples, weights)
     clusters = Clusters(labels, core, count, stats, _index=request.row_labels)
     request.warn_about(clusters.stats)
     return request.with_rows(clusters)

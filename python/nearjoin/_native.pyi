@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from nearjoin._equi import KeyRequest
 from nearjoin._file import File
+from nearjoin._hierarchy import Selecting
 from nearjoin._options import Settings
 from nearjoin._part import Job
 from nearjoin._progress import Bar
@@ -198,16 +199,23 @@ def knn_neighbors(
 ) -> tuple[NDArray[np.int32], NDArray[np.float64], _Stats]: ...
 def knn_explain(request: Request, wanted: _Wanted) -> str: ...
 def dbscan(
-    request: Request, eps: float, min_samples: int
+    request: Request, eps: float, min_samples: int, weights: Values | None
 ) -> tuple[NDArray[np.int32], NDArray[np.bool_], int, _Stats]: ...
 def dbscan_on_card(
-    request: Request, eps: float, min_samples: int
+    request: Request, eps: float, min_samples: int, weights: Values | None
 ) -> tuple[CardArray, CardArray, int, _Stats]: ...
 def dedup(
     request: Request, eps: float, prefer: Values | None
 ) -> tuple[
     NDArray[np.bool_], NDArray[np.int32], NDArray[np.int32] | None, NDArray[np.float64], _Distances, _Stats
 ]: ...
+def spanning_tree(
+    request: Request, min_samples: int
+) -> tuple[NDArray[np.int32], NDArray[np.int32], _Distances, _Stats]: ...
+def linkage(left: NDArray[Any], right: NDArray[Any], weights: NDArray[np.float64]) -> NDArray[np.float64]: ...
+def hdbscan(
+    request: Request, selecting: Selecting
+) -> tuple[NDArray[np.int32], NDArray[np.float64], int, _Stats]: ...
 def match_pairs(
     request: Request, eps: float, keep: str
 ) -> tuple[NDArray[np.int32], NDArray[np.int32], _Distances, _Stats]: ...

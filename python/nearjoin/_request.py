@@ -20,7 +20,7 @@ from nearjoin._inputs import as_points
 from nearjoin._limits import as_distance
 from nearjoin._options import LEAST_MEMORY, Options, Settings, as_settings
 from nearjoin._previews import counted
-from nearjoin._results import Aggregates, Clusters, Pairs, Verdicts
+from nearjoin._results import Aggregates, Clusters, Memberships, Pairs, Verdicts
 from nearjoin._sides import ROW_FORMS, Choice, Read, bits_of, check_bits, read_keys, read_points
 from nearjoin._tensors import from_tensor, on_their_card
 
@@ -29,7 +29,7 @@ How: TypeAlias = Literal["inner", "left", "right", "full", "semi", "anti"]
 Points: TypeAlias = NDArray[Any] | _native.CardPoints
 Shard: TypeAlias = tuple[int, int]
 _Found = TypeVar("_Found")
-_OfRows = TypeVar("_OfRows", Aggregates, Clusters, Verdicts)
+_OfRows = TypeVar("_OfRows", Aggregates, Clusters, Memberships, Verdicts)
 
 
 class Request(NamedTuple):

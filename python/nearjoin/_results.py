@@ -60,6 +60,13 @@ class Pairs(Tabular):
         own = on_host(self)
         return pair_matrix(own.left, own.right, own.distance, self._shape)
 
+    def to_linkage(self) -> NDArray[np.float64]:
+        """Returns the edges of a `spanning_tree` as the matrix of ``scipy.cluster.hierarchy.linkage``."""
+        own = on_host(self)
+        if own.distance is None or own.right is None or len(own) != self._shape[0] - 1:
+            raise ValueError("a linkage needs a spanning tree of all rows, with none skipped")
+        return _native.linkage(own.left, own.right, own.distance).reshape(-1, 4)
+
     def _columns(self) -> Columns:
         return pair_columns(self.left, self.right, self.distance, self._shape, self.similarity)
 
@@ -206,6 +213,36 @@ class Clusters(Tabular):
     def __repr__(self) -> str:
         size = counted(self.count, "cluster")
         return f"Clusters({size}, {preview(labels=self.labels, core=self.core)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False, match_args=False)
+class Memberships(Tabular):
+    """The result of `hdbscan`.
+
+    Attributes:
+        labels: Each row's cluster, from 0, or -1 for noise and for a row that was skipped as invalid.
+        probabilities: How firmly each row belongs to its cluster, from 0 to 1. It is 0 for noise.
+        count: The number of clusters.
+        stats: What the search did and how long it took.
+
+    >>> import nearjoin as nj
+    >>> nj.hdbscan([0, 1, 3, 20, 21], min_cluster_size=2).probabilities.tolist()
+    [1.0, 1.0, 0.5, 1.0, 1.0]
+    """
+
+    labels: NDArray[np.int32]
+    probabilities: NDArray[np.float64]
+    count: int
+    stats: dict[str, Any]
+    _index: Any = None
+    _selected: Table | None = None
+
+    def _columns(self) -> Columns:
+        return {"label": self.labels, "probability": self.probabilities}
+
+    def __repr__(self) -> str:
+        arrays = preview(labels=self.labels, probabilities=self.probabilities)
+        return f"Memberships({counted(self.count, 'cluster')}, {arrays})"
 
 
 @dataclass(frozen=True, eq=False, repr=False, match_args=False)

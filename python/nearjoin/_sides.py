@@ -20,7 +20,7 @@ from nearjoin._tensors import from_tensor, is_tensor
 Names: TypeAlias = str | int | Sequence[str | int]
 """One column or several, by name or, where they have none, by number."""
 _SIDES = "left", "right"
-ROW_FORMS = "clusters", "verdicts", "verdicts against", "totals"
+ROW_FORMS = "clusters", "memberships", "verdicts", "verdicts against", "totals"
 
 
 class Further(NamedTuple):
@@ -36,6 +36,7 @@ class Further(NamedTuple):
     within: Sequence[tuple[tuple[str, str], str]] = ()
     radii: tuple[str | None, str | None] = (None, None)
     weights: tuple[str | None, str | None] = (None, None)
+    sample_weight: str | None = None
     measured: Sequence[str] = ()
     totals: Sequence[str] = ()
     unit: str | None = None
@@ -46,6 +47,7 @@ class Further(NamedTuple):
 
     def names(self, side: int) -> list[str]:
         single = [*(names[side] for names, _ in self.within), self.radii[side], self.weights[side]]
+        single.append(None if side else self.sample_weight)
         keys = self.not_by[side] if self.not_by else ()
         return [*keys, *(name for name in single if name is not None), *(self.measured if side else ())]
 

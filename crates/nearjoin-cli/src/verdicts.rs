@@ -1,8 +1,8 @@
-//! The course of a command that gives a verdict on each row of one file, as `dbscan` and `dedup` do.
+//! The course of a command that works on the rows of one file as a whole, and mostly gives a verdict on each, as `dbscan` does.
 
 use arrow_array::ArrayRef;
 use arrow_schema::Field;
-use nearjoin::{Column, Options, Points, RangeJoin, Side, Stats};
+use nearjoin::{Column, How, KnnJoin, Options, Points, RangeJoin, Side, Stats};
 use nearjoin_io::{Format, Output, TableFormat};
 use nearjoin_table::{Further, PointTables, Select, Selection, columns};
 
@@ -17,19 +17,32 @@ use crate::watch::Watch;
 /// The rows whose numbers are listed at once.
 const STEP_ROWS: usize = 1 << 15;
 
-/// The flags that both commands take. Each gives the second file of [`InputFlags`] its own meaning.
+/// The flags that say which rows are neighbours.
 #[derive(clap::Args)]
-pub struct VerdictFlags {
+pub struct NeighbourFlags {
     /// Largest distance of a neighbour, such as 0.5 or, under haversine, 10km; never a squared distance
     #[arg(long, value_name = "E", allow_hyphen_values = true, value_parser = parse_limit, group = "limit", required_unless_present = "min_similarity")]
     eps: Option<Limit>,
     #[command(flatten)]
     similarity: SimilarityFlag,
+    #[command(flatten)]
+    by: ByFlags,
+}
+
+impl NeighbourFlags {
+    /// What a command with these verdicts needs.
+    pub fn form<'a>(&'a self, verdicts: &'a [Field]) -> Form<'a> {
+        Form { limit: self.similarity.or(self.eps), by: self.by.names(), ..Form::new(Some(verdicts), None) }
+    }
+}
+
+/// The flags that all such commands take. Each gives the second file of [`InputFlags`] its own meaning.
+#[derive(clap::Args)]
+#[command(mut_arg("left", |file| file.value_name("FILE")))]
+pub struct VerdictFlags {
     /// Columns of FILE to write in place of the row number; row names that too [default: none]
     #[arg(long, value_name = "all|none|COLS", value_delimiter = ',')]
     select: Option<Vec<String>>,
-    #[command(flatten)]
-    by: ByFlags,
     #[command(flatten)]
     pub input: InputFlags,
     #[command(flatten)]
@@ -42,10 +55,24 @@ pub struct VerdictFlags {
 
 /// What a command reads and writes beside the coordinates.
 pub struct Form<'a> {
-    /// The columns of the verdicts. Without any, the result is rows of the input, by default whole.
-    pub verdicts: &'a [Field],
-    /// The column of `--prefer`.
+    /// The columns of the verdicts. Without any, the result is rows of the input, by default whole. `None` if it is pairs.
+    pub verdicts: Option<&'a [Field]>,
+    /// The number of nearest rows that it rests on, unless it rests on a range join.
+    pub nearest: Option<usize>,
+    pub limit: Option<Limit>,
+    pub by: Option<[&'a [String]; 2]>,
     pub prefer: Option<&'a str>,
+    pub sample_weight: Option<&'a str>,
+}
+
+impl<'a> Form<'a> {
+    pub fn new(verdicts: Option<&'a [Field]>, nearest: Option<usize>) -> Self {
+        Self { verdicts, nearest, limit: None, by: None, prefer: None, sample_weight: None }
+    }
+
+    fn is_of_survivors(&self) -> bool {
+        self.verdicts.is_some_and(<[Field]>::is_empty)
+    }
 }
 
 /// The inputs, as the engine takes them.
@@ -53,6 +80,7 @@ pub struct Case<'a> {
     pub points: Points<'a>,
     pub against: Option<Points<'a>>,
     pub prefer: Option<Column<'a>>,
+    pub weights: Option<Column<'a>>,
     /// Those of `--by`, for the points and for the other set.
     pub keys: Option<[Vec<Column<'a>>; 2]>,
     pub eps: f64,
@@ -61,12 +89,18 @@ pub struct Case<'a> {
 
 /// What the engine found.
 pub struct Outcome {
-    /// One for each of [`Form::verdicts`].
-    pub cells: Vec<ArrayRef>,
-    /// Which rows to write, if not all.
-    pub only: Option<Vec<bool>>,
+    pub lines: Lines,
     pub summary: String,
     pub stats: Stats,
+}
+
+pub enum Lines {
+    /// A column for each of [`Form::verdicts`].
+    Verdicts(Vec<ArrayRef>),
+    /// Whether each row is written.
+    Only(Vec<bool>),
+    /// Their left rows, right rows and distances.
+    Pairs([Vec<u32>; 2], Vec<f64>),
 }
 
 impl VerdictFlags {
@@ -78,19 +112,21 @@ impl VerdictFlags {
     ) -> Result<()> {
         let Self { input, space, settings, .. } = self;
         let (format, console, budget) = (self.format(&form)?, settings.console(), settings.budget());
-        let limit = self.similarity.or(self.eps);
+        let limit = form.limit;
         let unit = space.unit(limit.as_slice())?;
         space.check(limit)?;
         let watch = Watch::start()?;
         let (output, report) = self.output.open(&input.paths()?, &watch)?;
 
-        let whole = if form.verdicts.is_empty() { Select::All } else { Select::Nothing };
+        let whole = if form.is_of_survivors() { Select::All } else { Select::Nothing };
         let needs = Needs {
-            by: self.by.names(),
-            further: Further::default(),
+            by: form.by,
+            further: Further { sample_weight: form.sample_weight, ..Further::default() },
             prefer: form.prefer,
             unit,
-            form: nearjoin_table::Form::Rows(form.verdicts),
+            form: form
+                .verdicts
+                .map_or(nearjoin_table::Form::Pairs(How::Inner, None), nearjoin_table::Form::Rows),
             select: self.select.as_deref().map_or(whole, Select::of),
             target: self.output.target()?,
             shows_rows: true,
@@ -108,8 +144,11 @@ impl VerdictFlags {
                 Failure::from(inputs.reword(error))
             });
         if settings.explain {
-            let join = RangeJoin::new(points, eps).options(options.clone());
-            console.show(&watch.during(false, || join.explain().map_err(reword))?);
+            let explain = || match form.nearest {
+                Some(k) => KnnJoin::new(points, k).options(options.clone()).explain(),
+                None => RangeJoin::new(points, eps).options(options.clone()).explain(),
+            };
+            console.show(&watch.during(false, || explain().map_err(reword))?);
         }
         let prefer = inputs.ranks.as_ref().map(|ranks| ranks.column()).transpose()?;
         let against = inputs.right().map(|against| against.points()).transpose()?;
@@ -117,12 +156,21 @@ impl VerdictFlags {
             .keys
             .as_ref()
             .map(|(_, [own, others])| Ok::<_, Failure>([columns(own)?, columns(others)?]));
-        let case = Case { points, against, prefer, keys: keys.transpose()?, eps, options };
+        let weights = inputs.further.weights[0].as_ref().map(|weights| weights.column()).transpose()?;
+        let case = Case { points, against, prefer, weights, keys: keys.transpose()?, eps, options };
         let outcome = watch.during(!console.quiet, || judge(case).map_err(reword))?;
 
-        let Outcome { cells, only, .. } = &outcome;
-        let output =
-            write_verdicts(writer, &inputs.selection, &inputs, cells, only.as_deref(), budget, &watch)?;
+        let (selection, mut writer) = (&inputs.selection, writer);
+        let output = match &outcome.lines {
+            Lines::Verdicts(cells) => write_verdicts(writer, selection, &inputs, cells, None, budget, &watch),
+            Lines::Only(kept) => write_verdicts(writer, selection, &inputs, &[], Some(kept), budget, &watch),
+            Lines::Pairs([left, right], distances) => {
+                selection.pairs(inputs.carried(), [left, right], distances, budget, &mut |batch| {
+                    writer.write(&batch)
+                })?;
+                writer.finish()
+            }
+        }?;
         input::conclude(&inputs, &outcome.stats, space.metric, console)?;
         watch.check()?;
         report.commit_with(output, &outcome.stats)?;
@@ -130,9 +178,16 @@ impl VerdictFlags {
         Ok(())
     }
 
+    /// Refuses a second file, for a command of this name.
+    pub fn check_single(&self, command: &str) -> Result<()> {
+        let refusal =
+            || Failure::BadInput(format!("{command} clusters the rows of one input; leave out the second"));
+        self.input.is_self_join().then_some(()).ok_or_else(refusal)
+    }
+
     fn format(&self, form: &Form<'_>) -> Result<TableFormat> {
         match self.output.format()? {
-            Format::Npy if form.verdicts.is_empty() => Ok(TableFormat::Matrix),
+            Format::Npy if form.is_of_survivors() => Ok(TableFormat::Matrix),
             Format::Table(format) => Ok(format),
             Format::Npy | Format::Npz => Err(Failure::BadInput(
                 "the result is a table; give -o a .csv, .jsonl, .parquet or .arrow file. Only dedup --survivors writes .npy"
@@ -160,4 +215,9 @@ pub fn write_verdicts(
         selection.rows(inputs.carried()[0], &rows, cells, budget, &mut |batch| writer.write(&batch))?;
     }
     writer.finish()
+}
+
+pub fn parse_min_samples(text: &str) -> Result<usize, &'static str> {
+    let count = text.parse().ok().filter(|&count| count > 0);
+    count.ok_or("a row counts itself, so this must be a whole number that is 1 or more, such as 5")
 }

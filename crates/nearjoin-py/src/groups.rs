@@ -1,7 +1,7 @@
 //! DBSCAN and deduplication.
 
 use nearjoin::resident::CardClusters;
-use nearjoin::{Dbscan, Dedup};
+use nearjoin::{Column, Dbscan, Dedup};
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -14,8 +14,9 @@ use crate::request::{Request, Sides, column};
 use crate::tables::Values;
 use crate::tensors::CardArray;
 
-fn clustering(sides: Sides<'_>, eps: f64, min_samples: usize) -> Dbscan<'_> {
-    sides.by.iter().fold(Dbscan::new(sides.left, eps, min_samples), |dbscan, [keys, _]| dbscan.by(keys))
+fn clustering<'a>(sides: Sides<'a>, eps: f64, min_samples: usize, weights: Option<Column<'a>>) -> Dbscan<'a> {
+    let dbscan = weights.into_iter().fold(Dbscan::new(sides.left, eps, min_samples), Dbscan::sample_weight);
+    sides.by.iter().fold(dbscan, |dbscan, [keys, _]| dbscan.by(keys))
 }
 
 /// Labels, core flags, the number of clusters and the statistics.
@@ -25,9 +26,11 @@ pub fn dbscan<'py>(
     request: Request<'_>,
     eps: f64,
     min_samples: usize,
+    weights: Option<Bound<'_, Values>>,
 ) -> PyResult<Bound<'py, PyTuple>> {
-    let found =
-        request.run(0, |sides, options| clustering(sides, eps, min_samples).options(options).clusters())?;
+    let weights = weights.as_ref().map(column).transpose()?;
+    let found = request
+        .run(0, |sides, options| clustering(sides, eps, min_samples, weights).options(options).clusters())?;
     (found.labels.into_pyarray(py), found.core.into_pyarray(py), found.count, pythonize(py, &found.stats)?)
         .into_pyobject(py)
 }
@@ -39,9 +42,12 @@ pub fn dbscan_on_card<'py>(
     request: Request<'_>,
     eps: f64,
     min_samples: usize,
+    weights: Option<Bound<'_, Values>>,
 ) -> PyResult<Bound<'py, PyTuple>> {
-    let found = request
-        .run(0, |sides, options| CardClusters::of(&clustering(sides, eps, min_samples).options(options)))?;
+    let weights = weights.as_ref().map(column).transpose()?;
+    let found = request.run(0, |sides, options| {
+        CardClusters::of(&clustering(sides, eps, min_samples, weights).options(options))
+    })?;
     let (labels, core) = (CardArray::new::<i32, _>(found.labels), CardArray::of_flags(found.core));
     (labels, core, found.count, pythonize(py, &found.stats)?).into_pyobject(py)
 }

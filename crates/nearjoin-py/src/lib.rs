@@ -10,6 +10,7 @@ mod cost;
 mod equi;
 mod estimate;
 mod groups;
+mod hierarchy;
 mod index;
 mod input;
 mod knn;
@@ -42,6 +43,8 @@ mod _native {
     use crate::estimate::Forecasts;
     #[pymodule_export]
     use crate::groups::{dbscan, dbscan_on_card, dedup};
+    #[pymodule_export]
+    use crate::hierarchy::{hdbscan, linkage, spanning_tree};
     #[pymodule_export]
     use crate::index::Index;
     #[pymodule_export]

@@ -38,6 +38,6 @@ pub use keys::{KeyNames, Keys};
 pub use measures::Measure;
 pub use points::{Columns, Further, FurtherValues, Packing, PointRequest, PointTable, PointTables};
 pub use ranking::ranks;
-pub use selection::{Form, Item, Select, Selection, cluster_fields, verdict_fields};
+pub use selection::{Form, Item, Select, Selection, cluster_fields, membership_fields, verdict_fields};
 pub use source::{EXACT, Kind};
 pub use values::{Values, columns};

@@ -57,6 +57,11 @@ pub fn cluster_fields() -> Vec<Field> {
     vec![Field::new("label", DataType::Int64, true), Field::new("core", DataType::Boolean, true)]
 }
 
+/// Those of HDBSCAN.
+pub fn membership_fields() -> Vec<Field> {
+    vec![Field::new("label", DataType::Int64, true), Field::new("probability", DataType::Float64, true)]
+}
+
 /// The verdicts of deduplication, with or without another set to check against, and with or without the distances to those rows.
 pub fn verdict_fields(has_other_set: bool, distances: bool) -> Vec<Field> {
     let count = 1 + usize::from(has_other_set);

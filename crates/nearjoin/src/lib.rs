@@ -42,13 +42,12 @@ mod runtime;
 #[cfg(test)]
 mod tests;
 
-pub use algorithms::{Aggregates, Clusters, Forecast, Forecasts, Histogram, Keep, Verdicts};
-/// This serves the Python package. It is no part of the public interface, and may change with any version.
-#[doc(hidden)]
-pub use api::add_compiler_directory;
+pub use algorithms::{
+    Aggregates, ClusterSelection, Clusters, Forecast, Forecasts, Histogram, Keep, Memberships, Verdicts,
+};
 pub use api::{
-    Count, Dbscan, Dedup, Devices, EquiJoin, Estimate, Graph, Index, KnnJoin, Match, Neighbors, Pairs,
-    RangeHistogram, RangeJoin, RowCounts, devices,
+    Count, Dbscan, Dedup, Devices, EquiJoin, Estimate, Graph, Hdbscan, Index, KnnJoin, Match, Neighbors,
+    Pairs, RangeHistogram, RangeJoin, RowCounts, SpanningTree, devices,
 };
 pub use data::{Batch, Column, Coordinate, How, Points, TimeUnit};
 pub use equi::{Aggregate, Grouping, Groups, KeyPairs, KeyTable, Measured};
@@ -56,6 +55,9 @@ pub use execute::{Eps, Width};
 pub use options::{Device, Options};
 pub use runtime::{Error, Flaw, Monitor, Result, Side, Stats};
 pub use space::{Metric, Times, Unit};
+/// This serves the Python package. It is no part of the public interface, and may change with any version.
+#[doc(hidden)]
+pub use {algorithms::linkage, api::add_compiler_directory};
 /// This serves the command and the Python package. It is no part of the public interface, and may change with any version.
 #[doc(hidden)]
 pub use {execute::Conditions, space::Clock};

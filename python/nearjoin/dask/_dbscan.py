@@ -69,7 +69,7 @@ class Dbscan:
 
     def _firsts(self, points: NDArray[Any], share: Share) -> Numbers:
         """For each of some valid rows: the place of the first one that it is connected to."""
-        labels, *_ = self.blocks.join(_native.dbscan, [points], share, 1)
+        labels, *_ = self.blocks.join(_native.dbscan, [points], share, 1, None)
         firsts: Numbers = np.unique(labels, return_index=True)[1][labels]
         return firsts
 

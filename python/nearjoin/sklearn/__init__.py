@@ -9,6 +9,7 @@
 
 try:
     from nearjoin.sklearn._dbscan import DBSCAN
+    from nearjoin.sklearn._hdbscan import HDBSCAN
     from nearjoin.sklearn._neighbors import (
         KNeighborsTransformer,
         NearestNeighbors,
@@ -19,4 +20,4 @@ except ImportError as error:
         f"nearjoin.sklearn needs scikit-learn 1.6 or later, which the extra 'sklearn' installs: {error}"
     ) from error
 
-__all__ = ["DBSCAN", "KNeighborsTransformer", "NearestNeighbors", "RadiusNeighborsTransformer"]
+__all__ = ["DBSCAN", "HDBSCAN", "KNeighborsTransformer", "NearestNeighbors", "RadiusNeighborsTransformer"]

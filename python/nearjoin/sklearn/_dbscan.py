@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import _check_sample_weight, validate_data
 
 from nearjoin._groups import dbscan
 from nearjoin._options import Device
@@ -47,13 +47,8 @@ class DBSCAN(ClusterMixin, Estimator):
         self.n_jobs = n_jobs
         self.device = device
 
-    def fit(self, X: ArrayLike, y: object = None, **params: None) -> Self:
-        """Finds the clusters. ``y`` is ignored, and ``sample_weight`` may only be ``None``."""
-        # Naming sample_weight in the signature would tell scikit-learn that weights are supported.
-        if params.pop("sample_weight", None) is not None:
-            raise ValueError("sample_weight is not supported; repeat each row by its weight instead")
-        if params:
-            raise TypeError(f"unexpected keyword argument {next(iter(params))!r}")
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Finds the clusters. ``y`` is ignored. A row counts as its ``sample_weight``."""
         metric = self._checked_metric()
         eps, fewest = as_radius(self.eps, "eps"), as_count(self.min_samples, "min_samples")
         points = validate_data(self, X)
@@ -61,6 +56,7 @@ class DBSCAN(ClusterMixin, Estimator):
             for_engine(points, metric),
             eps=self._eps(eps, metric),
             min_samples=fewest,
+            sample_weight=None if sample_weight is None else _check_sample_weight(sample_weight, points),
             **self._options(metric),
         )
         self.labels_ = clusters.labels.astype(np.intp)

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow_array::{BooleanArray, Int32Array};
 use indicatif::HumanCount;
 
-use crate::failure::{Failure, Result};
-use crate::verdicts::{Case, Form, Outcome, VerdictFlags};
+use crate::failure::Result;
+use crate::verdicts::{Case, Form, Lines, NeighbourFlags, Outcome, VerdictFlags, parse_min_samples};
 
 pub const EXAMPLES: &str = "\
 The result is row,label,core, with the labels that scikit-learn gives: clusters count from 0, and noise is -1.
@@ -20,7 +20,6 @@ Examples:
 /// The flags of DBSCAN.
 #[derive(clap::Args)]
 #[command(
-    mut_arg("left", |file| file.value_name("FILE")),
     mut_arg("right", |file| file.hide(true)),
     mut_arg("right_columns", |columns| columns.hide(true)),
     mut_arg("by", |by| by.help("Cluster the rows that are equal in these columns apart from the others")),
@@ -30,25 +29,23 @@ pub struct Dbscan {
     /// Fewest rows within E of a core row, itself included; 1 gives the connected groups
     #[arg(long, value_name = "M", allow_hyphen_values = true, value_parser = parse_min_samples)]
     min_samples: usize,
+    /// Column with a weight for each row; the weights within E of a core row then add up to at least M
+    #[arg(long, value_name = "COL")]
+    sample_weight: Option<String>,
+    #[command(flatten)]
+    neighbours: NeighbourFlags,
     #[command(flatten)]
     flags: VerdictFlags,
 }
 
-fn parse_min_samples(text: &str) -> Result<usize, &'static str> {
-    let count = text.parse().ok().filter(|&count| count > 0);
-    count.ok_or("a row counts itself, so this must be a whole number that is 1 or more, such as 5")
-}
-
 impl Dbscan {
     pub fn run(&self) -> Result<()> {
-        if !self.flags.input.is_self_join() {
-            return Err(Failure::BadInput(
-                "dbscan clusters the rows of one input; leave out the second".into(),
-            ));
-        }
-        let form = Form { verdicts: &nearjoin_table::cluster_fields(), prefer: None };
-        self.flags.run(form, |Case { points, keys, eps, options, .. }| {
+        self.flags.check_single("dbscan")?;
+        let fields = nearjoin_table::cluster_fields();
+        let form = Form { sample_weight: self.sample_weight.as_deref(), ..self.neighbours.form(&fields) };
+        self.flags.run(form, |Case { points, keys, weights, eps, options, .. }| {
             let dbscan = nearjoin::Dbscan::new(points, eps, self.min_samples).options(options);
+            let dbscan = weights.into_iter().fold(dbscan, nearjoin::Dbscan::sample_weight);
             let found = keys.iter().fold(dbscan, |dbscan, [keys, _]| dbscan.by(keys)).clusters()?;
             let core = found.core.iter().filter(|&&core| core).count();
             let noise = found.labels.iter().filter(|&&label| label < 0).count();
@@ -56,11 +53,10 @@ impl Dbscan {
                 .map(|count| HumanCount(count as u64));
             let plural = if found.count == 1 { "" } else { "s" };
             Ok(Outcome {
-                cells: vec![
+                lines: Lines::Verdicts(vec![
                     Arc::new(Int32Array::from(found.labels)),
                     Arc::new(BooleanArray::from(found.core)),
-                ],
-                only: None,
+                ]),
                 summary: format!(
                     "{clusters} cluster{plural}; rows: {core} core, {border} border, {noise} noise"
                 ),

@@ -7,7 +7,7 @@ use indicatif::HumanCount;
 use nearjoin::Verdicts;
 
 use crate::failure::Result;
-use crate::verdicts::{Case, Form, Outcome, VerdictFlags};
+use crate::verdicts::{Case, Form, Lines, NeighbourFlags, Outcome, VerdictFlags};
 
 pub const EXAMPLES: &str = "\
 A row is kept unless an earlier kept row is within E. The result is row,keep,duplicate_of, which is the first such row;
@@ -21,7 +21,6 @@ Examples:
 /// The flags of deduplication.
 #[derive(clap::Args)]
 #[command(
-    mut_arg("left", |file| file.value_name("FILE")),
     mut_arg("right", |file| file.long("against").value_name("OTHER").help("First drop every row within E of a row of this file, such as a test set")),
     mut_arg("right_columns", |columns| columns.help("Coordinate columns of OTHER [default: as --columns]")),
     mut_arg("by", |by| by.help("Compare only rows that are equal in these columns")),
@@ -38,15 +37,19 @@ pub struct Dedup {
     #[arg(long, conflicts_with = "survivors")]
     distances: bool,
     #[command(flatten)]
+    neighbours: NeighbourFlags,
+    #[command(flatten)]
     flags: VerdictFlags,
 }
 
 impl Dedup {
     pub fn run(&self) -> Result<()> {
         let verdicts = nearjoin_table::verdict_fields(!self.flags.input.is_self_join(), self.distances);
-        let form =
-            Form { verdicts: if self.survivors { &[] } else { &verdicts }, prefer: self.prefer.as_deref() };
-        self.flags.run(form, |Case { points, against, prefer, keys, eps, options }| {
+        let form = Form {
+            prefer: self.prefer.as_deref(),
+            ..self.neighbours.form(if self.survivors { &[] } else { &verdicts })
+        };
+        self.flags.run(form, |Case { points, against, prefer, keys, eps, options, .. }| {
             let dedup = nearjoin::Dedup::new(points, eps).options(options);
             let dedup = against.into_iter().fold(dedup, nearjoin::Dedup::against);
             let dedup = keys.iter().fold(dedup, |dedup, [own, others]| dedup.by(own, others));
@@ -55,7 +58,7 @@ impl Dedup {
             let summary = summarise(&found, others);
             let Verdicts { keep, duplicate_of, distance, against, against_distance, stats, .. } = found;
             if self.survivors {
-                return Ok(Outcome { cells: Vec::new(), only: Some(keep), summary, stats });
+                return Ok(Outcome { lines: Lines::Only(keep), summary, stats });
             }
             let mut cells = vec![Arc::new(BooleanArray::from(keep)), rows(duplicate_of, points.rows())];
             cells.extend(against.map(|nearest| rows(nearest, others)));
@@ -64,7 +67,7 @@ impl Dedup {
             {
                 cells.push(Arc::new(Float64Array::new(distances.into(), cells[1 + place].nulls().cloned())));
             }
-            Ok(Outcome { cells, only: None, summary, stats })
+            Ok(Outcome { lines: Lines::Verdicts(cells), summary, stats })
         })
     }
 }

@@ -6,10 +6,12 @@ mod dedup;
 mod devices;
 mod equi;
 mod estimate;
+mod hdbscan;
 mod histogram;
 mod knn;
 mod matching;
 mod range;
+mod spanning_tree;
 
 use crate::failure::Result;
 
@@ -33,6 +35,12 @@ pub enum Command {
     /// Find clusters with DBSCAN, or connected groups
     #[command(after_help = dbscan::EXAMPLES)]
     Dbscan(Box<dbscan::Dbscan>),
+    /// Find clusters of any density with HDBSCAN
+    #[command(after_help = hdbscan::EXAMPLES)]
+    Hdbscan(Box<hdbscan::Hdbscan>),
+    /// Find the minimum spanning tree
+    #[command(after_help = spanning_tree::EXAMPLES)]
+    SpanningTree(Box<spanning_tree::SpanningTree>),
     /// Drop rows that are near an earlier row, or near another set
     #[command(after_help = dedup::EXAMPLES)]
     Dedup(Box<dedup::Dedup>),
@@ -59,6 +67,8 @@ impl Command {
             Self::Histogram(histogram) => histogram.run(),
             Self::Equi(equi) => equi.run(),
             Self::Dbscan(dbscan) => dbscan.run(),
+            Self::Hdbscan(hdbscan) => hdbscan.run(),
+            Self::SpanningTree(tree) => tree.run(),
             Self::Dedup(dedup) => dedup.run(),
             Self::Estimate(estimate) => estimate.run(),
             Self::Devices => devices::run(),

@@ -7,7 +7,7 @@ use nearjoin::{How, Side};
 use nearjoin_io::{Layout, Store, with_values};
 use nearjoin_table::{
     Columns, Form, Further, Item, KeyNames, KeyedTables, Keys, Packing, PointRequest, PointTables, Select,
-    Selection, Target, cluster_fields, verdict_fields,
+    Selection, Target, cluster_fields, membership_fields, verdict_fields,
 };
 use numpy::ndarray::{ArrayView2, ShapeBuilder};
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1};
@@ -39,7 +39,7 @@ pub struct Asked<'py> {
     by: Option<[Vec<String>; 2]>,
     further: FurtherNames,
     prefer: Option<String>,
-    /// A kind of join, `clusters`, `verdicts`, `verdicts against`, `totals` or `rows`.
+    /// A kind of join, `clusters`, `memberships`, `verdicts`, `verdicts against`, `totals` or `rows`.
     form: String,
     distances: bool,
     select: Vec<String>,
@@ -53,6 +53,7 @@ struct FurtherNames {
     within: Vec<([String; 2], String)>,
     radii: [Option<String>; 2],
     weights: [Option<String>; 2],
+    sample_weight: Option<String>,
     measured: Vec<String>,
     totals: Vec<String>,
     unit: Option<String>,
@@ -65,6 +66,7 @@ impl Asked<'_> {
     ) -> PyResult<T> {
         let verdicts = match self.form.as_str() {
             "clusters" => Some(cluster_fields()),
+            "memberships" => Some(membership_fields()),
             "verdicts" => Some(verdict_fields(false, self.distances)),
             "verdicts against" => Some(verdict_fields(true, self.distances)),
             "totals" => {
@@ -92,6 +94,7 @@ impl Asked<'_> {
             within: &within.collect::<nearjoin::Result<Vec<_>>>().map_err(exception)?,
             radii: radii.each_ref().map(Option::as_deref),
             weights: weights.each_ref().map(Option::as_deref),
+            sample_weight: self.further.sample_weight.as_deref(),
             measured,
         };
         let mut inputs = self.inputs.iter().map(|input| input.get().input.clone());

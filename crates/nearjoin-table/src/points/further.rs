@@ -28,6 +28,8 @@ pub struct Further<'a> {
     pub radii: [Option<&'a str>; 2],
     /// Its weight.
     pub weights: [Option<&'a str>; 2],
+    /// The left weights, where they are those of DBSCAN.
+    pub sample_weight: Option<&'a str>,
     /// Right columns that are aggregated.
     pub measured: &'a [String],
 }
@@ -38,6 +40,7 @@ pub struct FurtherColumns {
     within: Vec<([Source; 2], Width)>,
     radii: [Option<Source>; 2],
     weights: [Option<Source>; 2],
+    weight_flags: [&'static str; 2],
     measured: Vec<Source>,
 }
 
@@ -71,11 +74,13 @@ impl Further<'_> {
         let window = |([left, right], width): &([String; 2], Width)| {
             Ok(([find(Side::Left, left, WITHIN)?, find(Side::Right, right, WITHIN)?], *width))
         };
+        let weight_flags = self.sample_weight.map_or(WEIGHTS, |_| ["--sample-weight"; 2]);
         Ok(FurtherColumns {
             not_by: self.not_by.map(|names| Keys::find(files, keys(names))).transpose()?,
             within: self.within.iter().map(window).collect::<Result<_>>()?,
             radii: both(self.radii, RADII)?,
-            weights: both(self.weights, WEIGHTS)?,
+            weights: both([self.sample_weight.or(self.weights[0]), self.weights[1]], weight_flags)?,
+            weight_flags,
             measured: self
                 .measured
                 .iter()
@@ -133,9 +138,10 @@ impl FurtherColumns {
             }
             if let Some(source) = &self.weights[side] {
                 let rule = ("weight", "a finite number");
-                values.weights[side] = Some(amounts(source, stores[side], WEIGHTS[side], rule, |weight| {
-                    weight.is_finite().then_some(weight)
-                })?);
+                values.weights[side] =
+                    Some(amounts(source, stores[side], self.weight_flags[side], rule, |weight| {
+                        weight.is_finite().then_some(weight)
+                    })?);
             }
         }
         Ok(values)

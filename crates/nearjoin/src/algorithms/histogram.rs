@@ -41,7 +41,7 @@ pub fn histogram(
         let rows = rows[side as usize];
         weights[side as usize].map_or_else(
             || Ok(vec![1.0; if is_weighted { rows } else { 0 }]),
-            |column| as_weights(column, side, rows),
+            |column| column.to_weights(side, rows),
         )
     });
     let (own, others) = (own?, others?);
@@ -59,17 +59,6 @@ pub fn histogram(
     };
     let sums = is_weighted.then(|| totals.sums[1..].iter().enumerate().map(sum).collect()).transpose()?;
     Ok(Histogram { counts: totals.counts.split_off(1), sums, stats })
-}
-
-fn as_weights(column: Column<'_>, side: Side, rows: usize) -> Result<Vec<f64>> {
-    column.check_rows("weights", side, rows)?;
-    let weights = Vec::from_iter((0..rows).map(|row| column.value(row).to_float()));
-    match weights.iter().position(|weight| !weight.is_finite()) {
-        None => Ok(weights),
-        Some(row) => Err(Error::InvalidArgument(format!(
-            "{side} input, row {row}: its weight is missing or no finite number; give it one, such as 0"
-        ))),
-    }
 }
 
 fn of_stream(join: &PreparedJoin<'_>, bins: &Bins<'_>) -> Result<BinTotals> {

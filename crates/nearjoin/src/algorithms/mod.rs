@@ -1,15 +1,19 @@
-//! What is built on joins: DBSCAN, deduplication, matching, aggregates, histograms and estimates.
+//! What is built on joins: DBSCAN, spanning trees, HDBSCAN, deduplication, matching, aggregates, histograms and estimates.
 
 mod aggregate;
 mod dbscan;
 mod dedup;
 mod estimate;
+mod hdbscan;
 mod histogram;
 mod matching;
+mod spanning_tree;
 
 pub use aggregate::{Aggregates, aggregate};
 pub use dbscan::{Clusters, dbscan};
 pub use dedup::{Verdicts, dedup};
 pub use estimate::{Forecast, Forecasts, estimate};
+pub use hdbscan::{ClusterSelection, Memberships, Selecting, hdbscan};
 pub use histogram::{Histogram, histogram};
 pub use matching::{Keep, stream_matches};
+pub use spanning_tree::{linkage, spanning_tree};

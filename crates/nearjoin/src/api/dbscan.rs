@@ -27,18 +27,26 @@ pub struct Dbscan<'a> {
     pub(crate) request: Request<'a>,
     eps: f64,
     min_samples: usize,
+    weights: Option<Column<'a>>,
 }
 
 impl<'a> Dbscan<'a> {
     /// `min_samples` is 1 or more.
     pub fn new(points: Points<'a>, eps: f64, min_samples: usize) -> Self {
-        Self { request: Request::new(points), eps, min_samples }
+        Self { request: Request::new(points), eps, min_samples, weights: None }
     }
 
     /// Clusters the rows of each key apart, as keys are equal in an [`EquiJoin`](crate::EquiJoin). Labels still count through all
     /// rows. A row with a null key has no neighbours.
     pub fn by(mut self, keys: &[Column<'a>]) -> Self {
         self.request.keys = Some([keys.to_vec(), keys.to_vec()]);
+        self
+    }
+
+    /// Gives each row a finite weight, which may be negative. A core row then has weights within `eps`, its own included, whose
+    /// exact sum is at least `min_samples`.
+    pub fn sample_weight(mut self, weights: Column<'a>) -> Self {
+        self.weights = Some(weights);
         self
     }
 
@@ -69,6 +77,6 @@ impl<'a> Dbscan<'a> {
                 "min_samples is 0; a row counts itself, so give 1 or more".into(),
             ));
         }
-        dbscan(&self.request, query, self.min_samples, may_stay)
+        dbscan(&self.request, query, self.min_samples, self.weights, may_stay)
     }
 }

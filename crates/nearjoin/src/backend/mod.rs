@@ -10,7 +10,7 @@ mod worker;
 
 use std::sync::Arc;
 
-use crate::data::Neighbour;
+use crate::data::{Edge, Neighbour, Round};
 use crate::index::Method;
 use crate::runtime::{Context, Result};
 use crate::space::{Filter, Problem};
@@ -63,10 +63,25 @@ pub trait Backend: Send + Sync {
     /// Indexes the right rows of a problem, and starts a worker on it.
     fn build<'a>(&self, problem: Problem<'a>, method: Method, context: Context<'a>) -> Result<Built<'a>>;
 
+    /// Indexes the rows of a self-join for the edges between components, if it has such an index that suits them.
+    fn bridges<'a>(
+        &self,
+        _problem: Problem<'a>,
+        _context: Context<'a>,
+    ) -> Result<Option<Box<dyn Bridges + 'a>>> {
+        Ok(None)
+    }
+
     /// The same device, if it can divide its memory so.
     fn divided(&self, _division: Division) -> Result<Option<Arc<dyn Backend>>> {
         Ok(None)
     }
+}
+
+/// Finds the edges that lead out of components.
+pub trait Bridges {
+    /// Some edges of the rows in doubt. Among them is the first of each component, unless that is heavier than its bound.
+    fn search(&self, round: Round<'_>) -> Result<Vec<Edge>>;
 }
 
 pub struct Built<'a> {

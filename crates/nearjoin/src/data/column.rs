@@ -187,6 +187,18 @@ impl<'a> Column<'a> {
         )))
     }
 
+    /// Refuses it unless it has a finite number for each of a side's rows.
+    pub(crate) fn to_weights(self, side: Side, rows: usize) -> Result<Vec<f64>> {
+        self.check_rows("weights", side, rows)?;
+        let weights = Vec::from_iter((0..rows).map(|row| self.value(row).to_float()));
+        match weights.iter().position(|weight| !weight.is_finite()) {
+            None => Ok(weights),
+            Some(row) => Err(Error::InvalidArgument(format!(
+                "{side} input, row {row}: its weight is missing or no finite number; give it one, such as 0"
+            ))),
+        }
+    }
+
     pub(crate) fn kind(&self) -> &'static str {
         match self.data {
             Data::Numbers(_) => "numbers",

@@ -38,6 +38,17 @@ impl GroupSizes {
 }
 
 impl RowGroups<'_> {
+    /// For two sides whose rows have these numbers, none of which is large.
+    pub fn of_numbers(numbers: [Vec<u32>; 2]) -> [RowGroups<'static>; 2] {
+        let count = numbers.iter().flatten().max().map_or(0, |last| last + 1);
+        let mut sizes = vec![[0; 2]; count as usize];
+        for (side, own) in numbers.iter().enumerate() {
+            own.iter().for_each(|&number| sizes[number as usize][side] += 1);
+        }
+        let sizes = GroupSizes::new(&sizes, count, numbers.each_ref().map(Vec::len));
+        numbers.map(|own| RowGroups { numbers: own.into(), sizes })
+    }
+
     pub fn view(&self) -> RowGroups<'_> {
         RowGroups { numbers: Cow::Borrowed(&self.numbers), sizes: self.sizes }
     }

@@ -83,6 +83,11 @@ impl Sum {
         Ratio::new_raw(whole << up, BigInt::from(count) << down)
     }
 
+    /// Whether a sum of finite values is below 0.
+    pub fn is_negative(&self) -> bool {
+        self.digits.iter().fold(0, |carry, digit| (carry + digit) >> 32) < 0
+    }
+
     /// A sum of integers.
     pub fn integer(&self) -> Option<i128> {
         self.exact(1).to_integer().to_i128()

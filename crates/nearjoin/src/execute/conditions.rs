@@ -142,18 +142,40 @@ impl<'a> Conditions<'a> {
             "the conditions of each row",
         )?;
 
-        let mut numbers = None;
+        let (mut numbers, mut windows) = (None, Vec::new());
         if let Some(keys) = &self.not_by {
-            group_by_keys(keys.each_ref().map(Vec::as_slice), left, right.as_deref_mut(), backends, context)?;
-            numbers = Some([
-                left.groups.take().map(|groups| groups.numbers.into_owned()),
-                right.as_mut().and_then(|right| Some(right.groups.take()?.numbers.into_owned())),
-            ]);
+            // Integers need no numbering.
+            let plain = Some(keys).filter(|[left, right]| left.len() == 1 && right.len() == 1);
+            let plain = plain.and_then(|[left, right]| {
+                context.pool.run(|| Window::new([left[0], right[0]], Width::Number(0.0), rows).ok())
+            });
+            if let Some(window) = plain.filter(|window| window.test == Test::Integers(0)) {
+                windows.push(Window { test: Test::Differ, ..window });
+            } else {
+                group_by_keys(
+                    keys.each_ref().map(Vec::as_slice),
+                    left,
+                    right.as_deref_mut(),
+                    backends,
+                    context,
+                )?;
+                let take =
+                    |table: &mut Table<'_>| table.groups.take().map(|groups| groups.numbers.into_owned());
+                numbers = Some([take(left), right.as_deref_mut().and_then(take)]);
+            }
         }
-        let windows = self.windows.iter().map(|&(columns, width)| Window::new(columns, width, rows));
-        let windows = context.pool.run(|| windows.collect::<Result<Vec<_>>>())?;
+        for &(columns, width) in &self.windows {
+            windows.push(context.pool.run(|| Window::new(columns, width, rows))?);
+        }
         if right.is_none()
-            && windows.iter().any(|window| (0..rows[0]).any(|row| window.word(0, row) != window.word(1, row)))
+            && windows.iter().any(|window| {
+                context.pool.run(|| {
+                    (0..rows[0])
+                        .into_par_iter()
+                        .with_min_len(1 << 14)
+                        .any(|row| window.word(0, row) != window.word(1, row))
+                })
+            })
         {
             return Err(Error::InvalidArgument(
                 "a self-join has one value for each row; give the same column twice, or name a right side"

@@ -2,7 +2,7 @@
 
 use std::mem::{MaybeUninit, transmute};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
@@ -143,7 +143,7 @@ pub fn zeros<T: bytemuck::Zeroable>(len: usize) -> Vec<T> {
 }
 
 /// Numbers that threads share, each made from its place.
-pub fn atomics(len: usize, value: impl Fn(usize) -> u32 + Sync) -> Vec<AtomicU32> {
+pub fn atomics<T, A: From<T> + Send>(len: usize, value: impl Fn(usize) -> T + Sync) -> Vec<A> {
     let mut values = roomy(len);
     values.par_extend((0..len).into_par_iter().with_min_len(1 << 16).map(|place| value(place).into()));
     values

@@ -4,10 +4,11 @@
 
 mod dense;
 mod lists;
+mod weighted;
 
 use crate::backend::Connected;
-use crate::data::{Components, Query};
-use crate::execute::Request;
+use crate::data::{Column, Components, Query};
+use crate::execute::{PreparedJoin, Request};
 use crate::runtime::{Result, Stats};
 
 const NOISE: i32 = -1;
@@ -31,19 +32,42 @@ pub fn dbscan(
     request: &Request<'_>,
     query: Query,
     min_samples: usize,
+    weights: Option<Column<'_>>,
     may_stay: bool,
 ) -> Result<(Connected, Stats)> {
-    let (rows, degree) = (request.left.rows(), (min_samples - 1).min(1 << 31) as u32);
-    let (mut connected, mut listed) = (None, Components::default());
-    let stats = request.run(Query { connects: true, ..query.both_ways() }, |join| {
+    match weights {
+        Some(weights) => weighted::dbscan(request, query, min_samples, weights)
+            .map(|(found, stats)| (Connected::Host(found), stats)),
+        None => connect(
+            |finish, query| request.run(query, finish),
+            query,
+            request.left.rows(),
+            min_samples,
+            may_stay,
+        ),
+    }
+}
+
+/// Clusters the rows of the self-join that `run` prepares.
+fn connect<T>(
+    run: impl FnOnce(&mut dyn FnMut(&PreparedJoin<'_>) -> Result<u64>, Query) -> Result<T>,
+    query: Query,
+    rows: usize,
+    min_samples: usize,
+    may_stay: bool,
+) -> Result<(Connected, T)> {
+    let (degree, mut connected, mut listed) =
+        ((min_samples - 1).min(1 << 31) as u32, None, Components::default());
+    let mut finish = |join: &PreparedJoin<'_>| {
         let _labels = join.context().budget.reserve(5 * rows as u64, "the label of each row")?;
         connected = join.connect(degree, may_stay)?;
         if connected.is_some() { Ok(0) } else { lists::search(join, min_samples, &mut listed) }
-    })?;
+    };
+    let outcome = run(&mut finish, Query { connects: true, ..query.both_ways() })?;
     let connected = connected.unwrap_or_else(|| {
         listed.labels.resize(rows, NOISE);
         listed.core.resize(rows, false);
         Connected::Host(listed)
     });
-    Ok((connected, stats))
+    Ok((connected, outcome))
 }

@@ -56,7 +56,7 @@ impl<'a> Binning<'a> {
         }
     }
 
-    /// Takes the matches between two tiles of rows, with the direct kernel's sums for each right lane if it found them.
+    /// Takes the matches between two tiles of rows, with the direct kernel's sums for each left lane if it found them.
     #[inline(always)]
     pub fn take<L: Lanes>(
         &mut self,
@@ -74,15 +74,14 @@ impl<'a> Binning<'a> {
         };
         // Each pair's sum gives up its last bits for the pair's lanes.
         let (mut pairs, mut len) = ([0; TILE * (TILE + 1)], 0);
-        for (other, mask) in lanes.store_ints(lanes.transpose(lanes.load_ints(masks))).into_iter().enumerate()
-        {
-            let bits: [u32; TILE] = bytemuck::cast(lanes.store(sums[other]));
-            let named = std::array::from_fn(|lane| bits[lane] & !0xff | (other * TILE + lane) as u32);
-            lanes.compress(&named, mask & 0xffff, &mut pairs[len..len + TILE].as_chunks_mut().0[0]);
-            len += (mask & 0xffff).count_ones() as usize;
+        for (own, &mask) in masks.iter().enumerate() {
+            let bits: [u32; TILE] = bytemuck::cast(lanes.store(sums[own]));
+            let named = std::array::from_fn(|lane| bits[lane] & !0xff | (own * TILE + lane) as u32);
+            lanes.compress(&named, mask, &mut pairs[len..len + TILE].as_chunks_mut().0[0]);
+            len += mask.count_ones() as usize;
         }
         for &pair in &pairs[..len] {
-            let rows = [left[pair as usize % TILE], right[pair as usize / TILE % TILE]];
+            let rows = [left[pair as usize / TILE % TILE], right[pair as usize % TILE]];
             let slot = match self.table[self.cell(pair)] {
                 UNSURE => bins.slot(reference.distance(rows[0], rows[1])),
                 slot => slot.into(),

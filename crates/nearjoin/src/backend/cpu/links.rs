@@ -186,7 +186,7 @@ impl Links {
             }
         });
         // First each root gets the first row of its set, and then every position gets that of its cluster.
-        let firsts = host::atomics(rows.len(), |_| OUTSIDE);
+        let firsts: Vec<AtomicU32> = host::atomics(rows.len(), |_| OUTSIDE);
         let lower = |position: usize, row: u32| {
             if row < firsts[position].load(Relaxed) {
                 firsts[position].fetch_min(row, Relaxed);
@@ -203,7 +203,7 @@ impl Links {
             _ => {}
         });
 
-        let is_first = host::atomics(all.div_ceil(32), |_| 0);
+        let is_first: Vec<AtomicU32> = host::atomics(all.div_ceil(32), |_| 0);
         cores().filter(|&position| firsts[position].load(Relaxed) == rows[position]).for_each(|position| {
             is_first[rows[position] as usize / 32].fetch_or(1 << (rows[position] % 32), Relaxed);
         });

@@ -6,6 +6,7 @@
 mod binning;
 mod bits;
 mod boxes;
+mod bridges;
 mod descent;
 mod direct;
 mod double;
@@ -31,11 +32,12 @@ use std::sync::{Arc, OnceLock};
 use super::rates::Rates;
 use super::slice::{Lists, Slice};
 use super::worker::{Band, Connected, Output, Stop, Task, Worker};
-use super::{Backend, Built, BuiltIndex};
+use super::{Backend, Bridges, Built, BuiltIndex};
 use crate::data::{NearestLists, Neighbour, Pairing, Rows, Target};
 use crate::index::{Method, golden_stride};
 use crate::runtime::{Context, Level, Progress, Result};
 use crate::space::{BinTotals, Bins, Precision, Problem};
+use bridges::BridgeTree;
 use descent::{Descend, Descent};
 use hits::{Hits, Record, Search};
 use layout::{Directory, Layout};
@@ -90,6 +92,14 @@ impl Backend for CpuBackend {
     fn build<'a>(&self, problem: Problem<'a>, method: Method, context: Context<'a>) -> Result<Built<'a>> {
         let index = CpuIndex::new(&problem, &method, context)?;
         Ok(Built { worker: index.worker(problem, method, 0, context)?, index: Arc::new(index) })
+    }
+
+    fn bridges<'a>(
+        &self,
+        problem: Problem<'a>,
+        context: Context<'a>,
+    ) -> Result<Option<Box<dyn Bridges + 'a>>> {
+        Ok(BridgeTree::new(problem, context)?.map(|tree| Box::new(tree) as _))
     }
 }
 

@@ -12,7 +12,7 @@ mod survey;
 use super::combined::{Combined, PartJoin};
 use super::prepared::{Finish, Sides};
 use crate::backend::Backends;
-use crate::data::{Column, Operand, Rows, Table, Test};
+use crate::data::{Column, Operand, RowGroups, Rows, Table, Test};
 use crate::equi::group_by_keys;
 use crate::runtime::{Context, Result};
 use crate::space::Problem;
@@ -52,7 +52,7 @@ impl Part {
             table.operands.insert(0, Operand { test: Test::Differ, words, may_cut: false });
         }
         Table {
-            _hold: Some(context.budget.hold(8 * whole.rows as u64 + 8 * self.rows[side].len() as u64)),
+            _hold: Some(context.budget.hold(12 * whole.rows as u64 + 4 * self.rows[side].len() as u64)),
             ..table
         }
     }
@@ -135,18 +135,24 @@ impl Preparing<'_> {
         let is_same = problem.is_self_join() && part.is_symmetric();
         let mut left = part.table(problem.left, 0, uncut, context);
         let mut right = (!is_same).then(|| part.table(problem.right, 1, uncut, context));
-        if let Some(keys) = &part.keys {
-            let keys = [(&keys[0], problem.left), (&keys[1], problem.right)].map(|(own, table)| {
-                let groups = table.groups.iter().map(|groups| Column::numbers(&groups.numbers));
-                Vec::from_iter(groups.chain([Column::numbers(own)]))
-            });
-            let keys = keys.each_ref().map(Vec::as_slice);
-            context
-                .recorder
-                .time("prepare", || group_by_keys(keys, &mut left, right.as_mut(), backends, context))?;
+        match (part.keys, &problem.left.groups, &problem.right.groups) {
+            (Some(keys), Some(own), Some(others)) => {
+                let keys = [(own, &keys[0]), (others, &keys[1])]
+                    .map(|(groups, keys)| [&*groups.numbers, keys].map(Column::numbers));
+                let group =
+                    || group_by_keys([&keys[0], &keys[1]], &mut left, right.as_mut(), backends, context);
+                context.recorder.time("prepare", group)?;
+            }
+            (Some(keys), ..) => {
+                let tables = [&mut left].into_iter().chain(&mut right);
+                tables
+                    .zip(RowGroups::of_numbers(keys))
+                    .for_each(|(table, groups)| table.groups = Some(groups));
+            }
+            _ => {}
         }
         let query = problem.within(part.eps).query.of_part(part.rows[1].len(), is_same);
-        drop(part);
+        drop((part.rows, part.differing));
         Sides::new(left, right, problem.geometry).run(query, backends, context, &mut |&join| {
             self.next(waiting, &[ready, &[PartJoin { join, rows: all }]].concat(), finish)
         })
