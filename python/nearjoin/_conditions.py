@@ -14,7 +14,7 @@ from nearjoin._options import Settings
 from nearjoin._sides import Further, Names, Read, as_names, key_names
 from nearjoin._tensors import from_tensor
 
-Eps: TypeAlias = "Limit | Values"
+Eps: TypeAlias = Limit | Values
 """One distance, a radius for each row, or the name of a column of those."""
 Within: TypeAlias = Mapping[str, Limit]
 Radii: TypeAlias = tuple[_native.Values | float, _native.Values | float]
@@ -95,17 +95,26 @@ def _is_each(value: Any) -> bool:
     return not isinstance(value, str) and not is_single(value)
 
 
+def _has_spans(value: Any) -> bool:
+    return getattr(getattr(value, "dtype", None), "kind", None) == "m"
+
+
 def _one_of(value: Any) -> Any:
     """One distance in its unit."""
     if not _is_each(value):
         return value
+    if _has_spans(value):
+        return np.timedelta64(1, "s")
     return 1.0 if unit_of(value) is None else 1.0 * value.unit
 
 
 def _as_radii(value: Any, name: str, settings: Settings) -> _native.Values | float:
     if value is None or not _is_each(value):
         return 0.0 if value is None else as_distance(settings, value, name)[1]
-    if unit_of(value) is not None:
+    if _has_spans(value):
+        tick = {"min": "m", "d": "D"}.get(unit := str(settings.unit), unit)
+        value = (value if isinstance(value, np.ndarray) else np.asarray(value)) / np.ones((), f"m8[{tick}]")
+    elif unit_of(value) is not None:
         masked, factor = with_numpy_mask(value), as_distance(settings, _one_of(value), name)[1]
         value = np.ma.MaskedArray(np.asarray(masked) * factor, np.ma.getmask(masked))
     return as_amounts(value, name)

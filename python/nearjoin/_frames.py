@@ -204,8 +204,8 @@ def _blank(rows: int) -> _native.Column:
 
 
 def _from_frame(frame: Any, name: str, needs: Needs, settings: Settings) -> Frame:
-    """On the sphere, names alone choose the coordinates, so those may be text. So may bits."""
-    is_sphere = settings.metric == "haversine"
+    """On the sphere, names alone choose the coordinates, so those may be text. So may bits and times."""
+    is_sphere, takes_any = settings.metric == "haversine", settings.compares_bits or settings.has_times
     labels = list(map(str, frame.columns))
     has_names = frame.columns.dtype.kind not in "iu"
     levels = [
@@ -236,7 +236,7 @@ def _from_frame(frame: Any, name: str, needs: Needs, settings: Settings) -> Fram
         if _is_named(label, needs):
             columns.append((label, from_pandas(column, own)))
         elif needs.coordinates and (
-            settings.compares_bits or may_be_coordinates(column) or (is_sphere and spells_numbers(column))
+            takes_any or may_be_coordinates(column) or (is_sphere and spells_numbers(column))
         ):
             columns.append((label, _or_blank(partial(from_pandas, column, own), len(frame))))
         else:

@@ -89,6 +89,10 @@ class Index:
             tune=tune,
         )
         settings = as_settings(options)
+        if settings.has_times:
+            raise ValueError(
+                "an Index takes no times; use range_join or knn_join, or convert them to numbers"
+            )
         sides, read, building = read_points({"right": points}, Choice(columns), settings)
         _, building = on_their_card([sides["right"]], building, in_place=False)
         self._build(options | {"gpus": building.gpus}, *as_side(sides["right"], "right", building))

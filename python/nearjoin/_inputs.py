@@ -86,6 +86,11 @@ def _as_matrix(values: ArrayLike, side: str) -> NDArray[Any]:
         array = array.astype(np.float64)
     if array.dtype.kind == "c":
         raise TypeError(f"the {side} input is complex; give the real and imaginary parts as separate columns")
+    if array.dtype.kind in "Mm":
+        raise TypeError(
+            f"the {side} input has dtype {array.dtype}; "
+            'give the distance a unit of time, as in eps="2s" or unit="s", or convert it to numbers'
+        )
     if array.dtype.kind not in "biuf":
         raise TypeError(
             f"the {side} input ({type(values).__name__}) has dtype {array.dtype}; "

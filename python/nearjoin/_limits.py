@@ -1,6 +1,7 @@
 """Distances and widths as callers give them: numbers, strings with a unit, quantities and time spans."""
 
 import datetime
+import re
 from typing import Any, SupportsFloat, TypeAlias, get_args
 
 import numpy as np
@@ -9,8 +10,10 @@ from nearjoin import _native
 from nearjoin._foreign import is_a
 from nearjoin._options import Settings, TimeUnit, Unit
 
-Limit: TypeAlias = "SupportsFloat | str | datetime.timedelta | np.timedelta64"
+Limit: TypeAlias = SupportsFloat | str | datetime.timedelta | np.timedelta64
 """A number, a string with a unit such as ``"10km"`` or ``"2s"``, a time span, or an astropy quantity."""
+# An unknown unit is then refused as such, and a name such as 2mass_error is still a column.
+_NUMBER_AND_WORD = re.compile(r"[+-]?([\d.]+(e[+-]?\d+)?|inf(inity)?\b|nan\b)\s*[^\d_]*", re.IGNORECASE)
 
 
 def as_distance(settings: Settings, value: Any, name: str) -> tuple[Settings, float]:
@@ -21,19 +24,38 @@ def as_distance(settings: Settings, value: Any, name: str) -> tuple[Settings, fl
         value = f"{span / 10**9!r}s" if settings.unit in (None, "s") else f"{span}ns"
     if isinstance(value, str):
         distance, unit = _native.parse_distance(value, settings.unit)
-        return settings if unit is None else settings._replace(unit=unit), distance
-    if hasattr(value, "__float__"):
+        if unit is not None:
+            return settings._replace(unit=unit), distance
+    elif not is_single(value):
+        raise TypeError(
+            f"{name} must be one distance here; a radius for each row is for range_join, match and their like"
+        )
+    elif hasattr(value, "__float__"):
         return settings, float(value)
     raise TypeError(f'{name} must be a number, or a string with a unit such as "10km", not {value!r}')
 
 
 def as_width(value: Any, name: str) -> str:
     """As the engine reads it."""
+    text = _width_text(value, name)
+    try:
+        width, unit = _native.parse_distance(text, None)
+        if width >= 0 and (unit is None or _native.is_time(unit)):
+            return text
+    except ValueError:
+        pass
+    raise ValueError(
+        f"{name} is {text!r}; give a number that is 0 or more, in the column's own unit, "
+        f"and for times end it in one of {', '.join(get_args(TimeUnit))}"
+    )
+
+
+def _width_text(value: Any, name: str) -> str:
     if is_a(value, "astropy.units", "Quantity"):
         return f"{float(value.to_value('s'))!r}s" if value.unit.is_equivalent("s") else str(value)
     if (span := _nanoseconds(value, name)) is not None:
         return f"{span}ns" if span % 1000 else f"{span // 1000}us"
-    if isinstance(value, str) or hasattr(value, "__float__"):
+    if isinstance(value, str) or (hasattr(value, "__float__") and is_single(value)):
         return value if isinstance(value, str) else repr(float(value))
     raise TypeError(f'{name} must be a number, a time span or a string such as "10min", not {value!r}')
 
@@ -41,7 +63,7 @@ def as_width(value: Any, name: str) -> str:
 def is_single(value: Any) -> bool:
     """Whether it is one limit, and not one for each row."""
     if isinstance(value, str):
-        return value.strip()[:1] in "+-.0123456789" or value.strip().lower() in ("inf", "infinity", "nan")
+        return _NUMBER_AND_WORD.fullmatch(value.strip()) is not None
     return getattr(value, "ndim", None) == 0 or not hasattr(value, "__len__")
 
 

@@ -139,6 +139,11 @@ class Settings(NamedTuple):
     steps: float | None = None
 
     @property
+    def has_times(self) -> bool:
+        """Whether the unit makes times the coordinate."""
+        return self.unit is not None and _native.is_time(self.unit)
+
+    @property
     def compares_bits(self) -> bool:
         return self.has_metric and _native.compares_bits(self.metric)
 

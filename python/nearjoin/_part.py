@@ -48,6 +48,8 @@ def as_job(
     """Checks the arguments of a range join or, with `k`, of a search for the nearest rows."""
     request, name = Request(np.empty((0, 1)), None, as_settings(options)), "max_distance" if k else "eps"
     request, reach = with_distance(request, radius, name)
+    if request.settings.has_times:
+        raise ValueError("a join on a cluster takes no times; convert them to numbers, and drop the unit")
     if include_self and not same:
         raise ValueError("include_self applies only to a self-join; drop it, or give one input")
     k = None if k is None else as_k(k)

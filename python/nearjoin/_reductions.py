@@ -102,6 +102,7 @@ def range_aggregate(
     >>> range_aggregate([0, 1, 2, 9], eps=1, measures=[("mean", [10, 20, 40, 80])]).measures[0].tolist()
     [20.0, 25.0, 20.0, None]
     """
+    measures = list(measures)
     for place, measure in enumerate(measures):
         if not (isinstance(measure, tuple | list) and len(measure) == 2 and isinstance(measure[0], str)):
             raise TypeError(
