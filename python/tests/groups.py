@@ -87,6 +87,12 @@ def between(left, right, space):
     return reference(left, right, metric)
 
 
+def keyed(rows, seed):
+    """A key for each row, of which some are null, and which pairs of rows have equal ones."""
+    keys = np.random.default_rng(seed).choice(np.array(["a", "b", "", None]), rows, p=[0.6, 0.25, 0.05, 0.1])
+    return keys, (keys[:, None] == keys) & np.not_equal(keys, None)
+
+
 def heaps(rows, order):
     """A thousand heaps of rows, 10 apart and each within a unit cube, and the heap of each row."""
     rng = np.random.default_rng(1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from groups import HINTS, SPACES, between, heaps, hint_name, sample, with_hints
+from groups import HINTS, SPACES, between, heaps, hint_name, keyed, sample, with_hints
 from numpy.testing import assert_array_equal
 
 import nearjoin as nj
@@ -87,6 +87,22 @@ def test_hints_change_nothing(device, shape, hints):
         clusters = with_hints(nj.dbscan, points, hints, device, eps=radius, min_samples=min_samples)
         check(clusters, *naive(distances <= radius, min_samples))
         assert np.any(~clusters.core & (clusters.labels >= 0))
+
+
+@pytest.mark.parametrize("hints", [{}, *HINTS[4:7]], ids=hint_name)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_each_key_is_clustered_apart(device, shape, hints):
+    points, eps = sample(shape, "euclidean", 5)
+    by, equal = keyed(len(points), 1)
+    near = (between(points, points, "euclidean") <= 2 * eps) & equal | np.eye(len(points), dtype=bool)
+    for min_samples in [1, 4, 30]:
+        clusters = nj.dbscan(points, eps=2 * eps, min_samples=min_samples, by=by, tune=hints, device=device)
+        check(clusters, *naive(near, min_samples))
+
+
+def test_a_named_key_is_no_coordinate():
+    table = {"x": [0, 1, 0, 1, 0], "day": [1, 1, 2, 2, None]}
+    assert nj.dbscan(table, eps=1, min_samples=2, by="day").labels.tolist() == [0, 0, 1, 1, -1]
 
 
 @pytest.mark.parametrize("shape", SHAPES)

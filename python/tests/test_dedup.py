@@ -1,8 +1,10 @@
 """Deduplication, against known answers and a naive loop."""
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
-from groups import HINTS, SPACES, between, heaps, hint_name, sample, with_hints
+from groups import HINTS, SPACES, between, heaps, hint_name, keyed, sample, with_hints
 from numpy.testing import assert_array_equal
 
 import nearjoin as nj
@@ -10,16 +12,23 @@ import nearjoin as nj
 SHAPES = ["uniform", "lattice", "crowds"]
 
 
-def check(verdicts, points, space, eps, prefer=None, against=None):
-    """Compares with a walk through the full matrix. A row with NaN is not even near itself."""
-    near, rows = between(points, points, space) <= eps, len(points)
-    takes_part = near.diagonal().copy()
+def check(verdicts, points, space, eps, prefer=None, against=None, equal=None):
+    """Compares with a walk through the full matrix. A row with NaN is not even near itself.
+
+    `equal` says which keys are, among the points followed by the rows of `against`.
+    """
+    gaps, rows = between(points, points, space), len(points)
+    takes_part = gaps.diagonal() <= eps
+    near = (gaps <= eps) & (True if equal is None else equal[:rows, :rows])
     if against is None:
-        assert verdicts.against is None
+        assert verdicts.against is verdicts.against_distance is None
     else:
         distances = np.nan_to_num(between(points, against, space), nan=np.inf)
+        if equal is not None:
+            distances[~equal[:rows, rows:]] = np.inf
         nearest = np.where(distances.min(axis=1) <= eps, distances.argmin(axis=1), len(against))
         assert_array_equal(verdicts.against, nearest.astype(np.int32), strict=True)
+        assert_array_equal(verdicts.against_distance, distance_to(nearest, distances))
         takes_part &= nearest == len(against)
     kept, duplicate_of = [], np.full(rows, rows, dtype=np.int32)
     for row in range(rows) if prefer is None else np.argsort(-prefer, kind="stable"):
@@ -31,6 +40,11 @@ def check(verdicts, points, space, eps, prefer=None, against=None):
     assert 0 < len(kept) < takes_part.sum()
     assert_array_equal(verdicts.keep, np.isin(np.arange(rows), kept), strict=True)
     assert_array_equal(verdicts.duplicate_of, duplicate_of, strict=True)
+    assert_array_equal(verdicts.distance, distance_to(duplicate_of, gaps))
+
+
+def distance_to(others, distances):
+    return np.pad(distances, [(0, 0), (0, 1)], constant_values=np.inf)[np.arange(len(others)), others]
 
 
 def variants(shape, space, seed):
@@ -71,6 +85,46 @@ def test_hints_change_nothing(device, shape, hints):
     points, eps, calls = variants(shape, "euclidean", 2)
     for more in calls[::2]:
         check(with_hints(nj.dedup, points, hints, device, eps=eps, **more), points, "euclidean", eps, **more)
+
+
+@pytest.mark.parametrize("hints", [{}, *HINTS[4:7]], ids=hint_name)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_only_equal_keys_are_compared(device, shape, hints):
+    points, eps, calls = variants(shape, "euclidean", 4)
+    by, equal = keyed(len(points) + 40, 1)
+    for more in calls[::2]:
+        keys = {"by": by[:-40], "right_by": by[-40:] if more else None}
+        verdicts = nj.dedup(points, eps=2 * eps, tune=hints, device=device, **keys, **more)
+        check(verdicts, points, "euclidean", 2 * eps, equal=equal, **more)
+
+
+@pytest.mark.parametrize("space", ["euclidean", "cosine", "haversine", "box"])
+def test_against_an_index(device, space):
+    points, eps, (*_, more) = variants("crowds", space, 5)
+    index = nj.Index(more["against"], device=device, **SPACES[space])
+    verdicts = nj.dedup(points, eps=eps, prefer=more["prefer"], against=index)
+    check(verdicts, points, space, eps, **more)
+    assert (verdicts.against < len(index)).any()
+
+
+def test_a_batch_pairs_up_with_an_index_by_name():
+    index = nj.Index(pd.DataFrame({"x": [0.5], "y": [9.5]}))
+    batch = pd.DataFrame({"y": [9.5, 0.5], "x": [0.5, 9.5]})
+    assert nj.dedup(batch, eps=1, against=index).keep.tolist() == [False, True]
+    named = batch.assign(name=["a", "b"], score=[1, 2])
+    assert nj.dedup(named, eps=1, against=index, prefer="score").survivors.name.tolist() == ["b"]
+    with pytest.raises(ValueError, match="metric"):
+        nj.dedup(batch, eps=1, against=index, metric="cosine")
+    with pytest.raises(ValueError, match=r"(?i)index"):
+        nj.dedup(batch, eps=1, against=index, by=[1, 2])
+
+
+def test_distances_as_columns():
+    arguments = {"points": {"x": [0, 0.5, 9]}, "eps": 1, "against": {"x": [9.25]}}
+    assert pa.table(nj.dedup(**arguments)).column_names == ["keep", "duplicate_of", "against"]
+    for select in [None, "all"]:
+        table = pa.table(nj.dedup(**arguments, distances=True, select=select)).to_pydict()
+        assert (table["distance"], table["against_distance"]) == ([None, 0.5, None], [None, None, 0.25])
 
 
 @pytest.mark.parametrize("hints", [{}, {"batch": 100}, {"block-rows": 150}], ids=hint_name)

@@ -1,11 +1,14 @@
 """An index that is built once and queried many times."""
 
+import copy
 import gc
 import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from checks import check_neighbors, nearest, random_points, reference
 from numpy.testing import assert_array_equal
@@ -181,7 +184,6 @@ def test_the_options_of_a_query(capsys):
         (lambda index: index.range_graph(QUERIES[:, :2], eps=1), ValueError, "2 columns .* 3"),
         (lambda index: index.range_count(QUERIES, eps=1, threads=0), ValueError, "threads"),
         (lambda index: nj.knn_join(QUERIES, index, k=1), TypeError, "Index"),
-        (pickle.dumps, TypeError, "build another"),
     ],
 )
 def test_bad_arguments(call, error, message):
@@ -189,6 +191,51 @@ def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call(index)
     assert index.knn_join(POINTS[:1], k=1).indices.tolist() == [[0]]
+
+
+def copies(index):
+    return pickle.loads(pickle.dumps(index)), copy.deepcopy(index)
+
+
+@pytest.mark.parametrize(
+    ("points", "options"),
+    [
+        (POINTS, {"metric": "cosine"}),
+        (POINTS.astype("f2"), {}),
+        (POINTS.astype("f8") + 1e9, {"tune": {"index": "scan"}}),
+        (POINTS, {"box": np.array([2, 2, np.inf]), "metric": "manhattan"}),
+        (POINTS[:, :2] * 10, {"metric": "haversine", "unit": "mi"}),
+        (random_points(300, 13, "f4", seed=3) > 0, {"metric": "jaccard"}),
+        (random_points(300, 2, "i8", seed=3), {"metric": "hamming"}),
+        (POINTS[:0], {}),
+    ],
+    ids=["cosine", "float16", "far", "box", "haversine", "flags", "hashes", "empty"],
+)
+def test_a_pickle_gives_the_same_answers(device, points, options):
+    index = nj.Index(points, device=device, **options)
+    expected = nj.knn_join(points[:40], points, k=4, device=device, **options)
+    for other in copies(copies(index)[0]):
+        assert repr(other) == repr(index)
+        check_neighbors(other.knn_join(points[:40], k=4), (expected.indices, expected.distances))
+
+
+def test_a_pickle_keeps_names_and_skipped_rows():
+    table = pd.DataFrame({"x": [0, np.nan, 3], "y": [9.0, 0, 4], "price": [1.5, 2, 3]})
+    with pytest.warns(UserWarning, match="skipped 1 row"):
+        index = nj.Index(table, columns=["x", "y"], skip_invalid=True)
+    for other in copies(index):
+        assert other.knn_join({"y": [9], "z": [1], "x": [0]}, k=3).indices.tolist() == [[0, 2, 3]]
+    with pytest.raises(ValueError, match="12 bits"):
+        copies(nj.Index(np.ones((1, 13), bool), metric="hamming"))[0].knn_join(np.ones((1, 12), bool), k=1)
+
+
+def test_a_stored_pickle_loads():
+    """It is of `Index({"x": [0.5, 3, 9], "y": [9, 4, 1.5]}, columns=["x", "y"], metric="manhattan")`."""
+    index = pickle.loads((Path(__file__).parent / "stored" / "index-1.pickle").read_bytes())
+    found = index.knn_join({"y": [9], "x": [0]}, k=2)
+    assert (found.indices.tolist(), found.distances.tolist()) == ([[0, 1]], [[0.5, 8]])
+    with pytest.raises(ValueError, match="version 2; upgrade"):
+        index.__setstate__({"version": 2})
 
 
 @posix_only

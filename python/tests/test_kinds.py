@@ -3,11 +3,15 @@
 import gc
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 from checks import check_against, check_neighbors, nearest, reference
+from conditions import check_lines, lines
 from numpy.testing import assert_array_equal
 
 import nearjoin as nj
+from nearjoin._part import Part, as_job
 
 
 def table(rows, seed):
@@ -70,6 +74,47 @@ def test_each_kind_keeps_its_rows(backend, two_sets, keyed):
                 assert_array_equal([whole, np.concatenate(parts)], [column, column])
 
 
+@pytest.mark.parametrize("two_sets", [False, True])
+@pytest.mark.parametrize("how", ["right", "full"])
+def test_unmatched_right_rows_come_last(backend, two_sets, how):
+    left, right, keys, distances, equal = sides(two_sets)
+    if not two_sets:
+        np.fill_diagonal(distances, np.inf)
+    blocks = {"tune": backend["tune"] | {"block-rows": 130, "batch": 60}}
+    for near, more in [(distances <= 1, {}), (distances <= 1, blocks), ((distances <= 1) & equal, keys)]:
+        expected = lines(np.where(near, distances, np.nan), how)
+        assert 0 < np.sum(expected[0] == len(left)) < near.shape[1]
+        options = {"eps": 1, "how": how, **backend, **more}
+        check_lines([nj.range_join(left, right, **options)], expected)
+        check_lines(list(nj.range_batches(left, right, **options)), expected)
+        assert nj.range_count(left, right, **options) == len(expected[0])
+
+
+@pytest.mark.parametrize("kind", [pa.table, pd.DataFrame])
+def test_an_absent_left_row_is_null(kind):
+    left, right = kind({"x": [0, 5], "day": ["mon", "tue"]}), kind({"x": [5, 1], "day": ["wed", "mon"]})
+    options = {"eps": 1, "by": "day", "how": "full"}
+    pairs = nj.range_join(left, right, **options)
+    assert pa.table(pairs).to_pydict() == {
+        "left": [0, 1, None],
+        "right": [1, None, 0],
+        "distance": [1, None, None],
+    }
+    assert pairs.to_scipy().toarray().tolist() == [[0, 1], [0, 0]]
+    table = pa.table(nj.range_join(left, right, select=["x", "x_right", "day"], **options))
+    assert table.drop(["distance"]).to_pydict() == {
+        "x": [0, 5, None],
+        "x_right": [1, None, 5],
+        "day": ["mon", "tue", "wed"],
+    }
+
+
+@pytest.mark.parametrize("how", ["right", "full"])
+def test_a_part_cannot_tell_which_right_rows_are_unmatched(how):
+    with pytest.raises(ValueError, match="exchange the inputs"):
+        Part(as_job(1, {}, same=False, how=how), np.zeros((2, 1)), 0)
+
+
 def test_keys_combine_with_great_circles_and_boxes(device):
     points, by = [[0, 179], [0, -179], [0, 179], [0, -179]], [1, 1, 2, 3]
     for space in [{"metric": "haversine", "eps": "3deg"}, {"box": 360, "eps": 3}]:
@@ -91,6 +136,7 @@ def test_an_index_takes_how(device):
     assert repr(index.range_join([0, 3, 5], eps=1, how="anti")) == "Pairs(1 row, left=[1])"
     assert [len(pairs) for pairs in index.range_batches([0, 3, 5], eps=9, how="semi")] == [3]
     assert index.range_count([0, 3, 5], eps=1, how="anti") == 1
+    assert index.range_join([3, 5], eps=1, how="full").left.tolist() == [0, 1, 2]
 
 
 def test_batches_keep_their_keys_alive():
@@ -102,7 +148,9 @@ def test_batches_keep_their_keys_alive():
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ({"how": "full"}, ValueError, "anti"),
+        ({"how": "outer"}, ValueError, "anti"),
+        ({"how": "right", "shard": (0, 2)}, ValueError, "shard"),
+        ({"how": "full", "shard": (0, 2)}, ValueError, "shard"),
         ({"how": None}, TypeError, "how"),
         ({"how": "anti", "per_row": True}, ValueError, "per_row"),
         ({"by": [1]}, ValueError, "1 left keys for 2 rows"),

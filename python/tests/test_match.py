@@ -1,0 +1,197 @@
+"""Matching, against a walk through all sorted pairs and against STILTS."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from checks import reference
+from conditions import HINTS, HOWS, SPACES, case, check_lines, lines, matched
+from groups import hint_name
+from numpy.testing import assert_array_equal
+
+import nearjoin as nj
+
+RULES = ["nearest", "mutual", "one-to-one"]
+
+
+def check_rules(own, limits, reach, **options):
+    """Returns the rounds that one-to-one took."""
+    for keep in RULES:
+        pairs, expected = own.run(nj.match, keep=keep, **limits, **options), matched(own.within(reach), keep)
+        check_lines([pairs], lines(expected))
+        assert len(pairs) > 0
+    return pairs.stats["counters"].get("rounds", 0)
+
+
+def check_points(left, right, eps, **options):
+    left, right = (np.reshape(side, (len(side), -1)) for side in (left, right))
+    distances = reference(left, right, "euclidean")
+    for keep in RULES:
+        expected = matched(np.where(distances <= eps, distances, np.nan), keep)
+        check_lines([nj.match(left, right, eps=eps, keep=keep, **options)], lines(expected))
+
+
+@pytest.mark.parametrize("eps", [3, np.inf])
+def test_the_three_rules(device, eps):
+    found = [nj.match([0, 1], [0.9, 2.5], eps=eps, keep=keep, device=device) for keep in RULES]
+    assert [(own.left.tolist(), own.right.tolist()) for own in found] == [
+        ([0, 1], [0, 0]),
+        ([1], [0]),
+        ([0, 1], [1, 0]),
+    ]
+
+
+@pytest.mark.parametrize("space", SPACES)
+def test_few_pairs_are_sorted_and_many_go_by_rounds(device, space):
+    own = case(space, "", 1, two_sets=True, rows=(150, 110))
+    eps = own.limit(0.01)
+    assert check_rules(own, {"eps": eps}, eps, device=device, tune={"batch": 100_000}) == 0
+    assert check_rules(own, {"eps": eps}, eps, device=device, tune={"batch": 20}) > 0
+    assert check_rules(own, {"eps": np.inf}, np.inf, device=device) > 0
+
+
+@pytest.mark.parametrize("rows", [(200, 40), (40, 200)])
+def test_groups_of_unlike_sizes(device, rows):
+    own = case("euclidean", "by", 2, two_sets=True, rows=rows)
+    for eps in [own.limit(), np.inf]:
+        for tune in [{}, {"batch": 40}]:
+            check_rules(own, {"eps": eps}, eps, device=device, tune=tune)
+
+
+@pytest.mark.parametrize("hints", HINTS, ids=hint_name)
+def test_conditions_under_any_hints(hints):
+    own = case("euclidean", "by label depth", 3, two_sets=True)
+    check_rules(own, *own.radii(1), tune=hints)
+    check_rules(own, {"eps": np.inf}, np.inf, tune=hints)
+
+
+@pytest.mark.parametrize("sides", [["eps"], ["right_eps"], ["eps", "right_eps"]], ids="+".join)
+def test_finite_radii(sides):
+    own = case("manhattan", "time", 4, two_sets=True)
+    limits = {name: np.minimum(radii, 9) for name, radii in own.radii(2, sides)[0].items()}
+    reach = np.reshape(limits.get("eps", 0), (-1, 1)) + limits.get("right_eps", 0)
+    assert check_rules(own, limits, reach, tune={"batch": 100_000}) == 0
+    assert check_rules(own, limits, reach, tune={"batch": 20, "cuts": True}) > 0
+
+
+@pytest.mark.parametrize("tune", [{}, {"batch": 16}], ids=hint_name)
+def test_shapes_that_make_long_chains(device, tune):
+    options = {"device": device, "tune": tune}
+    gaps = np.cumsum(1.05 ** np.arange(120))
+    square = np.indices((9, 9)).reshape(2, -1).T
+    masses = np.repeat([0, 1, 5], [60, 30, 10])
+    check_points(gaps[::2], gaps[1::2], np.inf, **options)
+    check_points(gaps[::-2], gaps[-2::-2], 100, **options)
+    check_points(square, square[::-1] + 0.5, 4, **options)
+    check_points(masses, masses[::-1][:80], 4, **options)
+    check_points(np.arange(70), 1000 + np.arange(90), np.inf, **options)
+
+
+def test_a_mass_of_equal_rows_needs_no_list_of_its_pairs(device):
+    rows = np.arange(3000)
+    pairs = nj.match(np.zeros(3000), np.zeros(3500), eps=1, keep="one-to-one", memory="8M", device=device)
+    assert_array_equal([pairs.left, pairs.right], [rows, rows])
+
+
+@pytest.mark.parametrize("rows", [(0, 3), (3, 0), (0, 0), (1, 1)])
+@pytest.mark.parametrize("eps", [0, np.inf])
+def test_few_rows(device, rows, eps):
+    for keep in RULES:
+        pairs = nj.match(*(np.zeros((own, 2)) for own in rows), eps=eps, keep=keep, how="full", device=device)
+        check_lines([pairs], lines(np.zeros(rows), "full"))
+
+
+@pytest.mark.parametrize("keep", RULES)
+def test_each_kind_keeps_its_rows(device, keep):
+    own = case("euclidean", "by", 5, two_sets=True)
+    expected = matched(own.within(2), keep)
+    for how in HOWS:
+        check_lines([own.run(nj.match, eps=2, keep=keep, how=how, device=device)], lines(expected, how))
+
+
+def test_shards_of_the_nearest():
+    own = case("euclidean", "label", 6, two_sets=True)
+    limits, reach = own.radii(1)
+    expected = lines(matched(own.within(reach), "nearest"), "left")
+    for index in range(2):
+        pairs = own.run(nj.match, how="left", shard=(index, 2), **limits)
+        check_lines([pairs], [column[index::2] for column in expected])
+
+
+@pytest.mark.parametrize("table", [pa.table, pd.DataFrame])
+def test_select_gives_the_joined_table(table):
+    left, right = table({"x": [0, 1, 9], "name": list("abc")}), table({"x": [0.75, 20], "name": list("de")})
+    select = ["name", "name_right", "distance"]
+    pairs = nj.match(left, right, eps=3, columns="x", keep="one-to-one", how="full", select=select)
+    assert pa.table(pairs).to_pydict() == {
+        "name": ["a", "b", "c", None],
+        "name_right": [None, "d", None, "e"],
+        "distance": [None, 0.25, None, None],
+    }
+
+
+@pytest.mark.parametrize("eps", [2, np.inf])
+def test_skipped_rows_match_nothing(device, eps):
+    left, right = np.random.default_rng(7).integers(0, 30, (2, 60, 2)).astype(float)
+    left[::10, 1] = right[3::20, 0] = np.nan
+    with pytest.raises(ValueError, match="left input, row 0, column 1"):
+        nj.match(left, right, eps=eps, keep="mutual", device=device)
+    with pytest.warns(UserWarning, match="skipped (6 rows of the left|3 rows of the right)") as caught:
+        check_points(left, right, eps, skip_invalid=True, device=device)
+    assert [each.filename for each in caught] == [__file__] * 6
+
+
+@pytest.mark.skipif(not shutil.which("stilts"), reason="STILTS is not installed")
+def test_airports_and_cities_against_stilts(data_folder, tmp_path):
+    """Its best match is each right row's nearest, and then the best of those for each left row.
+
+    That lies between mutual and one-to-one: a right row that loses its nearest gets no second choice.
+    """
+    airports = pd.read_csv(data_folder / "airports_world.csv.gz", usecols=["lat", "lon"])
+    cities = pd.read_csv(data_folder / "geonames_cities500.csv.gz", usecols=["latitude", "longitude"])
+    sides = [own.set_axis(["lat", "lon"], axis=1) for own in (airports, cities)]
+    # STILTS breaks ties in its own way, so no two rows are at one place.
+    sides = [own.query("47 < lat < 55 and 6 < lon < 15").drop_duplicates(ignore_index=True) for own in sides]
+    command = ["stilts", "tmatch2", "matcher=sky", "params=600", "find=best", "progress=none", "ofmt=csv"]
+    for at, side in enumerate(sides, 1):
+        side.to_csv(tmp_path / f"{at}.csv", index_label=f"row{at}")
+        command += [f"in{at}={at}.csv", f"ifmt{at}=csv", f"values{at}=lon lat"]
+    subprocess.run([*command, "out=best.csv"], cwd=tmp_path, check=True, timeout=120)
+    best = pd.read_csv(tmp_path / "best.csv").sort_values("row1")
+
+    options = {"eps": "600arcsec", "metric": "haversine"}
+    nearest = nj.match(*sides[::-1], **options).to_pandas()
+    nearest = nearest.sort_values("distance").drop_duplicates("right").sort_values("right")
+    assert_array_equal([nearest.right, nearest.left], [best.row1, best.row2])
+    assert nearest.distance.to_numpy() == pytest.approx(best.Separation.to_numpy(), abs=1e-6)
+
+    theirs = set(zip(best.row1, best.row2, strict=True))
+    found = [nj.match(*sides, keep=keep, **options) for keep in ["mutual", "one-to-one"]]
+    mutual, single = (set(zip(own.left, own.right, strict=True)) for own in found)
+    assert len(mutual) > 400
+    assert mutual <= theirs & single
+    assert len(single) >= len(theirs)
+    # One-to-one leaves out a pair of theirs only for a nearer one with the same left row.
+    distances = dict(zip(found[1].left, found[1].distance, strict=True))
+    assert all(distances[row] <= own for row, own in zip(nearest.right, nearest.distance, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"right": None}, TypeError, "two sets"),
+        ({"keep": "best"}, ValueError, "nearest, mutual or one-to-one"),
+        ({"keep": True}, TypeError, "keep"),
+        ({"eps": None}, TypeError, "eps is missing"),
+        ({"eps": -1}, ValueError, "eps"),
+        ({"eps": [1, -1], "keep": "mutual"}, ValueError, "left input, row 1"),
+        ({"keep": "one-to-one", "shard": (0, 2)}, ValueError, "shard"),
+        ({"how": "full", "shard": (0, 2)}, ValueError, "shard"),
+    ],
+)
+def test_bad_arguments(arguments, error, message):
+    with pytest.raises(error, match=message):
+        nj.match([0, 1], **{"right": [1], "eps": 1, **arguments})
