@@ -25,6 +25,8 @@ JOBS = {
     "metrics": "haversine and a periodic box beside the plain join",
     "scores": "dot, hamming and jaccard, beside FAISS",
     "questions": "radii, conditions, matches and reductions, beside the plain join",
+    "trees": "the spanning tree and HDBSCAN, beside quitefastmst",
+    "atoms": "neighbour lists of copper, beside vesin",
     "estimates": "`estimate` beside the true number of pairs",
     "tensors": "input and result on the GPU",
     "tables": "joins of whole tables and of text keys",

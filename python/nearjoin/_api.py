@@ -1,5 +1,6 @@
 """The public names, which the package loads on first use."""
 
+from nearjoin._atoms import NeighborList, neighbor_list
 from nearjoin._batches import Batches, range_batches
 from nearjoin._devices import Devices, devices
 from nearjoin._equi import equi_aggregate, equi_count, equi_join
@@ -47,6 +48,7 @@ __all__ = [
     "Index",
     "KeyPairs",
     "Memberships",
+    "NeighborList",
     "Neighbors",
     "Options",
     "Pairs",
@@ -64,6 +66,7 @@ __all__ = [
     "hdbscan",
     "knn_join",
     "match",
+    "neighbor_list",
     "range_aggregate",
     "range_batches",
     "range_count",

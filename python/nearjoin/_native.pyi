@@ -216,6 +216,11 @@ def linkage(left: NDArray[Any], right: NDArray[Any], weights: NDArray[np.float64
 def hdbscan(
     request: Request, selecting: Selecting
 ) -> tuple[NDArray[np.int32], NDArray[np.float64], int, _Stats]: ...
+def neighbor_list(
+    request: Request, eps: float, cells: NDArray[np.float64], pbc: NDArray[np.bool_], half: bool
+) -> tuple[
+    NDArray[np.int32], NDArray[np.int32], NDArray[np.int32], NDArray[np.float64], NDArray[np.float64], _Stats
+]: ...
 def match_pairs(
     request: Request, eps: float, keep: str
 ) -> tuple[NDArray[np.int32], NDArray[np.int32], _Distances, _Stats]: ...

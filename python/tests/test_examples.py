@@ -19,7 +19,7 @@ def test_docstrings():
     assert sum(result.failed for result in results) == 0
 
 
-@pytest.mark.parametrize("package", ["nearjoin", "nearjoin.sklearn"])
+@pytest.mark.parametrize("package", ["nearjoin", "nearjoin.sklearn", "nearjoin.spatial"])
 def test_every_public_name_has_an_example_and_hints(package):
     module = pytest.importorskip(package)
     for name in module.__all__:

@@ -27,7 +27,9 @@ def call(name, function):
 def describe(name, public):
     if inspect.isfunction(public):
         return [call(name, public)]
-    is_result = public is not nj.Index and not public.__module__.startswith("nearjoin.sklearn")
+    is_result = public is not nj.Index and not public.__module__.startswith(
+        ("nearjoin.sklearn", "nearjoin.spatial")
+    )
     bases = [base.__name__ for base in public.__mro__ if base.__name__ in ("int", "ndarray", "tuple")]
     lines = {" is ".join([name, *bases]) if is_result else call(name, public.__init__)}
     for own in (base for base in public.__mro__ if base.__module__.startswith("nearjoin")):
@@ -43,7 +45,7 @@ def describe(name, public):
     return sorted(lines)
 
 
-@pytest.mark.parametrize("package", ["nearjoin", "nearjoin.dask", "nearjoin.mpi", "nearjoin.sklearn"])
+@pytest.mark.parametrize("package", PROMISED)
 def test_the_public_names_are_the_promised_ones(package):
     module = pytest.importorskip(package, exc_type=ImportError)
     names = {name for name in dir(module) if name[0] != "_" and f"{package}.{name}" not in PROMISED}

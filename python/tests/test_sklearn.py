@@ -35,7 +35,7 @@ METRICS = [
 
 
 def both(name, points, **params):
-    theirs = getattr(cluster if name == "DBSCAN" else neighbors, name)
+    theirs = getattr(cluster if "DBSCAN" in name else neighbors, name)
     return getattr(ours, name)(**params).fit(points), theirs(**params).fit(points)
 
 
@@ -54,6 +54,7 @@ def test_check_estimator(name):
     assert sum(result["status"] == "passed" for result in results) > 30
 
 
+@pytest.mark.filterwarnings("ignore:The default value of `copy`")
 @pytest.mark.parametrize("name", ours.__all__)
 def test_parameters_and_defaults(name):
     found, expected = both(name, POINTS)
@@ -160,13 +161,15 @@ def test_a_pickle_answers_as_the_original_did():
     ],
 )
 def test_what_is_unsupported(name, params, points, error, message):
+    if name == "HDBSCAN" and "p" in params:
+        params = {"metric": "minkowski", "metric_params": {"p": params["p"]}}
     with pytest.raises(error, match=message):
         getattr(ours, name)(**params).fit(points)
 
 
 def test_bad_arguments():
-    with pytest.raises(ValueError, match="sample_weight is not supported"):
-        ours.DBSCAN().fit_predict(POINTS, sample_weight=np.ones(120))
+    with pytest.raises(ValueError, match="sample_weight"):
+        ours.DBSCAN().fit_predict(POINTS, sample_weight=np.ones(119))
     with pytest.raises(ValueError, match="n_neighbors < n_samples_fit"):
         ours.NearestNeighbors(n_neighbors=120).fit(POINTS).kneighbors()
     with pytest.raises(ValueError, match="radius must be one number"):

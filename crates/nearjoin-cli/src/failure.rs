@@ -79,3 +79,9 @@ impl From<nearjoin_table::Error> for Failure {
         }
     }
 }
+
+/// Stops a stream whose sink has failed, and keeps the cause.
+pub fn keep_failure(outcome: Result<()>, failure: &mut Option<Failure>) -> std::io::Result<()> {
+    *failure = outcome.err();
+    failure.as_ref().map_or(Ok(()), |_| Err(std::io::ErrorKind::Other.into()))
+}

@@ -9,7 +9,7 @@ use nearjoin_io::{Format, Output, PairWriter, TableFormat};
 use nearjoin_table::{Form, Further, PointTables, Select, columns};
 
 use crate::conditions::ConditionFlags;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, keep_failure};
 use crate::input::{self, InputFlags, Needs};
 use crate::output::{OutputFlags, WRITER_PART, Writer};
 use crate::settings::{LEAST_MEMORY, Settings};
@@ -308,10 +308,7 @@ impl Job<'_> {
         let wants_bar = !self.flags.settings.console().quiet && !self.flags.output.is_terminal();
         self.watch.during(wants_bar, || {
             let mut failure = None;
-            let outcome = stream(&mut |batch| {
-                failure = write(batch).err();
-                failure.as_ref().map_or(Ok(()), |_| Err(io::ErrorKind::Other.into()))
-            });
+            let outcome = stream(&mut |batch| keep_failure(write(batch), &mut failure));
             failure.map_or_else(|| outcome.map_err(|error| self.reword(error)), Err)
         })
     }

@@ -57,6 +57,11 @@ fn parse_side(text: &str) -> Result<f64, &'static str> {
 }
 
 impl SpaceFlags {
+    /// For a command that has none of them.
+    pub fn of(metric: Metric) -> Self {
+        Self { metric: Some(metric), unit: None, sides: None }
+    }
+
     /// The unit in which the join reports, if it or one of its limits names one. Refuses those that do not suit the metric.
     pub fn unit(&self, limits: &[Limit]) -> Result<Option<Unit>> {
         let own =

@@ -3,6 +3,7 @@
 //! The package in `python/nearjoin` brings arrays and options into the forms accepted here, and wraps what
 //! comes back. `_native.pyi` there lists the signatures.
 
+mod atoms;
 mod batches;
 mod call;
 mod command;
@@ -32,6 +33,8 @@ mod _native {
     use numpy::{PyArray1, PyReadonlyArray1};
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use crate::atoms::neighbor_list;
     #[pymodule_export]
     use crate::batches::Batches;
     use crate::call::exception;

@@ -43,11 +43,12 @@ mod runtime;
 mod tests;
 
 pub use algorithms::{
-    Aggregates, ClusterSelection, Clusters, Forecast, Forecasts, Histogram, Keep, Memberships, Verdicts,
+    Aggregates, Cell, ClusterSelection, Clusters, Entries, Forecast, Forecasts, Histogram, Keep, Memberships,
+    Verdicts,
 };
 pub use api::{
-    Count, Dbscan, Dedup, Devices, EquiJoin, Estimate, Graph, Hdbscan, Index, KnnJoin, Match, Neighbors,
-    Pairs, RangeHistogram, RangeJoin, RowCounts, SpanningTree, devices,
+    Count, Dbscan, Dedup, Devices, EquiJoin, Estimate, Graph, Hdbscan, Index, KnnJoin, Match, NeighborList,
+    Neighbors, Pairs, RangeHistogram, RangeJoin, RowCounts, SpanningTree, devices,
 };
 pub use data::{Batch, Column, Coordinate, How, Points, TimeUnit};
 pub use equi::{Aggregate, Grouping, Groups, KeyPairs, KeyTable, Measured};

@@ -50,7 +50,7 @@ class HDBSCAN(ClusterMixin, Estimator):
         cluster_selection_method: Literal["eom", "leaf"] = "eom",
         allow_single_cluster: bool = False,
         store_centers: Literal["centroid", "medoid", "both"] | None = None,
-        copy: bool | str = True,
+        copy: bool | str = "warn",
         *,
         device: Device = "auto",
     ) -> None:

@@ -10,6 +10,7 @@ mod hdbscan;
 mod histogram;
 mod knn;
 mod matching;
+mod neighbors;
 mod range;
 mod spanning_tree;
 
@@ -29,6 +30,9 @@ pub enum Command {
     /// Count the pairs in bins of distance
     #[command(after_help = histogram::EXAMPLES)]
     Histogram(Box<histogram::Histogram>),
+    /// List the neighbours of atoms in periodic cells, with shifts and vectors
+    #[command(after_help = neighbors::EXAMPLES)]
+    Neighbors(Box<neighbors::Neighbors>),
     /// Join two tables on equal keys
     #[command(after_help = equi::EXAMPLES)]
     Equi(Box<equi::Equi>),
@@ -65,6 +69,7 @@ impl Command {
             Self::Knn(knn) => knn.run(),
             Self::Match(matching) => matching.run(),
             Self::Histogram(histogram) => histogram.run(),
+            Self::Neighbors(neighbors) => neighbors.run(),
             Self::Equi(equi) => equi.run(),
             Self::Dbscan(dbscan) => dbscan.run(),
             Self::Hdbscan(hdbscan) => hdbscan.run(),

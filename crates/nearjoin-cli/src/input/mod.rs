@@ -6,11 +6,11 @@ mod reading;
 use std::path::PathBuf;
 
 use nearjoin::{Metric, Side, Stats, Unit};
-use nearjoin_io::Input;
+use nearjoin_io::{Input, Trajectory};
 use nearjoin_table::{Columns, Form, Further, PointRequest, PointTables, Select, Target};
 
 use crate::console::Console;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::settings::Settings;
 use crate::space::SpaceFlags;
 use crate::watch::Watch;
@@ -58,6 +58,21 @@ impl InputFlags {
     /// The files that will be read.
     pub fn paths(&self) -> Result<Vec<PathBuf>> {
         files(&[Some(self.left.as_path()), self.right.as_deref()].into_iter().flatten().collect::<Vec<_>>())
+    }
+
+    /// The frames of the first file, if that is an XYZ file.
+    pub fn trajectory(&self, settings: &Settings, watch: &Watch) -> Result<Option<Trajectory>> {
+        let messages = Messages::new(settings.console());
+        let [options, _] = self.reading.options(settings, &messages, watch)?;
+        let trajectory = Trajectory::read(&Input::file(&self.left, options));
+        watch.check()?;
+        messages.finish(false);
+        if self.columns.is_some() && matches!(trajectory, Ok(Some(_))) {
+            return Err(Failure::BadInput(
+                "an XYZ file says where its positions are; leave out --columns".into(),
+            ));
+        }
+        Ok(trajectory?)
     }
 
     pub fn read(

@@ -29,6 +29,7 @@ mod store;
 mod tables;
 mod vecs;
 mod xlsx;
+mod xyz;
 
 use crate::error::Fault;
 use crate::table::Scalar;
@@ -48,6 +49,7 @@ pub use select::{find_column, fold, list};
 use source::Source;
 pub use store::Store;
 pub use tables::{Part, Parts, TableFile};
+pub use xyz::{Frame, Trajectory};
 
 /// The first bytes of formats that would otherwise be taken for garbled CSV.
 const UNSUPPORTED: [(&[u8], &str); 10] = [

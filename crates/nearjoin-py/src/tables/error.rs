@@ -43,7 +43,7 @@ pub fn as_keywords(message: &str) -> String {
             spelt += &match READING.contains(&name) {
                 true if value.is_empty() => format!("nearjoin.File(path, {name}=...)"),
                 true => format!("nearjoin.File(path, {name}{value})"),
-                false => name.replace('-', "_") + &value,
+                false => name.replace("eps-column", "eps").replace('-', "_") + &value,
             };
             rest = after;
             continue;

@@ -12,6 +12,9 @@ use crate::space::{BinTotals, Bins};
 
 /// The pairs in one parallel task.
 const CHUNK: usize = 1 << 14;
+/// With so many matches for each row, in so few columns, a tree's tiles are small beside the bins, and many are counted whole.
+const BOXED_MATCHES: f64 = 20_000.0;
+const MOST_BOXED_COLUMNS: usize = 4;
 
 /// The pairs in each bin of distance. A self-join has each pair once.
 #[derive(Clone, Debug)]
@@ -47,10 +50,26 @@ pub fn histogram(
     let (own, others) = (own?, others?);
     let bins = &Bins { edges, weights: is_weighted.then_some([&own, &others]) };
     let mut totals = bins.empty();
-    let stats = request.run(query, |join| {
-        totals = join.histogram(bins)?.map_or_else(|| of_stream(join, bins), Ok)?;
-        Ok(totals.counts[1..].iter().sum())
-    })?;
+    let (mut wants_tree, mut may_ask) = (false, !is_weighted && request.left.columns() <= MOST_BOXED_COLUMNS);
+    let stats = loop {
+        let stats = request.run(query, |join| {
+            let is_free =
+                may_ask && !join.context().tune.fixes_method() && join.problem().geometry.scoring().is_none();
+            let most = join.problem().most_met() as f64;
+            wants_tree = is_free
+                && most > BOXED_MATCHES
+                && join.task(join.rows, Output::Counts)?.expected.matches
+                    > BOXED_MATCHES * join.rows.len() as f64;
+            if !wants_tree {
+                totals = join.histogram(bins)?.map_or_else(|| of_stream(join, bins), Ok)?;
+            }
+            Ok(totals.counts[1..].iter().sum())
+        })?;
+        if !std::mem::take(&mut wants_tree) {
+            break stats;
+        }
+        (request.options, may_ask) = (request.options.tune("index", "tree"), false);
+    };
     let sum = |(bin, sum): (usize, &Sum)| {
         let refusal = || {
             Error::InvalidArgument(format!("the sum of the weights in bin {bin} overflows; scale them down"))

@@ -1,4 +1,5 @@
-//! What is built on joins: DBSCAN, spanning trees, HDBSCAN, deduplication, matching, aggregates, histograms and estimates.
+//! What is built on joins: DBSCAN, spanning trees, HDBSCAN, deduplication, matching, neighbour lists,
+//! aggregates, histograms and estimates.
 
 mod aggregate;
 mod dbscan;
@@ -7,6 +8,7 @@ mod estimate;
 mod hdbscan;
 mod histogram;
 mod matching;
+mod neighbor_list;
 mod spanning_tree;
 
 pub use aggregate::{Aggregates, aggregate};
@@ -16,4 +18,5 @@ pub use estimate::{Forecast, Forecasts, estimate};
 pub use hdbscan::{ClusterSelection, Memberships, Selecting, hdbscan};
 pub use histogram::{Histogram, histogram};
 pub use matching::{Keep, stream_matches};
+pub use neighbor_list::{Asked, Cell, Entries, neighbor_list};
 pub use spanning_tree::{linkage, spanning_tree};

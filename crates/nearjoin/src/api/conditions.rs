@@ -3,13 +3,17 @@
 macro_rules! conditions {
     () => {
         /// Matches only rows whose keys are equal, as in an [`EquiJoin`](crate::EquiJoin). A self-join gives its keys twice.
-        pub fn by(mut self, left: &[$crate::Column<'a>], right: &[$crate::Column<'a>]) -> Self {
+        pub fn by(mut self, left: &[$crate::data::Column<'a>], right: &[$crate::data::Column<'a>]) -> Self {
             self.request.keys = Some([left.to_vec(), right.to_vec()]);
             self
         }
 
         /// Matches only rows whose keys differ. A null key matches nothing. A self-join gives its keys twice.
-        pub fn not_by(mut self, left: &[$crate::Column<'a>], right: &[$crate::Column<'a>]) -> Self {
+        pub fn not_by(
+            mut self,
+            left: &[$crate::data::Column<'a>],
+            right: &[$crate::data::Column<'a>],
+        ) -> Self {
             self.request.conditions.not_by = Some([left.to_vec(), right.to_vec()]);
             self
         }
@@ -18,9 +22,9 @@ macro_rules! conditions {
         /// gives its column twice, and each call adds a condition.
         pub fn within(
             mut self,
-            left: $crate::Column<'a>,
-            right: $crate::Column<'a>,
-            width: impl Into<$crate::Width>,
+            left: $crate::data::Column<'a>,
+            right: $crate::data::Column<'a>,
+            width: impl Into<$crate::execute::Width>,
         ) -> Self {
             self.request.conditions.windows.push(([left, right], width.into()));
             self
@@ -31,8 +35,8 @@ macro_rules! conditions {
         #[doc(hidden)]
         pub fn conditions(
             mut self,
-            keys: Option<[Vec<$crate::Column<'a>>; 2]>,
-            others: $crate::Conditions<'a>,
+            keys: Option<[Vec<$crate::data::Column<'a>>; 2]>,
+            others: $crate::execute::Conditions<'a>,
         ) -> Self {
             (self.request.keys, self.request.conditions) = (keys, others);
             self

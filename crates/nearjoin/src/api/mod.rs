@@ -11,6 +11,7 @@ mod histogram;
 mod index;
 mod knn;
 mod matching;
+mod neighbor_list;
 mod range;
 
 pub use cuda::{
@@ -26,4 +27,5 @@ pub use histogram::RangeHistogram;
 pub use index::Index;
 pub use knn::{KnnJoin, Neighbors};
 pub use matching::Match;
+pub use neighbor_list::NeighborList;
 pub use range::{Count, Graph, Pairs, RangeJoin, RowCounts};

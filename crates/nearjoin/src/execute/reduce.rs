@@ -16,6 +16,12 @@ pub struct Listed<'a> {
 }
 
 impl<'a> Listed<'a> {
+    /// Its rows in runs that have at most so many entries, unless one row has more. Every run has an entry.
+    pub fn runs(&self, most: u64) -> impl Iterator<Item = Range<u32>> {
+        let runs = row_runs(self.offsets, 0..self.span.len(), most.min(self.right.len() as u64));
+        runs.map(|rows| self.span.start + rows.start as u32..self.span.start + rows.end as u32)
+    }
+
     #[inline]
     pub fn of(&self, row: u32) -> &'a [u32] {
         let at = |row: u32| (self.offsets[(row - self.span.start) as usize] - self.offsets[0]) as usize;

@@ -132,10 +132,19 @@ impl<'a> Request<'a> {
         }
         context.recorder.time("prepare", || {
             self.conditions.attach(&mut left, right.as_mut(), &call.backends, context)?;
-            let keys = self.keys.as_ref().map(|keys| keys.each_ref().map(Vec::as_slice));
-            keys.map_or(Ok(()), |keys| {
-                group_by_keys(keys, &mut left, right.as_mut(), &call.backends, context)
-            })
+            let Some([own, others]) = &self.keys else { return Ok(()) };
+            group_by_keys(
+                [own, others],
+                &mut left,
+                right.as_mut().filter(|_| !self.is_self_join()),
+                &call.backends,
+                context,
+            )?;
+            if let Some(right) = right.as_mut().filter(|_| self.is_self_join()) {
+                right._hold.iter_mut().for_each(|hold| hold.add(4 * right.rows as u64));
+                right.groups = left.groups.as_ref().map(|groups| groups.view().into_owned());
+            }
+            Ok::<_, Error>(())
         })?;
         Ok(Sides { shard: self.shard, ..Sides::new(left, right, geometry) })
     }

@@ -118,7 +118,29 @@ pub struct Limits {
     pub sure: f32,
 }
 
+/// The direct kernel's limits for a pair with a radius of its own. Each line is a gain for that radius and an addend, and gives a distance
+/// in working units, with room for the rounding of a few operations in `f32`.
+#[derive(Clone, Copy, Debug)]
+pub struct Slopes {
+    /// A larger sum than the total of this is surely out.
+    pub outer: [f64; 2],
+    /// A sum is surely in if this is above 0, and the sum is at most its total and at most `sure`.
+    pub inner: [f64; 2],
+    pub sure: f32,
+}
+
 impl Bound {
+    /// For left rows of at most this length. A true distance in working units is at most the first gain times the reference distance,
+    /// plus `floor`, and at least the second gain times that.
+    pub fn slopes(&self, [most, least]: [f64; 2], floor: f64, length: f64) -> Slopes {
+        let (margin, blur) = (1.0 + 2.0 * self.summing + 16.0 * ROUNDOFF, self.blur(length) + floor);
+        Slopes {
+            outer: [most * margin, blur * margin],
+            inner: [least / margin, -blur * margin],
+            sure: self.limits(length).sure,
+        }
+    }
+
     pub fn new(radius: Radius, norm: Norm, frame: &Frame, left: &Table<'_>) -> Self {
         let (unclamped, walls) = (f64::from(CLAMP) / 4.0, 5.0 * ROUNDOFF * frame.walls);
         Self {

@@ -21,7 +21,7 @@ mod validate;
 
 pub use bins::{BinTotals, Bins};
 pub use bits::{HashTable, HashTables};
-pub use bound::{Bound, Limits, Precision, Radius, Scale, rival_total};
+pub use bound::{Bound, Limits, Precision, Radius, Scale, Slopes, rival_total};
 pub use equal::{EqualRows, TWINS_TO_TRIM, TWINS_TO_TRIM_ON_HOST};
 pub use frame::{CLAMP, Frame, FrameColumn, Sample};
 pub use geometry::{Geometry, SpaceOptions};

@@ -1,11 +1,11 @@
 //! A validated join, as the stages after validation see it.
 
 use super::bits::HashTable;
-use super::bound::{Bound, Radius};
+use super::bound::{Bound, Radius, Slopes};
 use super::frame::{Frame, Sample};
 use super::geometry::Geometry;
 use super::reference::Reference;
-use crate::data::{Query, Table, Test};
+use crate::data::{LEAST_RADIUS, Query, Table, Test};
 
 /// The right side of a join, and the frame that both sides are copied in.
 pub struct Base<'a> {
@@ -79,6 +79,22 @@ impl<'a> Problem<'a> {
         self.hash_table.is_none_or(|table| table.number == 0)
             && self.left.operands.iter().all(|operand| operand.test != Test::Differ)
             && (self.geometry.scoring().is_none() || own() <= self.query.eps)
+    }
+
+    /// Whether a pair must meet more than a distance.
+    #[inline(always)]
+    pub fn has_conditions(&self) -> bool {
+        !self.left.operands.is_empty()
+    }
+
+    /// For left rows of at most this length, if `eps` allows for any.
+    pub fn slopes(&self, length: f64) -> Option<Slopes> {
+        let (space, eps) = (&self.geometry.space, self.query.eps);
+        // The norm's radius is concave in the distance, so it lies between these two lines.
+        let (least, scale) = (eps / f64::from(1 << 20), self.frame.scale);
+        let gains = [least, eps].map(|distance| space.radius(distance) / distance * scale);
+        let floor = (space.radius(least) + LEAST_RADIUS) * scale;
+        gains.iter().all(|gain| gain.is_normal()).then(|| self.bound.slopes(gains, floor, length))
     }
 
     pub fn columns(&self) -> usize {

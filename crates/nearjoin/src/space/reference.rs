@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use super::geometry::{Geometry, nearest_image};
 use super::norm::Norm;
-use crate::data::{Stored, Table, Test};
+use crate::data::{Stored, Table};
 use crate::runtime::{TILE, host, ones};
 
 #[derive(Clone, Copy)]
@@ -43,26 +43,6 @@ impl Reference<'_> {
         }
         // SAFETY: each was just written.
         self.geometry.space.distances(unsafe { host::filled(distances) });
-    }
-
-    /// Whether a pair must meet more than a distance.
-    #[inline(always)]
-    pub fn has_conditions(self) -> bool {
-        !self.left.operands.is_empty()
-    }
-
-    /// Those of the lanes in `mask` whose right rows meet the conditions with a left row.
-    #[inline(never)]
-    pub fn admitted(self, left: u32, rights: &[u32; TILE], mut mask: u32) -> u32 {
-        for (own, others) in self.left.operands.iter().zip(&self.right.operands) {
-            let (test, word, others) = (own.test, own.words[left as usize], &others.words[..]);
-            let distances =
-                if test == Test::Radii { self.of_lanes(left, rights, mask).0 } else { [0.0; TILE] };
-            for (lane, distance) in ones(mask).zip(distances) {
-                mask &= !(u32::from(!test.holds([word, others[rights[lane] as usize]], distance)) << lane);
-            }
-        }
-        mask
     }
 
     /// The distances to the right rows of the lanes in `mask`, and those rows, side by side.

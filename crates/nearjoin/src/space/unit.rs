@@ -113,6 +113,11 @@ impl Unit {
     pub fn convert(self, distance: f64, to: Self) -> f64 {
         match (self.size(), to.size()) {
             _ if self == to => distance,
+            // A decimal such as 1.001 s stands for a whole number of nanoseconds, which its product may just miss.
+            ((own, Dimension::Time), (other, Dimension::Time)) => {
+                let (near, whole) = (distance * own, (distance * own).round());
+                (if (near - whole).abs() <= 2.0 * f64::EPSILON * whole.abs() { whole } else { near }) / other
+            }
             ((own, kind), (other, other_kind)) if kind == other_kind => distance * own / other,
             _ if self.is_time() || to.is_time() => f64::NAN,
             _ => distance / self.radius() * to.radius(),

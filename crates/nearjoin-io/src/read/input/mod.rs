@@ -178,6 +178,13 @@ impl Input {
             && matches!(start.trim_start_matches('\u{feff}').trim(), "" | "\"\"")
     }
 
+    /// Its one file, decompressed and as UTF-8.
+    pub(super) fn text(&self) -> Result<impl Read> {
+        let context = Context { path: self.name().to_owned(), options: self.options().clone() };
+        super::Text::new(self.source(self.name(), context.room())?, &context)
+            .map_err(|fault| fault.at(self.name()))
+    }
+
     fn reader_with(&self, path: &Path, options: ReadOptions) -> Result<Box<dyn Reader>> {
         let context = Context { path: path.to_owned(), options };
         match &self.0.place {

@@ -1,7 +1,8 @@
 //! Puts the matches of a range join in the bins of a histogram, so that none is stored.
 //!
 //! The direct kernel's sum mostly settles a pair's bin: its leading bits pick a *cell* of a table, which names the bin unless an
-//! edge may lie in the cell. The reference distance settles the rest, and all pairs of the other kernels.
+//! edge may lie in the cell. The reference distance settles the rest, and all pairs of the other kernels. Two tiles whose
+//! least and greatest sums are in one bin are counted whole.
 
 use super::hits::Masks;
 use crate::runtime::{Lanes, TILE, ones};
@@ -72,6 +73,21 @@ impl<'a> Binning<'a> {
             }
             return;
         };
+        if bins.weights.is_none() && masks[0] == 0xffff {
+            let ends = sums.iter().fold(
+                [sums[0]; 2],
+                #[inline(always)]
+                |[low, high], &own| [lanes.min(low, own), lanes.max(high, own)],
+            );
+            let [lows, highs]: [[u32; TILE]; 2] =
+                [bytemuck::cast(lanes.store(ends[0])), bytemuck::cast(lanes.store(ends[1]))];
+            let slot = self.table[self.cell(lows.into_iter().fold(u32::MAX, u32::min))];
+            if slot != UNSURE && slot == self.table[self.cell(highs.into_iter().fold(0, u32::max))] {
+                self.totals.counts[slot as usize] +=
+                    u64::from(masks.iter().map(|mask| mask.count_ones()).sum::<u32>());
+                return;
+            }
+        }
         // Each pair's sum gives up its last bits for the pair's lanes.
         let (mut pairs, mut len) = ([0; TILE * (TILE + 1)], 0);
         for (own, &mask) in masks.iter().enumerate() {

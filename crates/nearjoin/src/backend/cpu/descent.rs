@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::boxes::{self, Boxes, children_in};
 use super::double::{self, Totals, at_most, least, with_norm};
 use super::layout::{Directory, Layout};
+use super::screen::Screen;
 use super::sink::TilePair;
 use crate::data::Neighbour;
 use crate::index::TREE_COLUMNS;
@@ -33,8 +34,8 @@ pub struct Descend<'a> {
     pub descent: &'a mut Descent,
     /// As the metric's norm sees it.
     pub point: &'a [f64],
-    /// Its left row, if it is one.
-    pub row: Option<u32>,
+    /// Its position among left rows, if it has one.
+    pub left: Option<(&'a Layout, usize)>,
     /// A right row that is left out.
     pub own: Option<u32>,
     pub positions: Range<usize>,
@@ -154,7 +155,7 @@ impl Kernel for Descend<'_> {
 impl Descend<'_> {
     #[inline(always)]
     fn search<L: Lanes>(&mut self, lanes: L, norm: Norm, view: &impl View, sought: usize) -> Option<u64> {
-        let Self { descent: Descent { heap, .. }, point, row, own, positions, most, right, problem } = self;
+        let Self { descent: Descent { heap, .. }, point, left, own, positions, most, right, problem } = self;
         let Problem { geometry, query, radius, .. } = *problem;
         let mut limit = norm.total(radius.outer);
         let mut reach = view.reach(norm, limit);
@@ -196,8 +197,15 @@ impl Descend<'_> {
                 |column| view.line(child, column),
             );
             let mut within = at_most(lanes, &totals, limit) & TilePair::new(0..0, positions, child).inside;
-            if let Some(row) = row.filter(|_| problem.reference().has_conditions()) {
-                within = problem.reference().admitted(row, right.rows_from(child * TILE), within);
+            if let Some(left) = left.filter(|_| problem.has_conditions()) {
+                let mut masks = std::array::from_fn(|lane| if lane == 0 { within } else { 0 });
+                lanes.enter(Screen {
+                    problem,
+                    tiles: [left, (right, child * TILE)],
+                    masks: &mut masks,
+                    sums: None,
+                });
+                within = masks[0];
             }
             for lane in ones(within) {
                 let (total, other) = (totals[lane], right.rows_from(child * TILE)[lane]);

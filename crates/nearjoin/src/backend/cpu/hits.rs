@@ -6,12 +6,13 @@ use super::links::Links;
 use super::matrix::verdicts;
 use super::recheck::Recheck;
 use super::scored::{KeySink, key};
+use super::screen::Screen;
 use super::sink::{ProductSink, Sink, Square, TilePair};
 use super::spans::Spans;
 use crate::backend::worker::{Output, Task};
-use crate::data::Pairing;
+use crate::data::{Pairing, Test};
 use crate::runtime::{Kernel, Lanes, Level, Line, TILE, ones};
-use crate::space::{Bins, Limits, Problem};
+use crate::space::{Bins, Limits, Problem, Slopes};
 
 /// Records are filed by their left position, in buckets of this many positions.
 pub const BUCKET: usize = 2048;
@@ -58,6 +59,7 @@ pub struct Hits<'a> {
     search: Search<'a>,
     /// The direct kernel's, for the current block.
     limits: Limits,
+    slopes: Option<Slopes>,
     pub binning: Option<Binning<'a>>,
     pub buckets: Vec<Vec<Record>>,
     /// Only for [`Output::Total`].
@@ -71,7 +73,7 @@ impl<'a> Hits<'a> {
         let buckets = if search.task.output == Output::Total { 0 } else { search.left.len.div_ceil(BUCKET) };
         let (buckets, limits) = (vec![Vec::new(); buckets], search.problem.bound.limits(0.0));
         let binning = search.bins.map(|bins| Binning::new(bins, search.problem));
-        Self { search, limits, binning, buckets, pairs: 0, records: 0, rechecked: 0 }
+        Self { search, limits, slopes: None, binning, buckets, pairs: 0, records: 0, rechecked: 0 }
     }
 
     pub fn left(&self) -> &'a Layout {
@@ -81,6 +83,8 @@ impl<'a> Hits<'a> {
     /// Readies it for the direct kernel's sums of a block whose rows have at most this length.
     pub fn aim(&mut self, length: f64) {
         self.limits = self.search.problem.bound.limits(length);
+        let has_radii = self.search.problem.left.operands.iter().any(|operand| operand.test == Test::Radii);
+        self.slopes = has_radii.then(|| self.search.problem.slopes(length)).flatten();
         self.binning.iter_mut().for_each(|binning| binning.aim(length));
     }
 
@@ -125,10 +129,20 @@ impl<'a> Hits<'a> {
                 unsure: unsure[lane],
             });
         }
-        if problem.reference().has_conditions() {
-            for lane in ones(lanes.above(&masks, 0)) {
-                masks[lane] = problem.reference().admitted(left_rows[lane], right_rows, masks[lane]);
+        if problem.has_conditions() {
+            let (tiles, mut lines) =
+                ([(self.search.left, left), (self.search.right, right)], [Line([0.0; TILE]); TILE]);
+            let slopes = self.slopes.filter(|_| sums.is_some());
+            for (line, &sums) in lines.iter_mut().zip(sums.filter(|_| slopes.is_some()).into_iter().flatten())
+            {
+                *line = lanes.store(sums);
             }
+            lanes.enter(Screen {
+                problem,
+                tiles,
+                masks: &mut masks,
+                sums: slopes.map(|slopes| (&lines, slopes)),
+            });
         }
         if let Some(binning) = &mut self.binning {
             return binning.take(lanes, [left_rows, right_rows], &masks, sums);

@@ -11,7 +11,7 @@ use super::sizes::Sizes;
 use super::sort::sort_by_key;
 use super::spans::Spans;
 use super::{CpuWorker, double};
-use crate::data::{Rows, Table};
+use crate::data::{Operand, Rows, Table};
 use crate::index::{Adjacent, Grid, Method, Structure, tree};
 use crate::runtime::{Line, Progress, TILE, host};
 use crate::space::{Frame, Precision, Problem, Scoring};
@@ -44,6 +44,8 @@ pub struct Layout {
     /// [`Frame::periods`].
     pub periods: Vec<f32>,
     pub sizes: Sizes,
+    /// The word of each operand at each position, then a tile of padding.
+    operands: Vec<Vec<u64>>,
 }
 
 /// What a block's candidates are limited to.
@@ -95,7 +97,15 @@ impl Layout {
             None if scoring.is_some_and(Scoring::compares_bits) => copy_words(table, rows, lines),
             None => copy_rows(table, frame, rows, lines),
         });
+        let words = |operand: &Operand<'_>| {
+            padded
+                .par_iter()
+                .with_min_len(1 << 14)
+                .map(|&row| operand.words.get(row as usize).copied().unwrap_or(0))
+                .collect()
+        };
         Self {
+            operands: table.operands.iter().map(words).collect(),
             len,
             rows: padded,
             keys,
@@ -127,6 +137,12 @@ impl Layout {
     #[inline(always)]
     pub fn rows_from(&self, position: usize) -> &[u32; TILE] {
         &self.rows[position..position + TILE].as_chunks().0[0]
+    }
+
+    /// The same for the words of one operand.
+    #[inline(always)]
+    pub fn operand_from(&self, place: usize, position: usize) -> &[u64; TILE] {
+        &self.operands[place][position..position + TILE].as_chunks().0[0]
     }
 
     #[inline(always)]

@@ -21,6 +21,7 @@ mod recheck;
 mod refine;
 mod rounded;
 mod scored;
+mod screen;
 mod sink;
 mod sizes;
 mod sort;
@@ -107,6 +108,7 @@ fn row_bytes(problem: &Problem<'_>, method: &Method) -> usize {
     let columns = problem.columns();
     let width = method.product.as_ref().map_or(columns, |product| rounded::Shape::of(product).lines());
     4 * width
+        + 8 * problem.right.operands.len()
         + if method.precision() == Precision::Double { 5 * columns } else { 0 }
         + if problem.right.groups.is_some() || problem.geometry.scoring().is_some() { 20 } else { 0 }
         + if method.is_scan() { 12 } else { 32 }
@@ -141,7 +143,7 @@ impl BuiltIndex for CpuIndex {
         let (right, descent) = (&*self.layout, &mut Descent::default());
         let has_tree = matches!(right.directory, Directory::Tree(_) | Directory::Double(_));
         let search =
-            Descend { descent, point, row: None, own: None, positions: 0..right.len, most, right, problem };
+            Descend { descent, point, left: None, own: None, positions: 0..right.len, most, right, problem };
         let evaluated = has_tree.then(|| Level::best().run(search))??;
         Some((std::mem::take(&mut descent.found), evaluated))
     }

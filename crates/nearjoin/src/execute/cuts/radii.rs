@@ -5,18 +5,31 @@
 
 use super::Part;
 use super::survey::Survey;
-use crate::data::{Rows, Table};
+use crate::data::{Neighbour, Rows, Table, Test};
 use crate::execute::conditions::Conditions;
 use crate::space::Problem;
 
 /// A search to a radius with so many matches for each row costs no more than another part would.
 const CHEAP_MATCHES: f64 = 16.0;
+/// Nor does one with so many times the true matches, since the kernel tests radii many at a time.
+const CHEAP_EXCESS: f64 = 6.0;
 /// By how much the reach of each class exceeds that of the last, at least. Later ones have fewer rows, and so may be wider.
 const GROWTH: [f64; 7] = [1.0, 1.6, 2.0, 3.0, 6.0, 16.0, 64.0];
 
 /// A side gets at most `most` classes.
 pub fn parts(problem: &Problem<'_>, words: [&[u64]; 2], survey: &Survey, most: usize) -> Option<Vec<Part>> {
-    let cheap = if survey.is_forced { 0.0 } else { survey.distance_for(CHEAP_MATCHES)? };
+    let holds = |row: u32, other: &Neighbour| {
+        Test::Radii.holds([words[0][row as usize], words[1][other.row as usize]], other.distance())
+    };
+    // A few rows may have most of the matches.
+    let mut found = Vec::from_iter(
+        survey.lists.iter().map(|(row, list)| list.iter().filter(|other| holds(*row, other)).count()),
+    );
+    found.sort_unstable();
+    let usual = survey.weight
+        * found.iter().map(|&count| count.min(4 + 4 * found[found.len() / 2])).sum::<usize>() as f64;
+    let cheap =
+        if survey.is_forced { 0.0 } else { survey.distance_for(CHEAP_MATCHES.max(CHEAP_EXCESS * usual))? };
     let tables = [problem.left, problem.right];
     let samples = [0, 1].map(|side| {
         let rows = tables[side].usable.sample(4096, 17);

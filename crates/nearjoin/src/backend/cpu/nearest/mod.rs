@@ -101,7 +101,7 @@ impl CpuWorker<'_> {
                 let search = Descend {
                     descent,
                     point,
-                    row: Some(row),
+                    left: Some((left, position)),
                     own,
                     positions,
                     most: u64::MAX,

@@ -8,6 +8,7 @@ use super::radii::RadiusBounds;
 use super::shortlist::{Prune, Ranking, Shortlists};
 use crate::backend::cpu::hits::Masks;
 use crate::backend::cpu::scored::KeySink;
+use crate::backend::cpu::screen::Screen;
 use crate::backend::cpu::sink::{MOST_TILES, ProductSink, Sink, Square, TilePair};
 use crate::runtime::{Kernel, Lanes, Line, TILE, lock, ones};
 
@@ -109,12 +110,14 @@ impl<'a, 'r> Selection<'a, 'r> {
                 masks[position - block.start] &= !(1 << (position - right));
             }
         }
-        let (reference, layouts) = (self.bounds.problem.reference(), [self.bounds.left, self.bounds.right]);
-        if reference.has_conditions() {
-            for lane in ones(lanes.above(&masks, 0)) {
-                let row = layouts[0].rows_from(block.start)[lane];
-                masks[lane] = reference.admitted(row, layouts[1].rows_from(right), masks[lane]);
-            }
+        let RadiusBounds { problem, left, right: others, .. } = *self.bounds;
+        if problem.has_conditions() && lanes.above(&masks, 0) != 0 {
+            lanes.enter(Screen {
+                problem,
+                tiles: [(left, block.start), (others, right)],
+                masks: &mut masks,
+                sums: None,
+            });
         }
         let (slot, takers) = (&self.slots[place], lanes.above(&masks, 0));
         if takers != 0 {
@@ -142,9 +145,15 @@ impl<'a, 'r> Selection<'a, 'r> {
             for lane in ones(takers) {
                 let column = std::array::from_fn(|row| keys[row][lane]);
                 let mut mask = !lanes.above(&column, limits[lane]) & 0xffff;
-                if reference.has_conditions() {
-                    let row = layouts[1].rows_from(right)[lane];
-                    mask = reference.admitted(row, layouts[0].rows_from(block.start), mask);
+                if problem.has_conditions() {
+                    let mut masks = std::array::from_fn(|own| if own == lane { mask } else { 0 });
+                    lanes.enter(Screen {
+                        problem,
+                        tiles: [(others, right), (left, block.start)],
+                        masks: &mut masks,
+                        sums: None,
+                    });
+                    mask = masks[lane];
                 }
                 due |= u32::from(lists.add(lanes, lane, &column, block.start, mask)) << lane;
             }

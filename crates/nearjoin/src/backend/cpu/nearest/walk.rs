@@ -68,7 +68,7 @@ impl Walk {
             return 0;
         }
         // Under conditions, the rows that lie around one need not be its neighbours.
-        if !std::ptr::eq(left, bounds.right) && !problem.reference().has_conditions() {
+        if !std::ptr::eq(left, bounds.right) && !problem.has_conditions() {
             let mut distances = [f64::INFINITY; TILE];
             for (lane, position) in block.clone().enumerate() {
                 let positions = &bounds.spans.of(&(position..position + 1));
