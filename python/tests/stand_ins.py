@@ -23,6 +23,7 @@ def write(folder):
     _places(folder, random)
     _bits(folder, random)
     _flights(folder, random)
+    _trajectory(folder)
     _workbook(
         folder / "shop.xlsx",
         Orders=[["customer", "item"], ["a", "tea"], ["c", "jam"]],
@@ -89,6 +90,11 @@ def _flights(folder, random):
     # One name stands for the airports of both the flights and the joins on distance.
     airports = pd.read_csv(folder / "airports.csv").head(ROWS)
     airports.assign(faa=["IAH", *airports.icao[1:]]).to_csv(folder / "airports.csv", index=False)
+
+
+def _trajectory(folder):
+    frame = '2\nLattice="4 0 0 1 4 0 0 0 9" pbc="T T F"\nCu 0 0 0\nCu 2 2 {height}\n'
+    (folder / "trajectory.xyz").write_text("".join(frame.format(height=height) for height in [0, 0.1]))
 
 
 def _workbook(path, **sheets):

@@ -215,7 +215,7 @@ def test_an_example_on_the_gpu(block, request):
 @pytest.mark.usefixtures("folder")
 def test_the_examples_and_flags_of_the_help():
     helps = {"": bash("nearjoin --help")[0]}
-    for name in re.findall(r"(?m)^  (?!help)(\w+)  ", helps[""]):
+    for name in re.findall(r"(?m)^  (?!help)([\w-]+)  ", helps[""]):
         helps[name] = bash(f"nearjoin {name} --help")[0]
     for name, text in helps.items():
         examples = re.findall(r"(?m)^  (\S.*)", text.partition("Examples:")[2])
