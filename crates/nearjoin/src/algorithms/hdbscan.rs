@@ -9,9 +9,11 @@ use std::str::FromStr;
 use super::spanning_tree::spanning_tree;
 use crate::data::{Edge, Forest};
 use crate::execute::Request;
-use crate::runtime::{Error, Result, Stats};
+use crate::runtime::{Error, Result, Stats, prefetch};
 
 const NONE: u32 = u32::MAX;
+/// The edges whose sets are fetched before they are wanted.
+const AHEAD: usize = 16;
 
 /// Which clusters of the hierarchy are chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -117,6 +119,19 @@ impl Hierarchy {
         // The rows that leave a cluster, with their density.
         let mut leavers = Vec::new();
         for (place, &Edge { key, rows }) in edges.iter().enumerate() {
+            for row in edges.get(place + AHEAD).into_iter().flat_map(|edge| edge.rows) {
+                small.prefetch(row);
+            }
+            for set in edges
+                .get(place + AHEAD / 2)
+                .into_iter()
+                .flat_map(|edge| edge.rows)
+                .map(|row| small.parent(row))
+            {
+                small.prefetch(set);
+                prefetch(&exits[set as usize]);
+                prefetch(&sizes[set as usize]);
+            }
             let (density, sets) = (Edge::weight_of(key).recip(), rows.map(|row| small.root(row) as usize));
             let own = sets.map(|set| {
                 Some(exits[set].0).filter(|&left| left != NONE).map(|left| newest[met.root(left) as usize])

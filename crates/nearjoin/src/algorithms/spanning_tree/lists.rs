@@ -6,13 +6,15 @@ use super::CHUNK;
 use crate::backend::Backends;
 use crate::data::{Columns, Edge, OUTSIDE, Operand, Query, Rows, Table, Test};
 use crate::execute::Sides;
-use crate::runtime::{Context, Hold, Result};
+use crate::runtime::{Context, Hold, Result, prefetch};
 use crate::space::{Geometry, Problem};
 
 /// The entries that a list has beyond its row's core distance, and those for wide rows, where they cost little beside a search.
 const FURTHER: usize = 5;
 const FURTHER_IF_WIDE: usize = 24;
 const WIDE_COLUMNS: usize = 9;
+/// The lists whose core distances are fetched together.
+const RUN: usize = 16;
 /// The most entries that a search holds at once, if there is room.
 const ENTRIES: usize = 1 << 23;
 
@@ -57,14 +59,18 @@ impl Lists {
         let (cores, horizons) = context.stage("cluster", || {
             let core = |list: &[f64]| min_samples.checked_sub(2).map_or(0.0, |place| list[place]);
             let cores: Vec<_> = weights.par_chunks(length).with_min_len(CHUNK).map(core).collect();
-            let lists = others
-                .par_chunks_mut(length)
-                .zip(weights.par_chunks_mut(length))
-                .enumerate()
-                .with_min_len(CHUNK);
-            let horizons = lists
-                .map_init(Vec::new, |edges, (row, list)| weigh(row as u32, list, &cores, edges))
-                .collect();
+            let mut horizons = vec![Edge::NONE; rows];
+            let lists = others.par_chunks_mut(length * RUN).zip(weights.par_chunks_mut(length * RUN));
+            lists.zip(horizons.par_chunks_mut(RUN)).enumerate().with_min_len(CHUNK / RUN).for_each_init(
+                Vec::new,
+                |edges, (run, ((others, weights), horizons))| {
+                    others.iter().for_each(|&other| prefetch(cores.as_ptr().wrapping_add(other as usize)));
+                    let lists = others.chunks_mut(length).zip(weights.chunks_mut(length));
+                    for ((list, horizon), row) in lists.zip(horizons).zip((run * RUN) as u32..) {
+                        *horizon = weigh(row, list, &cores, edges);
+                    }
+                },
+            );
             (cores, horizons)
         });
         Ok(Self {

@@ -108,7 +108,10 @@ impl Kernel for Descent<'_> {
         let (Problem { geometry, frame, .. }, columns) = (*problem, problem.columns());
         let (norm, bound, own_lines) = (geometry.norm, &round.bounds[component as usize], tree.tile(tile));
         let mut own = [[f64::INFINITY, f64::NEG_INFINITY]; TREE_COLUMNS];
-        for (own, column) in own.iter_mut().zip(frame.columns.iter()) {
+        // Each row as a box.
+        let mut points = [[own_lines[0]; 2]; MOST_COLUMNS];
+        for ((own, point), column) in own.iter_mut().zip(&mut points).zip(frame.columns.iter()) {
+            *point = [own_lines[column.source]; 2];
             let values = ones(group).map(|lane| own_lines[column.source].0[lane]);
             *own = values.fold(*own, |[low, high], value| [low.min(value), high.max(value)]);
         }
@@ -138,7 +141,14 @@ impl Kernel for Descent<'_> {
             }
             let (others, lines) =
                 (others & !(u32::MAX << (rows.len() - node * TILE).min(TILE)), tree.tile(node));
-            for lane in ones(group) {
+            // The rows' own box may be far larger than any one row needs.
+            let mut leaf = [[0.0; 2]; MOST_COLUMNS];
+            leaf.iter_mut()
+                .zip(tree.boxes.children(0, node / TILE))
+                .for_each(|(leaf, ends)| *leaf = [ends[0].0[node % TILE], ends[1].0[node % TILE]]);
+            let near =
+                at_most(lanes, &double::gaps(norm, &tree.boxes.periods, &points[..columns], &leaf), limit);
+            for lane in ones(group & near) {
                 let (row, mut point) = (rows[tile * TILE + lane], [0.0; MOST_COLUMNS]);
                 point.iter_mut().zip(own_lines).for_each(|(value, line)| *value = line.0[lane]);
                 let totals = double::totals(
