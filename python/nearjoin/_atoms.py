@@ -1,5 +1,6 @@
 """Neighbour lists for atoms in periodic cells."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, SupportsFloat, Unpack
 
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from nearjoin import _native
 from nearjoin._columns import Values
 from nearjoin._foreign import is_a, unit_of
-from nearjoin._frames import Input
+from nearjoin._frames import Input, is_path
 from nearjoin._options import Options
 from nearjoin._previews import preview
 from nearjoin._request import Request, as_request, print_plan, with_distance
@@ -100,6 +101,10 @@ def neighbor_list(
         pbc = [own.pbc for own in structures] if pbc is None and cell is None else pbc
         cell = [own.cell.array for own in structures] if cell is None else cell
         positions = np.concatenate([own.positions for own in structures])
+    if is_path(positions) and re.search(r"\.(ext)?xyz(\.\w+)?$", str(getattr(positions, "path", positions))):
+        raise ValueError(
+            'read an XYZ file with ase.io.read(path, ":"), or give it to the command nearjoin neighbors'
+        )
     if options.get("min_similarity") is not None:
         raise TypeError("a neighbour list has distances; leave out min_similarity")
     request = as_request(positions, None, options, Choice(columns, by=by))
@@ -129,7 +134,7 @@ def _as_cells(cell: Any, pbc: Any) -> tuple[NDArray[np.float64], NDArray[np.bool
         or len(counts) > 1
     ):
         raise ValueError(f"pbc must be one boolean, three, or three for each cell, not {pbc!r}")
-    count, periodic = max(counts, default=1), flags.astype(bool) & (cell is not None)
+    count, periodic = max(counts, default=1), flags.astype(bool) & (cell is not None or flags.ndim > 0)
     return np.broadcast_to(vectors, (count, 3, 3)), np.broadcast_to(periodic, (count, 3))
 
 

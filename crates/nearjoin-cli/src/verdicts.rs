@@ -38,7 +38,10 @@ impl NeighbourFlags {
 
 /// The flags that all such commands take. Each gives the second file of [`InputFlags`] its own meaning.
 #[derive(clap::Args)]
-#[command(mut_arg("left", |file| file.value_name("FILE")))]
+#[command(
+    mut_arg("left", |file| file.value_name("FILE")),
+    mut_arg("output", |flag| flag.help("Write to a .csv, .jsonl, .parquet or .arrow file [default: CSV on standard output]"))
+)]
 pub struct VerdictFlags {
     /// Columns of FILE to write in place of the row number; row names that too [default: none]
     #[arg(long, value_name = "all|none|COLS", value_delimiter = ',')]

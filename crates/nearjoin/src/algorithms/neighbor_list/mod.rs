@@ -162,7 +162,7 @@ fn cell_numbers(request: &Request<'_>, table: &Table<'_>, cells: usize) -> Resul
         return Ok(table.group_numbers().iter().map(|&group| group.min(cells as u32 - 1)).collect());
     }
     refuse(&format!(
-        "and {} keys; give each atom the number of its cell as its key, counting from 0",
+        "and {} keys; give each atom the number of its cell as its key, counting from 0, or as many keys as cells in ascending order",
         firsts.len()
     ))
 }

@@ -43,7 +43,7 @@ pub fn spanning_tree(request: &Request<'_>, min_samples: usize) -> Result<(Vec<E
     let valid = table.usable.len();
     if min_samples == 0 || min_samples > valid && valid > 0 {
         return refuse(format!(
-            "min_samples is {min_samples}; a row counts itself, so give from 1 to the {valid} rows"
+            "min_samples is {min_samples}; a row counts itself, so give from 1 to the {valid} rows. In HDBSCAN it is min_cluster_size by default"
         ));
     }
     if valid < 2 {

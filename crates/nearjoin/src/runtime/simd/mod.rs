@@ -241,7 +241,10 @@ impl Level {
             Self::NeonDots(simd) | Self::Neon(simd) => PortableLanes::<_>(simd).enter(kernel),
             // Every such CPU has SSE2, whose code is several times as short as the scalar one, and compiles as much sooner.
             #[cfg(target_arch = "x86_64")]
-            Self::Portable => PortableLanes::<_>(fearless_simd::Sse2::assume_supported()).enter(kernel),
+            Self::Portable => {
+                PortableLanes::<_>(fearless_simd::Level::new().as_sse2().expect("x86-64 has SSE2"))
+                    .enter(kernel)
+            }
             #[cfg(not(target_arch = "x86_64"))]
             Self::Portable => PortableLanes::<_>(fearless_simd::Fallback::new()).enter(kernel),
         }
