@@ -67,6 +67,13 @@ impl Pool {
 
     /// Runs `work`, and the parallel iterators in it, on this pool.
     pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        let (mut work, mut outcome) = (Some(work), None);
+        self.enter(&mut || outcome = work.take().map(|work| work()));
+        outcome.expect("the work has run")
+    }
+
+    /// Not generic, since rayon's part would be compiled anew for every caller.
+    fn enter(&self, work: &mut (dyn FnMut() + Send)) {
         match &self.0 {
             Some(pool) => pool.install(work),
             None if rayon::current_thread_index().is_some() => work(),
@@ -77,7 +84,7 @@ impl Pool {
 
 /// Makes this thread a pool of one while `work` runs, which keeps parallel iterators off the global pool. Rayon's own
 /// `use_current_thread` would keep the caller's thread for good.
-fn run_as_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+fn run_as_pool(work: &mut (dyn FnMut() + Send)) {
     let (mut worker, mut outcome) = (None, None);
     let builder = ThreadPoolBuilder::new().num_threads(1).spawn_handler(|thread| {
         worker = Some(thread);
