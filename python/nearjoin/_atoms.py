@@ -76,7 +76,7 @@ def neighbor_list(
         cell: A lattice vector in each of three rows, or three sides. Under ``by`` there may be one for each
             structure, in the shape (structures, 3, 3). By default it is that of each ``Atoms``, or none.
         pbc: Whether the atoms repeat along all vectors, or along each, or along each of each cell. By default
-            it is that of each ``Atoms``, or true if there is a cell.
+            it is that of each ``Atoms`` that has a cell, or else true if ``cell`` is given.
         by: Names of columns, or a key for each atom. Those of each key are a structure of their own. With a
             cell for each, keys are the numbers of the cells, or else first appear in ascending order.
         half: Keep one of each entry and its mirror: that with ``left < right``, or for an atom's own image
@@ -98,7 +98,8 @@ def neighbor_list(
             raise ValueError("each Atoms is a structure already; leave out by")
         if len(structures) > 1:
             by = np.repeat(np.arange(len(structures), dtype=np.int32), [len(own) for own in structures])
-        pbc = [own.pbc for own in structures] if pbc is None and cell is None else pbc
+        if pbc is None:
+            pbc = [own.pbc | (cell is not None and not own.cell.array.any()) for own in structures]
         cell = [own.cell.array for own in structures] if cell is None else cell
         positions = np.concatenate([own.positions for own in structures])
     if is_path(positions) and re.search(r"\.(ext)?xyz(\.\w+)?$", str(getattr(positions, "path", positions))):

@@ -156,6 +156,7 @@ def test_the_command_reads_what_ase_writes(tmp_path):
     batch = [structure(CELLS[name], pbc, 4) for name, pbc in zip(CELLS, PBCS, strict=True)]
     batch.append(ase.build.molecule("H2O"))
     batch[0].info["note"], batch[1].arrays["spin"] = 'said "pbc=F" Lattice=1', np.ones((14, 2))
+    batch[1].info["lattice"], batch[-1].info["properties"] = "fcc", "energy forces"
     ase.io.write(tmp_path / "frames.xyz", batch)
     text = (tmp_path / "frames.xyz").read_text()
     (tmp_path / "frames.extxyz.gz").write_bytes(
@@ -174,14 +175,47 @@ def test_the_command_reads_what_ase_writes(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "comment",
+    [
+        'name= pbc="T T F" Lattice="{}"',
+        'pbc="T T F" name= Lattice="{}"',
+        'PBC = "T T F" lattice="{}" properties=none',
+    ],
+)
+def test_other_keys_hide_neither_cell_nor_boundaries(tmp_path, comment):
+    frame = f"1\n{comment.format('2 0 0 0 2 0 0 0 2')}\nH 0 0 0\n"
+    (tmp_path / "slabs.xyz").write_bytes(2 * frame.encode("utf-8-sig"))
+    found = pd.read_csv(io.StringIO(neighbors(tmp_path / "slabs.xyz", "--eps", 2).stdout))
+    assert (found.frame.tolist(), found.shift_c.any()) == ([0] * 4 + [1] * 4, False)
+
+
+def test_atoms_keep_their_boundaries_in_another_cell():
+    slab = ase.Atoms("H", cell=[9, 9, 9], pbc=[True, True, False])
+    assert [len(nj.neighbor_list(own, eps=2, cell=[2, 2, 2])) for own in (slab, ase.Atoms("H"))] == [4, 6]
+
+
+@pytest.mark.parametrize("cell", [{}, {"cell": [40] * 3, "pbc": [True, True, False]}])
+def test_a_stray_atom_is_no_cliff(cell):
+    positions = 40 * np.random.default_rng(5).random((4000, 3))
+    found = nj.neighbor_list(np.vstack([positions, [0, 0, 1e15]]), eps=3, device="cpu", **cell)
+    assert_array_equal(lines(found), lines(nj.neighbor_list(positions, eps=3, **cell)))
+    assert found.stats["counters"]["evaluated"] < 4000**2 / 8
+
+
+@pytest.mark.parametrize(
     ("text", "words"),
     [
+        (
+            "1\nProperties=species:S:1:pos:R:3:forces:R:3\nH 0 0 1.",
+            "line 3: it has 4 fields, and Properties lists 7",
+        ),
+        ("1\r\rH 0 0 0\r", "end in CR alone"),
         ("2\n\nH 0 0 0\n", "ends inside frame 0"),
         ("1\n\nH 0 0 0\nH 1 1 1\n", 'line 4: "H 1 1 1" is not the number of atoms in frame 1'),
         ("1\n\nH 0 nan 0\n", 'line 3: y is "nan"'),
         ('1\nLattice="1 0 0 0 1 0"\nH 0 0 0\n', "line 2: Lattice must be nine"),
         ("1\nProperties=species:S\nH 0 0 0\n", "line 2: Properties must list pos"),
-        ('1\n\nH 0 0 0\n1\nLattice="1 0 0 2 0 0 0 0 1"\nH 0 0 0\n', "cell 1 is singular"),
+        ('1\n\nH 0 0 0\n1\nLattice="1 0 0 2 0 0 0 0 1"\nH 0 0 0\n', "bad.xyz: cell 1 is singular"),
     ],
 )
 def test_a_bad_file_is_explained(tmp_path, text, words):

@@ -100,7 +100,9 @@ def test_ties_few_rows_and_skipped_rows():
         ]
 
 
-@pytest.mark.parametrize("shape", ["equal", "lattice", "clumps", "wide clumps"])
+@pytest.mark.parametrize(
+    "shape", ["equal", "lattice", "clumps", "wide clumps", "far clumps", "sheets", "fills"]
+)
 def test_no_shape_is_quadratic(shape):
     rng, rows = np.random.default_rng(2), 27_000
     points = {
@@ -108,9 +110,20 @@ def test_no_shape_is_quadratic(shape):
         "lattice": np.indices([30] * 3).reshape(3, -1).T,
         "clumps": rng.random((rows, 3)) + 1e4 * rng.integers(0, 2, (rows, 3)),
         "wide clumps": (rng.random((rows, 2)) + 30 * rng.integers(0, 2, (rows, 2))) @ np.eye(2, 12),
+        "far clumps": rng.random((rows, 3)) + 1e12 * rng.integers(0, 2, (rows, 1)),
+        "sheets": np.column_stack([rng.random((rows, 2)), 1e5 * rng.integers(0, 2, rows)]),
+        "fills": np.where(rng.random((rows, 3)) < 0.1, 1e20, rng.random((rows, 3))),
     }[shape]
     tree = nj.spanning_tree(points, min_samples=5, device="cpu")
     assert len(tree) == rows - 1
+    assert tree.stats["counters"]["evaluated"] < rows**2 / 10, tree.stats
+
+
+def test_masses_of_ties_are_not_quadratic():
+    rng, rows = np.random.default_rng(2), 27_000
+    layers = np.column_stack([rng.random((rows, 2)), 3 * (np.arange(rows) % 2)])
+    tree = nj.spanning_tree(layers, metric="chebyshev", device="cpu")
+    assert (tree.left[-1], tree.right[-1], tree.distance[-1]) == (0, 1, 3)
     assert tree.stats["counters"]["evaluated"] < rows**2 / 10, tree.stats
 
 

@@ -231,3 +231,9 @@ def test_aggregates_as_a_table():
 def test_bad_measures(measures, error, message):
     with pytest.raises(error, match=message):
         nj.range_aggregate({"x": [0, 1]}, eps=1, measures=measures)
+
+
+def test_each_threads_bins_are_in_the_budget():
+    points, bins = np.zeros((9, 1)), np.linspace(0, 2, 65_537)
+    with pytest.raises(ValueError, match="each thread's bins would take"):
+        nj.range_histogram(points, bins=bins, weights=np.ones(9), memory="32MB", threads=8)

@@ -1,5 +1,7 @@
 //! `nearjoin hdbscan`.
 
+use std::num::NonZeroUsize;
+
 use std::sync::Arc;
 
 use arrow_array::{Float64Array, Int32Array};
@@ -31,12 +33,12 @@ pub struct Hdbscan {
     min_samples: Option<usize>,
     /// Under eom, a cluster with more rows gives way to its parts
     #[arg(long, value_name = "N")]
-    max_cluster_size: Option<usize>,
+    max_cluster_size: Option<NonZeroUsize>,
     /// eom for the clusters that last longest, or leaf for the smallest
     #[arg(long, value_name = "METHOD", default_value = "eom")]
     cluster_selection_method: ClusterSelection,
     /// Merge clusters that split at a smaller distance than this
-    #[arg(long, value_name = "E", value_parser = parse_limit, default_value = "0")]
+    #[arg(long, value_name = "E", allow_hyphen_values = true, value_parser = parse_limit, default_value = "0")]
     cluster_selection_epsilon: Limit,
     /// Allow one cluster that all others are parts of
     #[arg(long)]
@@ -58,7 +60,7 @@ impl Hdbscan {
             let found = nearjoin::Hdbscan::new(points)
                 .min_cluster_size(size)
                 .min_samples(min_samples)
-                .max_cluster_size(self.max_cluster_size.unwrap_or(usize::MAX))
+                .max_cluster_size(self.max_cluster_size.map_or(usize::MAX, NonZeroUsize::get))
                 .cluster_selection_method(self.cluster_selection_method)
                 .cluster_selection_epsilon(eps)
                 .allow_single_cluster(self.allow_single_cluster)

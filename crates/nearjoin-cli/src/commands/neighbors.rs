@@ -122,7 +122,14 @@ impl Neighbors {
             frames: Some(frame_numbers),
             bytes: (size_of_val(&positions[..]) + size_of_val(&frame_numbers[..])) as u64,
         };
-        let (output, stats) = self.write(atoms, output, format, watch, Failure::from)?;
+        let file = self.input.paths()?[0].display().to_string();
+        let reword = |error: nearjoin::Error| match error.into() {
+            Failure::BadInput(reason) => Failure::BadInput(format!(
+                "{file}: {reason}. Each frame has a cell, and cells and rows count from 0 through the file"
+            )),
+            other => other,
+        };
+        let (output, stats) = self.write(atoms, output, format, watch, reword)?;
         self.settings.console().warn_of(&stats);
         Ok((output, stats))
     }

@@ -69,13 +69,18 @@ impl Trajectory {
         let frame = self.frames.len();
         let count = loop {
             let Some((number, line)) = lines.next()? else { return Ok(false) };
-            match line.trim().parse::<u32>() {
+            // Files that were put end to end may each have begun with a byte order mark.
+            let line = line.trim_start_matches('\u{feff}').trim();
+            match line.parse::<u32>() {
                 Ok(count) => break count,
-                Err(_) if line.trim().is_empty() => {}
+                Err(_) if line.is_empty() => {}
+                Err(_) if line.contains('\r') => {
+                    return Err(at(number, "the lines end in CR alone; save the file with LF or CRLF"));
+                }
                 Err(_) => {
                     let reason = format!(
                         "{} is not the number of atoms in frame {frame}; correct that, or the number in the frame before",
-                        excerpt(line.trim())
+                        excerpt(line)
                     );
                     return Err(at(number, &reason));
                 }
@@ -87,7 +92,7 @@ impl Trajectory {
             ))
         };
         let (number, comment) = lines.next()?.ok_or_else(cut)?;
-        let (own, first) = describe(&comment).map_err(|reason| at(number, reason))?;
+        let (own, Fields { first, all }) = describe(&comment).map_err(|reason| at(number, reason))?;
         for _ in 0..count {
             let (number, line) = lines.next()?.ok_or_else(cut)?;
             let mut fields = line.split_whitespace().skip(first);
@@ -104,6 +109,13 @@ impl Trajectory {
                     )
                 };
                 self.positions.push(real(field).ok_or_else(refusal)?);
+            }
+            let found = first + 3 + fields.take(all).count();
+            if found < all {
+                let reason = format!(
+                    "it has {found} fields, and Properties lists {all}; complete it, or remove frame {frame}"
+                );
+                return Err(at(number, &reason));
             }
         }
         self.frame_numbers.try_reserve(count as usize)?;
@@ -143,40 +155,50 @@ fn real(text: &str) -> Option<f64> {
         .filter(|value: &f64| value.is_finite())
 }
 
-/// What a frame's second line says, and the field of an atom's line at which its position starts.
-fn describe(comment: &str) -> Result<(Frame, usize), &'static str> {
-    let (mut frame, mut first) = (Frame { lattice: None, pbc: None }, 1);
-    for (key, value) in pairs(comment) {
-        match key.to_ascii_lowercase().as_str() {
-            "lattice" => {
-                let numbers = items(value)
-                    .map(real)
-                    .collect::<Option<Vec<_>>>()
-                    .and_then(|all| <[f64; 9]>::try_from(all).ok());
-                frame.lattice =
-                    Some(bytemuck::cast(numbers.ok_or("Lattice must be nine finite numbers, in quotes")?));
-            }
-            "pbc" => {
-                frame.pbc = Some(Frame::parse_pbc(value).ok_or("pbc must be three of T and F, in quotes")?)
-            }
-            "properties" => {
-                let fields = Vec::from_iter(value.split(':'));
-                let place = fields.chunks(3).position(|own| matches!(own, ["pos" | "positions", "R", "3"]));
-                let widths = place.and_then(|place| {
-                    fields.chunks(3).take(place).map(|own| own[2].parse::<u16>().ok().map(usize::from)).sum()
-                });
-                first = widths.ok_or("Properties must list pos:R:3, as in species:S:1:pos:R:3")?;
-            }
-            _ => {}
-        }
+/// The fields of an atom's line.
+struct Fields {
+    /// That at which its position starts.
+    first: usize,
+    all: usize,
+}
+
+impl Fields {
+    fn parse(properties: &str) -> Option<Self> {
+        let parts = Vec::from_iter(properties.split(':'));
+        let place = parts.chunks(3).position(|own| matches!(own, ["pos" | "positions", "R", "3"]))?;
+        let width = |own: &[&str]| own.get(2)?.parse::<u16>().ok().map(usize::from);
+        let widths = parts.chunks_exact(3).map(width).collect::<Option<Vec<_>>>()?;
+        Some(Self { first: widths[..place].iter().sum(), all: widths.iter().sum() })
     }
-    Ok((frame, first))
+}
+
+/// What a frame's second line says.
+fn describe(comment: &str) -> Result<(Frame, Fields), &'static str> {
+    let pairs = Vec::from_iter(pairs(comment));
+    // In another case, a key may be the user's own, as in `lattice=fcc`.
+    let value = |key: &str, is_meant: fn(&str) -> bool| {
+        let in_any_case = || pairs.iter().rfind(|own| own.0.eq_ignore_ascii_case(key) && is_meant(own.1));
+        pairs.iter().rfind(|own| own.0 == key).or_else(in_any_case).map(|own| own.1)
+    };
+    let lattice = value("Lattice", |value| items(value).any(|item| real(item).is_some())).map(|value| {
+        let numbers = items(value).map(real).collect::<Option<Vec<_>>>();
+        numbers.and_then(|all| <[f64; 9]>::try_from(all).ok()).map(bytemuck::cast).ok_or(
+            "Lattice must be nine finite numbers, in quotes; correct it, or take it out of the comment",
+        )
+    });
+    let pbc = value("pbc", |_| true)
+        .map(|value| Frame::parse_pbc(value).ok_or("pbc must be three of T and F, in quotes"));
+    let fields = value("Properties", |value| value.contains(':'))
+        .map_or(Some(Fields { first: 1, all: 4 }), Fields::parse)
+        .ok_or("Properties must list pos:R:3, as in species:S:1:pos:R:3")?;
+    Ok((Frame { lattice: lattice.transpose()?, pbc: pbc.transpose()? }, fields))
 }
 
 /// A value may be in quotes, braces or brackets. Words without a value are passed over, as in the comment of a plain file.
 fn pairs(mut rest: &str) -> impl Iterator<Item = (&str, &str)> {
     std::iter::from_fn(move || {
         let (before, after) = rest.split_once('=')?;
+        let is_spaced = after.starts_with(char::is_whitespace);
         let (after, mut depth, mut is_escaped) = (after.trim_start(), 0, false);
         let end = match after.chars().next() {
             Some(quote @ ('"' | '\'')) => after[1..]
@@ -195,6 +217,8 @@ fn pairs(mut rest: &str) -> impl Iterator<Item = (&str, &str)> {
             _ => None,
         };
         let word = after.find(char::is_whitespace).unwrap_or(after.len());
+        // ASE writes an empty value as nothing, so the word after it is the next key.
+        let word = if is_spaced && after[..word].contains('=') { 0 } else { word };
         let (value, next) = end.unwrap_or((0..word, word));
         rest = &after[next..];
         Some((before.split_whitespace().next_back().unwrap_or_default().trim_matches('"'), &after[value]))

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::backend::Output;
 use crate::data::{Batch, Column, Query, Sum};
 use crate::execute::{PreparedJoin, Request};
-use crate::runtime::{Budget, Error, Result, Side, Stats};
+use crate::runtime::{Budget, Context, Error, Result, Side, Stats};
 use crate::space::{BinTotals, Bins};
 
 /// The pairs in one parallel task.
@@ -61,6 +61,9 @@ pub fn histogram(
                 && join.task(join.rows, Output::Counts)?.expected.matches
                     > BOXED_MATCHES * join.rows.len() as f64;
             if !wants_tree {
+                let Context { budget, pool, .. } = join.context();
+                let _held =
+                    budget.reserve((pool.threads() as u64 + 2) * bins.bytes(), "each thread's bins")?;
                 totals = join.histogram(bins)?.map_or_else(|| of_stream(join, bins), Ok)?;
             }
             Ok(totals.counts[1..].iter().sum())
@@ -83,11 +86,9 @@ pub fn histogram(
 fn of_stream(join: &PreparedJoin<'_>, bins: &Bins<'_>) -> Result<BinTotals> {
     let mut totals = bins.empty();
     join.stream(join.task(join.rows, Output::Lists)?, true, &mut |Batch { left, right, distance }| {
-        let pairs = left
-            .par_iter()
-            .zip(right)
-            .zip(distance.unwrap_or_default())
-            .with_min_len(CHUNK.max(bins.edges.len()));
+        let pairs = left.par_iter().zip(right).zip(distance.unwrap_or_default()).with_min_len(
+            CHUNK.max(bins.edges.len()).max(left.len().div_ceil(join.context().pool.threads())),
+        );
         let add = |mut totals: BinTotals, ((&left, &right), &distance)| {
             bins.add(bins.slot(distance), [left, right], &mut totals);
             totals

@@ -20,6 +20,11 @@ pub struct BinTotals {
 }
 
 impl Bins<'_> {
+    /// What one set of totals takes. Weights of like sizes give a sum a few digits.
+    pub fn bytes(&self) -> u64 {
+        self.edges.len() as u64 * if self.weights.is_some() { 192 } else { 8 }
+    }
+
     pub fn empty(&self) -> BinTotals {
         let slots = self.edges.len();
         BinTotals { counts: vec![0; slots], sums: vec![Sum::default(); self.weights.map_or(0, |_| slots)] }

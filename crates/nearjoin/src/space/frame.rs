@@ -79,6 +79,7 @@ impl Spread {
     pub const CLAMPED_ROWS: f64 = 1.0 / 16.0;
 }
 
+#[derive(Clone)]
 pub struct Frame {
     pub columns: Vec<FrameColumn>,
     /// A power of two that brings the data's spread near 1.

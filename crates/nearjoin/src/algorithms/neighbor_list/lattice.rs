@@ -136,7 +136,7 @@ impl Lattice {
     }
 
     /// The shift that takes a position into the reduced cell, and by how much the rounding of that or of any image may move it. `None`
-    /// if shifts would not fit.
+    /// if shifts would not fit, or that is much of the cell's width.
     pub fn home(&self, position: Vector) -> Option<(Shift, f64)> {
         let counts = self.reciprocals.map(|own| -dot(position, own).floor());
         let magnitudes = |rows: &[Vector; 3]| rows.map(|row| row.map(f64::abs));
@@ -144,10 +144,11 @@ impl Lattice {
             [0, 1, 2].map(|axis| counts[axis].abs() + self.spans[axis] + 4.0),
             &magnitudes(&self.steps),
         );
+        // A coordinate that no shift changes is not rounded.
         let largest: f64 = times(most, &magnitudes(&self.vectors))
             .iter()
             .zip(position)
-            .map(|(far, own)| far + own.abs())
+            .map(|(&far, own)| if far > 0.0 { far + own.abs() } else { 0.0 })
             .sum();
         let slack = ROUNDING * largest;
         let fits = most.iter().all(|&count| count < MOST_SHIFT)

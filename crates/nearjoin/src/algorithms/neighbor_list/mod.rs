@@ -21,7 +21,7 @@ use lattice::{Lattice, Shift, Vector};
 /// What an atom and an image take, beside their index.
 const ATOM_BYTES: u64 = 80;
 const IMAGE_BYTES: f64 = 64.0;
-/// The atoms in one parallel task.
+/// The atoms or images in one parallel task.
 const CHUNK: usize = 1 << 11;
 
 pub struct Asked<'a> {
@@ -93,8 +93,9 @@ pub fn neighbor_list(
     }
     context.budget.require((IMAGE_BYTES * expected) as u64, "the images of the atoms")?;
     held.add((IMAGE_BYTES * expected) as u64);
-    let images = context.stage("prepare", || images_of(&table.usable, &atoms, &lattices, &slacks));
+    let images = images_of(&table.usable, &atoms, &lattices, &slacks, expected, context)?;
     let (left, right) = tables(&table, &atoms, &images, &lattices, context);
+    context.progress.check()?;
 
     let reach =
         eps + 4.0 * slacks.iter().fold(0.0, |most: f64, &slack| most.max(slack)) + 1e-12 * eps + 1e-140;
@@ -176,7 +177,8 @@ fn place(table: &Table<'_>, numbers: &[u32], lattices: &[Lattice]) -> Result<(Ve
             ([0, 1, 2].map(|x| table.value(row, x)), numbers.get(row as usize).copied().unwrap_or(0));
         let Some((home, slack)) = lattices[lattice as usize].home(position) else {
             return Err(Error::InvalidArgument(format!(
-                "row {row} lies too many cells away for 32-bit shifts; wrap the positions into the cell"
+                "row {row} lies too many cells away for 32-bit shifts, or its cell is far too long for its width; wrap the positions \
+                 into the cell, or switch the long axis off in pbc"
             )));
         };
         atoms[row as usize] = Atom { position, home, lattice };
@@ -185,17 +187,30 @@ fn place(table: &Table<'_>, numbers: &[u32], lattices: &[Lattice]) -> Result<(Ve
     Ok((atoms, slacks))
 }
 
-fn images_of(rows: &Rows, atoms: &[Atom], lattices: &[Lattice], slacks: &[f64]) -> Vec<Image> {
+fn images_of(
+    rows: &Rows,
+    atoms: &[Atom],
+    lattices: &[Lattice],
+    slacks: &[f64],
+    expected: f64,
+    context: Context<'_>,
+) -> Result<Vec<Image>> {
+    let step = ((CHUNK * rows.len()) as f64 / expected) as usize + 1;
     let chunk = |first: usize| {
         let (mut images, mut shifts) = (Vec::new(), Vec::new());
-        for atom in (first..rows.len()).take(CHUNK).map(|place| rows.get(place)) {
+        for atom in (first..rows.len())
+            .take(if context.progress.cancelled() { 0 } else { step })
+            .map(|place| rows.get(place))
+        {
             let Atom { position, home, lattice } = atoms[atom as usize];
             lattices[lattice as usize].add_images(position, home, slacks[lattice as usize], &mut shifts);
             images.extend(shifts.drain(..).map(|shift| Image { atom, shift }));
         }
         images
     };
-    (0..rows.len()).into_par_iter().step_by(CHUNK).map(chunk).collect::<Vec<_>>().concat()
+    let chunks: Vec<_> =
+        context.stage("prepare", || (0..rows.len()).into_par_iter().step_by(step).map(chunk).collect());
+    context.progress.check().map(|()| chunks.concat())
 }
 
 /// The atoms in their cells, and the images.

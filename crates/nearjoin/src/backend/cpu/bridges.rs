@@ -2,7 +2,11 @@
 //!
 //! A node whose rows are all in one component is passed over by that component's rows. Those of them that share a tile go down the
 //! tree together, nearest box first, no further than the lightest edge that their component is known to have.
+//!
+//! Boxes have the input's order of columns, so their gaps round as the totals do and never exceed one. That lets a box be passed over
+//! when it can at best tie, and its lowest row is too high.
 
+use std::cmp::Reverse;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
@@ -20,12 +24,17 @@ const MOST_COLUMNS: usize = 8;
 /// The component of a node that has several.
 const MIXED: u32 = OUTSIDE - 1;
 
+/// A value for each position, then for each tile, and so on up to the root's children. They are grouped by their parents.
+type Levels = Vec<Vec<[u32; TILE]>>;
+
 pub struct BridgeTree<'a> {
     problem: Problem<'a>,
     context: Context<'a>,
     /// The row at each position.
     rows: Vec<u32>,
     tree: Tree,
+    /// The lowest row under each node.
+    lowest: Levels,
     _hold: Hold,
 }
 
@@ -34,37 +43,46 @@ impl<'a> BridgeTree<'a> {
     pub fn new(problem: Problem<'a>, context: Context<'a>) -> Result<Option<Self>> {
         let (Problem { right: table, frame, geometry, .. }, progress) = (problem, context.progress);
         let suits = table.columns <= MOST_COLUMNS && geometry.scoring().is_none();
-        let bytes = ((9 * table.columns + 32) * table.usable.len()) as u64;
+        let bytes = ((9 * table.columns + 37) * table.usable.len()) as u64;
         let Some(Ok(_hold)) = suits.then(|| context.budget.reserve(bytes, "the tree")) else {
             return Ok(None);
         };
         let mut rows = Vec::from_iter(table.usable.iter());
-        let tree = context.stage("index", || {
-            tree::arrange::<f64>(table, frame, &mut rows, &[], TILE, progress);
-            Tree::new(table, frame, &rows, progress)
+        let mut frame = frame.clone();
+        frame.columns.sort_by_key(|column| column.source);
+        let (tree, lowest) = context.stage("index", || {
+            tree::arrange::<f64>(table, &frame, &mut rows, &[], TILE, progress);
+            let tree = Tree::new(table, &frame, &rows, progress);
+            let lowest = levels(&rows, &tree, |row| row, |own| own.iter().fold(u32::MAX, |a, &b| a.min(b)));
+            (tree, lowest)
         });
-        progress.check().map(|()| Some(Self { problem, context, rows, tree, _hold }))
+        progress.check().map(|()| Some(Self { problem, context, rows, tree, lowest, _hold }))
     }
+}
 
-    /// The component at each position, then of each tile, and so on up to the root's children. They are grouped by their parents.
-    fn label(&self, components: &[u32]) -> Vec<Vec<[u32; TILE]>> {
-        fn level<T: Sync>(children: &[T], label: impl Fn(&T) -> u32 + Sync) -> Vec<[u32; TILE]> {
-            let node = |own: &[T]| std::array::from_fn(|lane| label(&own[lane.min(own.len() - 1)]));
-            children.par_chunks(TILE).with_min_len(256).map(node).collect()
-        }
-        let mut levels = vec![level(&self.rows, |&row| components[row as usize])];
-        for below in 0..=self.tree.boxes.top() {
-            levels.push(level(&levels[below], |own| if *own == [own[0]; TILE] { own[0] } else { MIXED }));
-        }
-        levels
+fn levels(
+    rows: &[u32],
+    tree: &Tree,
+    of_row: impl Fn(u32) -> u32 + Sync,
+    of_children: impl Fn(&[u32; TILE]) -> u32 + Sync,
+) -> Levels {
+    fn level<T: Sync>(children: &[T], value: impl Fn(&T) -> u32 + Sync) -> Vec<[u32; TILE]> {
+        let node = |own: &[T]| std::array::from_fn(|lane| value(&own[lane.min(own.len() - 1)]));
+        children.par_chunks(TILE).with_min_len(256).map(node).collect()
     }
+    let mut levels = vec![level(rows, |&row| of_row(row))];
+    for below in 0..=tree.boxes.top() {
+        levels.push(level(&levels[below], &of_children));
+    }
+    levels
 }
 
 impl Bridges for BridgeTree<'_> {
     fn search(&self, round: Round<'_>) -> Result<Vec<Edge>> {
         let Context { tune, progress, recorder, .. } = self.context;
         let (edges, evaluated): (Vec<_>, Vec<_>) = self.context.stage("refine", || {
-            let labels = &self.label(round.components);
+            let shared = |own: &[u32; TILE]| if *own == [own[0]; TILE] { own[0] } else { MIXED };
+            let labels = &levels(&self.rows, &self.tree, |row| round.components[row as usize], shared);
             let search = |(mut edges, mut evaluated): (Vec<Edge>, u64), (tile, rows): (usize, &[u32])| {
                 let mask_of = |test: &dyn Fn(usize) -> bool| {
                     (0..rows.len()).map(|lane| u32::from(test(lane)) << lane).sum::<u32>()
@@ -91,7 +109,8 @@ impl Bridges for BridgeTree<'_> {
 struct Descent<'a> {
     index: &'a BridgeTree<'a>,
     round: Round<'a>,
-    labels: &'a [Vec<[u32; TILE]>],
+    /// The component under each node.
+    labels: &'a Levels,
     tile: usize,
     /// Their lanes.
     group: u32,
@@ -103,29 +122,44 @@ impl Kernel for Descent<'_> {
 
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) -> (Edge, u64) {
-        let Self { index: BridgeTree { problem, rows, tree, .. }, round, labels, tile, group, component } =
-            self;
-        let (Problem { geometry, frame, .. }, columns) = (*problem, problem.columns());
+        let Self {
+            index: BridgeTree { problem, rows, tree, lowest, .. },
+            round,
+            labels,
+            tile,
+            group,
+            component,
+        } = self;
+        let (Problem { geometry, .. }, columns) = (*problem, problem.columns());
         let (norm, bound, own_lines) = (geometry.norm, &round.bounds[component as usize], tree.tile(tile));
         let mut own = [[f64::INFINITY, f64::NEG_INFINITY]; TREE_COLUMNS];
         // Each row as a box.
         let mut points = [[own_lines[0]; 2]; MOST_COLUMNS];
-        for ((own, point), column) in own.iter_mut().zip(&mut points).zip(frame.columns.iter()) {
-            *point = [own_lines[column.source]; 2];
-            let values = ones(group).map(|lane| own_lines[column.source].0[lane]);
+        for ((own, point), &line) in own.iter_mut().zip(&mut points).zip(own_lines) {
+            *point = [line; 2];
+            let values = ones(group).map(|lane| line.0[lane]);
             *own = values.fold(*own, |[low, high], value| [low.min(value), high.max(value)]);
         }
         let foreign =
             |labels: &[u32; TILE]| lanes.above(&labels.map(|label| u32::from(label != component)), 0);
-        let (mut best, mut evaluated, mut seen, mut limit) = (Edge::NONE, 0, u64::MAX, f64::MAX);
-        // Each has its level in `labels`, its number there, and the total of its gaps.
-        let mut stack = vec![(tree.boxes.top() + 1, 0, 0.0)];
-        while let Some((level, node, gap)) = stack.pop() {
+        let own_lowest = ones(group).fold(u32::MAX, |least, lane| least.min(rows[tile * TILE + lane]));
+        let (mut best, mut evaluated, mut seen) = (Edge::NONE, 0, u64::MAX);
+        // No total beyond `limit` can match the bound, and none below `close` can tie with it.
+        let (mut limit, mut close) = (f64::MAX, f64::MAX);
+        // Each has its level in `labels`, its number there, the total of its gaps, and its lowest row.
+        let mut stack = vec![(tree.boxes.top() + 1, 0, 0.0, 0)];
+        while let Some((level, node, gap, row)) = stack.pop() {
             if bound.load(Relaxed) < seen {
                 seen = bound.load(Relaxed);
-                limit = norm.total(geometry.radius(Edge::weight_of(seen)).outer).min(f64::MAX);
+                let radius = geometry.radius(Edge::weight_of(seen));
+                [limit, close] =
+                    [radius.outer, radius.inner.max(0.0)].map(|own| norm.total(own).min(f64::MAX));
             }
-            if gap > limit {
+            let is_too_late = || {
+                let first = Edge::new(geometry.space.least_distance(gap), own_lowest, row);
+                first.key > seen || first >= best
+            };
+            if gap > limit || gap >= close && is_too_late() {
                 continue;
             }
             let others = foreign(&labels[level][node]);
@@ -135,8 +169,9 @@ impl Kernel for Descent<'_> {
                 let wanted =
                     at_most(lanes, &gaps, limit) & others & children_in(level - 1, node, &(0..rows.len()));
                 let depth = stack.len();
-                stack.extend(ones(wanted).map(|lane| (level - 1, node * TILE + lane, gaps[lane])));
-                stack[depth..].sort_unstable_by_key(|child| !child.2.to_bits());
+                let child = |lane| (level - 1, node * TILE + lane, gaps[lane], lowest[level][node][lane]);
+                stack.extend(ones(wanted).map(child));
+                stack[depth..].sort_unstable_by_key(|child| Reverse((child.2.to_bits(), child.3)));
                 continue;
             }
             let (others, lines) =

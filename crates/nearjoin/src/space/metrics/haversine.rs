@@ -48,6 +48,11 @@ impl Space for Sphere {
         self.diameter * arcsine((total.sqrt() / 2.0).min(1.0))
     }
 
+    /// The rounded arcsine may fall by a last bit where its argument rises.
+    fn least_distance(&self, total: f64) -> f64 {
+        self.distance(total) * (1.0 - 16.0 * f64::EPSILON)
+    }
+
     fn radius(&self, distance: f64) -> f64 {
         if distance < self.diameter * FRAC_PI_2 {
             2.0 * libm::sin(distance / self.diameter)

@@ -194,7 +194,12 @@ pub trait Space: Send + Sync {
     /// The reference distance for a total.
     fn distance(&self, total: f64) -> f64;
 
-    /// The same for many, in place.
+    /// No total from this one up has a smaller distance.
+    fn least_distance(&self, total: f64) -> f64 {
+        self.distance(total)
+    }
+
+    /// The distances of many totals, in place.
     fn distances(&self, totals: &mut [f64]) {
         totals.iter_mut().for_each(|total| *total = self.distance(*total));
     }
