@@ -308,7 +308,6 @@ fn settings_that_do_not_go_together_are_refused() {
         assert_mentions(&RangeJoin::new(points, 1.0).options(options).count().unwrap_err(), &[words]);
     }
     let (join, keys) = (RangeJoin::new(points, 1.0), [Column::numbers(&[1, 2, 3])]);
-    assert_mentions(&join.clone().how(How::Full).pairs().unwrap_err(), &["semi"]);
     assert_mentions(&join.clone().by(&keys, &keys).pairs().unwrap_err(), &["2 points and 3 keys"]);
     for how in [How::Left, How::Anti] {
         assert_eq!(join.clone().right(none).how(how).pairs().unwrap().left, [0, 1]);

@@ -50,7 +50,7 @@ fn mistakes_are_explained() {
         ("c.csv t.arrow --on word --how semi --group-by local", &["only left columns"]),
         ("c.csv t.arrow --on word --group-by list", &["cannot group by"]),
         ("c.csv t.arrow --on word --aggregate sum:n", &["c.csv: line 4", "not a number"]),
-        ("c.csv t.arrow --on word --aggregate count,sum:n_right", &["t.arrow", "does not fit"]),
+        ("c.csv t.arrow --on word --aggregate count,sum:n_right", &["t.arrow", "overflows 64 bits"]),
         ("c.csv t.arrow --on word --aggregate sum:local", &["only min and max"]),
         ("t.arrow c.csv --on word --aggregate max:word", &["neither numbers nor times"]),
         ("c.csv c.csv --on n --aggregate median:n", &["mean:COL"]),

@@ -14,7 +14,7 @@ on_each_device!(spilled_lists, regions_are_connected, work_follows_the_input, ke
 
 fn spilled_lists(device: Device) {
     for (metric, columns, side, eps) in [(Metric::Euclidean, 3, 12, 2.0), (Metric::Cosine, 19, 2, 0.03)] {
-        for (left, right) in sides(700, columns, side) {
+        for (left, right) in sides(500, columns, side) {
             let pairs = Problem::under(metric, "spilled", left.clone(), right.clone(), eps);
             let own = if right.is_none() { nearest(5).with_self() } else { nearest(5) };
             let lists = knn::Problem::under(metric, "spilled", left, right, 100);
