@@ -166,7 +166,7 @@ def test_bad_keys_and_options(left, right, options, error, words):
     [
         ({"by": ("left", [1, 2])}, TypeError, r"by\[0\] must be \(side, column\)"),
         ({"by": [("both", [1, 2])]}, ValueError, "not 'both'"),
-        ({"by": [("right", [1, 2])]}, ValueError, "length 2, and the right keys have length 1"),
+        ({"by": [("right", [1, 2])]}, ValueError, "length 2, and the right side has length 1"),
         ({"by": [("right", [1])], "how": "semi"}, ValueError, "left"),
         ({"measures": [("sum", [1, 2])]}, TypeError, r"must be \(aggregate, side, column\)"),
         ({"measures": [("median", "left", [1, 2])]}, ValueError, "count, sum, min, max, mean"),

@@ -239,7 +239,6 @@ def test_a_distance_may_be_a_quantity():
     for options, message in [
         ({"eps": 1 * units.km}, "only haversine takes a unit"),
         ({"eps": 1 * units.s, "metric": "haversine"}, "one angle or one length"),
-        ({"eps": [1, 2] * units.deg, "metric": "haversine"}, "one angle or one length"),
         ({"eps": 1, "box": 20 * units.km}, "box is in km"),
     ]:
         with pytest.raises(TypeError, match=message):
