@@ -27,8 +27,9 @@ mod write;
 
 pub use error::{Error, Result, counted, excerpt};
 pub use read::{
-    Content, Frame, Header, Input, InputFormat, Matrix, Origin, Part, Parts, ReadOptions, Store, TableFile,
-    Trajectory, UNIT, find_column, fold, input_files, list, list_items, partitions, plain,
+    COORDINATES, Content, Frame, Header, Input, InputFormat, Matrix, Origin, Part, Parts, ReadOptions,
+    SYSTEM, Store, TableFile, Trajectory, UNIT, find_column, fold, input_files, list, list_items, partitions,
+    plain,
 };
 pub use table::{Layout, Table, Values};
 pub use take::take;

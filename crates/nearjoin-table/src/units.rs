@@ -1,7 +1,9 @@
-//! The units that coordinates say they have. Angles become degrees on the sphere, and elsewhere unlike units are refused.
+//! The units and reference systems that coordinates say they have. Angles become degrees on the sphere, and elsewhere unlike units are refused.
 
 use std::collections::HashMap;
 use std::f64::consts::PI;
+
+use nearjoin_io::SYSTEM;
 
 use crate::source::Source;
 use crate::{Error, Result};
@@ -80,6 +82,21 @@ pub fn check_pair(ours: &Source, theirs: &Source) -> Result<()> {
             "{} is in {own}, but {} is in {other}; convert them to one unit",
             ours.describe(),
             theirs.describe()
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses two sides whose coordinates say that they are in different reference systems.
+pub fn check_systems(left: &[Source], right: &[Source]) -> Result<()> {
+    fn system(sources: &[Source]) -> Option<(String, &String)> {
+        sources
+            .iter()
+            .find_map(|source| source.stored.metadata().get(SYSTEM).map(|own| (source.describe(), own)))
+    }
+    match system(left).zip(system(right)) {
+        Some(((ours, own), (theirs, other))) if own != other => Err(Error::Invalid(format!(
+            "{ours} is in {own}, but {theirs} is in {other}; convert them to one reference system"
         ))),
         _ => Ok(()),
     }

@@ -20,7 +20,7 @@ pub use reading::{ReadFlags, files};
 /// The flags that choose the points.
 #[derive(clap::Args)]
 pub struct InputFlags {
-    /// Points, one in each row: CSV, JSON Lines, .xlsx, Parquet, Arrow, .npy, .npz[:NAME] or vecs; a folder or a quoted pattern for several files; - for standard input
+    /// Points, one in each row: CSV, JSON Lines, .xlsx, Parquet, Arrow, .npy, .npz[:NAME], .safetensors[:NAME], .fits[:NAME], LAS, LAZ, PLY or vecs; a folder or a quoted pattern for several files; - for standard input
     left: PathBuf,
     /// Points to match against [default: LEFT against itself]
     right: Option<PathBuf>,

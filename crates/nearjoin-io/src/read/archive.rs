@@ -16,7 +16,8 @@ use crate::error::{Fault, counted, excerpt};
 pub const MAGICS: [&[u8]; 2] = [b"PK\x03\x04", b"PK\x05\x06"];
 
 /// The extensions of tables, beside those of [`InputFormat`].
-const TABLES: [&str; 7] = ["ecsv", "json", "parquet", "arrow", "arrows", "feather", "xlsx"];
+const TABLES: [&str; 11] =
+    ["ecsv", "json", "parquet", "arrow", "arrows", "feather", "xlsx", "fits", "las", "laz", "ply"];
 /// How the names start of files that come with data, and of those that file managers leave.
 const EXTRAS: [&str; 7] = [".", "readme", "license", "licence", "changelog", "thumbs.db", "desktop.ini"];
 

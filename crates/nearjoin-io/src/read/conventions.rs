@@ -47,8 +47,12 @@ impl RangeIndex {
 
 impl Conventions {
     pub fn of(schema: &Schema, rows: Option<u64>) -> Self {
-        let yaml = schema.metadata().get("table_meta_yaml");
-        let units = yaml.map(|yaml| astropy::units(yaml)).unwrap_or_default();
+        Self::described(schema, schema.metadata().get("table_meta_yaml").map(String::as_str), rows)
+    }
+
+    /// Only a table with astropy's `yaml` has masks.
+    pub fn described(schema: &Schema, yaml: Option<&str>, rows: Option<u64>) -> Self {
+        let units = yaml.map(astropy::units).unwrap_or_default();
         let (mut fields, mut sources) = (Vec::new(), Vec::new());
         for (column, field) in schema.fields().iter().enumerate() {
             let mut field = field.as_ref().clone();

@@ -9,10 +9,13 @@ use std::path::{Component, Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 
+use super::saved_dataset;
 use crate::error::{Fault, excerpt};
 use crate::{Error, Result};
 
 pub const STANDARD_INPUT: &str = "-";
+/// What comes before the name of an array or a table, in the formats that may have several. They may be compressed.
+const SEVERAL: [&str; 7] = [".npz:", ".safetensors:", ".fits:", ".fit:", ".fts:", ".gz:", ".zst:"];
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 /// The value of a `key=value` folder that holds the rows with no value.
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -35,7 +38,8 @@ const MARKER_NAMES: [&str; 8] = [
 ///
 /// A folder stands for the files in it and in its `key=value` folders, and a pattern such as `days/*.csv` for
 /// those that match. Both are in natural order, with `part.2` before `part.10`, and leave out files of no bytes
-/// and markers such as `_SUCCESS`. `FILE.npz:NAME` stands for `FILE.npz`.
+/// and markers such as `_SUCCESS`. `FILE.npz:NAME` stands for `FILE.npz`. A folder from Hugging Face's `save_to_disk` stands for
+/// the files that it lists.
 pub fn input_files(path: &Path) -> Result<Vec<PathBuf>> {
     let path = split_array(path).0;
     let mut walk = Walk { root: path, files: Vec::new(), checked: HashSet::new() };
@@ -121,6 +125,10 @@ impl Walk<'_> {
 
     fn folder(&mut self, folder: &Path) -> Result<()> {
         self.check_for_log(folder)?;
+        if let Some(files) = saved_dataset::files(folder).map_err(|fault| fault.at(folder))? {
+            self.files.extend(files);
+            return Ok(());
+        }
         let entries = entries(folder).map_err(|source| Error::Open { path: folder.to_owned(), source })?;
         entries.into_iter().filter(|entry| !is_marker(entry)).try_for_each(|entry| self.add(entry))
     }
@@ -134,7 +142,7 @@ impl Walk<'_> {
             return Err(self.refuse(format!("{path} is in two folders with the key {key}; rename one")));
         }
         match fs::metadata(&path) {
-            Ok(_) if is_partition(&path) => self.folder(&path)?,
+            Ok(_) if is_partition(&path) || saved_dataset::is_one(&path) => self.folder(&path)?,
             Ok(found) if found.is_dir() => {
                 self.check_for_log(&path)?;
                 return Err(self.refuse(format!(
@@ -241,11 +249,13 @@ pub fn extension(path: &Path) -> String {
     name.rsplit_once('.').map_or("", |(_, extension)| extension).into()
 }
 
-/// Splits `FILE.npz:NAME` into the file and the name, unless a file is really called that.
+/// Splits `FILE.npz:NAME` and its like into the file and the name, unless a file is really called that.
 pub fn split_array(path: &Path) -> (&Path, Option<&str>) {
-    const EXTENSION: &str = ".npz";
     let parts = path.to_str().and_then(|text| {
-        let colon = text.to_ascii_lowercase().rfind(&format!("{EXTENSION}:"))? + EXTENSION.len();
+        let lower = text.to_ascii_lowercase();
+        let colon = |marker: &str| Some(lower.rfind(marker)? + marker.len() - 1);
+        let colon = SEVERAL.into_iter().filter_map(colon).max()?;
+        Some(extension(text[..colon].as_ref())).filter(|own| SEVERAL.contains(&&*format!(".{own}:")))?;
         Some((Path::new(&text[..colon]), Some(&text[colon + 1..])))
     });
     parts.filter(|_| !path.exists()).unwrap_or((path, None))

@@ -11,6 +11,13 @@ thread_local! {
     static DECODING: Cell<bool> = const { Cell::new(false) };
 }
 
+/// Threads for a decoder's own parallel work, whose panics reach [`catch`] as quietly as the caller's.
+#[cfg(feature = "las")]
+pub fn pool(threads: Option<usize>) -> std::io::Result<rayon::ThreadPool> {
+    let builder = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0));
+    builder.start_handler(|_| DECODING.set(true)).build().map_err(std::io::Error::other)
+}
+
 /// After an error, whatever `decode` has changed must not be used again.
 pub fn catch<T>(decode: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
     static HOOK: Once = Once::new();

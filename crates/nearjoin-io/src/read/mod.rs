@@ -9,19 +9,29 @@ mod conventions;
 mod csv;
 mod encoding;
 mod files;
+#[cfg(feature = "fits")]
+mod fits;
 mod guard;
 mod input;
 mod ipc;
 mod json;
+#[cfg(feature = "las")]
+mod las;
 mod memory;
 mod npy;
 mod npz;
+mod optional;
 mod options;
 mod parquet;
 mod pipe;
 mod plain;
+#[cfg(feature = "ply")]
+mod ply;
 mod points;
 mod reader;
+#[cfg(feature = "safetensors")]
+mod safetensors;
+mod saved_dataset;
 mod select;
 mod source;
 mod spool;
@@ -39,6 +49,7 @@ use encoding::Text;
 pub use files::{input_files, partitions};
 pub use input::Input;
 pub use memory::Matrix;
+use optional::OptionalFormat;
 use options::Context;
 pub use options::{Header, InputFormat, ReadOptions};
 pub use plain::plain;
@@ -65,10 +76,30 @@ const UNSUPPORTED: [(&[u8], &str); 10] = [
     (archive::MAGICS[0], "a zip archive inside another"),
 ];
 
+/// The extensions of the formats that are known by their first bytes.
+const SIGNED: [&str; 12] = [
+    "parquet",
+    "arrow",
+    "arrows",
+    "feather",
+    "npy",
+    "npz",
+    "xlsx",
+    "safetensors",
+    "fits",
+    "las",
+    "laz",
+    "ply",
+];
+
+/// The key of a table's metadata that lists its coordinate columns, with commas between them.
+pub const COORDINATES: &str = "nearjoin:coordinates";
+/// The key of a field's metadata that names the reference system of its values, such as `EPSG:2992` or `ICRS`.
+pub const SYSTEM: &str = "reference_system";
 /// The key of a field's metadata that names the unit of its values, such as `km`.
 pub const UNIT: &str = "unit";
 
-/// `array` names a member of a .npz file.
+/// `array` names one of the arrays or tables of a file that may have several.
 fn recognise(source: Source, context: &Context, array: Option<&str>) -> Result<Box<dyn Reader>, Fault> {
     let extension = files::extension(&context.path);
     if !archive::MAGICS.iter().any(|magic| source.start().starts_with(magic)) {
@@ -103,11 +134,16 @@ fn recognise_unzipped(
     } else if starts(npy::MAGIC) && array.is_none() {
         Box::new(Array(npy::read(source, !context.options.never_map)?))
     } else {
-        return recognise_unsigned(source, extension, context);
+        return recognise_unsigned(source, extension, context, array);
     })
 }
 
-fn recognise_unsigned(source: Source, extension: &str, context: &Context) -> Result<Box<dyn Reader>, Fault> {
+fn recognise_unsigned(
+    source: Source,
+    extension: &str,
+    context: &Context,
+    array: Option<&str>,
+) -> Result<Box<dyn Reader>, Fault> {
     let format = context.options.format.or(InputFormat::from_extension(extension));
     let scalar = match format {
         Some(InputFormat::Fvecs) => Scalar::F32,
@@ -117,6 +153,9 @@ fn recognise_unsigned(source: Source, extension: &str, context: &Context) -> Res
             return Ok(Box::new(ipc::Ipc::open_stream(source)?));
         }
         _ => {
+            if let Some(format) = OptionalFormat::of(source.start()) {
+                return format.open(source, context, array);
+            }
             check_is_text(source.start(), extension, context)?;
             let mut visible = source.start().iter().filter(|byte| byte.is_ascii_graphic());
             let is_json = matches!(
@@ -140,9 +179,7 @@ fn recognise_unsigned(source: Source, extension: &str, context: &Context) -> Res
 fn check_is_text(start: &[u8], extension: &str, context: &Context) -> Result<(), Fault> {
     Err(Fault::Invalid(match UNSUPPORTED.iter().find(|(magic, _)| start.starts_with(magic)) {
         Some((_, what)) => format!("the file is {what}; save it as CSV in UTF-8, Parquet, .xlsx or .npy"),
-        None if context.options.format.is_none()
-            && ["parquet", "arrow", "arrows", "feather", "npy", "npz", "xlsx"].contains(&extension) =>
-        {
+        None if context.options.format.is_none() && SIGNED.contains(&extension) => {
             let writer = match extension {
                 "npy" => "with numpy.save",
                 "npz" => "with numpy.savez",

@@ -3,7 +3,7 @@
 use super::archive::Archive;
 use super::{npy, select};
 use crate::Table;
-use crate::error::{Fault, counted, excerpt};
+use crate::error::Fault;
 
 pub fn has_arrays(archive: &Archive) -> bool {
     archive.names.iter().any(|name| name.ends_with(".npy"))
@@ -13,24 +13,12 @@ pub fn read(mut archive: Archive, array: Option<&str>, room: usize) -> Result<Ta
     let arrays = archive.names.iter().enumerate().filter(|(_, name)| !name.starts_with("__MACOSX/"));
     let (members, names): (Vec<_>, Vec<_>) =
         arrays.filter_map(|(member, name)| Some((member, name.strip_suffix(".npy")?.to_owned()))).unzip();
-    let member = archive.member(members[choose(&names, array)?])?;
+    if names.is_empty() {
+        return Err(Fault::Invalid(
+            "the file is a zip archive with no NumPy array in it; write it with numpy.savez".into(),
+        ));
+    }
+    let member = archive.member(members[select::array(&names, array, "array", "npz")?])?;
     let length = member.length;
     npy::read_member(member, length, room)
-}
-
-fn choose(names: &[String], array: Option<&str>) -> Result<usize, Fault> {
-    let problem = match (names, array) {
-        ([], _) => {
-            return Err(Fault::Invalid(
-                "the file is a zip archive with no NumPy array in it; write it with numpy.savez".into(),
-            ));
-        }
-        ([_], None) => return Ok(0),
-        (_, None) => format!("the archive holds {}:", counted(names.len(), "array")),
-        (_, Some(array)) => match names.iter().position(|name| name == array) {
-            Some(position) => return Ok(position),
-            None => format!("there is no array {} among", excerpt(array)),
-        },
-    };
-    Err(Fault::Invalid(format!("{problem} {}; choose one, as in FILE.npz:NAME", select::list(names))))
 }

@@ -24,7 +24,7 @@ pub struct ReadOptions {
     pub keep_empty_rows: bool,
     /// The row at which a Parquet file is begun. The row groups before it are not decoded.
     pub first_row: u64,
-    /// The threads that parse CSV. `None` is one for each core.
+    /// The threads that decode a file. `None` is one for each core.
     pub threads: Option<usize>,
     /// The bytes of memory for copied coordinates, and again for columns that are kept. More go to an unnamed temporary file, which is mapped.
     pub room: Option<u64>,

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::error::{Fault, excerpt};
+use crate::error::{Fault, counted, excerpt};
 
 /// The position of `wanted` among `names`: the same name or else, but for case and padding, the only such one.
 ///
@@ -82,4 +82,23 @@ pub fn list(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 20;
     let start = names.iter().take(SHOWN).map(|name| excerpt(name.as_ref())).collect::<Vec<_>>().join(", ");
     if names.len() > SHOWN { format!("{start} and {} more", names.len() - SHOWN) } else { start }
+}
+
+/// The place of the wanted one among the arrays of a file, which its format calls by `noun`.
+pub(super) fn array(
+    names: &[String],
+    wanted: Option<&str>,
+    noun: &str,
+    extension: &str,
+) -> Result<usize, Fault> {
+    let problem = match (names, wanted) {
+        ([], _) => return Err(Fault::Invalid(format!("the file holds no {noun}; write it again"))),
+        ([_], None) => return Ok(0),
+        (_, None) => format!("the file holds {}:", counted(names.len(), noun)),
+        (_, Some(wanted)) => match names.iter().position(|name| name == wanted) {
+            Some(position) => return Ok(position),
+            None => format!("there is no {noun} {} among", excerpt(wanted)),
+        },
+    };
+    Err(Fault::Invalid(format!("{problem} {}; choose one, as in FILE.{extension}:NAME", list(names))))
 }

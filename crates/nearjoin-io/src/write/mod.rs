@@ -1,5 +1,6 @@
 //! Output: pairs of rows or whole tables, streamed in the format that the file's name asks for.
 
+mod compression;
 mod csv;
 mod npy;
 mod npz;
@@ -10,6 +11,7 @@ use std::io;
 use std::path::Path;
 
 use crate::{Error, Result};
+use compression::Compression;
 pub use output::Output;
 pub use tables::{TableFormat, TableWriter};
 
@@ -25,22 +27,25 @@ pub enum Format {
 }
 
 impl Format {
-    /// The format that an extension names. A path without one, such as `/dev/null`, gets CSV.
+    /// The format that an extension names, before any that asks for compression. A path without one, such as `/dev/null`, gets CSV.
     pub fn from_path(path: &Path) -> Result<Self> {
-        match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
+        let is_compressed = Compression::of(path).is_some();
+        let name = path.file_stem().filter(|_| is_compressed).map_or(path, Path::new);
+        let refuse = |message| Err(Error::Invalid { path: path.to_owned(), message });
+        match name.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
             None | Some("csv" | "txt") => Ok(Self::Table(TableFormat::Csv)),
             Some("jsonl" | "ndjson") => Ok(Self::Table(TableFormat::JsonLines)),
+            _ if is_compressed => refuse(
+                "only CSV and JSON Lines are compressed; end the name as in .csv.gz or .jsonl.zst, or leave off its last part".into(),
+            ),
             Some("parquet") => Ok(Self::Table(TableFormat::Parquet)),
             Some("arrow" | "feather") => Ok(Self::Table(TableFormat::Arrow)),
             Some("npy") => Ok(Self::Npy),
             Some("npz") => Ok(Self::Npz),
-            Some(other) => Err(Error::Invalid {
-                path: path.to_owned(),
-                message: format!(
-                    "there is no output format .{other}; end the name in .csv, .jsonl, .parquet or .arrow or, for \
-                     pairs with distances, in .npy or .npz"
-                ),
-            }),
+            Some(other) => refuse(format!(
+                "there is no output format .{other}; end the name in .csv, .jsonl, .parquet or .arrow or, for \
+                 pairs with distances, in .npy or .npz"
+            )),
         }
     }
 }

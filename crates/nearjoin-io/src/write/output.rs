@@ -6,19 +6,19 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
+use super::compression::{Compression, Compressor};
 use crate::{Error, Result};
 
 /// As many links as Linux follows.
 const MAX_LINKS: usize = 40;
 
 /// An open output. Dropping it before [`commit`](Self::commit) leaves an ordinary file as it was.
-#[derive(Debug)]
 pub struct Output {
     name: PathBuf,
     target: Target,
+    compressor: Option<Box<Compressor>>,
 }
 
-#[derive(Debug)]
 enum Target {
     Stdout,
     /// A pipe or a device, which must not be replaced.
@@ -33,15 +33,16 @@ enum Target {
 impl Output {
     /// Standard output.
     pub fn stdout() -> Self {
-        Self { name: "standard output".into(), target: Target::Stdout }
+        Self { name: "standard output".into(), target: Target::Stdout, compressor: None }
     }
 
-    /// Opens `path`, following links. A pipe or a device is written directly.
+    /// Opens `path`, following links. A pipe or a device is written directly. A name that ends in `.gz` or `.zst` is compressed.
     pub fn create(path: &Path) -> Result<Self> {
-        match Target::open(path) {
-            Ok(target) => Ok(Self { name: path.to_owned(), target }),
-            Err(source) => Err(Error::Create { path: path.to_owned(), source }),
-        }
+        let open = || {
+            let compressor = Compression::of(path).map(Compressor::new).transpose()?.map(Box::new);
+            Ok(Self { name: path.to_owned(), target: Target::open(path)?, compressor })
+        };
+        open().map_err(|source| Error::Create { path: path.to_owned(), source })
     }
 
     /// What to call the output in a message.
@@ -67,6 +68,9 @@ impl Output {
 
     /// Puts the finished file in place.
     pub fn commit(mut self) -> io::Result<()> {
+        if let Some(compressor) = self.compressor.take() {
+            self.target.write_all(&compressor.finish()?)?;
+        }
         self.flush()?;
         if let Target::Staged { file, temporary, destination } = self.target {
             drop(file);
@@ -138,14 +142,27 @@ fn folder_of(path: &Path) -> &Path {
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match &mut self.target {
+        match &mut self.compressor {
+            Some(compressor) => compressor.write(bytes, &mut self.target),
+            None => self.target.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.target.flush()
+    }
+}
+
+impl Write for Target {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
             Target::Stdout => io::stdout().write(bytes),
             Target::Stream(file) | Target::Staged { file, .. } => file.write(bytes),
         }
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        match &mut self.target {
+        match self {
             Target::Stdout => io::stdout().flush(),
             Target::Stream(file) | Target::Staged { file, .. } => file.flush(),
         }

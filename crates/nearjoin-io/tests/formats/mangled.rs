@@ -20,6 +20,11 @@ fn npz(method: CompressionMethod) -> Vec<u8> {
     zip_file(method, &[("x.npy", npy())])
 }
 
+fn safetensors() -> Vec<u8> {
+    let header = br#"{"x":{"dtype":"BF16","shape":[4,3],"data_offsets":[0,24]}}"#;
+    [&(header.len() as u64).to_le_bytes()[..], header, &[7; 24]].concat()
+}
+
 fn vecs<const N: usize>(encode: fn(u8) -> [u8; N]) -> Vec<u8> {
     vecs_file(&[[1, 2, 3], [4, 5, 6], [7, 8, 9]], encode)
 }
@@ -32,6 +37,7 @@ fn every_truncation_of_a_binary_file_is_refused() {
         ("a.csv.gz", gzip(CSV)),
         ("a.csv.gz", zstd::encode_all(CSV.as_bytes(), 1).unwrap()),
         ("a.xlsx", workbook(&[("A", SHEET)], |xml| xml)),
+        ("a.safetensors", safetensors()),
         ("a.npz", npz(Stored)),
         ("a.npz", npz(Deflated)),
         ("a.bvecs.gz", gzip(vecs(|v| [v]))),
@@ -61,6 +67,7 @@ fn mangled_files_never_panic() {
         ("a", JSON.into(), "y,x"),
         ("a", workbook(&[("A", SHEET)], |xml| xml), "y,x"),
         ("a", npy(), "2,0"),
+        ("a.safetensors", safetensors(), "2,0"),
         ("a.npz", npz(Stored), "2,0"),
         ("a.npz", npz(Deflated), "2,0"),
         ("a.bvecs", vecs(|v| [v]), "2,0"),

@@ -164,7 +164,9 @@ fn escaped_cells_are_counted() {
 
 #[test]
 fn an_unknown_extension_is_refused() {
-    assert!(Format::from_path(Path::new("a.csv.gz")).unwrap_err().to_string().contains(".csv, .jsonl"));
+    for (name, words) in [("a.csv.bz2", ".csv, .jsonl"), ("a.npy.gz", "only CSV and JSON Lines")] {
+        assert!(Format::from_path(Path::new(name)).unwrap_err().to_string().contains(words));
+    }
 }
 
 #[test]

@@ -11,7 +11,8 @@ use crate::file_metadata::{PANDAS, level_name, parse};
 use crate::source::{SIDES, names};
 
 /// These too describe every column, in forms that are not rewritten. A reader would trust them over the result's own schema.
-const SCHEMAS: [&str; 6] = [
+const SCHEMAS: [&str; 7] = [
+    nearjoin_io::COORDINATES,
     "org.apache.spark.sql.parquet.row.metadata",
     "parquet.avro.schema",
     "avro.schema",

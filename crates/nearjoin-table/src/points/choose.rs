@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use nearjoin::Metric;
 use nearjoin_io::{
-    Content, Layout, Table, TableFile, counted, excerpt, find_column, fold, list, with_values,
+    COORDINATES, Content, Layout, Table, TableFile, counted, excerpt, find_column, fold, list, with_values,
 };
 use num_traits::AsPrimitive;
 
@@ -105,6 +105,12 @@ pub fn unnamed(file: &TableFile, keys: &[usize], metric: Option<Metric>) -> Resu
                 )));
             }
         }
+    }
+    let find = |name| columns.iter().find(|column| column.name == name).map(|column| column.position);
+    if let Some(declared) =
+        file.metadata().get(COORDINATES).and_then(|names| names.split(',').map(find).collect())
+    {
+        return Ok(declared);
     }
     Ok(plain(&columns, file.has_names(), metric)?.into_iter().map(|column| column.position).collect())
 }

@@ -203,8 +203,10 @@ impl PointRequest<'_> {
             others.extend(if self.right.is_none() { further.positions(Side::Right) } else { Vec::new() });
             choices.push(self.choose(file, side, &others, choices.first())?);
         }
+        let (ours, theirs) = (&choices[0].sources, choices.get(1).map_or(&[][..], |choice| &choice.sources));
+        units::check_systems(ours, theirs)?;
         if self.metric != Some(Metric::Haversine) {
-            units::check(&choices[0].sources, choices.get(1).map_or(&[], |choice| &choice.sources))?;
+            units::check(ours, theirs)?;
         }
         Ok(Opened { files, keys, ranked, further, choices })
     }

@@ -63,7 +63,7 @@ impl Stamp {
 }
 
 impl Input {
-    /// CSV, JSON, .xlsx, Parquet, Arrow IPC, .npy, .npz, .fvecs, .bvecs or .ivecs, which may be compressed and may be a
+    /// CSV, JSON, .xlsx, Parquet, Arrow IPC, .npy, .npz, safetensors, FITS, LAS, LAZ, PLY, .fvecs, .bvecs or .ivecs, which may be compressed and may be a
     /// pipe. `path` is `-` for standard input, or what [`input_files`] takes.
     pub fn file(path: impl AsRef<Path>, options: ReadOptions) -> Self {
         Self::new(path.as_ref(), options, Place::Files(Mutex::default()))

@@ -9,7 +9,7 @@ use super::outline::{Outline, OwnColumn, is_json};
 use super::{Column, find_columns, names, unlike};
 use crate::Result;
 use crate::read::reader::{Content, Origin};
-use crate::read::{Input, UNIT, plain};
+use crate::read::{Input, SYSTEM, UNIT, plain};
 
 /// The columns of the first file, then any keys that only later JSON files have.
 pub fn columns(input: &Input, files: &[Outline]) -> Result<Vec<Column>> {
@@ -105,7 +105,9 @@ impl Column {
 }
 
 fn describe(field: &Field, origin: Origin) -> String {
-    match (origin, field.extension_type_name(), field.metadata().get(UNIT)) {
+    let meanings = [UNIT, SYSTEM].into_iter().filter_map(|key| field.metadata().get(key).cloned());
+    match (origin, field.extension_type_name(), meanings.reduce(|unit, system| format!("{unit} of {system}")))
+    {
         (Origin::Cell, ..) => "text in a format without types".into(),
         (Origin::Quoted, ..) => "JSON strings".into(),
         _ if is_json(field) => "JSON of no one type".into(),
@@ -119,16 +121,20 @@ fn have_one_meaning(a: &Field, b: &Field) -> bool {
     a.extension_type_name() == b.extension_type_name()
         && a.extension_type_metadata().unwrap_or_default() == b.extension_type_metadata().unwrap_or_default()
         && a.metadata().get(UNIT) == b.metadata().get(UNIT)
+        && a.metadata().get(SYSTEM).zip(b.metadata().get(SYSTEM)).is_none_or(|(a, b)| a == b)
 }
 
 /// With the name of `a`. If the format `is_sparse`, a struct may lack members of the other.
 fn common_field(a: &Field, b: &Field, is_sparse: bool) -> Option<Field> {
-    let field = match (a.data_type(), b.data_type()) {
+    let mut field = match (a.data_type(), b.data_type()) {
         (_, DataType::Null) => a.clone(),
         (DataType::Null, _) => b.clone().with_name(a.name()),
         _ if !have_one_meaning(a, b) => return None,
         (own, other) => a.clone().with_data_type(common_type(own, other, is_sparse)?),
     };
+    if let Some(system) = b.metadata().get(SYSTEM) {
+        field.metadata_mut().insert(SYSTEM, system);
+    }
     Some(field.with_nullable(a.is_nullable() || b.is_nullable()))
 }
 
