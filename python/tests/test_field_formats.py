@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 from astropy.io import fits
 from astropy.table import MaskedColumn, Table
+from numpy.lib.recfunctions import drop_fields
 from numpy.testing import assert_array_equal
 
 import nearjoin as nj
@@ -171,7 +172,7 @@ def test_fits_extensions_units_and_frames(tmp_path):
     assert (found.indices.ravel().tolist(), found.distances.max() < 1e-6) == (list(range(300)), True)
     with pytest.raises(ValueError, match='3 tables: "STARS", "GALAXIES", "PLATES"; choose one'):
         nj.knn_join(path, k=1, metric="haversine")
-    with pytest.raises(ValueError, match="is in ICRS, but .* is in FK4; convert"):
+    with pytest.raises(ValueError, match=r"is in ICRS, but .* is in FK4; convert"):
         nj.knn_join(f"{path}:STARS", f"{path}:PLATES", k=1, metric="haversine")
     whole = path.read_bytes()
     for contents, words in [
@@ -223,7 +224,7 @@ def test_scans_in_two_systems_are_refused(tmp_path, point_format):
         scan(tmp_path / f"{name}.las", point_format, system)
     scan(tmp_path / "heights.laz", 6, "EPSG:2992+5703")
     assert len(nj.range_join(tmp_path / "a.las", tmp_path / "heights.laz", eps=1e9)) == 300**2
-    with pytest.raises(ValueError, match="EPSG:2992, but .* EPSG:32610; convert"):
+    with pytest.raises(ValueError, match=r"EPSG:2992, but .* EPSG:32610; convert"):
         nj.knn_join(tmp_path / "a.las", tmp_path / "b.las", k=1)
     with pytest.raises(ValueError, match="EPSG:32610"):
         nj.knn_join(f"{tmp_path}/[0ab].las", k=1)
@@ -236,6 +237,9 @@ def mesh(path, rows=300, **how):
     vertices = np.zeros(rows, [("red", "u1"), ("x", "f8"), ("y", "f4"), ("near", "i4", 2), ("z", "i2")])
     for name, values in zip(["red", "x", "y", "z"], ROWS[:rows].T, strict=False):
         vertices[name] = values
+    if how.get("byte_order") == ">":
+        # Beside a list, plyfile writes single numbers in the machine's own order.
+        vertices = drop_fields(vertices, "near")
     faces = np.array([([0, 1, 2],)] * 4, [("vertex_indices", "i4", 3)])
     elements = [plyfile.PlyElement.describe(*own) for own in [(faces, "face"), (vertices, "vertex")]]
     plyfile.PlyData(elements, **how).write(path)
