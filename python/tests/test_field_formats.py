@@ -187,6 +187,11 @@ def test_fits_extensions_units_and_frames(tmp_path):
             nj.knn_join(path, k=1, metric="haversine")
 
 
+def test_galactic_against_equatorial_is_refused():
+    with pytest.raises(ValueError, match=r"in equatorial coordinates, but .* in galactic coordinates"):
+        nj.knn_join({"ra": [1], "dec": [2]}, {"GLON": [1], "GLAT": [2]}, k=1, metric="haversine")
+
+
 def scan(path, point_format=3, system=None, rows=300):
     laspy, rng = pytest.importorskip("laspy"), np.random.default_rng(point_format)
     points = laspy.create(point_format=point_format)

@@ -3,8 +3,6 @@
 use std::collections::HashMap;
 use std::f64::consts::PI;
 
-use nearjoin_io::SYSTEM;
-
 use crate::source::Source;
 use crate::{Error, Result};
 
@@ -87,13 +85,15 @@ pub fn check_pair(ours: &Source, theirs: &Source) -> Result<()> {
     }
 }
 
-/// Refuses two sides whose coordinates say that they are in different reference systems.
-pub fn check_systems(left: &[Source], right: &[Source]) -> Result<()> {
-    fn system(sources: &[Source]) -> Option<(String, &String)> {
-        sources
-            .iter()
-            .find_map(|source| source.stored.metadata().get(SYSTEM).map(|own| (source.describe(), own)))
-    }
+/// Refuses two sides whose coordinates are in different reference systems, as far as `system_of` tells.
+pub fn check_systems(
+    left: &[Source],
+    right: &[Source],
+    system_of: impl Fn(&Source) -> Option<String>,
+) -> Result<()> {
+    let system = |sources: &[Source]| {
+        sources.iter().find_map(|source| system_of(source).map(|own| (source.describe(), own)))
+    };
     match system(left).zip(system(right)) {
         Some(((ours, own), (theirs, other))) if own != other => Err(Error::Invalid(format!(
             "{ours} is in {own}, but {theirs} is in {other}; convert them to one reference system"

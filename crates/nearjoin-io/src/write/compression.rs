@@ -1,5 +1,6 @@
 //! gzip and zstd for text output, as the file's name asks.
 
+use std::fmt;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -25,6 +26,12 @@ impl Compression {
 pub enum Compressor {
     Gzip(GzEncoder<Vec<u8>>),
     Zstd(zstd::Encoder<'static, Vec<u8>>),
+}
+
+impl fmt::Debug for Compressor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Compressor").finish_non_exhaustive()
+    }
 }
 
 impl Compressor {

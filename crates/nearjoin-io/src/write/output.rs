@@ -13,12 +13,14 @@ use crate::{Error, Result};
 const MAX_LINKS: usize = 40;
 
 /// An open output. Dropping it before [`commit`](Self::commit) leaves an ordinary file as it was.
+#[derive(Debug)]
 pub struct Output {
     name: PathBuf,
     target: Target,
     compressor: Option<Box<Compressor>>,
 }
 
+#[derive(Debug)]
 enum Target {
     Stdout,
     /// A pipe or a device, which must not be replaced.

@@ -10,7 +10,7 @@ mod table;
 mod times;
 
 use nearjoin::{Aggregate, Clock, Metric, Options, Side, Unit};
-use nearjoin_io::{Content, Input, Store, Table, TableFile, counted, excerpt, list};
+use nearjoin_io::{Content, Input, SYSTEM, Store, Table, TableFile, counted, excerpt, list};
 
 use crate::source::{self, SIDES, Source};
 use crate::{
@@ -204,7 +204,10 @@ impl PointRequest<'_> {
             choices.push(self.choose(file, side, &others, choices.first())?);
         }
         let (ours, theirs) = (&choices[0].sources, choices.get(1).map_or(&[][..], |choice| &choice.sources));
-        units::check_systems(ours, theirs)?;
+        units::check_systems(ours, theirs, |source| source.stored.metadata().get(SYSTEM).cloned())?;
+        units::check_systems(ours, theirs, |source| {
+            names::sky(source.field.name()).map(|kind| format!("{kind} coordinates"))
+        })?;
         if self.metric != Some(Metric::Haversine) {
             units::check(ours, theirs)?;
         }

@@ -64,6 +64,11 @@ pub struct Place {
     pub is_whole: bool,
 }
 
+/// The kind of frame of the sky that a coordinate's name tells.
+pub fn sky(name: &str) -> Option<&'static str> {
+    [None, Some("equatorial"), Some("galactic")][place(name)?.system]
+}
+
 pub fn place(name: &str) -> Option<Place> {
     let find = |word: &str, is_whole| {
         SYSTEMS.iter().zip(0..).find_map(|(words, system)| {
