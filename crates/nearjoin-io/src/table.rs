@@ -97,6 +97,11 @@ impl Table {
         bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
         let scalar = [Scalar::U8, Scalar::U16, Scalar::U32, Scalar::U64][width.ilog2() as usize];
         let (storage, columns) = (Storage::Owned(words, bytes.len()), bytes.len() / width / rows.max(1));
+        Self::of_rows(storage, scalar, rows, columns)
+    }
+
+    /// Row after row, with neither names nor lines.
+    pub(crate) fn of_rows(storage: Storage, scalar: Scalar, rows: usize, columns: usize) -> Self {
         Self {
             storage,
             scalar,

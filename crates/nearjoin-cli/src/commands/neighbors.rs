@@ -1,5 +1,6 @@
 //! `nearjoin neighbors`.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, Int32Array, Int64Array, RecordBatch};
@@ -87,9 +88,10 @@ impl Neighbors {
             ));
         }
         let (format, watch) = (self.output.table_format("neighbors")?, Watch::start()?);
-        let (output, report) = self.output.open(&input.paths()?, &watch)?;
+        let paths = input.paths()?;
+        let (output, report) = self.output.open(&paths, &watch)?;
         let (output, stats) = match input.trajectory(settings, &watch)? {
-            Some(trajectory) => self.of_trajectory(&trajectory, output, format, &watch)?,
+            Some(trajectory) => self.of_trajectory(&paths[0], &trajectory, output, format, &watch)?,
             None => self.of_table(output, format, &watch)?,
         };
         watch.check()?;
@@ -104,6 +106,7 @@ impl Neighbors {
 
     fn of_trajectory(
         &self,
+        path: &Path,
         trajectory: &Trajectory,
         output: Output,
         format: TableFormat,
@@ -122,7 +125,7 @@ impl Neighbors {
             frames: Some(frame_numbers),
             bytes: (size_of_val(&positions[..]) + size_of_val(&frame_numbers[..])) as u64,
         };
-        let file = self.input.paths()?[0].display().to_string();
+        let file = path.display();
         let reword = |error: nearjoin::Error| match error.into() {
             Failure::BadInput(reason) => Failure::BadInput(format!(
                 "{file}: {reason}. Each frame has a cell, and cells and rows count from 0 through the file"

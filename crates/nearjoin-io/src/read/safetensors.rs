@@ -9,9 +9,9 @@ use super::reader::damaged;
 use super::select;
 use super::source::Source;
 use super::spool::Spool;
+use crate::Table;
 use crate::error::{Fault, excerpt};
-use crate::table::{Lines, Scalar, Storage};
-use crate::{Layout, Table};
+use crate::table::{Scalar, Storage};
 
 /// How much is copied at a time.
 const STEP_BYTES: usize = 1 << 16;
@@ -52,15 +52,7 @@ pub fn read(source: Source, tensor: Option<&str>, may_map: bool) -> Result<Table
         }
         values.finish()?
     };
-    Ok(Table {
-        storage,
-        scalar,
-        rows,
-        columns,
-        layout: Layout::RowMajor,
-        names: None,
-        lines: Lines::default(),
-    })
+    Ok(Table::of_rows(storage, scalar, rows, columns))
 }
 
 /// What values of a type are read as.

@@ -7,9 +7,9 @@ use std::io::{BufReader, Read};
 
 use super::source::Source;
 use super::spool::Spool;
+use crate::Table;
 use crate::error::Fault;
-use crate::table::{Lines, Scalar};
-use crate::{Layout, Table};
+use crate::table::Scalar;
 
 const WIDTH_BYTES: usize = 4;
 /// Far beyond any real vector, and below what any four bytes of text would claim.
@@ -35,15 +35,7 @@ pub fn read(source: Source, scalar: Scalar) -> Result<Table, Fault> {
         record.clear();
         rows += 1;
     }
-    Ok(Table {
-        storage: values.finish()?,
-        scalar,
-        rows,
-        columns: width,
-        layout: Layout::RowMajor,
-        names: None,
-        lines: Lines::default(),
-    })
+    Ok(Table::of_rows(values.finish()?, scalar, rows, width))
 }
 
 fn claimed_width(record: &[u8]) -> Option<i32> {

@@ -38,23 +38,11 @@ impl System {
 
     /// A projected system has a geographic one inside it. Each ends with its own code, if it has one.
     fn of_text(text: &str) -> Option<Self> {
-        let find = |names: [&str; 2]| {
-            names.into_iter().find_map(|name| text.find(name).map(|at| &text[at + name.len()..]))
-        };
-        let projected = find(["PROJCS[", "PROJCRS["]);
-        let (inside, mut depth) = (
-            projected.or_else(|| {
-                find([
-                    "GEOGCS[",
-                    if text.contains("CS[ellipsoidal") && !text.contains("GEOGCRS[") {
-                        "GEODCRS["
-                    } else {
-                        "GEOGCRS["
-                    },
-                ])
-            })?,
-            1,
-        );
+        let after = |name: &str| text.split_once(name).map(|(_, rest)| rest);
+        let projected = after("PROJCS[").or(after("PROJCRS["));
+        let geodetic = after("GEODCRS[").filter(|_| text.contains("CS[ellipsoidal"));
+        let inside = projected.or(after("GEOGCS[")).or(after("GEOGCRS[")).or(geodetic)?;
+        let mut depth = 1;
         let end = inside.find(|letter| {
             depth += i32::from(letter == '[') - i32::from(letter == ']');
             depth == 0

@@ -4,12 +4,12 @@ use arrow_schema::DataType;
 use bytemuck::cast_slice;
 
 use super::convert::{self, Items};
+use crate::Table;
 use crate::error::{Fault, counted, excerpt};
 use crate::read::reader::{Content, PART_BYTES};
 use crate::read::spool::Spool;
 use crate::read::tables::{Part, TableFile};
-use crate::table::{Lines, Scalar};
-use crate::{Layout, Table};
+use crate::table::Scalar;
 
 /// A column that gives one coordinate or, if it holds lists, several.
 pub struct Coordinate {
@@ -131,15 +131,9 @@ impl Rows {
     }
 
     pub fn finish(mut self) -> Result<Table, Fault> {
-        let table = Table {
-            storage: std::mem::replace(&mut self.spool, Spool::new(0)).finish()?,
-            scalar: if self.is_narrow { Scalar::F32 } else { Scalar::F64 },
-            rows: self.rows,
-            columns: self.width().unwrap_or(0),
-            layout: Layout::RowMajor,
-            names: None,
-            lines: Lines::default(),
-        };
+        let storage = std::mem::replace(&mut self.spool, Spool::new(0)).finish()?;
+        let scalar = if self.is_narrow { Scalar::F32 } else { Scalar::F64 };
+        let table = Table::of_rows(storage, scalar, self.rows, self.width().unwrap_or(0));
         Ok(self.name(table))
     }
 
