@@ -38,6 +38,7 @@ JOBS = {
     "starts": "a single join with all its start-up",
     "growth": "time and peak memory at two sizes",
     "budgets": "results and inputs far larger than the memory allowed",
+    "blocks": "joins in a fraction of the GPU memory that they need",
     "shards": "how evenly shards share the work",
     "dask": "two Dask workers against one",
     "ring": "a ring of MPI ranks",

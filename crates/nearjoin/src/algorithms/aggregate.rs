@@ -34,7 +34,7 @@ pub fn aggregate(
     let (mut totals, mut counts) =
         (measures.iter().enumerate().map(start).collect::<Result<Vec<_>>>()?, vec![0; rows]);
     let stats = request.run(query.both_ways(), |join| {
-        let entries = join.reduce(join.task(join.rows, Output::Lists)?, |lists| {
+        let entries = join.scheduler.reduce(join.task(join.rows, Output::Lists)?, |lists| {
             lists.span.clone().for_each(|row| counts[row as usize] = lists.of(row).len() as u64);
             let take = |totals: &mut Totals<'_>| totals.take(lists.span.clone(), |row| lists.of(row));
             join.context().stage("aggregate", || totals.iter_mut().try_for_each(take))

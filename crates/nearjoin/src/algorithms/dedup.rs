@@ -174,7 +174,7 @@ impl Walk<'_> {
             return Ok(());
         }
         self.join(rows, Some(kept), context, |join| {
-            join.reduce(join.task(join.rows, Output::Lists)?, |lists: Listed<'_>| {
+            join.scheduler.reduce(join.task(join.rows, Output::Lists)?, |lists: Listed<'_>| {
                 let firsts = lists
                     .span
                     .clone()
@@ -226,7 +226,7 @@ impl Walk<'_> {
                 share = Some((worth / task.expected_pairs()).sqrt());
                 return Ok(0);
             }
-            join.reduce(task, |lists: Listed<'_>| {
+            join.scheduler.reduce(task, |lists: Listed<'_>| {
                 for place in lists.span.clone().filter(|&place| self.is_open(rows[place as usize])) {
                     let later = lists
                         .of(place)

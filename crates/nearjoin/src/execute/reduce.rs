@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::prepared::PreparedJoin;
+use super::scheduler::Scheduler;
 use crate::backend::Task;
 use crate::data::{Columns, batch_pairs, row_runs};
 use crate::runtime::Result;
@@ -29,12 +29,12 @@ impl<'a> Listed<'a> {
     }
 }
 
-impl PreparedJoin<'_> {
+impl Scheduler<'_> {
     /// Runs a task that has lists, and returns the number of their entries. `take` gets them in the order of their rows, a few
     /// million entries at a time.
-    pub fn reduce(&self, task: Task, mut take: impl FnMut(Listed<'_>) -> Result<()>) -> Result<u64> {
+    pub fn reduce(self, task: Task, mut take: impl FnMut(Listed<'_>) -> Result<()>) -> Result<u64> {
         let (mut columns, mut entries) = (Columns::new(false, false), 0);
-        self.scheduler.start(task)?.finish(|slice, context| {
+        self.start(task)?.finish(|slice, context| {
             let (offsets, first, rows) = (&slice.offsets, slice.span.start, slice.span.len());
             entries += slice.pairs;
             let runs: Vec<_> = row_runs(offsets, 0..rows, 4 * batch_pairs(context.budget)).collect();

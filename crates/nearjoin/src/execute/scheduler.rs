@@ -198,7 +198,9 @@ impl<'a> Slicer<'a> {
 
     /// The rows that are expected to give the load to aim for.
     fn fitting(&self) -> usize {
-        (self.scheduler.worker.slice_load() / self.load(&self.task(1))) as usize
+        let Scheduler { worker, runs_ahead, .. } = self.scheduler;
+        // Small slices only serve to overlap.
+        (worker.slice_load().max(if runs_ahead { 0.0 } else { 0.45 }) / self.load(&self.task(1))) as usize
     }
 
     fn range(&mut self) -> Result<Found<'a, Slice<'a>>> {

@@ -53,6 +53,11 @@ impl Crowding {
                 });
                 own.and(steps, |other| other == step);
                 adjacent.and(steps, |other| other.wrapping_sub(step).wrapping_add(1) <= 2);
+                // A cell in which no row was sampled is taken to be like those beside it, as far as the sample allows.
+                if own.count == 0 {
+                    let alike = adjacent.share / 3f64.powi(shares.len() as i32);
+                    own.share = own.share.max(alike.min(1.0 / right.rows.len() as f64));
+                }
             }
             shares.push(Shares { own: own.share, adjacent: adjacent.share, sorted: adjacent.share });
             shares

@@ -85,7 +85,9 @@ impl Plan<'_> {
         let is_own = |choice: &Choice| choice.kind == DeviceKind::Gpu;
         for choice in choices.iter_mut().filter(|choice| is_own(choice)) {
             let seconds = (choice.seconds - start) * slowness;
-            choice.seconds = start + in_blocks.map_or(seconds, |on_host| 3.0 * seconds + on_host);
+            // A rotated copy takes room from the blocks, and each batch is rotated again for each of those.
+            let factor = if choice.multiplied.is_some_and(|filter| filter.is_rotated) { 8.0 } else { 2.0 };
+            choice.seconds = start + in_blocks.map_or(seconds, |on_host| factor * seconds + on_host);
         }
         self.sort(&mut choices);
         let (mut multiplies, mut chosen) = (true, None);
@@ -117,7 +119,7 @@ impl Plan<'_> {
         let pairs = rates.writing(self.problem, &self.survey) / rates.output
             + (left.rows * self.problem.sought()) as f64;
         (2 * right.size() + 48 * right.rows as u64 > available)
-            .then(|| (left.rows as f64 * 2.4e-6 + pairs * 0.25e-6) / self.context.pool.threads() as f64)
+            .then(|| (left.rows as f64 * 0.4e-6 + pairs * 0.03e-6) / self.context.pool.threads() as f64)
     }
 
     pub(super) fn on(&self, backend: Arc<dyn Backend>, choice: Choice, ranking: &[Choice]) -> DevicePlan {

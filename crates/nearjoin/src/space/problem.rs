@@ -46,6 +46,8 @@ pub struct Problem<'a> {
     pub sample: &'a Sample,
     /// If only the pairs that belong to it are wanted.
     pub hash_table: Option<HashTable<'a>>,
+    /// For each left row, if that is known: a distance beyond which its nearest rows are of no use. A search may ignore them.
+    pub limits: Option<&'a [f64]>,
 }
 
 impl<'a> Problem<'a> {
@@ -53,7 +55,7 @@ impl<'a> Problem<'a> {
         let Base { table: right, geometry, frame, sample } = base;
         let radius = geometry.radius(query.eps);
         let bound = Bound::new(radius, geometry.norm, frame, left);
-        Self { left, right, query, geometry, radius, frame, bound, sample, hash_table: None }
+        Self { left, right, query, geometry, radius, frame, bound, sample, hash_table: None, limits: None }
     }
 
     /// For left points that are in no table, and may be any `f64`. The right side stands in for the left.

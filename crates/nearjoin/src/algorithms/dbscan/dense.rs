@@ -119,7 +119,7 @@ impl<'a> Crowds<'a> {
             backends,
             Context { recorder, ..context },
             &mut |join| {
-                join.reduce(join.task(join.rows, Output::Lists)?, |lists: Listed<'_>| {
+                join.scheduler.reduce(join.task(join.rows, Output::Lists)?, |lists: Listed<'_>| {
                     let link = |own: u32| {
                         for (a, b) in lists.of(own).iter().map(|&other| (own as usize, other as usize)) {
                             let apart = forest.root(crowds[a][0]) != forest.root(crowds[b][0])

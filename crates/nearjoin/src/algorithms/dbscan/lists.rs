@@ -67,7 +67,10 @@ pub fn search(join: &PreparedJoin<'_>, min_samples: usize, clusters: &mut Compon
         Uniting { min_samples, rows: &rows, is_crowded, forest, kept: Vec::new(), room: Some(room), context };
     let (_kept, mut entries) = (budget.hold(4 * room as u64), 0);
     if rows.len() > 0 {
-        entries = join.during(0.0, 0.9).reduce(join.task(&rows, Output::Lists)?, |lists| pass.take(lists))?;
+        entries = join
+            .scheduler
+            .during(0.0, 0.9)
+            .reduce(join.task(&rows, Output::Lists)?, |lists| pass.take(lists))?;
     }
     *clusters = context.stage("cluster", || forest.components());
     let Components { labels, core, .. } = clusters;
@@ -88,7 +91,7 @@ pub fn search(join: &PreparedJoin<'_>, min_samples: usize, clusters: &mut Compon
         found = context.stage("cluster", || pass.kept.par_iter().map(|lists| borders(lists)).collect());
     } else {
         let rest = Rows::List(rows.iter().filter(|&row| !core[row as usize]).collect());
-        join.during(0.9, 1.0).reduce(join.task(&rest, Output::Lists)?, |lists: Listed<'_>| {
+        join.scheduler.during(0.9, 1.0).reduce(join.task(&rest, Output::Lists)?, |lists: Listed<'_>| {
             let own = rest
                 .places(lists.span.clone())
                 .into_par_iter()

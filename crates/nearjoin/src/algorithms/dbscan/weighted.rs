@@ -36,7 +36,7 @@ pub fn dbscan(
         backends,
         context.during(0.0, 0.6),
         &mut |join| {
-            join.reduce(join.task(join.rows, Output::Lists)?, |lists| {
+            join.scheduler.reduce(join.task(join.rows, Output::Lists)?, |lists| {
                 let own = core[lists.span.start as usize..]
                     .par_iter_mut()
                     .zip(lists.span.clone())
@@ -64,7 +64,7 @@ pub fn dbscan(
         backends,
         context.during(0.9, 1.0),
         &mut |join| {
-            join.reduce(join.task(join.rows, Output::Lists)?, |lists| {
+            join.scheduler.reduce(join.task(join.rows, Output::Lists)?, |lists| {
                 for row in lists.span.clone().filter(|&row| !core[row as usize]) {
                     found.labels[row as usize] = lists
                         .of(row)

@@ -112,7 +112,7 @@ pub fn neighbor_list(
             if take.is_none() && join.guessed(join.rows).is_none() {
                 entries.reserve((1.05 * guess) as usize, &mut room)?;
             }
-            join.reduce(task, |lists| {
+            join.scheduler.reduce(task, |lists| {
                 // A stream keeps to a small share of the budget.
                 let most = if take.is_some() { batch_pairs(context.budget) / 4 } else { u64::MAX };
                 for rows in lists.runs(most) {

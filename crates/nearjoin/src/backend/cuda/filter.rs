@@ -7,7 +7,7 @@ use nearjoin_cuda::{Buffer, Result, Shape};
 
 use super::components::SetsView;
 use super::layout::{Blocks, BlocksView, Layout, LayoutView, TILE};
-use super::programs::RECORD_RUN;
+use super::programs::Source;
 use super::table::address;
 use super::{CudaWorker, Halt, programs, source};
 use crate::backend::quota::Quota;
@@ -22,6 +22,8 @@ pub const STOP: u32 = 3 << 30;
 /// The blocks of a pass are dealt into so many shares.
 pub const SHARES: usize = 1 << 24;
 
+/// The fewest and the most record slots that a warp claims at a time.
+const RECORD_RUNS: [usize; 2] = [64, 256];
 /// As in `index.cuh`.
 const LOAD_CLASSES: usize = 20;
 
@@ -65,6 +67,9 @@ struct Work {
     quota: Quota,
     sets: SetsView,
 }
+
+/// `Records` in `work.cuh`.
+pub type RecordsView = [u64; 5];
 
 /// The two sides of one run of a filter kernel.
 pub struct Pass<'a> {
@@ -160,6 +165,12 @@ impl CudaWorker<'_> {
         })
     }
 
+    /// As many of a kernel's `resident` blocks as may run, if each has so many warps that send records. Those leave some slots unfilled,
+    /// which must not crowd out the records.
+    pub(super) fn affordable(&self, resident: usize, senders: usize) -> usize {
+        self.allowed(resident).min((self.room.scratch / (RECORD_BYTES * RECORD_RUNS[0] * senders)).max(1))
+    }
+
     pub(super) fn filter(
         &self,
         task: &Task,
@@ -190,11 +201,9 @@ impl CudaWorker<'_> {
             ),
         };
         let cut = left.blocks(stream, &self.method.index, block_rows)?;
-        // Each sender leaves some slots unfilled, which must not crowd out the records.
-        let affordable = (self.room.rows / (RECORD_BYTES * RECORD_RUN * senders)).max(1);
         let [first_block, end] = [pass.shares.start, pass.shares.end].map(|share| cut.count * share / SHARES);
         let (blocks, resident) =
-            (end - first_block, self.allowed(kernel.resident_blocks(shape)?).min(affordable));
+            (end - first_block, self.affordable(kernel.resident_blocks(shape)?, senders));
         let at_once = resident * takers;
         let is_whole = blocks == cut.count && pass.band == Band::Whole;
         let ordered = self.context.tune.work_order && is_whole && blocks > at_once && !self.method.is_scan();
@@ -210,16 +219,7 @@ impl CudaWorker<'_> {
         let units = blocks + divided * (parts - 1);
         let shape = Shape { blocks: resident.min(units.div_ceil(takers)), ..shape };
 
-        let unfilled = RECORD_RUN * shape.blocks * senders;
-        let room =
-            if left.len() == 1 { usize::MAX } else { self.room.records.min(pass.most_records) + unfilled };
-        // A count records only its unsure pairs.
-        let unsure = left.len() * if self.right.tiling.is_some() { 128 } else { 8 };
-        let guess = if task.output == Output::Total { unsure } else { self.expected_records(task) as usize };
-        // A small result has a small sample behind its estimate, and room for more of it costs little.
-        let mut capacity = guess.saturating_add(guess.min(1 << 25) + unfilled + (1 << 16)).min(room);
-        loop {
-            let (slots, totals) = (stream.allocate(capacity)?, stream.zeros::<Totals>(1)?);
+        self.record(task, pass, shape.blocks * senders, progress, |records| {
             let next = stream.zeros::<u32>(1)?;
             let work = Work {
                 blocks: cut.view,
@@ -239,17 +239,41 @@ impl CudaWorker<'_> {
                 quota: task.quota,
                 sets: pass.sets.unwrap_or(SetsView::zeroed()),
             };
-            let has_keys = self.right.tiling.is_some()
-                && source(&self.problem, &self.method) == programs::Source::Rounds;
-            let keys = has_keys.then(|| stream.allocate(capacity)).transpose()?;
-            let records = [slots.at(0), capacity as u64, totals.at(0), address(&keys)];
             stream.finish()?;
             stream.launch(
                 kernel,
                 shape,
-                &[&self.index_view(pass), &view, &pass.right.view(), &work, &records],
+                &[&self.index_view(pass), &view, &pass.right.view(), &work, records],
             )?;
-            self.watch(&next, units, at_once, progress)?;
+            self.watch(&next, units, at_once, progress)
+        })
+    }
+
+    /// Has `search` fill a buffer of records from so many warps, and again if that proves too small.
+    pub(super) fn record(
+        &self,
+        task: &Task,
+        pass: &Pass<'_>,
+        senders: usize,
+        progress: Progress<'_>,
+        search: impl Fn(&RecordsView) -> Result<()>,
+    ) -> Result<Records, Halt> {
+        let (stream, left) = (&self.stream, pass.left);
+        let run =
+            (self.room.scratch / 2 / RECORD_BYTES / senders.max(1)).clamp(RECORD_RUNS[0], RECORD_RUNS[1]);
+        let unfilled = run * senders;
+        let room =
+            if left.len() == 1 { usize::MAX } else { self.room.records.min(pass.most_records) + unfilled };
+        // A count records only its unsure pairs.
+        let unsure = left.len() * if self.right.tiling.is_some() { 128 } else { 8 };
+        let guess = if task.output == Output::Total { unsure } else { self.expected_records(task) as usize };
+        // A small result has a small sample behind its estimate, and room for more of it costs little.
+        let mut capacity = guess.saturating_add(guess.min(1 << 25) + unfilled + (1 << 16)).min(room);
+        let has_keys = self.right.tiling.is_some() && self.source() == Source::Rounds;
+        loop {
+            let (slots, totals) = (stream.allocate(capacity)?, stream.zeros::<Totals>(1)?);
+            let keys = has_keys.then(|| stream.allocate(capacity)).transpose()?;
+            search(&[slots.at(0), capacity as u64, totals.at(0), address(&keys), run as u64])?;
             let [found] = stream.read(&totals, 0)?;
             let used = found.slots as usize;
             if found.is_overrun != 0 {

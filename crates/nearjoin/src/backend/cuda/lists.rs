@@ -257,7 +257,7 @@ impl Lists for DeviceLists<'_> {
         let Target { right, mut distances } = target;
         let (first, len) = (offsets.get(rows.start).map_or(0, |&offset| offset as usize), right.len());
         let is_measured = distances.is_some() && matches!(self.extent, Extent::Offsets(..));
-        let piece = if is_measured { (room.rows / 16).clamp(1 << 10, MEASURED_PIECE) } else { PIECE };
+        let piece = if is_measured { (room.scratch / 16).clamp(1 << 10, MEASURED_PIECE) } else { PIECE };
         context.pool.run(|| {
             for start in (0..len).step_by(piece) {
                 progress.check()?;

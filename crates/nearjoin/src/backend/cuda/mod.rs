@@ -40,8 +40,9 @@ use tiling::{Tiling, Width};
 struct Room {
     records: usize,
     pairs: usize,
-    /// For the left rows, in bytes.
+    /// For the left rows, and for what a step needs on the way, in bytes.
     rows: usize,
+    scratch: usize,
 }
 
 /// Why a step of a task did not finish.
@@ -131,6 +132,10 @@ impl<'a> CudaWorker<'a> {
         (resident as f64 * self.context.tune.gpu_share).ceil() as usize
     }
 
+    fn source(&self) -> Source {
+        source(&self.problem, &self.method)
+    }
+
     /// `built` and `tables` are what is on the card already.
     fn start(
         problem: Problem<'a>,
@@ -191,13 +196,18 @@ impl<'a> CudaWorker<'a> {
             stream.finish().map(|()| Arc::new(Indexed { table, layout, tiling, fallback: OnceLock::new() }))
         };
         let right = built.map_or_else(|| recorder.time("index", index), Ok)?;
-        // Records may take two fifths of the card, each of two slices' lists one fifth, and the left rows the last.
-        let fifth = stream.allowance().available()? / 5;
+        // The left rows take from a fifth of the card to half. Records may take half of the rest, and each of two slices' lists a quarter.
+        let available = stream.allowance().available()?;
+        let all_left = problem.left.usable.len() * (40 + row_bytes(&problem, &method));
+        let rows = if all_left <= available / 2 && !problem.is_self_join() { all_left } else { 0 }
+            .max(available / 5);
+        let quarter = (available - rows) / 4;
         let key = if source == Source::Rounds && tiling.is_some() { size_of::<f32>() } else { 0 };
         let mut room = Room {
-            records: 2 * fifth / (filter::RECORD_BYTES + key),
-            pairs: fifth / (size_of::<u32>() + key),
-            rows: fifth,
+            records: 2 * quarter / (filter::RECORD_BYTES + key),
+            pairs: quarter / (size_of::<u32>() + key),
+            rows,
+            scratch: quarter,
         };
         if let Some(batch) = tune.batch.filter(|_| !nearest) {
             room = Room { records: room.records.min(batch as usize), pairs: batch as usize, ..room };

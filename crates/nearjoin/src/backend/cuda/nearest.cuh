@@ -30,6 +30,7 @@ struct Nearest {
   u64 k;
   double eps, constant;  // the second is the metric's
   double gain, floor;  // `Scale` in space/bound.rs
+  const double* limits;  // in place of `eps` for each left row, or null
   u32 first_row, absent;
   u32 given, sought;  // places that head a list, and places after them that are searched for
   u32 drops_own, padding;

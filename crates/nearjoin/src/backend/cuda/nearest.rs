@@ -11,6 +11,7 @@ use nearjoin_cuda::{Argument, Buffer, Kernel, Result, Shape};
 use super::filter::{Pass, Totals};
 use super::layout::{Layout, TILE};
 use super::lists::{DeviceLists, Extent};
+use super::programs::Source;
 use super::table::address;
 use super::tiling::RIGHT_ROWS;
 use super::{CudaWorker, Halt, Streams, programs};
@@ -64,6 +65,7 @@ struct NearestView {
     eps: f64,
     constant: f64,
     scale: Scale,
+    limits: u64,
     first_row: u32,
     absent: u32,
     given: u32,
@@ -83,12 +85,18 @@ impl CudaWorker<'_> {
         self.right.tiling.and_then(|_| Nomination::new(&self.problem, self.right.layout.len()))
     }
 
+    /// Whether every left row knows how far to search, so that a scan needs only one round.
+    fn is_limited(&self) -> bool {
+        self.problem.limits.is_some() && self.problem.query.eps.is_finite()
+    }
+
     /// About how many candidates a row has in the fullest round.
     fn candidates(&self, mirrored: bool) -> f64 {
         let sought = self.problem.sought();
         let candidates = match (&self.method.index, self.nomination()) {
             (Structure::Tree(_), _) => 0,
             _ if !self.method.is_scan() => 3 * sought + 8,
+            _ if self.is_limited() => (2.0 * sought as f64 * self.method.looseness) as usize,
             (_, Some(nomination)) => {
                 nomination.groups.max((2.0 * nomination.candidates * self.method.looseness) as usize)
             }
@@ -112,7 +120,10 @@ impl CudaWorker<'_> {
         let (span, query) = (task.rows.span(), self.problem.query);
         let entries = span.len() * query.length();
         let (right, distances) = (self.stream.allocate(entries)?, self.stream.allocate(entries)?);
+        let limits = self.problem.limits.filter(|_| self.source() == Source::Rounds);
+        let limits = limits.map(|limits| self.stream.upload(limits)).transpose()?;
         let view = NearestView {
+            limits: address(&limits),
             distances: distances.at(0),
             rows: right.at(0),
             k: query.length() as u64,
@@ -251,6 +262,20 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
     fn scan(&self, progress: Progress<'_>) -> Result<(), Halt> {
         let (worker, nomination) = (self.worker, self.worker.nomination());
         let (right, mirrored) = (&worker.right.layout, self.task.mirrored && worker.method.mirrored);
+        if worker.is_limited() {
+            // Other right rows may have been far nearer than those that gave the limits.
+            let (candidates, radii) = (worker.candidates(false), Some(self.radii(self.left)?));
+            let most_records = (8.0 * candidates) as usize * self.left.len();
+            match self.round(
+                &Pass { radii, most_records, ..Pass::whole(self.left, right) },
+                false,
+                candidates,
+                progress,
+            ) {
+                Err(Halt::Full) if !progress.cancelled() => {}
+                outcome => return outcome,
+            }
+        }
         let first = (self.view.sought as usize + 1).next_multiple_of(RIGHT_ROWS);
         let met = worker.problem.most_met();
         let sampled = match nomination {

@@ -9,8 +9,6 @@ use crate::backend::quota::{HEAD_START_PERCENT, PAIRS_FOR_RECORD, RECHECKS_FOR_R
 use crate::index::TREE_COLUMNS;
 use crate::space::{Geometry, Norm, Precision};
 
-/// Record slots that a warp claims at a time.
-pub const RECORD_RUN: usize = 256;
 /// Rows whose short lists one warp sorts.
 pub const SORTED_ROWS: usize = 8;
 /// Positions of the tree that a block splits by itself, and the bins that place the cut of a larger node.
@@ -40,7 +38,6 @@ type Define = (&'static str, usize);
 
 /// Every program has these.
 const CONSTANTS: &[Define] = &[
-    ("RECORD_RUN", RECORD_RUN),
     ("TREE_COLUMNS", TREE_COLUMNS),
     ("STOP", STOP as usize),
     ("PAIRS_FOR_RECORD", PAIRS_FOR_RECORD as usize),

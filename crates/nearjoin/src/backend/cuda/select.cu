@@ -15,8 +15,9 @@ extern "C" __global__ void head_lists(Nearest nearest, Layout left) {
 // How far each left position still has to search.
 extern "C" __global__ void find_radii(Nearest nearest, Layout left, float* radii) {
   if (thread_index() >= left.count) return;
-  const double furthest = nearest.list(left.rows[thread_index()]).get(nearest.sought - 1).distance;
-  radii[thread_index()] = __double2float_ru(nearest.radius_for(fmin(furthest, nearest.eps)));
+  const u32 row = left.rows[thread_index()];
+  const double furthest = nearest.list(row).get(nearest.sought - 1).distance;
+  radii[thread_index()] = __double2float_ru(nearest.radius_for(fmin(furthest, nearest.limits ? nearest.limits[row] : nearest.eps)));
 }
 
 // Keys that sort rows by falling radius.

@@ -47,6 +47,7 @@ struct Records {
   u64 capacity;
   Totals* totals;
   float* keys;  // one for each slot, or null; see select.cu
+  u64 run;      // the slots that a warp claims at a time
 };
 
 #ifdef SPREAD
@@ -79,9 +80,9 @@ struct Outbox {
     const u32 senders = __ballot_sync(WARP, sure | unsure), count = __popc(senders);
     if (count > room) {
       clear_rest();
-      if (lane_index() == 0) at = atomicAdd(&records.totals->slots, (u64)RECORD_RUN);
+      if (lane_index() == 0) at = atomicAdd(&records.totals->slots, records.run);
       at = __shfl_sync(WARP, at, 0);
-      room = RECORD_RUN;
+      room = records.run;
     }
     const u64 slot = at + __popc(senders & ((1u << lane_index()) - 1));
     if ((sure | unsure) && slot < records.capacity) {

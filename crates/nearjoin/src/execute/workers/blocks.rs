@@ -5,8 +5,11 @@
 
 use std::sync::{Arc, Mutex};
 
+use rayon::prelude::*;
+
 use super::WorkerSet;
-use super::cells::{BoxColumns, CellPart, all_rows};
+use super::cells::{BoxColumns, CellPart, union};
+use super::partition::Partition;
 use super::slot::WorkerSlot;
 use crate::backend::{Backend, BuiltIndex, Division, Size, Stop};
 use crate::data::{Rows, Table};
@@ -18,6 +21,14 @@ use crate::space::Problem;
 
 /// On a device that is short of memory, one batch crosses the link while another is joined and a third is merged.
 const LANES: usize = 3;
+/// What a lane needs for each record and for each match, with the share of its room that those get, and a margin.
+const RECORD_BYTES: f64 = 52.0;
+const MATCH_BYTES: f64 = 20.0;
+
+/// About the most records of a row with so many matches, under an index. An estimate from a thinned block has one for each match.
+pub fn compact_records(matches: f64) -> f64 {
+    matches.min(16.0 + matches / 16.0)
+}
 
 pub struct BlockRunner<'s> {
     slot: &'s WorkerSlot,
@@ -42,11 +53,27 @@ pub struct Lane<'l> {
     progress: Progress<'l>,
 }
 
+/// How far a small join searches.
+#[derive(Clone, Copy)]
+pub struct Reach<'l> {
+    pub eps: f64,
+    /// [`Problem::limits`].
+    pub limits: Option<&'l [f64]>,
+}
+
 /// Some rows of one side as a table.
 pub struct Subset<'t> {
     pub table: Table<'t>,
     /// Their numbers in the input.
     pub rows: Rows,
+}
+
+/// Left rows that have been picked for a block.
+pub struct Batch {
+    /// Some of each of several cells.
+    rows: Vec<Rows>,
+    /// The share of the task's workload that they have with it.
+    pub share: f64,
 }
 
 pub struct Block<'t> {
@@ -66,25 +93,30 @@ impl<'s> BlockRunner<'s> {
     pub fn new(
         set: &'s WorkerSet<'_>,
         slot: &'s WorkerSlot,
-        mirrored: bool,
+        &Partition { task, mirrored, .. }: &Partition<'_>,
         sharers: usize,
         context: Context<'s>,
     ) -> Result<Self> {
         let whole = if mirrored { None } else { slot.index(set.problem, context)? };
-        Self::sized(set, slot, whole, sharers, LANES, context).map(|runner| Self { mirrored, ..runner })
+        let Size { matches, records } = task.expected.times(1.0 / task.rows.len() as f64);
+        let records = if slot.method().is_scan() { records } else { records.min(compact_records(matches)) };
+        let found = (RECORD_BYTES * records).max(MATCH_BYTES * matches) as u64;
+        Self::sized(set, slot, whole, [sharers, LANES], found, context)
+            .map(|runner| Self { mirrored, ..runner })
     }
 
     /// For one worker that runs one thing at a time, on blocks of its own.
     pub fn alone(set: &'s WorkerSet<'_>, slot: &'s WorkerSlot, context: Context<'s>) -> Result<Self> {
-        Self::sized(set, slot, None, 1, 1, context)
+        Self::sized(set, slot, None, [1, 1], 0, context)
     }
 
+    /// What a left row finds takes `found` bytes of a device's own memory.
     fn sized(
         set: &'s WorkerSet<'_>,
         slot: &'s WorkerSlot,
         mut whole: Option<Arc<dyn BuiltIndex>>,
-        sharers: usize,
-        most_lanes: usize,
+        [sharers, most_lanes]: [usize; 2],
+        found: u64,
         context: Context<'s>,
     ) -> Result<Self> {
         let (problem, mut backend, mut lanes) = (set.problem, slot.plan.backend.clone(), 1);
@@ -97,8 +129,9 @@ impl<'s> BlockRunner<'s> {
             backend.release();
             let available = backend.available(context)? / 16 * 15;
             let needed = problem.right.usable.len() as u64 * indexed;
-            let for_blocks =
-                if whole.is_some() { 0 } else { (needed + needed / 4 + (1 << 20)).min(available / 16 * 9) };
+            // Under an index, smaller blocks cost little more, and leave room for fewer and larger batches.
+            let most = available / 16 * if found > 0 && !slot.method().is_scan() { 4 } else { 9 };
+            let for_blocks = if whole.is_some() { 0 } else { (needed + needed / 4 + (1 << 20)).min(most) };
             lanes = if needed > for_blocks && whole.is_none() { most_lanes } else { 1 };
             let lane_bytes = (available - for_blocks) / lanes as u64;
             let division = Division { index_bytes: for_blocks + available / 15, lanes, lane_bytes };
@@ -106,9 +139,10 @@ impl<'s> BlockRunner<'s> {
                 Some(index) => whole = index.divided(division)?.or(whole),
                 None => backend = backend.divided(division)?.unwrap_or(backend),
             }
-            // A worker leaves a fifth of what the values do not take to the rest of its left rows.
+            // A worker leaves up to half of what the values do not take to the rest of its left rows.
             let values = problem.left.row_size() as u64;
-            let in_lane = values + 5 * (indexed - values + listed);
+            let in_lane =
+                values + (5 * (indexed - values + 32) / 2).max(indexed - values + found + 12 * listed);
             [
                 (for_blocks / 16 * 15 / indexed).min(free / 3 / copied),
                 (lane_bytes / 16 * 15 / in_lane).min(free / 8 / lanes as u64 / (copied + listed)),
@@ -167,20 +201,55 @@ impl<'s> BlockRunner<'s> {
         Ok(Some(Block { right, index, _hold }))
     }
 
-    /// Those left rows of a batch that may have one of a block's `parts` within their `radius`.
-    pub fn batch(
+    /// That of the whole join.
+    pub fn reach(&self) -> Reach<'static> {
+        Reach { eps: self.problem.query.eps, limits: None }
+    }
+
+    /// The most left rows to pick from at a time.
+    pub fn picked_rows(&self) -> usize {
+        if self.slot.is_host() {
+            self.batch_rows
+        } else {
+            self.batch_rows.max(self.context.budget.free() as usize / 128)
+        }
+    }
+
+    /// Those of some `left` rows that may have one of a block's `parts` within their `radius`. Few rows of a cell beside the block do, so
+    /// one batch may serve many cells. `share` gives that of each.
+    pub fn batches(
         &self,
         boxes: &BoxColumns,
-        batch: &[CellPart<'_>],
-        parts: &[CellPart<'_>],
+        [left, parts]: [&[CellPart<'_>]; 2],
         radius: impl Fn(u32) -> f64 + Sync,
-    ) -> Result<Subset<'s>> {
-        let left = self.problem.left;
-        self.context.stage("gather", || {
-            let rows =
-                if self.whole.is_some() { all_rows(batch) } else { boxes.pick(left, batch, parts, &radius) };
-            rows.map(|rows| Subset::new(left, rows))
-        })
+        share: impl Fn(&CellPart<'_>) -> f64,
+    ) -> Result<Vec<Batch>> {
+        let picked = self.context.stage("gather", || match self.whole {
+            Some(_) => left.par_iter().map(CellPart::rows).collect(),
+            None => boxes.pick_each(self.problem.left, left, parts, &radius),
+        })?;
+        let total: usize = picked.iter().map(Rows::len).sum();
+        let size = total.div_ceil(total.div_ceil(self.batch_rows).max(1));
+        let (mut batches, mut room) = (Vec::<Batch>::new(), 0);
+        for (rows, share) in picked.into_iter().zip(left.iter().map(share)) {
+            let mut start = 0;
+            while start < rows.len() {
+                if room == 0 {
+                    batches.push(Batch { rows: Vec::new(), share: 0.0 });
+                    room = size;
+                }
+                let (end, last) = (rows.len().min(start + room), batches.len() - 1);
+                batches[last].rows.push(rows.part(start..end));
+                batches[last].share += share * (end - start) as f64 / rows.len() as f64;
+                (room, start) = (room - (end - start), end);
+            }
+        }
+        Ok(batches)
+    }
+
+    /// Its rows as a table.
+    pub fn gather(&self, batch: &Batch) -> Subset<'s> {
+        self.context.stage("gather", || Subset::new(self.problem.left, union(batch.rows.clone())))
     }
 
     /// Runs `work` on each of `items`, on all lanes at once.
@@ -203,7 +272,7 @@ impl<'s> BlockRunner<'s> {
         run_ahead(0..self.lanes.min(items.len()), self.lanes, run, |outcome| outcome)
     }
 
-    /// Joins a batch, or else the block itself, against a lane's block as far as `eps`.
+    /// Joins a batch, or else the block itself, against a lane's block.
     ///
     /// # Safety
     /// As for [`Merge::absorb`].
@@ -211,7 +280,7 @@ impl<'s> BlockRunner<'s> {
         &self,
         lane: Lane<'_>,
         batch: Option<&Subset<'_>>,
-        eps: f64,
+        reach: Reach<'_>,
         expected: Size,
         merge: &dyn Merge,
     ) -> Result<(), Stop> {
@@ -228,24 +297,24 @@ impl<'s> BlockRunner<'s> {
             room: u64::MAX,
         };
         // SAFETY: by the caller's promise.
-        self.search(lane.block, batch, eps, lane.number, |scheduler| unsafe {
+        self.search(lane.block, batch, reach, lane.number, |scheduler| unsafe {
             merge.absorb(join, scheduler.at(lane.progress))
         })
     }
 
-    /// Starts a worker in a lane, on a batch or else the block itself against a block as far as `eps`.
+    /// Starts a worker in a lane, on a batch or else the block itself against a block.
     pub fn search<T>(
         &self,
         block: &Block<'_>,
         batch: Option<&Subset<'_>>,
-        eps: f64,
+        Reach { eps, limits }: Reach<'_>,
         lane: usize,
         work: impl FnOnce(Scheduler<'_>) -> Result<T, Stop>,
     ) -> Result<T, Stop> {
         self.roster.step(self.slot.number)?;
         let (left, right) = (&batch.unwrap_or(&block.right).table, &block.right.table);
         let query = self.problem.query.of_part(right.usable.len(), batch.is_none());
-        let problem = Problem { left, right, query, ..self.problem }.within(eps);
+        let problem = Problem { left, right, query, limits, ..self.problem }.within(eps);
         let (own, method) = self.method().fitted(problem);
         let worker = block.index.worker(own, method, lane, self.context)?;
         work(Scheduler::new(&problem, &*worker, self.context).nested())

@@ -52,7 +52,7 @@ impl ByPlace for WorkerSet<'_> {
                 runner.on_lanes(block, &batches, context.progress, |lane, &start| {
                     let batch = Subset::new(left, own.part(start..own.len().min(start + runner.batch_rows)));
                     // SAFETY: these are no lists of nearest rows.
-                    unsafe { runner.join(lane, Some(&batch), query.eps, Size::default(), &found) }
+                    unsafe { runner.join(lane, Some(&batch), runner.reach(), Size::default(), &found) }
                 })?;
                 Ok(found.size().times(rows.len() as f64 / own.len() as f64 * all as f64 / others as f64))
             })

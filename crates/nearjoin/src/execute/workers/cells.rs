@@ -109,6 +109,17 @@ impl BoxColumns {
         others: &[CellPart<'_>],
         radius: impl Fn(u32) -> f64 + Sync,
     ) -> Result<Rows> {
+        self.pick_each(table, parts, others, radius).map(union)
+    }
+
+    /// The same for each part.
+    pub fn pick_each(
+        &self,
+        table: &Table<'_>,
+        parts: &[CellPart<'_>],
+        others: &[CellPart<'_>],
+        radius: impl Fn(u32) -> f64 + Sync,
+    ) -> Result<Vec<Rows>> {
         let pick = |own: &CellPart<'_>| {
             let apart = others.iter().map(|other| (self.gap(&own.cell.bounds, &other.cell.bounds), other));
             let mut near: Vec<_> =
@@ -141,7 +152,7 @@ impl BoxColumns {
             };
             Ok(Rows::List(rows.iter().enumerate().filter(reaches).map(|(_, &row)| row).collect()))
         };
-        parts.par_iter().map(pick).collect::<Result<_>>().map(union)
+        parts.par_iter().map(pick).collect()
     }
 
     /// [`Geometry::gap`].

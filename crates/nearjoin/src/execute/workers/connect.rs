@@ -5,6 +5,8 @@
 //! row that is no core row in a region, the components that it touches there. In the end it unites them if it is a core row
 //! elsewhere, and otherwise takes the lowest of their labels.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use rayon::prelude::*;
 
 use super::WorkerSet;
@@ -12,7 +14,7 @@ use super::blocks::{Block, BlockRunner};
 use super::cells::{BoxColumns, CellPart, batches, count_rows, union};
 use super::slot::WorkerSlot;
 use crate::backend::{Connected, Output, Size, Stop, Task};
-use crate::data::{Columns, Components, Forest, Rows};
+use crate::data::{Components, Forest, Rows};
 use crate::execute::scheduler::Scheduler;
 use crate::runtime::{Progress, Result, Spill, SpillList};
 
@@ -20,6 +22,8 @@ use crate::runtime::{Progress, Result, Spill, SpillList};
 const MOST_GROWTH: usize = 8;
 /// The notes that are read back at a time.
 const NOTES: usize = 1 << 16;
+/// The rows whose notes one parallel task makes.
+const NOTED_ROWS: usize = 1 << 12;
 
 struct Regions<'r> {
     runner: &'r BlockRunner<'r>,
@@ -64,8 +68,8 @@ impl Regions<'_> {
     fn rows_around(&self, cells: &[CellPart<'_>], most: usize) -> Result<Option<Rows>> {
         let near = Vec::from_iter(self.cells.iter().filter(|part| self.boxes.reaches(part, cells)).cloned());
         let mut picked = Vec::new();
-        for batch in batches(&near, self.runner.block_rows) {
-            picked.push(self.boxes.pick(self.runner.problem.right, &batch, cells, |_| f64::INFINITY)?);
+        for batch in batches(&near, self.runner.block_rows.max(self.runner.picked_rows())) {
+            picked.extend(self.boxes.pick_each(self.runner.problem.right, &batch, cells, |_| f64::INFINITY)?);
             if picked.iter().map(Rows::len).sum::<usize>() > most {
                 return Ok(None);
             }
@@ -81,8 +85,9 @@ impl Regions<'_> {
         if let Some(rows) = rows.transpose()?.flatten()
             && let Some(block) = &runner.block(|| Ok(rows))?
         {
-            let eps = runner.problem.query.eps;
-            match runner.search(block, None, eps, 0, |scheduler| self.take(block, scheduler.at(progress))) {
+            match runner
+                .search(block, None, runner.reach(), 0, |scheduler| self.take(block, scheduler.at(progress)))
+            {
                 Err(Stop::Full) => {}
                 outcome => return outcome.map(|()| true),
             }
@@ -109,11 +114,11 @@ impl Regions<'_> {
             for (place, (&label, &is_core)) in labels.iter().zip(&core).enumerate() {
                 if is_core && label as usize == firsts.len() {
                     firsts.push(row(place));
-                    forest.add(row(place), row(place));
                 } else if !is_core && label >= 0 {
                     borders.push(place as u32);
                 }
             }
+            firsts.par_iter().with_min_len(1 << 12).for_each(|&first| forest.add(first, first));
             let cores = (0..core.len()).into_par_iter().with_min_len(1 << 12).filter(|&place| core[place]);
             cores.for_each(|place| forest.add(row(place), firsts[labels[place] as usize]));
         });
@@ -123,44 +128,43 @@ impl Regions<'_> {
         let matches = borders.len() as f64 * f64::from(self.degree);
         let expected = Size { matches, records: matches };
         let task = Task { expected, ..Task::new(problem.query, Rows::List(borders), Output::Lists) };
-        let (mut columns, mut touched) = (Columns::new(true, false), Vec::new());
-        scheduler.start(task)?.finish(|slice, context| {
-            let mut notes = Vec::new();
-            slice.stream(&mut columns, context, &mut |batch| {
-                for (place, others, _) in batch.lists() {
-                    touched.extend(
-                        others
-                            .iter()
-                            .filter(|&&other| core[other as usize])
-                            .map(|&other| labels[other as usize]),
-                    );
+        scheduler.reduce(task, |lists| {
+            let notes = |first: u32| {
+                let (mut notes, mut touched) = (Vec::new(), Vec::new());
+                for place in (first..lists.span.end).take(NOTED_ROWS) {
+                    let cores = lists.of(place).iter().filter(|&&other| core[other as usize]);
+                    touched.extend(cores.map(|&other| labels[other as usize]));
                     touched.sort_unstable();
                     touched.dedup();
                     notes.extend(
                         touched.drain(..).flat_map(|label| [row(place as usize), firsts[label as usize]]),
                     );
                 }
-                Ok(())
-            })?;
-            Ok(self.notes.extend(notes, context)?)
-        })
+                notes
+            };
+            let chunks =
+                || lists.span.clone().into_par_iter().step_by(NOTED_ROWS).map(notes).collect::<Vec<_>>();
+            self.notes.extend(context.stage("cluster", chunks).concat(), context)
+        })?;
+        Ok(())
     }
 
-    fn each_note(&self, mut visit: impl FnMut(u32, u32)) -> Result<()> {
-        for start in (0..self.notes.len()).step_by(2 * NOTES) {
+    fn each_note(&self, visit: impl Fn(u32, u32) + Sync) -> Result<()> {
+        (0..self.notes.len()).into_par_iter().step_by(2 * NOTES).try_for_each(|start| {
             let notes = self.notes.read(start..self.notes.len().min(start + 2 * NOTES))?;
             notes.as_chunks().0.iter().for_each(|&[row, first]| visit(row, first));
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     fn finish(&self) -> Result<Components> {
         self.each_note(|row, first| _ = self.forest.has(row).then(|| self.forest.unite(row, first)))?;
         let mut found = self.forest.components();
+        // SAFETY: the types have one layout, and nothing else reads the labels meanwhile.
+        let labels = unsafe { &*(&raw mut found.labels[..] as *const [AtomicU32]) };
+        // Noise is the largest label without its sign, and a core row has the same one as `first`.
         self.each_note(|row, first| {
-            // Noise is the largest label without its sign, and a core row has the same one as `first`.
-            let [own, other] = [row, first].map(|row| found.labels[row as usize] as u32);
-            found.labels[row as usize] = own.min(other) as i32;
+            _ = labels[row as usize].fetch_min(labels[first as usize].load(Relaxed), Relaxed)
         })?;
         Ok(found)
     }

@@ -7,7 +7,7 @@
 use rayon::prelude::*;
 
 use super::WorkerSet;
-use super::blocks::BlockRunner;
+use super::blocks::{BlockRunner, Reach};
 use super::cells::{Cell, CellPart, all_rows, batches};
 use super::partition::Partition;
 use super::slot::WorkerSlot;
@@ -146,13 +146,22 @@ impl<'r> Round<'r> {
             }
         };
         let Some(block) = &runner.block(rows)? else { return Ok(()) };
-        runner.on_lanes(block, &batches(left, runner.batch_rows), progress, |lane, batch| {
-            let radius = |row| if at_home { f64::INFINITY } else { self.radius(self.farthest(row)) };
-            let left = runner.batch(boxes, batch, right, radius)?;
-            let widest = || left.rows.iter().map(|row| self.farthest(row)).fold(0.0, f64::max);
-            let eps = if at_home { runner.problem.query.eps } else { widest() };
-            // SAFETY: the lists were written when the unit began, and a row is in one batch at a time.
-            unsafe { runner.join(lane, Some(&left), eps, Size::default(), self.lists) }
+        let radius = |row| if at_home { f64::INFINITY } else { self.radius(self.farthest(row)) };
+        let stretches = batches(left, runner.picked_rows());
+        stretches.iter().enumerate().try_for_each(|(step, left)| {
+            let [from, to] = [step, step + 1].map(|done| done as f64 / stretches.len() as f64);
+            let batches = runner.batches(boxes, [left, right], radius, |_| 0.0)?;
+            runner.on_lanes(block, &batches, progress.part(from, to), |lane, batch| {
+                let left = runner.gather(batch);
+                let limits =
+                    (!at_home).then(|| Vec::from_iter(left.rows.iter().map(|row| self.farthest(row))));
+                let reach = limits.as_deref().map_or(runner.reach(), |limits| Reach {
+                    eps: limits.iter().copied().fold(0.0, f64::max),
+                    limits: Some(limits),
+                });
+                // SAFETY: the lists were written when the unit began, and a row is in one batch at a time.
+                unsafe { runner.join(lane, Some(&left), reach, Size::default(), self.lists) }
+            })
         })
     }
 }

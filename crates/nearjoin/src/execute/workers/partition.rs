@@ -38,7 +38,7 @@ pub struct Partition<'d> {
     /// The outer radius of the join, and that of a typical row.
     radii: [f64; 2],
     /// Whether all workers scan.
-    scanning: bool,
+    pub scanning: bool,
     /// The workload of all left cells against all right ones.
     pub total: f64,
 }
@@ -73,9 +73,15 @@ impl<'a> WorkerSet<'a> {
         if task.output.has_lists() { task.expected_pairs() } else { 0.0 }
     }
 
-    /// Whether a task that is partitioned still evaluates each pair once.
+    /// Whether a task that is partitioned still evaluates each pair once. An indexed accelerator finds a pair again far sooner than
+    /// the host would turn it round.
     fn stays_mirrored(&self, task: &Task) -> bool {
-        task.mirrored && task.output != Output::Counts && !self.problem.query.is_nearest()
+        let leader = &self.slots[self.roster.leader()];
+        let finds_again = task.output.has_lists() && !leader.is_host() && !leader.method().is_scan();
+        task.mirrored
+            && task.output != Output::Counts
+            && !self.problem.query.is_nearest()
+            && !(finds_again && leader.needs_blocks())
     }
 
     /// The workers that would be quicker together than the leader is `alone`.
@@ -211,7 +217,9 @@ impl<'a> WorkerSet<'a> {
                 let done = self.attempt(slot, ((to - from) * task.rows.len() as f64).max(1e-9), || {
                     let runner = match &runner {
                         Some(runner) => runner,
-                        None => runner.insert(BlockRunner::new(self, slot, mirrored, slots.len(), context)?),
+                        None => {
+                            runner.insert(BlockRunner::new(self, slot, &partition, slots.len(), context)?)
+                        }
                     };
                     work(&partition, runner, &own, progress.part(from, to))
                 });

@@ -4,12 +4,12 @@
 //! with itself and with the cells that come after it, and a pair between the two goes to both its rows.
 
 use super::WorkerSet;
-use super::blocks::BlockRunner;
+use super::blocks::{BlockRunner, compact_records};
 use super::cells::{Cell, CellPart, all_rows, batches, count_rows};
 use super::deque::WorkUnit;
 use super::partition::Partition;
 use super::slot::WorkerSlot;
-use crate::backend::{Stop, Task};
+use crate::backend::{Size, Stop, Task};
 use crate::data::Pairing;
 use crate::execute::merge::{PartialLists, Room};
 use crate::runtime::{Progress, Result};
@@ -57,6 +57,13 @@ impl Round<'_> {
             / self.partition.total
     }
 
+    /// What so many left rows should find, given that share.
+    fn expected(&self, share: f64, rows: usize) -> Size {
+        let Size { matches, records } = self.partition.task.expected.times(share);
+        let compact = rows as f64 * compact_records(matches / rows as f64);
+        Size { matches, records: if self.partition.scanning { records } else { records.min(compact) } }
+    }
+
     /// The blocks of a unit that is not mirrored.
     fn right_blocks(&self, own: &[CellPart<'_>]) -> Vec<Vec<CellPart<'_>>> {
         let task = self.partition.task;
@@ -96,18 +103,23 @@ impl Round<'_> {
         for (place, parts) in blocks.iter().enumerate() {
             let Some(block) = &runner.block(|| all_rows(parts))? else { continue };
             let (from, to) = (done(place), done(place + 1));
-            let mut work: Vec<_> = (place < mirrored).then_some(None).into_iter().collect();
-            work.extend(batches(&left_of(place), runner.batch_rows).into_iter().map(Some));
-            runner.on_lanes(block, &work, progress.part(from, to), |lane, batch| {
-                let left = batch
-                    .as_ref()
-                    .map(|batch| runner.batch(partition.boxes, batch, parts, |_| f64::INFINITY))
-                    .transpose()?;
-                let expected =
-                    partition.task.expected.times(self.share(batch.as_ref().unwrap_or(parts), parts));
-                // SAFETY: these are no lists of nearest rows.
-                unsafe { runner.join(lane, left.as_ref(), runner.problem.query.eps, expected, &self.lists) }
-            })?;
+            let stretches = batches(&left_of(place), runner.picked_rows());
+            let (steps, progress) = (stretches.len().max(1), progress.part(from, to));
+            for step in 0..steps {
+                let left = stretches.get(step).map_or(&[][..], Vec::as_slice);
+                let share = |own: &CellPart<'_>| self.share(std::slice::from_ref(own), parts);
+                let batches = runner.batches(partition.boxes, [left, parts], |_| f64::INFINITY, share)?;
+                let itself = (place < mirrored && step == 0).then_some(None);
+                let work = Vec::from_iter(itself.into_iter().chain(batches.iter().map(Some)));
+                let [from, to] = [step, step + 1].map(|done| done as f64 / steps as f64);
+                runner.on_lanes(block, &work, progress.part(from, to), |lane, batch| {
+                    let left = batch.map(|batch| runner.gather(batch));
+                    let share = batch.map_or_else(|| self.share(parts, parts), |batch| batch.share);
+                    let expected = self.expected(share, left.as_ref().unwrap_or(&block.right).rows.len());
+                    // SAFETY: these are no lists of nearest rows.
+                    unsafe { runner.join(lane, left.as_ref(), runner.reach(), expected, &self.lists) }
+                })?;
+            }
         }
         Ok(())
     }
