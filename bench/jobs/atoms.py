@@ -13,9 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import nearjoin as nj
-from bench.jobs.arguments import Parser, add_count, add_device, add_rows, add_scale
+from bench.jobs.arguments import Parser, add_count, add_rows, add_scale
+from bench.jobs.places import add_places, placed
 from bench.timing.clock import repeated
-from bench.timing.stats import stages
+from bench.timing.stats import brief, stages
+from nearjoin._gpu_array import on_host
 
 _SIDE = 3.61
 _EPS = 5.0
@@ -54,7 +56,7 @@ def _vesin(positions: NDArray[Any], cell: NDArray[Any]) -> int:
     return sum(len(lists.compute(own, cell, True, "ijSdD")[0]) for own in positions)
 
 
-def _measure(name: str, arguments: argparse.Namespace) -> bool:
+def _measure(name: str, place: str, arguments: argparse.Namespace) -> bool:
     row = ROWS[name]
     repeats = max(3, round(row.repeats * arguments.scale ** (1 / 3)))
     sites = (np.indices([repeats] * 3).reshape(3, -1, 1).transpose(1, 2, 0) + _SITES).reshape(-1, 3) * _SIDE
@@ -62,28 +64,29 @@ def _measure(name: str, arguments: argparse.Namespace) -> bool:
     cell = repeats * _SIDE * np.array([[1, 0, 0], [row.shear, 1, 0], [0, row.shear, 1]])
     by = np.repeat(np.arange(row.structures), len(sites)) if row.structures > 1 else None
     cells = np.broadcast_to(cell, (row.structures, 3, 3))
-    call = partial(
-        nj.neighbor_list, positions.reshape(-1, 3), eps=_EPS, cell=cells, by=by, device=arguments.device
-    )
+    source, options = placed(positions.reshape(-1, 3), place, arguments)
+    call = partial(nj.neighbor_list, source, eps=_EPS, cell=cells, by=by, **options)
     _, seconds, found = repeated(call, arguments.runs)
-    is_right = _is_right(found, positions, repeats * _SIDE)
-    parts = [f"{name:8} {seconds:.4f} s", f"{len(found):,} entries"]
+    is_right = _is_right(on_host(found), positions, repeats * _SIDE)
+    parts = [f"{name:8} {place} {seconds:.4f} s", f"{len(found):,} entries"]
     if arguments.peers and not row.shear:
         _, theirs, entries = repeated(partial(_vesin, positions, cell), arguments.runs)
         is_right &= entries == len(found)
         parts.append(f"vesin {theirs:.4f} s, {theirs / seconds:.1f} times as long")
-    print("  ".join([*parts, "right" if is_right else "WRONG", stages(found.stats)]))
+    print("  ".join([*parts, "right" if is_right else "WRONG", brief(found.stats), stages(found.stats)]))
     return is_right
 
 
 def add_arguments(parser: Parser) -> None:
     add_rows(parser, ROWS, "all")
     parser.add_argument("--peers", action="store_true", help="also time vesin")
-    add_device(parser)
+    add_places(parser)
     add_scale(parser)
     add_count(parser, "--runs", 5, "timed calls")
 
 
 def run(arguments: argparse.Namespace) -> bool:
-    passed = [_measure(name, arguments) for name in arguments.rows or ROWS]
+    passed = [
+        _measure(name, place, arguments) for name in arguments.rows or ROWS for place in arguments.places
+    ]
     return all(passed)

@@ -7,14 +7,13 @@ labels are checked by brute force. Where the CPU clusters `halos2m`, so does the
 import argparse
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import nearjoin as nj
 from bench.checking import answers, oracle
-from bench.jobs.arguments import Parser, add_count, add_device, add_rows, add_scale
+from bench.jobs.arguments import Parser, add_count, add_rows, add_scale
 from bench.jobs.groups import against_peer
-from bench.peers.libraries import PEERS
+from bench.jobs.places import add_places, placed
 from bench.timing.clock import repeated
 from bench.timing.stats import brief, stages
 from bench.workloads import arrays
@@ -39,21 +38,12 @@ ROWS = {
 }
 
 
-def _on_card(points: arrays.Points, library: str) -> Any:
-    tensor = import_module(library).asarray(points, **({"device": "cuda"} if library == "torch" else {}))
-    card = PEERS[library].card
-    assert card is not None
-    card.wait()
-    return tensor
-
-
 def _measure(name: str, arguments: argparse.Namespace) -> bool:
     row, passed = ROWS[name], True
     points, eps = row.draw(max(1, round(row.rows * arguments.scale))), row.eps / arguments.scale ** (1 / 3)
     truth = oracle.sampled_neighbours(points, eps)
     for place in arguments.places:
-        options: dict[str, Any] = {"device": arguments.device} | ({"on_gpu": True} if place == "card" else {})
-        source = _on_card(points, arguments.library) if place == "card" else points
+        source, options = placed(points, place, arguments)
         call = partial(nj.dbscan, source, eps=eps, min_samples=row.min_samples, **options)
         first, seconds, found = repeated(call, arguments.runs)
         is_right = answers.from_clusters(on_host(found), row.min_samples).agrees(truth)
@@ -72,11 +62,7 @@ def _measure(name: str, arguments: argparse.Namespace) -> bool:
 
 def add_arguments(parser: Parser) -> None:
     add_rows(parser, ROWS, "halos2m")
-    parser.add_argument(
-        "--places", nargs="+", choices=["host", "card"], default=["host"], help="default: host"
-    )
-    parser.add_argument("--library", choices=["cupy", "torch"], default="cupy", help="default: %(default)s")
-    add_device(parser)
+    add_places(parser)
     add_scale(parser)
     add_count(parser, "--runs", 3, "timed calls")
 

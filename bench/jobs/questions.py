@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import nearjoin as nj
-from bench.jobs.arguments import Parser, add_count, add_rows, add_scale
+from bench.jobs.arguments import Parser, add_count, add_device, add_rows, add_scale
 from bench.timing.clock import repeated, timed
 from bench.timing.stats import stages
 
@@ -28,7 +28,7 @@ _CHECKED = 10
 class Case(NamedTuple):
     """A call, the right rows that it should give a left row from that row's distances, and those it gave."""
 
-    call: Callable[[], Any]
+    call: Callable[..., Any]
     expected: Callable[[int, Array], Array]
     found: Callable[[Any, int], Array] = lambda pairs, row: pairs.right[pairs.left == row]
     is_self_join: bool = False
@@ -109,9 +109,9 @@ def _distances(point: Array, others: Array) -> Array:
     return distances
 
 
-def _measure(name: str, left: Array, right: Array, runs: int) -> bool:
+def _measure(name: str, left: Array, right: Array, arguments: argparse.Namespace) -> bool:
     case = CASES[name](left, right, np.random.default_rng(2))
-    _, seconds, found = repeated(case.call, runs)
+    _, seconds, found = repeated(partial(case.call, device=arguments.device), arguments.runs)
     other = None if case.is_self_join else right
     is_right = all(
         np.array_equal(
@@ -121,7 +121,9 @@ def _measure(name: str, left: Array, right: Array, runs: int) -> bool:
         for row in range(0, len(left), len(left) // _CHECKED)
     )
     eps = case.plain_eps or _eps(len(found) / len(left) * (1 + case.is_self_join), len(right))
-    _, plain, pairs = repeated(partial(nj.range_join, left, other, eps=eps), runs)
+    _, plain, pairs = repeated(
+        partial(nj.range_join, left, other, eps=eps, device=arguments.device), arguments.runs
+    )
     beside = f"{len(found):,} rows; {len(pairs):,} plain pairs in {plain:.3f} s; ratio {seconds / plain:.2f}"
     print(f"{name:10} {seconds:7.3f} s  {'right' if is_right else 'WRONG'}  {beside}  {stages(found.stats)}")
     return is_right
@@ -129,7 +131,9 @@ def _measure(name: str, left: Array, right: Array, runs: int) -> bool:
 
 def _histogram(points: Array, arguments: argparse.Namespace) -> bool:
     edges = np.linspace(0, 0.05, 21)
-    _, seconds, found = repeated(partial(nj.range_histogram, points, bins=edges), arguments.runs)
+    _, seconds, found = repeated(
+        partial(nj.range_histogram, points, bins=edges, device=arguments.device), arguments.runs
+    )
     low, high = (nj.range_count(points, eps=edges[place]) for place in (0, 13))
     is_right, beside = found.counts[:13].sum() == high - low, ""
     if arguments.peers:
@@ -143,13 +147,16 @@ def _histogram(points: Array, arguments: argparse.Namespace) -> bool:
         is_right &= np.array_equal(counts[1:], 2 * found.counts)
         beside = f"SciPy {theirs:.1f} s, {theirs / seconds:.1f} times as long"
     verdict = "right" if is_right else "WRONG"
-    print(f"histogram  {seconds:7.3f} s  {verdict}  {found.counts.sum():,} pairs  {beside}")
+    print(
+        f"histogram  {seconds:7.3f} s  {verdict}  {found.counts.sum():,} pairs ", beside, stages(found.stats)
+    )
     return bool(is_right)
 
 
 def add_arguments(parser: Parser) -> None:
     add_rows(parser, [*CASES, "histogram"], "all")
     parser.add_argument("--peers", action="store_true", help="also time SciPy's count_neighbors, once")
+    add_device(parser)
     add_scale(parser)
     add_count(parser, "--runs", 3, "timed calls")
 
@@ -159,7 +166,7 @@ def run(arguments: argparse.Namespace) -> bool:
         (2, max(100, round(_ROWS * arguments.scale)), 3), np.float32
     )
     passed = [
-        _measure(name, left, right, arguments.runs) if name in CASES else _histogram(left, arguments)
+        _measure(name, left, right, arguments) if name in CASES else _histogram(left, arguments)
         for name in arguments.rows or [*CASES, "histogram"]
     ]
     return all(passed)

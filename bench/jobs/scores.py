@@ -6,7 +6,9 @@ a range of bits, and otherwise a flat index, each with the time to fill it.
 """
 
 import argparse
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -15,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import nearjoin as nj
-from bench.jobs.arguments import Parser, add_count, add_rows, add_scale
+from bench.jobs.arguments import Parser, add_count, add_device, add_rows, add_scale
 from bench.timing.clock import repeated, timed
 from bench.timing.stats import brief, stages
 from bench.workloads import arrays
@@ -67,18 +69,19 @@ ROWS = {
 }
 
 
-def _join(points: NDArray[Any], metric: Any, asked: dict[str, Any]) -> Any:
-    return (nj.knn_join if "k" in asked else nj.range_graph)(points, metric=metric, **asked)
+def _join(points: NDArray[Any], metric: Any, asked: dict[str, Any], device: Any) -> Any:
+    return (nj.knn_join if "k" in asked else nj.range_graph)(points, metric=metric, device=device, **asked)
 
 
 def _distances(points: NDArray[Any], metric: str, row: int) -> NDArray[np.float64]:
     if metric == "dot":
         products: NDArray[np.float64] = -np.cumsum(points * points[row].astype(np.float64), axis=1)[:, -1]
         return products
-    differing, either = (
-        np.bitwise_count(both).sum(axis=1) for both in (points ^ points[row], points | points[row])
-    )
-    return np.asarray(differing / (np.maximum(either, 1) if metric == "jaccard" else 1))
+    words = points.view(np.uint64)
+    differing: NDArray[np.float64] = np.bitwise_count(words ^ words[row]).sum(axis=1, dtype=np.float64)
+    if metric == "jaccard":
+        differing /= np.maximum(np.bitwise_count(words | words[row]).sum(axis=1), 1)
+    return differing
 
 
 def _is_right(points: NDArray[Any], row: Row, found: Any) -> bool:
@@ -92,7 +95,8 @@ def _is_right(points: NDArray[Any], row: Row, found: Any) -> bool:
         is_near = distances[order] <= row.asked.get("max_distance", np.inf)
         return np.array_equal(found.indices[own], np.where(is_near, order, len(points)))
 
-    return all(map(agrees, range(0, len(points), 10 * max(1, len(points) // _CHECKED // 10))))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return all(pool.map(agrees, range(0, len(points), 10 * max(1, len(points) // _CHECKED // 10))))
 
 
 def _faiss(points: NDArray[Any], row: Row) -> None:
@@ -114,11 +118,15 @@ def _faiss(points: NDArray[Any], row: Row) -> None:
 def _measure(name: str, arguments: argparse.Namespace) -> bool:
     row = ROWS[name]
     points = row.draw(max(100, round(row.rows * arguments.scale)))
-    _, seconds, found = repeated(partial(_join, points, row.metric, row.asked), arguments.runs)
+    _, seconds, found = repeated(
+        partial(_join, points, row.metric, row.asked, arguments.device), arguments.runs
+    )
     is_right = _is_right(points, row, found)
     parts = [f"{name:9} {seconds:8.3f} s", "right" if is_right else "WRONG"]
     if row.metric == "dot":
-        cosine = repeated(partial(_join, points, "cosine", row.asked), arguments.runs).median
+        cosine = repeated(
+            partial(_join, points, "cosine", row.asked, arguments.device), arguments.runs
+        ).median
         parts.append(f"cosine {cosine:.3f} s, so {seconds / cosine:.2f} times that")
     if arguments.peers and row.metric != "jaccard" and "max_distance" not in row.asked:
         peer = min(timed(partial(_faiss, points, row))[0] for _ in range(2))
@@ -130,6 +138,7 @@ def _measure(name: str, arguments: argparse.Namespace) -> bool:
 def add_arguments(parser: Parser) -> None:
     add_rows(parser, ROWS, "all")
     parser.add_argument("--peers", action="store_true", help="also time FAISS, as the better of two calls")
+    add_device(parser)
     add_scale(parser)
     add_count(parser, "--runs", 3, "timed calls")
 

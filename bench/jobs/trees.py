@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import nearjoin as nj
-from bench.jobs.arguments import Parser, add_count, add_device, add_rows, add_scale
+from bench.jobs.arguments import Parser, add_count, add_rows, add_scale
+from bench.jobs.places import add_places, placed
 from bench.timing.clock import repeated
-from bench.timing.stats import stages
+from bench.timing.stats import brief, stages
 from bench.workloads import arrays
 from bench.workloads.shapes import halos
 
@@ -30,38 +31,48 @@ ROWS: dict[str, tuple[Callable[[int], NDArray[Any]], int]] = {
 
 def _connects_as_dbscan(points: NDArray[Any], weights: NDArray[np.float64]) -> bool:
     eps = weights[len(weights) * 9 // 10]
-    found = nj.dbscan(points, eps=eps, min_samples=_SAMPLES, device="cpu")
+    found = nj.dbscan(points, eps=eps, min_samples=_SAMPLES)
     return bool(np.count_nonzero(found.core) - found.count == np.count_nonzero(weights <= eps))
 
 
-def _measure(name: str, arguments: argparse.Namespace) -> bool:
+def _points(name: str, arguments: argparse.Namespace) -> NDArray[Any]:
     draw, rows = ROWS[name]
-    points, own = draw(max(100, round(rows * arguments.scale))), {"device": arguments.device}
+    return draw(max(100, round(rows * arguments.scale)))
+
+
+def _measure(name: str, points: NDArray[Any], place: str, arguments: argparse.Namespace) -> bool:
+    source, own = placed(points, place, arguments)
     _, seconds, tree = repeated(
-        partial(nj.spanning_tree, points, min_samples=_SAMPLES, **own), arguments.runs
+        partial(nj.spanning_tree, source, min_samples=_SAMPLES, **own), arguments.runs
     )
-    labelling = repeated(partial(nj.hdbscan, points, min_cluster_size=_SAMPLES, **own), arguments.runs).median
+    labelling = repeated(partial(nj.hdbscan, source, min_cluster_size=_SAMPLES, **own), arguments.runs).median
     found = np.asarray(tree.distance)
     is_right = len(tree) == len(points) - 1 and _connects_as_dbscan(points, found)
-    parts = [f"{name:12} tree {seconds:.3f} s", f"hdbscan {labelling:.3f} s"]
+    parts = [f"{name:12} {place} tree {seconds:.4f} s", f"hdbscan {labelling:.3f} s"]
     if arguments.peers and points.shape[1] == 3:
         # It does not count a row among its own samples.
         call = partial(import_module("quitefastmst").mst_euclid, points, M=_SAMPLES - 1)
         _, theirs, (weights, *_) = repeated(call, arguments.runs)
         is_right &= bool(np.isclose(np.sum(weights, dtype=np.float64), found.sum(), rtol=1e-5))
         parts.append(f"quitefastmst {theirs:.3f} s, {theirs / seconds:.1f} times as long")
-    print("  ".join([*parts, "right" if is_right else "WRONG", stages(tree.stats)]))
+    print("  ".join([*parts, "right" if is_right else "WRONG", brief(tree.stats), stages(tree.stats)]))
     return is_right
 
 
 def add_arguments(parser: Parser) -> None:
     add_rows(parser, ROWS, "all")
     parser.add_argument("--peers", action="store_true", help="also time quitefastmst")
-    add_device(parser)
+    parser.add_argument("--file", help="a .npy file to time instead")
+    add_places(parser)
     add_scale(parser)
     add_count(parser, "--runs", 3, "timed calls")
 
 
 def run(arguments: argparse.Namespace) -> bool:
-    passed = [_measure(name, arguments) for name in arguments.rows or ROWS]
+    inputs = ((name, _points(name, arguments)) for name in arguments.rows or ROWS)
+    passed = [
+        _measure(name, points, place, arguments)
+        for name, points in ([("file", np.load(arguments.file))] if arguments.file else inputs)
+        for place in arguments.places
+    ]
     return all(passed)

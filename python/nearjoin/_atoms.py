@@ -11,6 +11,7 @@ from nearjoin import _native
 from nearjoin._columns import Values
 from nearjoin._foreign import is_a, unit_of
 from nearjoin._frames import Input, is_path
+from nearjoin._gpu_array import gpu_array
 from nearjoin._options import Options
 from nearjoin._previews import preview
 from nearjoin._request import Request, as_request, print_plan, with_distance
@@ -65,6 +66,7 @@ def neighbor_list(
     by: Names | Values | None = None,
     half: bool = False,
     columns: Names | None = None,
+    on_gpu: bool = False,
     **options: Unpack[Options],
 ) -> NeighborList:
     """Lists every image of every atom that lies within ``eps`` of each atom, its own images included.
@@ -82,6 +84,8 @@ def neighbor_list(
         half: Keep one of each entry and its mirror: that with ``left < right``, or for an atom's own image
             that whose first shift other than 0 is positive.
         columns: The three coordinates of a table, by name.
+        on_gpu: Leave the result on the GPU, with a `GpuArray` for each NumPy array. Positions that are a
+            tensor there then stay there too.
         **options: ``device``, ``memory`` and the other `Options`, but for those that choose a distance.
 
     Raises:
@@ -108,8 +112,8 @@ def neighbor_list(
         )
     if options.get("min_similarity") is not None:
         raise TypeError("a neighbour list has distances; leave out min_similarity")
-    request = as_request(positions, None, options, Choice(columns, by=by))
-    return _list(*with_distance(request, eps, "eps"), *_as_cells(cell, pbc), half=bool(half))
+    request = as_request(positions, None, options, Choice(columns, by=by), in_place=on_gpu, are_joined=False)
+    return _list(*with_distance(request, eps, "eps"), *_as_cells(cell, pbc), half=bool(half), on_gpu=on_gpu)
 
 
 def _structures(given: Any) -> list[Any]:
@@ -140,10 +144,18 @@ def _as_cells(cell: Any, pbc: Any) -> tuple[NDArray[np.float64], NDArray[np.bool
 
 
 def _list(
-    request: Request, eps: float, cells: NDArray[Any], pbc: NDArray[Any], *, half: bool
+    request: Request, eps: float, cells: NDArray[Any], pbc: NDArray[Any], *, half: bool, on_gpu: bool
 ) -> NeighborList:
     if request.settings.explain:
         print_plan(_native.range_explain(request, eps, False))
-    left, right, shifts, distance, vectors, stats = _native.neighbor_list(request, eps, cells, pbc, half)
+    listing = _native.neighbor_list_on_card if on_gpu else _native.neighbor_list
+    found: list[Any]
+    *found, stats = request.run(listing, eps, cells, pbc, half)
     request.warn_about(stats)
-    return NeighborList(left, right, shifts.reshape(-1, 3), distance, vectors.reshape(-1, 3), stats)
+    types = np.int32, np.int32, np.int32, np.float64, np.float64
+    shapes = [(stats["pairs"], *more) for more in [(), (), (3,), (), (3,)]]
+    left, right, shifts, distance, vectors = (
+        gpu_array(values, dtype, request.settings, shape) if on_gpu else values.reshape(shape)
+        for values, dtype, shape in zip(found, types, shapes, strict=True)
+    )
+    return NeighborList(left, right, shifts, distance, vectors, stats)

@@ -79,6 +79,12 @@ def gpu_array(values: Any, dtype: DTypeLike, settings: Settings, shape: tuple[in
     return array
 
 
+def gpu_columns(found: tuple[Any, ...], first: DTypeLike, settings: Settings) -> tuple[Any, ...]:
+    """The same for left rows or offsets, right rows and distances, which the statistics follow."""
+    columns = zip(found[:3], (first, np.int32, np.float64), strict=True)
+    return *(gpu_array(values, dtype, settings) for values, dtype in columns), found[3]
+
+
 def on_host(result: T) -> T:
     """A result with NumPy arrays in place of any on the GPU."""
     copies = {name: np.asarray(field) for name, field in vars(result).items() if isinstance(field, GpuArray)}

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearjoin import _native
 from nearjoin._frames import Input
+from nearjoin._gpu_array import gpu_array, gpu_columns
 from nearjoin._groups import as_min_samples
 from nearjoin._limits import Limit, as_distance
 from nearjoin._options import Options
@@ -33,6 +34,7 @@ def spanning_tree(
     min_samples: SupportsIndex = 1,
     columns: Names | None = None,
     select: Names | None = None,
+    on_gpu: bool = False,
     **options: Unpack[Options],
 ) -> Pairs:
     """Finds the edges that Kruskal's algorithm takes, in the order of weight, left row and right row.
@@ -51,7 +53,8 @@ def spanning_tree(
     [[0.0, 2.0, 1.0, 2.0], [1.0, 3.0, 4.0, 3.0]]
     """
     fewest = as_min_samples(min_samples)
-    return _span(as_request(points, None, options, Choice(columns, select=select)), fewest)
+    request = as_request(points, None, options, Choice(columns, select=select), in_place=True)
+    return _span(request, fewest, on_gpu=on_gpu)
 
 
 def hdbscan(
@@ -65,6 +68,7 @@ def hdbscan(
     allow_single_cluster: bool = False,
     columns: Names | None = None,
     select: Names | None = None,
+    on_gpu: bool = False,
     **options: Unpack[Options],
 ) -> Memberships:
     """Finds the clusters of HDBSCAN, with scikit-learn's definitions. They are numbered by their first rows.
@@ -87,10 +91,13 @@ def hdbscan(
     fewest = size if min_samples is None else as_min_samples(min_samples)
     most = sys.maxsize if max_cluster_size is None else _as_size(max_cluster_size, "max_cluster_size", 1)
     name, choice = "cluster_selection_epsilon", Choice(columns, select=select, form="memberships")
-    request = as_request(points, None, options, choice, limits=[(name, cluster_selection_epsilon)])
+    request = as_request(
+        points, None, options, choice, limits=[(name, cluster_selection_epsilon)], in_place=True
+    )
     _, epsilon = as_distance(request.settings, cluster_selection_epsilon, name)
     method = str(cluster_selection_method)
-    return _cluster(request, Selecting(size, fewest, most, method, epsilon, bool(allow_single_cluster)))
+    selecting = Selecting(size, fewest, most, method, epsilon, bool(allow_single_cluster))
+    return _cluster(request, selecting, on_gpu=on_gpu)
 
 
 def _as_size(value: SupportsIndex, name: str, least: int) -> int:
@@ -109,15 +116,26 @@ def _begin(request: Request, min_samples: int) -> None:
         print_plan(_native.knn_explain(request, (min_samples, None, False)))
 
 
-def _span(request: Request, min_samples: int) -> Pairs:
+def _span(request: Request, min_samples: int, *, on_gpu: bool) -> Pairs:
     _begin(request, min_samples)
-    tree = request.pairs(*_native.spanning_tree(request, min_samples))
+    if on_gpu:
+        found = gpu_columns(
+            request.run(_native.spanning_tree_on_card, min_samples), np.int32, request.settings
+        )
+    else:
+        found = request.run(_native.spanning_tree, min_samples)
+    tree = request.pairs(*found)
     request.warn_about(tree.stats)
     return tree
 
 
-def _cluster(request: Request, selecting: Selecting) -> Memberships:
+def _cluster(request: Request, selecting: Selecting, *, on_gpu: bool) -> Memberships:
     _begin(request, selecting.min_samples)
-    found = Memberships(*_native.hdbscan(request, selecting), _index=request.row_labels)
+    labels, probabilities, count, stats = request.run(_native.hdbscan, selecting)
+    if on_gpu:
+        labels, probabilities = (
+            gpu_array(own, own.dtype, request.settings) for own in (labels, probabilities)
+        )
+    found = Memberships(labels, probabilities, count, stats, _index=request.row_labels)
     request.warn_about(found.stats)
     return request.with_rows(found)

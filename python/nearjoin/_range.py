@@ -3,13 +3,12 @@
 from typing import Any, Literal, Unpack, overload
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from nearjoin import _native
 from nearjoin._columns import Values
 from nearjoin._conditions import Conditions, Eps, Within
 from nearjoin._frames import Input
-from nearjoin._gpu_array import gpu_array
+from nearjoin._gpu_array import gpu_columns
 from nearjoin._options import Options
 from nearjoin._request import How, Request, Shard, as_request, print_plan, with_distance
 from nearjoin._results import Count, Graph, Pairs, RowCounts
@@ -220,7 +219,7 @@ def find_pairs(request: Request, eps: Any, *, distances: bool, on_gpu: bool) -> 
         found = request.run(_native.range_on_card, eps, bool(distances), True)
     else:
         found = request.run(_native.range_pairs, eps, bool(distances))
-    pairs = request.pairs(*(_on_card(request, found, np.int32) if on_gpu else found))
+    pairs = request.pairs(*(gpu_columns(found, np.int32, request.settings) if on_gpu else found))
     request.warn_about(pairs.stats)
     return pairs
 
@@ -228,17 +227,13 @@ def find_pairs(request: Request, eps: Any, *, distances: bool, on_gpu: bool) -> 
 def find_graph(request: Request, eps: Any, *, distances: bool, on_gpu: bool) -> Graph:
     request, eps = begin(request, eps, distances=distances)
     if on_gpu:
-        found = _on_card(request, request.run(_native.range_on_card, eps, bool(distances), False), np.int64)
+        found = request.run(_native.range_on_card, eps, bool(distances), False)
+        found = gpu_columns(found, np.int64, request.settings)
     else:
         found = request.run(_native.range_graph, eps, bool(distances))
     offsets, indices, values, stats = found
     request.warn_about(stats)
     return Graph(offsets, indices, values, request.shape, stats, request.settings.similar_by)
-
-
-def _on_card(request: Request, found: tuple[Any, ...], first: DTypeLike) -> tuple[Any, ...]:
-    columns = zip(found[:3], (first, np.int32, np.float64), strict=True)
-    return *(gpu_array(values, dtype, request.settings) for values, dtype in columns), found[3]
 
 
 def count_pairs(request: Request, eps: Any, *, per_row: bool) -> Count | RowCounts:

@@ -126,8 +126,9 @@ def as_request(
     limits: Sequence[tuple[str, Any]] = (),
     shard: Shard | None = None,
     in_place: bool = False,
+    are_joined: bool = True,
 ) -> Request:
-    """`limits` are further distances by keyword. With `in_place`, the join can read a tensor on its card."""
+    """`limits` are further distances by keyword. The last two are as for `on_their_card`."""
     by, right_by, shard = choice.by, choice.right_by, as_shard(shard)
     how = "inner" if choice.form in ROW_FORMS else as_how(choice.form)
     if right is None and right_by is not None:
@@ -142,7 +143,7 @@ def as_request(
     may_leave_card = settings.device != "gpu"
     in_place = in_place and shard is None and not conditions.are_given(inputs)
     (first, second), settings = on_their_card(
-        [sides["left"], sides.get("right")], settings, in_place=in_place
+        [sides["left"], sides.get("right")], settings, in_place=in_place, are_joined=are_joined
     )
     points, settings = as_side(first, "left", settings)
     others = None

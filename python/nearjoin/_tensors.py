@@ -105,8 +105,13 @@ def _widen(bits: NDArray[Any]) -> NDArray[np.float32]:
     return wide.view(np.float32)
 
 
-def on_their_card(sides: list[Any], settings: Settings, *, in_place: bool) -> tuple[list[Any], Settings]:
-    """Points the join at its tensors' card, and swaps them for what it reads there, if it can read all."""
+def on_their_card(
+    sides: list[Any], settings: Settings, *, in_place: bool, are_joined: bool = True
+) -> tuple[list[Any], Settings]:
+    """Points the join at its tensors' card, and swaps them for what it reads there, if it can read all.
+
+    Atoms are not joined themselves, but through their images. So they need no sample, and few are worth it.
+    """
     if not any(map(is_tensor, sides)):
         return sides, settings
     names = "the left input", "the right input"
@@ -126,15 +131,15 @@ def on_their_card(sides: list[Any], settings: Settings, *, in_place: bool) -> tu
     beside = 8 * sum(int(np.prod(np.shape(side))) for side in others)
     if beside > min(_MOST_BYTES_BESIDE, (settings.memory or 2**64) // 8):
         return sides, settings
-    if settings.device == "auto" and all(np.prod(np.shape(side)) < _FEWEST_ON_CARD for side in sides):
+    are_few = all(np.prod(np.shape(side)) < _FEWEST_ON_CARD for side in sides)
+    if settings.device == "auto" and are_joined and are_few:
         return sides, settings
     on_card = settings._replace(device="gpu", gpus=cards[:1])
     swapped = []
     for side, gpu, name in zip(sides, places, names, strict=False):
-        if (
-            gpu is not None
-            and (side := _native.CardPoints.of(_borrow(side, gpu, name), beside, on_card)) is None
-        ):
-            return sides, settings
+        if gpu is not None:
+            side = _native.CardPoints.of(_borrow(side, gpu, name), beside, are_joined, on_card)
+            if side is None:
+                return sides, settings
         swapped.append(side)
     return swapped, on_card

@@ -28,6 +28,19 @@ def device(request):
     return request.param
 
 
+@pytest.fixture
+def way(device):
+    """Makes the options for some hints. Those that share the work bring the CPU in beside a GPU."""
+    # The GPU's tree search for the nearest rows has only the direct kernel, and says so.
+    warnings.filterwarnings("ignore", "this GPU cannot run the matrix kernel in a tree search")
+
+    def options(hints):
+        is_shared = device == "gpu" and hints.get("share")
+        return {"device": "hybrid" if is_shared else device, "tune": hints}
+
+    return options
+
+
 @pytest.fixture(params=["grid", "tree", "scan"])
 def backend(request, device):
     """The options that force one device and one index."""
@@ -35,11 +48,9 @@ def backend(request, device):
 
 
 @pytest.fixture(params=["direct", "matrix"])
-def plan(request, backend):
+def plan(request, backend, way):
     """The options that force one device, one index and one kernel."""
-    # The GPU's tree search for the nearest rows has only the direct kernel, and says so.
-    warnings.filterwarnings("ignore", "this GPU cannot run the matrix kernel in a tree search")
-    return {**backend, "tune": {**backend["tune"], "kernel": request.param}}
+    return way({**backend["tune"], "kernel": request.param})
 
 
 @pytest.fixture(scope="session")

@@ -134,6 +134,44 @@ def test_a_batch_is_its_structures_in_turn(device):
         nj.neighbor_list(positions, by=-100 * numbers, **cells)
 
 
+def on_card(positions, **options):
+    cupy = pytest.importorskip("cupy")
+    found = nj.neighbor_list(cupy.asarray(positions), on_gpu=True, **options)
+    assert found.stats["counters"]["resident"] == 1
+    assert cupy.from_dlpack(found.vectors).shape == (len(found), 3)
+    return lines(found)
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("pbc", PBCS)
+@pytest.mark.parametrize("name", CELLS)
+def test_positions_on_the_card_give_the_same_bytes(name, pbc):
+    atoms = structure(CELLS[name], pbc, 1)
+    expected, own = brute_force(atoms, 3.9), {"cell": atoms.cell.array, "pbc": pbc}
+    for tune in {}, {"index": "tree", "batch": 50}:
+        assert on_card(atoms.positions, eps=3.9, tune=tune, **own).tobytes() == expected.tobytes()
+    assert_array_equal(on_card(atoms.positions, eps=3.9, half=True, **own), halved(expected))
+    for edge in np.quantile(expected[:, 5], [0.2, 0.9], method="lower"):
+        for eps in edge, np.nextafter(edge, 0):
+            assert_array_equal(on_card(atoms.positions, eps=eps, **own), expected[expected[:, 5] <= eps])
+
+
+@pytest.mark.usefixtures("gpu")
+def test_batches_and_shears_on_the_card():
+    rng, change = np.random.default_rng(4), np.array([[1, 0, 0], [70, 1, 0], [-30, 9, 1]])
+    cells = np.array([*CELLS.values(), change @ CELLS["sheared"]])
+    numbers = np.ma.MaskedArray(rng.integers(0, 5, 900), rng.random(900) < 0.1)
+    positions = (rng.normal(size=(900, 3)) * 300).astype("f4")
+    for by in numbers, numbers.data:
+        own = {"eps": 3, "cell": cells, "pbc": [*PBCS, PBCS[0]], "by": by}
+        expected = lines(nj.neighbor_list(positions, device="cpu", **own))
+        assert_array_equal(on_card(positions, **own), expected)
+        assert_array_equal(lines(nj.neighbor_list(positions, on_gpu=True, **own)), expected)
+    positions[7] = 1e15
+    with pytest.raises(ValueError, match="row 7 lies too many cells away"):
+        on_card(positions, eps=3, cell=cells[0])
+
+
 def test_null_keys_and_skipped_rows_have_no_entries():
     with pytest.warns(UserWarning, match="skipped 1 row"):
         found = nj.neighbor_list(

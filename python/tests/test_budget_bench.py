@@ -37,6 +37,12 @@ def test_budgets_are_checked(device, capsys):
     assert capsys.readouterr().out.count(" ok ") == len(cases)
 
 
+@pytest.mark.usefixtures("gpu")
+def test_joins_in_blocks_are_checked(capsys):
+    assert main(["blocks", "--scale", "0.001", "--runs", "1", "--embeddings", "embed64d30k"]) == 0
+    assert capsys.readouterr().out.count("right") == 4
+
+
 def test_a_stream_with_a_wrong_row_is_caught(monkeypatch):
     batches = nj.range_batches
 

@@ -63,45 +63,45 @@ def test_a_row_reaches_as_far_as_its_own_radius():
 
 @both_joins
 @pytest.mark.parametrize("sides", [["eps"], ["right_eps"], ["eps", "right_eps"]], ids="+".join)
-def test_radii_on_either_side(two_sets, sides):
+def test_radii_on_either_side(way, two_sets, sides):
     own = case("euclidean", "", 1, two_sets=two_sets)
     limits, reach = own.radii(2, sides)
     assert (own.distances == reach).any()
     for cuts in [False, True]:
-        counters = check_range(own, limits, reach, hows=HOWS, every_form=True, tune={"cuts": cuts})
+        counters = check_range(own, limits, reach, hows=HOWS, every_form=True, **way({"cuts": cuts}))
         assert (counters.get("parts", 0) > 1) == cuts
     if len(sides) == 1:
-        check_range(own, {"eps": 0.5, "right_eps": 0.5} | limits, reach + 0.5, tune={"cuts": True})
+        check_range(own, {"eps": 0.5, "right_eps": 0.5} | limits, reach + 0.5, **way({"cuts": True}))
 
 
 @both_joins
 @pytest.mark.parametrize("conditions", ["label", "labels", "depth", "count", "time", "by label depth time"])
-def test_each_condition(two_sets, conditions):
+def test_each_condition(way, two_sets, conditions):
     own = case("euclidean", conditions, 2, two_sets=two_sets)
     eps = own.limit(0.03)
     for cuts in [False, True]:
-        counters = check_range(own, {"eps": eps}, eps, hows=HOWS, every_form=True, tune={"cuts": cuts})
+        counters = check_range(own, {"eps": eps}, eps, hows=HOWS, every_form=True, **way({"cuts": cuts}))
         assert (counters.get("parts", 0) > 1) == cuts
-        check_range(own, *own.radii(3), tune={"cuts": cuts})
-        check_nearest(own, tune={"cuts": cuts})
+        check_range(own, *own.radii(3), **way({"cuts": cuts}))
+        check_nearest(own, **way({"cuts": cuts}))
 
 
 @both_joins
 @pytest.mark.parametrize("space", SPACES)
-def test_every_space(two_sets, space):
+def test_every_space(way, two_sets, space):
     for conditions, cuts in [("by label", True), ("depth", True), ("labels time", False)]:
         own = case(space, conditions, 3, two_sets=two_sets)
         tune = {"cuts": cuts} | ({"islands": True} if space == "clumps" else {})
-        check_both_limits(own, tune=tune)
-        check_nearest(own, tune=tune)
+        check_both_limits(own, **way(tune))
+        check_nearest(own, **way(tune))
 
 
 @both_joins
 @pytest.mark.parametrize("hints", HINTS, ids=hint_name)
-def test_hints_change_nothing(two_sets, hints):
+def test_hints_change_nothing(way, two_sets, hints):
     own = case("euclidean", "label count", 4, two_sets=two_sets, rows=(170, 140))
-    check_both_limits(own, hows=["full" if two_sets else "inner"], tune=hints)
-    check_nearest(own, tune=hints)
+    check_both_limits(own, hows=["full" if two_sets else "inner"], **way(hints))
+    check_nearest(own, **way(hints))
 
 
 @both_joins
@@ -116,7 +116,7 @@ def test_a_small_budget(two_sets):
 
 @both_joins
 @pytest.mark.parametrize("cuts", [False, True])
-def test_shards(two_sets, cuts):
+def test_shards(way, two_sets, cuts):
     own = case("euclidean", "by label time", 6, two_sets=two_sets)
     eps, (limits, reach) = own.limit(0.2), own.radii(1)
     joins = [
@@ -125,7 +125,7 @@ def test_shards(two_sets, cuts):
         (limits | {"how": "left"}, lines(own.within(reach), "left")),
     ]
     for index in range(3):
-        options = {"shard": (index, 3), "tune": {"cuts": cuts}}
+        options = {"shard": (index, 3), **way({"cuts": cuts})}
         for more, expected in joins:
             share = [column[expected[0] % 3 == index] for column in expected]
             check_lines([own.run(nj.range_join, **more, **options)], share)
@@ -228,14 +228,6 @@ def test_the_nearest_of_another_label_is_found_without_passing_over_its_own():
         others, rows = np.flatnonzero(labels != label), np.flatnonzero(labels == label)[::50]
         assert_array_equal(found.indices[rows, 0], others[cKDTree(points[others]).query(points[rows])[1]])
     assert found.stats["counters"]["evaluated"] < 2000 * len(points)
-
-
-@pytest.mark.parametrize("more", [{"eps": [1, 2]}, {"not_by": [1, 2]}, {"within": {"y": 1}}], ids=list)
-def test_conditions_run_on_the_cpu(more):
-    table, options = {"x": [0, 1], "y": [0, 1]}, {"eps": 1, "columns": "x"} | more
-    assert nj.range_count(table, **options).stats["device"] == "cpu"
-    with pytest.raises(RuntimeError, match=r"radii.*not_by.*within"):
-        nj.range_count(table, device="gpu", **options)
 
 
 TABLE = {

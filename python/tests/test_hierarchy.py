@@ -73,9 +73,25 @@ def test_masses_of_equal_rows_and_far_clumps(device, columns):
 
 
 @pytest.mark.parametrize("metric", ["hamming", "jaccard"])
-def test_bits(metric):
+def test_bits(device, metric):
     points = flags(250, 40, 1)
-    check_tree(points, distances(metric, points, points), WAYS[:2], metric=metric)
+    check_tree(points, distances(metric, points, points), WAYS[:2], metric=metric, device=device)
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("columns", [3, 40])
+def test_a_tensor_and_its_tree_stay_on_the_card(columns):
+    points = blobs(1, 3000, columns)
+    tensor, own = pytest.importorskip("cupy").asarray(points), {"min_samples": 4, "on_gpu": True}
+    expected = nj.spanning_tree(points, min_samples=4, device="cpu")
+    for source in points, tensor:
+        tree = nj.spanning_tree(source, **own)
+        assert all(isinstance(column, nj.GpuArray) for column in (tree.left, tree.right, tree.distance))
+        assert_array_equal(tree.to_linkage(), expected.to_linkage())
+        assert_array_equal(
+            nj.hdbscan(source, **own).labels, nj.hdbscan(points, min_samples=4, device="cpu").labels
+        )
+    assert tree.stats["counters"]["resident"] == 1
 
 
 def test_ties_few_rows_and_skipped_rows():

@@ -62,10 +62,10 @@ def test_groups_of_unlike_sizes(device, rows):
 
 
 @pytest.mark.parametrize("hints", HINTS, ids=hint_name)
-def test_conditions_under_any_hints(hints):
+def test_conditions_under_any_hints(way, hints):
     own = case("euclidean", "by label depth", 3, two_sets=True)
-    check_rules(own, *own.radii(1), tune=hints)
-    check_rules(own, {"eps": np.inf}, np.inf, tune=hints)
+    check_rules(own, *own.radii(1), **way(hints))
+    check_rules(own, {"eps": np.inf}, np.inf, **way(hints))
 
 
 @pytest.mark.parametrize("sides", [["eps"], ["right_eps"], ["eps", "right_eps"]], ids="+".join)

@@ -64,9 +64,9 @@ def test_histograms_in_every_space(device, two_sets, space):
 
 @both_joins
 @pytest.mark.parametrize("hints", HINTS, ids=hint_name)
-def test_hints_change_no_histogram(two_sets, hints):
+def test_hints_change_no_histogram(way, two_sets, hints):
     for conditions in ["", "by label time"]:
-        check_histograms(case("euclidean", conditions, 2, two_sets=two_sets), tune=hints)
+        check_histograms(case("euclidean", conditions, 2, two_sets=two_sets), **way(hints))
 
 
 @pytest.mark.parametrize("shape", ["lattice", "far", "outliers", "heaps"])
@@ -180,10 +180,10 @@ def test_aggregates_are_exact(device, two_sets, space):
 
 
 @pytest.mark.parametrize("hints", HINTS[::2], ids=hint_name)
-def test_aggregates_with_conditions_under_any_hints(hints):
+def test_aggregates_with_conditions_under_any_hints(way, hints):
     for two_sets in [False, True]:
         own = case("euclidean", "label depth", 4, two_sets=two_sets)
-        check_aggregates(own, *own.radii(1), tune=hints)
+        check_aggregates(own, *own.radii(1), **way(hints))
 
 
 def test_an_aggregate_stores_no_pairs(device):
@@ -197,6 +197,27 @@ def test_only_the_total_of_a_sum_must_fit(device):
     assert nj.range_aggregate(measures=[("sum", [2**62, 2**62, -1])], **options).measures[0][0] == 2**63 - 1
     with pytest.raises(OverflowError, match=r"measures\[1\]|measure 1"):
         nj.range_aggregate(measures=[("max", [1, 2, 3]), ("sum", [2**62, 2**62, 0])], **options)
+
+
+@pytest.mark.parametrize("kind", ["subnormal", "huge", "halves", "special", "unsigned", "signed"])
+def test_measures_at_the_ends_of_their_types(device, kind):
+    rng = np.random.default_rng(7)
+    values = {
+        "subnormal": rng.integers(-9, 9, 400) * 2.0 ** rng.integers(-1074, -1010, 400),
+        "huge": rng.normal(size=400) * 10.0 ** rng.integers(-320, 307, 400),
+        "halves": rng.choice([1, -1, 2.0**-53, -(2.0**-54), 2.0**-200, 1 + 2.0**-52], 400),
+        "special": rng.choice([np.inf, -np.inf, 0.5, -2, 7], 400, p=[0.05, 0.05, 0.3, 0.3, 0.3]),
+        "unsigned": rng.integers(0, 2**61, 400, np.uint64),
+        "signed": rng.integers(-(2**60), 2**60, 400),
+    }[kind]
+    kinds, places = ["sum", "mean", "min", "max"], np.arange(400)
+    measures = [(own, values) for own in kinds]
+    found = nj.range_aggregate(places, places, eps=2, measures=measures, device=device)
+    for own, measured in zip(kinds, found.measures, strict=True):
+        lists = [values[max(row - 2, 0) : row + 3].tolist() for row in places]
+        is_special = own in ("sum", "mean")
+        expected = [sum(row) if is_special and np.isinf(row).any() else exact(own, row) for row in lists]
+        assert_array_equal(measured.data, np.array(expected, measured.dtype), own)
 
 
 def test_aggregates_as_a_table():

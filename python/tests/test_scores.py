@@ -14,15 +14,18 @@ WAYS = [
     {"block-rows": 130, "batch": 60},
     {"symmetry": False, "shortc": False},
     {"cpu-workers": 2, "share": True},
-    *({"simd": level} for level in ("portable", "avx2", "avx512")),
 ]
+OWN_WAYS = {
+    "cpu": [{"simd": level} for level in ("portable", "avx2", "avx512")],
+    "gpu": [{"wgmma": False}, {"shared-memory": 101376, "wgmma": False}],
+}
 
 
 def same_bits(found, expected):
     assert_array_equal(np.asarray(found).view(np.int64), np.ascontiguousarray(expected).view(np.int64))
 
 
-def check(metric, left, right, eps, ways, **options):
+def check(way, metric, left, right, eps, ways, **options):
     matrix = distances(metric, left, left if right is None else right)
     if "by" in options:
         matrix[options["by"][:, None] != options.get("right_by", options["by"])] = np.nan
@@ -32,7 +35,7 @@ def check(metric, left, right, eps, ways, **options):
     rows = np.nonzero(np.triu(near) if right is None else near)
     assert near.any()
     for tune in ways:
-        own = {"metric": metric, "tune": tune, **options}
+        own = {"metric": metric, **way(tune), **options}
         pairs = nj.range_join(left, right, eps=eps, **own)
         assert_array_equal([pairs.left, pairs.right], rows, tune)
         same_bits(pairs.distance, matrix[rows])
@@ -52,25 +55,25 @@ def check(metric, left, right, eps, ways, **options):
 
 @pytest.mark.parametrize("bits", [1, 7, 33, 64, 1000, 4097])
 @pytest.mark.parametrize("metric", ["hamming", "jaccard"])
-def test_bits_of_every_width(metric, bits):
+def test_bits_of_every_width(device, way, metric, bits):
     left, right = flags(290, bits, 1), flags(170, bits, 2)
     hashed = [{"index": "hashed"} | way for way in WAYS[:2] if metric == "hamming"]
     eps = min(bits // 7, 4) if metric == "hamming" else 0.25
-    check(metric, left, None, eps, WAYS + hashed)
-    check(metric, left, right, eps, WAYS[:2] + hashed)
-    check(metric, left, right, bits / 2 if metric == "hamming" else 1, WAYS[:1])
+    check(way, metric, left, None, eps, WAYS + OWN_WAYS[device] + hashed)
+    check(way, metric, left, right, eps, WAYS[:2] + hashed)
+    check(way, metric, left, right, bits / 2 if metric == "hamming" else 1, WAYS[:1])
 
 
 @pytest.mark.parametrize("columns", [1, 3, 40, 130])
 @pytest.mark.parametrize("kind", ["normal", "lattice", "lengths", "offset", "extremes"])
-def test_inner_products(kind, columns):
+def test_inner_products(device, way, kind, columns):
     left, right = vectors(290, columns, 1, kind), vectors(170, columns, 2, kind)
     scores = np.sort(distances("dot", left, right), axis=None)
     coarse = [{"bits": 8}, {"rotate": True}, {"filter-dims": 8}]
-    check("dot", left, None, scores[len(scores) // 50], WAYS + coarse)
-    check("dot", left, right.astype(np.float64), scores[len(scores) // 50], WAYS[:2] + coarse)
+    check(way, "dot", left, None, scores[len(scores) // 50], WAYS + OWN_WAYS[device] + coarse)
+    check(way, "dot", left, right.astype(np.float64), scores[len(scores) // 50], WAYS[:2] + coarse)
     for eps in 0, scores[-len(scores) // 5]:
-        check("dot", left, right, eps, WAYS[:2])
+        check(way, "dot", left, right, eps, WAYS[:2])
 
 
 CASES = {
@@ -81,16 +84,16 @@ CASES = {
 
 
 @pytest.mark.parametrize("metric", CASES)
-def test_every_job_takes_them(metric):
+def test_every_job_takes_them(device, way, metric):
     left, right, eps = CASES[metric]
     ways = WAYS[:2] + [{"index": "hashed"}] * (metric == "hamming")
     keys = np.random.default_rng(0).integers(0, 4, len(left))
-    check(metric, left, None, eps, ways, by=keys)
-    check(metric, left, right, eps, ways, by=keys, right_by=keys[: len(right)])
+    check(way, metric, left, None, eps, ways, by=keys)
+    check(way, metric, left, right, eps, ways, by=keys, right_by=keys[: len(right)])
 
     matrix, whole = distances(metric, left, left), nj.range_join(left, eps=eps, metric=metric)
     for tune in ways:
-        own = {"eps": eps, "metric": metric, "tune": tune}
+        own = {"eps": eps, "metric": metric, **way(tune)}
         assert_array_equal(nj.dedup(left, **own).keep, walk(matrix, eps))
         assert_array_equal(
             nj.dedup(left, prefer=np.arange(900), **own).keep[::-1], walk(matrix[::-1, ::-1], eps)
@@ -101,12 +104,12 @@ def test_every_job_takes_them(metric):
             assert expected.max() > 1
             assert_array_equal(nj.dbscan(left, min_samples=12, **own).labels, expected)
 
-    index, across = nj.Index(right, metric=metric), distances(metric, left, right)
+    index, across = nj.Index(right, metric=metric, device=device), distances(metric, left, right)
     for rows in 1, 900:
         assert_array_equal(index.knn_join(left[:rows], k=5).indices, nearest(across[:rows], 5)[0])
         assert index.range_count(left[:rows], eps=eps) == np.count_nonzero(across[:rows] <= eps)
 
-    forecasts = nj.estimate(left[:400], metric=metric, neighbors=10, plot=True)
+    forecasts = nj.estimate(left[:400], metric=metric, neighbors=10, plot=True, device=device)
     assert forecasts.at(eps).pairs == np.count_nonzero(np.triu(matrix[:400, :400] <= eps, 1))
     assert (
         forecasts.at(forecasts.eps_for(10)).neighbors
@@ -187,7 +190,6 @@ def test_skew_and_sizes_spare_most_pairs():
         (lambda: nj.range_join([1], eps=1, metric="dot", box=3), ValueError, "box"),
         (lambda: nj.dbscan([1], eps=1, min_samples=1, metric="dot"), ValueError, "true distance"),
         (lambda: nj.knn_join([1], k=1, include_self=True, metric="dot"), ValueError, "right side too"),
-        (lambda: nj.range_join([1], eps=1, metric="dot", device="gpu"), RuntimeError, "no GPU kernels"),
         (lambda: nj.range_join([1], min_similarity=0.5), ValueError, "euclidean has no similarity"),
         (lambda: nj.range_join([1], min_similarity=90, metric="jaccard"), ValueError, "from 0 to 1"),
         (lambda: nj.range_join([1], eps=1, min_similarity=0.5, metric="cosine"), TypeError, "not both"),

@@ -1,5 +1,6 @@
 //! Spanning trees and HDBSCAN.
 
+use nearjoin::resident::CardLists;
 use nearjoin::{Hdbscan, SpanningTree};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
@@ -9,6 +10,7 @@ use pythonize::pythonize;
 use crate::call::exception;
 use crate::range::of_pairs;
 use crate::request::Request;
+use crate::tensors::columns;
 
 /// Read from the attributes of `nearjoin._hierarchy.Selecting`.
 #[derive(FromPyObject)]
@@ -34,6 +36,19 @@ pub fn spanning_tree<'py>(
             SpanningTree::new(sides.left).min_samples(min_samples).options(options).edges()
         })?,
     )
+}
+
+/// The same on the card.
+#[pyfunction]
+pub fn spanning_tree_on_card<'py>(
+    py: Python<'py>,
+    request: Request<'_>,
+    min_samples: usize,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let tree = request.run(min_samples, |sides, options| {
+        CardLists::of_tree(&SpanningTree::new(sides.left).min_samples(min_samples).options(options))
+    })?;
+    columns(py, tree)
 }
 
 /// SciPy's matrix, line after line.

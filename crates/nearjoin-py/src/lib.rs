@@ -34,7 +34,7 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::atoms::neighbor_list;
+    use crate::atoms::{neighbor_list, neighbor_list_on_card};
     #[pymodule_export]
     use crate::batches::Batches;
     use crate::call::exception;
@@ -47,7 +47,7 @@ mod _native {
     #[pymodule_export]
     use crate::groups::{dbscan, dbscan_on_card, dedup};
     #[pymodule_export]
-    use crate::hierarchy::{hdbscan, linkage, spanning_tree};
+    use crate::hierarchy::{hdbscan, linkage, spanning_tree, spanning_tree_on_card};
     #[pymodule_export]
     use crate::index::Index;
     #[pymodule_export]

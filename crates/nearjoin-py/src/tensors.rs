@@ -78,7 +78,12 @@ pub struct CardPoints {
 impl CardPoints {
     /// `None` if the tensor has to go through the host. Other inputs need `beside` bytes on the card.
     #[staticmethod]
-    fn of(tensor: Bound<'_, Tensor>, beside: usize, settings: Settings) -> PyResult<Option<Self>> {
+    fn of(
+        tensor: Bound<'_, Tensor>,
+        beside: usize,
+        are_joined: bool,
+        settings: Settings,
+    ) -> PyResult<Option<Self>> {
         let Tensor { address, shape, steps, number, .. } = tensor.get();
         let kind = match number {
             (2, 16) => Number::F16,
@@ -95,7 +100,7 @@ impl CardPoints {
             _ => return Ok(None),
         };
         let matrix = resident::CardMatrix { address: *address, number: kind, shape, steps };
-        let read = |options| resident::CardPoints::new(matrix, beside, &options);
+        let read = |options| resident::CardPoints::new(matrix, beside, are_joined, &options);
         let points = run(tensor.py(), settings, 0, read)?;
         Ok(points.map(|points| Self { points, shape: shape.into(), _tensor: tensor.unbind() }))
     }

@@ -79,7 +79,7 @@ pub mod parts {
 #[doc(hidden)]
 pub mod resident {
     pub use crate::api::{
-        CardArray, CardClusters, CardLists, CardMatrix, CardPoints, Number, download, wait_for,
+        CardArray, CardClusters, CardEntries, CardLists, CardMatrix, CardPoints, Number, download, wait_for,
     };
 }
 

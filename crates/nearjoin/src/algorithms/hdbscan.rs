@@ -6,7 +6,7 @@
 
 use std::str::FromStr;
 
-use super::spanning_tree::spanning_tree;
+use super::spanning_tree::tree_edges;
 use crate::data::{Edge, Forest};
 use crate::execute::Request;
 use crate::runtime::{Error, Result, Stats, prefetch};
@@ -84,7 +84,7 @@ struct Hierarchy {
 }
 
 pub fn hdbscan(request: &Request<'_>, min_samples: usize, selecting: Selecting) -> Result<Memberships> {
-    let (edges, mut stats) = spanning_tree(request, min_samples)?;
+    let (edges, mut stats) = tree_edges(request, min_samples)?;
     let (began, rows) = (std::time::Instant::now(), request.left.rows());
     let Hierarchy { clusters, small, exits } = Hierarchy::new(&edges, rows, selecting.min_cluster_size);
     let owners = owners(&clusters, selecting);

@@ -18,5 +18,5 @@ pub use estimate::{Forecast, Forecasts, estimate};
 pub use hdbscan::{ClusterSelection, Memberships, Selecting, hdbscan};
 pub use histogram::{Histogram, histogram};
 pub use matching::{Keep, stream_matches};
-pub use neighbor_list::{Asked, Cell, Entries, neighbor_list};
-pub use spanning_tree::{linkage, spanning_tree};
+pub use neighbor_list::{Asked, Cell, Entries, Structures, image_query, neighbor_list, too_far};
+pub use spanning_tree::{Tree, linkage, spanning_tree, tree_edges};

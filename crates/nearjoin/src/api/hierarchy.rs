@@ -1,11 +1,11 @@
 //! Spanning trees and HDBSCAN.
 
 use super::range::Pairs;
-use crate::algorithms::{ClusterSelection, Memberships, Selecting, hdbscan, linkage, spanning_tree};
+use crate::algorithms::{ClusterSelection, Memberships, Selecting, hdbscan, linkage, tree_edges};
 use crate::data::{Edge, Points};
 use crate::execute::Request;
 use crate::options::Options;
-use crate::runtime::{Error, Result};
+use crate::runtime::{Error, Result, Stats};
 use crate::space::Metric;
 
 /// A request for the edges that Kruskal's algorithm takes, in the order of weight, left row and right row.
@@ -23,8 +23,8 @@ use crate::space::Metric;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SpanningTree<'a> {
-    request: Request<'a>,
-    min_samples: usize,
+    pub(super) request: Request<'a>,
+    pub(super) min_samples: usize,
 }
 
 impl<'a> SpanningTree<'a> {
@@ -48,18 +48,21 @@ impl<'a> SpanningTree<'a> {
     /// Returns them in that order, each with `left < right` and with its weight as the distance. A row that is skipped as invalid
     /// has none.
     pub fn edges(&self) -> Result<Pairs> {
-        let (edges, stats) = spanning_tree(&self.request, self.min_samples)?;
-        let [left, right] = [0, 1].map(|end| edges.iter().map(|edge| edge.rows[end]).collect());
-        Ok(Pairs {
-            left,
-            right,
-            distance: Some(edges.iter().map(|edge| Edge::weight_of(edge.key)).collect()),
-            stats,
-        })
+        tree_edges(&self.request, self.min_samples).map(|(edges, stats)| Pairs::of_edges(&edges, stats))
     }
 }
 
 impl Pairs {
+    pub(super) fn of_edges(edges: &[Edge], stats: Stats) -> Self {
+        let [left, right] = [0, 1].map(|end| edges.iter().map(|edge| edge.rows[end]).collect());
+        Self {
+            left,
+            right,
+            distance: Some(edges.iter().map(|edge| Edge::weight_of(edge.key)).collect()),
+            stats,
+        }
+    }
+
     /// SciPy's linkage matrix for the edges of a [`SpanningTree`]. Each line has the two clusters that an edge merges, its weight and
     /// the rows in both. Row `i` is cluster `i`, and line `e` makes the cluster whose number is `e` more than that of the rows.
     pub fn to_linkage(&self) -> Result<Vec<[f64; 4]>> {

@@ -15,8 +15,8 @@ mod neighbor_list;
 mod range;
 
 pub use cuda::{
-    CardArray, CardClusters, CardLists, CardMatrix, CardPoints, Devices, Number, add_compiler_directory,
-    devices, download, wait_for,
+    CardArray, CardClusters, CardEntries, CardLists, CardMatrix, CardPoints, Devices, Number,
+    add_compiler_directory, devices, download, wait_for,
 };
 pub use dbscan::Dbscan;
 pub use dedup::Dedup;

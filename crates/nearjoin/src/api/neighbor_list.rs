@@ -22,7 +22,7 @@ use crate::runtime::{Result, Stats};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct NeighborList<'a> {
-    request: Request<'a>,
+    pub(super) request: Request<'a>,
     eps: f64,
     cells: Vec<Cell>,
     half: bool,
@@ -72,7 +72,7 @@ impl<'a> NeighborList<'a> {
         neighbor_list(&self.request, self.asked(), &mut Entries::default(), Some(&mut sink))
     }
 
-    fn asked(&self) -> Asked<'_> {
+    pub(super) fn asked(&self) -> Asked<'_> {
         Asked { eps: self.eps, cells: &self.cells, half: self.half }
     }
 }

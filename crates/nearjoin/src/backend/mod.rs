@@ -15,7 +15,7 @@ use crate::index::Method;
 use crate::runtime::{Context, Result};
 use crate::space::{Filter, Problem};
 pub use call::{Backends, Call};
-pub use cuda::{Accelerator, DeviceLists, TableView, address, programs};
+pub use cuda::{Accelerator, DeviceEdges, DeviceLists, TableView, address, programs};
 pub use quota::Quota;
 pub use rates::{KernelRates, Rates, Scan};
 pub use slice::{Lists, Slice, Slices};

@@ -22,14 +22,21 @@ pub struct KernelRates {
     pub scattering: f64,
 }
 
+/// The seconds for a pair of rows of bits, and then for each word in which the bits that differ are counted.
+pub struct BitRates {
+    pub scanned: [f64; 2],
+    pub hashed: [f64; 2],
+    /// Whether a scan drops a pair once too many differ.
+    pub stops_early: bool,
+}
+
 /// What a backend tells the planner of itself.
 pub struct Rates {
     /// The matrix kernel's fine format and its bytes, and the time of a column of those, as a share of a fine one's.
     pub format: Format,
     pub bytes: Format,
     pub byte_column: f64,
-    /// Counting the bits in which one word of a pair differs, if it has a kernel for that.
-    pub bit_word: f64,
+    pub bits: BitRates,
     /// One multiplication of a rotation.
     pub rotating: f64,
     /// What is still to pay for starting it, and what each call pays once it is started.

@@ -1,6 +1,6 @@
 //! What is asked of a device that has the right rows indexed.
 
-use super::cuda::DeviceComponents;
+use super::cuda::{DeviceComponents, DeviceEdges};
 use super::quota::Quota;
 use super::slice::{Lists, Slice, Slices};
 use crate::data::{Components, Pairing, Query, Rows, Table, Target};
@@ -44,6 +44,17 @@ pub trait Worker: Send + Sync {
         _bins: &Bins<'_>,
         _progress: Progress<'_>,
     ) -> Result<Option<BinTotals>, Stop> {
+        Ok(None)
+    }
+
+    /// The spanning tree of a self-join, if it can find that without the host. The task is for lists of all rows' nearest, which reach at
+    /// least to their core distances.
+    fn span(
+        &self,
+        _task: &Task,
+        _min_samples: usize,
+        _progress: Progress<'_>,
+    ) -> Result<Option<DeviceEdges>, Stop> {
         Ok(None)
     }
 

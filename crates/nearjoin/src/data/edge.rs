@@ -2,6 +2,8 @@
 
 use std::sync::atomic::AtomicU64;
 
+use super::forest::OUTSIDE;
+
 /// Edges order by weight, then by their lower row and then by their higher one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Edge {
@@ -26,12 +28,19 @@ impl Edge {
     }
 }
 
+/// The component that a sample has most often.
+pub fn commonest(mut components: Vec<u32>) -> Option<u32> {
+    components.retain(|&own| own != OUTSIDE);
+    components.sort_unstable();
+    components.chunk_by(|a, b| a == b).max_by_key(|run| run.len()).map(|run| run[0])
+}
+
 /// Each has an entry for every row.
 #[derive(Clone, Copy)]
 pub struct Round<'a> {
     /// No edge of a row is lighter than its *core distance*.
     pub cores: &'a [f64],
-    /// The first row of each one's component, or [`OUTSIDE`](super::OUTSIDE) if it takes no part.
+    /// The first row of each one's component, or [`OUTSIDE`] if it takes no part.
     pub components: &'a [u32],
     /// Whether it may have an edge out of its component that comes before all that are known.
     pub in_doubt: &'a [bool],

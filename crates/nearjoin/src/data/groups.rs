@@ -26,6 +26,11 @@ impl GroupSizes {
     /// Those of a join without groups.
     pub const ONE: Self = Self { bits: 0, share: 1.0, largest: usize::MAX };
 
+    /// The same for other right rows, which the groups have in like shares.
+    pub fn unbounded(self) -> Self {
+        Self { largest: usize::MAX, ..self }
+    }
+
     /// From the left and the right rows of each group that has both, the number of all groups, and the rows of each side.
     pub fn new(sizes: &[[u32; 2]], count: u32, rows: [usize; 2]) -> Self {
         let pairs: f64 = sizes.iter().map(|&[left, right]| f64::from(left) * f64::from(right)).sum();

@@ -19,7 +19,7 @@ mod taken;
 
 pub use column::{Column, Data, TimeUnit, Value, check_keys, common_rows, same, slice};
 pub use columns::{Batch, BatchSink, Columns, Target, batch_pairs, row_runs};
-pub use edge::{Edge, Round};
+pub use edge::{Edge, Round, commonest};
 pub use forest::{Components, Forest, OUTSIDE};
 pub use groups::{GroupSizes, RowGroups};
 pub use how::How;

@@ -6,7 +6,7 @@ use super::nearest::in_order;
 use super::rows::Rows;
 use super::stored::{owned, pick};
 
-/// What a pair's two words must meet. Every test is the same from either side.
+/// What a pair's two words must meet. Every test is the same from either side. `conditions.cuh` has their twins.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Test {
     Differ,

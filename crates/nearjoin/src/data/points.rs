@@ -105,6 +105,10 @@ impl<'a> Points<'a> {
     }
 
     /// The shape has been checked.
+    pub(crate) fn is_on_card(&self) -> bool {
+        matches!(self.values, Values::OnCard(_))
+    }
+
     pub(crate) fn on_card(values: &'a OnCard, rows: usize) -> Self {
         Self { values: Values::OnCard(values), column_major: false, rows, columns: values.sample.columns }
     }

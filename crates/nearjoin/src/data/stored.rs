@@ -58,6 +58,8 @@ pub struct OnCard {
     /// The addresses of what [`Table`] has on the host. There are no lengths at 0.
     pub values: u64,
     pub lengths: u64,
+    /// That of their groups' numbers, if the host has none.
+    pub groups: Option<u64>,
     /// A uniform sample, on the host.
     pub(crate) sample: Table<'static>,
 }

@@ -23,6 +23,10 @@ pub struct Sum {
 }
 
 impl Sum {
+    /// Digits that cover every finite `f64`, and the power of 2^32 that the first counts.
+    pub const FLOAT_DIGITS: usize = 67;
+    pub const LOWEST_DIGIT: i32 = -34;
+
     /// From digits whose first counts `2^(32 * lowest)`, and the sum of the values that are not finite.
     pub fn from_digits(digits: &[u64], lowest: i32, special: f64) -> Self {
         let start = digits.iter().position(|&digit| digit != 0).unwrap_or(0);

@@ -129,6 +129,11 @@ impl<'a> Table<'a> {
     pub fn shares_values(&self, other: &Table<'_>) -> bool {
         std::ptr::eq(self.readable().values.bytes(), other.readable().values.bytes())
             && self.rows == other.rows
+            && self
+                .operands
+                .iter()
+                .zip(&other.operands)
+                .all(|(own, other)| std::ptr::eq(&*own.words, &*other.words))
             && (std::ptr::eq(self.group_numbers(), other.group_numbers())
                 || self.groups.is_none() && other.groups.is_none())
     }

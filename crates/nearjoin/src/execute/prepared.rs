@@ -5,7 +5,7 @@ use std::fmt::Display;
 use super::scheduler::Scheduler;
 use super::workers::WorkerSet;
 use super::{cuts, hashed, islands};
-use crate::backend::{Backends, Connected, Output, Size, Stop, Task};
+use crate::backend::{Backends, Connected, DeviceEdges, Output, Size, Stop, Task};
 use crate::data::{Query, Rows, Shard, Table};
 use crate::options::Device;
 use crate::plan::{Plan, ScoredPlan};
@@ -111,6 +111,14 @@ fn shard_of<'t>(table: &'t Table<'t>, shard: Shard, budget: &Budget) -> Result<T
     Ok(Table { _hold: Some(hold), ..table.only(Rows::List(rows)) })
 }
 
+/// A worker that has no room for some work leaves it to the host.
+fn unless_full<T>(outcome: Result<Option<T>, Stop>) -> Result<Option<T>> {
+    match outcome {
+        Err(Stop::Failed(error)) => Err(error),
+        outcome => Ok(outcome.ok().flatten()),
+    }
+}
+
 impl<'a> PreparedJoin<'a> {
     /// Calls `finish`, unless a side has no rows.
     pub fn finish(&self, finish: Finish<'_>) -> Result<u64> {
@@ -145,10 +153,7 @@ impl<'a> PreparedJoin<'a> {
     /// [`Worker::connect`](crate::backend::Worker::connect) for a self-join, unless its worker needs lists for that.
     pub fn connect(&self, degree: u32, stays_on_device: bool) -> Result<Option<Connected>> {
         let task = Task { mirrored: true, stays_on_device, ..self.task(self.rows, Output::Counts)? };
-        match self.scheduler.worker.connect(&task, degree, self.context().progress) {
-            Err(Stop::Failed(error)) => Err(error),
-            outcome => Ok(outcome.ok().flatten()),
-        }
+        unless_full(self.scheduler.worker.connect(&task, degree, self.context().progress))
     }
 
     /// [`Worker::histogram`](crate::backend::Worker::histogram), unless its worker needs lists for that.
@@ -158,10 +163,19 @@ impl<'a> PreparedJoin<'a> {
         if worker.load(&task) > 1.0 || task.mirrored && tune.symmetry == Some(false) {
             return Ok(None);
         }
-        match worker.histogram(&task, bins, progress) {
-            Err(Stop::Failed(error)) => Err(error),
-            outcome => Ok(outcome.ok().flatten()),
+        unless_full(worker.histogram(&task, bins, progress))
+    }
+
+    /// [`Worker::span`](crate::backend::Worker::span), unless its worker needs the host for that.
+    pub fn span(&self, min_samples: usize) -> Result<Option<DeviceEdges>> {
+        let (worker, problem, Context { tune, progress, .. }) =
+            (self.scheduler.worker, self.problem(), self.context());
+        let task = Task::new(problem.query, self.rows.clone(), Output::SortedLists);
+        let task = Task { mirrored: tune.symmetry != Some(false), stays_on_device: true, ..task };
+        if !problem.is_self_join() || worker.load(&task) > 1.0 && tune.batch.is_none() {
+            return Ok(None);
         }
+        unless_full(worker.span(&task, min_samples, progress))
     }
 
     /// A range task with its size estimated.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::scheduler::Scheduler;
-use crate::backend::Task;
+use crate::backend::{DeviceLists, Lists, Slice, Task};
 use crate::data::{Columns, batch_pairs, row_runs};
 use crate::runtime::Result;
 
@@ -32,11 +32,25 @@ impl<'a> Listed<'a> {
 impl Scheduler<'_> {
     /// Runs a task that has lists, and returns the number of their entries. `take` gets them in the order of their rows, a few
     /// million entries at a time.
-    pub fn reduce(self, task: Task, mut take: impl FnMut(Listed<'_>) -> Result<()>) -> Result<u64> {
+    pub fn reduce(self, task: Task, take: impl FnMut(Listed<'_>) -> Result<()>) -> Result<u64> {
+        self.reduce_unless(task, |_, _| Ok(false), take)
+    }
+
+    /// The same, but a slice whose lists lie on a device is first offered to `on_device`, which says whether it has taken it there.
+    pub fn reduce_unless(
+        self,
+        task: Task,
+        mut on_device: impl FnMut(&Slice<'_>, &DeviceLists<'_>) -> Result<bool>,
+        mut take: impl FnMut(Listed<'_>) -> Result<()>,
+    ) -> Result<u64> {
         let (mut columns, mut entries) = (Columns::new(false, false), 0);
         self.start(task)?.finish(|slice, context| {
             let (offsets, first, rows) = (&slice.offsets, slice.span.start, slice.span.len());
             entries += slice.pairs;
+            let there = slice.lists.as_deref().and_then(Lists::on_device);
+            if there.map_or(Ok(false), |lists| on_device(&slice, lists))? {
+                return Ok(());
+            }
             let runs: Vec<_> = row_runs(offsets, 0..rows, 4 * batch_pairs(context.budget)).collect();
             // Rows at the end that have no match are visited too.
             let last = runs.last().map_or(0, |run| run.end)..rows;

@@ -7,9 +7,9 @@ use super::reusable::ReusableIndex;
 use crate::backend::{Backends, Call};
 use crate::data::{BatchSink, Column, How, Points, Query, Shard, Table};
 use crate::equi::group_by_keys;
-use crate::options::{Device, Options};
+use crate::options::Options;
 use crate::runtime::{Context, Error, Result, Side, Stats};
-use crate::space::{Geometry, Scoring};
+use crate::space::Geometry;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Right<'a> {
@@ -92,7 +92,7 @@ impl<'a> Request<'a> {
         if let Some((own, others)) = self.left.values.integer_width().zip(others)
             && own != others
             && left.min(rows) > 0
-            && geometry.scoring().is_some_and(Scoring::compares_bits)
+            && geometry.compares_bits()
         {
             let [own, others] = [own, others].map(|bytes| 8 * bytes);
             return Err(Error::InvalidArgument(format!(
@@ -101,15 +101,7 @@ impl<'a> Request<'a> {
         }
         let read = left + if let Right::Index(index) = self.right { index.rows_read(left) } else { rows };
         let values = ranked.min(rows).saturating_mul(left).saturating_add(read * columns);
-        let mut call = Call::new(&self.options, values)?;
-        if !self.conditions.is_empty() {
-            if self.options.device == Device::Gpu {
-                let refusal = "radii for each row, not_by and within have no GPU kernels; choose the device auto or cpu";
-                return Err(Error::NoGpu(refusal.into()));
-            }
-            call.backends = call.backends.only_host();
-        }
-        Ok((call, geometry))
+        Ok((Call::new(&self.options, values)?, geometry))
     }
 
     /// Validates the left points and any right ones, and gives them their groups and operands.

@@ -22,6 +22,8 @@ pub struct ReusableIndex {
     pub options: Options,
     pub stats: Stats,
     pub(super) plan: DevicePlan,
+    /// How the host goes on if that plan's device fails.
+    stand_in: Option<ChosenPlan>,
     /// The distance that a typical query searches to.
     usual: f64,
     equal: Option<EqualRows>,
@@ -67,7 +69,14 @@ impl ReusableIndex {
             let choices = context.stage("plan", || Plan::for_reuse(&problem, &call.backends, context))?;
             (choices.devices()?, choices.usual())
         };
+        let stand_in = match base.geometry.scoring() {
+            Some(_) => {
+                devices.iter().find(|own| own.backend.is_host()).map(|own| own.chosen.clone().for_reuse())
+            }
+            None => (options.device != Device::Gpu).then(|| ChosenPlan::cpu_fallback(columns)),
+        };
         let mut plan = index_on(problem, devices, context)?;
+        let stand_in = stand_in.filter(|_| !plan.backend.is_host());
         (plan.chosen, plan.second) = (plan.chosen.for_reuse(), None);
         let (stats, options) = (call.finish(0), options.monitor(Monitor::new()));
         Ok(Self {
@@ -77,6 +86,7 @@ impl ReusableIndex {
             options,
             stats,
             plan,
+            stand_in,
             usual,
             equal,
             trimmed: Mutex::default(),
@@ -123,13 +133,11 @@ impl ReusableIndex {
         let right = trimmed.as_ref().map(|trimmed| self.base.table.only(trimmed.rows.clone()));
         problem.right = right.as_ref().unwrap_or(problem.right);
         let mut plans = vec![trimmed.as_ref().map_or(&self.plan, |trimmed| &trimmed.plan).clone()];
-        if !self.plan.backend.is_host() && self.options.device != Device::Gpu {
-            let (chosen, searching) =
-                (ChosenPlan::cpu_fallback(problem.columns()), 1e3 * self.plan.searching);
+        if let Some(chosen) = self.stand_in.clone() {
             plans.push(DevicePlan {
                 backend: backends.host(0),
                 chosen,
-                searching,
+                searching: 1e3 * self.plan.searching,
                 index: None,
                 second: None,
                 ..self.plan

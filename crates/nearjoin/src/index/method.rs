@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Structure;
-use crate::space::{Bound, Frame, Precision, Problem, Product, Rotation, Scale};
+use crate::space::{Bound, Frame, HashTables, Precision, Problem, Product, Rotation, Scale};
 
 /// What a worker is to do.
 #[derive(Clone, Debug)]
@@ -17,6 +17,8 @@ pub struct Method {
     pub looseness: f64,
     /// For rows of bits: how many of a word differ in a typical pair.
     pub differing: f64,
+    /// For rows of bits: the tables that its one worker searches, in place of a scan.
+    pub hash_tables: Option<Arc<HashTables>>,
     /// The most left rows in a block on the CPU.
     pub block_rows: usize,
     /// How far it searches, at most.
@@ -36,6 +38,7 @@ impl Method {
             rotation: None,
             looseness: 1.0,
             differing: 16.0,
+            hash_tables: None,
             block_rows: 16,
             eps,
             mirrored: false,

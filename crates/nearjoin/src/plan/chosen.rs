@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Choice, DeviceKind, IndexChoice};
 use crate::index::{Method, Structure};
 use crate::runtime::{Context, duration};
-use crate::space::{Precision, Problem, Scoring};
+use crate::space::{Precision, Problem};
 
 pub const NO_PLAN: &str = "Plan: none, because an input has no rows.\nRejected: nothing.";
 
@@ -36,8 +36,12 @@ impl ChosenPlan {
                 rejected.push((*choice, quicker));
             }
         }
-        let has_bits = problem.geometry.scoring().is_some_and(Scoring::compares_bits);
+        let has_bits = problem.geometry.compares_bits();
         Self { method, chosen, rejected: Some(rejected), columns: problem.columns(), has_bits }
+    }
+
+    pub(super) fn search(&self) -> IndexChoice {
+        self.chosen.search
     }
 
     /// The same for later joins, which find the index built and are never self-joins.

@@ -7,7 +7,7 @@ use super::{Choice, DeviceKind, IndexChoice, Plan};
 use crate::backend::{Backend, BuiltIndex, Quota};
 use crate::options::Device;
 use crate::runtime::{Context, Error, KernelKind, Result};
-use crate::space::{Filter, Precision, Problem};
+use crate::space::{Filter, Format, Precision, Problem};
 
 /// A started accelerator would have sped a join up if it promised at most this part of the time.
 const WORTH_STARTING: f64 = 0.7;
@@ -92,15 +92,24 @@ impl Plan<'_> {
         self.sort(&mut choices);
         let (mut multiplies, mut chosen) = (true, None);
         for &choice in choices.iter().filter(|choice| is_own(choice)) {
-            if let Some(filter) = choice.multiplied {
+            // A scan of bits needs what one of bytes does.
+            let scans_bits = choice.search == IndexChoice::Scan && self.problem.geometry.compares_bits();
+            let bytes =
+                Filter { format: Format::Byte(1), columns: 8 * self.problem.columns(), is_rotated: false };
+            let multiplied = choice.multiplied.or(scans_bits.then_some(bytes));
+            if let Some(filter) = multiplied {
                 multiplies = multiplies && backend.can_multiply(filter, context)?;
             }
-            if multiplies || choice.multiplied.is_none() {
+            if multiplies || multiplied.is_none() {
                 chosen = Some(choice);
                 break;
             }
         }
-        let chosen = chosen.ok_or_else(|| Error::NoGpu("no kernel suits this card".into()))?;
+        let chosen = chosen.ok_or_else(|| {
+            Error::NoGpu(
+                "this metric needs the tensor cores of compute capability 8.0 or later; use the CPU".into(),
+            )
+        })?;
         let wants_matrix =
             context.tune.kernel == Some(KernelKind::Matrix) && self.problem.geometry.has_products();
         if wants_matrix && chosen.multiplied.is_none() && self.backends.device == Device::Gpu {

@@ -54,16 +54,18 @@ impl<'a> BitSample<'a> {
             * if self.problem.is_self_join() { 0.5 } else { 1.0 }
     }
 
-    /// The seconds for one of them.
-    fn pair(&self, rates: &Rates) -> f64 {
-        let words = ((1.5 * self.problem.query.eps + 8.0) / self.differing())
-            .ceil()
-            .min(self.problem.columns() as f64);
-        rates.bit_word * (words + 0.5)
+    /// The seconds for one of them, at the rates of a pair and of a word.
+    fn pair(&self, [pair, word]: [f64; 2], stops_early: bool) -> f64 {
+        let needed = if stops_early {
+            ((1.5 * self.problem.query.eps + 8.0) / self.differing()).ceil()
+        } else {
+            f64::INFINITY
+        };
+        pair + word * needed.min(self.problem.columns() as f64)
     }
 
     pub fn scanning(&self, rates: &Rates) -> f64 {
-        self.pairs() * self.pair(rates)
+        self.pairs() * self.pair(rates.bits.scanned, rates.bits.stops_early)
     }
 
     /// The share of pairs of unequal rows whose hashes are equal.
@@ -78,22 +80,22 @@ impl<'a> BitSample<'a> {
         (left.iter().map(equal).sum::<usize>() - same) as f64 / (left.len() * right.len()).max(1) as f64
     }
 
-    /// The quickest tables for the problem's radius, and their seconds.
-    pub fn hashing(&self, rates: &Rates, context: Context<'_>) -> Option<(HashTables, f64)> {
+    /// The quickest tables for the problem's radius on a device with so many bytes of `room`, and their seconds.
+    pub fn hashing(&self, rates: &Rates, room: u64, context: Context<'_>) -> Option<(HashTables, f64)> {
         let Problem { left, right, query, .. } = *self.problem;
         let (differing, words) = (query.eps.min(MOST_TABLES) as usize, self.problem.columns());
         let mut bits = Vec::from_iter((0..self.shares.len()).filter(|&bit| self.shares[bit] > 0.0));
         bits.sort_by(|&a, &b| self.shares[b].total_cmp(&self.shares[a]));
         let indexed = right.usable.len() + if self.problem.is_self_join() { 0 } else { left.usable.len() };
-        let each_row =
-            2.0 * rates.grid_row + words as f64 * rates.direct.value + 2.0 * TILE as f64 * self.pair(rates);
+        let pair = self.pair(rates.bits.hashed, true);
+        let each_row = 2.0 * rates.grid_row + words as f64 * rates.direct.value + TILE as f64 * pair;
         let (mut best, mut count): (Option<(HashTables, f64)>, _) = (None, 1.0);
         for equal in 1..=if differing == 0 { 1 } else { MOST_PARTS } {
             count *= (differing + equal) as f64 / equal as f64;
             // Tables that do not fit are built block by block.
             let bytes = count * (right.usable.len() * (4 * words + ROW_BYTES)) as f64;
             let building =
-                count * indexed as f64 * each_row * (2.0 * bytes / context.budget.free() as f64).max(1.0);
+                count * (rates.wait + indexed as f64 * each_row) * (2.0 * bytes / room as f64).max(1.0);
             let to_beat = best.as_ref().map_or(self.scanning(rates), |best| best.1);
             if count > MOST_TABLES
                 || building > to_beat && (best.is_some() || context.tune.index != Some(IndexKind::Hashed))
@@ -104,7 +106,7 @@ impl<'a> BitSample<'a> {
             let sampled =
                 tables.each().step_by(tables.each().len().div_ceil(3)).map(|table| self.collisions(table));
             let share = (sampled.len() as f64).recip() * sampled.sum::<f64>();
-            let seconds = building + count * self.pairs() * share * 2.0 * self.pair(rates);
+            let seconds = building + count * self.pairs() * share * pair;
             if best.as_ref().is_none_or(|best| seconds < best.1) {
                 best = Some((tables, seconds));
             }

@@ -55,6 +55,13 @@ enum DeviceKind {
     Gpu,
 }
 
+impl DeviceKind {
+    fn allowed(device: Device) -> impl Iterator<Item = Self> {
+        let kinds = [(Self::Cpu, Device::Gpu), (Self::Gpu, Device::Cpu)];
+        kinds.into_iter().filter(move |&(_, excluding)| device != excluding).map(|(kind, _)| kind)
+    }
+}
+
 /// One way to run, and its predicted time.
 #[derive(Clone, Copy, Debug)]
 pub struct Choice {
@@ -101,6 +108,17 @@ impl<'a> Plan<'a> {
         Self::among(searches, problem, backends, context)
     }
 
+    /// One that has no choices yet.
+    fn unranked(
+        problem: &'a Problem<'a>,
+        survey: Survey,
+        backends: &'a Backends,
+        context: Context<'a>,
+    ) -> Self {
+        let rates = [backends.host(0).rates(context), backends.accelerators[0].rates(context)];
+        Self { problem, context, backends, rates, survey, sampled_for: None, axes: None, choices: Vec::new() }
+    }
+
     fn among(
         searches: Vec<IndexChoice>,
         problem: &'a Problem<'a>,
@@ -108,19 +126,9 @@ impl<'a> Plan<'a> {
         context: Context<'a>,
     ) -> Result<Self> {
         let tune = context.tune;
-        let rates = [backends.host(0).rates(context), backends.accelerators[0].rates(context)];
         let survey =
             Survey::new(problem, tune, (!problem.query.is_nearest()).then(|| Crowding::sample(problem)));
-        let mut plan = Self {
-            problem,
-            context,
-            backends,
-            rates,
-            survey,
-            sampled_for: None,
-            axes: None,
-            choices: Vec::new(),
-        };
+        let mut plan = Self::unranked(problem, survey, backends, context);
         if tune.kernel == Some(KernelKind::Matrix) && !problem.geometry.has_products() {
             context
                 .recorder
@@ -218,11 +226,8 @@ impl<'a> Plan<'a> {
     fn rank(&mut self, searches: &[IndexChoice], shorten: bool) {
         let (problem, survey) = (self.problem, &self.survey);
         let mut choices = Vec::new();
-        for (kind, excluding) in [(DeviceKind::Cpu, Device::Gpu), (DeviceKind::Gpu, Device::Cpu)] {
+        for kind in DeviceKind::allowed(self.backends.device) {
             let rates = &self.rates[kind as usize];
-            if self.backends.device == excluding {
-                continue;
-            }
             let filters = self.filters(kind, shorten);
             for &search in searches {
                 let Some(reach) = rates.reach(problem, survey, search) else { continue };

@@ -1,21 +1,27 @@
-//! Plans under a metric that no norm gives. Only the host has kernels for those.
+//! Plans under a metric that no norm gives.
 //!
 //! Directions are scanned with the filter that would suit `cosine`. Bits are scanned too, or hashed if few may differ.
 
-use super::chosen::ChosenPlan;
+use std::sync::Arc;
+
+use super::cost::Survey;
 use super::hashing::BitSample;
 use super::{Choice, DeviceKind, DevicePlan, IndexChoice, Plan};
 use crate::backend::Backends;
 use crate::data::{Query, Table};
 use crate::index::{Method, Structure};
-use crate::options::Device;
-use crate::runtime::{Context, Error, IndexKind, KernelKind, Result, TILE, Tune};
+use crate::runtime::{Context, IndexKind, KernelKind, Result, TILE, Tune};
 use crate::space::{Geometry, HashTables, Metric, Problem, Scoring, SpaceOptions};
+
+/// The memory that hash tables are planned for on an accelerator, which has not been started yet.
+const ACCELERATOR_BYTES: u64 = 64 << 30;
+/// Distances between bits tie so often that a search for the nearest rows meets this many times more candidates.
+const TIES: f64 = 2.0;
 
 pub struct ScoredPlan {
     pub devices: Vec<DevicePlan>,
     /// If there are any, the devices join each apart.
-    pub hash_tables: Option<HashTables>,
+    pub hash_tables: Option<Arc<HashTables>>,
 }
 
 impl ScoredPlan {
@@ -26,24 +32,17 @@ impl ScoredPlan {
         context: Context<'_>,
     ) -> Result<Self> {
         let Context { tune, recorder, .. } = context;
-        if backends.device == Device::Gpu {
-            return Err(Error::NoGpu(
-                "dot, hamming and jaccard have no GPU kernels; choose the device auto or cpu".into(),
-            ));
-        }
         if matches!(tune.index, Some(IndexKind::Grid | IndexKind::Tree))
             || matches!(tune.kernel, Some(KernelKind::Direct | KernelKind::Double))
         {
             recorder.warn("ignored the hints about the index and the kernel: this metric has its own".into());
         }
-        let backends = &backends.only_host();
-        let (plan, hash_tables) = if scoring.compares_bits() {
-            of_bits(problem, scoring, backends, context)
+        if scoring.compares_bits() {
+            of_bits(problem, backends, context)
         } else {
-            (of_directions(problem, scoring, backends, context)?, None)
-        };
-        let on = |number| DevicePlan { backend: backends.host(number), ..plan.clone() };
-        Ok(Self { devices: (0..tune.cpu_workers).map(on).collect(), hash_tables })
+            of_directions(problem, scoring, backends, context)
+                .map(|devices| Self { devices, hash_tables: None })
+        }
     }
 }
 
@@ -60,7 +59,7 @@ fn of_directions(
     scoring: &dyn Scoring,
     backends: &Backends,
     context: Context<'_>,
-) -> Result<DevicePlan> {
+) -> Result<Vec<DevicePlan>> {
     let Problem { left, right, query, .. } = *problem;
     let geometry = &Geometry::new(
         &SpaceOptions { metric: Metric::Cosine, ..SpaceOptions::default() },
@@ -77,48 +76,54 @@ fn of_directions(
     } else {
         tune
     };
-    let plan = Plan::among(vec![IndexChoice::Scan], cosine, backends, Context { tune, ..context })?;
-    let choices = Vec::from_iter(plan.choices.iter().copied().filter(|choice| choice.multiplied.is_some()));
-    let mut own = DevicePlan { second: None, ..plan.on(backends.host(0), choices[0], &choices) };
-    own.chosen.method.eps = query.eps;
-    Ok(own)
+    let mut plan = Plan::among(vec![IndexChoice::Scan], cosine, backends, Context { tune, ..context })?;
+    plan.choices.retain(|choice| choice.multiplied.is_some());
+    let mut devices = plan.devices()?;
+    devices.iter_mut().for_each(|own| (own.second, own.chosen.method.eps) = (None, query.eps));
+    Ok(devices)
 }
 
-fn of_bits(
-    problem: &Problem<'_>,
-    scoring: &dyn Scoring,
-    backends: &Backends,
-    context: Context<'_>,
-) -> (DevicePlan, Option<HashTables>) {
-    let (backend, tune) = (backends.host(0), context.tune);
-    let (rates, sample) = (backend.rates(context), BitSample::new(problem));
-    let choice = |search, seconds| Choice { kind: DeviceKind::Cpu, search, multiplied: None, seconds };
-    let mut choices = vec![choice(IndexChoice::Scan, sample.scanning(&rates))];
+fn of_bits(problem: &Problem<'_>, backends: &Backends, context: Context<'_>) -> Result<ScoredPlan> {
+    let (tune, sample) = (context.tune, BitSample::new(problem));
+    let mut plan = Plan::unranked(problem, Survey::new(problem, tune, None), backends, context);
     // Hashing needs one limit on the bits that differ, whatever the sizes.
-    let is_sized =
-        problem.right.usable.iter().next().is_none_or(|row| scoring.size(problem.right, row).is_some());
-    let hashed =
-        (!is_sized && tune.index != Some(IndexKind::Scan)).then(|| sample.hashing(&rates, context)).flatten();
-    choices.extend(
-        hashed.as_ref().map(|(tables, seconds)| choice(IndexChoice::Hashed(tables.each().len()), *seconds)),
-    );
-    let hashed =
-        hashed.filter(|(_, seconds)| *seconds < choices[0].seconds || tune.index == Some(IndexKind::Hashed));
-    choices.rotate_left(usize::from(hashed.is_some()));
-    let method = Method {
-        differing: sample.differing(),
-        block_rows: if hashed.is_some() { TILE } else { rates.matrix.blocks[1] as usize },
-        mirrored: hashed.is_none() && problem.is_self_join() && tune.symmetry != Some(false),
-        ..Method::new(Structure::scan(), problem.query.eps)
-    };
-    let chosen = ChosenPlan::new(method, choices[0], &choices, problem);
-    let plan = DevicePlan {
-        backend,
-        chosen,
-        searching: choices[0].seconds.max(1e-6),
-        writing: rates.output / 2.0,
-        index: None,
-        second: None,
-    };
-    (plan, hashed.map(|(tables, _)| tables))
+    let may_hash = !problem.geometry.has_sizes() && tune.index != Some(IndexKind::Scan);
+    let (mut tables, mut scans) = ([None, None], [None; 2]);
+    for kind in DeviceKind::allowed(backends.device) {
+        let (rates, room) =
+            (&plan.rates[kind as usize], [context.budget.free(), ACCELERATOR_BYTES][kind as usize]);
+        let fixed = rates.start + 8.0 * rates.wait + rates.moving(problem, &plan.survey);
+        let choice =
+            |search, seconds: f64| Choice { kind, search, multiplied: None, seconds: fixed + seconds };
+        let scan = *scans[kind as usize].insert(choice(IndexChoice::Scan, sample.scanning(rates)));
+        let exists = kind == DeviceKind::Cpu || backends.may_accelerate();
+        let hashed = (may_hash && exists).then(|| sample.hashing(rates, room, context)).flatten();
+        let is_forced = hashed.is_some() && tune.index == Some(IndexKind::Hashed);
+        plan.choices.extend((!is_forced).then_some(scan));
+        if let Some((own, seconds)) = hashed {
+            plan.choices.push(choice(IndexChoice::Hashed(own.each().len()), seconds));
+            tables[kind as usize] = Some(Arc::new(own));
+        }
+    }
+    plan.choices.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+
+    let mut devices = plan.devices()?;
+    let is_hashed = |device: &DevicePlan| matches!(device.chosen.search(), IndexChoice::Hashed(_));
+    // The host joins each table apart, and so cannot work beside an accelerator. If one leads, the host stands by with a scan.
+    let apart = tables[0].take().filter(|_| devices[0].backend.is_host() && is_hashed(&devices[0]));
+    devices.retain(|device| device.backend.is_host() || apart.is_none());
+    for device in &mut devices {
+        if let Some(scan) = scans[0].filter(|_| device.backend.is_host() && apart.is_none()) {
+            *device = plan.on(device.backend.clone(), scan, &plan.choices);
+        }
+        device.chosen.method = Method {
+            differing: sample.differing(),
+            looseness: TIES,
+            hash_tables: tables[1].clone().filter(|_| !device.backend.is_host() && is_hashed(device)),
+            block_rows: if apart.is_some() { TILE } else { plan.rates[0].matrix.blocks[1] as usize },
+            mirrored: apart.is_none() && problem.is_self_join() && tune.symmetry != Some(false),
+            ..Method::new(Structure::scan(), problem.query.eps)
+        };
+    }
+    Ok(ScoredPlan { devices, hash_tables: apart })
 }

@@ -52,11 +52,12 @@ fn padded<T: Pod + Sync>(values: &[T], points: Points<'_>, words: usize) -> Vec<
     )
 }
 
+#[derive(Debug)]
 pub struct HashTables {
     /// For each table, the bits of its key as a row.
-    masks: Vec<Vec<u32>>,
+    pub masks: Vec<Vec<u32>>,
     /// Of a key's hash.
-    bits: u32,
+    pub bits: u32,
 }
 
 /// One of those.
@@ -98,7 +99,7 @@ impl HashTable<'_> {
         self.all.bits
     }
 
-    /// Of a row's key.
+    /// Of a row's key. `hashed.cu` has its twin.
     #[inline]
     pub fn hash(self, words: &[u32]) -> u64 {
         let mix = |hash: u64, (word, mask): (&u32, &u32)| {

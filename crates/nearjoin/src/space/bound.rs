@@ -77,6 +77,9 @@ impl Scale {
         Self { gain: factor * (1.0 + REFERENCE_ERROR), floor: factor * LEAST_RADIUS + WORKING_SLACK }
     }
 
+    /// For a radius that is in the kernel's units already.
+    pub const SAME: Self = Self { gain: 1.0, floor: 0.0 };
+
     /// For double precision.
     pub fn double(columns: usize) -> Self {
         Self { gain: 1.0 + double_error(columns), floor: LEAST_RADIUS }

@@ -96,6 +96,15 @@ impl Geometry {
         if self.is_scored { self.space.scoring() } else { None }
     }
 
+    pub fn compares_bits(&self) -> bool {
+        self.scoring().is_some_and(Scoring::compares_bits)
+    }
+
+    /// Whether rows have a [`Scoring::size`].
+    pub fn has_sizes(&self) -> bool {
+        self.scoring().is_some_and(|scoring| scoring.size_formulas().is_some())
+    }
+
     /// That of a reference distance.
     pub fn radius(&self, distance: f64) -> Radius {
         let radius = Radius::new(self.space.radius(distance));

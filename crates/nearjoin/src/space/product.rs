@@ -252,7 +252,14 @@ impl Product {
     /// The same for a radius in input units, given as half its square.
     #[inline(always)]
     pub fn h_of_half_square(&self, half_square: f64) -> f64 {
-        (self.reach * self.scale * self.scale * half_square).min(2.05 * self.longest)
+        let [gain, cap] = self.h_slope();
+        (gain * half_square).min(cap)
+    }
+
+    /// What that multiplies by, and its cap.
+    #[inline(always)]
+    pub fn h_slope(&self) -> [f64; 2] {
+        [self.reach * self.scale * self.scale, 2.05 * self.longest]
     }
 
     /// The least and the most that half the square of a true distance can be in input units, given minus a pair's value without `h`, and

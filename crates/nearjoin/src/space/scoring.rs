@@ -51,6 +51,27 @@ pub trait Scoring: Send + Sync {
     fn similarity(&self) -> Option<Similarity> {
         None
     }
+
+    /// For kernels that are compiled at run time, which take the reach as `constant + radius * (shift + weight)`.
+    ///
+    /// The `total` of the distance is the number of bits that differ, beside which there are the bits in `either` row, or else the sum of
+    /// the products. The radius may use the left row's `size`. Without sizes it is the whole reach, and exact.
+    fn formulas(&self) -> Formulas;
+
+    fn size_formulas(&self) -> Option<SizeFormulas> {
+        None
+    }
+}
+
+/// Expressions in C.
+pub struct SizeFormulas {
+    /// Of `measure`: a row's set bits, or its length.
+    pub size: &'static str,
+    /// Of the left row's `size`, as is [`Scoring::nearest_size`].
+    pub shift: &'static str,
+    pub nearest_size: &'static str,
+    /// Of the right row's `size`. It is not negative.
+    pub weight: &'static str,
 }
 
 /// The space of such a metric. No box in it rules a pair out.
@@ -82,7 +103,7 @@ impl<S: Scoring> Space for Scored<S> {
     }
 
     fn formulas(&self) -> Formulas {
-        unreachable!("only the host is planned for such a metric")
+        self.0.formulas()
     }
 }
 

@@ -32,7 +32,7 @@ impl Geometry {
         skip_invalid: bool,
         context: Context<'_>,
     ) -> Result<Table<'a>> {
-        if self.scoring().is_some_and(Scoring::compares_bits) {
+        if self.compares_bits() {
             return bits::table(points, side, context);
         }
         let (rows, columns, budget) = (points.rows(), points.columns(), context.budget);

@@ -1,9 +1,9 @@
-//! Short tests that reach every GPU path of the range join, of groups and of DBSCAN, to be run under `compute-sanitizer`.
+//! Short tests that reach every GPU path of the joins on distance and of what is built on them, to be run under `compute-sanitizer`.
 //!
 //! Its race check is very slow, above all in the sorts and the matrix kernel, so each path runs about once.
 
 use fastrand::Rng;
-use nearjoin::Device;
+use nearjoin::{Aggregate, Column, Device, KnnJoin, Metric, Options, Points, RangeHistogram, RangeJoin, SpanningTree};
 
 use crate::by::Grouped;
 use crate::check::{Form, Problem};
@@ -89,4 +89,39 @@ fn groups_and_clusters_gpu() {
     few.check(Some(&Grouped::new(3, &[50, 2, 200], 2, 2)), 0.1, 4, [&ways, &ways]);
     check_dense_beside_sparse(50, &[4], &ways);
     check_dense_beside_sparse(50, &[4], &[forced("grid", "direct").tune("batch", 500)]);
+}
+
+/// The Python tests tie the CPU's answers to oracles.
+#[test]
+fn scores_conditions_reductions_and_trees_gpu() {
+    if !skip::has_gpu() {
+        return;
+    }
+    fn same<T: PartialEq + std::fmt::Debug>(options: Options, run: impl Fn(Options) -> nearjoin::Result<T>) {
+        let [expected, found] = [Device::Cpu, Device::Gpu].map(|device| run(options.clone().device(device)).unwrap());
+        assert_eq!(found, expected);
+    }
+    let mut random = Rng::with_seed(5);
+    let (words, values) = (Vec::from_iter((0..1100).map(|_| random.u16(..))), uniform(&mut random, 1100, 3));
+    let (bits, points) = (Points::new(&words, 1).unwrap(), Points::new(&values, 3).unwrap());
+    let (keys, weights) = (Column::numbers(&words), Column::numbers(&values[..1100]));
+    let hinted = |metric, index| Options::new().metric(metric).tune("index", index);
+    for (rows, eps, options) in [
+        (bits, 1.0, hinted(Metric::Hamming, "hashed")),
+        (bits, 1.0, hinted(Metric::Hamming, "scan")),
+        (bits, 0.2, hinted(Metric::Jaccard, "scan")),
+        (points, -2.0, hinted(Metric::Dot, "scan")),
+    ] {
+        same(options.clone(), |own| Ok(RangeJoin::new(rows, eps).options(own).pairs()?.right));
+        same(options, |own| Ok(KnnJoin::new(rows, 2).max_distance(eps).options(own).neighbors()?.indices));
+    }
+    for options in ["tree", "scan"].map(|index| hinted(Metric::Euclidean, index)) {
+        same(options.clone(), |own| Ok(KnnJoin::new(points, 2).not_by(&[keys], &[keys]).options(own).neighbors()?.indices));
+        same(options.clone(), |own| Ok(RangeHistogram::new(points, &[0.0, 0.05, 0.1]).options(own).histogram()?.counts));
+        same(options.clone().tune("batch", "1048576"), |own| Ok(SpanningTree::new(points).options(own).edges()?.right));
+    }
+    same(Options::new(), |own| Ok(RangeHistogram::new(points, &[0.0, 0.1]).weights(weights).options(own).histogram()?.sums));
+    same(Options::new(), |own| {
+        Ok(RangeJoin::new(points, 0.1).options(own).aggregate(&[(Aggregate::Mean, weights)])?.measures)
+    });
 }

@@ -3,6 +3,8 @@
 //! Images are sought in a *reduced* basis, whose vectors are short and nearly at right angles. A sheared cell therefore has no more
 //! of them than any other cell of its lattice. Shifts are always given in the caller's basis.
 
+use bytemuck::{Pod, Zeroable};
+
 use crate::runtime::{Error, Result};
 
 pub type Vector = [f64; 3];
@@ -50,6 +52,9 @@ fn times(factors: Vector, rows: &[Vector; 3]) -> Vector {
     [0, 1, 2].map(|x| factors[0] * rows[0][x] + factors[1] * rows[1][x] + factors[2] * rows[2][x])
 }
 
+/// `atoms.cu` has its twin.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 pub struct Lattice {
     /// Zeros where it is not periodic.
     vectors: [Vector; 3],

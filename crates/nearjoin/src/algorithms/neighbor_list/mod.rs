@@ -8,11 +8,11 @@ mod lattice;
 
 use rayon::prelude::*;
 
-use crate::backend::Output;
+use crate::backend::{Call, Output};
 use crate::data::{How, Query, RowGroups, Rows, Stored, Table, Value, batch_pairs};
 use crate::execute::{Request, Sides};
 use crate::runtime::{Context, Error, Result, Stats};
-use crate::space::SpaceOptions;
+use crate::space::{Geometry, SpaceOptions};
 pub use entries::Entries;
 use entries::Expansion;
 pub use lattice::Cell;
@@ -24,6 +24,7 @@ const IMAGE_BYTES: f64 = 64.0;
 /// The atoms or images in one parallel task.
 const CHUNK: usize = 1 << 11;
 
+#[derive(Clone, Copy)]
 pub struct Asked<'a> {
     pub eps: f64,
     /// One for all atoms, or one for each group.
@@ -48,61 +49,100 @@ struct Image {
     shift: Shift,
 }
 
+/// The checked atoms of a request, and their cells.
+pub struct Structures<'a> {
+    pub call: Call,
+    pub geometry: Geometry,
+    pub table: Table<'a>,
+    pub lattices: Vec<Lattice>,
+    /// Each row's cell, if there are several.
+    pub numbers: Vec<u32>,
+    /// About how many images are in reach.
+    pub images: f64,
+}
+
+impl<'a> Structures<'a> {
+    pub fn new(request: &'a Request<'_>, &Asked { eps, cells, .. }: &Asked<'_>) -> Result<Self> {
+        let refuse = |reason: String| Err(Error::InvalidArgument(reason));
+        if request.options.space != SpaceOptions::default() {
+            return refuse("a neighbour list has Euclidean distances in its cell; leave out the metric, the unit and the box".into());
+        }
+        if request.left.columns() != 3 {
+            return refuse(format!(
+                "positions have 3 columns, and these have {}; choose x, y and z",
+                request.left.columns()
+            ));
+        }
+        request.options.space.metric.check_radius("eps", eps)?;
+        let lattice = |(number, cell)| {
+            Lattice::new(cell, eps, &|| {
+                if cells.len() == 1 { "the cell".into() } else { format!("cell {number}") }
+            })
+        };
+        let lattices = cells.iter().enumerate().map(lattice).collect::<Result<Vec<_>>>()?;
+
+        let (call, geometry) = request.begin(32)?;
+        let Sides { left: mut table, .. } = request.sides(&geometry, &call)?;
+        let keys = request.keys.as_ref().map_or(&[][..], |[keys, _]| keys);
+        if keys.iter().any(|key| key.has_nulls(0..table.rows)) {
+            table.usable = Rows::List(
+                table
+                    .usable
+                    .iter()
+                    .filter(|&row| keys.iter().all(|key| !key.is_null(row as usize)))
+                    .collect(),
+            );
+        }
+        let numbers = cell_numbers(request, &table, cells.len())?;
+        let each = Vec::from_iter(lattices.iter().map(Lattice::images));
+        let images = match each[..] {
+            [only] => only * table.usable.len() as f64,
+            _ => table.usable.iter().map(|row| each[numbers[row as usize] as usize]).sum(),
+        };
+        if images > f64::from(1 << 30) {
+            return refuse(format!(
+                "the atoms have about {images:.1e} images in reach, and the limit is 2^30; lower eps, or give fewer at a time"
+            ));
+        }
+        Ok(Self { call, geometry, table, lattices, numbers, images })
+    }
+}
+
+/// The join of the moved atoms with their images, given the largest slack of any.
+pub fn image_query(eps: f64, slack: f64) -> Query {
+    Query::within(eps + 4.0 * slack + 1e-12 * eps + 1e-140, false, How::Inner)
+}
+
+/// For a row that has no home.
+pub fn too_far(row: u32) -> Error {
+    Error::InvalidArgument(format!(
+        "row {row} lies too many cells away for 32-bit shifts, or its cell is far too long for its width; wrap the positions into the \
+         cell, or switch the long axis off in pbc"
+    ))
+}
+
 /// Appends to `entries` batch by batch, and hands each batch to any `take`, which then empties them.
 pub fn neighbor_list(
     request: &Request<'_>,
-    Asked { eps, cells, half }: Asked<'_>,
+    asked @ Asked { eps, half, .. }: Asked<'_>,
     entries: &mut Entries,
     mut take: Option<Take<'_>>,
 ) -> Result<Stats> {
-    let refuse = |reason: String| Err(Error::InvalidArgument(reason));
-    if request.options.space != SpaceOptions::default() {
-        return refuse("a neighbour list has Euclidean distances in its cell; leave out the metric, the unit and the box".into());
-    }
-    if request.left.columns() != 3 {
-        return refuse(format!(
-            "positions have 3 columns, and these have {}; choose x, y and z",
-            request.left.columns()
-        ));
-    }
-    request.options.space.metric.check_radius("eps", eps)?;
-    let lattice = |(number, cell)| {
-        Lattice::new(cell, eps, &|| {
-            if cells.len() == 1 { "the cell".into() } else { format!("cell {number}") }
-        })
-    };
-    let lattices = cells.iter().enumerate().map(lattice).collect::<Result<Vec<_>>>()?;
-
-    let (call, geometry) = request.begin(32)?;
-    let (Sides { left: mut table, .. }, context) = (request.sides(&geometry, &call)?, call.context());
+    let Structures { call, geometry, table, lattices, numbers, images: expected } =
+        Structures::new(request, &asked)?;
+    let context = call.context();
     let mut held = context.budget.reserve(ATOM_BYTES * table.rows as u64, "the place of each atom")?;
-    let keys = request.keys.as_ref().map_or(&[][..], |[keys, _]| keys);
-    if keys.iter().any(|key| key.has_nulls(0..table.rows)) {
-        table.usable = Rows::List(
-            table.usable.iter().filter(|&row| keys.iter().all(|key| !key.is_null(row as usize))).collect(),
-        );
-    }
-    let numbers = cell_numbers(request, &table, cells.len())?;
     let (atoms, slacks) = context.stage("prepare", || place(&table, &numbers, &lattices))?;
-    let expected: f64 =
-        table.usable.iter().map(|row| lattices[atoms[row as usize].lattice as usize].images()).sum();
-    if expected > f64::from(1 << 30) {
-        return refuse(format!(
-            "the atoms have about {expected:.1e} images in reach, and the limit is 2^30; lower eps, or give fewer at a time"
-        ));
-    }
     context.budget.require((IMAGE_BYTES * expected) as u64, "the images of the atoms")?;
     held.add((IMAGE_BYTES * expected) as u64);
     let images = images_of(&table.usable, &atoms, &lattices, &slacks, expected, context)?;
     let (left, right) = tables(&table, &atoms, &images, &lattices, context);
     context.progress.check()?;
 
-    let reach =
-        eps + 4.0 * slacks.iter().fold(0.0, |most: f64, &slack| most.max(slack)) + 1e-12 * eps + 1e-140;
     let (expansion, mut count) =
         (Expansion { atoms: &atoms, images: &images, lattices: &lattices, eps, half }, 0);
     Sides::new(left, Some(right), &geometry).run(
-        Query::within(reach, false, How::Inner),
+        image_query(eps, slacks.iter().copied().fold(0.0, f64::max)),
         &call.backends,
         context,
         &mut |join| {
@@ -175,12 +215,7 @@ fn place(table: &Table<'_>, numbers: &[u32], lattices: &[Lattice]) -> Result<(Ve
     for row in table.usable.iter() {
         let (position, lattice) =
             ([0, 1, 2].map(|x| table.value(row, x)), numbers.get(row as usize).copied().unwrap_or(0));
-        let Some((home, slack)) = lattices[lattice as usize].home(position) else {
-            return Err(Error::InvalidArgument(format!(
-                "row {row} lies too many cells away for 32-bit shifts, or its cell is far too long for its width; wrap the positions \
-                 into the cell, or switch the long axis off in pbc"
-            )));
-        };
+        let (home, slack) = lattices[lattice as usize].home(position).ok_or_else(|| too_far(row))?;
         atoms[row as usize] = Atom { position, home, lattice };
         slacks[lattice as usize] = slack.max(slacks[lattice as usize]);
     }

@@ -6,7 +6,7 @@ use super::CHUNK;
 use crate::backend::Backends;
 use crate::data::{Columns, Edge, OUTSIDE, Operand, Query, Rows, Table, Test};
 use crate::execute::Sides;
-use crate::runtime::{Context, Hold, Result, prefetch};
+use crate::runtime::{Context, Result, prefetch};
 use crate::space::{Geometry, Problem};
 
 /// The entries that a list has beyond its row's core distance, and those for wide rows, where they cost little beside a search.
@@ -30,59 +30,36 @@ pub struct Lists {
     pub cores: Vec<f64>,
     /// Every edge out of a row's component that its list lacks comes after this.
     pub horizons: Vec<Edge>,
-    _hold: Hold,
 }
 
 impl Lists {
-    pub fn new(
-        table: &Table<'_>,
-        geometry: &Geometry,
-        min_samples: usize,
-        backends: &Backends,
-        context: Context<'_>,
-    ) -> Result<Self> {
+    /// The entries that each row's list is to have.
+    pub fn length(table: &Table<'_>, geometry: &Geometry, min_samples: usize, context: Context<'_>) -> usize {
         let is_wide = table.columns >= WIDE_COLUMNS || geometry.scoring().is_some();
         let further = context.tune.batch.map_or(if is_wide { FURTHER_IF_WIDE } else { FURTHER }, |_| 1);
-        let (rows, length) = (table.rows, (min_samples - 1 + further).min(table.usable.len() - 1));
-        let mut found = Columns::new(false, true);
-        let _hold = context
-            .budget
-            .reserve(found.bytes(rows as u64 * length as u64), "the nearest rows of each row")?;
-        let query = Query::nearest(length, f64::INFINITY, true, false)?;
-        Sides::new(table.only(table.usable.clone()), None, geometry).run(
-            query,
-            backends,
-            context,
-            &mut |join| join.scheduler.nearest_table(0..rows as u32, &mut found).map(|()| 0),
-        )?;
+        (min_samples - 1 + further).min(table.usable.len() - 1)
+    }
+
+    /// From a table of nearest rows whose lists have that `length`.
+    pub fn new(found: Columns, length: usize, min_samples: usize) -> Self {
         let (mut others, mut weights) = (found.right, found.distances.unwrap_or_default());
-        let (cores, horizons) = context.stage("cluster", || {
-            let core = |list: &[f64]| min_samples.checked_sub(2).map_or(0.0, |place| list[place]);
-            let cores: Vec<_> = weights.par_chunks(length).with_min_len(CHUNK).map(core).collect();
-            let mut horizons = vec![Edge::NONE; rows];
-            let lists = others.par_chunks_mut(length * RUN).zip(weights.par_chunks_mut(length * RUN));
-            lists.zip(horizons.par_chunks_mut(RUN)).enumerate().with_min_len(CHUNK / RUN).for_each_init(
-                Vec::new,
-                |edges, (run, ((others, weights), horizons))| {
-                    others.iter().for_each(|&other| prefetch(cores.as_ptr().wrapping_add(other as usize)));
-                    let lists = others.chunks_mut(length).zip(weights.chunks_mut(length));
-                    for ((list, horizon), row) in lists.zip(horizons).zip((run * RUN) as u32..) {
-                        *horizon = weigh(row, list, &cores, edges);
-                    }
-                },
-            );
-            (cores, horizons)
-        });
-        Ok(Self {
-            length,
-            others,
-            weights,
-            passed: vec![0; rows],
-            nexts: vec![Edge::new(0.0, 0, 0); rows],
-            cores,
-            horizons,
-            _hold,
-        })
+        let rows = others.len() / length;
+        let core = |list: &[f64]| min_samples.checked_sub(2).map_or(0.0, |place| list[place]);
+        let cores: Vec<_> = weights.par_chunks(length).with_min_len(CHUNK).map(core).collect();
+        let mut horizons = vec![Edge::NONE; rows];
+        let lists = others.par_chunks_mut(length * RUN).zip(weights.par_chunks_mut(length * RUN));
+        lists.zip(horizons.par_chunks_mut(RUN)).enumerate().with_min_len(CHUNK / RUN).for_each_init(
+            Vec::new,
+            |edges, (run, ((others, weights), horizons))| {
+                others.iter().for_each(|&other| prefetch(cores.as_ptr().wrapping_add(other as usize)));
+                let lists = others.chunks_mut(length).zip(weights.chunks_mut(length));
+                for ((list, horizon), row) in lists.zip(horizons).zip((run * RUN) as u32..) {
+                    *horizon = weigh(row, list, &cores, edges);
+                }
+            },
+        );
+        let (passed, nexts) = (vec![0; rows], vec![Edge::new(0.0, 0, 0); rows]);
+        Self { length, others, weights, passed, nexts, cores, horizons }
     }
 
     /// The first listed edge of each row that leads out of its component.
@@ -128,7 +105,7 @@ impl Lists {
                 let sides = context.stage("gather", || {
                     Sides::new(all.chosen(rows, context), Some(all.only(all.usable.clone())), geometry)
                 });
-                sides.run(query, &backends.only_host(), context, &mut |join| {
+                sides.run(query, backends, context, &mut |join| {
                     join.scheduler.nearest_table(0..rows.len() as u32, &mut found).map(|()| 0)
                 })?;
                 let distances = found.distances.as_deref_mut().unwrap_or_default();

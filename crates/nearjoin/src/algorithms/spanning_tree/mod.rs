@@ -5,6 +5,8 @@
 //! horizons needs no search, and most are like that. The others wait until few are left, and then the rows in doubt are searched
 //! for: in a tree that knows the components, or else by joins that refill their `lists`.
 //!
+//! A worker that can run these rounds by itself is left to.
+//!
 //! Of a mass of equal rows only the first takes part. Each other is a leaf, since all its edges come after their twins at the first.
 
 mod linkage;
@@ -14,8 +16,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use crate::backend::{Backends, Bridges};
-use crate::data::{Edge, Forest, OUTSIDE, Query, Round, Rows, Table};
+use crate::backend::{Backends, Bridges, DeviceEdges};
+use crate::data::{Columns, Edge, Forest, OUTSIDE, Query, Round, Rows, Table, commonest};
 use crate::execute::{Request, Sides};
 use crate::runtime::{Context, Error, Result, Stats, host};
 use crate::space::{Base, EqualRows, Geometry, Problem};
@@ -30,7 +32,22 @@ const TWINS: usize = 4;
 const CHUNK: usize = 1 << 12;
 
 /// The edges among the valid rows, in order.
-pub fn spanning_tree(request: &Request<'_>, min_samples: usize) -> Result<(Vec<Edge>, Stats)> {
+pub enum Tree {
+    Host(Vec<Edge>),
+    /// Only if it may stay there.
+    Device(DeviceEdges),
+}
+
+/// The tree on the host.
+pub fn tree_edges(request: &Request<'_>, min_samples: usize) -> Result<(Vec<Edge>, Stats)> {
+    spanning_tree(request, min_samples, false).map(|(tree, stats)| match tree {
+        Tree::Host(edges) => (edges, stats),
+        Tree::Device(_) => unreachable!("it may not stay there"),
+    })
+}
+
+/// The tree is on the host, unless it `may_stay` on the device that found it.
+pub fn spanning_tree(request: &Request<'_>, min_samples: usize, may_stay: bool) -> Result<(Tree, Stats)> {
     let refuse = |reason: String| Err(Error::InvalidArgument(reason));
     if request.options.space.metric.least() < 0.0 {
         return refuse(
@@ -47,17 +64,49 @@ pub fn spanning_tree(request: &Request<'_>, min_samples: usize) -> Result<(Vec<E
         ));
     }
     if valid < 2 {
-        return Ok((Vec::new(), call.finish(0)));
+        return Ok((Tree::Host(Vec::new()), call.finish(0)));
     }
     let _rows = context.budget.reserve(ROW_BYTES * table.rows as u64, "the component of each row")?;
-    let mut lists = Lists::new(table, &geometry, min_samples, &call.backends, context.during(0.0, 0.5))?;
+    let (length, mut spanned) = (Lists::length(table, &geometry, min_samples, context), None);
+    let mut found = Columns::new(false, true);
+    let _lists =
+        context.budget.reserve(found.bytes((table.rows * length) as u64), "the nearest rows of each row")?;
+    let query = Query::nearest(length, f64::INFINITY, true, false)?;
+    let sides = Sides::new(table.only(table.usable.clone()), None, &geometry);
+    sides.run(query, &call.backends, context.during(0.0, 0.5), &mut |join| {
+        spanned = join.span(min_samples)?;
+        match spanned {
+            Some(_) => Ok(0),
+            None if table.on_card().is_some() => Err(Error::Device(
+                "the GPU has too little room for this tree, or its edges tie too often; move the input to the host".into(),
+            )),
+            None => join.scheduler.nearest_table(0..table.rows as u32, &mut found).map(|()| 0),
+        }
+    })?;
+    if let Some(edges) = spanned {
+        let tree = if may_stay {
+            Tree::Device(edges)
+        } else {
+            Tree::Host(context.stage("write", || fetch(&edges))?)
+        };
+        return Ok((tree, call.finish(valid as u64 - 1)));
+    }
+    let mut lists = context.stage("cluster", || Lists::new(found, length, min_samples));
     let equal = context.stage("prepare", || EqualRows::find(table, TWINS, context.budget));
     let leaders = table.only(equal.as_ref().map_or(&table.usable, |equal| &equal.leaders).clone());
     let mut edges = grow(leaders, &geometry, &mut lists, &call.backends, context.during(0.5, 0.95))?;
     equal.iter().for_each(|equal| add_followers(&equal.followers, &lists.cores, &mut edges));
     context.stage("order", || edges.par_sort_unstable());
     let stats = call.finish(edges.len() as u64);
-    Ok((edges, stats))
+    Ok((Tree::Host(edges), stats))
+}
+
+fn fetch(edges: &DeviceEdges) -> Result<Vec<Edge>> {
+    let columns = (edges.fetch(&edges.weights)?, edges.fetch(&edges.left)?, edges.fetch(&edges.right)?);
+    let mut all = host::roomy(edges.left.len());
+    let each = columns.into_par_iter().with_min_len(CHUNK);
+    each.map(|(weight, left, right)| Edge::new(weight, left, right)).collect_into_vec(&mut all);
+    Ok(all)
 }
 
 /// A follower's one edge has the weight of its core distance, and leads to the lowest row that allows that: its leader, or the end
@@ -145,10 +194,7 @@ fn grow(
         if 2 * waiting > roots.len() {
             // All components but one are enough for a round, and the largest has the most rows to search for.
             let sample = table.usable.sample(256, 19).into_iter().map(|row| components[row as usize]);
-            let mut sample = Vec::from_iter(sample);
-            sample.sort_unstable();
-            let spared =
-                sample.chunk_by(|a, b| a == b).max_by_key(|run| run.len()).map_or(OUTSIDE, |run| run[0]);
+            let spared = commonest(sample.collect()).unwrap_or(OUTSIDE);
             in_doubt
                 .iter_mut()
                 .zip(&components)

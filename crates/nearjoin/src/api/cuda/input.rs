@@ -76,20 +76,24 @@ pub fn download(gpu: usize, address: u64, bytes: usize) -> Result<Vec<u8>> {
 }
 
 impl CardPoints {
-    /// Other inputs need `beside` bytes there.
+    /// Other inputs need `beside` bytes there. Unless they `are_joined` themselves, they are only checked.
     ///
     /// Returns `None` where the host has work to do: on a flaw, a value outside its box, an embedding, masses of equal rows,
     /// islands, or too little room for an index.
     pub fn new(
         CardMatrix { address: values, number: kind, shape, steps }: CardMatrix,
         beside: usize,
+        are_joined: bool,
         options: &Options,
     ) -> Result<Option<Self>> {
         let [rows, columns] = shape;
         if !(1..=i32::MAX as usize).contains(&rows) || !(1..=MOST_COLUMNS).contains(&columns) {
             return Ok(None);
         }
-        let (call, geometry) = (Call::new(options, rows * columns)?, Geometry::new(&options.space, columns)?);
+        let (call, geometry) = (
+            Call::new(options, if are_joined { rows * columns } else { 0 })?,
+            Geometry::new(&options.space, columns)?,
+        );
         let context = call.context();
         if geometry.space.embedding().is_some()
             || geometry.space.limit().is_some()
@@ -110,8 +114,10 @@ impl CardPoints {
         let strided = Strided { values, steps, columns: columns as u32, kind: kind as u32 };
         let reader =
             Reader { stream: Stream::new(card)?, module: card.card().module(&program())?, shape, width };
-        let points = context.pool.run(|| reader.read(strided, usable, &geometry))?;
-        Ok(points.filter(|points| !context.pool.run(|| points.need_sorting_out(geometry, context.tune))))
+        let points = context.pool.run(|| reader.read(strided, usable, are_joined, &geometry))?;
+        Ok(points.filter(|points| {
+            !are_joined || !context.pool.run(|| points.need_sorting_out(geometry, context.tune))
+        }))
     }
 
     /// Whether their sample has masses of equal rows, or islands.
@@ -146,7 +152,13 @@ struct Reader {
 }
 
 impl Reader {
-    fn read(&self, from: Strided, usable: bool, geometry: &Geometry) -> Result<Option<CardPoints>> {
+    fn read(
+        &self,
+        from: Strided,
+        usable: bool,
+        is_sampled: bool,
+        geometry: &Geometry,
+    ) -> Result<Option<CardPoints>> {
         let &Self { ref stream, module, shape, width } = self;
         let ([rows, columns], wide) = (shape, width > shape[1]);
         let packed = (!usable).then(|| stream.allocate(rows * width)).transpose()?;
@@ -171,29 +183,41 @@ impl Reader {
             return Ok(None);
         }
 
-        let count = (SAMPLED_VALUES / columns).clamp(SAMPLED_ROWS[0], SAMPLED_ROWS[1]);
-        let chosen = stream.upload(&Rows::Span(0..rows as u32).sample(count, 9))?;
-        let sampled = match wide {
-            true => Stored::F64(self.pick(values, columns, &chosen)?.into()),
-            false => Stored::F32(self.pick(values, columns, &chosen)?.into()),
-        };
-        let sampled_lengths =
-            lengths.as_ref().map_or(Ok(Vec::new()), |lengths| self.pick(lengths.at(0), 1, &chosen))?;
-        let sample = Table::valid(sampled, sampled_lengths, chosen.len(), columns);
-        let rows = OnCard { values, lengths: address(&lengths), sample };
+        let count =
+            if is_sampled { (SAMPLED_VALUES / columns).clamp(SAMPLED_ROWS[0], SAMPLED_ROWS[1]) } else { 1 };
+        let sample = sample_of(stream, values, &lengths, shape, wide, count)?;
+        let rows = OnCard { values, lengths: address(&lengths), groups: None, sample };
         Ok(Some(CardPoints { rows, shape, _copies: (packed, lengths) }))
     }
+}
 
-    /// Brings some rows of an array to the host.
-    fn pick<T: Pod>(&self, array: u64, columns: usize, rows: &Buffer<u32>) -> Result<Vec<T>> {
-        let picked = self.stream.allocate::<T>(rows.len() * columns)?;
-        let width = columns * size_of::<T>() / 4;
-        let (kernel, count) = (self.module.kernel("pick_rows")?, rows.len() * width);
-        self.stream.launch(
-            kernel,
-            Shape::covering(count),
-            &[&array, &(width as u32), rows, &(count as u64), &picked],
-        )?;
-        Ok(self.stream.fetch_into(&picked, Vec::new())?)
-    }
+/// Brings up to `count` rows of an array of some shape to the host.
+pub(super) fn sample_of(
+    stream: &Stream,
+    values: u64,
+    lengths: &Option<Buffer<f64>>,
+    [rows, columns]: [usize; 2],
+    wide: bool,
+    count: usize,
+) -> Result<Table<'static>> {
+    let chosen = stream.upload(&Rows::Span(0..rows as u32).sample(count, 9))?;
+    let sampled = match wide {
+        true => Stored::F64(pick(stream, values, columns, &chosen)?.into()),
+        false => Stored::F32(pick(stream, values, columns, &chosen)?.into()),
+    };
+    let lengths =
+        lengths.as_ref().map_or(Ok(Vec::new()), |lengths| pick(stream, lengths.at(0), 1, &chosen))?;
+    Ok(Table::valid(sampled, lengths, chosen.len(), columns))
+}
+
+fn pick<T: Pod>(stream: &Stream, array: u64, columns: usize, rows: &Buffer<u32>) -> Result<Vec<T>> {
+    let picked = stream.allocate::<T>(rows.len() * columns)?;
+    let width = columns * size_of::<T>() / 4;
+    let (kernel, count) = (stream.card().module(&program())?.kernel("pick_rows")?, rows.len() * width);
+    stream.launch(
+        kernel,
+        Shape::covering(count),
+        &[&array, &(width as u32), rows, &(count as u64), &picked],
+    )?;
+    Ok(stream.fetch_into(&picked, Vec::new())?)
 }

@@ -4,9 +4,11 @@ use bytemuck::Pod;
 use nearjoin_cuda::{Allowance, Buffer, Shape, Stream};
 
 use super::program;
+use crate::algorithms::{Tree, spanning_tree};
+use crate::api::hierarchy::SpanningTree;
 use crate::api::knn::KnnJoin;
-use crate::api::range::RangeJoin;
-use crate::backend::{Call, DeviceLists, Lists, Output, Task};
+use crate::api::range::{Pairs, RangeJoin};
+use crate::backend::{Call, DeviceEdges, DeviceLists, Lists, Output, Task};
 use crate::data::{Columns, Target};
 use crate::options::Options;
 use crate::runtime::{Context, Error, Result, Stats, host, limits, rounded};
@@ -113,6 +115,23 @@ impl CardLists {
         sink.finish(stats)
     }
 
+    /// What [`SpanningTree::edges`] returns. Edges that were found elsewhere go through the host.
+    pub fn of_tree(tree: &SpanningTree<'_>) -> Result<Self> {
+        let options = &tree.request.options;
+        // Without a card there is no use in searching.
+        Call::new(options, 0)?.backends.accelerators[0].open()?;
+        let may_stay = options.gpus.as_ref().is_none_or(|gpus| gpus.len() == 1);
+        let (left, right, weights, stats) = match spanning_tree(&tree.request, tree.min_samples, may_stay)? {
+            (Tree::Device(DeviceEdges { left, right, weights, .. }), stats) => (left, right, weights, stats),
+            (Tree::Host(edges), stats) => {
+                let Pairs { left, right, distance, stats } = Pairs::of_edges(&edges, stats);
+                let weights = Self::upload(&distance.unwrap_or_default(), options)?;
+                (Self::upload(&left, options)?, Self::upload(&right, options)?, weights, stats)
+            }
+        };
+        Ok(Self { offsets: None, left: Some(left), right, distances: Some(weights), stats })
+    }
+
     /// Puts a column of any other result on the card.
     pub fn upload<T: Pod + Sync + Send>(values: &[T], options: &Options) -> Result<CardArray<T>> {
         let call = Call::new(options, values.len())?;
@@ -124,7 +143,7 @@ impl CardLists {
 }
 
 /// An array from a stream of its own, so that other joins can have its memory as soon as it is dropped.
-fn allocate<T: Pod>(card: &Allowance, len: usize) -> Result<CardArray<T>> {
+pub(super) fn allocate<T: Pod>(card: &Allowance, len: usize) -> Result<CardArray<T>> {
     Stream::new(card)?.allocate(len).map_err(|error| match error {
         nearjoin_cuda::Error::OutOfMemory(_) => too_large(len),
         other => other.into(),

@@ -1,6 +1,6 @@
 //! How fast the CPU is. The rates were fitted on a Xeon.
 
-use crate::backend::rates::{KernelCosts, KernelRates, Rates};
+use crate::backend::rates::{BitRates, KernelCosts, KernelRates, Rates};
 use crate::runtime::Level;
 use crate::space::{Filter, Format, Problem};
 
@@ -20,7 +20,11 @@ pub fn rates(threads: usize, simd: Level) -> Rates {
         format: Format::Short,
         bytes: Format::Byte(simd.most_byte()),
         byte_column,
-        bit_word: 0.06 * floats * ns,
+        bits: BitRates {
+            scanned: [0.03, 0.06].map(|share| share * floats * ns),
+            hashed: [0.06, 0.12].map(|share| share * floats * ns),
+            stops_early: true,
+        },
         rotating: 0.035 * floats * ns,
         start,
         restart: start,

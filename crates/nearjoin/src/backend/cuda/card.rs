@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use nearjoin_cuda::{Allowance, Card, CardInfo};
 
 use super::tiling::{Tiling, Width};
-use super::{CudaWorker, Indexed, Streams, rates, row_bytes, self_test};
+use super::{CudaWorker, Given, Indexed, Streams, rates, row_bytes, self_test};
 use crate::backend::rates::Rates;
 use crate::backend::worker::Worker;
 use crate::backend::{Backend, Built, BuiltIndex, Division};
@@ -138,7 +138,7 @@ impl Backend for Accelerator {
         let Some(tiling) = Tiling::new(width, &allowance.card().info, context.tune) else {
             return Ok(false);
         };
-        let passed = width.has_bytes
+        let passed = filter.has_bytes()
             || recorder.time("compile", || self_test::passes(allowance, context.pool, tiling.wgmma))?;
         if !passed {
             recorder.warn(
@@ -160,7 +160,8 @@ impl Backend for Accelerator {
     fn build<'a>(&self, problem: Problem<'a>, method: Method, context: Context<'a>) -> Result<Built<'a>> {
         let allowance = self.open()?.clone();
         let streams = self.indexing.clone().map_or_else(|| Streams::new(&allowance), Ok)?;
-        let worker = context.pool.run(|| CudaWorker::start(problem, method, None, None, streams, context))?;
+        let worker =
+            context.pool.run(|| CudaWorker::start(problem, method, Given::default(), streams, context))?;
         let index =
             Arc::new(CardIndex { indexed: worker.right.clone(), allowance, lanes: self.lanes.clone() });
         Ok(Built { worker: Box::new(worker), index })
@@ -182,8 +183,8 @@ impl BuiltIndex for CardIndex {
         context: Context<'a>,
     ) -> Result<Box<dyn Worker + 'a>> {
         let streams = self.lanes.get(lane).cloned().map_or_else(|| Streams::new(&self.allowance), Ok)?;
-        let kept = Some(self.indexed.clone());
-        Ok(Box::new(context.pool.run(|| CudaWorker::start(problem, method, kept, None, streams, context))?))
+        let given = Given { index: Some(self.indexed.clone()), ..Given::default() };
+        Ok(Box::new(context.pool.run(|| CudaWorker::start(problem, method, given, streams, context))?))
     }
 
     fn divided(&self, division: Division) -> Result<Option<Arc<dyn BuiltIndex>>> {

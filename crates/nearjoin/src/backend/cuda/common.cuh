@@ -14,6 +14,13 @@ typedef double real;
 typedef float real;
 #endif
 
+// Under a metric that has a `Scoring` (space/scoring.rs): what it compares, and whether its rows have sizes.
+#ifndef SCORED
+#define SCORED 0
+#define BITS 0
+#define SIZED 0
+#endif
+
 constexpr u32 WARP = 0xffffffffu;
 // Rows in a tile of the working copy, which holds one line of TILE values for each column.
 constexpr u32 TILE = 32;
@@ -38,17 +45,24 @@ struct Table {
     const double stored = wide ? ((const double*)values)[at] : ((const float*)values)[at];
     return lengths ? __ddiv_rn(stored, lengths[row]) : stored;
   }
+
+  // A row of bits.
+  __device__ const u32* words(u32 row) const { return (const u32*)values + (u64)row * columns; }
+
+#if SIZED
+  __device__ double size(u32 row) const;
+#endif
 };
 
 // Rows in index order.
 struct Layout {
   const u32* rows;
-  const u64* keys;      // of the grid and the groups
+  const u64* keys;      // of the groups, and the grid or the sizes
   const real* boxes;    // of the tree
   const real* tiles;    // the working copy, in the form that the kernel reads
   const uint2* terms;   // of the matrix kernel: a gap and an offset for each padded position, then for each 128 of them
   const real* periods;  // of the working copy, in a box
-  const uint2* spans;   // on the left, if rows have groups: the right positions that each position may meet
+  const uint2* spans;   // on the left, if rows have groups or sizes: the right positions that each position may meet
   u64 count;
 };
 
@@ -108,6 +122,18 @@ __device__ __forceinline__ u32 leading_bits(float value) { return __float_as_uin
 __device__ __forceinline__ u32 leading_bits(double value) { return __double2hiint(value); }
 
 __device__ __forceinline__ double infinity() { return __longlong_as_double(0x7ffull << 52); }
+
+#if SIZED
+__device__ __forceinline__ double Table::size(u32 row) const {
+  u32 set = 0;
+  for (u32 c = 0; BITS && c < columns; c++) set += __popc(words(row)[c]);
+  const double measure = BITS ? set : lengths[row];
+  return SIZE;
+}
+#endif
+
+// A word that orders as the bits of a double do, and back.
+__device__ __forceinline__ long long in_order(long long bits) { return bits ^ (u64)(bits >> 63) >> 1; }
 
 // Adds the values of a whole warp to `total`.
 __device__ __forceinline__ void add_from_warp(u64* total, u64 value) {

@@ -6,7 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Argument, Buffer, Module, Result, Shape};
 
-use super::filter::{Pass, SHARES};
+use super::filter::Pass;
 use super::layout::{self, TILE};
 use super::table::address;
 use super::{CudaWorker, Halt, programs};
@@ -97,47 +97,23 @@ impl Linking<'_, '_> {
         self.worker.stream.launch(self.module.kernel(name)?, Shape::covering(items), arguments)
     }
 
-    /// Takes in the matches of one band, in batches of blocks whose records fit.
+    /// Takes in the matches of one band.
     fn search(&mut self, task: &Task, band: Band, is_last: bool, progress: Progress<'_>) -> Result<(), Halt> {
         let (worker, recorder, layout) =
             (self.worker, self.worker.context.recorder, &self.worker.right.layout);
-        let batches = (2.0 * worker.expected_records(task) / worker.room.records as f64).ceil().max(1.0);
-        let (mut done, mut length) = (0, (SHARES as f64 / batches).ceil() as usize);
-        while done < SHARES {
-            let shares = done..SHARES.min(done + length);
-            let [from, to] = [shares.start, shares.end].map(|share| share as f64 / SHARES as f64);
-            let task = &Task { expected: task.expected.times(to - from), ..task.clone() };
-            let sets = self.ahead.as_ref().map(|_| self.sets());
-            let pass = &Pass {
-                band,
-                shares: shares.clone(),
-                sets,
-                enough: self.degree,
-                ..Pass::whole(layout, layout)
-            };
-            let records = match recorder.time("refine", || worker.filter(task, pass, progress.part(from, to)))
-            {
-                Err(Halt::Full) if length > 1 && !progress.cancelled() => {
-                    recorder.count("splits", 1);
-                    length /= 2;
-                    continue;
-                }
-                records => records?,
-            };
+        let (sets, enough) = (self.ahead.as_ref().map(|_| self.sets()), self.degree);
+        let pass = || Pass { band, sets, enough, ..Pass::whole(layout, layout) };
+        worker.in_batches(task, pass, progress, |task, pass, records, is_last_batch| {
             recorder.time("settle", || worker.settle(task, pass, &records, &self.counts, progress))?;
-            done = shares.end;
-            if records.used < worker.room.records / 4 {
-                length = SHARES.min(2 * length);
-            }
             let slots = records.slots.truncated(records.used);
-            let kept = if is_last && done == SHARES {
+            let kept = if is_last && is_last_batch {
                 slots
             } else {
                 recorder.time("cluster", || self.sift(&slots))?
             };
             self.kept.push(kept);
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// Unites what it can, and returns the number of records that are left, on the card.

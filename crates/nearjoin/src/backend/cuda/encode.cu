@@ -159,3 +159,16 @@ extern "C" __global__ void aim_rows(const Terms* terms, u32 count, Product produ
   else last[position] = term_columns(term + product.aiming * fabs(term), true);
   aimed[position] = make_uint2(__float_as_uint(gap), bytes.count ? (int)floor(terms[position].term - h) : 0);
 }
+
+// For the matrix kernel, in the same arrays as `round_rows`: each word of bits, and then its complement. So the bits that are set in
+// both of two rows are those in which they agree.
+extern "C" __global__ void double_words(Table table, const u32* rows, u32 count, u32 groups, uint4* tiles) {
+  const u64 position = thread_index(), padded = padded_rows(count);
+  if (position >= padded) return;
+  const u32 columns = position < count ? table.columns : 0, *words = table.words(position < count ? rows[position] : 0);
+  auto both = [&](u32 c) { return c < columns ? make_uint2(words[c], ~words[c]) : uint2{}; };
+  for (u32 group = 0; group <= groups; group++) {
+    const uint2 a = both(2 * min(group, groups - 1)), b = both(2 * min(group, groups - 1) + 1);
+    tiles[group * padded + position] = make_uint4(a.x, a.y, b.x, b.y);
+  }
+}

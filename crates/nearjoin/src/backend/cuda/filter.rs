@@ -5,22 +5,25 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Buffer, Result, Shape};
 
+use super::bins::BinningView;
 use super::components::SetsView;
+use super::conditions::ConditionsView;
 use super::layout::{Blocks, BlocksView, Layout, LayoutView, TILE};
-use super::programs::Source;
+use super::programs::{Extra, Source};
+use super::scores::ScoresView;
 use super::table::address;
-use super::{CudaWorker, Halt, programs, source};
+use super::{CudaWorker, Halt, programs};
 use crate::backend::quota::Quota;
 use crate::backend::worker::{Band, Output, Task};
 use crate::index::{Grid, Structure};
 use crate::runtime::Progress;
-use crate::space::{Aim, Bound, Product};
+use crate::space::{Aim, Bound};
 
 pub const RECORD_BYTES: usize = 16;
 /// A value of the unit counter that ends the kernel. Units are fewer, and the counter cannot wrap from here.
 pub const STOP: u32 = 3 << 30;
 /// The blocks of a pass are dealt into so many shares.
-pub const SHARES: usize = 1 << 24;
+const SHARES: usize = 1 << 24;
 
 /// The fewest and the most record slots that a warp claims at a time.
 const RECORD_RUNS: [usize; 2] = [64, 256];
@@ -48,6 +51,8 @@ struct IndexView {
     bound: Bound,
     radii: u64,
     window: [u32; 2],
+    conditions: ConditionsView,
+    scores: ScoresView,
 }
 
 /// `Work` in `work.cuh`.
@@ -66,6 +71,7 @@ struct Work {
     band: [u32; 2],
     quota: Quota,
     sets: SetsView,
+    binning: BinningView,
 }
 
 /// `Records` in `work.cuh`.
@@ -88,6 +94,8 @@ pub struct Pass<'a> {
     pub shares: Range<usize>,
     /// For the direct kernel to pass over their solid tiles.
     pub sets: Option<SetsView>,
+    /// For the direct kernel to count the pairs whose bin is sure.
+    pub binning: Option<BinningView>,
     /// A row's matches need not be counted beyond so many.
     pub enough: u32,
 }
@@ -104,6 +112,7 @@ impl<'a> Pass<'a> {
             band: Band::Whole,
             shares: 0..SHARES,
             sets: None,
+            binning: None,
             enough: u32::MAX,
         }
     }
@@ -139,12 +148,17 @@ impl CudaWorker<'_> {
         task.expected.records * if task.mirrored { 0.65 } else { 1.3 }
     }
 
-    fn index_view(&self, pass: &Pass<'_>) -> IndexView {
+    fn index_view(&self, pass: &Pass<'_>, scores: ScoresView) -> IndexView {
         let grid = if let Structure::Grid(grid) = &self.method.index { **grid } else { Grid::zeroed() };
-        // Under groups, the spans have it.
-        let window = if pass.left.has_groups() { 0..pass.right.len() } else { pass.window.clone() };
+        // Any spans have it.
+        let window = if pass.left.has_groups() || self.problem.geometry.has_sizes() {
+            0..pass.right.len()
+        } else {
+            pass.window.clone()
+        };
         let window = [window.start as u32, window.end as u32];
-        IndexView { grid, bound: self.method.bound(&self.problem), radii: address(&pass.radii), window }
+        let (bound, conditions) = (self.method.bound(&self.problem), self.reference.conditions);
+        IndexView { grid, bound, radii: address(&pass.radii), window, conditions, scores }
     }
 
     /// Waits for a kernel that takes `units` from the counter `next`, `at_once` at a time, and stops it if cancelled.
@@ -178,18 +192,28 @@ impl CudaWorker<'_> {
         progress: Progress<'_>,
     ) -> Result<Records, Halt> {
         let (stream, left, nominates) = (&self.stream, pass.left, pass.nominating > 0);
-        let with_sets = || {
+        if let Some(sides) = left.hashed.as_ref().zip(pass.right.hashed.as_ref()) {
+            return self.probe(task, pass, sides.into(), progress);
+        }
+        let extra = pass.sets.map(|_| Extra::Sets).or(pass.binning.map(BinningView::extra));
+        let module = extra.map_or(Ok(self.filter), |extra| {
             let (problem, shortc) = (&self.problem, self.context.tune.shortc);
-            programs::direct(source(problem, &self.method), problem.columns(), problem.geometry, shortc, true)
-        };
-        let module = if pass.sets.is_some() { stream.card().module(&with_sets())? } else { self.filter };
+            let program = programs::direct(self.source(), problem.columns(), problem.geometry, shortc, extra);
+            stream.card().module(&programs::conditioned(program, self.conditions.is_some()))
+        })?;
         let kernel = module.kernel(if nominates { "nominate" } else { "filter" })?;
-        let spans = left.spans(stream, pass.right, &pass.window)?;
-        let view = left.view().with_spans(&spans);
-        let aim = |product: &Product| {
-            if nominates { Aim::zeroed() } else { product.aim(self.problem.radius) }
+        let mut scores = self.scores(pass)?;
+        let spans = match scores.as_mut().and_then(|scores| scores.spans.take()) {
+            None => left.spans(stream, pass.right, &pass.window)?,
+            by_size => by_size,
         };
-        left.aim(stream, aim, &pass.radii)?;
+        let view = left.view().with_spans(&spans);
+        let index = self.index_view(pass, scores.as_ref().map_or(ScoresView::zeroed(), |scores| scores.view));
+        if scores.is_some() || nominates {
+            left.aim(stream, |_| Aim::zeroed(), &None)?;
+        } else {
+            left.aim(stream, |product| product.aim(self.problem.radius), &pass.radii)?;
+        }
         // In the direct kernel every warp takes units; in the matrix kernel one warp takes them for 16 others.
         let (block_rows, shape, takers, senders) = match self.right.tiling {
             None => (TILE, Shape::new(0, 128), 4, 4),
@@ -207,7 +231,8 @@ impl CudaWorker<'_> {
         let at_once = resident * takers;
         let is_whole = blocks == cut.count && pass.band == Band::Whole;
         let ordered = self.context.tune.work_order && is_whole && blocks > at_once && !self.method.is_scan();
-        let weighed = ordered.then(|| self.heaviest_first(pass, view, &cut, task.mirrored)).transpose()?;
+        let weighed =
+            ordered.then(|| self.heaviest_first(pass, &index, view, &cut, task.mirrored)).transpose()?;
         let (order, loads) = weighed.unzip();
         // Blocks share out their candidates if they are too few to fill the card, or if some would long run alone.
         let most_parts = pass.window.len().min(self.problem.most_met()) / 512;
@@ -220,6 +245,7 @@ impl CudaWorker<'_> {
         let shape = Shape { blocks: resident.min(units.div_ceil(takers)), ..shape };
 
         self.record(task, pass, shape.blocks * senders, progress, |records| {
+            pass.binning.iter().try_for_each(|binning| binning.clear(stream))?;
             let next = stream.zeros::<u32>(1)?;
             let work = Work {
                 blocks: cut.view,
@@ -236,17 +262,47 @@ impl CudaWorker<'_> {
                     Band::Near(width) => [1, width],
                     Band::Far(width) => [width, u32::MAX],
                 },
-                quota: task.quota,
+                quota: self.quota(task),
                 sets: pass.sets.unwrap_or(SetsView::zeroed()),
+                binning: pass.binning.unwrap_or(BinningView::zeroed()),
             };
             stream.finish()?;
-            stream.launch(
-                kernel,
-                shape,
-                &[&self.index_view(pass), &view, &pass.right.view(), &work, records],
-            )?;
+            stream.launch(kernel, shape, &[&index, &view, &pass.right.view(), &work, records])?;
             self.watch(&next, units, at_once, progress)
         })
+    }
+
+    /// Hands `take` the records of a pass, in batches of blocks whose records fit, and whether each is the last.
+    pub(super) fn in_batches<'p>(
+        &self,
+        task: &Task,
+        pass: impl Fn() -> Pass<'p>,
+        progress: Progress<'_>,
+        mut take: impl FnMut(&Task, &Pass<'_>, Records, bool) -> Result<(), Halt>,
+    ) -> Result<(), Halt> {
+        let recorder = self.context.recorder;
+        let batches = (2.0 * self.expected_records(task) / self.room.records as f64).ceil().max(1.0);
+        let (mut done, mut length) = (0, (SHARES as f64 / batches).ceil() as usize);
+        while done < SHARES {
+            let shares = done..SHARES.min(done + length);
+            let [from, to] = [shares.start, shares.end].map(|share| share as f64 / SHARES as f64);
+            let task = &Task { expected: task.expected.times(to - from), ..task.clone() };
+            let pass = &Pass { shares: shares.clone(), ..pass() };
+            let records = match recorder.time("refine", || self.filter(task, pass, progress.part(from, to))) {
+                Err(Halt::Full) if length > 1 && !progress.cancelled() => {
+                    recorder.count("splits", 1);
+                    length /= 2;
+                    continue;
+                }
+                records => records?,
+            };
+            done = shares.end;
+            if records.used < self.room.records / 4 {
+                length = SHARES.min(2 * length);
+            }
+            take(task, pass, records, done == SHARES)?;
+        }
+        Ok(())
     }
 
     /// Has `search` fill a buffer of records from so many warps, and again if that proves too small.
@@ -295,6 +351,7 @@ impl CudaWorker<'_> {
     fn heaviest_first(
         &self,
         pass: &Pass<'_>,
+        index: &IndexView,
         left: LayoutView,
         cut: &Blocks,
         mirrored: bool,
@@ -306,7 +363,7 @@ impl CudaWorker<'_> {
             self.filter.kernel("weigh_blocks")?,
             Shape::covering(blocks * 32),
             &[
-                &self.index_view(pass),
+                index,
                 &left,
                 &pass.right.view(),
                 &cut.view,

@@ -2,14 +2,26 @@
 // BOX_COLUMNS, and for ROUNDS: a scan of part of the right rows, with a radius for each left row.
 #pragma once
 #include "bound.cuh"
+#include "conditions.cuh"
 #include "grid.cuh"
 #include "tree.cuh"
+
+// What turns a row's radius into a limit on its products, under a SCORED metric. scores.cu explains it.
+struct Scores {
+  const float2* aims;     // for each padded left position: its radius and its shift
+  const float2* weights;  // for each 128 right positions: the least and the largest
+  float base;
+  float gain, cap;  // from how far apart rows are to what that takes from their product, and the most that it can take
+  int width;        // of BITS: the product of equal rows
+};
 
 struct Index {
   Grid grid;
   Bound bound;
   const float* radii;
   u32 from, to;
+  Conditions conditions;
+  Scores scores;
 };
 
 // Calls `visit(start, end)`, from the whole warp and in ascending order, for each range of the right positions `from..to` that can
@@ -23,7 +35,15 @@ __device__ __forceinline__ void for_each_range(const Index& index, const Layout&
   }
 #endif
   if (ROUNDS) from = max(from, index.from), to = min(to, index.to);
-  if (left.spans) from = max(from, left.spans[first].x), to = min(to, left.spans[end - 1].y);
+  if (SIZED) {
+    uint2 all = make_uint2(~0u, 0);
+    for (u32 position = first + lane_index(); position < end; position += 32) {
+      all.x = min(all.x, left.spans[position].x), all.y = max(all.y, left.spans[position].y);
+    }
+    from = max(from, least_in_warp(all.x)), to = min(to, ~least_in_warp(~all.y));
+  } else if (left.spans) {
+    from = max(from, left.spans[first].x), to = min(to, left.spans[end - 1].y);
+  }
   if (from >= to) return;
 #if !TREE
   visit(from, to);

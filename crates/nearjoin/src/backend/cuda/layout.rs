@@ -5,13 +5,15 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Buffer, Result, Shape, Stream};
 
+use super::hashed::Hashed;
 use super::programs;
 use super::programs::{TREE_BINS, TREE_CHUNK};
+use super::scores::{SIZE_BITS, sort_by_size};
 use super::table::{CardTable, FrameView, Rotated, address};
 use super::tiling::{GROUP_BYTES, RIGHT_ROWS, Tiling};
 use crate::data::Rows;
 use crate::index::{Grid, Method, Structure, TREE_COLUMNS, golden_stride};
-use crate::space::{Aim, Precision, Product};
+use crate::space::{Aim, Precision, Problem, Product};
 
 /// Rows in a tile.
 pub const TILE: usize = 32;
@@ -56,13 +58,17 @@ pub struct Blocks {
 /// Rows in index order, with their working copy.
 pub struct Layout {
     rows: Buffer<u32>,
-    /// Of the grid and the groups. Those have the bits from `group_shift` on.
+    /// Of the grid or the sizes, and of the groups. Those have the bits from `group_shift` on.
     keys: Option<Buffer<u64>>,
     group_shift: Option<u32>,
     /// The words of the tree's boxes.
     boxes: Option<Buffer<f32>>,
     tiles: Buffer<[u32; 4]>,
     rounded: Option<Rounded>,
+    /// If rows have sizes: the least and the largest weight in each right tile of the matrix kernel.
+    pub weights: Option<Buffer<[f32; 2]>>,
+    /// In place of a working copy.
+    pub hashed: Option<Hashed>,
     /// The address of its table's periods.
     periods: u64,
 }
@@ -105,19 +111,23 @@ impl Layout {
         stream: &Stream,
         table: &CardTable,
         mut rows: Buffer<u32>,
+        problem: &Problem<'_>,
         method: &Method,
         tiling: Option<Tiling>,
     ) -> Result<Self> {
         let (len, count, frame) = (rows.len(), rows.len() as u32, &table.view);
         let module = stream.card().module(&programs::layout())?;
-        let (mut keys, mut boxes, shift) = (None, None, method.index.group_shift());
-        if table.groups.is_some() || !method.index.axes().is_empty() {
+        let (mut keys, mut boxes, mut weights, mut shift) = (None, None, None, method.index.group_shift());
+        if problem.geometry.has_sizes() {
+            (keys, weights) = Some(sort_by_size(stream, table, &mut rows, problem)?).unzip();
+            shift = SIZE_BITS;
+        } else if table.groups.is_some() || !method.index.axes().is_empty() {
             let grid = if let Structure::Grid(grid) = &method.index { **grid } else { Grid::zeroed() };
             let keys = keys.insert(stream.allocate(len)?);
             stream.launch(
                 module.kernel("find_keys")?,
                 Shape::covering(len),
-                &[&frame.table, &grid, &address(&table.groups), &rows, &count, keys],
+                &[&frame.table, &grid, &table.groups.unwrap_or(0), &rows, &count, keys],
             )?;
             stream.sort(keys, &mut rows, 0..shift + table.group_bits)?;
         }
@@ -125,7 +135,16 @@ impl Layout {
             split(stream, frame, address(&keys), &mut rows, precision)?;
             boxes = Some(fill_boxes(stream, frame, &rows, precision)?);
         }
-        let (tiles, rounded) = encode(stream, table, &rows, method.product.zip(tiling), method.precision())?;
+        let hash = |tables| Hashed::new(stream, table, &rows, len == table.rows && keys.is_none(), tables);
+        let hashed = method.hash_tables.as_deref().map(hash).transpose()?;
+        let (tiles, rounded) = match (tiling, method.product) {
+            _ if hashed.is_some() => (stream.allocate(0)?, None),
+            (Some(tiling), Some(product)) => {
+                round(stream, table, &rows, product, tiling).map(|(tiles, own)| (tiles, Some(own)))?
+            }
+            (Some(tiling), None) => (double_words(stream, frame, &rows, tiling)?, None),
+            (None, _) => (fill_tiles(stream, frame, &rows, method.precision())?, None),
+        };
         let periods = table.periods.as_ref().map_or(0, |(single, double)| match method.precision() {
             Precision::Single => single.at(0),
             Precision::Double => double.at(0),
@@ -137,6 +156,8 @@ impl Layout {
             boxes,
             tiles,
             rounded,
+            weights,
+            hashed,
             periods,
         })
     }
@@ -278,6 +299,11 @@ fn split(
     )
 }
 
+/// The nodes in each level of a tree over so many rows, from the tiles up.
+pub fn levels(rows: usize) -> impl Iterator<Item = usize> + Clone {
+    std::iter::successors(Some(rows.div_ceil(TILE)), |&nodes| (nodes > 32).then(|| nodes.div_ceil(32)))
+}
+
 /// The boxes of every level, as `tree.cuh` lays them out.
 fn fill_boxes(
     stream: &Stream,
@@ -286,9 +312,7 @@ fn fill_boxes(
     precision: Precision,
 ) -> Result<Buffer<f32>> {
     let kernel = stream.card().module(&programs::tree(precision))?.kernel("fill_boxes")?;
-    let levels = std::iter::successors(Some(rows.len().div_ceil(TILE)), |&nodes| {
-        (nodes > 32).then(|| nodes.div_ceil(32))
-    });
+    let levels = levels(rows.len());
     let size = |nodes: usize| {
         nodes.next_multiple_of(32) * 2 * words(precision) * TREE_COLUMNS.min(frame.table.columns as usize)
     };
@@ -306,28 +330,54 @@ fn fill_boxes(
     Ok(boxes)
 }
 
-/// The working copy.
-fn encode(
+/// `padded_rows` in `common.cuh`.
+pub fn padded(rows: usize) -> usize {
+    rows.next_multiple_of(RIGHT_ROWS) + 512
+}
+
+/// The direct kernel's working copy.
+fn fill_tiles(
+    stream: &Stream,
+    frame: &FrameView,
+    rows: &Buffer<u32>,
+    precision: Precision,
+) -> Result<Buffer<[u32; 4]>> {
+    let (kernel, len) =
+        (stream.card().module(&programs::encode(precision))?.kernel("fill_tiles")?, rows.len());
+    let tiles =
+        stream.allocate(len.next_multiple_of(TILE) / 4 * words(precision) * frame.table.columns as usize)?;
+    stream.launch(kernel, Shape::covering(len), &[frame, rows, &(len as u32), &tiles]).map(|()| tiles)
+}
+
+/// The matrix kernel's, of bits.
+fn double_words(
+    stream: &Stream,
+    frame: &FrameView,
+    rows: &Buffer<u32>,
+    tiling: Tiling,
+) -> Result<Buffer<[u32; 4]>> {
+    let kernel = stream.card().module(&programs::encode(Precision::Single))?.kernel("double_words")?;
+    let (padded, groups) = (padded(rows.len()), tiling.depth / GROUP_BYTES);
+    let (tiles, count) = (stream.allocate(padded * (groups + 1))?, rows.len() as u32);
+    stream
+        .launch(kernel, Shape::covering(padded), &[&frame.table, rows, &count, &(groups as u32), &tiles])
+        .map(|()| tiles)
+}
+
+/// The matrix kernel's, of numbers.
+fn round(
     stream: &Stream,
     CardTable { view: frame, rotated, .. }: &CardTable,
     rows: &Buffer<u32>,
-    matrix: Option<(Product, Tiling)>,
-    precision: Precision,
-) -> Result<(Buffer<[u32; 4]>, Option<Rounded>)> {
-    let (module, len, count) =
-        (stream.card().module(&programs::encode(precision))?, rows.len(), rows.len() as u32);
-    let Some((product, tiling)) = matrix else {
-        let tiles = stream
-            .allocate(len.next_multiple_of(TILE) / 4 * words(precision) * frame.table.columns as usize)?;
-        stream.launch(module.kernel("fill_tiles")?, Shape::covering(len), &[frame, rows, &count, &tiles])?;
-        return Ok((tiles, None));
-    };
-    // `padded_rows` in `common.cuh`.
-    let (padded, groups) = (len.next_multiple_of(RIGHT_ROWS) + 512, tiling.depth / GROUP_BYTES);
+    product: Product,
+    tiling: Tiling,
+) -> Result<(Buffer<[u32; 4]>, Rounded)> {
+    let (module, count) = (stream.card().module(&programs::encode(Precision::Single))?, rows.len() as u32);
+    let (padded, groups) = (padded(rows.len()), tiling.depth / GROUP_BYTES);
     let tiles = stream.allocate(padded * (groups + 1))?;
     let aimed = stream.allocate(padded + padded / RIGHT_ROWS)?;
     let term_bytes =
-        if tiling.has_bytes { GROUP_BYTES.min(tiling.depth - product.columns as usize) as u32 } else { 0 };
+        if product.has_bytes() { GROUP_BYTES.min(tiling.depth - product.columns as usize) as u32 } else { 0 };
     let (terms, kernel) = (stream.allocate(padded)?, module.kernel("round_rows")?);
     stream.launch(
         kernel,
@@ -339,5 +389,5 @@ fn encode(
         Shape::new(padded / RIGHT_ROWS, RIGHT_ROWS),
         &[&terms, &count, &term_bytes, &tiles.at((groups - 1) * padded), &aimed.at(padded)],
     )?;
-    Ok((tiles, Some(Rounded { product, terms, aimed, term_bytes })))
+    Ok((tiles, Rounded { product, terms, aimed, term_bytes }))
 }

@@ -59,7 +59,7 @@ extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout
     rechecked += __popc(CANDIDATES ? forward : record.w);
     for (u32 rest = CANDIDATES ? 0 : record.w; rest;) {
       const u32 bit = take_bit(rest);
-      forward |= (u32)(reference.distance(row, others[step_of(bit)]) <= eps) << bit;
+      forward |= (u32)(reference.weighed(row, others[step_of(bit)]) <= eps) << bit;
     }
     if (output == OUTPUT_TOTAL) {
       found += __popc(forward);
@@ -81,9 +81,9 @@ extern "C" __global__ void settle(uint4* records, u64 count, Layout left, Layout
       for (u32 rest = backward | (is_crowded ? forward : 0); rest;) {
         const u32 bit = take_bit(rest), other = record.y + step_of(bit);
         const float radius = mirrored ? round.radii[other] : 0;
-        if (keys && keys[slot] > __fmul_ru(radius, radius)) backward &= ~(1u << bit);
+        if (keys && keys[slot] > (SCORED ? radius : __fmul_ru(radius, radius))) backward &= ~(1u << bit);
         if (!is_crowded && !(backward >> bit & 1 && __ldcg(matches + other) > round.crowd)) continue;
-        const double distance = reference.radius(reference.distance(row, others[step_of(bit)])) * round.gain;
+        const double distance = reference.radius(reference.distance(row, others[step_of(bit)]), row) * round.gain;
         if (distance > round.radii[record.x]) forward &= ~(1u << bit);
         if (distance > radius) backward &= ~(1u << bit);
       }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use nearjoin_cuda::{Buffer, Shape, Stream};
+use rayon::prelude::*;
 
 use super::filter::{Pass, Records, Totals};
 use super::programs::SORTED_ROWS;
@@ -15,7 +16,7 @@ use crate::data::{Pairing, Target};
 use crate::runtime::{Progress, Result, host};
 
 /// Records that are settled between two looks at the monitor.
-const SETTLED_PIECE: usize = 1 << 24;
+pub const SETTLED_PIECE: usize = 1 << 24;
 /// The candidates for its nearest rows that a row may have, beyond a multiple of those, before they are measured as they come.
 const CROWD: usize = 2048;
 /// Entries that are sent between two looks at the monitor.
@@ -38,7 +39,8 @@ impl CudaWorker<'_> {
         let modes = [task.output as u32, task.pairing as u32, task.mirrored.into()];
         let (left, right, eps) = (pass.left.view(), pass.right.view(), self.problem.query.eps);
         // `Round` in `lists.cu`.
-        let gain = self.method.product.map_or(self.problem.frame.scale, |product| product.scale);
+        let scale = self.method.product.map_or(self.problem.frame.scale, |product| product.scale);
+        let gain = if self.problem.geometry.scoring().is_some() { 1.0 } else { scale };
         let round = [address(&pass.radii), gain.to_bits(), (CROWD + 16 * self.problem.sought()) as u64];
         for start in (0..records.used).step_by(SETTLED_PIECE) {
             let count = SETTLED_PIECE.min(records.used - start);
@@ -69,7 +71,7 @@ impl CudaWorker<'_> {
             // The matrix kernel does not watch the quota itself. Candidates for the nearest rows are still to be measured.
             let (done, is_ahead) =
                 (start + count, self.problem.query.is_nearest() || start + count < records.used);
-            let spent = task.quota.spent(Counters { evaluated: 0, records: done as u64, rechecked });
+            let spent = self.quota(task).spent(Counters { evaluated: 0, records: done as u64, rechecked });
             if is_ahead && Quota::is_overrun(spent, done as f64 / records.used as f64) {
                 return Err(Halt::Overrun);
             }
@@ -98,9 +100,15 @@ impl CudaWorker<'_> {
         let matches = stream.zeros(if task.output == Output::Total { 0 } else { left.len() })?;
         let totals = recorder.time("settle", || self.settle(task, pass, &records, &matches, progress))?;
         if task.output == Output::Total {
-            // The filter counts without looking at row numbers, and every row matches itself.
-            let diagonal = if task.pairing == Pairing::Others { left.len() as u64 } else { 0 };
-            let pairs = if task.mirrored { 2 * totals.pairs } else { totals.pairs - diagonal };
+            // The filter counts without looking at row numbers.
+            let finds_itself = |&place: &usize| self.problem.finds_itself(task.rows.get(place));
+            let diagonal =
+                || (0..task.rows.len()).into_par_iter().with_min_len(1 << 14).filter(finds_itself).count();
+            let pairs = match task.pairing {
+                _ if task.mirrored => 2 * totals.pairs,
+                Pairing::Others => totals.pairs - diagonal() as u64,
+                _ => totals.pairs,
+            };
             return Ok(Slice { span, pairs, records: totals.records, offsets: Vec::new(), lists: None });
         }
 

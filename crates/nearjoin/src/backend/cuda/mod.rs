@@ -4,34 +4,44 @@
 //! kernels settle the unsure pairs and build each row's list. The lists leave on a second stream, so that they
 //! overlap with the next task. `nearest.rs` has the search for the nearest rows.
 
+mod bins;
 mod card;
 mod components;
+mod conditions;
 mod filter;
+mod hashed;
 mod layout;
 mod lists;
 mod nearest;
 pub mod programs;
 mod rates;
+mod scores;
 mod self_test;
+mod spanning;
 mod table;
 mod tiling;
 
 use std::sync::{Arc, OnceLock};
 
+use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Allowance, Buffer, Module, Stream};
 
+use super::quota::Quota;
 use super::slice::{Lists, Slice};
 use super::worker::{Connected, Output, Stop, Task, Worker};
 use crate::data::{Table, Target};
 use crate::index::{Method, Structure};
 use crate::runtime::{Context, Error, Progress, Result};
-use crate::space::{Problem, Product};
+use crate::space::{BinTotals, Bins, Problem, Product};
 pub use card::Accelerator;
 pub use components::DeviceComponents;
+use conditions::{Conditions, ConditionsView};
 use filter::Pass;
+use hashed::Hashed;
 use layout::Layout;
 pub use lists::DeviceLists;
-use programs::Source;
+use programs::{Extra, Source};
+pub use spanning::DeviceEdges;
 use table::CardTable;
 pub use table::{TableView, address};
 use tiling::{Tiling, Width};
@@ -69,6 +79,23 @@ struct Indexed {
     fallback: OnceLock<Arc<Indexed>>,
 }
 
+/// `Reference` in `reference.cuh`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct ReferenceView {
+    tables: [TableView; 2],
+    conditions: ConditionsView,
+}
+
+/// What a new worker finds on the card.
+#[derive(Default)]
+struct Given {
+    index: Option<Arc<Indexed>>,
+    tables: Option<[Arc<CardTable>; 2]>,
+    /// In place of the problem's.
+    conditions: Option<Conditions>,
+}
+
 /// Where workers run, one after another. Each reuses the memory that the last has finished with.
 #[derive(Clone)]
 struct Streams([Arc<Stream>; 3]);
@@ -83,21 +110,22 @@ impl Streams {
 /// The bytes that indexing takes on the card for each row, beside its values.
 fn row_bytes(problem: &Problem<'_>, method: &Method) -> usize {
     let direct = 4 * layout::words(method.precision()) * problem.columns();
-    let sorting = if problem.right.groups.is_some() {
+    let sorting = if problem.right.groups.is_some() || problem.geometry.has_sizes() {
         56
     } else if method.is_scan() {
         24
     } else {
         48
     };
-    let working = method.product.map_or(direct, |product| Width::of(&product).row_bytes());
+    let hashed = method.hash_tables.as_ref().map(|tables| Hashed::row_bytes(tables, problem.columns()));
+    let working = hashed.or(Width::of(problem, method).map(Width::row_bytes)).unwrap_or(direct);
     working + method.rotated_bytes() + sorting + if method.fallback.is_some() { direct + 16 } else { 0 }
 }
 
 fn source(problem: &Problem<'_>, method: &Method) -> Source {
     match method.index {
         Structure::Tree(precision) => Source::Tree(precision),
-        _ if problem.query.is_nearest() && method.is_scan() => Source::Rounds,
+        _ if problem.query.is_nearest() && method.is_scan() && method.hash_tables.is_none() => Source::Rounds,
         _ => Source::Grid,
     }
 }
@@ -110,11 +138,13 @@ pub struct CudaWorker<'a> {
     filter: Module,
     /// What turns its findings into lists.
     lists: Module,
+    /// What keeps lists of nearest rows, if those are asked for.
+    select: Option<Module>,
 
     left: Arc<CardTable>,
     right: Arc<Indexed>,
-    /// `Reference` in `reference.cuh`.
-    reference: [TableView; 2],
+    conditions: Option<Conditions>,
+    reference: ReferenceView,
     room: Room,
 
     // The streams are dropped last, so that they free every buffer which is not kept.
@@ -136,12 +166,10 @@ impl<'a> CudaWorker<'a> {
         source(&self.problem, &self.method)
     }
 
-    /// `built` and `tables` are what is on the card already.
     fn start(
         problem: Problem<'a>,
         method: Method,
-        built: Option<Arc<Indexed>>,
-        tables: Option<[Arc<CardTable>; 2]>,
+        Given { index: built, tables, conditions }: Given,
         Streams([stream, drain, watch]): Streams,
         context: Context<'a>,
     ) -> nearjoin_cuda::Result<Self> {
@@ -150,25 +178,30 @@ impl<'a> CudaWorker<'a> {
         recorder.choice("card", &card.info.name);
         let tiling = match &built {
             Some(built) => built.tiling,
-            None => method.product.and_then(|product| Tiling::new(Width::of(&product), &card.info, tune)),
+            None => Width::of(&problem, &method).and_then(|width| Tiling::new(width, &card.info, tune)),
         };
         let (geometry, columns, nearest) = (problem.geometry, problem.columns(), problem.query.is_nearest());
         let (source, precision) = (source(&problem, &method), method.precision());
         let filter = match tiling {
-            Some(tiling) => programs::matrix(source, columns, tiling),
+            Some(tiling) => programs::matrix(source, columns, geometry, tiling),
+            None if method.hash_tables.is_some() => programs::hashed(columns),
             None if nearest && source == Source::Tree(precision) => {
                 programs::walk(geometry, columns, tune.shortc, precision, problem.sought())
             }
-            None => programs::direct(source, columns, geometry, tune.shortc, false),
+            None => programs::direct(source, columns, geometry, tune.shortc, Extra::None),
         };
         let mut all = vec![filter, programs::lists(geometry, columns, tiling.is_some(), nearest)];
+        all.extend(nearest.then(|| programs::select(geometry, columns)));
+        let has_conditions = conditions.is_some() || problem.has_conditions();
+        let mut all =
+            Vec::from_iter(all.into_iter().map(|program| programs::conditioned(program, has_conditions)));
         all.extend([
             nearjoin_cuda::primitives_program(),
             programs::layout(),
             programs::tree(precision),
             programs::encode(precision),
         ]);
-        all.extend(nearest.then(|| programs::select(geometry, columns)));
+        all.extend(geometry.scoring().map(|_| programs::scores(geometry)));
         all.extend(method.rotation.as_ref().map(|_| programs::rotate()));
         let modules = recorder.time("compile", || card.modules(&all))?;
 
@@ -192,10 +225,14 @@ impl<'a> CudaWorker<'a> {
             if source == Source::Rounds {
                 rows = layout::shuffled(&stream, &rows)?;
             }
-            let layout = Layout::new(&stream, &table, rows, &method, tiling)?;
+            let layout = Layout::new(&stream, &table, rows, &problem, &method, tiling)?;
             stream.finish().map(|()| Arc::new(Indexed { table, layout, tiling, fallback: OnceLock::new() }))
         };
         let right = built.map_or_else(|| recorder.time("index", index), Ok)?;
+        let conditions = match conditions {
+            None => Conditions::of(&stream, problem.left, [&left, &right.table])?,
+            given => given,
+        };
         // The left rows take from a fifth of the card to half. Records may take half of the rest, and each of two slices' lists a quarter.
         let available = stream.allowance().available()?;
         let all_left = problem.left.usable.len() * (40 + row_bytes(&problem, &method));
@@ -221,11 +258,43 @@ impl<'a> CudaWorker<'a> {
             method,
             filter: modules[0],
             lists: modules[1],
-            reference: [left.view.table, right.table.view.table],
+            select: nearest.then(|| modules[2]),
+            reference: ReferenceView {
+                tables: [left.view.table, right.table.view.table],
+                conditions: Conditions::view(&conditions),
+            },
+            conditions,
             left,
             right,
             room,
         })
+    }
+
+    /// Another worker on its streams and tables, and with its conditions unless there are others.
+    fn beside(
+        &self,
+        problem: Problem<'a>,
+        method: Method,
+        index: Option<Arc<Indexed>>,
+        conditions: Option<Conditions>,
+    ) -> nearjoin_cuda::Result<Self> {
+        let tables = Some([self.left.clone(), self.right.table.clone()]);
+        let streams = Streams([&self.stream, &self.drain, &self.watch].map(Clone::clone));
+        Self::start(problem, method, Given { index, tables, conditions }, streams, self.context)
+    }
+
+    /// The worker of its method's fallback, if it has one.
+    fn fallback(&self) -> nearjoin_cuda::Result<Option<Self>> {
+        let Some(method) = self.method.fallback.as_deref() else { return Ok(None) };
+        let kept = self.right.fallback.get().cloned();
+        let worker = self.beside(self.problem.within(method.eps), method.clone(), kept, None)?;
+        self.right.fallback.get_or_init(|| worker.right.clone());
+        Ok(Some(worker))
+    }
+
+    /// Pairs that fail a condition would be spent from a task's quota, and say nothing against its plan.
+    fn quota(&self, task: &Task) -> Quota {
+        if self.conditions.is_some() { Quota::default() } else { task.quota }
     }
 
     /// Lets `join` see a task's rows in index order.
@@ -239,7 +308,7 @@ impl<'a> CudaWorker<'a> {
 
     fn lay_out(&self, left_rows: Buffer<u32>) -> nearjoin_cuda::Result<Layout> {
         let method = Method { product: self.method.product.map(Product::for_left), ..self.method.clone() };
-        Layout::new(&self.stream, &self.left, left_rows, &method, self.right.tiling)
+        Layout::new(&self.stream, &self.left, left_rows, &self.problem, &method, self.right.tiling)
     }
 
     fn attempt<T: Send>(
@@ -285,9 +354,28 @@ impl Worker for CudaWorker<'_> {
     }
 
     fn connect(&self, task: &Task, degree: u32, progress: Progress<'_>) -> Result<Option<Connected>, Stop> {
-        // Its kernels connect one group.
-        let is_whole = self.problem.right.groups.is_none();
+        // Its kernels connect one group, in batches of blocks.
+        let is_whole = self.problem.right.groups.is_none() && self.method.hash_tables.is_none();
         is_whole.then(|| self.attempt(task, progress, || self.components(task, degree, progress))).transpose()
+    }
+
+    fn histogram(
+        &self,
+        task: &Task,
+        bins: &Bins<'_>,
+        progress: Progress<'_>,
+    ) -> Result<Option<BinTotals>, Stop> {
+        let bin = || self.arranged(task, |left| self.bin(task, left, bins, progress));
+        self.method.hash_tables.is_none().then(|| self.attempt(task, progress, bin)).transpose()
+    }
+
+    fn span(
+        &self,
+        task: &Task,
+        min_samples: usize,
+        progress: Progress<'_>,
+    ) -> Result<Option<DeviceEdges>, Stop> {
+        self.attempt(task, progress, || self.spanning_tree(task, min_samples, progress))
     }
 
     fn load(&self, task: &Task) -> f64 {

@@ -1,6 +1,6 @@
-// The table of each left row's nearest right rows. Compiled for the metric's formula RADIUS.
+// The table of each left row's nearest right rows.
 #pragma once
-#include "common.cuh"
+#include "reference.cuh"
 
 struct Neighbour {
   double distance;
@@ -28,7 +28,7 @@ struct Nearest {
   double* distances;
   u32* rows;
   u64 k;
-  double eps, constant;  // the second is the metric's
+  double eps;
   double gain, floor;  // `Scale` in space/bound.rs
   const double* limits;  // in place of `eps` for each left row, or null
   u32 first_row, absent;
@@ -44,5 +44,7 @@ struct Nearest {
   __device__ Neighbour missing() const { return {infinity(), absent}; }
 
   // In the kernel's units: a radius that holds every row whose reference distance is at most this.
-  __device__ double radius_for(double distance) const { return (RADIUS) * gain + floor; }
+  __device__ double radius_for(const Reference& reference, u32 row, double distance) const {
+    return reference.radius(distance, row) * gain + floor;
+  }
 };

@@ -14,7 +14,7 @@ use super::lists::{DeviceLists, Extent};
 use super::programs::Source;
 use super::table::address;
 use super::tiling::RIGHT_ROWS;
-use super::{CudaWorker, Halt, Streams, programs};
+use super::{CudaWorker, Halt};
 use crate::backend::slice::Lists;
 use crate::backend::worker::{Output, Task};
 use crate::data::{Pairing, Rows};
@@ -40,18 +40,15 @@ pub struct Nomination {
 }
 
 impl Nomination {
-    /// For so many right rows, unless they are too few for its groups, or have groups of their own.
+    /// For so many right rows, unless they are too few for its groups, or a row may not meet them all.
     pub fn new(problem: &Problem<'_>, right: usize) -> Option<Self> {
         let sought = problem.sought().max(1);
         // Measuring a pair costs about as much as multiplying a thousand, and this window balances the two.
         let window = (32 * (sought * right).isqrt()).next_multiple_of(RIGHT_ROWS).min(right);
         let groups = (2 * sought + 2).next_multiple_of(TILE);
         let candidates = 1.5 * (sought * right) as f64 / window as f64;
-        (groups / 4 * RIGHT_ROWS <= window && problem.right.groups.is_none()).then_some(Self {
-            window,
-            groups,
-            candidates,
-        })
+        (groups / 4 * RIGHT_ROWS <= window && problem.right.groups.is_none() && !problem.has_conditions())
+            .then_some(Self { window, groups, candidates })
     }
 }
 
@@ -63,7 +60,6 @@ struct NearestView {
     rows: u64,
     k: u64,
     eps: f64,
-    constant: f64,
     scale: Scale,
     limits: u64,
     first_row: u32,
@@ -82,7 +78,24 @@ impl CudaWorker<'_> {
     }
 
     fn nomination(&self) -> Option<Nomination> {
-        self.right.tiling.and_then(|_| Nomination::new(&self.problem, self.right.layout.len()))
+        self.right
+            .tiling
+            .filter(|_| self.conditions.is_none())
+            .and_then(|_| Nomination::new(&self.problem, self.right.layout.len()))
+    }
+
+    /// Whether a scan of all right rows evaluates each pair once. That needs an order by radius, and sizes have their own.
+    fn mirrors(&self) -> bool {
+        self.method.mirrored && !self.problem.geometry.has_sizes()
+    }
+
+    /// From a radius to the kernel's units.
+    pub(super) fn scale(&self) -> Scale {
+        if self.problem.geometry.scoring().is_some() {
+            Scale::SAME
+        } else {
+            self.method.scale(self.problem.frame)
+        }
     }
 
     /// Whether every left row knows how far to search, so that a scan needs only one round.
@@ -95,12 +108,12 @@ impl CudaWorker<'_> {
         let sought = self.problem.sought();
         let candidates = match (&self.method.index, self.nomination()) {
             (Structure::Tree(_), _) => 0,
-            _ if !self.method.is_scan() => 3 * sought + 8,
+            _ if self.source() == Source::Grid => 3 * sought + 8,
             _ if self.is_limited() => (2.0 * sought as f64 * self.method.looseness) as usize,
             (_, Some(nomination)) => {
                 nomination.groups.max((2.0 * nomination.candidates * self.method.looseness) as usize)
             }
-            _ if mirrored && self.method.mirrored => (3 * MIRROR_SAMPLE * sought).max(RIGHT_ROWS),
+            _ if mirrored && self.mirrors() => (3 * MIRROR_SAMPLE * sought).max(RIGHT_ROWS),
             _ => (2 * self.growth() * sought).max(RIGHT_ROWS),
         };
         candidates.min(self.problem.most_met()) as f64
@@ -117,13 +130,27 @@ impl CudaWorker<'_> {
     }
 
     pub(super) fn search(&self, task: &Task, progress: Progress<'_>) -> Result<Box<dyn Lists + '_>, Halt> {
+        let limits = self.problem.limits.filter(|_| self.source() == Source::Rounds);
+        let limits = limits.map(|limits| self.stream.upload(limits)).transpose()?;
+        let (right, distances) =
+            self.arranged(task, |left| self.nearest_table(task, left, &limits, progress))?;
+        Ok(Box::new(DeviceLists { worker: self, right, extent: Extent::Table(distances) }))
+    }
+
+    /// The right rows and the distances of a list for each row of a task's span. Only the `left` rows are searched for, each within any
+    /// `limits`.
+    pub(super) fn nearest_table(
+        &self,
+        task: &Task,
+        left: &Layout,
+        limits: &Option<Buffer<f64>>,
+        progress: Progress<'_>,
+    ) -> Result<(Buffer<u32>, Buffer<f64>), Halt> {
         let (span, query) = (task.rows.span(), self.problem.query);
         let entries = span.len() * query.length();
         let (right, distances) = (self.stream.allocate(entries)?, self.stream.allocate(entries)?);
-        let limits = self.problem.limits.filter(|_| self.source() == Source::Rounds);
-        let limits = limits.map(|limits| self.stream.upload(limits)).transpose()?;
         let view = NearestView {
-            limits: address(&limits),
+            limits: address(limits),
             distances: distances.at(0),
             rows: right.at(0),
             k: query.length() as u64,
@@ -134,19 +161,19 @@ impl CudaWorker<'_> {
             drops_own: (task.pairing == Pairing::Others).into(),
             ..NearestView::zeroed()
         };
-        self.arranged(task, |left| {
-            let search = NearestSearch::new(self, task, left, view);
-            // A walk fills the lists of all its rows.
-            let is_filled = matches!(self.method.index, Structure::Tree(_))
-                && left.len() == span.len()
-                && view.sought as usize == query.length();
-            if !is_filled {
-                search.clear()?;
-            }
-            if view.sought == 0 { Ok(()) } else { search.run(progress) }
-        })?;
+        let search = NearestSearch::new(self, task, left, view);
+        // A walk fills the lists of all its rows.
+        let is_filled = matches!(self.method.index, Structure::Tree(_))
+            && left.len() == span.len()
+            && view.sought as usize == query.length();
+        if !is_filled {
+            search.clear()?;
+        }
+        if view.sought > 0 {
+            search.run(progress)?;
+        }
         self.stream.finish()?;
-        Ok(Box::new(DeviceLists { worker: self, right, extent: Extent::Table(distances) }))
+        Ok((right, distances))
     }
 }
 
@@ -160,14 +187,16 @@ struct NearestSearch<'a, 'w> {
 
 impl<'a, 'w> NearestSearch<'a, 'w> {
     fn new(worker: &'a CudaWorker<'w>, task: &'a Task, left: &'a Layout, view: NearestView) -> Self {
-        let Problem { frame, geometry, query, .. } = worker.problem;
-        let (scale, constant) = (worker.method.scale(frame), geometry.space.formulas().constant);
-        Self { worker, task, left, view: NearestView { eps: query.eps, constant, scale, ..view } }
+        Self {
+            worker,
+            task,
+            left,
+            view: NearestView { eps: worker.problem.query.eps, scale: worker.scale(), ..view },
+        }
     }
 
     fn kernel(&self, name: &'static str) -> Result<Kernel> {
-        let CudaWorker { stream, problem, .. } = self.worker;
-        stream.card().module(&programs::select(problem.geometry, problem.columns()))?.kernel(name)
+        self.worker.select.expect("the query is for the nearest rows").kernel(name)
     }
 
     /// Launches a kernel of `select.cu` with a thread for each of `items`.
@@ -190,7 +219,7 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
         let (share, has_fallback) = worker.method.fallback.as_ref().map_or((1.0, false), |_| (0.5, true));
         match worker.method.index {
             Structure::Tree(_) => worker.context.recorder.time("refine", || self.walk(progress))?,
-            _ if worker.method.is_scan() => self.scan(progress.part(0.0, share))?,
+            _ if worker.source() == Source::Rounds => self.scan(progress.part(0.0, share))?,
             _ => {
                 let mut pass = Pass::whole(self.left, &worker.right.layout);
                 let candidates = worker.candidates(false);
@@ -256,12 +285,13 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
 
     fn radii(&self, left: &Layout) -> Result<Buffer<f32>> {
         let radii = self.worker.stream.allocate(left.len())?;
-        self.launch("find_radii", left.len(), &[&self.view, &left.view(), &radii]).map(|()| radii)
+        self.launch("find_radii", left.len(), &[&self.view, &left.view(), &self.worker.reference, &radii])
+            .map(|()| radii)
     }
 
     fn scan(&self, progress: Progress<'_>) -> Result<(), Halt> {
         let (worker, nomination) = (self.worker, self.worker.nomination());
-        let (right, mirrored) = (&worker.right.layout, self.task.mirrored && worker.method.mirrored);
+        let (right, mirrored) = (&worker.right.layout, self.task.mirrored && worker.mirrors());
         if worker.is_limited() {
             // Other right rows may have been far nearer than those that gave the limits.
             let (candidates, radii) = (worker.candidates(false), Some(self.radii(self.left)?));
@@ -301,7 +331,8 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
         self.round(&pass, mirrored, worker.candidates(mirrored), progress)
     }
 
-    /// Finds the nearest of the first `last` right positions of each group, beginning with so many `first`.
+    /// Finds the nearest of the first `last` right positions of each group, beginning with so many `first`. Where rows have sizes, a
+    /// window lies round the likeliest and has all earlier ones in it, so those only lend their radii.
     fn rounds(&self, first: usize, last: usize, progress: Progress<'_>) -> Result<(), Halt> {
         let (worker, mut window) = (self.worker, 0..first.min(last));
         while !window.is_empty() {
@@ -314,7 +345,12 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
                 radii: Some(self.radii(self.left)?),
                 ..Pass::whole(self.left, &worker.right.layout)
             };
-            self.round(&pass, false, candidates, progress)?;
+            let is_afresh = worker.problem.geometry.has_sizes();
+            if is_afresh {
+                self.clear()?;
+            }
+            let again = if is_afresh { self.view.sought.into() } else { 0.0 };
+            self.round(&pass, false, candidates + again, progress)?;
             window = next;
         }
         Ok(())
@@ -332,19 +368,16 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
     /// Gives the rows that found too few neighbours to the method's fallback.
     fn hand_over(&self, progress: Progress<'_>) -> Result<(), Halt> {
         let (worker, stream) = (self.worker, &self.worker.stream);
-        let Some(method) = &worker.method.fallback else { return Ok(()) };
+        if worker.method.fallback.is_none() {
+            return Ok(());
+        }
         let (rows, count) = (stream.allocate::<u32>(self.left.len())?, stream.zeros::<u32>(1)?);
         self.launch("find_short", self.left.len(), &[&self.view, &self.left.view(), &rows, &count])?;
         let [count] = stream.read(&count, 0)?;
         worker.context.recorder.count("handed-over", count.into());
-        if count == 0 {
+        let Some(tree) = &(count > 0).then(|| worker.fallback()).transpose()?.flatten() else {
             return Ok(());
-        }
-        let (problem, kept) = (worker.problem.within(method.eps), worker.right.fallback.get().cloned());
-        let tables = Some([worker.left.clone(), worker.right.table.clone()]);
-        let streams = Streams([stream, &worker.drain, &worker.watch].map(Clone::clone));
-        let tree = &CudaWorker::start(problem, Clone::clone(method), kept, tables, streams, worker.context)?;
-        worker.right.fallback.get_or_init(|| tree.right.clone());
+        };
         let left = worker.context.recorder.time("index", || tree.lay_out(rows.truncated(count as usize)))?;
         NearestSearch::new(tree, self.task, &left, self.view).run(progress)
     }
@@ -375,7 +408,7 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
                 &address(&heaps),
                 &(heap_size as u64),
                 &next,
-                &self.task.quota,
+                &worker.quota(self.task),
                 &totals,
             ],
         )?;

@@ -3,8 +3,9 @@
 use nearjoin_cuda::Program;
 
 use super::filter::STOP;
+use super::hashed::head;
 use super::nearest::LONGEST_SHARED_HEAP;
-use super::tiling::Tiling;
+use super::tiling::{Tiling, Values};
 use crate::backend::quota::{HEAD_START_PERCENT, PAIRS_FOR_RECORD, RECHECKS_FOR_RECORD};
 use crate::index::TREE_COLUMNS;
 use crate::space::{Geometry, Norm, Precision};
@@ -21,6 +22,8 @@ macro_rules! headers {
 const HEADERS: &[(&str, &str)] = headers![
     "bound.cuh",
     "common.cuh",
+    "conditions.cuh",
+    "digits.cuh",
     "frame.cuh",
     "grid.cuh",
     "index.cuh",
@@ -31,6 +34,7 @@ const HEADERS: &[(&str, &str)] = headers![
     "sets.cuh",
     "sums.cuh",
     "tree.cuh",
+    "walk.cuh",
     "work.cuh"
 ];
 
@@ -84,15 +88,32 @@ fn adding(norm: Norm, periodic: bool) -> [Define; 2] {
     [("NORM", norm as usize), ("PERIODIC", periodic.into())]
 }
 
+/// Adds the macros of a metric that has a `Scoring`.
+fn scored(mut program: Program, geometry: &Geometry) -> Program {
+    let Some(scoring) = geometry.scoring() else { return program };
+    let flags = [("SCORED", true), ("BITS", scoring.compares_bits()), ("SIZED", geometry.has_sizes())];
+    program.defines.extend(flags.map(|(name, is_set)| (name, u8::from(is_set).to_string())));
+    let formulas = scoring.size_formulas().map(|own| {
+        [("SIZE", own.size), ("SHIFT", own.shift), ("NEAREST_SIZE", own.nearest_size), ("WEIGHT", own.weight)]
+    });
+    program.defines.extend(formulas.into_iter().flatten().map(|(name, formula)| (name, formula.into())));
+    program
+}
+
+/// The same program for a join that has conditions, if it has.
+pub fn conditioned(mut program: Program, has_conditions: bool) -> Program {
+    program.defines.extend(has_conditions.then(|| ("CONDITIONS", "1".into())));
+    program
+}
+
 /// A program that includes `reference.cuh`.
 fn measuring(source: &'static str, geometry: &Geometry, columns: usize, own: &[Define]) -> Program {
     let (norm, formulas) = (adding(geometry.norm, geometry.is_periodic()), geometry.space.formulas());
-    let mut program = program(
-        source,
-        &[&norm, &[("NORMALIZED", geometry.is_normalized.into()), ("WIDE", (columns >= 32).into())], own],
-    );
+    let divides = geometry.is_normalized && geometry.scoring().is_none();
+    let mut program =
+        program(source, &[&norm, &[("NORMALIZED", divides.into()), ("WIDE", (columns >= 32).into())], own]);
     program.defines.extend([("DISTANCE", formulas.distance.into()), ("RADIUS", formulas.radius.into())]);
-    program
+    scored(program, geometry)
 }
 
 pub fn layout() -> Program {
@@ -111,21 +132,45 @@ pub fn rotate() -> Program {
     program(include_str!("rotate.cu"), &[])
 }
 
-pub fn direct(source: Source, columns: usize, geometry: &Geometry, shortc: bool, sets: bool) -> Program {
+pub fn scores(geometry: &Geometry) -> Program {
+    measuring(include_str!("scores.cu"), geometry, 0, &[])
+}
+
+pub fn hashed(words: usize) -> Program {
+    program(include_str!("hashed.cu"), &[&[("HEAD", head(words))]])
+}
+
+/// What the direct kernel does beside sending records.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extra {
+    None,
+    /// It passes over solid tiles.
+    Sets,
+    /// It counts the pairs whose bin is sure, between at most so many edges: a power of two.
+    Bins(usize),
+}
+
+pub fn direct(source: Source, columns: usize, geometry: &Geometry, shortc: bool, extra: Extra) -> Program {
+    let edges = if let Extra::Bins(edges) = extra { edges } else { 0 };
     program(
         include_str!("direct.cu"),
         &[
             &searching(source, columns),
             &adding(geometry.norm, geometry.is_periodic()),
-            &[("COLUMNS", columns), ("SHORTC", shortc.into()), ("SETS", sets.into())],
+            &[
+                ("COLUMNS", columns),
+                ("SHORTC", shortc.into()),
+                ("SETS", (extra == Extra::Sets).into()),
+                ("EDGES", edges),
+            ],
         ],
     )
 }
 
-pub fn matrix(source: Source, columns: usize, tiling: Tiling) -> Program {
-    let Tiling { has_bytes, depth, chunk, block_rows, stages, wgmma, .. } = tiling;
+pub fn matrix(source: Source, columns: usize, geometry: &Geometry, tiling: Tiling) -> Program {
+    let Tiling { values, depth, chunk, block_rows, stages, wgmma, .. } = tiling;
     let own = [
-        ("BYTES", has_bytes.into()),
+        ("BYTES", (values != Values::Half).into()),
         ("KEYS", (source == Source::Rounds).into()),
         ("DEPTH", depth),
         ("CHUNK", chunk),
@@ -133,7 +178,8 @@ pub fn matrix(source: Source, columns: usize, tiling: Tiling) -> Program {
         ("STAGES", stages),
         ("WGMMA", wgmma.into()),
     ];
-    program(include_str!("matrix.cu"), &[&searching(source, columns), &adding(Norm::Squares, false), &own])
+    let defines: [&[_]; 3] = [&searching(source, columns), &adding(Norm::Squares, false), &own];
+    scored(program(include_str!("matrix.cu"), &defines), geometry)
 }
 
 pub fn self_test(wgmma: bool) -> Program {
@@ -155,6 +201,31 @@ pub fn components(spread: bool) -> Program {
     program(include_str!("components.cu"), &[&[("SPREAD", spread.into())]])
 }
 
+/// `spread` is as for [`lists`].
+pub fn bins(geometry: &Geometry, columns: usize, spread: bool) -> Program {
+    measuring(include_str!("bins.cu"), geometry, columns, &[("SPREAD", spread.into())])
+}
+
+pub fn spanning() -> Program {
+    program(include_str!("spanning.cu"), &[])
+}
+
+/// A program that includes `walk.cuh`.
+fn walking(
+    source: &'static str,
+    geometry: &Geometry,
+    columns: usize,
+    shortc: bool,
+    own: &[Define],
+) -> Program {
+    let shape = [("COLUMNS", columns), ("BOX_COLUMNS", columns.min(TREE_COLUMNS)), ("SHORTC", shortc.into())];
+    measuring(source, geometry, columns, &[&shape, own].concat())
+}
+
+pub fn bridges(geometry: &Geometry, columns: usize, shortc: bool, precision: Precision) -> Program {
+    walking(include_str!("bridges.cu"), geometry, columns, shortc, &[holding(precision)])
+}
+
 pub fn select(geometry: &Geometry, columns: usize) -> Program {
     measuring(include_str!("select.cu"), geometry, columns, &[])
 }
@@ -166,14 +237,8 @@ pub fn walk(
     precision: Precision,
     sought: usize,
 ) -> Program {
-    let own = [
-        holding(precision),
-        ("SHARED_HEAPS", (sought <= LONGEST_SHARED_HEAP).into()),
-        ("COLUMNS", columns),
-        ("BOX_COLUMNS", columns.min(TREE_COLUMNS)),
-        ("SHORTC", shortc.into()),
-    ];
-    measuring(include_str!("walk.cu"), geometry, columns, &own)
+    let own = [holding(precision), ("SHARED_HEAPS", (sought <= LONGEST_SHARED_HEAP).into())];
+    walking(include_str!("walk.cu"), geometry, columns, shortc, &own)
 }
 
 #[cfg(test)]
@@ -181,6 +246,8 @@ pub mod tests {
     use nearjoin_cuda::{CardInfo, Compiler};
     use rayon::prelude::*;
 
+    use super::super::bins::MOST_EDGES;
+    use super::super::tiling::Values::{Bits, Byte, Half};
     use super::super::tiling::Width;
     use super::*;
     use crate::runtime::{Recorder, Tune};
@@ -226,6 +293,8 @@ pub mod tests {
         };
         let [euclidean, cosine, largest] =
             [Metric::Euclidean, Metric::Cosine, Metric::Chebyshev].map(|metric| of(metric, None));
+        let [dot, hamming, jaccard] =
+            [Metric::Dot, Metric::Hamming, Metric::Jaccard].map(|metric| of(metric, None));
         let boxed = of(Metric::Manhattan, Some(vec![1.0]));
         compile(|card| {
             let mut programs =
@@ -234,26 +303,57 @@ pub mod tests {
                 [Single, Double].into_iter().flat_map(|precision| [tree(precision), encode(precision)]),
             );
             // No metric has code that differs between architectures.
-            let metrics = Metric::ALL
-                .iter()
-                .filter(|own| of(own.1, None).scoring().is_none())
-                .take(if card.capability == 90 { usize::MAX } else { 1 });
+            let is_thorough = card.capability == 90;
+            let metrics = Metric::ALL.iter().take(if is_thorough { usize::MAX } else { 1 });
             programs.extend(metrics.map(|&(_, metric)| select(&of(metric, None), 64)));
             programs.extend([lists(&cosine, 64, true, false), lists(&boxed, 3, false, true)]);
             programs.extend([walk(&boxed, 3, true, Double, 1), walk(&cosine, 19, true, Single, 1000)]);
-            programs.push(direct(Source::Grid, 3, &boxed, true, true));
-            programs.push(direct(Source::Tree(Single), 19, &euclidean, true, false));
-            programs.push(direct(Source::Tree(Double), 3, &boxed, true, true));
-            programs.push(direct(Source::Rounds, 65_536, &largest, false, false));
-            let shapes = [(Source::Tree(Single), 16), (Source::Rounds, 384), (Source::Grid, 4096)];
-            for ((source, columns), has_bytes) in
-                shapes.into_iter().flat_map(|own| [(own, false), (own, true)])
-            {
+            programs.extend([
+                spanning(),
+                bridges(&boxed, 3, true, Single),
+                bins(&cosine, 64, true),
+                scores(&jaccard),
+            ]);
+            programs.push(direct(Source::Grid, 3, &boxed, true, Extra::Sets));
+            programs.push(direct(Source::Tree(Single), 19, &euclidean, true, Extra::None));
+            programs.push(direct(Source::Tree(Double), 3, &boxed, true, Extra::Bins(MOST_EDGES)));
+            programs.push(direct(Source::Rounds, 65_536, &largest, false, Extra::None));
+            let multiplying = |(source, columns, geometry, values)| {
                 let tiling =
-                    Tiling::new(Width { columns, has_bytes }, card, &Tune::parse(&[], &Recorder::new()));
+                    Tiling::new(Width { columns, values }, card, &Tune::parse(&[], &Recorder::new()));
                 assert!(tiling.is_none_or(|tiling| tiling.shared_bytes <= card.shared_memory));
                 assert_eq!(tiling.is_some(), card.capability >= 80);
-                programs.extend(tiling.map(|tiling| matrix(source, columns, tiling)));
+                tiling.map(|tiling| matrix(source, columns, geometry, tiling))
+            };
+            for (source, columns) in [(Source::Tree(Single), 16), (Source::Rounds, 384), (Source::Grid, 4096)]
+            {
+                programs.extend(
+                    [Half, Byte]
+                        .map(|values| (source, columns, &cosine, values))
+                        .into_iter()
+                        .flat_map(multiplying),
+                );
+            }
+            programs.extend(multiplying((Source::Rounds, 8, &jaccard, Bits)));
+            programs.push(conditioned(hashed(2), true));
+            if is_thorough {
+                let scored = [
+                    (Source::Grid, 8, &hamming, Bits),
+                    (Source::Rounds, 64, &dot, Half),
+                    (Source::Grid, 64, &dot, Byte),
+                ];
+                let mut others = Vec::from_iter(scored.into_iter().flat_map(multiplying));
+                others.extend([
+                    scores(&hamming),
+                    scores(&dot),
+                    lists(&dot, 64, true, true),
+                    bridges(&cosine, 19, true, Double),
+                ]);
+                others.extend([
+                    walk(&euclidean, 3, true, Single, 9),
+                    direct(Source::Grid, 3, &euclidean, true, Extra::Bins(1)),
+                ]);
+                programs.extend(others.into_iter().map(|program| conditioned(program, true)));
             }
             programs.extend((card.capability >= 80).then(|| self_test(card.capability == 90)));
             programs

@@ -1,4 +1,4 @@
-// All inline PTX: FP16 conversion, asynchronous copies with their barriers, and the tensor-core product, of FP16 or of BYTES.
+// All inline PTX: FP16 conversion, asynchronous copies with their barriers, and the tensor-core product: of FP16, or of BYTES, which may hold BITS.
 // With WGMMA it uses Hopper's bulk copies and warpgroup products; without, sm_80's cp.async and mma.sync.
 #pragma once
 #include "common.cuh"
@@ -73,9 +73,14 @@ __device__ __forceinline__ void start_copy(uint4* target, u32 groups, u32 rows, 
 #if BYTES
 typedef int Sum;
 #define SUM(i) "+r"(sums[i])
-#define WGMMA_FORM "k32.s32.s8.s8"
 #define WGMMA_SIGNS ""
+#if BITS
+#define WGMMA_FORM "k256.s32.b1.b1.and.popc"
+#define MMA_FORM "k256.row.col.s32.b1.b1.s32.and.popc"
+#else
+#define WGMMA_FORM "k32.s32.s8.s8"
 #define MMA_FORM "k32.row.col.s32.s8.s8.s32"
+#endif
 #else
 typedef float Sum;
 #define SUM(i) "+f"(sums[i])

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::nearest::{LONGEST_SHARED_HEAP, MIRROR_SAMPLE, Nomination};
 use super::tiling::{DEEPEST_RESIDENT, STEP_BYTES, Width};
-use crate::backend::rates::{KernelCosts, KernelRates, Rates, Scan};
+use crate::backend::rates::{BitRates, KernelCosts, KernelRates, Rates, Scan};
 use crate::index::TREE_COLUMNS;
 use crate::space::{Filter, Format, Problem};
 
@@ -31,7 +31,11 @@ pub fn rates(started: bool) -> Rates {
         format: Format::Half,
         bytes: Format::Byte(127),
         byte_column: 0.42,
-        bit_word: f64::INFINITY,
+        bits: BitRates {
+            scanned: [0.08 * PS, 0.012 * PS],
+            hashed: [0.4 * PS, 0.15 * PS],
+            stops_early: false,
+        },
         rotating: 0.07 * PS,
         start: if started {
             STARTS[1]

@@ -1,7 +1,7 @@
 // The reference distance, as in space/reference.rs. The rounding intrinsics keep the compiler from fusing.
-// Compiled for NORM, PERIODIC, NORMALIZED and WIDE (32 columns or more), and for the metric's formulas DISTANCE and RADIUS.
+// Compiled for NORM, PERIODIC, NORMALIZED and WIDE (32 columns or more), and for the metric's formulas.
 #pragma once
-#include "common.cuh"
+#include "conditions.cuh"
 
 template <u32 TERMS>
 __device__ __forceinline__ double arcsine_series(double x) {
@@ -48,6 +48,7 @@ struct Divisor {
 
 struct Reference {
   Table left, right;
+  Conditions conditions;
 
   template <class A, class B>
   __device__ __forceinline__ double typed(u32 left_row, u32 right_row) const {
@@ -56,6 +57,7 @@ struct Reference {
     const Divisor own(NORMALIZED ? left.lengths[left_row] : 1), other(NORMALIZED ? right.lengths[right_row] : 1);
     double total = 0;
     auto add = [&](u32 c, double x, double y) {
+      if (SCORED) return (void)(total = __dadd_rn(total, __dmul_rn(x, y)));
       double difference = NORMALIZED ? __dsub_rn(own.quotient<A>(x), other.quotient<B>(y)) : __dsub_rn(x, y);
       if (PERIODIC) difference = fmin(fabs(difference), __dsub_rn(left.periods[c], fabs(difference)));
       if (NORM == NORM_SQUARES) total = __dadd_rn(total, __dmul_rn(difference, difference));
@@ -84,16 +86,44 @@ struct Reference {
 #pragma unroll 2
       for (u32 c = 0; c < left.columns; c++) add(c, __ldg(xs + c), __ldg(ys + c));
     }
+    return distance_of(total, 0);
+  }
+
+  __device__ __forceinline__ double of_bits(u32 left_row, u32 right_row) const {
+    const u32 *xs = left.words(left_row), *ys = right.words(right_row);
+    u32 differing = 0, either = 0;
+    auto add = [&](u32 x, u32 y) { differing += __popc(x ^ y), either += __popc(x | y); };
+    if (left.columns % 4 == 0) {
+#pragma unroll 2
+      for (u32 c = 0; c < left.columns; c += 4) {
+        const uint4 x = __ldg((const uint4*)(xs + c)), y = __ldg((const uint4*)(ys + c));
+        add(x.x, y.x), add(x.y, y.y), add(x.z, y.z), add(x.w, y.w);
+      }
+    } else {
+      for (u32 c = 0; c < left.columns; c++) add(__ldg(xs + c), __ldg(ys + c));
+    }
+    return distance_of(differing, either);
+  }
+
+  __device__ __forceinline__ double distance_of(double total, [[maybe_unused]] double either) const {
     [[maybe_unused]] const double constant = left.constant;
     return DISTANCE;
   }
 
   __device__ __forceinline__ double distance(u32 a, u32 b) const {
+    if (BITS) return of_bits(a, b);
     if (left.wide) return right.wide ? typed<double, double>(a, b) : typed<double, float>(a, b);
     return right.wide ? typed<float, double>(a, b) : typed<float, float>(a, b);
   }
 
-  __device__ __forceinline__ double radius(double distance) const {
+  // Of a pair that the conditions have admitted. It is NaN if that fails one after all.
+  __device__ __forceinline__ double weighed(u32 a, u32 b) const { return conditions.weighed(a, b, distance(a, b)); }
+
+  // Round a left row.
+  __device__ __forceinline__ double radius(double distance, [[maybe_unused]] u32 row) const {
+#if SIZED
+    [[maybe_unused]] const double size = left.size(row);
+#endif
     [[maybe_unused]] const double constant = left.constant;
     return RADIUS;
   }

@@ -1,6 +1,5 @@
 // Keeps each left row's nearest right rows in order, as a filter kernel finds candidates.
 #include "nearest.cuh"
-#include "reference.cuh"
 
 extern "C" __global__ void clear_lists(Nearest nearest, u64 entries) {
   if (thread_index() < entries) List{nearest.distances, nearest.rows, 1}.set(thread_index(), nearest.missing());
@@ -13,11 +12,12 @@ extern "C" __global__ void head_lists(Nearest nearest, Layout left) {
 }
 
 // How far each left position still has to search.
-extern "C" __global__ void find_radii(Nearest nearest, Layout left, float* radii) {
+extern "C" __global__ void find_radii(Nearest nearest, Layout left, Reference reference, float* radii) {
   if (thread_index() >= left.count) return;
   const u32 row = left.rows[thread_index()];
   const double furthest = nearest.list(row).get(nearest.sought - 1).distance;
-  radii[thread_index()] = __double2float_ru(nearest.radius_for(fmin(furthest, nearest.limits ? nearest.limits[row] : nearest.eps)));
+  const double limit = nearest.limits ? nearest.limits[row] : nearest.eps;
+  radii[thread_index()] = __double2float_ru(nearest.radius_for(reference, row, fmin(furthest, limit)));
 }
 
 // Keys that sort rows by falling radius.
@@ -90,7 +90,7 @@ __device__ __forceinline__ float cut_of(const float* keys, u64 count, u32 wanted
 // since they have the most in a mirrored scan.
 //
 // Candidates may have `keys`, which rise with their likely distance. Those with the least go first. If the keys `are_bounds`, none
-// is more than a square of a distance in the kernel's units, and the others are measured as far as the list then reaches.
+// is more than the radius that holds its pair, squared unless the metric is SCORED, and the others are measured as far as the list then reaches.
 extern "C" __global__ void __launch_bounds__(128) merge(Nearest nearest, Layout left, const u64* offsets, const u32* candidates,
                                                         const float* keys, u32 are_bounds, Reference reference, u32 first, u32 count) {
   __shared__ u32 queues[4][64];
@@ -113,12 +113,12 @@ extern "C" __global__ void __launch_bounds__(128) merge(Nearest nearest, Layout 
       const u32 batch = min(queued, 32ull);
       queued -= batch;
       Neighbour own = nearest.missing();
-      if (lane < batch) own = {reference.distance(row, queue[queued + lane]), queue[queued + lane]};
+      if (lane < batch) own = {reference.weighed(row, queue[queued + lane]), queue[queued + lane]};
       insert(nearest, list, own);
     }
     if (!is_first || !keys || !are_bounds) return;
-    const double radius = nearest.radius_for(fmin(list.get(nearest.sought - 1).distance, nearest.eps));
-    low = high, high = __double2float_ru(radius * radius * (1 + 1e-9));
+    const double radius = nearest.radius_for(reference, row, fmin(list.get(nearest.sought - 1).distance, nearest.eps));
+    low = high, high = __double2float_ru(SCORED ? radius : radius * radius * (1 + 1e-9));
     if (high <= low) return;
   }
 }

@@ -44,13 +44,18 @@ pub struct FrameView {
 /// A table and its frame on the card.
 pub struct CardTable {
     pub view: FrameView,
+    pub rows: usize,
     /// The working copy's in each precision, in a box.
     pub periods: Option<(Buffer<f32>, Buffer<f64>)>,
-    pub groups: Option<Buffer<u32>>,
+    /// The address of each row's group, if they have any.
+    pub groups: Option<u64>,
     pub group_bits: u32,
+    /// The words of each condition.
+    pub operands: Vec<Buffer<u64>>,
     pub rotated: Option<Rotated>,
     _buffers: (Buffer<u8>, Buffer<[u64; 3]>),
     _numbers: [Option<Buffer<f64>>; 2],
+    _groups: Option<Buffer<u32>>,
 }
 
 /// The address of a buffer, or null.
@@ -70,7 +75,10 @@ impl CardTable {
         let sides = boxed.then(|| stream.upload(&geometry.periods)).transpose()?;
         let periods = || Ok::<_, Error>((stream.upload(&frame.periods())?, stream.upload(&frame.sides())?));
         let periods = boxed.then(periods).transpose()?;
-        let groups = table.groups.as_ref().map(|groups| stream.upload(&groups.numbers)).transpose()?;
+        let there = table.on_card().and_then(|rows| rows.groups);
+        let groups = table.groups.as_ref().filter(|_| there.is_none());
+        let groups = groups.map(|groups| stream.upload(&groups.numbers)).transpose()?;
+        let operands = table.operands.iter().map(|own| stream.upload(&own.words)).collect::<Result<_>>()?;
         let group_bits = table.group_sizes().bits;
         let (on_card, values) = (table.on_card(), stream.allocate(table.values.bytes().len())?);
         let lengths = (!table.lengths.is_empty()).then(|| stream.upload(&table.lengths)).transpose()?;
@@ -105,12 +113,15 @@ impl CardTable {
             .and(rotating.as_ref().map_or(Ok(()), |_| beside.finish()))?;
         Ok(Self {
             view,
+            rows: table.rows,
             periods,
-            groups,
+            groups: there.or(groups.as_ref().map(|groups| groups.at(0))),
             group_bits,
+            operands,
             rotated: rotating.map(|rotating| rotating.rotated),
             _buffers: (values, columns),
             _numbers: [lengths, sides],
+            _groups: groups,
         })
     }
 }

@@ -20,8 +20,11 @@ struct Levels {
     }
   }
 
+  // A node's place among those of all levels. Called by the whole warp, for one level.
+  __device__ __forceinline__ u32 place(u32 level, u32 node) const { return __shfl_sync(WARP, start, level) + node; }
+
   // A node's low in column c is at `[c * 64]`, and its high 32 further on. Called by the whole warp, for one level.
   __device__ __forceinline__ const real* box(const Layout& layout, u32 level, u32 node, u32 columns) const {
-    return layout.boxes + box_place(__shfl_sync(WARP, start, level) + node, 0, columns);
+    return layout.boxes + box_place(place(level, node), 0, columns);
   }
 };

@@ -3,16 +3,13 @@
 //
 // A first walk ranks by the kernel's own sums, and only its best are measured. Their worst distance is a sound radius. If no row
 // that was passed over can lie within that, they are the answer. Otherwise, as with ties, a second walk to that radius ranks by
-// reference distance. In DOUBLE there is only the second, since it serves rows that a short sum cannot tell apart. Compiled for
-// BOX_COLUMNS, SHARED_HEAPS and the macros of its headers.
+// reference distance. In DOUBLE there is only the second, since it serves rows that a short sum cannot tell apart, and so there is
+// under CONDITIONS. Compiled for SHARED_HEAPS and the macros of its headers.
 #include "nearest.cuh"
 #include "quota.cuh"
-#include "reference.cuh"
-#include "sums.cuh"
-#include "tree.cuh"
+#include "walk.cuh"
 
-// Enough for 2^31 rows.
-constexpr u32 MOST_LEVELS = 6;
+constexpr bool RANKS_BY_SUMS = !DOUBLE && !CONDITIONS;
 // The row of a placeholder, which ranks after every row at its distance.
 constexpr u32 NONE = ~0u;
 
@@ -52,19 +49,6 @@ __device__ __forceinline__ Entry replace(const Heap& heap, u32 size, u32 top, En
   return worst;
 }
 
-// Whether a node of some level holds any of a span of positions.
-__device__ __forceinline__ bool holds(u32 level, u32 node, uint2 span) {
-  const u32 shift = 5 * (level + 1);
-  return span.x < span.y && span.x >> shift <= node && node <= (span.y - 1) >> shift;
-}
-
-__device__ __forceinline__ real gaps_from_row(const Layout& right, const real* box, const OwnRow& own) {
-  real total = 0;
-#pragma unroll
-  for (u32 c = 0; c < BOX_COLUMNS; c++) total = add_difference(total, gap_to(right, box, c, own.value(c), own.value(c)));
-  return total;
-}
-
 // The largest reference distance to `count` right rows of a span, around the leaf that is reached by always taking the nearest
 // box. Called by the whole warp.
 __device__ __forceinline__ double seed(const Levels& levels, const Layout& right, const Reference& reference,
@@ -87,49 +71,6 @@ __device__ __forceinline__ double seed(const Levels& levels, const Layout& right
 #pragma unroll 1
   for (u32 i = 0; i < count; i++) furthest = fmax(furthest, reference.distance(row, right.rows[start + i]));
   return furthest;
-}
-
-// Calls `visit(tile)` from the whole warp for each right tile that a lane may reach, until that returns false. `visit` may lower
-// `limit`, which is negative in an idle lane.
-template <class Visit>
-__device__ __forceinline__ void for_each_tile(const Levels& levels, const Layout& right, const real* own_box, const OwnRow& own,
-                                              uint2 span, const real& limit, Visit visit) {
-  // Lane c keeps column c of the block's box. For each level, lane i keeps the gaps from that box to child i, and those
-  // from the box's centre, which become infinite once the child is done with.
-  const real low = own_box[0], high = own_box[32], done = infinity();
-  const uint2 spans = make_uint2(least_in_warp(span.x), ~least_in_warp(~span.y));
-  real gaps[MOST_LEVELS], keys[MOST_LEVELS], largest = most_in_warp(fmax(limit, (real)0));
-  u32 level = levels.top, parent = 0;
-  for (bool entered = true;;) {
-    const real* boxes = levels.box(right, level, parent * 32, BOX_COLUMNS);
-    if (entered) {
-      real from_box = 0, from_centre = 0;
-#pragma unroll
-      for (u32 c = 0; c < BOX_COLUMNS; c++) {
-        const real a = __shfl_sync(WARP, low, c), b = __shfl_sync(WARP, high, c);
-        from_box = add_difference(from_box, gap_to(right, boxes + lane_index(), c, a, b));
-        from_centre = add_difference(from_centre, gap_to(right, boxes + lane_index(), c, (a + b) / 2, (a + b) / 2));
-      }
-      gaps[level] = from_box;
-      keys[level] = holds(level, parent * 32 + lane_index(), spans) ? from_centre : done;
-      entered = false;
-    }
-    const real own_key = gaps[level] <= largest ? keys[level] : done, key = least_in_warp(own_key);
-    if (key == done) {
-      if (level++ == levels.top) return;
-      parent /= 32;
-      continue;
-    }
-    const u32 child = __ffs(__ballot_sync(WARP, own_key == key)) - 1, node = parent * 32 + child;
-    if (lane_index() == child) keys[level] = done;
-    if (!__any_sync(WARP, gaps_from_row(right, boxes + child, own) <= limit && holds(level, node, span))) continue;
-    if (level > 0) {
-      level--, parent = node, entered = true;
-      continue;
-    }
-    if (!visit(node)) return;
-    largest = most_in_warp(fmax(limit, (real)0));
-  }
 }
 
 // A block is one warp. Its heaps take `heap_size` doubles: in shared memory if SHARED_HEAPS, and otherwise in `heaps`.
@@ -155,26 +96,27 @@ extern "C" __global__ void __launch_bounds__(32)
     const real* own_box = left.boxes + box_place(block, min(lane, (u32)BOX_COLUMNS - 1), BOX_COLUMNS);
     const uint2 span = left.spans ? left.spans[position] : make_uint2(0, right.count);
     Neighbour worst = {nearest.eps, NONE};
-    if (left.rows != right.rows) {
+    if (left.rows != right.rows && !CONDITIONS) {
       worst.distance = fmin(worst.distance, seed(levels, right, reference, own, row, span, size + nearest.drops_own));
     }
-    auto sound_limit = [&] { return bound.largest_sum(nearest.radius_for(worst.distance), own.total); };
+    auto sound_limit = [&] { return bound.largest_sum(nearest.radius_for(reference, row, worst.distance), own.total); };
     real limit = active ? sound_limit() : -1;
     // How far the first walk looks past its worst sum. Too little would only cause a second.
     const real stretch = 1 + 2 * bound.summing + 1e-6;
     const real margin = 2.5 * (bound.walls + bound.rounding * Bound::length_of(own.total) + nearest.floor);
     Candidate last = {~0ull};
     u32 least_dropped = ~0u;
-    for (u32 i = 0; active && i < size; i++) DOUBLE ? heap.set(i, worst) : candidates.set(i, last);
+    for (u32 i = 0; active && i < size; i++) RANKS_BY_SUMS ? candidates.set(i, last) : heap.set(i, worst);
 
 #pragma unroll 1
-    for (bool is_first = !DOUBLE;; is_first = false) {
-      for_each_tile(levels, right, own_box, own, span, limit, [&](u32 tile) {
+    for (bool is_first = RANKS_BY_SUMS;; is_first = false) {
+      for_each_tile(levels, right, own_box, own, span, limit, [](u32, u32) { return false; }, [&](u32 tile) {
         if (meter.stops(quota, evaluated, 0, offered, next, blocks, totals)) return false;
         real sums[TILE] = {};
         evaluated += limit >= 0 ? TILE : 0;
         if (!own.reaches(right, tile, limit, sums)) return true;
         u32 mask = at_most(sums, limit) & inside(tile * TILE, span.x, span.y);
+        mask = reference.conditions.admitted(row, mask, [&](u32 place) { return right.rows[tile * TILE + place]; });
         offered += __popc(mask);
         if (is_first) {
           while (mask) {
@@ -192,7 +134,7 @@ extern "C" __global__ void __launch_bounds__(32)
           measured += __popc(mask);
           while (mask) {
             const u32 other = right.rows[tile * TILE + take_bit(mask)];
-            const Neighbour entry = {reference.distance(row, other), other};
+            const Neighbour entry = {reference.weighed(row, other), other};
             if (entry.before(worst) && other != unwanted) worst = replace(heap, size, 0, entry);
           }
           limit = sound_limit();

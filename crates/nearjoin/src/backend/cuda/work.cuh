@@ -3,6 +3,13 @@
 #include "quota.cuh"
 #include "sets.cuh"
 
+// The edges of a histogram that are not negative, and the pairs that have been counted up to each from the one before.
+struct Binning {
+  const struct Bound* edges;
+  u64* counts;
+  u64 count;
+};
+
 // A unit is one block of left positions against every `parts`-th tile of its candidates. Only the first blocks are so `divided`.
 struct Work {
   Blocks blocks;
@@ -13,6 +20,7 @@ struct Work {
   u32 band[2];  // under a mirror, the right positions that take part, counted from a block's first
   Quota quota;
   Sets sets;
+  Binning binning;
 };
 
 struct Unit {

@@ -19,9 +19,6 @@ use crate::equi::lookup::{Entry, Ledger, NONE};
 use crate::equi::probe::Build;
 use crate::runtime::{Context, Result, lock};
 
-/// Digits that cover every finite `f64`, and the power of 2^32 that the first counts.
-const FLOAT_DIGITS: usize = 67;
-const LOWEST_DIGIT: i32 = -34;
 /// Cells may take so many words, or one for each 8 probe rows of a slice. More would cost more to read than they save.
 const FEW_WORDS: usize = 1 << 16;
 
@@ -43,7 +40,7 @@ enum Made {
 fn words(aggregate: Aggregate, kind: Kind) -> usize {
     match (aggregate, kind) {
         (Aggregate::Min | Aggregate::Max, _) => 2,
-        (_, Kind::Float) => 2 + FLOAT_DIGITS,
+        (_, Kind::Float) => 2 + Sum::FLOAT_DIGITS,
         _ => 3,
     }
 }
@@ -55,7 +52,10 @@ fn read(words: &[u64], aggregate: Aggregate, kind: Kind) -> Tally {
     let extreme = match (&tally, kind) {
         (Tally::Sum(..), Kind::Float) => {
             let special = [0.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN][words[1] as usize % 4];
-            return Tally::Sum(Sum::from_digits(&words[2..2 + FLOAT_DIGITS], LOWEST_DIGIT, special), count);
+            return Tally::Sum(
+                Sum::from_digits(&words[2..2 + Sum::FLOAT_DIGITS], Sum::LOWEST_DIGIT, special),
+                count,
+            );
         }
         (Tally::Sum(..), _) => return Tally::Sum(Sum::from_digits(&words[1..3], 0, 0.0), count),
         (_, Kind::Unsigned) => Value::Integer(key.into()),

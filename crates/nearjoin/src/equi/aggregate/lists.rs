@@ -3,7 +3,9 @@
 use rayon::prelude::*;
 
 use super::cell::{Kind, Tally, measured, number};
+use super::cuda::CardMeasure;
 use super::grouping::{Aggregate, Measured};
+use crate::backend::DeviceLists;
 use crate::data::Column;
 use crate::runtime::{Error, Result};
 
@@ -17,6 +19,7 @@ pub struct Totals<'a> {
     measure: usize,
     /// One for each list. It is `None` until that is taken.
     pub values: Measured,
+    on_device: Option<CardMeasure>,
 }
 
 impl<'a> Totals<'a> {
@@ -30,7 +33,28 @@ impl<'a> Totals<'a> {
             Kind::Signed => Measured::Signed(vec![None; lists]),
             Kind::Float => Measured::Float(vec![None; lists]),
         };
-        Ok(Self { aggregate, column, measure, values })
+        Ok(Self { aggregate, column, measure, values, on_device: None })
+    }
+
+    /// Has a device measure its own lists, whose numbers count from `first`. The column has so many `rows`.
+    pub fn take_on_device(&mut self, first: usize, lists: &DeviceLists<'_>, rows: usize) -> Result<()> {
+        let own = match self.on_device.take().filter(|own| own.is_beside(lists)) {
+            Some(own) => own,
+            None => CardMeasure::new(self.aggregate, &self.column, rows, lists)?,
+        };
+        let found = self.on_device.insert(own).of(lists)?.ok_or(Error::Overflow { measure: self.measure })?;
+        fn fill<T: bytemuck::Pod + Send>(
+            slots: &mut [Option<T>],
+            found: impl IndexedParallelIterator<Item = Option<u64>>,
+        ) {
+            found.zip(slots).for_each(|(bits, slot)| *slot = bits.map(bytemuck::cast));
+        }
+        match &mut self.values {
+            Measured::Unsigned(all) => fill(&mut all[first..], found),
+            Measured::Signed(all) => fill(&mut all[first..], found),
+            Measured::Float(all) => fill(&mut all[first..], found),
+        }
+        Ok(())
     }
 
     /// Measures the lists that have some numbers.

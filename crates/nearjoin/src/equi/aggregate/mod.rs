@@ -6,6 +6,7 @@
 
 mod cell;
 mod classes;
+mod cuda;
 mod finish;
 mod fused;
 mod grouping;

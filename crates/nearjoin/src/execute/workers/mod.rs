@@ -24,7 +24,9 @@ use std::time::Instant;
 use super::merge::Room;
 use super::prepared::{Finish, PreparedJoin};
 use super::scheduler::Scheduler;
-use crate::backend::{Backends, ByPlace, Connected, DeviceLists, Lists, Output, Slice, Stop, Task, Worker};
+use crate::backend::{
+    Backends, ByPlace, Connected, DeviceEdges, DeviceLists, Lists, Output, Slice, Stop, Task, Worker,
+};
 use crate::data::{NearestLists, Target};
 use crate::options::Device;
 use crate::plan::DevicePlan;
@@ -272,6 +274,22 @@ impl Worker for WorkerSet<'_> {
             Route::Straight(slot, worker) => {
                 self.attempt(slot, task.rows.len() as f64, || worker.histogram(task, bins, progress))
             }
+        })
+    }
+
+    fn span(
+        &self,
+        task: &Task,
+        min_samples: usize,
+        progress: Progress<'_>,
+    ) -> Result<Option<DeviceEdges>, Stop> {
+        self.until_done(task, |_| {
+            let leader = self.roster.leader();
+            let is_able = |_: &_| !self.slots[leader].is_host() && self.context.tune.share != Some(true);
+            let Some(worker) = self.whole_worker(leader).filter(is_able) else { return Ok(Some(None)) };
+            self.attempt(&self.slots[leader], task.rows.len() as f64, || {
+                worker.span(task, min_samples, progress)
+            })
         })
     }
 

@@ -7,7 +7,7 @@
 use std::sync::{Mutex, OnceLock};
 
 use super::slot::WorkerSlot;
-use crate::backend::{Connected, Lists, Quota, Slice, Stop, Task, Worker};
+use crate::backend::{Connected, DeviceEdges, Lists, Quota, Slice, Stop, Task, Worker};
 use crate::data::Target;
 use crate::plan::{DevicePlan, SecondPlan};
 use crate::runtime::{Context, Progress, lock};
@@ -125,6 +125,15 @@ impl Worker for Watched<'_> {
         progress: Progress<'_>,
     ) -> Result<Option<BinTotals>, Stop> {
         self.run(task, |worker, task| worker.histogram(task, bins, progress))
+    }
+
+    fn span(
+        &self,
+        task: &Task,
+        min_samples: usize,
+        progress: Progress<'_>,
+    ) -> Result<Option<DeviceEdges>, Stop> {
+        self.run(task, |worker, task| worker.span(task, min_samples, progress))
     }
 
     fn load(&self, task: &Task) -> f64 {

@@ -3,11 +3,11 @@
 //! Rows of sizes `a` and `b` whose cosine is `1 - x` have the distance `a b (x - 1)`. So the filters of `cosine` serve, and no row is too
 //! long for them.
 
-use super::Similarity;
+use super::{Formulas, Similarity};
 use crate::data::{Stored, Table};
 use crate::runtime::Result;
 use crate::space::geometry::SpaceOptions;
-use crate::space::scoring::{Scored, Scoring};
+use crate::space::scoring::{Scored, Scoring, SizeFormulas};
 
 /// Far more than the errors of the reference distance and of the lengths, as a share of the product of the sizes.
 const SLACK: f64 = 1e-9;
@@ -80,6 +80,17 @@ impl Scoring for Dot {
     fn similarity(&self) -> Option<Similarity> {
         let negate = |value| 0.0 - value;
         Some(Similarity { range: [f64::NEG_INFINITY, f64::INFINITY], of: negate, eps_for: negate })
+    }
+
+    fn formulas(&self) -> Formulas {
+        let radius = "size > 0 ? distance / size : distance < 0 ? -infinity() : infinity()";
+        Formulas { distance: "0.0 - total", radius, constant: 1.0 + 2.0 * SLACK }
+    }
+
+    /// Only [`EMPTY`] is below [`SHORTEST`].
+    fn size_formulas(&self) -> Option<SizeFormulas> {
+        let size = "measure < 1e-150 ? 0 : measure";
+        Some(SizeFormulas { size, shift: "0", nearest_size: "infinity()", weight: "1 / size" })
     }
 }
 

@@ -1,5 +1,6 @@
 //! The number of bits that differ.
 
+use super::Formulas;
 use crate::data::Table;
 use crate::runtime::Result;
 use crate::space::geometry::SpaceOptions;
@@ -32,5 +33,9 @@ impl Scoring for Hamming {
 
     fn reach(&self, distance: f64, _: f64, _: [f64; 2]) -> f64 {
         distance
+    }
+
+    fn formulas(&self) -> Formulas {
+        Formulas::of("total", "floor(distance)")
     }
 }

@@ -2,11 +2,11 @@
 //!
 //! If rows of sizes `a` and `b` differ in `x` bits, then `(a + b + x) / 2` are set in either, and `x` is at least `|a - b|`.
 
-use super::Similarity;
+use super::{Formulas, Similarity};
 use crate::data::{MOST_COLUMNS, Table};
 use crate::runtime::Result;
 use crate::space::geometry::SpaceOptions;
-use crate::space::scoring::{Scored, Scoring, count_bits};
+use crate::space::scoring::{Scored, Scoring, SizeFormulas, count_bits};
 
 /// Far more bits than a limit is rounded by.
 const SLACK: f64 = 1e-6;
@@ -45,6 +45,15 @@ impl Scoring for Jaccard {
 
     fn similarity(&self) -> Option<Similarity> {
         Some(Similarity { range: [0.0, 1.0], of: similarity, eps_for })
+    }
+
+    fn formulas(&self) -> Formulas {
+        let radius = "fmin(distance, 1.0) / (2 - fmin(distance, 1.0))";
+        Formulas { distance: "total / fmax(either, 1.0)", radius, constant: SLACK }
+    }
+
+    fn size_formulas(&self) -> Option<SizeFormulas> {
+        Some(SizeFormulas { size: "measure", shift: "size", nearest_size: "size", weight: "size" })
     }
 }
 
