@@ -3,7 +3,9 @@
 //! Its race check is very slow, above all in the sorts and the matrix kernel, so each path runs about once.
 
 use fastrand::Rng;
-use nearjoin::{Aggregate, Column, Device, KnnJoin, Metric, Options, Points, RangeHistogram, RangeJoin, SpanningTree};
+use nearjoin::{
+    Aggregate, Column, Device, KnnJoin, Metric, Options, Points, RangeHistogram, RangeJoin, SpanningTree,
+};
 
 use crate::by::Grouped;
 use crate::check::{Form, Problem};
@@ -98,7 +100,8 @@ fn scores_conditions_reductions_and_trees_gpu() {
         return;
     }
     fn same<T: PartialEq + std::fmt::Debug>(options: Options, run: impl Fn(Options) -> nearjoin::Result<T>) {
-        let [expected, found] = [Device::Cpu, Device::Gpu].map(|device| run(options.clone().device(device)).unwrap());
+        let [expected, found] =
+            [Device::Cpu, Device::Gpu].map(|device| run(options.clone().device(device)).unwrap());
         assert_eq!(found, expected);
     }
     let mut random = Rng::with_seed(5);
@@ -116,11 +119,19 @@ fn scores_conditions_reductions_and_trees_gpu() {
         same(options, |own| Ok(KnnJoin::new(rows, 2).max_distance(eps).options(own).neighbors()?.indices));
     }
     for options in ["tree", "scan"].map(|index| hinted(Metric::Euclidean, index)) {
-        same(options.clone(), |own| Ok(KnnJoin::new(points, 2).not_by(&[keys], &[keys]).options(own).neighbors()?.indices));
-        same(options.clone(), |own| Ok(RangeHistogram::new(points, &[0.0, 0.05, 0.1]).options(own).histogram()?.counts));
-        same(options.clone().tune("batch", "1048576"), |own| Ok(SpanningTree::new(points).options(own).edges()?.right));
+        same(options.clone(), |own| {
+            Ok(KnnJoin::new(points, 2).not_by(&[keys], &[keys]).options(own).neighbors()?.indices)
+        });
+        same(options.clone(), |own| {
+            Ok(RangeHistogram::new(points, &[0.0, 0.05, 0.1]).options(own).histogram()?.counts)
+        });
+        same(options.clone().tune("batch", "1048576"), |own| {
+            Ok(SpanningTree::new(points).options(own).edges()?.right)
+        });
     }
-    same(Options::new(), |own| Ok(RangeHistogram::new(points, &[0.0, 0.1]).weights(weights).options(own).histogram()?.sums));
+    same(Options::new(), |own| {
+        Ok(RangeHistogram::new(points, &[0.0, 0.1]).weights(weights).options(own).histogram()?.sums)
+    });
     same(Options::new(), |own| {
         Ok(RangeJoin::new(points, 0.1).options(own).aggregate(&[(Aggregate::Mean, weights)])?.measures)
     });

@@ -318,13 +318,13 @@ impl CudaWorker<'_> {
         let run =
             (self.room.scratch / 2 / RECORD_BYTES / senders.max(1)).clamp(RECORD_RUNS[0], RECORD_RUNS[1]);
         let unfilled = run * senders;
-        let room =
-            if left.len() == 1 { usize::MAX } else { self.room.records.min(pass.most_records) + unfilled };
+        let allotted = self.room.records.min(pass.most_records) + unfilled;
+        let room = if left.len() == 1 { usize::MAX } else { allotted };
         // A count records only its unsure pairs.
         let unsure = left.len() * if self.right.tiling.is_some() { 128 } else { 8 };
         let guess = if task.output == Output::Total { unsure } else { self.expected_records(task) as usize };
         // A small result has a small sample behind its estimate, and room for more of it costs little.
-        let mut capacity = guess.saturating_add(guess.min(1 << 25) + unfilled + (1 << 16)).min(room);
+        let mut capacity = guess.saturating_add(guess.min(1 << 25) + unfilled + (1 << 16)).min(allotted);
         let has_keys = self.right.tiling.is_some() && self.source() == Source::Rounds;
         loop {
             let (slots, totals) = (stream.allocate(capacity)?, stream.zeros::<Totals>(1)?);

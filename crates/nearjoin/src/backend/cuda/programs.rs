@@ -32,6 +32,7 @@ const HEADERS: &[(&str, &str)] = headers![
     "quota.cuh",
     "reference.cuh",
     "sets.cuh",
+    "spanning.cuh",
     "sums.cuh",
     "tree.cuh",
     "walk.cuh",

@@ -77,7 +77,9 @@ fn jobs(points: Points<'_>, options: &Options) -> [(Digest, Stats); 4] {
 fn work_follows_the_input(device: Device) {
     let indexed = [30_000, 120_000].map(|rows| {
         let values = uniform(&mut Rng::with_seed(1), rows, 2);
-        let (points, free) = (Points::new(&values, 2).unwrap(), Configuration::new(device));
+        // A GPU would scan so few rows.
+        let (points, free) =
+            (Points::new(&values, 2).unwrap(), Configuration::new(device).tune("index", "grid"));
         let tight = free.clone().memory(4_000_000).tune("block-rows", 6000);
         let found = jobs(points, &tight.options());
         for ((own, _), (expected, _)) in found.iter().zip(jobs(points, &free.options())) {
