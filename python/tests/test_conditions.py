@@ -205,7 +205,7 @@ def test_a_few_huge_radii_do_not_slow_the_rest():
     radii = np.where(np.arange(len(points)) % 10_000 == 77, 2.0, 0.004)
     expected = cKDTree(points).query_ball_point(points, radii, return_length=True).sum() - len(points)
     for name in ["eps", "right_eps"]:
-        count = nj.range_count(points, **{name: radii})
+        count = nj.range_count(points, device="cpu", **{name: radii})
         assert count == expected
         assert count.stats["counters"]["evaluated"] < 1000 * len(points)
 
@@ -213,7 +213,7 @@ def test_a_few_huge_radii_do_not_slow_the_rest():
 def test_a_narrow_window_spares_the_pairs_of_a_wide_radius():
     rng, rows = np.random.default_rng(2), 40_000
     table = {"x": rng.random(rows), "y": rng.random(rows), "step": rng.permutation(rows)}
-    options = {"columns": ["x", "y"], "within": {"step": 3}}
+    options = {"columns": ["x", "y"], "within": {"step": 3}, "device": "cpu"}
     count, found = nj.range_count(table, eps=2, **options), nj.knn_join(table, k=1, **options)
     assert count == 3 * rows - 6
     assert np.abs(table["step"][found.indices[:, 0]] - table["step"]).max() == 3

@@ -19,4 +19,4 @@ pub use hdbscan::{ClusterSelection, Memberships, Selecting, hdbscan};
 pub use histogram::{Histogram, histogram};
 pub use matching::{Keep, stream_matches};
 pub use neighbor_list::{Asked, Cell, Entries, Structures, image_query, neighbor_list, too_far};
-pub use spanning_tree::{Tree, linkage, spanning_tree, tree_edges};
+pub use spanning_tree::{Tree, linkage, with_tree};

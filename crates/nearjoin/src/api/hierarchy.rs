@@ -1,7 +1,7 @@
 //! Spanning trees and HDBSCAN.
 
 use super::range::Pairs;
-use crate::algorithms::{ClusterSelection, Memberships, Selecting, hdbscan, linkage, tree_edges};
+use crate::algorithms::{ClusterSelection, Memberships, Selecting, hdbscan, linkage, with_tree};
 use crate::data::{Edge, Points};
 use crate::execute::Request;
 use crate::options::Options;
@@ -48,7 +48,8 @@ impl<'a> SpanningTree<'a> {
     /// Returns them in that order, each with `left < right` and with its weight as the distance. A row that is skipped as invalid
     /// has none.
     pub fn edges(&self) -> Result<Pairs> {
-        tree_edges(&self.request, self.min_samples).map(|(edges, stats)| Pairs::of_edges(&edges, stats))
+        let (edges, stats) = with_tree(&self.request, self.min_samples, false, |tree, _| tree.on_host())?;
+        Ok(Pairs::of_edges(&edges, stats))
     }
 }
 

@@ -85,6 +85,11 @@ impl Backends {
         Self { device: Device::Cpu, ..self.clone() }
     }
 
+    /// Whether an accelerator would lead a long join. This starts none.
+    pub fn may_lead(&self) -> bool {
+        self.device != Device::Cpu && self.may_accelerate()
+    }
+
     /// False if the machine plainly has no accelerator. This starts none.
     pub fn may_accelerate(&self) -> bool {
         Accelerator::may_exist()

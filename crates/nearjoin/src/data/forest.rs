@@ -65,11 +65,6 @@ impl Forest {
         self.0[row as usize].load(Relaxed)
     }
 
-    #[inline]
-    pub fn prefetch(&self, row: u32) {
-        host::prefetch(&self.0[row as usize]);
-    }
-
     /// Moves each of some rows a few steps towards its root, and marks those that are in no set. Unlike the steps of one path,
     /// these do not wait for each other's cache misses.
     pub fn climb(&self, rows: &mut [u32]) {

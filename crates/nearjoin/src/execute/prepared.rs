@@ -7,7 +7,6 @@ use super::workers::WorkerSet;
 use super::{cuts, hashed, islands};
 use crate::backend::{Backends, Connected, DeviceEdges, Output, Size, Stop, Task};
 use crate::data::{Query, Rows, Shard, Table};
-use crate::options::Device;
 use crate::plan::{Plan, ScoredPlan};
 use crate::runtime::{Budget, Context, Result};
 use crate::space::{
@@ -68,8 +67,7 @@ impl<'a> Sides<'a> {
         let own = shard.map(|shard| shard_of(whole.left, shard, budget)).transpose()?;
         let rows = own.as_ref().map_or(&whole.left.usable, |own| &own.usable);
         let trim = |k: usize| {
-            let is_on_host = backends.device == Device::Cpu || !backends.may_accelerate();
-            let twins = if is_on_host { TWINS_TO_TRIM_ON_HOST } else { TWINS_TO_TRIM };
+            let twins = if backends.may_lead() { TWINS_TO_TRIM } else { TWINS_TO_TRIM_ON_HOST };
             let equal = EqualRows::find(&base.table, twins.max(k.saturating_mul(2)), budget)?;
             let right = base.table.only(equal.contenders(k));
             let sample = Sample::of(&right, whole.sample.rows.len(), 1);
@@ -78,7 +76,7 @@ impl<'a> Sides<'a> {
         let trimmed = query.k.and_then(|k| context.stage("prepare", || trim(k)));
         let problem = trimmed.as_ref().map_or(whole, |(right, sample)| Problem { right, sample, ..whole });
         context.progress.check()?;
-        if let Some(parts) = (depth == 0).then(|| cuts::parts(&problem, context)).flatten() {
+        if let Some(parts) = (depth == 0).then(|| cuts::parts(&problem, backends, context)).flatten() {
             return cuts::run(problem, rows, parts, backends, context, finish);
         }
         let planned = &Problem { left: own.as_ref().unwrap_or(problem.left), ..problem };

@@ -38,16 +38,23 @@ pub enum Tree {
     Device(DeviceEdges),
 }
 
-/// The tree on the host.
-pub fn tree_edges(request: &Request<'_>, min_samples: usize) -> Result<(Vec<Edge>, Stats)> {
-    spanning_tree(request, min_samples, false).map(|(tree, stats)| match tree {
-        Tree::Host(edges) => (edges, stats),
-        Tree::Device(_) => unreachable!("it may not stay there"),
-    })
+impl Tree {
+    /// The edges of one that was not to stay on a device.
+    pub fn on_host(self) -> Vec<Edge> {
+        match self {
+            Self::Host(edges) => edges,
+            Self::Device(_) => unreachable!("it may not stay there"),
+        }
+    }
 }
 
-/// The tree is on the host, unless it `may_stay` on the device that found it.
-pub fn spanning_tree(request: &Request<'_>, min_samples: usize, may_stay: bool) -> Result<(Tree, Stats)> {
+/// Hands `finish` the tree, which is on the host unless it `may_stay` on the device that found it.
+pub fn with_tree<T>(
+    request: &Request<'_>,
+    min_samples: usize,
+    may_stay: bool,
+    finish: impl FnOnce(Tree, Context<'_>) -> T,
+) -> Result<(T, Stats)> {
     let refuse = |reason: String| Err(Error::InvalidArgument(reason));
     if request.options.space.metric.least() < 0.0 {
         return refuse(
@@ -63,17 +70,29 @@ pub fn spanning_tree(request: &Request<'_>, min_samples: usize, may_stay: bool) 
             "min_samples is {min_samples}; a row counts itself, so give from 1 to the {valid} rows. In HDBSCAN it is min_cluster_size by default"
         ));
     }
-    if valid < 2 {
-        return Ok((Tree::Host(Vec::new()), call.finish(0)));
-    }
+    let tree = match valid {
+        0 | 1 => Tree::Host(Vec::new()),
+        _ => find(table, &geometry, min_samples, may_stay, &call.backends, context)?,
+    };
+    Ok((finish(tree, context), call.finish(valid.saturating_sub(1) as u64)))
+}
+
+fn find(
+    table: &Table<'_>,
+    geometry: &Geometry,
+    min_samples: usize,
+    may_stay: bool,
+    backends: &Backends,
+    context: Context<'_>,
+) -> Result<Tree> {
     let _rows = context.budget.reserve(ROW_BYTES * table.rows as u64, "the component of each row")?;
-    let (length, mut spanned) = (Lists::length(table, &geometry, min_samples, context), None);
+    let (length, mut spanned) = (Lists::length(table, geometry, min_samples, context), None);
     let mut found = Columns::new(false, true);
     let _lists =
         context.budget.reserve(found.bytes((table.rows * length) as u64), "the nearest rows of each row")?;
     let query = Query::nearest(length, f64::INFINITY, true, false)?;
-    let sides = Sides::new(table.only(table.usable.clone()), None, &geometry);
-    sides.run(query, &call.backends, context.during(0.0, 0.5), &mut |join| {
+    let sides = Sides::new(table.only(table.usable.clone()), None, geometry);
+    sides.run(query, backends, context.during(0.0, 0.5), &mut |join| {
         spanned = join.span(min_samples)?;
         match spanned {
             Some(_) => Ok(0),
@@ -84,21 +103,19 @@ pub fn spanning_tree(request: &Request<'_>, min_samples: usize, may_stay: bool) 
         }
     })?;
     if let Some(edges) = spanned {
-        let tree = if may_stay {
-            Tree::Device(edges)
+        return if may_stay {
+            Ok(Tree::Device(edges))
         } else {
-            Tree::Host(context.stage("write", || fetch(&edges))?)
+            context.stage("write", || fetch(&edges)).map(Tree::Host)
         };
-        return Ok((tree, call.finish(valid as u64 - 1)));
     }
     let mut lists = context.stage("cluster", || Lists::new(found, length, min_samples));
     let equal = context.stage("prepare", || EqualRows::find(table, TWINS, context.budget));
     let leaders = table.only(equal.as_ref().map_or(&table.usable, |equal| &equal.leaders).clone());
-    let mut edges = grow(leaders, &geometry, &mut lists, &call.backends, context.during(0.5, 0.95))?;
+    let mut edges = grow(leaders, geometry, &mut lists, backends, context.during(0.5, 0.95))?;
     equal.iter().for_each(|equal| add_followers(&equal.followers, &lists.cores, &mut edges));
     context.stage("order", || edges.par_sort_unstable());
-    let stats = call.finish(edges.len() as u64);
-    Ok((Tree::Host(edges), stats))
+    Ok(Tree::Host(edges))
 }
 
 fn fetch(edges: &DeviceEdges) -> Result<Vec<Edge>> {

@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use nearjoin_cuda::{Allowance, Buffer, Shape, Stream};
 
 use super::program;
-use crate::algorithms::{Tree, spanning_tree};
+use crate::algorithms::{Tree, with_tree};
 use crate::api::hierarchy::SpanningTree;
 use crate::api::knn::KnnJoin;
 use crate::api::range::{Pairs, RangeJoin};
@@ -121,14 +121,17 @@ impl CardLists {
         // Without a card there is no use in searching.
         Call::new(options, 0)?.backends.accelerators[0].open()?;
         let may_stay = options.gpus.as_ref().is_none_or(|gpus| gpus.len() == 1);
-        let (left, right, weights, stats) = match spanning_tree(&tree.request, tree.min_samples, may_stay)? {
-            (Tree::Device(DeviceEdges { left, right, weights, .. }), stats) => (left, right, weights, stats),
-            (Tree::Host(edges), stats) => {
-                let Pairs { left, right, distance, stats } = Pairs::of_edges(&edges, stats);
-                let weights = Self::upload(&distance.unwrap_or_default(), options)?;
-                (Self::upload(&left, options)?, Self::upload(&right, options)?, weights, stats)
-            }
-        };
+        let (left, right, weights, stats) =
+            match with_tree(&tree.request, tree.min_samples, may_stay, |tree, _| tree)? {
+                (Tree::Device(DeviceEdges { left, right, weights, .. }), stats) => {
+                    (left, right, weights, stats)
+                }
+                (Tree::Host(edges), stats) => {
+                    let Pairs { left, right, distance, stats } = Pairs::of_edges(&edges, stats);
+                    let weights = Self::upload(&distance.unwrap_or_default(), options)?;
+                    (Self::upload(&left, options)?, Self::upload(&right, options)?, weights, stats)
+                }
+            };
         Ok(Self { offsets: None, left: Some(left), right, distances: Some(weights), stats })
     }
 

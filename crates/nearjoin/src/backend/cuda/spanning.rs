@@ -174,7 +174,7 @@ impl<'a, 'w> Forest<'a, 'w> {
 
     /// Gives the rows in doubt some edges, among which is the first of each of their components.
     fn search(&self, task: &Task, progress: Progress<'_>) -> Result<(), Halt> {
-        if self.worker.source() == Source::Rounds {
+        if self.worker.source() == Source::Rounds && self.worker.method.fallback.is_none() {
             return self.scan(task, progress);
         }
         self.walk(self.worker.fallback()?.as_ref().unwrap_or(self.worker), progress)

@@ -65,7 +65,7 @@ pub struct Cut {
 }
 
 /// Cuts by the first condition that is worth it.
-pub fn parts(problem: &Problem<'_>, context: Context<'_>) -> Option<Cut> {
+pub fn parts(problem: &Problem<'_>, backends: &Backends, context: Context<'_>) -> Option<Cut> {
     let Problem { left, right, .. } = *problem;
     let is_open =
         left.operands.iter().any(|operand| operand.may_cut) && left.usable.len().min(right.usable.len()) > 0;
@@ -76,7 +76,7 @@ pub fn parts(problem: &Problem<'_>, context: Context<'_>) -> Option<Cut> {
         return None;
     }
     context.stage("plan", || {
-        let survey = &Survey::new(problem, context.tune.cuts.is_some());
+        let survey = &Survey::new(problem, backends.may_lead(), context.tune.cuts.is_some());
         (0..left.operands.len()).filter(|&place| left.operands[place].may_cut).find_map(|place| {
             let words = [left, right].map(|table| &table.operands[place].words[..]);
             let mut parts = match left.operands[place].test {

@@ -28,8 +28,11 @@ pub fn parts(problem: &Problem<'_>, words: [&[u64]; 2], survey: &Survey, most: u
     found.sort_unstable();
     let usual = survey.weight
         * found.iter().map(|&count| count.min(4 + 4 * found[found.len() / 2])).sum::<usize>() as f64;
-    let cheap =
-        if survey.is_forced { 0.0 } else { survey.distance_for(CHEAP_MATCHES.max(CHEAP_EXCESS * usual))? };
+    let cheap = if survey.is_forced {
+        0.0
+    } else {
+        survey.distance_for((survey.speed * CHEAP_MATCHES).max(CHEAP_EXCESS * usual))?
+    };
     let tables = [problem.left, problem.right];
     let samples = [0, 1].map(|side| {
         let rows = tables[side].usable.sample(4096, 17);

@@ -38,7 +38,7 @@ pub fn parts(problem: &Problem<'_>, words: [&[u64]; 2], window: Test, survey: &S
     }
     let share = 2.0 * sizes.iter().map(|[left, right]| left * right).sum::<f64>();
     let met = problem.query.k.map_or(f64::INFINITY, |k| 8.0 * k as f64 / share).min(survey.matches());
-    if !survey.is_forced && (share > LARGEST_SHARE || met < FEWEST_SPARED) {
+    if !survey.is_forced && (share > LARGEST_SHARE || met < survey.speed * FEWEST_SPARED) {
         return None;
     }
     let stripes: [Vec<u32>; 2] =

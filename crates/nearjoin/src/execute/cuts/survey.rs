@@ -5,18 +5,23 @@ use rayon::prelude::*;
 use crate::data::Neighbour;
 use crate::space::Problem;
 
+/// An accelerator passes over so many pairs for one that the host does, and leaves the merge of parts to the host.
+const ACCELERATION: f64 = 32.0;
+
 pub struct Survey {
     /// Some left rows, each with those of some right rows that lie within `eps` in its group, nearest first.
     pub lists: Vec<(u32, Vec<Neighbour>)>,
     /// The matches of the average left row that one entry of those stands for.
     pub weight: f64,
+    /// How many times as many pairs a cut must spare as on the host.
+    pub speed: f64,
     /// Whether to cut whatever it shows.
     pub is_forced: bool,
 }
 
 impl Survey {
     /// It measures about one pair for each right row.
-    pub fn new(problem: &Problem<'_>, is_forced: bool) -> Self {
+    pub fn new(problem: &Problem<'_>, is_accelerated: bool, is_forced: bool) -> Self {
         let (Problem { left, right, query, .. }, reference) = (*problem, problem.reference());
         let count = right.usable.len().isqrt().clamp(16, 2048);
         let (own, others) = (left.usable.sample(count, 14), right.usable.sample(count, 15));
@@ -28,7 +33,8 @@ impl Survey {
             (row, list)
         };
         let weight = right.usable.len() as f64 / (own.len() * others.len()) as f64;
-        Self { lists: own.par_iter().map(list).collect(), weight, is_forced }
+        let speed = if is_accelerated { ACCELERATION } else { 1.0 };
+        Self { lists: own.par_iter().map(list).collect(), weight, speed, is_forced }
     }
 
     /// The right rows within `eps` of the average left row.

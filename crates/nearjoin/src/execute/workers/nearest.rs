@@ -156,7 +156,7 @@ impl<'r> Round<'r> {
                 let limits =
                     (!at_home).then(|| Vec::from_iter(left.rows.iter().map(|row| self.farthest(row))));
                 let reach = limits.as_deref().map_or(runner.reach(), |limits| Reach {
-                    eps: limits.iter().copied().fold(0.0, f64::max),
+                    eps: limits.iter().copied().fold(f64::NEG_INFINITY, f64::max),
                     limits: Some(limits),
                 });
                 // SAFETY: the lists were written when the unit began, and a row is in one batch at a time.
