@@ -15,6 +15,7 @@ from nearjoin._file import File
 from nearjoin._foreign import is_a, is_arrow, is_pandas_column, label_of, refuse_unready, unit_of
 from nearjoin._options import Settings
 from nearjoin._pandas import from_pandas, may_be_coordinates, spells_numbers
+from nearjoin._places import from_sky, is_sky
 from nearjoin._tensors import from_tensor
 
 
@@ -81,6 +82,7 @@ def has_columns(values: Any) -> bool:
         or is_pandas_column(values)
         or is_a(values, "pandas", "DataFrame")
         or is_a(values, "astropy.table", "Table")
+        or is_sky(values)
         or unit_of(values) is not None
         or (isinstance(values, np.ndarray) and values.dtype.names is not None)
     )
@@ -119,6 +121,8 @@ def as_table(
         return Frame(
             of_columns(name, [(label or "0", column)], has_names=label is not None), False, None, index
         )
+    if is_sky(values):
+        return Frame(of_columns(name, [("0", from_sky(values, f"the {name}"))], has_names=False), False)
     if is_a(values, "polars", "DataFrame") and any(map(_is_beyond_arrow, values.dtypes)):
         values = values.to_dict()
     if is_arrow(values):
@@ -178,6 +182,8 @@ def _imported(values: Any, name: str) -> tuple[list[_native.Column], dict[str, s
 def _member(values: Any, key: Any, name: str, needs: Needs) -> _native.Column:
     def convert() -> _native.Column:
         own = f"column {key!r} of the {name}"
+        if is_sky(values):
+            return from_sky(values, own)
         first = next((row for row in values if row is not None), None) if is_sequence(values) else None
         if is_sequence(first) or getattr(first, "ndim", 0) > 0:
             missing = np.array([row is None for row in values])
@@ -231,12 +237,16 @@ def _from_frame(frame: Any, name: str, needs: Needs, settings: Settings) -> Fram
         frame.index.get_level_values(at) for at, level in enumerate(frame.index.names) if str(level) in levels
     ]
     columns = []
+    geometry = frame.active_geometry_name if is_a(frame, "geopandas", "GeoDataFrame") else None
     for label, column in zip([*labels, *levels], originals, strict=True):
         own = f"column {label!r} of the {name}"
         if _is_named(label, needs):
             columns.append((label, from_pandas(column, own)))
         elif needs.coordinates and (
-            takes_any or may_be_coordinates(column) or (is_sphere and spells_numbers(column))
+            takes_any
+            or label == geometry
+            or may_be_coordinates(column)
+            or (is_sphere and spells_numbers(column))
         ):
             columns.append((label, _or_blank(partial(from_pandas, column, own), len(frame))))
         else:

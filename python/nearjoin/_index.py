@@ -95,7 +95,10 @@ class Index:
             )
         sides, read, building = read_points({"right": points}, Choice(columns), settings)
         _, building = on_their_card([sides["right"]], building, in_place=False)
-        self._build(options | {"gpus": building.gpus}, *as_side(sides["right"], "right", building))
+        options |= {"gpus": building.gpus}
+        if building.metric == "haversine":
+            options |= {"metric": "haversine", "unit": cast(Any, building.unit)}
+        self._build(options, *as_side(sides["right"], "right", building))
         if settings.compares_bits:
             rows = self._index.points()
             packing, bits = (rows.shape[1], rows.itemsize), bits_of(points, read, is_right=False)

@@ -19,7 +19,7 @@ _NUMBER_AND_WORD = re.compile(r"[+-]?([\d.]+(e[+-]?\d+)?|inf(inity)?\b|nan\b)\s*
 def as_distance(settings: Settings, value: Any, name: str) -> tuple[Settings, float]:
     """The settings with the unit that they report, and a distance in it. The engine checks its value."""
     if is_a(value, "astropy.units", "Quantity"):
-        value = _of_quantity(value, name, settings.metric)
+        value = _of_quantity(value, name, settings.metric if settings.has_metric else None)
     elif (span := _nanoseconds(value, name)) is not None:
         value = f"{span / 10**9!r}s" if settings.unit in (None, "s") else f"{span}ns"
     if isinstance(value, str):
@@ -80,12 +80,12 @@ def _nanoseconds(value: Any, name: str) -> int | None:
     return int(value.astype(np.int64)) * int(np.ones((), value.dtype) // np.timedelta64(1, "ns"))
 
 
-def _of_quantity(quantity: Any, name: str, metric: str) -> float | str:
+def _of_quantity(quantity: Any, name: str, metric: str | None) -> float | str:
     """As a string with a unit that the engine knows, or as a number if it has no dimension."""
     if quantity.isscalar and quantity.unit.is_equivalent(""):
         return float(quantity)
     is_time = quantity.unit.is_equivalent("s")
-    if metric != "haversine" and not is_time:
+    if metric not in ("haversine", None) and not is_time:
         raise TypeError(
             f"{name} is {quantity}, but only haversine takes a unit; "
             'give metric="haversine", or a number in the unit of the coordinates, as from .to_value()'

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from nearjoin import _arrow, _native
 from nearjoin._columns import Column
+from nearjoin._places import from_geometries, is_geometry
 
 
 def has_pyarrow() -> bool:
@@ -26,6 +27,8 @@ def from_pandas(column: Any, name: str) -> _native.Column:
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return _arrow.from_values(np.asarray(column), name).without_nan()
     array = getattr(column, "array", column)
+    if is_geometry(array):
+        return from_geometries(array, name)
     if isinstance(array, pandas.arrays.ArrowExtensionArray):
         return by_pyarrow(array)
     if isinstance(dtype, pandas.CategoricalDtype):

@@ -200,7 +200,8 @@ def read_points(
 ) -> tuple[dict[str, Any], Read | None, Settings]:
     """Swaps the ``"left"`` side, the ``"right"`` or both for their coordinates, unless all are plain arrays.
 
-    The settings come back with a budget that is less by what files have taken.
+    The settings come back with any metric and unit that the inputs settle, and with a budget that is less
+    by what files have taken.
     """
     if settings.compares_bits:
         sides = {side: {"hash": own} if _is_text(own) else own for side, own in sides.items()}
@@ -261,6 +262,8 @@ def read_points(
     tables = _native.Tables.of_points(asked._replace(packing=header and header.packing, further=further))
     asked, (unit, steps) = asked._replace(further=Further(unit=further.unit)), tables.unit()
     settings = settings._replace(unit=unit or settings.unit, steps=steps)
+    if tables.is_on_sphere():
+        settings = settings._replace(metric="haversine", has_metric=True)
     if settings.memory is not None and any(map(is_path, values)):
         rest = max(settings.memory - tables.memory(), settings.memory // 4, LEAST_MEMORY)
         settings = settings._replace(memory=rest)

@@ -1,15 +1,18 @@
 """Files that the tools of other fields write give the answer of the same rows in memory."""
 
+import datetime
 import gzip
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from astropy.io import fits
+from astropy.io import fits, votable
 from astropy.table import MaskedColumn, Table
 from numpy.lib.recfunctions import drop_fields
 from numpy.testing import assert_array_equal
@@ -187,6 +190,132 @@ def test_fits_extensions_units_and_frames(tmp_path):
             nj.knn_join(path, k=1, metric="haversine")
 
 
+def catalogue():
+    """A column of each kind that FITS and VOTable have, with a null in its second row."""
+    columns = {kind: np.array([np.iinfo(kind).max, 7, 0], kind) for kind in ["u1", "i2", "i4", "i8"]}
+    columns |= {"f4": np.array([0.1, 1, -np.inf], "f4"), "name": ["<M31> & 'co'", "a", " =1+1"]}
+    table = Table({name: MaskedColumn(values, mask=[0, 1, 0]) for name, values in columns.items()})
+    table["x"], table["flag"], table["vector"] = (
+        [0.1, 0.2, 1e-300],
+        [True, False, True],
+        ROWS[:3].astype("f4"),
+    )
+    table["x"].unit, table["name"].fill_value = "km", ""
+    return table
+
+
+def cells(table):
+    return {name: column.tolist() for name, column in table.columns.items()}
+
+
+@pytest.mark.parametrize("encoding", ["tabledata", "binary", "binary2"])
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_a_votable_is_what_astropy_wrote(tmp_path, encoding, line_end):
+    table = catalogue()
+    table["name"][2], table["place"] = "Cr\xe9\xe9", np.array(["Garching", "La Silla", "x"], object)
+    document = votable.from_table(table)
+    for field in document.get_first_table().fields[:4]:
+        field.values.null = 7
+    document.to_xml(str(tmp_path / "plain"), tabledata_format=encoding)
+    saved = (tmp_path / "plain").read_bytes().replace(b"\n", line_end)
+    (tmp_path / "a.vot.gz").write_bytes(gzip.compress(b"\xef\xbb\xbf" + saved))
+    found = all_columns(tmp_path, "a.vot.gz")
+    assert found.to_pydict() == cells(table)
+    assert (found["i2"].type, found.field("x").metadata[b"unit"]) == (pa.int16(), b"km")
+
+
+def test_what_a_votable_says_of_itself(tmp_path):
+    def document(frame, after="", rows="<TR><TD>10</TD><TD>20</TD></TR>"):
+        fields = "".join(
+            f'<FIELD name="{own}" datatype="double" unit="deg" ref="s"/>' for own in ["ra", "dec"]
+        )
+        table = f"<TABLE>{fields}<DATA><TABLEDATA>{rows}</TABLEDATA></DATA></TABLE>"
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.xml"
+        path.write_text(f'<VOTABLE><RESOURCE><COOSYS ID="s" {frame}/>{table}{after}</RESOURCE></VOTABLE>')
+        return path
+
+    icrs = 'system="ICRS"'
+    count = partial(nj.range_count, document(icrs), eps="1arcsec", metric="haversine")
+    assert count(document('system="eq_FK5" equinox="J2000"')) == 1
+    assert count(document(icrs, rows="")) == 0
+    for words, path in {
+        "in ICRS, but .* in FK4": document('system="eq_FK4"'),
+        "several tables": document(icrs, "<TABLE/>"),
+        "query .* failed": document(icrs, '<INFO name="QUERY_STATUS" value="ERROR"/>'),
+        'row 0, column "dec": it is no number': document(icrs, rows="<TR><TD>1</TD><TD>north</TD></TR>"),
+        "row 0 lacks cells": document(icrs, rows="<TR><TD>1</TD></TR>"),
+    }.items():
+        with pytest.raises(ValueError, match=words):
+            count(path)
+
+
+def write_all(folder, source, target):
+    return run(folder, "dedup", source, "--columns", "x", "--eps", 0, "--survivors", "-o", target)
+
+
+def test_astropy_reads_the_fits_that_is_written(tmp_path):
+    table = catalogue()
+    table["u8"], table["ra"] = np.array([2**64 - 1, 0, 2**63], "u8"), [1.0, 2, 3]
+    table["low"] = MaskedColumn(np.array([-32768, 0, 1], "i2"), mask=[0, 1, 0], fill_value=5)
+    table["f4"][2], table.meta = 2, {"RADESYS": "FK5", "EQUINOX": 1975.0}
+    table.write(tmp_path / "a.fits")
+    assert write_all(tmp_path, "a.fits", "b.fits").returncode == 0
+    with fits.open(tmp_path / "b.fits") as written:
+        written.verify("exception")
+    found = Table.read(tmp_path / "b.fits")
+    assert cells(found) == cells(Table.read(tmp_path / "a.fits"))
+    assert (found["x"].unit, found.meta) == ("km", table.meta)
+
+
+@pytest.mark.parametrize(
+    ("column", "target", "words"),
+    [
+        ({"v": [[1.0], [1.0, 2.0]]}, "a.fits", 'column "v": the list in row 1 is not as long'),
+        ({"gr\xf6\xdfe": [1, 2]}, "a.fits", "at most 68 characters of ASCII"),
+        ({"id": [-(2**63), None]}, "a.fits", "no value that FITS could use for a null"),
+        ({"text": ["", "a" * 40_000]}, "a.xlsx", 'row 1, column "text"'),
+    ],
+)
+def test_what_a_format_cannot_hold_leaves_no_file(tmp_path, column, target, words):
+    pq.write_table(pa.table({"x": [1.5, 2.5], **column}), tmp_path / "a.parquet")
+    done = write_all(tmp_path, "a.parquet", target)
+    assert (words in done.stderr, [own.name for own in tmp_path.iterdir()]) == (True, ["a.parquet"]), (
+        done.stderr
+    )
+
+
+def test_a_workbook_has_values_and_no_formula(tmp_path):
+    day, noon = datetime.date(2024, 1, 31), datetime.datetime.fromisoformat("2024-01-31T12:00:00.25")
+    columns = {
+        "x": [0.1 + 0.2, 1e20, -2.5],
+        "=name": ["=1+1", "@SUM(A1)", "0012"],
+        "id": [7, None, 2**60 + 1],
+        "flux": pa.array([0.1, np.nan, np.inf], pa.float32()),
+        "flag": [True, False, None],
+        "day": [day, datetime.date(1850, 1, 1), None],
+        "time": [noon, noon.replace(microsecond=1), None],
+        "list": [[1, 2], [], None],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    assert write_all(tmp_path, "a.parquet", "a.xlsx").returncode == 0
+    sheet = pytest.importorskip("openpyxl").load_workbook(tmp_path / "a.xlsx").active
+    assert {name.value: [cell.value for cell in rest] for name, *rest in sheet.columns} == columns | {
+        "id": [7, None, str(2**60 + 1)],
+        "flux": [0.1, "NaN", "inf"],
+        "day": [datetime.datetime.fromisoformat("2024-01-31"), "1850-01-01", None],
+        "time": [noon, "2024-01-31T12:00:00.000001", None],
+        "list": ["[1,2]", "[]", None],
+    }
+    assert "f" not in {cell.data_type for row in sheet for cell in row}
+
+
+def test_a_result_past_a_sheets_rows_is_refused(tmp_path):
+    np.save(tmp_path / "rows.npy", np.zeros((1 << 20, 1), "u1"))
+    done = run(tmp_path, "dedup", "rows.npy", "--eps", 0, "-o", "a.xlsx")
+    assert "more than the 1,048,575 rows that a sheet holds" in done.stderr
+    assert (done.returncode != 0, len(list(tmp_path.iterdir()))) == (True, 1)
+
+
 def test_galactic_against_equatorial_is_refused():
     with pytest.raises(ValueError, match=r"in equatorial coordinates, but .* in galactic coordinates"):
         nj.knn_join({"ra": [1], "dec": [2]}, {"GLON": [1], "GLAT": [2]}, k=1, metric="haversine")
@@ -279,7 +408,7 @@ def read(contents):
     path.write_bytes(contents)
     try:
         return nj.knn_join(path, k=1, threads=1, device="cpu").distances
-    except ValueError:
+    except (TypeError, ValueError):
         return None
 
 
@@ -291,10 +420,19 @@ for place in rng.permutation(places)[:900]:
 """
 
 
-@pytest.mark.parametrize("name", ["a.fits", "a.las", "old.laz", "new.laz", "a.ply"])
+@pytest.mark.parametrize(
+    "name", ["a.fits", "a.las", "old.laz", "new.laz", "a.ply", "tabledata.vot", "binary2.vot", "a.geoparquet"]
+)
 def test_a_damaged_file_is_refused_or_read_in_little_memory(tmp_path, name):
+    table = Table({"x": ROWS[:9, 0], "y": np.arange(9) ** 2, "name": np.array(["a"] * 9)})
     if name == "a.fits":
-        Table({"x": ROWS[:9, 0], "y": np.arange(9) ** 2, "name": ["a"] * 9}).write(tmp_path / name)
+        table.write(tmp_path / name)
+    elif name.endswith(".vot"):
+        table["name"] = table["name"].astype(object)
+        table.write(tmp_path / name, format="votable", tabledata_format=name[:-4])
+    elif name == "a.geoparquet":
+        points = pytest.importorskip("geopandas").GeoSeries.from_xy(*ROWS[:9, :2].T)
+        points.to_frame("geometry").to_parquet(tmp_path / name, compression=None)
     elif name == "a.ply":
         mesh(tmp_path / name, 9)
     else:

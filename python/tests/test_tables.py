@@ -237,7 +237,7 @@ def test_a_distance_may_be_a_quantity():
         assert rows(found) == [(0, 1)]
         assert found.distance == expected.distance
     for options, message in [
-        ({"eps": 1 * units.km}, "only haversine takes a unit"),
+        ({"eps": 1 * units.km, "metric": "euclidean"}, "only haversine takes a unit"),
         ({"eps": 1 * units.s, "metric": "haversine"}, "one angle or one length"),
         ({"eps": 1, "box": 20 * units.km}, "box is in km"),
     ]:

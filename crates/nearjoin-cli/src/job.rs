@@ -142,7 +142,7 @@ impl JobFlags {
         if stats.pairs == kept {
             stats.warnings.extend(job.near_miss()?);
         }
-        input::conclude(&job.inputs, &stats, self.space.metric, console)?;
+        input::conclude(&job.inputs, &stats, console)?;
         watch.check()?;
         report.commit_with(output, &stats)
     }

@@ -22,7 +22,7 @@ pub const WRITER_PART: u64 = 16;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputFlags {
-    /// Write to a .csv, .jsonl, .parquet, .arrow, .npy or .npz (sparse matrix) file [default: CSV on standard output]
+    /// Write to a .csv, .jsonl, .parquet, .arrow, .fits, .xlsx, .npy or .npz (sparse matrix) file [default: CSV on standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// In CSV, put an apostrophe before text that a spreadsheet would run as a formula; =false leaves it as it is

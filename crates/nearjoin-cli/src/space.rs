@@ -7,7 +7,7 @@ use crate::failure::{Failure, Result};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Distance")]
 pub struct SpaceFlags {
-    /// The distance: euclidean, cosine, manhattan, chebyshev, haversine for latitude and longitude in degrees, dot for minus the inner product, or hamming or jaccard for bits [default: euclidean, but columns named like latitude and longitude need a choice]
+    /// The distance: euclidean, cosine, manhattan, chebyshev, haversine for latitude and longitude in degrees, dot for minus the inner product, or hamming or jaccard for bits [default: euclidean, or haversine for geographic points; columns named like latitude and longitude need a choice]
     #[arg(long, value_name = "M")]
     pub metric: Option<Metric>,
     /// Unit of haversine distances: km, m, mi, nmi, deg, arcmin, arcsec, mas or rad; or for a column of times ns, us, ms, s, min, h or d [default: as in the limit, or km]
@@ -62,18 +62,20 @@ impl SpaceFlags {
         Self { metric: Some(metric), unit: None, sides: None }
     }
 
-    /// The unit in which the join reports, if it or one of its limits names one. Refuses those that do not suit the metric.
+    /// The unit in which the join reports, if it or one of its limits names one. Whether a length or an angle suits the metric shows only once the
+    /// inputs are open.
     pub fn unit(&self, limits: &[Limit]) -> Result<Option<Unit>> {
         let own =
             limits.iter().filter_map(|limit| if let Limit::Distance(_, unit) = *limit { unit } else { None });
         let units = Vec::from_iter(self.unit.into_iter().chain(own));
         let is_sphere = self.metric == Some(Metric::Haversine);
-        match units.iter().find(|unit| unit.is_time() == is_sphere) {
-            Some(unit) if is_sphere => Err(Failure::BadInput(format!(
+        match units.iter().find(|unit| unit.is_time() != units[0].is_time() || unit.is_time() && is_sphere) {
+            Some(unit) if is_sphere && unit.is_time() => Err(Failure::BadInput(format!(
                 "the unit {unit} is one of time; under haversine, give a length or an angle"
             ))),
             Some(unit) => Err(Failure::BadInput(format!(
-                "the unit {unit} applies only along great circles; add --metric haversine, or leave the unit out"
+                "the units {} and {unit} measure different things; give all distances as times, or none",
+                units[0]
             ))),
             None => Ok(units.first().copied()),
         }

@@ -174,7 +174,7 @@ impl VerdictFlags {
                 writer.finish()
             }
         }?;
-        input::conclude(&inputs, &outcome.stats, space.metric, console)?;
+        input::conclude(&inputs, &outcome.stats, console)?;
         watch.check()?;
         report.commit_with(output, &outcome.stats)?;
         console.note(outcome.summary);

@@ -27,9 +27,9 @@ mod write;
 
 pub use error::{Error, Result, counted, excerpt};
 pub use read::{
-    COORDINATES, Content, Frame, Header, Input, InputFormat, Matrix, Origin, Part, Parts, ReadOptions,
-    SYSTEM, Store, TableFile, Trajectory, UNIT, find_column, fold, input_files, list, list_items, partitions,
-    plain,
+    AXES, COORDINATES, Content, Frame, Header, Input, InputFormat, Matrix, Origin, Part, Parts, ReadOptions,
+    SHAPES, SYSTEM, Store, TableFile, Trajectory, UNIT, find_column, fold, input_files, list, list_items,
+    partitions, plain, unmarked,
 };
 pub use table::{Layout, Table, Values};
 pub use take::take;

@@ -87,6 +87,14 @@ pub fn to_parquet(field: &Field) -> Option<LogicalType> {
     })
 }
 
+/// If Parquet's type is a geometry, the reference system that it names.
+pub fn geometry_system(field: &Field) -> Option<Option<String>> {
+    match Annotation::of(field)? {
+        Annotation::Geometry { crs } | Annotation::Geography { crs, .. } => Some(crs),
+        _ => None,
+    }
+}
+
 /// Whether a struct holds the pieces of a Parquet variant.
 pub fn is_variant(field: &Field) -> bool {
     matches!(Annotation::of(field), Some(Annotation::Variant { .. }))

@@ -44,7 +44,10 @@ def own_rows(
         if is_path(values):
             share, shape = _read_share(getattr(values, "path", values), rank, size)
             given, terms[f"the {side} input"] = given | {side: share}, f"a file of shape {shape}"
-    points, read, _ = read_points(given, choice, settings)
+    points, read, settled = read_points(given, choice, settings)
+    if (settled.metric, settled.unit) != (settings.metric, settings.unit):
+        unit = f' and unit="{settled.unit}"' if settled.unit else ""
+        raise ValueError(f'the points lie on a sphere; give every rank metric="{settled.metric}"{unit}')
     for side, frame in zip(given, read.frames if read else (), strict=False):
         if read and frame.is_table and len(points[side]):
             terms[f"the order of the {side} columns"] = str(read.tables.names(side == "right"))

@@ -105,7 +105,7 @@ impl Estimate {
         if settings.explain {
             console.show(&found.explain());
         }
-        conclude(&inputs, &found.stats, space.metric, console)?;
+        conclude(&inputs, &found.stats, console)?;
         watch.check()?;
 
         // The plot goes first, so that a reader who closes the pipe still gets it.

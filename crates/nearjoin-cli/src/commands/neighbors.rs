@@ -158,7 +158,7 @@ impl Neighbors {
         };
         let (output, stats) =
             self.write(atoms, output, format, watch, |error| inputs.reword(error).into())?;
-        conclude(&inputs, &stats, None, self.settings.console()).map(|()| (output, stats))
+        conclude(&inputs, &stats, self.settings.console()).map(|()| (output, stats))
     }
 
     fn write(

@@ -20,7 +20,7 @@ pub use reading::{ReadFlags, files};
 /// The flags that choose the points.
 #[derive(clap::Args)]
 pub struct InputFlags {
-    /// Points, one in each row: CSV, JSON Lines, .xlsx, Parquet, Arrow, .npy, .npz[:NAME], .safetensors[:NAME], .fits[:NAME], LAS, LAZ, PLY or vecs; a folder or a quoted pattern for several files; - for standard input
+    /// Points, one in each row: CSV, JSON Lines, .xlsx, Parquet, GeoParquet, Arrow, .npy, .npz[:NAME], .safetensors[:NAME], .fits[:NAME], VOTable, LAS, LAZ, PLY or vecs; a folder or a quoted pattern for several files; - for standard input
     left: PathBuf,
     /// Points to match against [default: LEFT against itself]
     right: Option<PathBuf>,
@@ -107,7 +107,7 @@ impl InputFlags {
         let tables = request.read();
         watch.check()?;
         let tables = tables?;
-        if space.metric == Some(Metric::Haversine) && tables.unit.is_none() {
+        if tables.metric == Some(Metric::Haversine) && tables.unit.is_none() {
             settings.console().note("distances are in km; --unit chooses another unit");
         }
         messages.finish(shows_rows && tables.selection.has_row_numbers());
@@ -116,10 +116,10 @@ impl InputFlags {
 }
 
 /// Passes on the warnings of a join, and says how many rows `--skip-invalid` left out. It fails if an input has changed.
-pub fn conclude(tables: &PointTables, stats: &Stats, metric: Option<Metric>, console: Console) -> Result<()> {
+pub fn conclude(tables: &PointTables, stats: &Stats, console: Console) -> Result<()> {
     tables.check_unchanged()?;
     console.warn_of(stats);
-    let zeros = if metric == Some(Metric::Cosine) { ", or for being all zeros" } else { "" };
+    let zeros = if tables.metric == Some(Metric::Cosine) { ", or for being all zeros" } else { "" };
     for (side, skipped) in [(Side::Left, stats.skipped_left), (Side::Right, stats.skipped_right)] {
         if skipped > 0 {
             let (name, rows) = (tables.side(side).input.name().display(), tables.side(side).table.rows());

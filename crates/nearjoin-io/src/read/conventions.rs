@@ -1,4 +1,4 @@
-//! What pandas and astropy say of a table in its metadata alone: an index that counts, units and masks.
+//! What a table says in its metadata alone: an index that counts, units, masks and geometries.
 
 use std::sync::Arc;
 
@@ -8,8 +8,8 @@ use arrow_schema::{ArrowError, DataType, Field, Schema};
 use arrow_select::nullif::nullif;
 use serde::Deserialize;
 
-use super::astropy;
 use super::reader::{Decoded, Decoder, ascending, damaged};
+use super::{astropy, geometry};
 use crate::UNIT;
 use crate::error::Fault;
 
@@ -54,8 +54,7 @@ impl Conventions {
     pub fn described(schema: &Schema, yaml: Option<&str>, rows: Option<u64>) -> Self {
         let units = yaml.map(astropy::units).unwrap_or_default();
         let (mut fields, mut sources) = (Vec::new(), Vec::new());
-        for (column, field) in schema.fields().iter().enumerate() {
-            let mut field = field.as_ref().clone();
+        for (column, mut field) in geometry::fields(schema).into_iter().enumerate() {
             if let Some((_, unit)) = units.iter().find(|(name, _)| name == field.name()) {
                 field.metadata_mut().insert(UNIT, unit);
             }

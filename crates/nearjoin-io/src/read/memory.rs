@@ -20,7 +20,7 @@ pub struct Batches {
 
 impl Reader for Batches {
     fn fields(&self) -> Vec<Field> {
-        self.schema.fields().iter().map(|field| field.as_ref().clone()).collect()
+        super::geometry::fields(&self.schema)
     }
 
     fn rows(&self) -> Option<u64> {

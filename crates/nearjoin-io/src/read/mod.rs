@@ -11,7 +11,8 @@ mod encoding;
 mod files;
 #[cfg(feature = "fits")]
 mod fits;
-mod guard;
+mod geometry;
+pub(crate) mod guard;
 mod input;
 mod ipc;
 mod json;
@@ -33,11 +34,15 @@ mod reader;
 mod safetensors;
 mod saved_dataset;
 mod select;
+#[cfg(any(feature = "fits", feature = "votable"))]
+mod sky;
 mod source;
 mod spool;
 mod store;
 mod tables;
 mod vecs;
+#[cfg(feature = "votable")]
+mod votable;
 mod xlsx;
 mod xyz;
 
@@ -47,6 +52,7 @@ use archive::Archive;
 use array::Array;
 use encoding::Text;
 pub use files::{input_files, partitions};
+pub use geometry::unmarked;
 pub use input::Input;
 pub use memory::Matrix;
 use optional::OptionalFormat;
@@ -61,6 +67,8 @@ use source::Source;
 pub use store::Store;
 pub use tables::{Part, Parts, TableFile};
 pub use xyz::{Frame, Trajectory};
+#[cfg(feature = "fits")]
+pub(crate) use {points::convert::lists, reader::item_type};
 
 /// The first bytes of formats that would otherwise be taken for garbled CSV.
 const UNSUPPORTED: [(&[u8], &str); 10] = [
@@ -77,8 +85,9 @@ const UNSUPPORTED: [(&[u8], &str); 10] = [
 ];
 
 /// The extensions of the formats that are known by their first bytes.
-const SIGNED: [&str; 12] = [
+const SIGNED: [&str; 14] = [
     "parquet",
+    "geoparquet",
     "arrow",
     "arrows",
     "feather",
@@ -90,6 +99,7 @@ const SIGNED: [&str; 12] = [
     "las",
     "laz",
     "ply",
+    "vot",
 ];
 
 /// The key of a table's metadata that lists its coordinate columns, with commas between them.
@@ -98,6 +108,11 @@ pub const COORDINATES: &str = "nearjoin:coordinates";
 pub const SYSTEM: &str = "reference_system";
 /// The key of a field's metadata that names the unit of its values, such as `km`.
 pub const UNIT: &str = "unit";
+
+/// The key of a field's metadata that marks it as points, and names their two axes with a comma between them.
+pub const AXES: &str = "nearjoin:axes";
+/// The key of a field's metadata that says that some of its geometries are no points.
+pub const SHAPES: &str = "nearjoin:shapes";
 
 /// `array` names one of the arrays or tables of a file that may have several.
 fn recognise(source: Source, context: &Context, array: Option<&str>) -> Result<Box<dyn Reader>, Fault> {

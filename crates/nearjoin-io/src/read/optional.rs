@@ -11,11 +11,13 @@ pub enum OptionalFormat {
     Las,
     Ply,
     Safetensors,
+    Votable,
 }
 
 impl OptionalFormat {
     pub fn of(start: &[u8]) -> Option<Self> {
         let second_line = start.strip_prefix(b"ply").map_or(&[][..], <[u8]>::trim_ascii_start);
+        let unmarked = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(start).trim_ascii_start();
         Some(match start {
             _ if start.starts_with(b"SIMPLE  = ") => Self::Fits,
             // The version tells it from text.
@@ -23,6 +25,7 @@ impl OptionalFormat {
             _ if second_line.starts_with(b"format ") || second_line.starts_with(b"comment ") => Self::Ply,
             // The length of a JSON object, and then that.
             [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Self::Safetensors,
+            _ if unmarked.starts_with(b"<?xml ") || unmarked.starts_with(b"<VOTABLE") => Self::Votable,
             _ => return None,
         })
     }
@@ -47,6 +50,8 @@ impl OptionalFormat {
                 name,
                 !context.options.never_map,
             )?))),
+            #[cfg(feature = "votable")]
+            Self::Votable => Ok(Box::new(super::votable::Votable::open(source)?)),
             _ => Err(Fault::Invalid(format!(
                 "this build does not read the file's format; build it with the Cargo feature {}",
                 format!("{self:?}").to_lowercase()

@@ -38,12 +38,16 @@ impl Format {
             _ if is_compressed => refuse(
                 "only CSV and JSON Lines are compressed; end the name as in .csv.gz or .jsonl.zst, or leave off its last part".into(),
             ),
-            Some("parquet") => Ok(Self::Table(TableFormat::Parquet)),
+            Some("parquet" | "geoparquet") => Ok(Self::Table(TableFormat::Parquet)),
             Some("arrow" | "feather") => Ok(Self::Table(TableFormat::Arrow)),
+            #[cfg(feature = "fits")]
+            Some("fits" | "fit" | "fts") => Ok(Self::Table(TableFormat::Fits)),
+            #[cfg(feature = "xlsx-output")]
+            Some("xlsx") => Ok(Self::Table(TableFormat::Xlsx)),
             Some("npy") => Ok(Self::Npy),
             Some("npz") => Ok(Self::Npz),
             Some(other) => refuse(format!(
-                "there is no output format .{other}; end the name in .csv, .jsonl, .parquet or .arrow or, for \
+                "there is no output format .{other}; end the name in .csv, .jsonl, .parquet, .arrow, .fits or .xlsx or, for \
                  pairs with distances, in .npy or .npz"
             )),
         }

@@ -225,6 +225,11 @@ impl Tables {
         Ok((tables.unit.map(|unit| unit.to_string()), tables.clock.map(|clock| clock.steps)))
     }
 
+    /// Whether the caller or an input has asked for haversine.
+    fn is_on_sphere(&self) -> PyResult<bool> {
+        Ok(self.of_distance()?.metric == Some(nearjoin::Metric::Haversine))
+    }
+
     /// Those of each side, where a column was named.
     fn radii(&self) -> PyResult<[Option<Values>; 2]> {
         Ok(self.of_distance()?.further.radii.clone().map(|radii| radii.map(Values)))

@@ -12,7 +12,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::{DataType, Field};
 use arrow_select::interleave::interleave;
 use nearjoin::Side;
-use nearjoin_io::{Origin, TableFile};
+use nearjoin_io::{Origin, TableFile, unmarked};
 
 use crate::Result;
 use crate::gather::Pairs;
@@ -132,8 +132,10 @@ impl Carried {
             None => self.merged.clone(),
         };
         let is_nullable = self.is_optional || self.sources().any(|source| source.stored.is_nullable());
-        self.field =
-            stored.clone().with_name(self.field.name()).with_data_type(data_type).with_nullable(is_nullable);
+        self.field = unmarked(stored)
+            .with_name(self.field.name())
+            .with_data_type(data_type)
+            .with_nullable(is_nullable);
         // Metadata may not be true of the other side's values. Polars lists an enum's there, and reads any other as null.
         if let Some(fallback) = &self.fallback {
             let theirs = fallback.stored.metadata();

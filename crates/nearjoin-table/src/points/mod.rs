@@ -3,6 +3,7 @@
 mod bits;
 mod choose;
 mod further;
+mod geometry;
 mod names;
 mod packed;
 mod spelling;
@@ -10,7 +11,7 @@ mod table;
 mod times;
 
 use nearjoin::{Aggregate, Clock, Metric, Options, Side, Unit};
-use nearjoin_io::{Content, Input, SYSTEM, Store, Table, TableFile, counted, excerpt, list};
+use nearjoin_io::{AXES, Content, Input, SYSTEM, Store, Table, TableFile, counted, excerpt, list};
 
 use crate::source::{self, SIDES, Source};
 use crate::{
@@ -37,6 +38,7 @@ pub enum Columns<'a> {
 }
 
 /// What a join on distance asks of its inputs. Pairs are the left side's, then the right side's.
+#[derive(Clone)]
 pub struct PointRequest<'a> {
     /// The points to match.
     pub left: Input,
@@ -78,7 +80,9 @@ pub struct PointTables {
     pub ranks: Option<Values>,
     /// Any further columns.
     pub further: FurtherValues,
-    /// That of the distances, if the user or a column of radii has named one.
+    /// That which the user has named, or haversine for geographic points.
+    pub metric: Option<Metric>,
+    /// That of the distances, if the user or an input has named one.
     pub unit: Option<Unit>,
     /// If the coordinate counts time.
     pub clock: Option<Clock>,
@@ -91,6 +95,8 @@ struct Choice {
     /// `None` is all the columns of an array.
     positions: Option<Vec<usize>>,
     sources: Vec<Source>,
+    /// Those of the columns, or of a geometry's axes.
+    names: Vec<String>,
     is_unnamed: bool,
 }
 
@@ -108,12 +114,24 @@ impl PointRequest<'_> {
     pub fn coordinates(&self) -> Result<Vec<Vec<String>>> {
         let names =
             |choice: &Choice| choice.sources.iter().map(|source| source.field.name().clone()).collect();
-        Ok(self.open()?.choices.iter().map(names).collect())
+        let files = self.open()?;
+        if self.metric != self.settle_metric(&files)? {
+            return Err(Error::Invalid(format!(
+                "{}: its points are geographic; give --metric haversine",
+                self.left.name().display()
+            )));
+        }
+        Ok(self.find(files)?.choices.iter().map(names).collect())
     }
 
     /// Reads the inputs.
     pub fn read(&self) -> Result<PointTables> {
-        let Opened { files, keys, ranked, further, choices } = self.open()?;
+        let files = self.open()?;
+        Self { metric: self.settle_metric(&files)?, ..self.clone() }.read_files(files)
+    }
+
+    fn read_files(&self, files: Vec<TableFile>) -> Result<PointTables> {
+        let Opened { files, keys, ranked, further, choices } = self.find(files)?;
         let both = [&files[0], &files[files.len() - 1]];
         let selection = Selection::new(both, keys.as_ref(), self.form, self.select, self.target)?;
         let mut kept = SIDES.map(|side| {
@@ -161,12 +179,22 @@ impl PointRequest<'_> {
 
         let (left, right) = (tables.remove(0), tables.pop());
         let is_sphere = self.metric == Some(Metric::Haversine);
-        let unit = if is_sphere { self.unit.or(further.unit()?) } else { self.unit };
+        let of_sky = [&left].into_iter().chain(&right).flat_map(|own| &own.sources).find_map(geometry::unit);
+        let unit = if is_sphere { self.unit.or(further.unit()?).or(of_sky) } else { self.unit };
         let stores = [&left.carried, &right.as_ref().unwrap_or(&left).carried];
         let further =
             further.read(stores, is_sphere.then(|| unit.unwrap_or_default()), left.sources.first())?;
-        let mut tables =
-            PointTables { left, right, keys: None, ranks: None, further, unit, clock, selection };
+        let mut tables = PointTables {
+            left,
+            right,
+            keys: None,
+            ranks: None,
+            further,
+            metric: self.metric,
+            unit,
+            clock,
+            selection,
+        };
         if let Some(keys) = keys {
             let left = keys.of_store(Side::Left, &tables.left.carried)?;
             let right = match &tables.right {
@@ -183,9 +211,33 @@ impl PointRequest<'_> {
         Ok(tables)
     }
 
-    fn open(&self) -> Result<Opened> {
-        let files =
-            [&self.left].into_iter().chain(&self.right).map(Input::open).collect::<Result<Vec<_>, _>>()?;
+    fn open(&self) -> Result<Vec<TableFile>> {
+        Ok([&self.left].into_iter().chain(&self.right).map(Input::open).collect::<Result<_, _>>()?)
+    }
+
+    /// Where none is named, geographic points on either side make it haversine.
+    fn settle_metric(&self, files: &[TableFile]) -> Result<Option<Metric>> {
+        let mut metric = self.metric;
+        for (file, side) in
+            files.iter().zip(SIDES).filter(|_| self.metric.is_none() && self.time_unit().is_none())
+        {
+            let has_geometry = file.fields().iter().any(|field| field.metadata().contains_key(AXES));
+            if has_geometry
+                && let Ok(Some(&[only])) = self.positions(file, side, &[]).as_ref().map(Option::as_deref)
+            {
+                geometry::check_known(&Source::new(file, side, only))?;
+                metric = metric.or(geometry::is_geographic(file, only).then_some(Metric::Haversine));
+            }
+        }
+        match self.unit.filter(|unit| !unit.is_time() && metric != Some(Metric::Haversine)) {
+            None => Ok(metric),
+            Some(unit) => Err(Error::Invalid(format!(
+                "the unit {unit} applies only along great circles; add --metric haversine, or leave the unit out"
+            ))),
+        }
+    }
+
+    fn find(&self, mut files: Vec<TableFile>) -> Result<Opened> {
         let both = [&files[0], &files[files.len() - 1]];
         let names =
             |names| KeyNames { names: Some(names), flags: ["--by", "--right-by"], nulls_equal: false };
@@ -206,10 +258,18 @@ impl PointRequest<'_> {
         let (ours, theirs) = (&choices[0].sources, choices.get(1).map_or(&[][..], |choice| &choice.sources));
         units::check_systems(ours, theirs, |source| source.stored.metadata().get(SYSTEM).cloned())?;
         units::check_systems(ours, theirs, |source| {
-            names::sky(source.field.name()).map(|kind| format!("{kind} coordinates"))
+            let axes = source.field.metadata().get(AXES).and_then(|axes| axes.split(',').next());
+            names::sky(axes.unwrap_or(source.field.name())).map(|kind| format!("{kind} coordinates"))
         })?;
         if self.metric != Some(Metric::Haversine) {
             units::check(ours, theirs)?;
+        }
+        for (file, Choice { sources, names, .. }) in files.iter_mut().zip(&choices) {
+            if let ([only], [first, _]) = (&sources[..], &names[..])
+                && file.axes(only.position).is_some_and(|axes| axes[0] != first)
+            {
+                file.swap_axes();
+            }
         }
         Ok(Opened { files, keys, ranked, further, choices })
     }
@@ -231,9 +291,8 @@ impl PointRequest<'_> {
         }
     }
 
-    fn choose(&self, file: &TableFile, side: Side, keys: &[usize], left: Option<&Choice>) -> Result<Choice> {
-        let refuse = |doubt| self.refuse(file.input(), side, doubt);
-        let columns = match (self.columns[side as usize], self.columns[0]) {
+    fn columns(&self, file: &TableFile, side: Side) -> Columns<'_> {
+        match (self.columns[side as usize], self.columns[0]) {
             (Columns::AsLeft, Columns::Named(names))
                 if file.has_names() || names.iter().all(|name| name.trim().parse::<usize>().is_ok()) =>
             {
@@ -241,21 +300,38 @@ impl PointRequest<'_> {
             }
             (Columns::AsLeft, _) => Columns::Unnamed,
             (own, _) => own,
-        };
+        }
+    }
+
+    /// See [`Choice`].
+    fn positions(&self, file: &TableFile, side: Side, keys: &[usize]) -> Result<Option<Vec<usize>>, Doubt> {
         let is_bare = file.array_width().is_some() && !file.has_names();
-        let mut positions = match columns {
-            Columns::Named(names) => Some(choose::named(file, names).map_err(refuse)?),
-            _ if self.time_unit().is_some() => Some(times::unnamed(file, keys).map_err(refuse)?),
+        Ok(match self.columns(file, side) {
+            Columns::Named(names) => Some(choose::named(file, names)?),
+            _ if self.time_unit().is_some() => Some(times::unnamed(file, keys)?),
             _ if is_bare && keys.is_empty() => None,
             Columns::All => Some((0..file.fields().len()).collect()),
-            _ => Some(choose::unnamed(file, keys, self.metric).map_err(refuse)?),
+            _ => Some(geometry::unnamed(file, keys, self.metric)?),
+        })
+    }
+
+    fn choose(&self, file: &TableFile, side: Side, keys: &[usize], left: Option<&Choice>) -> Result<Choice> {
+        let refuse = |doubt| self.refuse(file.input(), side, doubt);
+        let (mut positions, mut names) = (self.positions(file, side, keys).map_err(refuse)?, Vec::new());
+        let axes = match positions.as_deref() {
+            Some(&[only]) if !self.compares_bits() && self.time_unit().is_none() => file.axes(only),
+            _ => None,
         };
-        if let Some(positions) = positions.as_mut().filter(|_| file.has_names()) {
+        if let Some(axes) = axes {
+            let is_sphere = self.metric == Some(Metric::Haversine);
+            let order = if is_sphere { Some(vec![1, 0]) } else { self.order(&axes, left).map_err(refuse)? };
+            names = order.map_or(axes.into(), |order| order.into_iter().map(|at| axes[at]).collect());
+        } else if let Some(positions) = positions.as_mut().filter(|_| file.has_names()) {
             let all = source::names(file);
-            let names: Vec<_> = positions.iter().map(|&position| all[position]).collect();
+            names = positions.iter().map(|&position| all[position]).collect();
             self.check_metric(file.input(), &names)?;
             if let Some(order) = self.order(&names, left).map_err(refuse)? {
-                *positions = order.into_iter().map(|at| positions[at]).collect();
+                (*positions, names) = order.into_iter().map(|at| (positions[at], names[at])).unzip();
             }
         }
         // The columns of an array are alike, and may be more than it has fields.
@@ -264,8 +340,10 @@ impl PointRequest<'_> {
         let sources: Vec<_> = described.map(|&position| Source::new(file, side, position)).collect();
         let is_unfit =
             |source: &&Source| !source.is_text() && choose::content(file, source.position) == Content::Other;
-        if let Some(source) =
-            sources.iter().find(is_unfit).filter(|_| !self.compares_bits() && self.time_unit().is_none())
+        if let Some(source) = sources
+            .iter()
+            .find(is_unfit)
+            .filter(|_| axes.is_none() && !self.compares_bits() && self.time_unit().is_none())
         {
             let (name, data_type) = (excerpt(source.field.name()), source.stored.data_type());
             let or_unit = if times::is_time(source.kind()) {
@@ -277,7 +355,8 @@ impl PointRequest<'_> {
                 "column {name} holds {data_type}; {or_unit}choose numeric columns"
             ))));
         }
-        Ok(Choice { is_unnamed: columns == Columns::Unnamed && positions.is_some(), positions, sources })
+        let is_unnamed = self.columns(file, side) == Columns::Unnamed && positions.is_some();
+        Ok(Choice { positions, sources, names: names.into_iter().map(String::from).collect(), is_unnamed })
     }
 
     /// Refuses a place if no metric was given.
@@ -300,17 +379,16 @@ impl PointRequest<'_> {
             return Ok(choose::is_longitude_first([first, second])?.then(|| vec![1, 0]));
         }
         let is_paired = matches!(self.columns, [Columns::Named(_), Columns::Named(_)]);
-        match left.map(|left| &left.sources[..]) {
-            Some(sources @ [first, ..]) if first.has_name && !is_paired => {
-                let theirs: Vec<_> = sources.iter().map(|source| source.field.name().as_str()).collect();
-                choose::by_names(&theirs, names)
+        match left.map(|left| &left.names[..]) {
+            Some(theirs @ [_, ..]) if !is_paired => {
+                choose::by_names(&Vec::from_iter(theirs.iter().map(String::as_str)), names)
             }
             _ => Ok(None),
         }
     }
 
     fn read_side(&self, file: TableFile, choice: Choice, kept: &[usize], side: Side) -> Result<PointTable> {
-        let Choice { positions, sources, is_unnamed } = choice;
+        let Choice { positions, sources, is_unnamed, .. } = choice;
         let input = file.input().clone();
         let is_bare = !file.has_names() && (file.array_width().is_some() || input.is_in_memory());
         let is_text = sources.iter().any(|source| source.kind() == Some(crate::Kind::Text));
@@ -394,6 +472,7 @@ impl PointTables {
 
     /// Adds what reading has settled about the distances.
     pub fn apply(&self, options: Options) -> Options {
+        let options = self.metric.into_iter().fold(options, Options::metric);
         self.clock.into_iter().fold(self.unit.into_iter().fold(options, Options::unit), Options::clock)
     }
 

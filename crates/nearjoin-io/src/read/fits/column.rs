@@ -18,6 +18,7 @@ use num_traits::{AsPrimitive, FromBytes};
 use super::{text, value};
 use crate::error::{Fault, excerpt};
 use crate::read::reader::damaged;
+use crate::read::sky;
 use crate::{SYSTEM, UNIT};
 
 type Records<'a> = ChunksExact<'a, u8>;
@@ -162,16 +163,12 @@ fn padded(cell: &[u8]) -> Result<Option<&str>, std::str::Utf8Error> {
     Ok(Some(text.trim_end_matches(' ')).filter(|text| !text.is_empty()))
 }
 
-/// The frame of a table's right ascension and declination, if its header names one. FK5 at J2000 is ICRS to within its own errors.
+/// The frame of a table's right ascension and declination, if its header names one.
 fn frame(hdu: &Hdu) -> Option<String> {
     let equinox = match value(hdu, "EQUINOX") {
         Some(&Value::Float(year)) => Some(year),
         Some(&Value::Integer(year)) => Some(year as f64),
         _ => None,
     };
-    Some(match (text(hdu, "RADESYS").or(text(hdu, "RADECSYS"))?.to_uppercase().as_str(), equinox) {
-        ("ICRS", _) | ("FK5", None | Some(2000.0)) => "ICRS".into(),
-        (frame, None | Some(1950.0)) if frame.starts_with("FK4") => frame.into(),
-        (frame, year) => year.map_or(frame.into(), |year| format!("{frame} {year}")),
-    })
+    Some(sky::frame(&text(hdu, "RADESYS").or(text(hdu, "RADECSYS"))?.to_uppercase(), equinox))
 }

@@ -62,7 +62,7 @@ pub fn rectangle(array: &ArrayRef) -> Option<(ArrayRef, usize)> {
 }
 
 /// The items that a column of lists uses, and those of each row among them.
-fn lists(array: &ArrayRef) -> Option<(ArrayRef, Vec<Range<usize>>)> {
+pub fn lists(array: &ArrayRef) -> Option<(ArrayRef, Vec<Range<usize>>)> {
     fn between<O: OffsetSizeTrait>(offsets: &[O]) -> Vec<Range<usize>> {
         offsets.windows(2).map(|ends| ends[0].as_usize()..ends[1].as_usize()).collect()
     }
@@ -92,7 +92,7 @@ fn lists(array: &ArrayRef) -> Option<(ArrayRef, Vec<Range<usize>>)> {
     Some((items.slice(first, last - first), ranges))
 }
 
-fn numbers(array: &dyn Array, name: &str, place: Place<'_>) -> Result<Vec<f64>, Fault> {
+pub fn numbers(array: &dyn Array, name: &str, place: Place<'_>) -> Result<Vec<f64>, Fault> {
     fn widen<T: ArrowPrimitiveType>(array: &dyn Array, widen: impl Fn(T::Native) -> f64) -> Vec<f64> {
         let mut values: Vec<_> =
             array.as_primitive::<T>().values().iter().map(|&value| widen(value)).collect();

@@ -1,10 +1,14 @@
 //! The coordinates of a table as one matrix, read in the same pass as any other columns.
 
 pub mod convert;
+mod geometry;
 mod rows;
 
 use std::io;
 
+use arrow_schema::DataType;
+
+use super::AXES;
 use super::memory::shared;
 use super::reader::Content;
 use super::spool::Spool;
@@ -17,6 +21,19 @@ pub use convert::list_items;
 use rows::{Coordinate, Rows};
 
 impl TableFile {
+    /// The names of the two coordinates that a column gives, if it holds geometries. Any column of bytes may.
+    pub fn axes(&self, position: usize) -> Option<[&str; 2]> {
+        let field = self.fields.get(position)?;
+        let bare = (*field.data_type() == DataType::LargeBinary).then_some(("x", "y"));
+        let (first, second) = field.metadata().get(AXES).and_then(|axes| axes.split_once(',')).or(bare)?;
+        Some(if self.is_swapped { [second, first] } else { [first, second] })
+    }
+
+    /// Makes geometries give their second coordinate first.
+    pub fn swap_axes(&mut self) {
+        self.is_swapped = true;
+    }
+
     /// Reads the columns at the positions `chosen` as coordinates, with NaN for a missing value, and keeps those at the
     /// positions `carried`. `None` chooses all. A column of lists gives a coordinate for each item.
     pub fn points(self, chosen: Option<&[usize]>, carried: &[usize]) -> Result<(Table, Store)> {
@@ -37,9 +54,12 @@ impl TableFile {
         let chosen = chosen.map_or_else(|| (0..self.fields.len()).collect(), <[usize]>::to_vec);
         let coordinates = chosen.iter().map(|&position| Coordinate::new(&self, position)).collect();
         let mut rows = Rows::new(coordinates, room);
-        let in_place = if let [only] = chosen[..] { self.reader.resident(only) } else { None }
-            .and_then(convert::rectangle)
-            .and_then(|(values, width)| shared(&values, width, Layout::RowMajor));
+        let in_place = match chosen[..] {
+            [only] if self.axes(only).is_none() => self.reader.resident(only),
+            _ => None,
+        }
+        .and_then(convert::rectangle)
+        .and_then(|(values, width)| shared(&values, width, Layout::RowMajor));
         let is_parsed = self.reader.parses_coordinates()
             && chosen.iter().all(|&position| self.contents[position] != Content::List);
         let mut parts = match &in_place {

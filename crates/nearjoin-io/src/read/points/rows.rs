@@ -4,6 +4,7 @@ use arrow_schema::DataType;
 use bytemuck::cast_slice;
 
 use super::convert::{self, Items};
+use super::geometry;
 use crate::Table;
 use crate::error::{Fault, counted, excerpt};
 use crate::read::reader::{Content, PART_BYTES};
@@ -17,6 +18,8 @@ pub struct Coordinate {
     name: String,
     is_narrow: bool,
     has_decimal_comma: bool,
+    /// If it holds geometries, whether their axes are swapped.
+    geometry: Option<bool>,
     /// `None` until a row shows it.
     width: Option<usize>,
 }
@@ -24,7 +27,9 @@ pub struct Coordinate {
 impl Coordinate {
     pub fn new(file: &TableFile, position: usize) -> Self {
         let field = &file.fields()[position];
+        let geometry = file.axes(position).map(|_| file.is_swapped);
         let width = match (field.data_type(), file.content(position)) {
+            _ if geometry.is_some() => Some(2),
             (&DataType::FixedSizeList(_, width @ 1..), _) => Some(width as usize),
             (_, Content::Number | Content::Flag) => Some(1),
             (DataType::LargeUtf8, Content::Nothing) if file.fields().len() > 1 => Some(1),
@@ -35,6 +40,7 @@ impl Coordinate {
             name: field.name().clone(),
             is_narrow: convert::is_narrow(field.data_type()),
             has_decimal_comma: file.has_decimal_comma(position),
+            geometry,
             width,
         }
     }
@@ -86,7 +92,10 @@ impl Rows {
         let mut columns = Vec::new();
         for coordinate in &mut self.coordinates {
             let array = part.column(coordinate.position).slice(rows.start, rows.len());
-            let items = convert::items(&array, &coordinate.name, coordinate.has_decimal_comma, &place)?;
+            let items = match coordinate.geometry {
+                Some(is_swapped) => geometry::points(&array, &coordinate.name, is_swapped, &place),
+                None => convert::items(&array, &coordinate.name, coordinate.has_decimal_comma, &place),
+            }?;
             for (row, length) in items.lengths().enumerate().filter(|&(_, length)| length > 0) {
                 let width = *coordinate.width.get_or_insert(length);
                 if length != width {

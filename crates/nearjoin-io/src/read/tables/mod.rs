@@ -36,6 +36,8 @@ pub struct TableFile {
     /// The other files of `set`.
     pub(super) later: Range<usize>,
     set: Arc<DataSet>,
+    /// See [`swap_axes`](Self::swap_axes).
+    pub(super) is_swapped: bool,
 }
 
 impl Input {
@@ -55,7 +57,16 @@ impl TableFile {
         }
         let fields: Vec<_> = stored.iter().map(plain::field).collect();
         let contents = reader.contents().unwrap_or_else(|| fields.iter().map(Content::of_field).collect());
-        Ok(Self { input: input.clone(), fields, stored, contents, reader, later: 1..set.files(), set })
+        Ok(Self {
+            input: input.clone(),
+            fields,
+            stored,
+            contents,
+            reader,
+            later: 1..set.files(),
+            set,
+            is_swapped: false,
+        })
     }
 
     /// What was opened, which can be opened again.

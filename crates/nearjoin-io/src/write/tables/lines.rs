@@ -63,18 +63,20 @@ impl Encoder {
             Pipeline::new(writer, threads, threads.saturating_mul(CHUNKS_PER_THREAD * CHUNK_BYTES));
         Self { pipeline, syntax, chunk_bytes: CHUNK_BYTES, escaped }
     }
+}
 
-    pub fn limit(&mut self, bytes: usize) {
+impl super::Encode for Encoder {
+    fn limit(&mut self, bytes: usize) {
         self.pipeline.limit(bytes / GROWTH);
         self.chunk_bytes = (bytes / GROWTH / CHUNKS_PER_THREAD).clamp(LEAST_CHUNK_BYTES, CHUNK_BYTES);
     }
 
-    pub fn escaped(&self) -> u64 {
+    fn escaped(&self) -> u64 {
         self.pipeline.drain();
         self.escaped.load(Ordering::Relaxed)
     }
 
-    pub fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
+    fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
         let (rows, syntax) = (batch.num_rows(), self.syntax);
         let bytes: usize = batch.columns().iter().map(|column| nested::weight(column)).sum();
         let chunk_rows = rows.div_ceil(bytes.div_ceil(self.chunk_bytes).max(1)).max(1);
@@ -85,7 +87,7 @@ impl Encoder {
         })
     }
 
-    pub fn finish(mut self) -> io::Result<Output> {
+    fn finish(mut self: Box<Self>) -> io::Result<Output> {
         let mut writer = self.pipeline.finish()?;
         writer.put(Vec::new())?;
         Ok(writer.output)

@@ -40,8 +40,10 @@ impl Encoder {
         let [rows, columns] = self.shape;
         self.output.write_all(&shaped_header(&self.descr, &format!("{rows}, {columns}")))
     }
+}
 
-    pub fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
+impl super::Encode for Encoder {
+    fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
         let (width, row_bytes) = (self.width, self.width * batch.num_columns());
         let mut bytes = vec![0; row_bytes * batch.num_rows()];
         for (place, column) in batch.columns().iter().enumerate() {
@@ -62,7 +64,7 @@ impl Encoder {
         self.output.write_all(&bytes)
     }
 
-    pub fn finish(mut self) -> io::Result<Output> {
+    fn finish(mut self: Box<Self>) -> io::Result<Output> {
         self.output.rewind()?;
         self.write_header()?;
         Ok(self.output)

@@ -1,12 +1,16 @@
-//! Record batches as CSV, JSON Lines, Parquet, Arrow IPC or a .npy matrix.
+//! Record batches as CSV, JSON Lines, Parquet, Arrow IPC, FITS, a workbook or a .npy matrix.
 
 mod csv;
+#[cfg(feature = "fits")]
+mod fits;
 mod formula;
 mod json;
 mod lines;
 mod matrix;
 mod parquet;
 mod pipeline;
+#[cfg(feature = "xlsx-output")]
+mod xlsx;
 
 use std::io::{self, BufWriter};
 use std::thread;
@@ -42,6 +46,12 @@ pub enum TableFormat {
     Parquet,
     /// The Arrow IPC file format, uncompressed.
     Arrow,
+    /// A binary table of FITS. What is no number, flag or list of numbers is text, as in CSV.
+    #[cfg(feature = "fits")]
+    Fits,
+    /// A workbook of one sheet. Text is never a formula.
+    #[cfg(feature = "xlsx-output")]
+    Xlsx,
     /// A two-dimensional .npy array, for columns of numbers without nulls. If their types differ, it has 64-bit floats.
     Matrix,
 }
@@ -53,6 +63,10 @@ impl TableFormat {
             Self::JsonLines => "JSON Lines",
             Self::Parquet => "Parquet",
             Self::Arrow => "Arrow",
+            #[cfg(feature = "fits")]
+            Self::Fits => "FITS",
+            #[cfg(feature = "xlsx-output")]
+            Self::Xlsx => ".xlsx",
             Self::Matrix => ".npy, as a matrix of numbers,",
         }
     }
@@ -60,10 +74,10 @@ impl TableFormat {
     fn can_hold(self, field: &Field) -> bool {
         let data_type = field.data_type();
         match self {
-            Self::Csv | Self::VerbatimCsv | Self::JsonLines => json::can_hold(field),
             Self::Parquet => parquet::can_hold(data_type),
             Self::Arrow => true,
             Self::Matrix => data_type.is_integer() || data_type.is_floating(),
+            _ => json::can_hold(field),
         }
     }
 }
@@ -71,13 +85,33 @@ impl TableFormat {
 /// Writes record batches. No text reaches the output before the first batch or [`finish`](Self::finish).
 ///
 /// Text and Parquet are encoded and written behind the caller, so a later call may report a batch's error.
-pub struct TableWriter(Encoder);
+pub struct TableWriter(Box<dyn Encode>);
 
-enum Encoder {
-    Lines(Box<lines::Encoder>),
-    Parquet(Box<parquet::Encoder>),
-    Arrow(Box<FileWriter<BufWriter<Output>>>),
-    Matrix(matrix::Encoder),
+/// What the writer of each format provides. [`TableWriter`] describes the methods.
+trait Encode: Send {
+    fn limit(&mut self, _bytes: usize) {}
+
+    fn escaped(&self) -> u64 {
+        0
+    }
+
+    fn write(&mut self, batch: &RecordBatch) -> io::Result<()>;
+
+    fn finish(self: Box<Self>) -> io::Result<Output>;
+}
+
+impl Encode for FileWriter<BufWriter<Output>> {
+    fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
+        FileWriter::write(self, batch).map_err(from_arrow)
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<Output> {
+        Ok(self.into_inner().map_err(from_arrow)?.into_inner()?)
+    }
+}
+
+fn boxed(encoder: impl Encode + 'static) -> Box<dyn Encode> {
+    Box::new(encoder)
 }
 
 impl TableWriter {
@@ -100,23 +134,22 @@ impl TableWriter {
             return Err(Error::Columns { path, message });
         }
         let threads = threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from));
-        let lines = |output, syntax| {
-            Ok(Encoder::Lines(Box::new(lines::Encoder::new(output, syntax, &schema, threads))))
-        };
+        let lines = |output, syntax| Ok(boxed(lines::Encoder::new(output, syntax, &schema, threads)));
         let encoder = match format {
             TableFormat::Csv => lines(output, Syntax::Csv { escape_formulas: true }),
             TableFormat::VerbatimCsv => lines(output, Syntax::Csv { escape_formulas: false }),
             TableFormat::JsonLines => lines(output, Syntax::Json),
-            TableFormat::Parquet => {
-                parquet::Encoder::new(output, &schema, threads).map(Box::new).map(Encoder::Parquet)
+            TableFormat::Parquet => parquet::Encoder::new(output, &schema, threads).map(boxed),
+            TableFormat::Arrow => {
+                FileWriter::try_new_buffered(output, &schema).map(boxed).map_err(from_arrow)
             }
-            TableFormat::Arrow => FileWriter::try_new_buffered(output, &schema)
-                .map(Box::new)
-                .map(Encoder::Arrow)
-                .map_err(from_arrow),
+            #[cfg(feature = "fits")]
+            TableFormat::Fits => fits::Encoder::new(output, &schema).map(boxed),
+            #[cfg(feature = "xlsx-output")]
+            TableFormat::Xlsx => xlsx::Encoder::new(output, &schema).map(boxed),
             TableFormat::Matrix => {
                 super::ordinary_file(&output, ".npy")?;
-                matrix::Encoder::new(output, &schema).map(Encoder::Matrix)
+                matrix::Encoder::new(output, &schema).map(boxed)
             }
         };
         encoder.map(Self).map_err(|source| Error::Create { path, source })
@@ -124,40 +157,22 @@ impl TableWriter {
 
     /// Keeps the buffers within about so many bytes, besides one batch.
     pub fn limit(&mut self, bytes: u64) {
-        let bytes = bytes.try_into().unwrap_or(usize::MAX);
-        match &mut self.0 {
-            Encoder::Lines(encoder) => encoder.limit(bytes),
-            Encoder::Parquet(encoder) => encoder.limit(bytes),
-            Encoder::Arrow(_) | Encoder::Matrix(_) => {}
-        }
+        self.0.limit(bytes.try_into().unwrap_or(usize::MAX));
     }
 
     /// How many cells and names have been escaped as formulas. It waits until all batches so far are written.
     pub fn escaped(&self) -> u64 {
-        match &self.0 {
-            Encoder::Lines(encoder) => encoder.escaped(),
-            _ => 0,
-        }
+        self.0.escaped()
     }
 
     /// Appends one batch, which has the writer's schema.
     pub fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
-        match &mut self.0 {
-            Encoder::Lines(encoder) => encoder.write(batch),
-            Encoder::Parquet(writer) => writer.write(batch),
-            Encoder::Arrow(writer) => writer.write(batch).map_err(from_arrow),
-            Encoder::Matrix(encoder) => encoder.write(batch),
-        }
+        self.0.write(batch)
     }
 
     /// Completes the contents, and gives the output back for [`Output::commit`].
     pub fn finish(self) -> io::Result<Output> {
-        match self.0 {
-            Encoder::Lines(encoder) => encoder.finish(),
-            Encoder::Parquet(writer) => writer.finish(),
-            Encoder::Arrow(writer) => Ok(writer.into_inner().map_err(from_arrow)?.into_inner()?),
-            Encoder::Matrix(encoder) => encoder.finish(),
-        }
+        self.0.finish()
     }
 }
 

@@ -71,13 +71,29 @@ impl Encoder {
         Ok(Self { pipeline, columns, group: Group::default(), group_bytes: GROUP_BYTES, is_first: true })
     }
 
+    fn end_group(&mut self) -> io::Result<()> {
+        let Group { batches, bytes, .. } = mem::take(&mut self.group);
+        let is_first = mem::take(&mut self.is_first);
+        let mut pieces = vec![Vec::new(); self.columns.len()];
+        for batch in batches {
+            pieces.iter_mut().zip(batch).for_each(|(pieces, array)| pieces.push(array));
+        }
+        let jobs = self.columns.iter().cloned().zip(pieces);
+        self.pipeline.send(
+            bytes,
+            jobs.map(|(column, pieces)| move || chunks::encode(&column, &pieces, is_first).map_err(into_io)),
+        )
+    }
+}
+
+impl super::Encode for Encoder {
     /// A third each for the group that is filling, those in the queue, and their pages.
-    pub fn limit(&mut self, bytes: usize) {
+    fn limit(&mut self, bytes: usize) {
         self.pipeline.limit(bytes / 3);
         self.group_bytes = (bytes / 3).clamp(LEAST_GROUP_BYTES, GROUP_BYTES);
     }
 
-    pub fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
+    fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
         let arrays = self.columns.iter().zip(batch.columns()).map(|(column, array)| column.storable(array));
         let arrays: Vec<_> = arrays.collect::<io::Result<_>>()?;
         let bytes: usize = arrays.iter().map(|array| nested::weight(array)).sum();
@@ -97,21 +113,7 @@ impl Encoder {
         Ok(())
     }
 
-    fn end_group(&mut self) -> io::Result<()> {
-        let Group { batches, bytes, .. } = mem::take(&mut self.group);
-        let is_first = mem::take(&mut self.is_first);
-        let mut pieces = vec![Vec::new(); self.columns.len()];
-        for batch in batches {
-            pieces.iter_mut().zip(batch).for_each(|(pieces, array)| pieces.push(array));
-        }
-        let jobs = self.columns.iter().cloned().zip(pieces);
-        self.pipeline.send(
-            bytes,
-            jobs.map(|(column, pieces)| move || chunks::encode(&column, &pieces, is_first).map_err(into_io)),
-        )
-    }
-
-    pub fn finish(mut self) -> io::Result<Output> {
+    fn finish(mut self: Box<Self>) -> io::Result<Output> {
         if self.group.rows > 0 {
             self.end_group()?;
         }
