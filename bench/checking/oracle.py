@@ -123,8 +123,12 @@ def distances(left: Points, right: Points, metric: Metric) -> NDArray[np.float64
         return _sum((left - right) ** 2) / 2
     if metric == "euclidean":
         return np.sqrt(_sum((left - right) ** 2))
+    if metric == "dot":
+        return -_sum(left * right)
     differences = np.abs(left - right)
-    return _sum(differences) if metric == "manhattan" else differences.max(axis=-1)
+    if metric == "jaccard":
+        return _sum(differences) / np.maximum(_sum(np.maximum(left, right)), 1)
+    return _sum(differences) if metric in ("manhattan", "hamming") else differences.max(axis=-1)
 
 
 def _sum(terms: _Matrix) -> NDArray[np.float64]:

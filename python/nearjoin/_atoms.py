@@ -1,6 +1,7 @@
 """Neighbour lists for atoms in periodic cells."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, SupportsFloat, Unpack
 
@@ -97,6 +98,7 @@ def neighbor_list(
     >>> len(neighbor_list(copper, eps=5, cell=[3.61] * 3)), len(neighbor_list(copper, eps=5))
     (168, 12)
     """
+    positions = list(positions) if isinstance(positions, Iterator) else positions
     if structures := _structures(positions):
         if by is not None:
             raise ValueError("each Atoms is a structure already; leave out by")

@@ -47,7 +47,7 @@ class Conditions(NamedTuple):
     def named(self, sides: list[Any], further: Further) -> Further:
         """Adds the columns that they name."""
         if len(sides) == 1 and not (self.right_not_by is None and self.right_within is None):
-            raise ValueError("right_not_by and right_within need a right side; a self-join has one")
+            raise ValueError("right_not_by and right_within need a right side; leave them out of a self-join")
         left = key_names(self.not_by, sides[0])
         right = left if self.right_not_by is None else key_names(self.right_not_by, sides[-1])
         if (left is None) != (right is None):

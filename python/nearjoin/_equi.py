@@ -247,7 +247,7 @@ def _warn_about(request: KeyRequest, stats: dict[str, Any], has_match: Callable[
 
 def _as_term(term: Any, name: str, request: KeyRequest) -> Term:
     if not (isinstance(term, tuple | list) and len(term) == 2 and isinstance(term[0], str)):
-        raise TypeError(f'{name} must be (side, column), as in by=[("right", makers)]')
+        raise TypeError(f'{name} must be (side, column), as in by=[("right", "maker")]')
     side, values = term
     if side not in request.rows:
         raise ValueError(f'the side of {name} must be "left" or "right", not {side!r}')

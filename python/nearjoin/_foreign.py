@@ -52,5 +52,13 @@ def refuse_unready(values: Any, name: str) -> None:
         raise TypeError(f"{name} is a lazy frame; call .collect() on it")
     if is_a(values, "dask.dataframe", "DataFrame"):
         raise TypeError(f"{name} is a lazy frame; call .compute() on it, or give its files to nearjoin.dask")
+    if is_a(values, "nearjoin", "Index"):
+        raise TypeError(f"{name} is an Index; call one of its own methods, or give its rows")
+    if is_a(values, "laspy", "LasData", "PackedPointRecord"):
+        raise TypeError(f"{name} is a scan of laspy's; give the file's path, or the scan's .xyz")
+    if is_a(values, "ase", "Atoms"):
+        raise TypeError(
+            f"{name} is an Atoms; call neighbor_list, which knows its cell, or give its .positions"
+        )
     if is_a(values, "scipy.sparse", "sparray", "spmatrix"):
         raise TypeError(f"{name} is a sparse matrix; call .toarray() on it")

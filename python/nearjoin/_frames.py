@@ -15,7 +15,7 @@ from nearjoin._file import File
 from nearjoin._foreign import is_a, is_arrow, is_pandas_column, label_of, refuse_unready, unit_of
 from nearjoin._options import Settings
 from nearjoin._pandas import from_pandas, may_be_coordinates, spells_numbers
-from nearjoin._places import from_sky, is_sky
+from nearjoin._places import from_sky, is_geometry, is_sky
 from nearjoin._tensors import from_tensor
 
 
@@ -237,14 +237,15 @@ def _from_frame(frame: Any, name: str, needs: Needs, settings: Settings) -> Fram
         frame.index.get_level_values(at) for at, level in enumerate(frame.index.names) if str(level) in levels
     ]
     columns = []
-    geometry = frame.active_geometry_name if is_a(frame, "geopandas", "GeoDataFrame") else None
+    geometries = [label for label, own in zip(labels, originals, strict=False) if is_geometry(own.array)]
+    geometries = [frame.active_geometry_name] if is_a(frame, "geopandas", "GeoDataFrame") else geometries
     for label, column in zip([*labels, *levels], originals, strict=True):
         own = f"column {label!r} of the {name}"
         if _is_named(label, needs):
             columns.append((label, from_pandas(column, own)))
         elif needs.coordinates and (
             takes_any
-            or label == geometry
+            or label in geometries
             or may_be_coordinates(column)
             or (is_sphere and spells_numbers(column))
         ):

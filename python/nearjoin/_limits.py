@@ -28,7 +28,7 @@ def as_distance(settings: Settings, value: Any, name: str) -> tuple[Settings, fl
             return settings._replace(unit=unit), distance
     elif not is_single(value):
         raise TypeError(
-            f"{name} must be one distance here; a radius for each row is for range_join, match and their like"
+            f"{name} must be one distance here; a radius for each row is for nearjoin.range_join and its like"
         )
     elif hasattr(value, "__float__"):
         return settings, float(value)

@@ -220,10 +220,19 @@ def _as_similarity(value: float | None) -> float | None:
     return None if value is None else float(value)
 
 
+# For what other libraries, or other jobs, call things.
+_HINTS = {
+    "eps": "the nearest rows take max_distance, and a histogram takes bins",
+    "left_on": "give on, and right_on if the right side's names differ",
+    **dict.fromkeys(("threshold", "radius", "cutoff", "r"), "give eps for a distance, or min_similarity"),
+}
+
+
 def _check_names(names: Iterable[str], known: Collection[str], kind: str) -> None:
     for name in names:
         if name not in known:
-            raise TypeError(f"unexpected keyword argument {name!r}; {kind} are {', '.join(known)}")
+            hint = _HINTS.get(name, f"beside the function's own keywords, {kind} are {', '.join(known)}")
+            raise TypeError(f"unexpected keyword argument {name!r}; {hint}")
 
 
 def _as_box(box: ArrayLike | None) -> list[float] | None:

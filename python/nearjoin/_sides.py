@@ -211,7 +211,9 @@ def read_points(
     by = key_names(choice.by, values[0])
     is_plain = by is None and all(each is None for each in (*choice[:3], choice.prefer))
     is_plain = is_plain and not (further.names(0) or further.names(1))
-    if is_plain and not any(map(has_columns, values)):
+    # An index of geometries has the longitude first, and refuses an array.
+    may_differ = header is not None and header.input is not None and settings.metric == "haversine"
+    if is_plain and not any(has_columns(own) or (may_differ and not is_tensor(own)) for own in values):
         return sides, None, settings
     right_by = by if choice.right_by is None else key_names(choice.right_by, values[-1])
     if (by is None) != (right_by is None) and choice.by is not None:

@@ -13,6 +13,7 @@ from nearjoin import _arrow, _native, _pandas
 from nearjoin._columns import Column, as_column
 from nearjoin._foreign import is_pandas_column
 from nearjoin._gpu_array import on_host
+from nearjoin._places import is_geometry
 from nearjoin._previews import counted
 
 Columns: TypeAlias = dict[str, NDArray[Any] | None]
@@ -109,6 +110,7 @@ class Table(Tabular):
 def _with_dtypes(metadata: dict[str, str], arrays: dict[str, Any]) -> dict[str, str]:
     """Adds the note by which pyarrow gives columns of pandas their own types back, such as ``Int64``."""
     empty = {name: own[:0] for name, own in arrays.items() if is_pandas_column(own) and not _own_type(own)}
+    empty = {name: own for name, own in empty.items() if not is_geometry(getattr(own, "array", own))}
     if not empty or not _pandas.has_pyarrow():
         return metadata
     import pandas
@@ -144,7 +146,7 @@ def _as_arrow(values: Any, name: str) -> _native.Column:
     import pandas
 
     series = pandas.Series(values, dtype=_own_type(values), copy=False)
-    if not _pandas.has_pyarrow():
+    if not _pandas.has_pyarrow() or is_geometry(series.array):
         return _pandas.from_pandas(series, name)
     try:
         # It knows more kinds of object.

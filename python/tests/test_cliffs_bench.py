@@ -38,3 +38,9 @@ def test_a_wrong_neighbour_is_noticed():
 def test_the_job_reports_the_worst_ratio(capsys, limit, summary):
     assert main(["cliffs", "--draws", "2", "--rows", "500", "--runs", "1", "--limit", limit]) == 0
     assert summary in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("job", ["dot", "hamming", "jaccard", "tree", "match"])
+def test_every_job_has_an_answer(capsys, job):
+    assert main(["cliffs", "--job", job, "--draws", "6", "--rows", "500", "--runs", "1"]) == 0
+    assert "of 6 are over 3" in capsys.readouterr().out

@@ -116,3 +116,17 @@ def test_scipy_opens_the_matrix(tmp_path, two_sets):
     assert_array_equal(graph.tocoo().coords, np.nonzero(distances <= 1))
     assert_array_equal(graph.data, distances[distances <= 1])
     assert 0 in graph.data
+
+
+@pytest.mark.parametrize(
+    ("words", "tip"),
+    [
+        ("dedup a.npy --threshold 0.9", "--min-similarity"),
+        ("knn a.npy --eps 1", "--max-distance"),
+        ("join", "equi"),
+    ],
+)
+def test_another_programs_word_gets_ours(words, tip):
+    command = [sys.executable, "-m", "nearjoin", *words.split()]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert [tip in line for line in done.stderr.splitlines() if "tip:" in line] == [True]

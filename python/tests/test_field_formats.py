@@ -238,6 +238,15 @@ def test_what_a_votable_says_of_itself(tmp_path):
     count = partial(nj.range_count, document(icrs), eps="1arcsec", metric="haversine")
     assert count(document('system="eq_FK5" equinox="J2000"')) == 1
     assert count(document(icrs, rows="")) == 0
+    with pytest.warns(UserWarning, match="cut this result off"):
+        count(document(icrs, '<INFO name="QUERY_STATUS" value="OVERFLOW"/>'))
+    older = document('system="eq_FK4"')
+    older.write_bytes(
+        b"<!-- Cr\xe9\xe9 -->" + older.read_bytes().replace(b'"ra"', b'"RAB"').replace(b'"dec"', b'"DEB"')
+    )
+    run(tmp_path, "dedup", older, "--metric", "euclidean", "--eps", 0, "--survivors", "-o", "older.fits")
+    with pytest.raises(ValueError, match=r"in ICRS, but .* in FK4"):
+        count(tmp_path / "older.fits", right_columns=["DEB", "RAB"])
     for words, path in {
         "in ICRS, but .* in FK4": document('system="eq_FK4"'),
         "several tables": document(icrs, "<TABLE/>"),
@@ -264,7 +273,7 @@ def test_astropy_reads_the_fits_that_is_written(tmp_path):
         written.verify("exception")
     found = Table.read(tmp_path / "b.fits")
     assert cells(found) == cells(Table.read(tmp_path / "a.fits"))
-    assert (found["x"].unit, found.meta) == ("km", table.meta)
+    assert (found["x"].unit, found.meta) == ("km", table.meta | {"TSYS11": "FK5 1975"})
 
 
 @pytest.mark.parametrize(
@@ -394,11 +403,12 @@ def test_the_vertices_of_a_mesh(tmp_path, how):
 
 
 DAMAGE = """
-import resource, sys
+import resource, sys, warnings
 from pathlib import Path
 import numpy as np
 import nearjoin as nj
 
+warnings.filterwarnings("ignore", ".* not UTF-8")
 resource.setrlimit(resource.RLIMIT_DATA, (1 << 30,) * 2)
 path, rng = Path(sys.argv[1]), np.random.default_rng(0)
 whole, expected = path.read_bytes(), nj.knn_join(path, k=1, threads=1, device="cpu").distances

@@ -81,7 +81,7 @@ def test_bits(device, metric):
 @pytest.mark.usefixtures("gpu")
 @pytest.mark.parametrize("columns", [3, 40])
 def test_a_tensor_and_its_tree_stay_on_the_card(columns):
-    points = blobs(1, 3000, columns)
+    points = np.random.default_rng(1).normal(size=(3000, columns))
     tensor, own = pytest.importorskip("cupy").asarray(points), {"min_samples": 4, "on_gpu": True}
     expected = nj.spanning_tree(points, min_samples=4, device="cpu")
     for source in points, tensor:

@@ -117,13 +117,11 @@ def test_every_job_has_a_row():
 
 
 @pytest.mark.parametrize(("job", "case"), [cell[:2] for cell in CELLS if not cell[2]])
-def test_a_no_names_the_option(job, case, request):
+def test_a_no_names_the_option(job, case):
     left, right, options = table(1), table(2), options_for(case)
     if case == "Index":
         assert not hasattr(nj.Index, job)
         left, right = nj.Index(left["point"]), right["point"]
-        if job.startswith("equi"):
-            request.applymarker(pytest.mark.xfail(reason="the message speaks only of keys", strict=True))
     column = {"haversine": "place", "hamming": "bits", "jaccard": "bits", "Index": None}.get(case, "point")
     with pytest.raises((TypeError, ValueError), match=rf"\b({'|'.join([*options, 'dot', 'Index'])})\b"):
         run(job, left, right, 0.5, column, **options)

@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -76,14 +77,46 @@ def test_a_geometry_that_is_no_point_is_refused_by_row(tmp_path, form):
         nj.knn_join(FORMS[form](places, tmp_path / "b"), k=1, skip_invalid=True)
 
 
-def test_other_coordinates_come_before_shapes_and_embeddings_before_points(tmp_path):
+def test_other_coordinates_come_before_shapes_only_if_they_are_plainly_that(tmp_path):
     rows = np.column_stack([LON, LAT])
     shapes = geopandas.GeoDataFrame({"x": LON, "y": LAT}, geometry=shapely.box(LON, LAT, 20, 60), crs=4326)
-    for frame in shapes, PLACES.assign(embedding=list(rows)):
-        for given in frame, saved(frame, tmp_path / "a.parquet"):
-            assert_same(nj.knn_join(given, k=2), nj.knn_join(rows, k=2))
+    embedded = PLACES.assign(embedding=list(rows))
+    for form in FORMS["frame"], saved:
+        assert_same(nj.knn_join(form(shapes, tmp_path / "a"), k=2), nj.knn_join(rows, k=2))
+        with pytest.raises(ValueError, match="is a Polygon"):
+            nj.knn_join(form(shapes.rename(columns={"x": "area", "y": "people"}), tmp_path / "b"), k=2)
+        given = form(embedded, tmp_path / "c")
+        assert_same(*(nj.knn_join(own, k=2, metric="cosine") for own in (given, rows)))
+        with pytest.raises(ValueError, match='has points, and column "embedding" has lists'):
+            nj.knn_join(given, k=2)
     flat = PLACES.to_crs(3857).assign(lat=LAT, lon=LON)
     assert_same(nj.knn_join(flat, k=2, metric="haversine"), ON_SPHERE)
+
+
+@pytest.mark.parametrize("crs", [4326, None])
+def test_names_pair_up_with_a_geometrys_axes(crs):
+    places = PLACES.set_crs(crs, allow_override=True)
+    for north, east in ("y", "x"), ("lat", "lon"), ("northing", "easting"):
+        for other in pd.DataFrame({north: LAT, east: LON}), pd.DataFrame({east: LON, north: LAT}):
+            assert nj.range_count(places, other, eps=0, metric="euclidean") == 200
+            assert nj.range_count(other, places, eps=0, metric="euclidean") == 200
+            assert nj.Index(places, metric="euclidean").range_count(other, eps=0) == 200
+    rows = np.column_stack([LON, LAT])
+    for join in partial(nj.knn_join, places, metric="haversine"), nj.Index(PLACES).knn_join:
+        with pytest.raises(ValueError, match="its order is unclear; name its columns lat and lon"):
+            join(rows, k=1)
+
+
+@pytest.mark.parametrize("crs", ["IAU_2015:49900", "EPSG:4978"])
+def test_mars_and_the_earths_centre_have_no_default_metric(crs):
+    with pytest.raises(ValueError, match="may be no map of the Earth"):
+        nj.knn_join(PLACES.set_crs(crs, allow_override=True), k=1)
+
+
+def test_a_result_can_be_joined_again():
+    result = nj.dedup(PLACES, eps=0, select="all")
+    for again in result.to_pandas(), result.to_arrow():
+        assert_same(nj.knn_join(again, k=2), ON_SPHERE)
 
 
 def test_wkb_that_says_little(tmp_path):
@@ -92,7 +125,7 @@ def test_wkb_that_says_little(tmp_path):
     assert_same(nj.knn_join(table, k=2, columns="geom", metric="haversine"), ON_SPHERE)
     marks = {"ARROW:extension:name": "geoarrow.wkb", "ARROW:extension:metadata": '{"crs": "EPSG:4269"}'}
     pq.write_table(table.cast(pa.schema([table.field(0).with_metadata(marks)])), tmp_path / "a.parquet")
-    with pytest.raises(ValueError, match="EPSG:4269, of which the input says no more"):
+    with pytest.raises(ValueError, match="EPSG:4269, which may be no map"):
         nj.knn_join(tmp_path / "a.parquet", k=2)
 
 
@@ -117,6 +150,8 @@ def test_dask_takes_geoparquet(tmp_path):
         dask.range_count(path, eps=50)
     expected = nj.range_count(path, eps=50)
     assert dask.range_count(path, eps=50, metric="haversine") == expected > 0
+    pd.DataFrame({"lat": LAT, "lon": LON}).to_parquet(tmp_path / "b.parquet")
+    assert dask.range_count(tmp_path / "b.parquet", path, eps=0, metric="euclidean") == 200
 
 
 def test_sky_coordinates_in_any_frame():
@@ -132,5 +167,7 @@ def test_sky_coordinates_in_any_frame():
         stars.search_around_sky(others, 20 * units.arcmin)[0]
     )
     assert_allclose(nj.Index(others).knn_join(stars[0], k=1).distances, separations.deg[0])
+    again = nj.dedup(table, eps=0, select="place").to_arrow()
+    assert_array_equal(nj.knn_join(stars, again, k=1).indices[:, 0], rows)
     with pytest.raises(ValueError, match=r"equatorial.*galactic"):
         nj.knn_join(stars, {"glon": LON, "glat": LAT}, k=1)

@@ -17,6 +17,7 @@ mod settings;
 mod shard;
 mod signals;
 mod space;
+mod tips;
 mod totals;
 mod verdicts;
 mod watch;
@@ -50,7 +51,8 @@ struct Arguments {
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     let command = match Arguments::try_parse_from(arguments) {
         Ok(arguments) => arguments.command,
-        Err(usage) => {
+        Err(mut usage) => {
+            tips::add(&mut usage);
             // Help and the version come this way too. If printing fails there is nowhere left to say so.
             let _ = usage.print();
             return if usage.use_stderr() { failure::BAD_INPUT } else { 0 };

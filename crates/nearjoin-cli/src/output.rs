@@ -18,6 +18,11 @@ use crate::watch::Watch;
 /// The budget is divided by this to give the most for the writer's buffers.
 pub const WRITER_PART: u64 = 16;
 
+pub const TABLE_FILES: &str = "a .csv, .jsonl, .parquet, .arrow, .fits or .xlsx file";
+/// The help of `--output`, for a command that writes only tables.
+pub const TABLE_HELP: &str =
+    "Write to a .csv, .jsonl, .parquet, .arrow, .fits or .xlsx file [default: CSV on standard output]";
+
 /// The flags that name the outputs.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -54,8 +59,7 @@ impl OutputFlags {
         match self.format()? {
             Format::Table(format) => Ok(format),
             Format::Npy | Format::Npz => Err(Failure::BadInput(format!(
-                "{cause} gives a table, and .npy and .npz files hold only pairs with distances; give -o a .csv, .jsonl, \
-                 .parquet or .arrow file"
+                "{cause} gives a table, and .npy and .npz files hold only pairs with distances; give -o {TABLE_FILES}"
             ))),
         }
     }

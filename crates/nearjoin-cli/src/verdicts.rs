@@ -40,7 +40,7 @@ impl NeighbourFlags {
 #[derive(clap::Args)]
 #[command(
     mut_arg("left", |file| file.value_name("FILE")),
-    mut_arg("output", |flag| flag.help("Write to a .csv, .jsonl, .parquet or .arrow file [default: CSV on standard output]"))
+    mut_arg("output", |flag| flag.help(crate::output::TABLE_HELP))
 )]
 pub struct VerdictFlags {
     /// Columns of FILE to write in place of the row number; row names that too [default: none]
@@ -192,10 +192,10 @@ impl VerdictFlags {
         match self.output.format()? {
             Format::Npy if form.is_of_survivors() => Ok(TableFormat::Matrix),
             Format::Table(format) => Ok(format),
-            Format::Npy | Format::Npz => Err(Failure::BadInput(
-                "the result is a table; give -o a .csv, .jsonl, .parquet or .arrow file. Only dedup --survivors writes .npy"
-                    .into(),
-            )),
+            Format::Npy | Format::Npz => Err(Failure::BadInput(format!(
+                "the result is a table; give -o {}. Only dedup --survivors writes .npy",
+                crate::output::TABLE_FILES
+            ))),
         }
     }
 }

@@ -28,7 +28,7 @@ Examples:
 /// The flags of an equi-join.
 #[derive(clap::Args)]
 #[command(
-    mut_arg("output", |flag| flag.help("Write to a .csv, .jsonl, .parquet or .arrow file [default: CSV on standard output]")),
+    mut_arg("output", |flag| flag.help(crate::output::TABLE_HELP)),
     mut_arg("explain", |flag| flag.help("Before joining, print which file is held, the plan and its alternatives")),
     mut_arg("tune", |flag| flag.help("Expert hint, such as build=left; may be repeated"))
 )]

@@ -25,7 +25,7 @@ Examples:
     mut_arg("select", |flag| flag.hide(true)),
     mut_arg("how", |flag| flag.hide(true)),
     mut_arg("unordered", |flag| flag.hide(true)),
-    mut_arg("output", |flag| flag.help("Write to a .csv, .jsonl, .parquet or .arrow file [default: CSV on standard output]"))
+    mut_arg("output", |flag| flag.help(crate::output::TABLE_HELP))
 )]
 pub struct Histogram {
     /// Edges of the bins, ascending, such as 0,1,2 for two bins

@@ -30,7 +30,7 @@ Examples:
     mut_arg("right", |file| file.hide(true)),
     mut_arg("right_columns", |columns| columns.hide(true)),
     mut_arg("explain", |flag| flag.help("Before searching, print the plan for the atoms without their images")),
-    mut_arg("output", |flag| flag.help("Write to a .csv, .jsonl, .parquet or .arrow file [default: CSV on standard output]"))
+    mut_arg("output", |flag| flag.help(crate::output::TABLE_HELP))
 )]
 pub struct Neighbors {
     /// Largest distance of a neighbour, in the unit of the positions

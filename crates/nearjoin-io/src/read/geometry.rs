@@ -8,6 +8,8 @@ use crate::logical;
 
 /// What both formats mean where they name no system.
 const LONGITUDE_AND_LATITUDE: &str = "OGC:CRS84";
+/// Those on a plane, and those on the Earth.
+const ALL_AXES: [&str; 2] = ["x,y", "longitude,latitude"];
 
 /// The fields of a table. Those of geometries get the keys [`AXES`], [`SHAPES`], [`SYSTEM`] and [`UNIT`], as far as is known.
 pub fn fields(schema: &Schema) -> Vec<Field> {
@@ -18,7 +20,7 @@ pub fn fields(schema: &Schema) -> Vec<Field> {
 /// A field without what [`fields`] adds, which would go stale in an output.
 pub fn unmarked(field: &Field) -> Field {
     let mut field = field.clone();
-    if field.metadata().contains_key(AXES) {
+    if field.metadata().get(AXES).is_some_and(|axes| ALL_AXES.contains(&axes.as_str())) {
         field.metadata_mut().retain(|key, _| ![AXES, SHAPES, SYSTEM, UNIT].contains(&key.as_str()));
     }
     field
@@ -44,7 +46,7 @@ fn described(mut field: Field, geo: &Value) -> Field {
         return field;
     };
     let System { name, unit, is_geographic } = System::of(&crs);
-    let axes = if is_geographic { "longitude,latitude" } else { "x,y" };
+    let axes = ALL_AXES[usize::from(is_geographic)];
     for (key, value) in [(AXES, Some(axes.into())), (SYSTEM, name), (UNIT, unit)] {
         match value {
             Some(value) => drop(field.metadata_mut().insert(key, value)),
@@ -61,7 +63,7 @@ fn described(mut field: Field, geo: &Value) -> Field {
 #[derive(Default)]
 struct System {
     name: Option<String>,
-    /// `None` if it is known by name alone.
+    /// `None` if it is known by name alone, or is no map of the Earth.
     unit: Option<String>,
     is_geographic: bool,
 }
@@ -95,6 +97,10 @@ impl System {
             _ => return Self::default(),
         };
         let (axes, named) = (&crs["coordinate_system"], Self::named(name));
+        let is_geocentric = crs["type"] == "GeodeticCRS" && axes["subtype"] != "ellipsoidal";
+        if is_geocentric || crs["id"]["authority"].as_str().is_some_and(|own| own.starts_with("IAU")) {
+            return named;
+        }
         let unit = &axes["axis"][0]["unit"];
         Self {
             name: named.name,

@@ -25,7 +25,9 @@ impl OptionalFormat {
             _ if second_line.starts_with(b"format ") || second_line.starts_with(b"comment ") => Self::Ply,
             // The length of a JSON object, and then that.
             [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Self::Safetensors,
-            _ if unmarked.starts_with(b"<?xml ") || unmarked.starts_with(b"<VOTABLE") => Self::Votable,
+            _ if ["<?xml ", "<VOTABLE", "<!--"].iter().any(|tag| unmarked.starts_with(tag.as_bytes())) => {
+                Self::Votable
+            }
             _ => return None,
         })
     }
@@ -51,7 +53,7 @@ impl OptionalFormat {
                 !context.options.never_map,
             )?))),
             #[cfg(feature = "votable")]
-            Self::Votable => Ok(Box::new(super::votable::Votable::open(source)?)),
+            Self::Votable => Ok(Box::new(super::votable::Votable::open(source, context)?)),
             _ => Err(Fault::Invalid(format!(
                 "this build does not read the file's format; build it with the Cargo feature {}",
                 format!("{self:?}").to_lowercase()

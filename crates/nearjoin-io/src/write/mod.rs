@@ -38,7 +38,7 @@ impl Format {
             _ if is_compressed => refuse(
                 "only CSV and JSON Lines are compressed; end the name as in .csv.gz or .jsonl.zst, or leave off its last part".into(),
             ),
-            Some("parquet" | "geoparquet") => Ok(Self::Table(TableFormat::Parquet)),
+            Some("parquet") => Ok(Self::Table(TableFormat::Parquet)),
             Some("arrow" | "feather") => Ok(Self::Table(TableFormat::Arrow)),
             #[cfg(feature = "fits")]
             Some("fits" | "fit" | "fts") => Ok(Self::Table(TableFormat::Fits)),

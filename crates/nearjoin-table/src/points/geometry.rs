@@ -1,7 +1,7 @@
 //! Columns of geometries as coordinates: when one is chosen, and what its reference system settles.
 
 use nearjoin::{Metric, Unit};
-use nearjoin_io::{AXES, Content, SHAPES, SYSTEM, TableFile, UNIT};
+use nearjoin_io::{AXES, Content, SHAPES, SYSTEM, TableFile, UNIT, excerpt, fold};
 
 use super::choose::{self, Doubt};
 use super::names;
@@ -23,21 +23,39 @@ pub fn is_geographic(file: &TableFile, position: usize) -> bool {
     file.axes(position).is_some_and(|axes| choose::place_among(&axes).is_some())
 }
 
-/// Chooses coordinates that were not named. Points come before columns of numbers, which may be older than their last projection.
-/// Embeddings come before both, and so do a latitude and a longitude beside points that are not known to be those.
-pub fn unnamed(file: &TableFile, keys: &[usize], metric: Option<Metric>) -> Result<Vec<usize>, Doubt> {
-    let is_spatial = metric.is_none_or(|metric| metric.similarity().is_none() && !metric.compares_bits());
-    let Some(own) = primary(file, keys).filter(|_| is_spatial) else {
-        return choose::unnamed(file, keys, metric);
+/// Whether two names say that the northward axis comes first.
+pub fn is_north_first(names: &[&str]) -> bool {
+    let is_north = |name: &str| {
+        names::place(name)
+            .map_or(["y", "northing", "north"].contains(&fold(name).as_str()), |place| place.is_latitude)
     };
-    let is_list = |at: usize| file.content(at) == Content::List && file.axes(at).is_none();
-    let yields = file.fields()[own].metadata().contains_key(SHAPES)
-        || match metric {
-            Some(Metric::Haversine) => !is_geographic(file, own),
-            _ => (0..file.fields().len()).any(is_list),
-        };
-    let others = yields.then(|| choose::unnamed(file, &[keys, &[own]].concat(), metric).ok());
-    Ok(others.flatten().unwrap_or(vec![own]))
+    matches!(*names, [first, second] if is_north(first) && !is_north(second))
+}
+
+/// Chooses coordinates that were not named. Points come before columns of numbers, which may be older than their last projection.
+/// A list, or columns that are named like coordinates, come before shapes, and on the sphere before points that may be projected.
+pub fn unnamed(file: &TableFile, keys: &[usize], metric: Option<Metric>) -> Result<Vec<usize>, Doubt> {
+    let Some(own) = primary(file, keys) else { return choose::unnamed(file, keys, metric) };
+    let others = || choose::unnamed(file, &[keys, &[own]].concat(), metric);
+    if metric.is_some_and(|metric| metric.similarity().is_some() || metric.compares_bits()) {
+        return others();
+    }
+    let (is_sphere, name) = (metric == Some(Metric::Haversine), |at: usize| file.fields()[at].name());
+    let is_list =
+        |at: usize| file.content(at) == Content::List && file.axes(at).is_none() && !keys.contains(&at);
+    if file.fields()[own].metadata().contains_key(SHAPES) || is_sphere && !is_geographic(file, own) {
+        let is_plain =
+            |&at: &usize| is_list(at) || names::axis(name(at)).is_some() || names::place(name(at)).is_some();
+        return Ok(others().ok().filter(|others| others.iter().all(is_plain)).unwrap_or(vec![own]));
+    }
+    match (0..file.fields().len()).find(|&at| is_list(at) && !is_sphere) {
+        None => Ok(vec![own]),
+        Some(list) => Err(Doubt::Names(format!(
+            "column {} has points, and column {} has lists of numbers; choose one",
+            excerpt(name(own)),
+            excerpt(name(list))
+        ))),
+    }
 }
 
 /// Refuses points whose system is known by its name alone, since they may be degrees or lengths.
@@ -47,7 +65,7 @@ pub fn check_known(source: &Source) -> Result<()> {
         None => Ok(()),
         Some(system) => Err(source.refuse(
             None,
-            &format!("it is in {system}, of which the input says no more; give --metric haversine if that is geographic, or else --metric euclidean"),
+            &format!("it is in {system}, which may be no map of the Earth; give --metric haversine for longitudes and latitudes, or else --metric euclidean"),
         )),
     }
 }

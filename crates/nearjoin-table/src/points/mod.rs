@@ -95,9 +95,19 @@ struct Choice {
     /// `None` is all the columns of an array.
     positions: Option<Vec<usize>>,
     sources: Vec<Source>,
-    /// Those of the columns, or of a geometry's axes.
-    names: Vec<String>,
+    /// If it is a geometry, whether its northward axis comes first.
+    is_swapped: Option<bool>,
     is_unnamed: bool,
+}
+
+impl Choice {
+    fn names(&self) -> Vec<&str> {
+        self.sources.iter().map(|source| source.field.name().as_str()).collect()
+    }
+
+    fn is_north_first(&self) -> bool {
+        geometry::is_north_first(&self.names())
+    }
 }
 
 /// The inputs, open, and what is wanted of them but for the columns of the result.
@@ -112,8 +122,6 @@ struct Opened {
 impl PointRequest<'_> {
     /// The names of the coordinates of each input, in order, without reading its rows. An array's have none.
     pub fn coordinates(&self) -> Result<Vec<Vec<String>>> {
-        let names =
-            |choice: &Choice| choice.sources.iter().map(|source| source.field.name().clone()).collect();
         let files = self.open()?;
         if self.metric != self.settle_metric(&files)? {
             return Err(Error::Invalid(format!(
@@ -121,7 +129,12 @@ impl PointRequest<'_> {
                 self.left.name().display()
             )));
         }
-        Ok(self.find(files)?.choices.iter().map(names).collect())
+        let mut choices = self.find(files)?.choices;
+        // A geometry that is read by itself has its own order, which the other side then needs.
+        if self.metric != Some(Metric::Haversine) && choices.iter().any(|own| own.is_swapped == Some(true)) {
+            choices[0].sources.reverse();
+        }
+        Ok(choices.iter().map(|choice| choice.names().into_iter().map(String::from).collect()).collect())
     }
 
     /// Reads the inputs.
@@ -232,7 +245,8 @@ impl PointRequest<'_> {
         match self.unit.filter(|unit| !unit.is_time() && metric != Some(Metric::Haversine)) {
             None => Ok(metric),
             Some(unit) => Err(Error::Invalid(format!(
-                "the unit {unit} applies only along great circles; add --metric haversine, or leave the unit out"
+                "the unit {unit} applies only along great circles; give a plain number in the coordinates' own unit or, for \
+                 latitudes and longitudes, add --metric haversine"
             ))),
         }
     }
@@ -263,11 +277,16 @@ impl PointRequest<'_> {
         })?;
         if self.metric != Some(Metric::Haversine) {
             units::check(ours, theirs)?;
+        } else if choices.iter().any(|own| own.is_swapped.is_some())
+            && let Some(at) = choices.iter().position(|own| own.is_swapped.is_none() && !own.is_north_first())
+        {
+            return Err(Error::Invalid(format!(
+                "{}: beside points that have the longitude first, its order is unclear; name its columns lat and lon, or make them points too",
+                files[at].input().name().display()
+            )));
         }
-        for (file, Choice { sources, names, .. }) in files.iter_mut().zip(&choices) {
-            if let ([only], [first, _]) = (&sources[..], &names[..])
-                && file.axes(only.position).is_some_and(|axes| axes[0] != first)
-            {
+        for (file, choice) in files.iter_mut().zip(&choices) {
+            if choice.is_swapped == Some(true) {
                 file.swap_axes();
             }
         }
@@ -317,21 +336,16 @@ impl PointRequest<'_> {
 
     fn choose(&self, file: &TableFile, side: Side, keys: &[usize], left: Option<&Choice>) -> Result<Choice> {
         let refuse = |doubt| self.refuse(file.input(), side, doubt);
-        let (mut positions, mut names) = (self.positions(file, side, keys).map_err(refuse)?, Vec::new());
-        let axes = match positions.as_deref() {
-            Some(&[only]) if !self.compares_bits() && self.time_unit().is_none() => file.axes(only),
-            _ => None,
-        };
-        if let Some(axes) = axes {
-            let is_sphere = self.metric == Some(Metric::Haversine);
-            let order = if is_sphere { Some(vec![1, 0]) } else { self.order(&axes, left).map_err(refuse)? };
-            names = order.map_or(axes.into(), |order| order.into_iter().map(|at| axes[at]).collect());
-        } else if let Some(positions) = positions.as_mut().filter(|_| file.has_names()) {
+        let mut positions = self.positions(file, side, keys).map_err(refuse)?;
+        let is_geometry = !self.compares_bits()
+            && self.time_unit().is_none()
+            && matches!(positions.as_deref(), Some(&[only]) if file.axes(only).is_some());
+        if let Some(positions) = positions.as_mut().filter(|_| file.has_names() && !is_geometry) {
             let all = source::names(file);
-            names = positions.iter().map(|&position| all[position]).collect();
+            let names: Vec<_> = positions.iter().map(|&position| all[position]).collect();
             self.check_metric(file.input(), &names)?;
             if let Some(order) = self.order(&names, left).map_err(refuse)? {
-                (*positions, names) = order.into_iter().map(|at| (positions[at], names[at])).unzip();
+                *positions = order.into_iter().map(|at| positions[at]).collect();
             }
         }
         // The columns of an array are alike, and may be more than it has fields.
@@ -343,7 +357,7 @@ impl PointRequest<'_> {
         if let Some(source) = sources
             .iter()
             .find(is_unfit)
-            .filter(|_| axes.is_none() && !self.compares_bits() && self.time_unit().is_none())
+            .filter(|_| !is_geometry && !self.compares_bits() && self.time_unit().is_none())
         {
             let (name, data_type) = (excerpt(source.field.name()), source.stored.data_type());
             let or_unit = if times::is_time(source.kind()) {
@@ -356,7 +370,9 @@ impl PointRequest<'_> {
             ))));
         }
         let is_unnamed = self.columns(file, side) == Columns::Unnamed && positions.is_some();
-        Ok(Choice { positions, sources, names: names.into_iter().map(String::from).collect(), is_unnamed })
+        let is_swapped = is_geometry
+            .then(|| self.metric == Some(Metric::Haversine) || left.is_some_and(Choice::is_north_first));
+        Ok(Choice { positions, sources, is_swapped, is_unnamed })
     }
 
     /// Refuses a place if no metric was given.
@@ -379,9 +395,12 @@ impl PointRequest<'_> {
             return Ok(choose::is_longitude_first([first, second])?.then(|| vec![1, 0]));
         }
         let is_paired = matches!(self.columns, [Columns::Named(_), Columns::Named(_)]);
-        match left.map(|left| &left.names[..]) {
-            Some(theirs @ [_, ..]) if !is_paired => {
-                choose::by_names(&Vec::from_iter(theirs.iter().map(String::as_str)), names)
+        match left.map(|left| (left, &left.sources[..])) {
+            Some((left, _)) if left.is_swapped.is_some() => {
+                Ok(geometry::is_north_first(names).then(|| vec![1, 0]))
+            }
+            Some((left, [first, ..])) if first.has_name && !is_paired => {
+                choose::by_names(&left.names(), names)
             }
             _ => Ok(None),
         }

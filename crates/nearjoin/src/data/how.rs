@@ -77,6 +77,9 @@ impl FromStr for How {
             "full" => Ok(Self::Full),
             "semi" => Ok(Self::Semi),
             "anti" => Ok(Self::Anti),
+            "outer" => Err(Error::InvalidArgument(
+                "unknown join \"outer\"; use full, which keeps the rows of both sides".into(),
+            )),
             _ => Err(Error::InvalidArgument(format!(
                 "unknown join {name:?}; use inner, left, right, full, semi or anti"
             ))),

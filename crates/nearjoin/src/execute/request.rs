@@ -163,7 +163,7 @@ impl<'a> Request<'a> {
 
     /// Prepares, plans and indexes, and then calls `finish`, unless a side has no valid row.
     pub fn run(&self, query: Query, finish: impl FnMut(&PreparedJoin<'_>) -> Result<u64>) -> Result<Stats> {
-        let refusal = "a shard has pairs, their count or neighbours; leave it out to get this result";
+        let refusal = "a shard has pairs, their total or neighbours, but no result for each row; leave it out to get this result";
         if self.shard.is_some() {
             Err(Error::InvalidArgument(refusal.into()))
         } else {

@@ -114,9 +114,9 @@ impl ReusableIndex {
         let (refuse, own, asked) =
             (|reason| Err(Error::InvalidArgument(reason)), &self.base.geometry, &sides.geometry);
         if own.metric != asked.metric {
-            let (own, asked) = (own.metric, asked.metric);
+            let [own, asked] = [own.metric, asked.metric].map(|metric| format!("{metric:?}").to_lowercase());
             return refuse(format!(
-                "the index has the metric {own:?} and the join asks for {asked:?}; give the join the index's metric"
+                "the index has the metric {own} and the join asks for {asked}; give the join the index's metric"
             ));
         }
         if own.space.unit() != asked.space.unit()

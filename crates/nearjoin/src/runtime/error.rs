@@ -90,7 +90,7 @@ pub enum Error {
     /// The whole result does not fit in memory.
     #[error(
         "the result, about {pairs} pairs in {}B, does not fit in the {}B of memory that it may use; stream it (the command \
-         with `-o FILE`, `range_batches` in Python, or `stream` in Rust), ask for fewer pairs, or only count the pairs",
+         with `-o FILE`, for a range join `range_batches` in Python, or `stream` in Rust), ask for fewer pairs, or only count the pairs",
         rounded(*bytes as f64), rounded(*available as f64)
     )]
     #[non_exhaustive]

@@ -48,10 +48,9 @@ impl Column {
         if let Some(unit) = text(hdu, &format!("TUNIT{number}")) {
             field.metadata_mut().insert(UNIT, if unit == "DEG" { "deg" } else { unit });
         }
-        if let Some(frame) =
-            frame(hdu).filter(|_| ["ra", "dec"].contains(&field.name().to_lowercase().as_str()))
-        {
-            field.metadata_mut().insert(SYSTEM, frame);
+        let of_table = frame(hdu).filter(|_| ["ra", "dec"].contains(&field.name().to_lowercase().as_str()));
+        if let Some(system) = text(hdu, &format!("TSYS{number}")).map(String::from).or(of_table) {
+            field.metadata_mut().insert(SYSTEM, system);
         }
         let null = match value(hdu, &format!("TNULL{number}")) {
             Some(&Value::Integer(null)) => Some(null),

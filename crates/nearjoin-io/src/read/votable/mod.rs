@@ -13,6 +13,8 @@ use base64::read::DecoderReader;
 use quick_xml::escape::unescape;
 use quick_xml::events::{BytesStart, Event};
 
+use super::encoding::Text;
+use super::options::Context;
 use super::reader::{Decoded, Decoder, PART_BYTES, Reader};
 use super::sky;
 use super::source::Source;
@@ -29,14 +31,15 @@ pub struct Votable {
 }
 
 enum Rows {
-    Text(Xml),
+    Text(Box<Xml>),
     /// Each starts with so many bytes of flags for its nulls.
     Binary(Box<BufReader<DecoderReader<'static, GeneralPurpose, Xml>>>, usize),
     Ended,
 }
 
 struct Xml {
-    reader: Box<quick_xml::Reader<BufReader<Source>>>,
+    reader: quick_xml::Reader<BufReader<Text>>,
+    context: Context,
     buffer: Vec<u8>,
     /// That since the last tag but one.
     text: String,
@@ -68,6 +71,27 @@ impl Xml {
         }
     }
 
+    /// Heeds an INFO in which a service says that its result is not whole.
+    fn check_status(&mut self, info: &Attributes) -> Result<(), Fault> {
+        match info
+            .get("value")
+            .filter(|_| info.get("name").is_some_and(|name| name == "QUERY_STATUS"))
+            .map(String::as_str)
+        {
+            Some("ERROR") => {
+                let reason = self.next().map(|_| excerpt(self.text.trim()))?;
+                return Err(Fault::Invalid(format!(
+                    "the query that made this VOTable failed with {reason}; run it again"
+                )));
+            }
+            Some("OVERFLOW") => self
+                .context
+                .guessed("the service cut this result off at its limit of rows; raise that to get them all"),
+            _ => {}
+        }
+        Ok(())
+    }
+
     /// Reads what follows the rows.
     fn finish(&mut self) -> Result<(), Fault> {
         loop {
@@ -78,14 +102,7 @@ impl Xml {
                         "the VOTable has several tables; save the one to join by itself".into(),
                     ));
                 }
-                // A service says so after the rows, if it failed on the way.
-                Tag::Start(name, own)
-                    if name == "INFO" && own.get("value").is_some_and(|value| value == "ERROR") =>
-                {
-                    return Err(Fault::Invalid(
-                        "the query that made this VOTable failed; run it again".into(),
-                    ));
-                }
+                Tag::Start(name, own) if name == "INFO" => self.check_status(&own)?,
                 _ => {}
             }
         }
@@ -118,10 +135,10 @@ fn attributes(tag: &BytesStart<'_>) -> Result<Attributes, Fault> {
 }
 
 impl Votable {
-    pub fn open(source: Source) -> Result<Self, Fault> {
-        let mut reader = Box::new(quick_xml::Reader::from_reader(BufReader::new(source)));
+    pub fn open(source: Source, context: &Context) -> Result<Self, Fault> {
+        let mut reader = quick_xml::Reader::from_reader(BufReader::new(Text::new(source, context)?));
         reader.config_mut().expand_empty_elements = true;
-        let mut xml = Xml { reader, buffer: Vec::new(), text: String::new() };
+        let mut xml = Xml { reader, context: context.clone(), buffer: Vec::new(), text: String::new() };
         if !matches!(xml.next()?, Tag::Start(name, _) if name == "VOTABLE") {
             return Err(Fault::Invalid("the file is XML, but no VOTable; save it as CSV or Parquet".into()));
         }
@@ -138,8 +155,9 @@ impl Votable {
                         fields.last_mut().into_iter().for_each(|last| last.extend(own.remove_entry("null")))
                     }
                     "COOSYS" => frames.extend(own.remove("ID").zip(frame(&own))),
+                    "INFO" => xml.check_status(&own)?,
                     "BINARY2" => has_flags = true,
-                    "TABLEDATA" => break Rows::Text(xml),
+                    "TABLEDATA" => break Rows::Text(xml.into()),
                     "STREAM"
                         if own.contains_key("href")
                             || own.get("encoding").is_none_or(|own| own != "base64") =>

@@ -58,7 +58,7 @@ pub fn with_tree<T>(
     let refuse = |reason: String| Err(Error::InvalidArgument(reason));
     if request.options.space.metric.least() < 0.0 {
         return refuse(
-            "a spanning tree needs a true distance, which dot does not give; choose cosine or euclidean"
+            "HDBSCAN or a spanning tree needs a true distance, which dot does not give; choose cosine or euclidean"
                 .into(),
         );
     }

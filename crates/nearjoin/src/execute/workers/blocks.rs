@@ -21,6 +21,8 @@ use crate::space::Problem;
 
 /// On a device that is short of memory, one batch crosses the link while another is joined and a third is merged.
 const LANES: usize = 3;
+/// A lane has room for so many rows, since a device pads even one to a whole tile.
+const LEAST_LANE_ROWS: u64 = 1024;
 /// What a lane needs for each record and for each match, with the share of its room that those get, and a margin.
 const RECORD_BYTES: f64 = 52.0;
 const MATCH_BYTES: f64 = 20.0;
@@ -132,7 +134,8 @@ impl<'s> BlockRunner<'s> {
             // Under an index, smaller blocks cost little more, and leave room for fewer and larger batches.
             let most = available / 16 * if found > 0 && !slot.method().is_scan() { 4 } else { 9 };
             let for_blocks = if whole.is_some() { 0 } else { (needed + needed / 4 + (1 << 20)).min(most) };
-            lanes = if needed > for_blocks && whole.is_none() { most_lanes } else { 1 };
+            let roomy = ((available - for_blocks) / (LEAST_LANE_ROWS * indexed)).max(1) as usize;
+            lanes = if needed > for_blocks && whole.is_none() { most_lanes.min(roomy) } else { 1 };
             let lane_bytes = (available - for_blocks) / lanes as u64;
             let division = Division { index_bytes: for_blocks + available / 15, lanes, lane_bytes };
             match &whole {

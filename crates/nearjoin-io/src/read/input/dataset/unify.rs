@@ -111,8 +111,8 @@ fn describe(field: &Field, origin: Origin) -> String {
         (Origin::Cell, ..) => "text in a format without types".into(),
         (Origin::Quoted, ..) => "JSON strings".into(),
         _ if is_json(field) => "JSON of no one type".into(),
-        (_, Some(extension), _) => format!("{} ({extension})", field.data_type()),
         (_, _, Some(unit)) => format!("{} (in {unit})", field.data_type()),
+        (_, Some(extension), _) => format!("{} ({extension})", field.data_type()),
         _ => field.data_type().to_string(),
     }
 }

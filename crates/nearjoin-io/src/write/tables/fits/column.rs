@@ -12,7 +12,7 @@ use super::super::json;
 use crate::error::excerpt;
 use crate::read::{item_type, lists};
 use crate::text::printer;
-use crate::{UNIT, nested, plain};
+use crate::{SYSTEM, UNIT, nested, plain};
 
 /// What a card's text may have, with each apostrophe twice.
 const LONGEST_NAME: usize = 68;
@@ -152,8 +152,10 @@ impl Column {
             ("TTYPE", Value::String(self.field.name().clone())),
             ("TFORM", Value::String(format!("{count}{}", self.form().0))),
         ];
-        let unit = self.field.metadata().get(UNIT).filter(|unit| is_plain(unit));
-        cards.extend(unit.map(|unit| ("TUNIT", Value::String(unit.clone()))));
+        for (keyword, key) in [("TUNIT", UNIT), ("TSYS", SYSTEM)] {
+            let text = self.field.metadata().get(key).filter(|text| is_plain(text));
+            cards.extend(text.map(|text| (keyword, Value::String(text.clone()))));
+        }
         if matches!(self.kind, Kind::Integer(_)) && self.has_nulls {
             if self.offset() > 0 || self.range[0] == -HALF {
                 return Err(self.refuse("its integers leave no value that FITS could use for a null"));
