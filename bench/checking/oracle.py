@@ -115,7 +115,7 @@ def _candidates(
     return np.divmod(np.flatnonzero(products >= least[:, np.newaxis]), len(block))
 
 
-def distances(left: Points, right: Points, metric: Metric) -> NDArray[np.float64]:
+def distances(left: Points, right: Points, metric: str) -> NDArray[np.float64]:
     """The reference distance from each left row to the right row beside it, with broadcasting."""
     left, right = (side.astype(np.float64, copy=False) for side in (left, right))
     if metric == "cosine":

@@ -227,8 +227,8 @@ def find_pairs(request: Request, eps: Any, *, distances: bool, on_gpu: bool) -> 
 def find_graph(request: Request, eps: Any, *, distances: bool, on_gpu: bool) -> Graph:
     request, eps = begin(request, eps, distances=distances)
     if on_gpu:
-        found = request.run(_native.range_on_card, eps, bool(distances), False)
-        found = gpu_columns(found, np.int64, request.settings)
+        on_card = request.run(_native.range_on_card, eps, bool(distances), False)
+        found = gpu_columns(on_card, np.int64, request.settings)
     else:
         found = request.run(_native.range_graph, eps, bool(distances))
     offsets, indices, values, stats = found
