@@ -11,7 +11,7 @@ import nearjoin as nj
 pytestmark = pytest.mark.filterwarnings("ignore:ignored the hint simd")
 WAYS = [
     {},
-    {"block-rows": 130, "batch": 60},
+    {"block-rows": 130, "batch": 600},
     {"symmetry": False, "shortc": False},
     {"cpu-workers": 2, "share": True},
 ]

@@ -38,7 +38,12 @@ impl Spool {
         if end > self.room {
             self.spill(bytes).map_err(spill_error)?;
         } else {
-            self.words.try_reserve(end.div_ceil(8) - self.words.len()).map_err(|_| ErrorKind::OutOfMemory)?;
+            if end.div_ceil(8) > self.words.capacity() {
+                self.words
+                    .try_reserve(end.div_ceil(8) - self.words.len())
+                    .map_err(|_| ErrorKind::OutOfMemory)?;
+                advise_huge_pages(&self.words);
+            }
             self.words.resize(end.div_ceil(8), 0);
             cast_slice_mut(&mut self.words)[self.length..end].copy_from_slice(bytes);
         }
@@ -82,6 +87,19 @@ impl Write for Spool {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+/// Faults on small pages would take a third of the time of reading a binary file.
+fn advise_huge_pages(_words: &Vec<u64>) {
+    #[cfg(target_os = "linux")]
+    if _words.capacity() >= 1 << 20 {
+        // SAFETY: the advice changes no content. It covers whole pages, so the allocator's mapping can still grow in place.
+        unsafe {
+            let before = _words.as_ptr().addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            let start = _words.as_ptr().wrapping_byte_sub(before).cast_mut().cast();
+            libc::madvise(start, before + 8 * _words.capacity(), libc::MADV_HUGEPAGE);
+        }
     }
 }
 
