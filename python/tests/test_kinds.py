@@ -148,7 +148,8 @@ def test_batches_keep_their_keys_alive():
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ({"how": "outer"}, ValueError, "anti"),
+        ({"how": "cross"}, ValueError, "anti"),
+        ({"how": "outer"}, ValueError, "use full"),
         ({"how": "right", "shard": (0, 2)}, ValueError, "shard"),
         ({"how": "full", "shard": (0, 2)}, ValueError, "shard"),
         ({"how": None}, TypeError, "how"),

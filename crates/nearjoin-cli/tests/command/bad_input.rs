@@ -166,7 +166,7 @@ fn bad_flags() {
         ("--box 0", "above 0"),
         ("--box 1,2,3", "box"),
         ("--box 1 --metric cosine", "box"),
-        ("--how outer", "inner, left, right, full, semi or anti"),
+        ("--how cross", "inner, left, right, full, semi or anti"),
         ("--how full -o out.npy", "right or full gives a table"),
         ("--how right --shard 0/2", "exchange the inputs"),
         ("--by day", "--by"),

@@ -57,7 +57,7 @@ fn mistakes_are_explained() {
         ("c.csv c.csv --on n --how outer", &["full"]),
         ("c.csv c.csv --on n --count --select n", &["--select"]),
         ("c.csv c.csv --on n --count -o out.parquet", &["one number"]),
-        ("c.csv c.csv --on n -o out.npy", &[".parquet or .arrow"]),
+        ("c.csv c.csv --on n -o out.npy", &[".parquet, .arrow, .fits or .xlsx"]),
         ("c.csv t.parquet --on word -o t.parquet", &["overwrite"]),
         ("cut.parquet c.csv --on n", &["cut.parquet", "truncated"]),
         ("c.csv cut.arrow --on n", &["cut.arrow", "truncated"]),
