@@ -3,8 +3,13 @@
 import argparse
 import math
 from collections.abc import Collection
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
+from numpy.typing import NDArray
+
+from bench.peers.libraries import PEERS
 from bench.workloads import catalog
 from bench.workloads.rows import DEFAULT
 
@@ -81,3 +86,22 @@ def row_or_group(text: str) -> str:
         groups = ", ".join(catalog.GROUPS)
         raise argparse.ArgumentTypeError(f"{text!r} is no job or row, nor one of {groups}; see --help")
     return text
+
+
+def add_places(parser: Parser) -> None:
+    """Where a job's input and result lie: on the host, or on the card."""
+    add = parser.add_argument
+    add("--places", nargs="+", choices=["host", "card"], default=["host"], help="default: host")
+    add("--library", choices=["cupy", "torch"], default="cupy", help="default: %(default)s")
+    add_device(parser)
+
+
+def placed(points: NDArray[Any], place: str, arguments: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
+    """The input, and the options of the call."""
+    if place == "host":
+        return points, {"device": arguments.device}
+    library, card = import_module(arguments.library), PEERS[arguments.library].card
+    tensor = library.asarray(points, **({"device": "cuda"} if arguments.library == "torch" else {}))
+    assert card is not None
+    card.wait()
+    return tensor, {"device": arguments.device, "on_gpu": True}

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import nearjoin as nj
-from bench.jobs.arguments import Parser, add_count, add_rows, add_scale
-from bench.jobs.places import add_places, placed
+from bench.jobs.arguments import Parser, add_count, add_places, add_rows, add_scale, placed
 from bench.timing.clock import repeated
 from bench.timing.stats import brief, stages
 from nearjoin._gpu_array import on_host

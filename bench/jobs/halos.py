@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 import nearjoin as nj
 from bench.checking import answers, oracle
-from bench.jobs.arguments import Parser, add_count, add_rows, add_scale
+from bench.jobs.arguments import Parser, add_count, add_places, add_rows, add_scale, placed
 from bench.jobs.groups import against_peer
-from bench.jobs.places import add_places, placed
 from bench.timing.clock import repeated
 from bench.timing.stats import brief, stages
 from bench.workloads import arrays
