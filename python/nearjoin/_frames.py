@@ -237,8 +237,10 @@ def _from_frame(frame: Any, name: str, needs: Needs, settings: Settings) -> Fram
         frame.index.get_level_values(at) for at, level in enumerate(frame.index.names) if str(level) in levels
     ]
     columns = []
-    geometries = [label for label, own in zip(labels, originals, strict=False) if is_geometry(own.array)]
-    geometries = [frame.active_geometry_name] if is_a(frame, "geopandas", "GeoDataFrame") else geometries
+    if is_a(frame, "geopandas", "GeoDataFrame"):
+        geometries = [frame.active_geometry_name]
+    else:
+        geometries = [label for label, own in zip(labels, originals, strict=False) if is_geometry(own.array)]
     for label, column in zip([*labels, *levels], originals, strict=True):
         own = f"column {label!r} of the {name}"
         if _is_named(label, needs):

@@ -11,12 +11,15 @@ use crate::source::Source;
 
 /// The table's primary geometry, or its only one.
 fn primary(file: &TableFile, keys: &[usize]) -> Option<usize> {
-    let (fields, geo) = (file.fields(), parse(&file.metadata(), "geo").unwrap_or_default());
+    let fields = file.fields();
     let all = Vec::from_iter(
         (0..fields.len()).filter(|at| fields[*at].metadata().contains_key(AXES) && !keys.contains(at)),
     );
-    let only = if let [only] = all[..] { Some(only) } else { None };
-    only.or(all.into_iter().find(|&at| geo["primary_column"] == fields[at].name().as_str()))
+    if all.len() < 2 {
+        return all.first().copied();
+    }
+    let geo = parse(&file.metadata(), "geo")?;
+    all.into_iter().find(|&at| geo["primary_column"] == fields[at].name().as_str())
 }
 
 pub fn is_geographic(file: &TableFile, position: usize) -> bool {
@@ -70,7 +73,12 @@ pub fn check_known(source: &Source) -> Result<()> {
     }
 }
 
+/// The name of a geometry's first axis.
+pub fn first_axis(source: &Source) -> Option<&str> {
+    source.field.metadata().get(AXES)?.split(',').next()
+}
+
 /// Distances between points on the sky are angles.
 pub fn unit(source: &Source) -> Option<Unit> {
-    names::sky(source.field.metadata().get(AXES)?.split(',').next()?).map(|_| Unit::Degree)
+    names::sky(first_axis(source)?).map(|_| Unit::Degree)
 }

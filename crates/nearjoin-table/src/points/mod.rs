@@ -272,8 +272,8 @@ impl PointRequest<'_> {
         let (ours, theirs) = (&choices[0].sources, choices.get(1).map_or(&[][..], |choice| &choice.sources));
         units::check_systems(ours, theirs, |source| source.stored.metadata().get(SYSTEM).cloned())?;
         units::check_systems(ours, theirs, |source| {
-            let axes = source.field.metadata().get(AXES).and_then(|axes| axes.split(',').next());
-            names::sky(axes.unwrap_or(source.field.name())).map(|kind| format!("{kind} coordinates"))
+            let name = geometry::first_axis(source).unwrap_or(source.field.name());
+            names::sky(name).map(|kind| format!("{kind} coordinates"))
         })?;
         if self.metric != Some(Metric::Haversine) {
             units::check(ours, theirs)?;

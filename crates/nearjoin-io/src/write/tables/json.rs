@@ -26,6 +26,12 @@ pub fn format(batch: &RecordBatch, lines: &mut Lines) -> Option<()> {
     Some(())
 }
 
+/// Prints a row that is not null as the one cell of a sheet or a record: as itself, or else as JSON.
+#[cfg(any(feature = "fits", feature = "xlsx-output"))]
+pub fn cell<'a>(field: &Field, array: &'a dyn Array) -> std::io::Result<Printer<'a>> {
+    printer(field, array).or_else(|| value(field, array)).ok_or(std::io::ErrorKind::InvalidInput.into())
+}
+
 /// Prints any row, even a null one.
 pub fn value<'a>(field: &Field, array: &'a dyn Array) -> Option<Printer<'a>> {
     let print = match Shared::of(array) {

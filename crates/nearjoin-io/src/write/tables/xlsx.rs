@@ -9,7 +9,6 @@ use rust_xlsxwriter::{ExcelDateTime, Format, Workbook, Worksheet, XlsxError};
 use super::{Encode, json};
 use crate::error::{Fault, excerpt};
 use crate::read::guard;
-use crate::text::printer;
 use crate::{Output, nested};
 
 /// A sheet's limits. Its first row is the header.
@@ -96,9 +95,7 @@ impl Encode for Encoder {
         }
         let mut columns = Vec::new();
         for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            let print = printer(field, array)
-                .or_else(|| json::value(field, array))
-                .ok_or(io::ErrorKind::InvalidInput)?;
+            let print = json::cell(field, array)?;
             let cell =
                 if field.extension_type_name().is_some() { Cell::Text } else { Cell::of(field.data_type()) };
             columns.push((field.name(), cell, print, array.logical_nulls()));

@@ -11,7 +11,6 @@ use fitsio_pure::value::Value;
 use super::super::json;
 use crate::error::excerpt;
 use crate::read::{item_type, lists};
-use crate::text::printer;
 use crate::{SYSTEM, UNIT, nested, plain};
 
 /// What a card's text may have, with each apostrophe twice.
@@ -68,9 +67,7 @@ impl Column {
 
     /// Hands `visit` the text of each row, which is empty for a null.
     fn texts(&self, array: &dyn Array, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
-        let print = printer(&self.field, array)
-            .or_else(|| json::value(&self.field, array))
-            .ok_or(io::ErrorKind::InvalidInput)?;
+        let print = json::cell(&self.field, array)?;
         let (nulls, mut text) = (array.logical_nulls(), Vec::new());
         for row in 0..array.len() {
             text.clear();
