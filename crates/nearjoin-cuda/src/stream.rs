@@ -15,7 +15,7 @@ use crate::locked::STAYS_LOCKED;
 use crate::memory::Arena;
 use crate::{Allowance, Argument, Buffer, Card, Kernel, Result, Shape};
 
-/// The driver copies so many bytes sooner than other threads would wake.
+/// One thread copies so many bytes sooner than others would wake.
 const SMALL_BYTES: usize = 256 << 10;
 
 /// An ordered queue of work on one card.
@@ -187,13 +187,13 @@ impl Stream {
 
     /// The same from any address. A wrong one can fault the card, but not the host.
     pub fn download_from<T: Pod>(&self, address: u64, target: &mut [MaybeUninit<T>]) -> Result<()> {
-        self.finish()?;
         // SAFETY: the same memory, viewed as bytes that may also be uninitialised.
         let bytes: &mut [MaybeUninit<u8>] =
             unsafe { std::slice::from_raw_parts_mut(target.as_mut_ptr().cast(), size_of_val(target)) };
         if (1..=SMALL_BYTES).contains(&bytes.len()) {
-            return self.copy_out(address, bytes);
+            return self.card().download_after(&self.queue, address, bytes);
         }
+        self.finish()?;
         self.card().download(self.allowance().copiers(), address, bytes)
     }
 
@@ -212,14 +212,5 @@ impl Stream {
         self.download(buffer, start, &mut values)?;
         // SAFETY: the download filled them.
         Ok(values.map(|value| unsafe { value.assume_init() }))
-    }
-
-    /// Copies without the ring, which may be busy.
-    fn copy_out(&self, address: u64, target: &mut [MaybeUninit<u8>]) -> Result<()> {
-        // SAFETY: the caller owns the range on the card, and the copy ends before this returns.
-        self.queue.call("copying from the card", |stream| unsafe {
-            sys::cuMemcpyDtoHAsync_v2(target.as_mut_ptr().cast(), address, target.len(), stream)
-        })?;
-        self.finish()
     }
 }

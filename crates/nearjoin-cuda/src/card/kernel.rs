@@ -1,16 +1,21 @@
 //! Loaded kernels, and what a launch is given.
 
+use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::ptr::null_mut;
+use std::sync::Mutex;
 
 use bytemuck::Pod;
 use cudarc::driver::sys;
 
 use super::{Card, Handle};
-use crate::Result;
+use crate::{Result, lock};
 
 /// The dynamic shared memory that a kernel may have without asking.
 const DEFAULT_SHARED_BYTES: usize = 48 << 10;
+
+/// Those that have been looked up, by their modules and names. Asking the driver again would wait for other threads' calls.
+static KERNELS: Mutex<BTreeMap<(usize, &str), Kernel>> = Mutex::new(BTreeMap::new());
 
 /// A program that is loaded on a card.
 #[derive(Clone, Copy)]
@@ -30,13 +35,17 @@ pub struct Kernel {
 impl Module {
     /// Looks a kernel up by name.
     pub fn kernel(&self, name: &'static str) -> Result<Kernel> {
+        let key = (self.handle.0.addr(), name);
+        if let Some(&kernel) = lock(&KERNELS).get(&key) {
+            return Ok(kernel);
+        }
         let symbol = CString::new(name).unwrap_or_default();
         let mut handle = null_mut();
         // SAFETY: modules are never unloaded, and `symbol` outlives the call.
         self.card.call(&format!("looking for kernel {name}"), || unsafe {
             sys::cuModuleGetFunction(&mut handle, self.handle.0, symbol.as_ptr())
         })?;
-        Ok(Kernel { card: self.card, name, handle: Handle(handle) })
+        Ok(*lock(&KERNELS).entry(key).or_insert(Kernel { card: self.card, name, handle: Handle(handle) }))
     }
 }
 

@@ -82,6 +82,27 @@ impl Card {
         })
     }
 
+    /// Copies no more than a slot holds, once the work on `queue` is done. Both take one wait.
+    pub(crate) fn download_after(
+        &'static self,
+        queue: &Queue,
+        address: u64,
+        target: &mut [MaybeUninit<u8>],
+    ) -> Result<()> {
+        assert!(target.len() <= SLOT_BYTES);
+        let slot = self.ring.take(self)?;
+        // SAFETY: the slot is idle and large enough; the caller owns the range on the card.
+        let outcome = queue.call("copying from the card", |stream| unsafe {
+            sys::cuMemcpyDtoHAsync_v2(slot.memory.0.cast(), address, target.len(), stream)
+        });
+        // SAFETY: the slot now holds these bytes.
+        let outcome = outcome.and(queue.finish()).map(|()| unsafe {
+            copy_nonoverlapping(slot.memory.0, target.as_mut_ptr().cast(), target.len())
+        });
+        lock(&self.ring.idle).push(slot);
+        outcome
+    }
+
     pub(crate) fn download(
         &'static self,
         copiers: usize,
