@@ -37,6 +37,22 @@ impl Pairing {
         self == Self::All || other > row || self != Self::Later && other < row
     }
 
+    /// Moves the right rows that it admits to the head of a row's list, and returns their number.
+    #[inline]
+    pub fn retain(self, row: u32, list: &mut [u32]) -> usize {
+        match self {
+            Self::All => list.len(),
+            Self::Later => (0..list.len()).fold(0, |len, entry| {
+                list[len] = list[entry];
+                len + usize::from(list[len] > row)
+            }),
+            _ => list.iter().position(|&other| other == row).map_or(list.len(), |own| {
+                list.copy_within(own + 1.., own);
+                list.len() - 1
+            }),
+        }
+    }
+
     /// The share of all matches that count, on average.
     pub fn share(self) -> f64 {
         if self == Self::Later { 0.5 } else { 1.0 }

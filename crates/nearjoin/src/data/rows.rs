@@ -10,6 +10,14 @@ pub enum Rows {
 }
 
 impl Rows {
+    /// From ascending rows. It is a span if they have no gap.
+    pub fn of(rows: &[u32]) -> Self {
+        match *rows {
+            [first, .., last] if (last - first) as usize + 1 == rows.len() => Self::Span(first..last + 1),
+            _ => Self::List(rows.to_vec()),
+        }
+    }
+
     pub fn len(&self) -> usize {
         match self {
             Self::Span(span) => span.len(),
@@ -22,6 +30,14 @@ impl Rows {
         match self {
             Self::Span(span) => span.start + place as u32,
             Self::List(list) => list[place],
+        }
+    }
+
+    /// Turns places into their rows. No load waits for another.
+    pub fn look_up(&self, places: &mut [u32]) {
+        match self {
+            Self::Span(span) => places.iter_mut().for_each(|place| *place += span.start),
+            Self::List(list) => places.iter_mut().for_each(|place| *place = list[*place as usize]),
         }
     }
 

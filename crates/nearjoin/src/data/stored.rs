@@ -13,6 +13,8 @@ use crate::runtime::{Flaw, host};
 
 /// Values that one parallel task handles.
 pub const CHUNK: usize = 1 << 16;
+/// So many scattered rows ahead are fetched.
+pub const AHEAD: usize = 24;
 
 /// A row, a column and what is wrong there.
 pub type Fault = (usize, usize, Flaw);
@@ -286,9 +288,12 @@ fn gather<T: Sync, U: bytemuck::Pod + Send>(
     copy: impl Fn(&[T], &mut [U]) + Sync,
 ) -> Cow<'static, [U]> {
     by_rows(rows, columns, stop, |first, target| {
-        let run = if let Rows::Span(_) = rows { target.len() } else { columns };
-        for (target, place) in target.chunks_exact_mut(run).zip(first..) {
-            copy(&values[rows.get(place) as usize * columns..][..run], target);
+        let Rows::List(rows) = rows else {
+            return copy(&values[rows.get(first) as usize * columns..][..target.len()], target);
+        };
+        for (target, place) in target.chunks_exact_mut(columns).zip(first..) {
+            rows.get(place + AHEAD).inspect(|&&later| host::prefetch(&values[later as usize * columns]));
+            copy(&values[rows[place] as usize * columns..][..columns], target);
         }
     })
 }
@@ -300,7 +305,7 @@ fn by_rows<U: bytemuck::Pod + Send>(
     stop: Interrupt<'_>,
     fill: impl Fn(usize, &mut [U]) + Sync,
 ) -> Cow<'static, [U]> {
-    let step = (CHUNK / 2 / columns).max(16);
+    let step = (CHUNK / 4 / columns).max(16);
     host::in_chunks(rows.len() * columns, step * columns, stop, |chunk, target| fill(chunk * step, target))
         .into()
 }

@@ -120,7 +120,7 @@ impl<'a> Scheduler<'a> {
                 next_row = span.start;
                 let lists = self.worker.nearest(task, rest.part(0..span.len() * k), progress)?;
                 next_row = span.end;
-                Ok((NearestSlice { target: rest.take(span.len() * k), span, lists }, Size::default()))
+                Ok((NearestSlice { target: rest.take(span.len() * k), span, lists }, task.expected))
             })
         };
         let first = find(&mut slicer)?;
@@ -129,8 +129,14 @@ impl<'a> Scheduler<'a> {
 
     /// Replaces `columns` with the table of the nearest rows of a span of left rows.
     pub fn nearest_table(self, span: Range<u32>, columns: &mut Columns) -> Result<()> {
+        self.table_within_limits(span, Size::default(), columns)
+    }
+
+    /// The same, given the matches that are `expected` within those rows' [`Problem::limits`].
+    pub fn table_within_limits(self, span: Range<u32>, expected: Size, columns: &mut Columns) -> Result<()> {
         let Problem { query, left, .. } = *self.problem;
-        let task = Task::new(query, left.usable.within(span.clone()), Output::SortedLists);
+        let task =
+            Task { expected, ..Task::new(query, left.usable.within(span.clone()), Output::SortedLists) };
         columns.clear();
         // SAFETY: every slice is written, and the rows between them are filled.
         unsafe {

@@ -5,10 +5,12 @@
 
 mod grid;
 mod method;
+mod splits;
 pub mod tree;
 
 pub use grid::{Adjacent, Axis, Grid, MOST_CELL_AXES, count_below};
 pub use method::Method;
+pub use splits::Splits;
 pub use tree::{Real, TREE_COLUMNS, widest};
 
 use crate::space::Precision;

@@ -149,7 +149,23 @@ pub fn zeros<T: bytemuck::Zeroable>(len: usize) -> Vec<T> {
     values
 }
 
-/// Numbers that threads share, each made from its place.
+/// Some lists one after another, copied in parallel.
+pub fn concat<T: Copy + Send + Sync>(lists: &[impl AsRef<[T]> + Sync]) -> Vec<T> {
+    let len = lists.iter().map(|list| list.as_ref().len()).sum();
+    let mut all = roomy(len);
+    let mut rest = &mut all.spare_capacity_mut()[..len];
+    let targets = Vec::from_iter(lists.iter().map(|list| rest.split_off_mut(..list.as_ref().len())));
+    let each = targets.into_par_iter().zip(lists).with_min_len((lists.len() << 15) / len.max(1));
+    each.for_each(|(target, list)| {
+        let target = target.expect("there is room for all");
+        target.iter_mut().zip(list.as_ref()).for_each(|(slot, &value)| *slot = MaybeUninit::new(value))
+    });
+    // SAFETY: the lists have filled them.
+    unsafe { all.set_len(len) };
+    all
+}
+
+/// Values that are each made from their place, in parallel. They may be numbers that threads share.
 pub fn atomics<T, A: From<T> + Send>(len: usize, value: impl Fn(usize) -> T + Sync) -> Vec<A> {
     let mut values = roomy(len);
     values.par_extend((0..len).into_par_iter().with_min_len(1 << 16).map(|place| value(place).into()));

@@ -1,34 +1,16 @@
-//! HDBSCAN's hierarchy, built from the spanning tree, lightest edge first.
-//!
-//! A set becomes a *cluster* once it has `min_cluster_size` rows. Such a one has no children, and is a *leaf*. A smaller set that
-//! meets a cluster *leaves* that cluster at this edge, and two clusters that meet are the children of a new one. A *density* is one
-//! over a weight.
+//! Builds the [`Hierarchy`] on the host, lightest edge first.
 //!
 //! The time goes to cache misses. So one pass follows the small sets, and names a cluster only by one of its leaves. A second then
 //! follows the clusters, and knows ahead which it will need.
 
 use rayon::prelude::*;
 
-use crate::data::Edge;
+use crate::data::{Cluster, Edge, Hierarchy};
 use crate::runtime::{host, prefetch};
 
-pub const NONE: u32 = u32::MAX;
+const NONE: u32 = Cluster::NONE;
 /// The steps whose memory is fetched before it is wanted.
 const AHEAD: usize = 24;
-
-/// A child comes before its parent, and the last is the root.
-#[derive(Clone, Copy)]
-pub struct Cluster {
-    pub parent: u32,
-    /// The root has no use for it.
-    pub size: u32,
-    /// The densities at which it splits off from its parent, and at which it ends.
-    pub birth: f64,
-    pub death: f64,
-    pub has_children: bool,
-    /// The sum over its rows of the densities at which they leave it, less its birth.
-    pub stability: f64,
-}
 
 /// A row of a small set. All but the parent holds only at the set's root, and stays as it is once the set has left a cluster.
 #[derive(Clone, Copy)]
@@ -57,17 +39,31 @@ struct Leaf {
     size: u32,
 }
 
-pub struct Hierarchy {
-    pub clusters: Vec<Cluster>,
+struct Growth {
+    clusters: Vec<Cluster>,
     members: Vec<Member>,
     exits: Vec<Exit>,
 }
 
-impl Hierarchy {
-    pub fn new(edges: Vec<Edge>, rows: usize, min_cluster_size: usize) -> Self {
-        let (mut members, single) =
-            (host::roomy(rows), |parent| Member { parent, size: 1, leaf: NONE, exit: NONE });
-        members.par_extend((0..rows as u32).into_par_iter().with_min_len(1 << 16).map(single));
+pub fn hierarchy(edges: Vec<Edge>, rows: usize, min_cluster_size: usize) -> Hierarchy {
+    let (growth, mut exits, mut densities) =
+        (Growth::new(edges, rows, min_cluster_size), host::roomy(rows), host::roomy(rows));
+    let exit = |row| {
+        let exit = growth.exits.get(growth.members[growth.root(row)].exit as usize);
+        exit.map_or((NONE, 0.0), |exit| (exit.cluster, exit.density))
+    };
+    (0..rows as u32)
+        .into_par_iter()
+        .with_min_len(1 << 12)
+        .map(exit)
+        .unzip_into_vecs(&mut exits, &mut densities);
+    Hierarchy { clusters: growth.clusters, exits, densities }
+}
+
+impl Growth {
+    fn new(edges: Vec<Edge>, rows: usize, min_cluster_size: usize) -> Self {
+        let members =
+            host::atomics(rows, |row| Member { parent: row as u32, size: 1, leaf: NONE, exit: NONE });
         let mut own = Self { clusters: Vec::new(), members, exits: host::roomy(rows + rows / 2) };
         let leaves = own.follow_sets(&edges, min_cluster_size);
         drop(edges);
@@ -78,11 +74,6 @@ impl Hierarchy {
             cluster.stability += (exit.density - cluster.birth) * f64::from(exit.rows);
         }
         own
-    }
-
-    /// The cluster that a row leaves, and the density. A row with no edge has none.
-    pub fn exit(&self, row: u32) -> Option<(u32, f64)> {
-        self.exits.get(self.members[self.root(row)].exit as usize).map(|exit| (exit.cluster, exit.density))
     }
 
     fn root(&self, mut row: u32) -> usize {
@@ -143,18 +134,18 @@ impl Hierarchy {
             ahead(AHEAD).into_iter().for_each(|leaf| prefetch(leaf));
             ahead(AHEAD / 2).into_iter().for_each(|leaf| prefetch(&leaves[leaf.parent as usize]));
             let newest = clusters.len() as u32;
-            let born = |has_children| Cluster {
+            let born = |children| Cluster {
                 parent: NONE,
                 size: 0,
                 birth: 0.0,
                 death: density,
-                has_children,
+                children,
                 stability: 0.0,
             };
             if rows > 0 {
                 if leaf as usize == leaves.len() {
                     leaves.push(Leaf { parent: leaf, newest, size: 0 });
-                    clusters.push(born(false));
+                    clusters.push(born(0));
                 }
                 let set = root(&mut leaves, leaf);
                 leaves[set].size += rows;
@@ -171,7 +162,7 @@ impl Hierarchy {
             }
             let parent = if a.size < b.size { b.parent } else { a.parent };
             sets.into_iter().for_each(|set| leaves[set] = Leaf { parent, newest, size: a.size + b.size });
-            clusters.push(born(true));
+            clusters.push(born(2));
             place += 2;
         }
     }

@@ -7,11 +7,13 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::spanning_tree::with_tree;
+use super::spanning_tree::{Tree, with_tree};
+use crate::data::{Cluster, Hierarchy};
 use crate::execute::Request;
 use crate::runtime::{Error, Result, Stats, host};
-use hierarchy::{Cluster, Hierarchy, NONE};
+use hierarchy::hierarchy;
 
+const NONE: u32 = Cluster::NONE;
 /// The rows in one parallel task.
 const CHUNK: usize = 1 << 12;
 
@@ -63,21 +65,33 @@ pub struct Memberships {
 }
 
 pub fn hdbscan(request: &Request<'_>, min_samples: usize, selecting: Selecting) -> Result<Memberships> {
-    let ((labels, probabilities, count), stats) = with_tree(request, min_samples, false, |tree, context| {
-        let build = || Hierarchy::new(tree.on_host(), request.left.rows(), selecting.min_cluster_size);
-        let hierarchy = context.stage("hierarchy", build);
-        context.stage("label", || label(&hierarchy, request.left.rows(), selecting))
+    let (rows, least) = (request.left.rows(), selecting.min_cluster_size);
+    let (found, stats) = with_tree(request, min_samples, true, |tree, context| {
+        let build = || {
+            let edges = match tree {
+                Tree::Host(edges) => edges,
+                Tree::Device(edges) => match edges.hierarchy(rows, least)? {
+                    Some(hierarchy) => return Ok(hierarchy),
+                    None => edges.fetch()?,
+                },
+            };
+            Ok(hierarchy(edges, rows, least))
+        };
+        let hierarchy: Result<_> = context.stage("hierarchy", build);
+        hierarchy.map(|hierarchy| context.stage("label", || label(hierarchy, selecting)))
     })?;
-    Ok(Memberships { labels, probabilities, count, stats })
+    found.map(|(labels, probabilities, count)| Memberships { labels, probabilities, count, stats })
 }
 
 /// The labels, the probabilities and the number of clusters.
-fn label(hierarchy: &Hierarchy, rows: usize, selecting: Selecting) -> (Vec<i32>, Vec<f64>, usize) {
-    let (clusters, owners) = (&hierarchy.clusters, owners(&hierarchy.clusters, selecting));
+fn label(
+    Hierarchy { clusters, mut exits, mut densities }: Hierarchy,
+    selecting: Selecting,
+) -> (Vec<i32>, Vec<f64>, usize) {
+    let owners = owners(&clusters, selecting);
     let firsts: Vec<AtomicU32> = host::atomics(clusters.len(), |_| NONE);
-    let judge = |row: u32| {
-        let (cluster, density) = hierarchy.exit(row)?;
-        let owner = Some(owners[cluster as usize]).filter(|&owner| owner != NONE)?;
+    let judge = |row: u32, cluster: u32, density: f64| {
+        let owner = owners.get(cluster as usize).copied().filter(|&owner| owner != NONE)?;
         let (Cluster { parent, death, .. }, first) = (clusters[owner as usize], &firsts[owner as usize]);
         // Every row is in the root, so that keeps only those which stay to its end.
         if parent == NONE && density < if selecting.epsilon > 0.0 { selecting.epsilon.recip() } else { death }
@@ -87,12 +101,15 @@ fn label(hierarchy: &Hierarchy, rows: usize, selecting: Selecting) -> (Vec<i32>,
         if row < first.load(Relaxed) {
             first.fetch_min(row, Relaxed);
         }
-        Some((owner as i32, if density >= death { 1.0 } else { density / death }))
+        Some((owner, if density >= death { 1.0 } else { density / death }))
     };
-    let (mut labels, mut probabilities) = (host::roomy(rows), host::roomy(rows));
-    let judged =
-        (0..rows as u32).into_par_iter().with_min_len(CHUNK).map(|row| judge(row).unwrap_or((-1, 0.0)));
-    judged.unzip_into_vecs(&mut labels, &mut probabilities);
+    // Each row's exit becomes its owner, and its density its probability.
+    exits.par_iter_mut().zip(&mut densities).enumerate().with_min_len(CHUNK).for_each(
+        |(row, (exit, density))| {
+            (*exit, *density) = judge(row as u32, *exit, *density).unwrap_or((NONE, 0.0));
+        },
+    );
+    let (mut labels, probabilities): (Vec<i32>, _) = (bytemuck::cast_vec(exits), densities);
     let mut chosen = Vec::from_iter(
         firsts.iter().map(|first| first.load(Relaxed)).zip(0u32..).filter(|own| own.0 != NONE),
     );
@@ -120,7 +137,7 @@ fn owners(
             || if is_root { rows } else { cluster.size } as usize > max_cluster_size;
         is_chosen[own] = match method {
             ClusterSelection::ExcessOfMass => !yields && (allow_single_cluster || !is_root),
-            ClusterSelection::Leaf => !cluster.has_children && !is_root,
+            ClusterSelection::Leaf => cluster.children == 0 && !is_root,
         };
         if let Some((stability, rows)) = below.get_mut(cluster.parent as usize) {
             *stability += if yields { theirs } else { cluster.stability };

@@ -106,7 +106,7 @@ fn find(
         return if may_stay {
             Ok(Tree::Device(edges))
         } else {
-            context.stage("write", || fetch(&edges)).map(Tree::Host)
+            context.stage("write", || edges.fetch()).map(Tree::Host)
         };
     }
     let mut lists = context.stage("cluster", || Lists::new(found, length, min_samples));
@@ -116,14 +116,6 @@ fn find(
     equal.iter().for_each(|equal| add_followers(&equal.followers, &lists.cores, &mut edges));
     context.stage("order", || edges.par_sort_unstable());
     Ok(Tree::Host(edges))
-}
-
-fn fetch(edges: &DeviceEdges) -> Result<Vec<Edge>> {
-    let columns = (edges.fetch(&edges.weights)?, edges.fetch(&edges.left)?, edges.fetch(&edges.right)?);
-    let mut all = host::roomy(edges.left.len());
-    let each = columns.into_par_iter().with_min_len(CHUNK);
-    each.map(|(weight, left, right)| Edge::new(weight, left, right)).collect_into_vec(&mut all);
-    Ok(all)
 }
 
 /// A follower's one edge has the weight of its core distance, and leads to the lowest row that allows that: its leader, or the end

@@ -10,6 +10,7 @@ mod components;
 mod conditions;
 mod filter;
 mod hashed;
+mod hierarchy;
 mod layout;
 mod lists;
 mod nearest;

@@ -103,6 +103,13 @@ impl CudaWorker<'_> {
         self.problem.limits.is_some() && self.problem.query.eps.is_finite()
     }
 
+    /// About how many candidates a row has within its limit, if the task says how many matches it expects there.
+    fn candidates_within_limits(&self, task: &Task) -> Option<f64> {
+        let matches = task.expected.matches / task.rows.len() as f64;
+        (matches > 0.0 && self.is_limited())
+            .then(|| self.candidates(false).min(2.0 * matches * self.method.looseness + 4.0))
+    }
+
     /// About how many candidates a row has in the fullest round.
     fn candidates(&self, mirrored: bool) -> f64 {
         let sought = self.problem.sought();
@@ -122,7 +129,8 @@ impl CudaWorker<'_> {
     pub(super) fn nearest_load(&self, task: &Task) -> f64 {
         let rows = task.rows.span().len() as f64;
         let k = self.problem.query.length() as f64;
-        let candidates = self.candidates(task.mirrored);
+        let candidates =
+            self.candidates_within_limits(task).unwrap_or_else(|| self.candidates(task.mirrored));
         // An entry of a list is three times the size of a pair.
         let each =
             (candidates / self.room.records as f64).max((candidates + 3.0 * k) / self.room.pairs as f64);
@@ -296,6 +304,7 @@ impl<'a, 'w> NearestSearch<'a, 'w> {
             // Other right rows may have been far nearer than those that gave the limits.
             let (candidates, radii) = (worker.candidates(false), Some(self.radii(self.left)?));
             let most_records = (8.0 * candidates) as usize * self.left.len();
+            let candidates = worker.candidates_within_limits(self.task).unwrap_or(candidates);
             match self.round(
                 &Pass { radii, most_records, ..Pass::whole(self.left, right) },
                 false,

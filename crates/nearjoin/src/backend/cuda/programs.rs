@@ -211,6 +211,10 @@ pub fn spanning() -> Program {
     program(include_str!("spanning.cu"), &[])
 }
 
+pub fn hierarchy() -> Program {
+    program(include_str!("hierarchy.cu"), &[])
+}
+
 /// A program that includes `walk.cuh`.
 fn walking(
     source: &'static str,
@@ -311,6 +315,7 @@ pub mod tests {
             programs.extend([walk(&boxed, 3, true, Double, 1), walk(&cosine, 19, true, Single, 1000)]);
             programs.extend([
                 spanning(),
+                hierarchy(),
                 bridges(&boxed, 3, true, Single),
                 bins(&cosine, 64, true),
                 scores(&jaccard),

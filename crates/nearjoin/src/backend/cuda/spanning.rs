@@ -13,8 +13,8 @@ use super::programs::Source;
 use super::{CudaWorker, Halt, programs};
 use crate::backend::quota::Quota;
 use crate::backend::worker::Task;
-use crate::data::{OUTSIDE, Query, Rows, commonest};
-use crate::runtime::Progress;
+use crate::data::{Edge, OUTSIDE, Query, Rows, commonest};
+use crate::runtime::{Progress, host};
 use crate::space::{Bound, Problem, Scale};
 
 /// As in `bridges.cu`.
@@ -30,13 +30,19 @@ pub struct DeviceEdges {
     pub left: Buffer<u32>,
     pub right: Buffer<u32>,
     pub weights: Buffer<f64>,
-    stream: Stream,
+    pub(super) stream: Stream,
 }
 
 impl DeviceEdges {
-    /// Brings one of its columns to the host, on the threads of the current pool.
-    pub fn fetch<T: Pod>(&self, column: &Buffer<T>) -> crate::runtime::Result<Vec<T>> {
-        Ok(self.stream.fetch_into(column, crate::runtime::host::roomy(column.len()))?)
+    /// Brings them to the host, on the threads of the current pool.
+    pub fn fetch(&self) -> crate::runtime::Result<Vec<Edge>> {
+        let (weights, left, right) =
+            (self.download(&self.weights)?, self.download(&self.left)?, self.download(&self.right)?);
+        Ok(host::atomics(left.len(), |at| Edge::new(weights[at], left[at], right[at])))
+    }
+
+    pub(super) fn download<T: Pod>(&self, column: &Buffer<T>) -> Result<Vec<T>> {
+        self.stream.fetch_into(column, host::roomy(column.len()))
     }
 }
 

@@ -16,7 +16,8 @@ impl Merge for NearestLists<'_> {
         for start in (rows.start as usize..rows.end as usize).step_by(step) {
             let end = (start + step).min(rows.end as usize);
             let scheduler = scheduler.nested().during(done(start), done(end));
-            scheduler.nearest_table(start as u32..end as u32, &mut found)?;
+            let expected = join.expected.times(done(end) - done(start));
+            scheduler.table_within_limits(start as u32..end as u32, expected, &mut found)?;
             let lists =
                 found.right.par_chunks(k).zip(found.distances.as_deref().unwrap_or_default().par_chunks(k));
             let merge = |old: &mut Vec<_>, (place, (others, distances)): (usize, (&[u32], &[f64]))| {

@@ -61,9 +61,9 @@ impl Piece {
         Self { runs: pairs.chunk_by(|a, b| a >> 32 == b >> 32).map(run).collect(), right }
     }
 
-    fn runs_of(&self, rows: &Range<u32>) -> &[Run] {
-        let place = |row: u32| self.runs.partition_point(|run| run.row < row);
-        &self.runs[place(rows.start)..place(rows.end)]
+    fn runs_of(&self, rows: &Range<u32>) -> impl Iterator<Item = &Run> {
+        let rest = &self.runs[self.runs.partition_point(|run| run.row < rows.start)..];
+        rest.iter().take_while(|run| run.row < rows.end)
     }
 }
 
@@ -123,27 +123,24 @@ impl Renumbering<'_> {
         let split = |places: Range<usize>| {
             (rest.split_off_mut(..at(places.end) - at(places.start)).unwrap_or_default(), places)
         };
-        let chunks: Vec<_> = row_runs(offsets, 0..offsets.len() - 1, CHUNK).map(split).collect();
+        let chunks: Vec<_> = row_runs(offsets, 0..offsets.len() - 1, CHUNK / 2).map(split).collect();
         let chunk = |(lists, places): (&mut [u32], Range<usize>)| {
             let (mut runs, mut turned, before) = (Vec::new(), Vec::new(), at(places.start));
+            self.join.right.look_up(lists);
             for place in places.filter(|&place| at(place + 1) > at(place)) {
                 let row = self.join.left.get(first + place);
                 let list = &mut lists[at(place) - before..at(place + 1) - before];
-                let mut len = 0;
-                for entry in 0..list.len() {
-                    let other = self.join.right.get(list[entry] as usize);
-                    list[len] = other;
-                    len += usize::from(self.pairing.admits(row, other));
-                    if self.join.both_ways && self.pairing.admits(other, row) {
-                        turned.push(u64::from(other) << 32 | u64::from(row));
-                    }
+                if self.join.both_ways {
+                    let others = list.iter().filter(|&&other| self.pairing.admits(other, row));
+                    turned.extend(others.map(|&other| u64::from(other) << 32 | u64::from(row)));
                 }
+                let len = self.pairing.retain(row, list);
                 runs.extend((len > 0).then(|| Run { row, len: len as u32, start: at(place) }));
             }
             (runs, turned)
         };
         let (runs, turned): (Vec<_>, Vec<_>) = chunks.into_par_iter().map(chunk).unzip();
-        [Piece { runs: runs.concat(), right }, Piece::from_pairs(turned.concat())]
+        [Piece { runs: host::concat(&runs), right }, Piece::from_pairs(host::concat(&turned))]
     }
 }
 
@@ -170,15 +167,20 @@ impl<'a> Merged<'a> {
     /// The pairs before each of so many rows, and then all of them.
     fn offsets(&self, rows: usize) -> Vec<u64> {
         let mut offsets = host::zeros(rows + 1);
-        let size = rows.div_ceil(4 * rayon::current_num_threads()).max(1 << 12);
-        offsets[1..].par_chunks_mut(size).enumerate().for_each(|(chunk, lengths): (usize, &mut [u64])| {
+        let size = rows.div_ceil(4 * rayon::current_num_threads()).clamp(1 << 12, 1 << 17);
+        let add_up = |(chunk, lengths): (usize, &mut [u64])| {
             let first = self.first_row + (chunk * size) as u32;
             let rows = first..first + lengths.len() as u32;
             for run in self.pieces.iter().flat_map(|piece| piece.runs_of(&rows)) {
                 lengths[(run.row - first) as usize] += u64::from(run.len);
             }
+            lengths.iter().sum::<u64>()
+        };
+        let mut starts: Vec<_> = offsets[1..].par_chunks_mut(size).enumerate().map(add_up).collect();
+        starts.iter_mut().fold(0, |before, total| before + std::mem::replace(total, before));
+        offsets[1..].par_chunks_mut(size).zip(starts).for_each(|(lengths, mut end)| {
+            lengths.iter_mut().for_each(|length| (end, *length) = (end + *length, end + *length))
         });
-        (0..rows).for_each(|row| offsets[row + 1] += offsets[row]);
         offsets
     }
 }
@@ -194,7 +196,7 @@ impl Lists for Merged<'_> {
         let (before, pool) = (offsets[rows.start], self.context.pool);
         // Every chunk looks into every piece.
         let size = (target.right.len() as u64 / (8 * pool.threads() as u64))
-            .clamp(CHUNK / 32, CHUNK.max(256 * self.pieces.len() as u64));
+            .clamp(CHUNK / 32, CHUNK.max(1024 * self.pieces.len() as u64));
         let (right, distances) = (Scattered::new(target.right), target.distances.map(Scattered::new));
         let fill = |places: Range<usize>| {
             let start = (offsets[places.start] - before) as usize;

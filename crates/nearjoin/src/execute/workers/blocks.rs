@@ -26,6 +26,8 @@ const LEAST_LANE_ROWS: u64 = 1024;
 /// What a lane needs for each record and for each match, with the share of its room that those get, and a margin.
 const RECORD_BYTES: f64 = 52.0;
 const MATCH_BYTES: f64 = 20.0;
+/// The same for each row of a block that is joined with itself.
+const OWN_ROW_BYTES: u64 = 180;
 
 /// About the most records of a row with so many matches, under an index. An estimate from a thinned block has one for each match.
 pub fn compact_records(matches: f64) -> f64 {
@@ -103,22 +105,24 @@ impl<'s> BlockRunner<'s> {
         let Size { matches, records } = task.expected.times(1.0 / task.rows.len() as f64);
         let records = if slot.method().is_scan() { records } else { records.min(compact_records(matches)) };
         let found = (RECORD_BYTES * records).max(MATCH_BYTES * matches) as u64;
-        Self::sized(set, slot, whole, [sharers, LANES], found, context)
+        // Under an index, nearly all the work of a mirrored task lies within its blocks, and one lane takes that.
+        let (lanes, own) = if mirrored && !slot.method().is_scan() { (1, OWN_ROW_BYTES) } else { (LANES, 0) };
+        Self::sized(set, slot, whole, [sharers, lanes], [found, own], context)
             .map(|runner| Self { mirrored, ..runner })
     }
 
     /// For one worker that runs one thing at a time, on blocks of its own.
     pub fn alone(set: &'s WorkerSet<'_>, slot: &'s WorkerSlot, context: Context<'s>) -> Result<Self> {
-        Self::sized(set, slot, None, [1, 1], 0, context)
+        Self::sized(set, slot, None, [1, 1], [0, 0], context)
     }
 
-    /// What a left row finds takes `found` bytes of a device's own memory.
+    /// Of a lane in a device's own memory, what a left row finds takes `found` bytes, and a row of the block `own`.
     fn sized(
         set: &'s WorkerSet<'_>,
         slot: &'s WorkerSlot,
         mut whole: Option<Arc<dyn BuiltIndex>>,
         [sharers, most_lanes]: [usize; 2],
-        found: u64,
+        [found, own]: [u64; 2],
         context: Context<'s>,
     ) -> Result<Self> {
         let (problem, mut backend, mut lanes) = (set.problem, slot.plan.backend.clone(), 1);
@@ -133,6 +137,7 @@ impl<'s> BlockRunner<'s> {
             let needed = problem.right.usable.len() as u64 * indexed;
             // Under an index, smaller blocks cost little more, and leave room for fewer and larger batches.
             let most = available / 16 * if found > 0 && !slot.method().is_scan() { 4 } else { 9 };
+            let most = most.min(available / (indexed + own) * indexed);
             let for_blocks = if whole.is_some() { 0 } else { (needed + needed / 4 + (1 << 20)).min(most) };
             let roomy = ((available - for_blocks) / (LEAST_LANE_ROWS * indexed)).max(1) as usize;
             lanes = if needed > for_blocks && whole.is_none() { most_lanes.min(roomy) } else { 1 };
@@ -144,8 +149,8 @@ impl<'s> BlockRunner<'s> {
             }
             // A worker leaves up to half of what the values do not take to the rest of its left rows.
             let values = problem.left.row_size() as u64;
-            let in_lane =
-                values + (5 * (indexed - values + 32) / 2).max(indexed - values + found + 12 * listed);
+            let found = problem.query.k.map_or(found, |_| found + 12 * listed);
+            let in_lane = values + (5 * (indexed - values + 32) / 2).max(indexed - values + found);
             [
                 (for_blocks / 16 * 15 / indexed).min(free / 3 / copied),
                 (lane_bytes / 16 * 15 / in_lane).min(free / 8 / lanes as u64 / (copied + listed)),

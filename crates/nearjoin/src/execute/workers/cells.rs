@@ -3,6 +3,8 @@
 //! Under an index, cells are compact: they come from nested median splits of a sample, and their lists of rows may spill. Under a
 //! scan they are runs of consecutive rows, which need no copy. Boxes are taken from the rows afterwards, so any cut gives the
 //! same answer.
+//!
+//! A compact cell may also list its *rim*: the rows that lie near its splits. A block beside it need look at no others.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,15 +12,13 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use rayon::prelude::*;
 
-use crate::data::{Rows, Table};
-use crate::index::{Axis, TREE_COLUMNS};
-use crate::runtime::{Context, Result, Spill, SpillList};
+use crate::data::{AHEAD, Rows, Table};
+use crate::index::{Axis, Splits, TREE_COLUMNS};
+use crate::runtime::{Context, Result, Spill, SpillList, host};
 use crate::space::{Geometry, Problem};
 
 /// The fewest rows that are sorted into cells at a time.
 const ROUND: usize = 1 << 18;
-/// So many rows ahead are fetched.
-const AHEAD: usize = 16;
 
 type Point = [f64; TREE_COLUMNS];
 
@@ -31,6 +31,14 @@ pub struct Cell {
     /// None of its rows is this one or a later one.
     pub end: u32,
     pub bounds: Bounds,
+    /// Its rim, and a box round all its other rows.
+    rim: Option<(Arc<SpillList>, Bounds)>,
+}
+
+/// What some rows add to each leaf. The boxes lie one after another.
+struct Sorted {
+    rows: Vec<[Vec<u32>; 2]>,
+    bounds: Vec<[f64; 2]>,
 }
 
 enum CellRows {
@@ -53,6 +61,8 @@ pub struct BoxColumns {
     /// Those of the workers' grid, if any. A cut across its cells would leave their blocks half empty.
     axes: Vec<Axis>,
     geometry: Geometry,
+    /// The outer radius of the join.
+    radius: f64,
 }
 
 impl Bounds {
@@ -79,7 +89,12 @@ impl Cell {
 impl BoxColumns {
     pub fn new(problem: &Problem<'_>, axes: &[Axis]) -> Self {
         let columns = problem.frame.columns.iter().take(TREE_COLUMNS).map(|column| column.source).collect();
-        Self { columns, axes: axes.to_vec(), geometry: problem.geometry.clone() }
+        Self {
+            columns,
+            axes: axes.to_vec(),
+            geometry: problem.geometry.clone(),
+            radius: problem.radius.outer,
+        }
     }
 
     #[inline]
@@ -126,10 +141,17 @@ impl BoxColumns {
                 apart.filter(|(gap, other)| *gap <= own.radius.min(other.radius)).collect();
             near.sort_by(|a, b| a.0.total_cmp(&b.0));
             let Some(&(least, _)) = near.first() else { return Ok(Rows::Span(0..0)) };
-            let rows = match own.rows()? {
-                Rows::List(rows) if least > 0.0 => rows,
-                // A run of rows is cheaper whole than picked over, and so is a cell that overlaps another.
-                rows => return Ok(rows),
+            let is_far = |inner: &Bounds| {
+                near.iter()
+                    .all(|(_, other)| self.gap(inner, &other.cell.bounds) > own.radius.min(other.radius))
+            };
+            let rows = match &own.cell.rim {
+                Some((rim, inner)) if is_far(inner) => own.among(rim)?,
+                _ => match own.rows()? {
+                    Rows::List(rows) if least > 0.0 => rows,
+                    // A run of rows is cheaper whole than picked over, and so is a cell that overlaps another.
+                    rows => return Ok(rows),
+                },
             };
             let (mut all, mut widest) = (Bounds::EMPTY, 0.0f64);
             for (_, other) in &near {
@@ -189,6 +211,7 @@ impl BoxColumns {
                 end: rows.span().end,
                 rows: CellRows::Run(rows),
                 bounds,
+                rim: None,
             })
         };
         stretches(0..rows.len(), rows.len().div_ceil(count)).into_par_iter().map(cell).collect()
@@ -202,82 +225,87 @@ impl BoxColumns {
         count: usize,
         context: Context<'_>,
     ) -> Result<Vec<Cell>> {
-        let mut sample: Vec<_> =
-            rows.sample(16 * count, 9).into_iter().map(|row| self.point(table, row)).collect();
-        let mut splits = vec![(0, 0.0); count];
-        self.split(&mut sample, 1, &mut splits);
+        let (sample, width) = (rows.sample(16 * count, 9), self.columns.len());
+        let splits = &Splits::new(table, &sample, &self.columns, &self.axes, count);
+        let margin = 1.01 * self.radius;
+        let regions = (0..count).flat_map(|leaf| splits.region(leaf));
+        let inner = &Vec::from_iter(regions.map(|[low, high]| [low + margin, high - margin]));
+        let on_rims = self.sort_out(table, &Rows::List(sample.clone()), splits, inner, count).rows;
+        let has_rims = margin.is_finite()
+            && 3 * on_rims.iter().map(|[_, rim]| rim.len()).sum::<usize>() < 2 * sample.len();
+        let inner = if has_rims { &inner[..] } else { &[] };
+
         let spill = &Spill::new(context);
-        let mut cells: Vec<_> = (0..count).map(|_| (SpillList::new(spill), 0, Bounds::EMPTY)).collect();
+        let mut cells =
+            Vec::from_iter((0..count).map(|_| ([spill; 2].map(SpillList::new), 0, Bounds::EMPTY)));
         let round = (context.budget.free() as usize / 128).clamp(ROUND, ROUND << 6);
         for places in stretches(0..rows.len(), round) {
             context.progress.check()?;
             let size = places.len().div_ceil(rayon::current_num_threads()).max(1 << 14);
-            let sort_out = |places| self.sort_out(table, &rows.part(places), &splits);
+            let sort_out = |places| self.sort_out(table, &rows.part(places), splits, inner, count);
             let chunks: Vec<_> = stretches(places, size).into_par_iter().map(sort_out).collect();
-            cells.par_iter_mut().enumerate().try_for_each(|(cell, (list, end, bounds))| {
-                chunks.iter().for_each(|cells| bounds.cover(cells[cell].1.0.into_iter()));
-                let own = Vec::from_iter(chunks.iter().map(|cells| &cells[cell].0[..])).concat();
+            cells.par_iter_mut().enumerate().try_for_each(|(leaf, ([list, rim], end, bounds))| {
+                chunks
+                    .iter()
+                    .for_each(|chunk| bounds.cover(chunk.bounds[leaf * width..][..width].iter().copied()));
+                let [own, on_rim] = [0, 1].map(|kind| {
+                    Vec::from_iter(chunks.iter().map(|chunk| &chunk.rows[leaf][kind][..])).concat()
+                });
                 *end = own.last().map_or(*end, |last| last + 1);
-                list.extend(own, context)
+                list.extend(own, context).and_then(|()| rim.extend(on_rim, context))
             })?;
         }
         // No split parts equal rows.
-        let parts = |(list, end, bounds): (SpillList, u32, Bounds)| {
-            let (all, list) = (0..list.len(), Arc::new(list));
-            let cell = move |places| Cell { rows: CellRows::Listed(list.clone(), places), end, bounds };
-            stretches(all, 3 * rows.len().div_ceil(count)).into_iter().map(cell)
-        };
-        Ok(cells.into_iter().flat_map(parts).collect())
-    }
-
-    /// The rows of each cell, and the box round them.
-    fn sort_out(&self, table: &Table<'_>, rows: &Rows, splits: &[(usize, f64)]) -> Vec<(Vec<u32>, Bounds)> {
-        const TOGETHER: usize = 8;
-        let mut cells = vec![(Vec::new(), Bounds::EMPTY); splits.len()];
-        for first in (0..rows.len()).step_by(TOGETHER) {
-            // Each step of a descent waits for the one before, so several rows go side by side.
-            let own: [u32; TOGETHER] = std::array::from_fn(|at| rows.get((first + at).min(rows.len() - 1)));
-            let (points, mut nodes) = (own.map(|row| self.point(table, row)), [1; TOGETHER]);
-            for _ in 0..splits.len().ilog2() {
-                for (node, point) in nodes.iter_mut().zip(&points) {
-                    *node = 2 * *node + usize::from(point[splits[*node].0] >= splits[*node].1);
+        let most = 3 * rows.len().div_ceil(count);
+        let parts = |(leaf, (lists, end, bounds)): (usize, ([SpillList; 2], u32, Bounds))| {
+            let [list, rim] = lists.map(Arc::new);
+            let rim = (has_rims && list.len() <= most).then(|| {
+                let mut others = bounds;
+                for (own, &[low, high]) in others.0.iter_mut().zip(&inner[leaf * width..][..width]) {
+                    *own = [own[0].max(low), own[1].min(high)];
                 }
-            }
-            for at in 0..TOGETHER.min(rows.len() - first) {
-                let (rows, bounds) = &mut cells[nodes[at] - splits.len()];
-                rows.push(own[at]);
-                bounds.cover(self.around(&points[at]));
-            }
-        }
-        cells
+                (rim, others)
+            });
+            let places = stretches(0..list.len(), most).into_iter();
+            places.map(move |places| Cell {
+                rows: CellRows::Listed(list.clone(), places),
+                end,
+                bounds,
+                rim: rim.clone(),
+            })
+        };
+        Ok(cells.into_iter().enumerate().flat_map(parts).collect())
     }
 
-    /// Fills in the column and the value at which a node and those below it split. Its children are `2 * node` and the next.
-    fn split(&self, sample: &mut [Point], node: usize, splits: &mut [(usize, f64)]) {
-        if node >= splits.len() || sample.is_empty() {
-            return;
-        }
-        let spread = |column: usize| {
-            let values = || sample.iter().step_by(sample.len().div_ceil(64)).map(|point| point[column]);
-            let mean = values().sum::<f64>() / values().count() as f64;
-            (column, values().map(|value| (value - mean).abs()).sum::<f64>())
+    /// A row is on the rim if it lies outside its leaf's `inner` box, unless there are no such boxes.
+    fn sort_out(
+        &self,
+        table: &Table<'_>,
+        rows: &Rows,
+        splits: &Splits<'_>,
+        inner: &[[f64; 2]],
+        leaves: usize,
+    ) -> Sorted {
+        let (width, usual) = (self.columns.len(), rows.len() / leaves / 4 * 5);
+        let mut sorted = Sorted {
+            rows: (0..leaves).map(|_| [Vec::with_capacity(usual), Vec::new()]).collect(),
+            bounds: vec![Bounds::EMPTY.0[0]; leaves * width],
         };
-        let columns = if self.axes.is_empty() { self.columns.len() } else { self.axes.len() };
-        let widest = (0..columns).map(spread).max_by(|a, b| a.1.total_cmp(&b.1));
-        let (column, middle) = (widest.map_or(0, |widest| widest.0), sample.len() / 2);
-        sample.sort_unstable_by(|a, b| a[column].total_cmp(&b[column]));
-        let median = sample[middle][column];
-        let below = |value: f64| sample.partition_point(|point| point[column] < value);
-        let edge = self
-            .axes
-            .get(column)
-            .map(|axis| axis.edge_near(median))
-            .filter(|&edge| below(edge).abs_diff(middle) <= middle / 2);
-        splits[node] = (column, edge.unwrap_or(median));
-        let middle = edge.map_or(middle, below);
-        let (low, high) = sample.split_at_mut(middle);
-        self.split(low, 2 * node, splits);
-        self.split(high, 2 * node + 1, splits);
+        splits.descend(table, rows, |row, leaf, point| {
+            let ([all, rim], own) = (&mut sorted.rows[leaf], leaf * width..(leaf + 1) * width);
+            for ([low, high], &value) in sorted.bounds[own.clone()].iter_mut().zip(point) {
+                (*low, *high) =
+                    (if value < *low { value } else { *low }, if value > *high { value } else { *high });
+            }
+            all.push(row);
+            let limits = inner.get(own).unwrap_or_default().iter().zip(point);
+            let is_inner = limits
+                .fold(true, |is_inner, (&[low, high], &value)| is_inner & (low <= value) & (value <= high));
+            // No branch could foresee it.
+            rim.push(row);
+            rim.truncate(rim.len() - usize::from(is_inner));
+        });
+        sorted
     }
 }
 
@@ -293,6 +321,16 @@ impl<'c> CellPart<'c> {
 
     pub fn len(&self) -> usize {
         self.places.len()
+    }
+
+    /// Those of its rows that a list of its cell's has.
+    fn among(&self, list: &SpillList) -> Result<Vec<u32>> {
+        let mut rows = list.read(0..list.len())?;
+        if self.len() < self.cell.len() {
+            let own = self.rows()?.span();
+            rows.retain(|row| own.contains(row));
+        }
+        Ok(rows)
     }
 
     pub fn rows(&self) -> Result<Rows> {
@@ -345,7 +383,12 @@ pub fn union(choices: Vec<Rows>) -> Rows {
     }
     if span.len() / 256 > len {
         let mut list = Vec::from_iter(choices.iter().flat_map(Rows::iter));
-        list.par_sort_unstable();
+        // These sorts merge the runs that they find.
+        if len < 1 << 16 {
+            list.sort()
+        } else {
+            list.par_sort()
+        }
         return Rows::List(list);
     }
     // Each thread marks the rows of one stretch, and reads the marks back in order.
@@ -360,5 +403,5 @@ pub fn union(choices: Vec<Rows>) -> Rows {
         list.extend(marks.ones().map(|at| start + at as u32));
         list
     };
-    Rows::List(span.clone().into_par_iter().step_by(STRETCH).map(stretch).collect::<Vec<_>>().concat())
+    Rows::List(host::concat(&span.clone().into_par_iter().step_by(STRETCH).map(stretch).collect::<Vec<_>>()))
 }

@@ -16,7 +16,7 @@ use super::slot::WorkerSlot;
 use crate::backend::{Connected, Output, Size, Stop, Task};
 use crate::data::{Components, Forest, Rows};
 use crate::execute::scheduler::Scheduler;
-use crate::runtime::{Progress, Result, Spill, SpillList};
+use crate::runtime::{Progress, Result, Spill, SpillList, host};
 
 /// A region with so many times the rows of its cells repeats too much of the others' work.
 const MOST_GROWTH: usize = 8;
@@ -104,23 +104,29 @@ impl Regions<'_> {
         let (all, row) = (&problem.left.usable, |place: usize| region.right.rows.get(place));
         let expected = context.recorder.time("estimate", || scheduler.estimate(all, 1))?;
         let task = Task { mirrored: true, expected, ..Task::new(problem.query, all.clone(), Output::Counts) };
-        let Some(Connected::Host(Components { labels, core, .. })) =
+        let Some(Connected::Host(Components { labels, core, count })) =
             worker.connect(&task, self.degree, context.progress)?
         else {
             return Err(Stop::Full);
         };
-        let (mut firsts, mut borders) = (Vec::new(), Vec::new());
-        context.stage("cluster", || {
-            for (place, (&label, &is_core)) in labels.iter().zip(&core).enumerate() {
-                if is_core && label as usize == firsts.len() {
-                    firsts.push(row(place));
-                } else if !is_core && label >= 0 {
-                    borders.push(place as u32);
-                }
-            }
-            firsts.par_iter().with_min_len(1 << 12).for_each(|&first| forest.add(first, first));
-            let cores = (0..core.len()).into_par_iter().with_min_len(1 << 12).filter(|&place| core[place]);
-            cores.for_each(|place| forest.add(row(place), firsts[labels[place] as usize]));
+        let places = || (0..core.len()).into_par_iter().with_min_len(1 << 12);
+        let (firsts, borders) = context.stage("cluster", || {
+            let firsts: Vec<AtomicU32> = host::atomics(count, |_| u32::MAX);
+            let cores = || {
+                places()
+                    .filter(|&place| core[place])
+                    .map(|place| (row(place), &firsts[labels[place] as usize]))
+            };
+            cores()
+                .filter(|(row, first)| *row < first.load(Relaxed))
+                .for_each(|(row, first)| _ = first.fetch_min(row, Relaxed));
+            cores()
+                .filter(|(row, first)| *row == first.load(Relaxed))
+                .for_each(|(row, _)| forest.add(row, row));
+            cores().for_each(|(row, first)| forest.add(row, first.load(Relaxed)));
+            let borders =
+                places().filter(|&place| !core[place] && labels[place] >= 0).map(|place| place as u32);
+            (Vec::from_iter(firsts.into_iter().map(AtomicU32::into_inner)), borders.collect::<Vec<_>>())
         });
         if borders.is_empty() {
             return Ok(());
@@ -142,9 +148,9 @@ impl Regions<'_> {
                 }
                 notes
             };
-            let chunks =
-                || lists.span.clone().into_par_iter().step_by(NOTED_ROWS).map(notes).collect::<Vec<_>>();
-            self.notes.extend(context.stage("cluster", chunks).concat(), context)
+            let chunks = || lists.span.clone().into_par_iter().step_by(NOTED_ROWS).map(notes);
+            self.notes
+                .extend(context.stage("cluster", || host::concat(&chunks().collect::<Vec<_>>())), context)
         })?;
         Ok(())
     }

@@ -309,7 +309,7 @@ impl Worker for WorkerSet<'_> {
     }
 
     fn leaves_host_idle(&self) -> bool {
-        self.whole_worker(self.roster.leader()).is_some_and(Worker::leaves_host_idle)
+        !self.slots[self.roster.leader()].is_host()
     }
 }
 

@@ -121,20 +121,22 @@ impl<'r> Round<'r> {
             });
             let due: Vec<_> = due.map(|(part, _)| part.clone()).collect();
             let [from, to] = [round, round + 1].map(|done| done as f64 / rounds as f64);
-            self.meet(&due, parts, at_home, progress.part(from, to))?;
+            // The more blocks a row has met, the fewer rows of the next will be among its nearest.
+            let nearer = (!at_home).then(|| problem.sought() as f64 / block.max(1) as f64);
+            self.meet(&due, parts, nearer, progress.part(from, to))?;
         }
         Ok(())
     }
 
-    /// Merges in what some left rows find among some right ones.
+    /// Merges in what some left rows find among some right ones. Away from home, about so many are `nearer` than a row's farthest.
     fn meet(
         &self,
         left: &[CellPart<'_>],
         right: &[CellPart<'_>],
-        at_home: bool,
+        nearer: Option<f64>,
         progress: Progress<'_>,
     ) -> Result<(), Stop> {
-        let (runner, boxes) = (self.runner, self.partition.boxes);
+        let (runner, boxes, at_home) = (self.runner, self.partition.boxes, nearer.is_none());
         if left.is_empty() {
             return Ok(());
         }
@@ -159,8 +161,11 @@ impl<'r> Round<'r> {
                     eps: limits.iter().copied().fold(f64::NEG_INFINITY, f64::max),
                     limits: Some(limits),
                 });
+                let matches = nearer.unwrap_or(0.0) * left.rows.len() as f64;
                 // SAFETY: the lists were written when the unit began, and a row is in one batch at a time.
-                unsafe { runner.join(lane, Some(&left), reach, Size::default(), self.lists) }
+                unsafe {
+                    runner.join(lane, Some(&left), reach, Size { matches, records: matches }, self.lists)
+                }
             })
         })
     }
