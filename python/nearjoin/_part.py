@@ -66,9 +66,10 @@ def as_job(
 
 
 class Part:
-    """Left rows from number `first` on. Each right row comes in at most one block, in any order.
+    """Some left rows. Each right row comes in at most one block, in any order.
 
-    Row numbers are those of the whole inputs, in results and in errors.
+    Row numbers are those of the whole inputs, in results and in errors. Some rows' `numbers` are that of the
+    first, if they are consecutive, or else that of each, ascending.
 
     Attributes:
         skipped: The left rows that are left out as invalid.
@@ -77,10 +78,10 @@ class Part:
         devices: Those that joined a block.
     """
 
-    def __init__(self, job: Job, left: Any, first: int) -> None:
-        self._job, self._first = job, first
+    def __init__(self, job: Job, left: Any, numbers: int | NDArray[np.int64]) -> None:
+        self._job = job
         self._left, self._settings = as_side(left, "left", job.settings)
-        self._part = _native.Part(job, first, len(self._left))
+        self._part = _native.Part(job, numbers, len(self._left))
         self.skipped = self.skipped_right = 0
         self.warnings: list[str] = []
         self.devices: set[str] = set()
@@ -97,16 +98,20 @@ class Part:
         """False for a block that is empty, or whose pairs all belong to earlier parts of a self-join."""
         return rows > 0 and len(self._left) > 0 and first + rows > self._part.first_wanted()
 
-    def add(self, right: Any, first: int) -> None:
-        """Joins a block of right rows, from number `first` on."""
-        if not self.wants(first, len(right)):
-            return
-        unwanted = max(0, self._part.first_wanted() - first)
-        points, settings = as_side(right[unwanted:] if unwanted else right, "right", self._settings)
-        self._join(points, first + unwanted, settings)
+    def add(self, right: Any, numbers: int | NDArray[np.int64]) -> None:
+        """Joins a block of right rows."""
+        if isinstance(numbers, np.ndarray):
+            unwanted = int(np.searchsorted(numbers, self._part.first_wanted()))
+            numbers = numbers[unwanted:]
+        else:
+            unwanted = max(0, self._part.first_wanted() - numbers)
+            numbers += unwanted
+        if unwanted < len(right) and len(self._left):
+            points, settings = as_side(right[unwanted:] if unwanted else right, "right", self._settings)
+            self._join(points, numbers, settings)
 
-    def _join(self, right: Any, first: int, settings: Settings) -> None:
-        stats = self._part.add(self._left, right, first, settings)
+    def _join(self, right: Any, numbers: int | NDArray[np.int64], settings: Settings) -> None:
+        stats = self._part.add(self._left, right, numbers, settings)
         self.skipped = stats["skipped_left"]
         self.skipped_right += stats["skipped_right"]
         self.warnings += [message for message in stats["warnings"] if message not in self.warnings]

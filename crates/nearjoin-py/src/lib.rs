@@ -53,7 +53,7 @@ mod _native {
     #[pymodule_export]
     use crate::knn::{knn_explain, knn_neighbors, knn_on_card};
     #[pymodule_export]
-    use crate::parts::{Part, box_distances, box_of};
+    use crate::parts::{Part, box_distances, box_of, leaves_of, rows_in_reach};
     #[pymodule_export]
     use crate::range::{
         range_count, range_explain, range_graph, range_on_card, range_pairs, range_row_counts,

@@ -1,6 +1,6 @@
 //! One part of a join that is spread over several processes. `nearjoin._part` is the layer over it.
 
-use nearjoin::parts::{self, Boxes, PartJob, PartRows, Query};
+use nearjoin::parts::{self, Boxes, Numbers, PartJob, PartRows, Query};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -27,10 +27,28 @@ pub struct Job {
     settings: Settings,
 }
 
+/// The number of the first of some consecutive rows, or that of each row.
+#[derive(FromPyObject)]
+pub enum RowNumbers<'py> {
+    Each(PyReadonlyArray1<'py, i64>),
+    First(u64),
+}
+
+impl From<RowNumbers<'_>> for Numbers {
+    fn from(numbers: RowNumbers<'_>) -> Self {
+        match numbers {
+            RowNumbers::Each(each) => {
+                Self::Listed(each.as_array().iter().map(|&number| number as u64).collect())
+            }
+            RowNumbers::First(first) => Self::starting_at(first),
+        }
+    }
+}
+
 #[pymethods]
 impl Part {
     #[new]
-    fn new(job: Job, first: u64, rows: usize) -> PyResult<Self> {
+    fn new(job: Job, numbers: RowNumbers<'_>, rows: usize) -> PyResult<Self> {
         let Job { radius, k, include_self, distances, counting, how, same, settings } = job;
         let new = || {
             let how = how.parse()?;
@@ -41,7 +59,7 @@ impl Part {
             let query = settings.named_metric()?.unwrap_or_default().check(query)?;
             parts::Part::new(
                 PartJob { query, how, distances, counting },
-                first,
+                numbers.into(),
                 rows,
                 &settings.into_options()?,
             )
@@ -62,12 +80,13 @@ impl Part {
         &mut self,
         left: Array<'py>,
         right: Array<'py>,
-        first: u64,
+        numbers: RowNumbers<'py>,
         settings: Settings,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, left, right) = (left.py(), points(&left)?, points(&right)?);
+        let numbers = numbers.into();
         let stats = run(py, settings, cost(left, Right::Points(right), 0), |options| {
-            self.0.add(left, right, first, options)
+            self.0.add(left, right, numbers, options)
         })?;
         Ok(pythonize(py, &stats)?)
     }
@@ -94,6 +113,32 @@ pub fn box_of<'py>(array: Array<'py>, settings: Settings) -> PyResult<Bound<'py,
     let bounds =
         run(py, settings, 0, |options| Boxes::new(&options, points.columns())?.around(points, &options))?;
     Ok(bounds.into_flattened().into_pyarray(py))
+}
+
+/// The leaf of each row, among the so many that a sample is split into.
+#[pyfunction]
+pub fn leaves_of<'py>(
+    array: Array<'py>,
+    sample: Array<'py>,
+    count: usize,
+    settings: Settings,
+) -> PyResult<Bound<'py, PyArray1<u32>>> {
+    let (py, points, sample) = (array.py(), points(&array)?, points(&sample)?);
+    let split = |options| Boxes::new(&options, points.columns())?.leaves(points, sample, count, &options);
+    Ok(run(py, settings, 0, split)?.into_pyarray(py))
+}
+
+/// The valid rows that may be within `reach` of a row in a box.
+#[pyfunction]
+pub fn rows_in_reach<'py>(
+    array: Array<'py>,
+    bounds: Vec<[f64; 2]>,
+    reach: f64,
+    settings: Settings,
+) -> PyResult<Bound<'py, PyArray1<u32>>> {
+    let (py, points) = (array.py(), points(&array)?);
+    let pick = |options| Boxes::new(&options, points.columns())?.in_reach(points, &bounds, reach, &options);
+    Ok(run(py, settings, 0, pick)?.into_pyarray(py))
 }
 
 /// For each of some boxes, a distance that none of its rows falls below to a row in `own`. The input has so many `columns`.

@@ -70,7 +70,7 @@ pub use {execute::Conditions, space::Clock};
 pub mod parts {
     pub use crate::data::{Query, Shard};
     pub use crate::equi::{Share, shards_of};
-    pub use crate::execute::{Boxes, Part, PartJob, PartRows};
+    pub use crate::execute::{Boxes, Numbers, Part, PartJob, PartRows};
 }
 
 /// Inputs that lie on a card, and results that stay there.

@@ -1,4 +1,4 @@
-"""The parts of one input as blocks, for the clusterings, which join one block with another."""
+"""One input in blocks, for the clusterings, which join one block with another."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from nearjoin import _native
 from nearjoin._options import LEAST_MEMORY
 from nearjoin._request import Request
+from nearjoin.dask._cells import Cells
 from nearjoin.dask._cluster import Share
-from nearjoin.dask._distance import Plan, rows_of
+from nearjoin.dask._distance import Plan
+from nearjoin.dask._points import gaps, in_reach
 
 Numbers = NDArray[np.int64]
 # In place of a row or a cluster. It is above all of them.
@@ -21,37 +23,53 @@ NONE = np.iinfo(np.int64).max
 
 @dataclass(frozen=True)
 class Blocks:
-    """`plan` is that of a self-join."""
+    """`plan` is that of a self-join. A block is one of its parts, unless there are `cells`."""
 
     plan: Plan
+    cells: Cells | None = None
 
-    def rows(self, part: int) -> range:
-        return rows_of(self.plan, part)
+    def __len__(self) -> int:
+        return len(self.cells) if self.cells else self.plan.parts
 
-    def read(self, part: int, share: Share) -> NDArray[Any]:
+    def numbers(self, block: int) -> Numbers:
+        """Those of its rows, ascending."""
+        if self.cells:
+            return self.cells.read(block)[1]
+        return np.arange(self.plan.rows(block).start, self.plan.rows(block).stop)
+
+    def read(self, block: int, share: Share) -> NDArray[Any]:
         """A task holds two blocks, and copies of some of their rows."""
-        rows = self.rows(part)
-        if len(rows) > self.plan.left.rows_in(share.memory // 8):
+        rows = len(self.numbers(block) if self.cells else self.plan.rows(block))
+        if rows > self.plan.left.rows_in(share.memory // 8):
             raise MemoryError(
-                f"a part of {len(rows):,} rows is too large for the {share.memory:,} bytes that a worker may "
+                f"a part of {rows:,} rows is too large for the {share.memory:,} bytes that a worker may "
                 "use; allow more memory, or choose more parts and another output"
             )
-        return self.plan.left.read(rows, share)
+        return self.cells.read(block)[0] if self.cells else self.plan.left.read(self.plan.rows(block), share)
 
-    def near(self, part: int, share: Share) -> list[int]:
-        """The parts that may have a row within eps of one of its own, ascending."""
-        points = self.plan.left
-        if not points.boxes.size or not self.rows(part):
+    def near(self, block: int, share: Share) -> list[int]:
+        """The blocks that may have a row within eps of one of its own, ascending."""
+        points, radius = self.plan.left, self.plan.job.radius
+        if self.cells:
+            apart = gaps(self._box(block), self.cells.boxes, points.width or 1, share.settings)
+            return np.flatnonzero(apart <= radius).tolist()
+        if not points.boxes.size or not self.plan.rows(block):
             return []
-        own = points.box_of(self.rows(part)).tolist()
-        apart = np.array(_native.box_distances(own, points.boxes.ravel(), points.width or 1, share.settings))
-        before = np.cumsum([0, *(apart <= self.plan.job.radius)])
+        apart = gaps(self._box(block), points.boxes, points.width or 1, share.settings)
+        before = np.cumsum([0, *(apart <= radius)])
 
         def is_near(rows: range) -> bool:
             first, last = np.searchsorted(points.cuts, [rows.start, rows.stop - 1], side="right")
             return bool(rows and before[last] > before[first - 1])
 
-        return [other for other in range(self.plan.parts) if is_near(self.rows(other))]
+        return [other for other in range(self.plan.parts) if is_near(self.plan.rows(other))]
+
+    def beside(self, points: NDArray[Any], block: int, share: Share) -> NDArray[Any]:
+        """The places of those of some rows that may be within eps of a row of a block."""
+        return in_reach(points, self._box(block), self.plan.job.radius, share.settings)
+
+    def _box(self, block: int) -> NDArray[np.float64]:
+        return self.cells.boxes[block] if self.cells else self.plan.left.box_of(self.plan.rows(block))
 
     def join(
         self, join: Callable[..., Any], sides: list[NDArray[Any]], share: Share, *more: Any

@@ -1,19 +1,13 @@
-"""DBSCAN in four passes, of which none lists the pairs of a dense region.
+"""DBSCAN in four passes over blocks, of which none lists the pairs of a dense region.
 
-1. Each part finds its core rows, and connects them into *groups*. A group is known by its first row.
-2. Each part links its groups with those of the later parts.
+1. Each block finds its core rows, and connects them into *groups*. A group is known by its first row.
+2. Each block links its groups with those of the later blocks.
 3. One task follows the links, and numbers the clusters. It holds groups, and no points.
-4. Each part gives every other row the lowest cluster within eps.
-
-The first three keep what they find in files, so that a rerun goes on from there.
+4. Each block gives every other row the lowest cluster within eps.
 """
 
-import os
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,49 +17,56 @@ from numpy.typing import NDArray
 from nearjoin import _native
 from nearjoin.dask._blocks import NONE, Blocks, Numbers
 from nearjoin.dask._cluster import Cluster, Share
+from nearjoin.dask._distance import Plan, lines_of, merge_cells
 from nearjoin.dask._folder import Output
+from nearjoin.dask._passes import Passes, passes_in
 
 SCHEMA_OF_CLUSTERS = pa.schema([("row", pa.int64()), ("label", pa.int64()), ("core", pa.bool_())])
 
 
+def write_clusters(
+    min_samples: int, cluster: Cluster, plan: Plan, output: Output, missing: list[int]
+) -> None:
+    if not missing:
+        return
+    # The first passes cover all rows, however few parts are missing.
+    sides = plan.cells(cluster, plan.parts, passes_in(output, "places"))
+    cells = sides[0] if sides else None
+    passes = cells.passes if cells else passes_in(output, "dbscan")
+    dbscan = _Dbscan(Blocks(plan, cells), min_samples, passes, output)
+    dbscan.connect(cluster)
+    if cells:
+        cluster.map(dbscan.label, [cell for cell in range(len(cells)) if not passes.has(lines_of(cell))])
+        cluster.map(merge_cells, missing, plan, cells, output)
+    else:
+        cluster.map(dbscan.label, missing)
+
+
 @dataclass(frozen=True)
-class Dbscan:
+class _Dbscan:
     blocks: Blocks
     min_samples: int
+    passes: Passes
     output: Output
 
-    def run(self, cluster: Cluster, missing: list[int]) -> None:
-        if missing:
-            self._passes.mkdir(exist_ok=True)
-            parts = range(self.output.parts)
-            for find, items in (self._groups, parts), (self._links, parts), (self._clusters, range(1)):
-                cluster.map(self._keep, [item for item in items if not self._path(find, item).exists()], find)
-            cluster.map(self._label, missing)
-        shutil.rmtree(self._passes, ignore_errors=True)
+    def connect(self, cluster: Cluster) -> None:
+        self.passes.create()
+        blocks = range(len(self.blocks))
+        for find, items in (self._groups, blocks), (self._links, blocks), (self._clusters, range(1)):
+            cluster.map(self._keep, [item for item in items if not self.passes.has(_name(find, item))], find)
 
-    @cached_property
-    def _passes(self) -> Path:
-        """No other join can take its files for its own. A new form of them needs only a new name."""
-        return self.output.folder / f".dbscan-1-{self.output.digest()}"
+    def _keep(self, find: Callable[[int, Share], Numbers], block: int, share: Share) -> None:
+        self.passes.save(_name(find, block), find(block, share))
 
-    def _path(self, find: Callable[[int, Share], Numbers], part: int) -> Path:
-        return self._passes / f"{find.__name__.strip('_')}-{part}.npy"
+    def _kept(self, find: Callable[[int, Share], Numbers], block: int) -> Numbers:
+        return self.passes.load(_name(find, block))
 
-    def _keep(self, find: Callable[[int, Share], Numbers], part: int, share: Share) -> None:
-        with open(path := self.output.scratch.new_file(), "wb") as file:
-            np.save(file, find(part, share))
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(path, self._path(find, part))
-
-    def _kept(self, find: Callable[[int, Share], Numbers], part: int) -> Numbers:
-        values: Numbers = np.load(self._path(find, part), mmap_mode="r")
-        return values
-
-    def _core(self, part: int, share: Share) -> tuple[NDArray[Any], Numbers]:
-        """The core rows of a part, and the group of each."""
-        groups = self._kept(self._groups, part)
-        return self.blocks.read(part, share)[groups != NONE], groups[groups != NONE]
+    def _core(self, block: int, beside: int, share: Share) -> tuple[NDArray[Any], Numbers]:
+        """The core rows of a block that lie beside another, and the group of each."""
+        points, groups = self.blocks.read(block, share), self._kept(self._groups, block)
+        places = self.blocks.beside(points, beside, share)
+        places = places[groups[places] != NONE]
+        return points[places], groups[places]
 
     def _firsts(self, points: NDArray[Any], share: Share) -> Numbers:
         """For each of some valid rows: the place of the first one that it is connected to."""
@@ -73,52 +74,68 @@ class Dbscan:
         firsts: Numbers = np.unique(labels, return_index=True)[1][labels]
         return firsts
 
-    def _groups(self, part: int, share: Share) -> Numbers:
-        points = self.blocks.read(part, share)
+    def _groups(self, block: int, share: Share) -> Numbers:
+        points = self.blocks.read(block, share)
         counts = np.zeros(len(points), np.int64)
-        for other in sorted(self.blocks.near(part, share), key=lambda other: abs(other - part)):
-            if len(unsure := np.flatnonzero(counts < self.min_samples)):
-                sides = [points[unsure], self.blocks.read(other, share)]
+        for other in sorted(self.blocks.near(block, share), key=lambda other: abs(other - block)):
+            unsure = np.flatnonzero(counts < self.min_samples)
+            if len(unsure := unsure[self.blocks.beside(points[unsure], other, share)]):
+                others = self.blocks.read(other, share)
+                sides = [points[unsure], others[self.blocks.beside(others, block, share)]]
                 counts[unsure] += self.blocks.join(_native.range_row_counts, sides, share)[0]
         core, groups = np.flatnonzero(counts >= self.min_samples), np.full(len(points), NONE)
-        groups[core] = self.blocks.rows(part).start + core[self._firsts(points[core], share)]
+        groups[core] = self.blocks.numbers(block)[core[self._firsts(points[core], share)]]
         return groups
 
-    def _links(self, part: int, share: Share) -> Numbers:
+    def _links(self, block: int, share: Share) -> Numbers:
         """Two rows of groups."""
-        (points, own), links = self._core(part, share), [np.empty((2, 0), np.int64)]
-        for other in self.blocks.near(part, share):
-            if other > part and len(own):
-                more, others = self._core(other, share)
-                groups = np.concatenate([own, others])
-                firsts = groups[self._firsts(np.concatenate([points, more]), share)]
-                linked, places = np.unique(groups, return_index=True)
-                links.append(np.array([linked, firsts[places]])[:, linked != firsts[places]])
+        links = [np.empty((2, 0), np.int64)]
+        for other in self.blocks.near(block, share):
+            if other > block:
+                both = self._core(block, other, share), self._core(other, block, share)
+                points, groups = map(np.concatenate, zip(*both, strict=True))
+                # A group's rows here need not be connected here, so each piece of it makes a link.
+                firsts, ranks = self._firsts(points, share), np.unique(groups, return_inverse=True)[1]
+                pieces = np.unique(ranks * len(groups) + firsts, return_index=True)[1]
+                ends = np.array([groups[pieces], groups[firsts[pieces]]])
+                links.append(ends[:, ends[0] != ends[1]])
         return np.concatenate(links, axis=1)
 
     def _clusters(self, _: int, share: Share) -> Numbers:
         """All groups, ascending, and below each its cluster."""
-        parts = range(self.output.parts)
-        groups = np.concatenate([np.setdiff1d(self._kept(self._groups, part), NONE) for part in parts])
+        blocks = range(len(self.blocks))
+        groups = np.sort(
+            np.concatenate([np.setdiff1d(self._kept(self._groups, own), NONE) for own in blocks])
+        )
         roots = np.arange(len(groups))
-        for part in parts:
-            roots = _united(roots, np.searchsorted(groups, self._kept(self._links, part)))
+        for block in blocks:
+            roots = _united(roots, np.searchsorted(groups, self._kept(self._links, block)))
         return np.array([groups, (np.cumsum(roots == np.arange(len(groups))) - 1)[roots]])
 
-    def _label(self, part: int, share: Share) -> None:
-        known, clusters = self._kept(self._clusters, 0)
-        rows, groups = self.blocks.rows(part), self._kept(self._groups, part)
-        core, labels = np.asarray(groups != NONE), np.full(len(rows), NONE)
+    def label(self, block: int, share: Share) -> None:
+        (known, clusters), groups = self._kept(self._clusters, 0), self._kept(self._groups, block)
+        core, labels = groups != NONE, np.full(len(groups), NONE)
         labels[core] = clusters[np.searchsorted(known, groups[core])]
-        places = np.flatnonzero(~core)
-        points = self.blocks.read(part, share)[places]
+        rest = np.flatnonzero(~core)
+        points = self.blocks.read(block, share)[rest]
         # None of these rows has `min_samples` matches.
-        for other in self.blocks.near(part, share) if len(places) else ():
-            others, groups = self._core(other, share)
-            found = self.blocks.least(points, others, clusters[np.searchsorted(known, groups)], share)
-            labels[places] = np.minimum(labels[places], found)
-        columns = [np.arange(rows.start, rows.stop), np.where(labels == NONE, -1, labels), core]
-        self.output.write(part, [pa.table(columns, schema=SCHEMA_OF_CLUSTERS)])
+        for other in self.blocks.near(block, share):
+            if len(places := self.blocks.beside(points, other, share)):
+                others, groups = self._core(other, block, share)
+                found = self.blocks.least(
+                    points[places], others, clusters[np.searchsorted(known, groups)], share
+                )
+                labels[rest[places]] = np.minimum(labels[rest[places]], found)
+        columns = [self.blocks.numbers(block), np.where(labels == NONE, -1, labels), core]
+        lines = [pa.table(columns, schema=SCHEMA_OF_CLUSTERS)]
+        if self.blocks.cells:
+            self.passes.save_lines(lines_of(block), SCHEMA_OF_CLUSTERS, lines)
+        else:
+            self.output.write(block, lines)
+
+
+def _name(find: Callable[[int, Share], Numbers], block: int) -> str:
+    return f"{find.__name__.strip('_')}-{block}.npy"
 
 
 def _united(roots: Numbers, links: Numbers) -> Numbers:

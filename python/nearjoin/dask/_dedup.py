@@ -57,7 +57,7 @@ class Dedup:
         points = self.blocks.read(part, share)
         duplicate_of, against = self._begin(part, share) if state is None else np.load(state)
         for other in self.blocks.near(part, share):
-            first = self.blocks.rows(other).start
+            first = self.blocks.plan.rows(other).start
             if other < part and other in finished:
                 places = np.flatnonzero((duplicate_of > first) & (against == NONE))
                 path = self.output.folder / self.output.name(other)
@@ -71,7 +71,7 @@ class Dedup:
             return state
 
         rows, places = (
-            self.blocks.rows(part),
+            self.blocks.plan.rows(part),
             np.flatnonzero((duplicate_of == NONE) & (against == NONE)),
         )
         keep = np.zeros(len(rows), bool)
@@ -84,7 +84,7 @@ class Dedup:
 
     def _begin(self, part: int, share: Share) -> Numbers:
         """For each row: the earliest kept row found so far, and its nearest in the other set."""
-        rows = self.blocks.rows(part)
+        rows = self.blocks.plan.rows(part)
         state = np.full((2, len(rows)), NONE)
         for found in slices_of(self.against, part, share) if self.against else ():
             state[1, found["left"].to_numpy() - rows.start] = found["right"].to_numpy()

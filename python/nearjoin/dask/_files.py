@@ -111,6 +111,12 @@ class File:
             raise kind(f"{self.name}: {message.replace('left input', f'{side} input', 1)}") from None
 
 
+def pieces_of(files: list[File]) -> list[tuple[File, range]]:
+    """Runs of rows, for the tasks of one pass over an input."""
+    least = max(sum(file.rows for file in files) // 256, 1 << 16)
+    return [(file, run) for file in files for run in file.runs(least)]
+
+
 def describe(path: str, _: Share | None = None) -> File:
     """With all its columns."""
     stamp = _stamp(path)

@@ -52,6 +52,11 @@ class Scratch:
     def create(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
 
+    def is_shared(self, client: Any) -> bool:
+        """Creates it, and says whether all workers find it."""
+        self.create()
+        return all(client.run(os.path.isdir, str(self.path), on_error="ignore").values())
+
     def new_file(self) -> str:
         if not self.path.is_dir():
             raise FileNotFoundError(

@@ -5,6 +5,7 @@ import math
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias, Unpack
 
@@ -21,11 +22,12 @@ from nearjoin._sides import Names
 from nearjoin.dask._blocks import Blocks
 from nearjoin.dask._cluster import Cluster, cluster_of
 from nearjoin.dask._columns import coordinates, keys, with_columns
-from nearjoin.dask._dbscan import SCHEMA_OF_CLUSTERS, Dbscan
+from nearjoin.dask._dbscan import SCHEMA_OF_CLUSTERS, write_clusters
 from nearjoin.dask._dedup import Dedup, schema_of_verdicts
-from nearjoin.dask._distance import Plan, count_part, write_part
+from nearjoin.dask._distance import Plan, count_pairs, write_pairs
 from nearjoin.dask._folder import MOST_PARTS, Folder, Output, Result, Scratch, as_parts, schema_of, scratch_in
 from nearjoin.dask._keys import key_schemas, spill, write_keys
+from nearjoin.dask._passes import Passes, remove_passes
 from nearjoin.dask._points import survey
 from nearjoin.dask._sources import Input, PathLike, Source, as_source
 
@@ -127,8 +129,9 @@ def range_count(
     """Counts the rows that `range_join` would write.
 
     Args:
-        scratch: Where the workers may keep a copy of a Dask array, in a folder that all of them and the
-            client share. By default it is the client's temporary folder, which serves on one machine.
+        scratch: Where the workers may keep a copy of a Dask array, and of rows that they cut by place, in a
+            folder that all of them and the client share. By default it is the client's temporary folder,
+            which serves on one machine. Rows are not cut by place unless it is shared.
     """
     job = as_job(eps, options, same=right is None, counting=True, how=how)
     sides, parts = _sides(left, right, columns, right_columns), None if parts is None else as_parts(parts)
@@ -136,9 +139,9 @@ def range_count(
     with cluster_of(client, job.settings) as cluster, scratch_in(folder) as temporary:
         sources, _ = _sources(cluster, temporary, sides, [{}, {}])
         plan = _plan(cluster, job, sources, parts)
-        counts = cluster.map(count_part, range(plan.parts), plan)
+        count = count_pairs(cluster, plan, Passes(temporary.path, temporary))
     _warn([cluster.warnings, _skipped(plan)], stacklevel=3)
-    return int(sum(counts))
+    return count
 
 
 def equi_join(
@@ -235,10 +238,7 @@ def dbscan(
     job, fewest = as_job(eps, options, same=True, distances=False), as_min_samples(min_samples)
     # The engine checks the metric.
     _groups.dbscan(np.empty((0, 2)), eps=0, min_samples=1, metric=options.get("metric"), device="cpu")
-
-    def run(cluster: Cluster, plan: Plan, target: Output, missing: list[int]) -> None:
-        Dbscan(Blocks(plan), fewest, target).run(cluster, missing)
-
+    run = partial(write_clusters, fewest)
     form = _Form("dbscan", {**_space(job), "min_samples": fewest}, SCHEMA_OF_CLUSTERS, run, _BLOCK_BYTES)
     return _write(job, form, _sides(points, None, columns, None), output, client, parts)
 
@@ -262,9 +262,6 @@ def _sources(
 
 
 def _pairs(job: Job) -> _Form:
-    def run(cluster: Cluster, plan: Plan, target: Output, missing: list[int]) -> None:
-        cluster.map(write_part, missing, plan, target)
-
     options = {**_space(job), "how": job.how}
     if job.k is None:
         options["distances"] = job.distances
@@ -273,7 +270,7 @@ def _pairs(job: Job) -> _Form:
     schema = schema_of(job.how, distances=job.distances)
     if job.settings.similar_by and "distance" in schema.names:
         options["similarity"], schema = True, schema.append(pa.field("similarity", pa.float64()))
-    return _Form("range" if job.k is None else "knn", options, schema, run)
+    return _Form("range" if job.k is None else "knn", options, schema, write_pairs)
 
 
 def _write(job: Job, form: _Form, sides: _Sides, output: PathLike, client: Any, parts: int | None) -> Result:
@@ -286,6 +283,7 @@ def _write(job: Job, form: _Form, sides: _Sides, output: PathLike, client: Any, 
         target = folder.begin(join, plan.parts, form.schema, scratch, least_version=_least_version(plan))
         missing = target.missing()
         form.run(cluster, plan, target, missing)
+        remove_passes(target)
     _warn([cluster.warnings, kept, _skipped(plan)], stacklevel=4)
     return target.result(len(missing))
 

@@ -16,6 +16,7 @@ from nearjoin._sides import read_keys
 from nearjoin.dask._cluster import Cluster, Share
 from nearjoin.dask._files import File
 from nearjoin.dask._folder import Output
+from nearjoin.dask._shuffle import deal, dealt
 from nearjoin.dask._sources import Source, as_table
 
 _BATCH_ROWS = 1 << 16
@@ -89,7 +90,7 @@ def spill(
         held.append(keys.append_column("", [numbers]))
         size += held[-1].nbytes + 16 * len(keys)
         if size > min(share.memory // 8, 1 << 29) or first + len(keys) == rows.stop:
-            paths.append(_deal(pa.concat_tables(held), np.concatenate(shards), output))
+            paths.append(deal(pa.concat_tables(held), np.concatenate(shards), output.parts, output.scratch))
             held, shards, size = [], [], 0
     return paths
 
@@ -102,16 +103,6 @@ def _shards(keys: _native.Tables, numbers: NDArray[Any], parts: int, nulls_equal
     return shards
 
 
-def _deal(table: pa.Table, shards: NDArray[Any], output: Output) -> str:
-    (batch,) = table.take(np.argsort(shards, kind="stable")).combine_chunks().to_batches()
-    path, start = output.scratch.new_file(), 0
-    with pa.OSFile(path, "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
-        for count in np.bincount(shards, minlength=output.parts).tolist():
-            writer.write_batch(batch.slice(start, count))
-            start += count
-    return path
-
-
 class _Keys:
     """One side's rows of a part, in order. They stay in the spill files until they are asked for."""
 
@@ -119,15 +110,11 @@ class _Keys:
         self._part, self.rows, self._bytes = part, 0, 0
         self._runs: list[tuple[str, int, int]] = []
         for path in paths:
-            batch = self._batch(path)
+            batch = dealt(path, part)
             self._runs.append((path, self.rows, self.rows + len(batch)))
             self.rows += len(batch)
             # They are copied into one array, and perhaps into another type.
             self._bytes += 2 * batch.nbytes
-
-    def _batch(self, path: str) -> pa.RecordBatch:
-        with pa.memory_map(path) as file:
-            return pa.ipc.open_file(file).get_batch(self._part)
 
     def rows_in(self, memory: int) -> int:
         return min(max(1, memory * self.rows // max(self._bytes, 1)), 2**31 - 1)
@@ -137,7 +124,7 @@ class _Keys:
         batches = []
         for path, first, last in self._runs:
             if (start := max(first, rows.start)) < (stop := min(last, rows.stop)):
-                batches.append(self._batch(path).slice(start - first, stop - start))
+                batches.append(dealt(path, self._part).slice(start - first, stop - start))
         table = pa.Table.from_batches(batches).combine_chunks()
         return table.remove_column(table.num_columns - 1), table.columns[-1].to_numpy()
 

@@ -13,16 +13,16 @@ from nearjoin._options import Settings
 from nearjoin._part import Job, Part
 from nearjoin._sides import Choice, read_points
 from nearjoin.dask._cluster import Cluster, Share
-from nearjoin.dask._files import File
+from nearjoin.dask._files import File, pieces_of
 from nearjoin.dask._sources import Source
 
-_CELLS = 1024
-_LEAST_CELL = 256
+_RUNS = 1024
+_SHORTEST_RUN = 256
 # For each row, beside its values: the engine's lengths, offsets and order.
 _ROW_BYTES = 32
 
 
-class _Cell(NamedTuple):
+class _Run(NamedTuple):
     """`box` is ``None`` if every row lacks a value, so that even the width of its lists may be unknown."""
 
     file: str
@@ -36,7 +36,7 @@ class _Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Points:
-    """Cell ``i`` has the rows from ``cuts[i]`` to ``cuts[i + 1]``, and the box ``boxes[i]``.
+    """Run ``i`` has the rows from ``cuts[i]`` to ``cuts[i + 1]``, and the box ``boxes[i]``.
 
     Attributes:
         width: ``None`` if no row shows it.
@@ -60,8 +60,18 @@ class Points:
         return min(max(1, memory // ((self.width or 1) * self.dtype.itemsize + _ROW_BYTES)), 2**31 - 1)
 
     def box_of(self, rows: range) -> NDArray[np.float64]:
-        boxes = self.boxes[(self.cuts[1:] > rows.start) & (self.cuts[:-1] < rows.stop)]
-        return np.column_stack([boxes[..., 0].min(axis=0), boxes[..., 1].max(axis=0)])
+        return around(self.boxes[(self.cuts[1:] > rows.start) & (self.cuts[:-1] < rows.stop)])
+
+    def pieces(self) -> list[range]:
+        """The tasks of one pass over it."""
+        return [run for _, run in pieces_of(self.files) if run]
+
+    def batches(self, rows: range, share: Share) -> Iterator[tuple[int, NDArray[Any]]]:
+        """Each with its first row. A few copies of one fit a worker."""
+        most = self.rows_in(share.memory // 8)
+        return (
+            (first, self.read(range(first, min(first + most, rows.stop)), share)) for first in rows[::most]
+        )
 
     def read(self, rows: range, share: Share) -> NDArray[Any]:
         """Rows that lie in one ``.npy`` file are mapped, and others are copied."""
@@ -79,19 +89,42 @@ class Points:
         return points
 
 
+def box_of(points: NDArray[Any], settings: Settings) -> NDArray[np.float64]:
+    """The lowest and the highest value of the valid rows, in each leading column."""
+    return _native.box_of(points, settings._replace(device="cpu")).reshape(-1, 2)
+
+
+def around(boxes: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.column_stack([boxes[..., 0].min(axis=0), boxes[..., 1].max(axis=0)])
+
+
+def gaps(
+    box: NDArray[np.float64], others: NDArray[np.float64], width: int, settings: Settings
+) -> NDArray[Any]:
+    """For each of some other boxes: a distance that none of its rows falls below to a row in `box`."""
+    return np.array(_native.box_distances(box.tolist(), others.ravel(), width, settings))
+
+
+def in_reach(
+    points: NDArray[Any], box: NDArray[np.float64], reach: float, settings: Settings
+) -> NDArray[Any]:
+    """The places of the valid rows that may be within `reach` of a row in a box."""
+    return _native.rows_in_reach(points, box.tolist(), reach, settings)
+
+
 def survey(cluster: Cluster, job: Job, source: Source) -> Points:
     """Reports or counts every invalid row, so that no block need be read for that later."""
-    size = max(_LEAST_CELL, source.rows // _CELLS)
-    cells = [
-        cell
-        for run in cluster.map(_survey, source.pieces(), job, source.side, source.is_unnamed, size)
-        for cell in run
+    size = max(_SHORTEST_RUN, source.rows // _RUNS)
+    runs = [
+        run
+        for found in cluster.map(_survey, source.pieces(), job, source.side, source.is_unnamed, size)
+        for run in found
     ]
-    known = [cell for cell in cells if cell.box is not None]
-    for cell in known:
-        if cell.width != known[0].width:
+    known = [run for run in runs if run.box is not None]
+    for run in known:
+        if run.width != known[0].width:
             raise ValueError(
-                f"{cell.file}: {source.side} input, row {cell.stop - 1}: it has {cell.width} columns, and "
+                f"{run.file}: {source.side} input, row {run.stop - 1}: it has {run.width} columns, and "
                 f"row {known[0].stop - 1} has {known[0].width}; give all rows the same columns"
             )
     width = known[0].width if known else None
@@ -99,20 +132,20 @@ def survey(cluster: Cluster, job: Job, source: Source) -> Points:
     return Points(
         source.files,
         width,
-        np.result_type(*{cell.dtype for cell in cells} or {np.dtype(np.float64)}),
-        sum(cell.skipped for cell in cells),
-        {unit for cell in cells for unit in cell.units},
-        np.array([0, *(cell.stop for cell in cells)]),
-        np.array([nowhere if cell.box is None else cell.box for cell in cells]),
+        np.result_type(*{run.dtype for run in runs} or {np.dtype(np.float64)}),
+        sum(run.skipped for run in runs),
+        {unit for run in runs for unit in run.units},
+        np.array([0, *(run.stop for run in runs)]),
+        np.array([nowhere if run.box is None else run.box for run in runs]),
     )
 
 
 def _survey(
     job: Job, side: str, is_unnamed: bool, size: int, piece: tuple[File, range], share: Share
-) -> list[_Cell]:
+) -> list[_Run]:
     file, rows = piece
     check = Job(0.0, None, False, False, True, "inner", False, share.settings)
-    cells = []
+    runs = []
     for first, batch in _batches(file, rows, size, share):
         with file.naming(first, side):
             points = _matrix(batch, file.columns, share.settings)
@@ -124,13 +157,11 @@ def _survey(
             names = file.columns or ()
             with file.naming(first, side, names if len(names) == points.shape[1] else ()):
                 skipped = Part(check, points, 0).skipped
-            box = _native.box_of(points, check.settings._replace(device="cpu")).reshape(-1, 2)
+            box = box_of(points, check.settings)
         notes = [column.metadata or {} for column in (batch.schema if file.columns else ())]
         units = {own[b"unit"] for own in notes if b"unit" in own}
-        cells.append(
-            _Cell(file.name, first + len(points), points.shape[1], points.dtype, skipped, box, units)
-        )
-    return cells
+        runs.append(_Run(file.name, first + len(points), points.shape[1], points.dtype, skipped, box, units))
+    return runs
 
 
 def _batches(file: File, rows: range, most: int, share: Share) -> Iterator[tuple[int, Any]]:

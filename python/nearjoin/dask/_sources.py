@@ -18,7 +18,7 @@ from nearjoin._file import with_home
 from nearjoin._inputs import as_points
 from nearjoin._tables import Table, portable
 from nearjoin.dask._cluster import Cluster
-from nearjoin.dask._files import File, describe
+from nearjoin.dask._files import File, describe, pieces_of
 from nearjoin.dask._folder import Scratch
 
 
@@ -52,8 +52,7 @@ class Source:
 
     def pieces(self) -> list[tuple[File, range]]:
         """The tasks of one pass over it."""
-        least = max(self.rows // 256, 1 << 16)
-        return [(file, run) for file in self.files for run in file.runs(least)]
+        return pieces_of(self.files)
 
     def with_columns(self, columns: list[str], *, is_unnamed: bool) -> "Source":
         for file in self.files:

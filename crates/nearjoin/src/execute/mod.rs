@@ -26,7 +26,7 @@ mod workers;
 
 pub use conditions::{Conditions, Eps, Width};
 pub use look_up::LookedUp;
-pub use parts::{Boxes, Part, PartJob, PartRows};
+pub use parts::{Boxes, Numbers, Part, PartJob, PartRows};
 pub use prepared::{PreparedJoin, Sides};
 pub use reduce::Listed;
 pub use request::{Request, Right};

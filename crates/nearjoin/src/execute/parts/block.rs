@@ -4,21 +4,47 @@ use crate::data::{Pairing, Query};
 use crate::execute::request::{Request, Visit};
 use crate::runtime::{Result, Stats};
 
-/// In a self-join: left row `i` is right row `first + i * step`, which may lie outside the block.
-#[derive(Clone, Copy)]
-pub struct OwnRows {
-    pub first: i64,
-    pub step: i64,
+/// The numbers that some rows have in the whole input. They ascend.
+#[derive(Clone, PartialEq)]
+#[allow(missing_docs)]
+pub enum Numbers {
+    Steps { first: u64, step: u64 },
+    Listed(Vec<u64>),
+}
+
+impl Numbers {
+    /// Those of consecutive rows.
+    pub fn starting_at(first: u64) -> Self {
+        Self::Steps { first, step: 1 }
+    }
+
+    /// A place past the end of a list has the highest number.
+    #[inline]
+    pub(super) fn get(&self, place: usize) -> u64 {
+        match self {
+            Self::Steps { first, step } => first + place as u64 * step,
+            Self::Listed(list) => list.get(place).copied().unwrap_or(u64::MAX),
+        }
+    }
+
+    /// Where a number is among so many rows, if it is there.
+    fn place(&self, number: u64, rows: u32) -> Option<u32> {
+        let place = match self {
+            Self::Steps { first, step } => number.checked_sub(*first)? / step,
+            Self::Listed(list) => list.partition_point(|&other| other < number) as u64,
+        };
+        (place < rows.into() && self.get(place as usize) == number).then_some(place as u32)
+    }
 }
 
 impl Request<'_> {
     /// Visits the left rows in order, with what the query of the whole join finds in this block. Rows without a match may be left
-    /// out.
-    pub fn visit_block(&self, query: Query, own_rows: OwnRows, visit: Visit<'_>) -> Result<Stats> {
+    /// out. A self-join needs the numbers of each side.
+    pub fn visit_block(&self, query: Query, [left, right]: [&Numbers; 2], visit: Visit<'_>) -> Result<Stats> {
         let (absent, mut rights, mut distances) = (self.absent(), Vec::new(), Vec::new());
         let mut filter = |row: u32, found: &[u32], measured: &[f64]| {
-            let own = own_rows.first + i64::from(row) * own_rows.step;
-            let is_admitted = |other: &u32| query.pairing.admits(own, i64::from(*other));
+            let own = left.get(row as usize);
+            let is_admitted = |other: &u32| query.pairing.admits(own, right.get(*other as usize));
             // The later rows of a sorted list need no copying.
             if query.pairing == Pairing::All || query.pairing == Pairing::Later && !self.options.unordered {
                 let from = found.partition_point(|other| !is_admitted(other));
@@ -26,8 +52,10 @@ impl Request<'_> {
             }
             rights.clear();
             distances.clear();
-            if query.pairing == Pairing::SelfFirst && (0..absent.into()).contains(&own) {
-                rights.push(own as u32);
+            if query.pairing == Pairing::SelfFirst
+                && let Some(itself) = right.place(own, absent)
+            {
+                rights.push(itself);
                 distances.push(0.0);
             }
             let room = query.k.unwrap_or(usize::MAX) - rights.len();

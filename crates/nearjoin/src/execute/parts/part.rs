@@ -1,11 +1,11 @@
-//! Consecutive left rows against one block of right rows after another. Row numbers are those of the whole inputs.
+//! Some left rows against one block of right rows after another. Row numbers are those of the whole inputs.
 
 use std::io;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::block::OwnRows;
+use super::block::Numbers;
 use crate::data::{Columns, How, LEAST_RADIUS, Neighbour, Pairing, Points, Query, merge_list};
 use crate::execute::request::{Request, Right};
 use crate::options::Options;
@@ -34,8 +34,8 @@ pub struct PartJob {
 /// What some left rows have found so far. Each right row must come in at most one block, and blocks may come in any order.
 pub struct Part {
     job: PartJob,
-    /// The number of the first left row.
-    first: u64,
+    /// Those of the left rows.
+    numbers: Numbers,
     rows: usize,
     found: Found,
     threads: usize,
@@ -43,14 +43,14 @@ pub struct Part {
 
 enum Found {
     Count(u64),
-    /// In the order of their right rows.
+    /// In the order of their first right rows.
     Pairs(Vec<Block>),
     /// The right rows and the distances, with `k` of each for every left row, nearest first.
     Nearest(Vec<u64>, Vec<f64>),
 }
 
 struct Block {
-    first: u64,
+    numbers: Numbers,
     left: Vec<u32>,
     right: Vec<u32>,
     distances: Vec<f64>,
@@ -68,8 +68,8 @@ pub struct PartRows {
 }
 
 impl Part {
-    /// For `rows` left rows from number `first` on.
-    pub fn new(job: PartJob, first: u64, rows: usize, options: &Options) -> Result<Self> {
+    /// For so many left rows.
+    pub fn new(job: PartJob, numbers: Numbers, rows: usize, options: &Options) -> Result<Self> {
         job.how.check_for_part()?;
         let job = PartJob { query: job.query.for_kind(job.how), ..job };
         let found = match job.query.k {
@@ -80,7 +80,7 @@ impl Part {
                 Found::Nearest(vec![MISSING; rows * k], vec![f64::INFINITY; rows * k])
             }
         };
-        Ok(Self { job, first, rows, found, threads: options.threads.unwrap_or_else(host::cores) })
+        Ok(Self { job, numbers, rows, found, threads: options.threads.unwrap_or_else(host::cores) })
     }
 
     /// No right row further than this from all left rows can change the result.
@@ -94,15 +94,15 @@ impl Part {
 
     /// The number of the first right row that can change the result.
     pub fn first_wanted(&self) -> u64 {
-        if self.job.query.pairing == Pairing::Later { self.first } else { 0 }
+        if self.job.query.pairing == Pairing::Later { self.numbers.get(0) } else { 0 }
     }
 
-    /// Joins its left rows, which must be the same each time, with right rows from number `first` on.
+    /// Joins its left rows, which must be the same each time, with some right rows.
     pub fn add(
         &mut self,
         left: Points<'_>,
         right: Points<'_>,
-        first: u64,
+        numbers: Numbers,
         mut options: Options,
     ) -> Result<Stats> {
         assert_eq!(left.rows(), self.rows);
@@ -112,43 +112,45 @@ impl Part {
             .map(|memory| memory.saturating_sub(16 * self.entries()).max(memory / 4).max(1_000_000));
         options.unordered = matches!(self.found, Found::Count(_));
         let request = Request { right: Right::Points(right), options, how, distances, ..Request::new(left) };
-        self.join_block(&request, first, limit).map_err(|mut error| {
+        self.join_block(&request, numbers.clone(), limit).map_err(|mut error| {
             if let Error::InvalidValue { side, row, .. } = &mut error {
-                *row += if *side == Side::Left { self.first } else { first } as usize;
+                *row = if *side == Side::Left { &self.numbers } else { &numbers }.get(*row) as usize;
                 *side = if query.pairing == Pairing::All { *side } else { Side::Left };
             }
             error
         })
     }
 
-    fn join_block(&mut self, request: &Request<'_>, first: u64, limit: u64) -> Result<Stats> {
-        let (own, held) = (self.first..self.first + self.rows as u64, self.entries());
+    fn join_block(&mut self, request: &Request<'_>, numbers: Numbers, limit: u64) -> Result<Stats> {
+        let (own, first, held) = (&self.numbers, numbers.get(0), self.entries());
         // After its own rows, every pair counts.
-        let pairing = if first >= own.end { Pairing::All } else { self.job.query.pairing };
+        let pairing =
+            if first > own.get(self.rows.saturating_sub(1)) { Pairing::All } else { self.job.query.pairing };
         let query = Query { eps: self.reach(), pairing, ..self.job.query };
-        let own_rows = OwnRows { first: own.start as i64 - first as i64, step: 1 };
         // A block of just its own rows is a self-join, which evaluates each pair once.
-        let is_own = pairing == Pairing::Later && own == (first..first + u64::from(request.absent()));
+        let is_own = pairing == Pairing::Later && *own == numbers && self.rows == request.absent() as usize;
         let plain = (is_own || pairing == Pairing::All && request.how == How::Inner)
             .then(|| Request { right: if is_own { Right::Same } else { request.right }, ..request.clone() });
         match (&mut self.found, plain) {
             (Found::Count(total), Some(plain)) => plain.count(query).inspect(|stats| *total += stats.pairs),
-            (Found::Count(total), None) => request.visit_block(query, own_rows, &mut |_, rights, _| {
-                *total += rights.len() as u64;
-                Ok(())
-            }),
+            (Found::Count(total), None) => {
+                request.visit_block(query, [own, &numbers], &mut |_, rights, _| {
+                    *total += rights.len() as u64;
+                    Ok(())
+                })
+            }
             (Found::Nearest(all_rows, all_distances), _) => {
                 let (k, given, mut old) = (query.length(), self.job.query.given(), Vec::new());
-                request.visit_block(query, own_rows, &mut |row, rights, measured| {
+                request.visit_block(query, [own, &numbers], &mut |row, rights, measured| {
                     let rows = &mut all_rows[row as usize * k..][..k];
                     let distances = &mut all_distances[row as usize * k..][..k];
                     let offers = measured
                         .iter()
                         .zip(rights)
-                        .map(|(&distance, &row)| Neighbour::new(distance, first + u64::from(row)));
+                        .map(|(&distance, &row)| Neighbour::new(distance, numbers.get(row as usize)));
                     let mut offers = offers.peekable();
                     if let Some(itself) =
-                        offers.next_if(|offer| given == 1 && offer.row == own.start + u64::from(row))
+                        offers.next_if(|offer| given == 1 && offer.row == own.get(row as usize))
                     {
                         (rows[0], distances[0]) = (itself.row, 0.0);
                     }
@@ -167,16 +169,17 @@ impl Part {
                     Some(Err(Error::ResultTooLarge { .. })) | None => {
                         let mut columns = Columns::new(true, request.distances);
                         let (mut left, mut refusal) = (Vec::new(), None);
-                        let stats = request.visit_block(query, own_rows, &mut |row, rights, measured| {
-                            left.resize(left.len() + rights.len(), row);
-                            columns.right.extend_from_slice(rights);
-                            columns
-                                .distances
-                                .iter_mut()
-                                .for_each(|distances| distances.extend_from_slice(measured));
-                            refusal = admit(held + left.len() as u64, limit).err();
-                            refusal.as_ref().map_or(Ok(()), |_| Err(io::ErrorKind::OutOfMemory.into()))
-                        });
+                        let stats =
+                            request.visit_block(query, [own, &numbers], &mut |row, rights, measured| {
+                                left.resize(left.len() + rights.len(), row);
+                                columns.right.extend_from_slice(rights);
+                                columns
+                                    .distances
+                                    .iter_mut()
+                                    .for_each(|distances| distances.extend_from_slice(measured));
+                                refusal = admit(held + left.len() as u64, limit).err();
+                                refusal.as_ref().map_or(Ok(()), |_| Err(io::ErrorKind::OutOfMemory.into()))
+                            });
                         columns.left = Some(left);
                         (columns, refusal.map_or(stats, Err)?)
                     }
@@ -185,12 +188,12 @@ impl Part {
                 admit(held + columns.right.len() as u64, limit)?;
                 let Columns { left, right, distances, .. } = columns;
                 let block = Block {
-                    first,
+                    numbers,
                     left: left.unwrap_or_default(),
                     right,
                     distances: distances.unwrap_or_default(),
                 };
-                blocks.insert(blocks.partition_point(|other| other.first < first), block);
+                blocks.insert(blocks.partition_point(|other| other.numbers.get(0) < first), block);
                 Ok(stats)
             }
         }
@@ -205,17 +208,17 @@ impl Part {
         }
     }
 
-    /// Visits the matches of some left rows, each row's in their order: the row's place among them, a right row, and any distance.
+    /// Visits the matches of some left rows, block after block: the row's place among them, a right row, and any distance.
     fn each_match(&self, rows: Range<usize>, mut visit: impl FnMut(usize, u64, Option<&f64>)) {
         match &self.found {
             Found::Count(_) => {}
             Found::Pairs(blocks) => {
-                for Block { first, left, right, distances } in blocks {
+                for Block { numbers, left, right, distances } in blocks {
                     let place = |row: usize| left.partition_point(|&other| (other as usize) < row);
                     for at in place(rows.start)..place(rows.end) {
                         visit(
                             left[at] as usize - rows.start,
-                            first + u64::from(right[at]),
+                            numbers.get(right[at] as usize),
                             distances.get(at),
                         );
                     }
@@ -273,8 +276,8 @@ impl Part {
         self.run(|| {
             chunks.into_par_iter().for_each(|(rows, mut next, left, right, distances)| {
                 let mut start = 0;
-                for (lines, row) in next.iter_mut().zip(self.first + rows.start as u64..) {
-                    left[start..start + *lines].fill(row);
+                for (lines, place) in next.iter_mut().zip(rows.clone()) {
+                    left[start..start + *lines].fill(self.numbers.get(place));
                     start += std::mem::replace(lines, start);
                 }
                 right.fill(right_rows);
@@ -284,6 +287,9 @@ impl Part {
                     distance.into_iter().for_each(|&distance| distances[next[place]] = distance);
                     next[place] += 1;
                 });
+                if has_right && !self.job.query.is_nearest() {
+                    sort_lists(left, right, distances);
+                }
             })
         });
         all
@@ -293,6 +299,24 @@ impl Part {
     pub fn table(&self, right_rows: u64) -> (Vec<u64>, Vec<f64>) {
         let Found::Nearest(rows, distances) = &self.found else { return Default::default() };
         (rows.iter().map(|&row| row.min(right_rows)).collect(), distances.clone())
+    }
+}
+
+/// Orders the lines of each left row by their right rows, which blocks may have in turns.
+fn sort_lists(left: &[u64], right: &mut [u64], distances: &mut [f64]) {
+    let (mut end, mut lines) = (0, Vec::new());
+    for list in left.chunk_by(|a, b| a == b) {
+        let own = end..end + list.len();
+        end = own.end;
+        if right[own.clone()].is_sorted() {
+            continue;
+        }
+        lines.extend(own.clone().map(|at| (right[at], distances.get(at).copied())));
+        lines.sort_by_key(|line| line.0);
+        for (at, (row, distance)) in own.zip(lines.drain(..)) {
+            right[at] = row;
+            distance.into_iter().for_each(|distance| distances[at] = distance);
+        }
     }
 }
 

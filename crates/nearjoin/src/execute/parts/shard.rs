@@ -5,7 +5,7 @@
 
 use std::time::Instant;
 
-use super::block::OwnRows;
+use super::block::Numbers;
 use crate::data::{Column, Query, Shard, Taken};
 use crate::execute::request::{Request, Right, Visit};
 use crate::options::Options;
@@ -124,8 +124,8 @@ impl Request<'_> {
     /// Visits a shard's left rows, by their numbers.
     pub fn visit_shard(&self, shard: Shard, query: Query, visit: Visit<'_>) -> Result<Stats> {
         self.in_turns(shard, |first, request| {
-            let own_rows = OwnRows { first: first as i64, step: shard.count as i64 };
-            request.visit_block(query, own_rows, &mut |place, rights, distances| {
+            let own = Numbers::Steps { first: first as u64, step: shard.count as u64 };
+            request.visit_block(query, [&own, &Numbers::starting_at(0)], &mut |place, rights, distances| {
                 visit((first + place as usize * shard.count) as u32, rights, distances)
             })
         })
