@@ -190,7 +190,7 @@ impl<'a> Column<'a> {
     /// Refuses it unless it has a finite number for each of a side's rows.
     pub(crate) fn to_weights(self, side: Side, rows: usize) -> Result<Vec<f64>> {
         self.check_rows("weights", side, rows)?;
-        let weights = Vec::from_iter((0..rows).map(|row| self.value(row).to_float()));
+        let weights = Vec::from_iter((0..rows).map(|row| self.float(row)));
         match weights.iter().position(|weight| !weight.is_finite()) {
             None => Ok(weights),
             Some(row) => Err(Error::InvalidArgument(format!(
@@ -238,6 +238,16 @@ impl<'a> Column<'a> {
             Data::Text(offsets, bytes) => prefetch(bytes.as_ptr().wrapping_add(offsets[row] as usize)),
             Data::LargeText(offsets, bytes) => prefetch(bytes.as_ptr().wrapping_add(offsets[row] as usize)),
             _ => {}
+        }
+    }
+
+    /// [`Value::to_float`] for a row.
+    #[inline(always)]
+    pub(crate) fn float(&self, row: usize) -> f64 {
+        match self.data {
+            Data::Numbers(Values::F32(values)) if !self.is_null(row) => f64::from(values[row]) + 0.0,
+            Data::Numbers(Values::F64(values)) if !self.is_null(row) => values[row] + 0.0,
+            _ => self.value(row).to_float(),
         }
     }
 

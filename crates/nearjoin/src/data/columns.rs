@@ -4,12 +4,16 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::runtime::{Budget, Error, Hold, Pool, Result, host, limits};
+use rayon::prelude::*;
+
+use crate::runtime::{Budget, Context, Error, Hold, Pool, Result, host, limits};
 
 /// A result of at most this many bytes is not worth asking the system about.
 const SMALL: u64 = 1 << 28;
 /// Nor are fewer than these worth threads that fault them in.
 const FAULTED_BYTES: usize = 1 << 25;
+/// The entries of a table in one parallel task.
+const TABLE_CHUNK: usize = 1 << 14;
 
 /// The most pairs in a streamed batch, unless one row has more. The caller may well keep a copy or two of it.
 pub fn batch_pairs(budget: &Budget) -> u64 {
@@ -271,6 +275,51 @@ impl Columns {
         self.room_for(length - self.right.len(), 0)?;
         self.right.resize(length, absent);
         self.distances.iter_mut().for_each(|distances| distances.resize(length, f64::INFINITY));
+        Ok(())
+    }
+
+    /// Hands `sink` the pairs of a table, which has `k` entries for each row from `first` on.
+    pub fn stream_table(
+        &self,
+        first: u32,
+        k: usize,
+        absent: u32,
+        context: Context<'_>,
+        sink: BatchSink<'_>,
+    ) -> Result<()> {
+        let (rows, distances) = (self.right.len() / k, self.distances.as_deref().unwrap_or_default());
+        let most = context.tune.batch.unwrap_or(batch_pairs(context.budget)) as usize;
+        let (step, chunk, mut batch) = ((most / k).max(1), (TABLE_CHUNK / k).max(1), Self::new(true, true));
+        for start in (0..rows).step_by(step) {
+            context.progress.check()?;
+            let end = rows.min(start + step);
+            let entries =
+                |row: usize| (row * k..end.min(row + chunk) * k).filter(|&at| self.right[at] != absent);
+            let chunks = || (start..end).into_par_iter().step_by(chunk);
+            let counts: Vec<_> = context.pool.run(|| chunks().map(|row| entries(row).count()).collect());
+            let fill = |mut left: &mut [MaybeUninit<u32>], mut target: Target<'_>| {
+                let cut =
+                    |&count: &usize| (left.split_off_mut(..count).unwrap_or_default(), target.take(count));
+                let targets = Vec::from_iter(counts.iter().map(cut));
+                let write = |(row, (left, target)): (usize, (&mut [MaybeUninit<u32>], Target<'_>))| {
+                    let slots = left.iter_mut().zip(target.right).zip(target.distances.unwrap_or_default());
+                    for (((left, right), distance), at) in slots.zip(entries(row)) {
+                        left.write(first + (at / k) as u32);
+                        right.write(self.right[at]);
+                        distance.write(distances[at]);
+                    }
+                };
+                context.pool.run(|| chunks().zip(targets).for_each(write));
+                Ok(())
+            };
+            batch.clear();
+            // SAFETY: each chunk writes as many entries as it has counted.
+            unsafe { batch.append(counts.iter().sum(), 0, fill)? };
+            if !batch.right.is_empty() {
+                sink(batch.batch()).map_err(Error::Sink)?;
+            }
+            context.progress.reach(end as f64 / rows as f64);
+        }
         Ok(())
     }
 

@@ -262,5 +262,6 @@ impl<'a> Table<'a> {
 
 fn as_span(rows: &[u32]) -> Option<std::ops::Range<u32>> {
     let first = *rows.first()?;
-    Some(first..first + rows.len() as u32).filter(|span| rows.iter().copied().eq(span.clone()))
+    Some(first..first + rows.len() as u32)
+        .filter(|span| rows.iter().zip(span.clone()).all(|(&row, wanted)| row == wanted))
 }

@@ -41,12 +41,18 @@ impl Combined<'_> {
         let (total, mut done) = (self.parts.iter().map(pairs).sum::<f64>(), 0.0);
         for part @ PartJoin { join, rows: [left, right] } in &self.parts {
             let places = left.places(task.rows.span());
-            let own = join.rows.within(places.start as u32..places.end as u32);
-            let wanted = &match task.rows {
-                Rows::Span(_) => own,
-                _ => Rows::List(
-                    own.iter().filter(|&place| task.rows.contains(left.get(place as usize))).collect(),
-                ),
+            let own = join.rows.places(places.start as u32..places.end as u32);
+            let wanted = &match &task.rows {
+                Rows::Span(_) => join.rows.part(own),
+                rows if rows.len() < own.len() => {
+                    let places =
+                        rows.iter().flat_map(|row| left.places(row..row + 1)).map(|place| place as u32);
+                    Rows::List(places.filter(|&place| join.rows.contains(place)).collect())
+                }
+                rows => {
+                    let places = own.map(|at| join.rows.get(at));
+                    Rows::List(places.filter(|&place| rows.contains(left.get(place as usize))).collect())
+                }
             };
             let progress = progress.part(done / total, (done + pairs(part)) / total);
             done += pairs(part);

@@ -1,6 +1,7 @@
 //! What a pair must meet beside its distance, as the caller gives it, and how that becomes the operands of each row.
 
 use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use rayon::prelude::*;
@@ -8,10 +9,12 @@ use rayon::prelude::*;
 use crate::backend::Backends;
 use crate::data::{Column, Data, LEAST_RADIUS, Operand, Rows, Table, Test, Value, float_word};
 use crate::equi::group_by_keys;
-use crate::runtime::{Context, Error, Result, Side};
+use crate::runtime::{Context, Error, Result, Side, host};
 use crate::space::{Metric, Unit};
 
 const SIDES: [Side; 2] = [Side::Left, Side::Right];
+/// The rows in one parallel task.
+const CHUNK: usize = 1 << 14;
 
 /// The radii of one side's rows.
 #[derive(Clone, Copy, Debug)]
@@ -172,7 +175,7 @@ impl<'a> Conditions<'a> {
                 context.pool.run(|| {
                     (0..rows[0])
                         .into_par_iter()
-                        .with_min_len(1 << 14)
+                        .with_min_len(CHUNK)
                         .any(|row| window.word(0, row) != window.word(1, row))
                 })
             })
@@ -207,13 +210,15 @@ impl<'a> Conditions<'a> {
 
 /// Gives a table an operand, and leaves out the rows that have no word.
 fn add(table: &mut Table<'_>, test: Test, word: impl Fn(usize) -> Option<u64> + Sync) {
-    let (words, has_word): (Vec<_>, Vec<_>) = (0..table.rows)
-        .into_par_iter()
-        .with_min_len(1 << 14)
-        .map(|row| word(row).map_or((0, false), |word| (word, true)))
-        .unzip();
-    if has_word.contains(&false) {
-        table.usable = Rows::List(table.usable.iter().filter(|&row| has_word[row as usize]).collect());
+    let is_lacking = AtomicBool::new(false);
+    let fill = |chunk: usize, words: &mut [u64]| {
+        for (slot, row) in words.iter_mut().zip(chunk * CHUNK..) {
+            word(row).map_or_else(|| is_lacking.store(true, Relaxed), |word| *slot = word);
+        }
+    };
+    let words = host::in_chunks(table.rows, CHUNK, || false, fill);
+    if is_lacking.into_inner() {
+        table.usable = Rows::List(table.usable.iter().filter(|&row| word(row as usize).is_some()).collect());
     }
     table.operands.push(Operand { test, words: words.into(), may_cut: true });
 }
@@ -224,7 +229,7 @@ impl Eps<'_> {
     fn of(&self, row: usize) -> f64 {
         match self {
             Self::Same(radius) => radius + 0.0,
-            Self::Each(radii) => radii.value(row).to_float(),
+            Self::Each(radii) => radii.float(row),
         }
     }
 
@@ -241,11 +246,13 @@ impl Eps<'_> {
         };
         radii.check_rows("radii", side, rows)?;
         (0..rows).try_fold(0.0, |largest, row| {
-            let flaw = match (self.of(row), radii.value(row)) {
-                (radius @ 0.0.., _) => return Ok(radius.max(largest)),
-                (_, Value::Null) => "missing".into(),
-                (_, Value::Text(_) | Value::Time(_)) => "not a number".into(),
-                (radius, _) => radius.to_string(),
+            let flaw = match radii.float(row) {
+                radius @ 0.0.. => return Ok(if radius > largest { radius } else { largest }),
+                radius => match radii.value(row) {
+                    Value::Null => "missing".into(),
+                    Value::Text(_) | Value::Time(_) => "not a number".into(),
+                    _ => radius.to_string(),
+                },
             };
             Err(Error::InvalidArgument(format!(
                 "{side} input, row {row}: its radius is {flaw}; give each row a number that is 0 or more"
@@ -298,12 +305,18 @@ impl<'a> Window<'a> {
         };
         let mut window = Self { columns, test, tick, lowest: 0 };
         if let Test::Integers(_) = test {
-            let both = (0..2).into_par_iter().flat_map(|side| {
-                (0..rows[side]).into_par_iter().with_min_len(1 << 14).map(move |row| (side, row))
-            });
-            let counts = both.filter_map(|(side, row)| window.count(side, row)).map(|count| [count; 2]);
-            let [lowest, highest] =
-                counts.reduce_with(|a, b| [a[0].min(b[0]), a[1].max(b[1])]).unwrap_or_default();
+            let widest = |a: [i128; 2], b: [i128; 2]| [a[0].min(b[0]), a[1].max(b[1])];
+            let of_chunk = |(side, first): (usize, usize)| {
+                let counts = (first..rows[side]).take(CHUNK).filter_map(|row| window.count(side, row));
+                counts.map(|count| [count; 2]).reduce(widest)
+            };
+            let chunks =
+                (0..2).flat_map(|side| (0..rows[side]).step_by(CHUNK).map(move |first| (side, first)));
+            let [lowest, highest] = Vec::from_iter(chunks)
+                .into_par_iter()
+                .filter_map(of_chunk)
+                .reduce_with(widest)
+                .unwrap_or_default();
             if highest - lowest > u64::MAX.into() {
                 return refuse(
                     "the values under within span more than 2^64 steps; give both sides one type".into(),
@@ -330,7 +343,7 @@ impl<'a> Window<'a> {
     fn word(&self, side: usize, row: usize) -> Option<u64> {
         match self.test {
             Test::Floats(_) => {
-                Some(self.columns[side].value(row).to_float()).filter(|value| !value.is_nan()).map(float_word)
+                Some(self.columns[side].float(row)).filter(|value| !value.is_nan()).map(float_word)
             }
             _ => self.count(side, row).map(|count| (count - self.lowest) as u64),
         }

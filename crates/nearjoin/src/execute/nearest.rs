@@ -1,16 +1,26 @@
 //! The results of a search for the nearest rows: a table, each row's list in turn, and a forecast.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::prepared::PreparedJoin;
 use super::request::{Request, Visit};
-use crate::backend::{Output, Task};
-use crate::data::{Batch, Columns, Query};
+use crate::backend::{Output, Slice, Task};
+use crate::data::{BatchSink, Columns, Query};
 use crate::plan::NO_PLAN;
 use crate::runtime::{Budget, Context, Error, Result, Stats, rounded};
 
 /// A stream holds a table of this many bytes at a time, plus half as many as the left input has.
 const STREAMED_BYTES: u64 = 96 << 20;
+
+/// The nearest rows of some left rows.
+enum Found<'f> {
+    /// From a worker that goes by place.
+    Slice(&'f Slice<'f>, Context<'f>),
+    /// With a list for each row of a span.
+    Table(&'f Columns, Range<u32>, PreparedJoin<'f>),
+}
 
 impl Request<'_> {
     /// The left rows that have a list in its table.
@@ -52,16 +62,14 @@ impl Request<'_> {
         Ok((table, Stats { pairs, ..stats }))
     }
 
-    /// Visits each left row that has neighbours, and perhaps others, in memory that does not grow with their number.
-    pub fn visit_nearest(&self, query: Query, visit: Visit<'_>) -> Result<Stats> {
-        let (absent, k) = (self.absent(), query.length().min(self.absent().max(1) as usize));
+    /// Hands `take` the lists of the left rows in order, in memory that does not grow with their number.
+    fn search_nearest(&self, query: Query, mut take: impl FnMut(Found<'_>) -> Result<()>) -> Result<Stats> {
+        let k = query.length().min(self.absent().max(1) as usize);
         self.run(Query { k: Some(k), ..query }, |join| {
             if join.scheduler.worker.by_place().is_some() {
                 let task = Task::new(join.problem().query, join.rows.clone(), Output::Lists);
-                let mut sink = |batch: Batch<'_>| {
-                    batch.lists().try_for_each(|(row, rights, distances)| visit(row, rights, distances))
-                };
-                return join.stream(task, true, &mut sink).map(|()| 0);
+                let take = |slice: Slice<'_>, context: Context<'_>| take(Found::Slice(&slice, context));
+                return join.scheduler.start(task)?.finish(take).map(|()| 0);
             }
             let (mut table, left, Context { budget, tune, .. }) =
                 (Columns::new(false, true), join.problem().left, join.context());
@@ -73,20 +81,50 @@ impl Request<'_> {
                 let join =
                     join.during(start as f64 / left.rows as f64, f64::from(span.end) / left.rows as f64);
                 join.scheduler.during(0.0, 0.7).nearest_table(span.clone(), &mut table)?;
-                let progress = join.context().progress;
-                let distances = table.distances.as_deref().unwrap_or_default();
-                for row in left.usable.places(span.clone()).map(|place| left.usable.get(place)) {
-                    let place = row as usize - start;
+                take(Found::Table(&table, span, join.during(0.7, 1.0)))?;
+            }
+            Ok(0)
+        })
+    }
+
+    /// Hands `sink` the neighbours, with their distances.
+    pub fn nearest_batches(&self, query: Query, sink: BatchSink<'_>) -> Result<Stats> {
+        let mut columns = Columns::new(true, true);
+        self.search_nearest(query, |found| match found {
+            Found::Slice(slice, context) => slice.stream(&mut columns, context, sink),
+            Found::Table(table, span, join) => table.stream_table(
+                span.start,
+                join.problem().query.length(),
+                self.absent(),
+                join.context(),
+                sink,
+            ),
+        })
+    }
+
+    /// Visits each left row that has neighbours, and perhaps others.
+    pub fn visit_nearest(&self, query: Query, visit: Visit<'_>) -> Result<Stats> {
+        let (absent, mut columns) = (self.absent(), Columns::new(true, true));
+        self.search_nearest(query, |found| match found {
+            Found::Slice(slice, context) => slice.stream(&mut columns, context, &mut |batch| {
+                batch.lists().try_for_each(|(row, rights, distances)| visit(row, rights, distances))
+            }),
+            Found::Table(table, span, join) => {
+                let (rows, k) = (&join.problem().left.usable, join.problem().query.length());
+                let (progress, distances) =
+                    (join.context().progress, table.distances.as_deref().unwrap_or_default());
+                for row in rows.places(span.clone()).map(|place| rows.get(place)) {
+                    let place = (row - span.start) as usize;
                     if place.is_multiple_of(1024) {
-                        progress.reach(0.7 + 0.3 * place as f64 / span.len() as f64);
+                        progress.reach(place as f64 / span.len() as f64);
                     }
                     progress.check()?;
                     let list = &table.right[place * k..][..k];
                     let length = list.partition_point(|&other| other != absent);
                     visit(row, &list[..length], &distances[place * k..][..length]).map_err(Error::Sink)?;
                 }
+                Ok(())
             }
-            Ok(0)
         })
     }
 

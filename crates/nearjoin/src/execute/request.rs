@@ -190,22 +190,20 @@ impl<'a> Request<'a> {
         let stats = match self.copied_shard(query) {
             Some(shard) => self
                 .visit_shard(shard, query, &mut |row, rights, distances| rows.push(row, rights, distances)),
-            None if query.is_nearest() => {
-                self.visit_nearest(query, &mut |row, rights, distances| rows.push(row, rights, distances))
-            }
+            None if query.is_nearest() => self.nearest_batches(query, &mut |batch| rows.take(batch)),
             None => self.batches(query, &mut |batch| rows.take(batch)),
         }?;
         Ok(Stats { pairs: rows.finish()?, ..stats })
     }
 
-    /// The same for the matches that `find` visits, in the order of their left rows.
+    /// The same for the matches that `find` streams, in the order of their left rows.
     pub fn stream_found(
         &self,
         sink: BatchSink<'_>,
-        find: impl FnOnce(Visit<'_>) -> Result<Stats>,
+        find: impl FnOnce(BatchSink<'_>) -> Result<Stats>,
     ) -> Result<Stats> {
         let mut rows = RowWriter::new(self, sink);
-        let stats = find(&mut |row, rights, distances| rows.push(row, rights, distances))?;
+        let stats = find(&mut |batch| rows.take(batch))?;
         Ok(Stats { pairs: rows.finish()?, ..stats })
     }
 }

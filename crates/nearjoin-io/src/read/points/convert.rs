@@ -56,6 +56,9 @@ pub fn items(
 
 /// The items of a column and their number in each row, if they lie row after row, and no row is null.
 pub fn rectangle(array: &ArrayRef) -> Option<(ArrayRef, usize)> {
+    if let Some(lists) = array.as_fixed_size_list_opt().filter(|lists| lists.null_count() == 0) {
+        return (!lists.is_empty()).then(|| (lists.values().clone(), lists.value_length() as usize));
+    }
     let Some((items, ranges)) = lists(array) else { return Some((array.clone(), 1)) };
     let width = ranges.first()?.len();
     (0..).zip(ranges).all(|(row, range)| range == (row * width..(row + 1) * width)).then_some((items, width))

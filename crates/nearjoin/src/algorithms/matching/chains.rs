@@ -2,48 +2,53 @@
 //!
 //! Two open rows that are each other's nearest open row are a match, whatever else happens. A *chain* goes from a row to its
 //! nearest, and on to that one's nearest, until it finds such a pair. It is *blocked* at a row whose list has run out. Each round
-//! makes fresh lists among the rows that are still open.
+//! makes fresh lists among the rows that are still open. All threads first take the chains of two steps, again and again, and one
+//! then follows the long ones that are left.
 //!
 //! Where many rows want the same few, as equal rows do, a round settles only about as many as a list is long. Lists then grow, and
 //! only the rows with the best pairs get one.
 
-use super::{Keep, Matching};
-use crate::data::{Columns, Neighbour, Query, Rows};
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
+use super::{CHUNK, Keep, Matching};
+use crate::data::{Columns, Neighbour, Query, Rows, Table};
 use crate::execute::Sides;
-use crate::runtime::{Context, Result};
+use crate::runtime::{Context, Result, host};
 
 const FIRST_LENGTH: usize = 4;
 /// The lists of a side may have so many entries, if there is room, even if it has few rows.
 const ENTRIES: usize = 1 << 22;
 const UNLISTED: u32 = u32::MAX;
 
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    Open,
-    /// For this round.
-    Blocked,
-    Closed,
-}
+/// The states of a row. It is blocked only for one round.
+const OPEN: u8 = 0;
+const BLOCKED: u8 = 1;
+const CLOSED: u8 = 2;
 
 /// The rows of one side.
 struct Side {
-    states: Vec<State>,
+    states: Vec<AtomicU8>,
     open: Vec<u32>,
     /// No pair that each can still have comes before this one: its distance with its left row, and its right row.
     best: Vec<(Neighbour, u32)>,
-    /// This round's lists, and the entry that each row has come to in them.
+    /// This round's lists, their length, and the entry that each row has come to in them.
     lists: Columns,
-    cursors: Vec<u32>,
+    length: u32,
+    cursors: Vec<AtomicU32>,
 }
 
-pub fn settle(matching: &mut Matching<'_>, context: Context<'_>) -> Result<()> {
-    let mut sides = matching.tables.each_ref().map(|table| Side {
-        states: vec![State::Open; table.rows],
-        open: table.usable.iter().collect(),
-        best: vec![(Neighbour::new(f64::NEG_INFINITY, 0), 0); table.rows],
+pub fn settle(matching: &Matching<'_>, context: Context<'_>) -> Result<()> {
+    let side = |table: &Table<'_>| Side {
+        states: host::atomics(table.rows, |_| OPEN),
+        open: host::atomics(table.usable.len(), |place| table.usable.get(place)),
+        best: host::atomics(table.rows, |_| (Neighbour::new(f64::NEG_INFINITY, 0), 0)),
         lists: Columns::new(false, true),
-        cursors: vec![UNLISTED; table.rows],
-    });
+        length: 0,
+        cursors: host::atomics(table.rows, |_| UNLISTED),
+    };
+    let mut sides = context.stage("match", || matching.tables.each_ref().map(side));
     let all = sides.each_ref().map(|side| side.open.len());
     let usual = (FIRST_LENGTH * all[0].max(all[1]))
         .clamp(ENTRIES, 1 << 31)
@@ -61,18 +66,15 @@ pub fn settle(matching: &mut Matching<'_>, context: Context<'_>) -> Result<()> {
         for (own, rows) in listed.iter().enumerate() {
             list(matching, &mut sides, own, rows, length, context.during(done, done))?;
         }
-        context.recorder.time("match", || follow(matching, &mut sides, &listed[0], length));
         let before = sides[0].open.len() + sides[1].open.len();
-        for (own, rows) in listed.iter().enumerate() {
-            for &row in rows {
-                nearest(&mut sides, own, row, length);
-                sides[own].cursors[row as usize] = UNLISTED;
+        context.stage("match", || {
+            follow(matching, &sides, &take_short(matching, &sides, &listed[0]));
+            (0..2).for_each(|own| end_round(&mut sides, own));
+            for side in &mut sides {
+                side.open = each(&side.open).filter(|&row| side.state(row) != CLOSED).collect();
+                each(&side.open).for_each(|row| side.set(row, OPEN));
             }
-        }
-        for Side { states, open, .. } in &mut sides {
-            open.retain(|&row| states[row as usize] != State::Closed);
-            open.iter().for_each(|&row| states[row as usize] = State::Open);
-        }
+        });
         if 4 * (before - sides[0].open.len() - sides[1].open.len()) < listed[0].len().min(listed[1].len()) {
             length = (4 * length).min(entries.isqrt());
         }
@@ -81,25 +83,42 @@ pub fn settle(matching: &mut Matching<'_>, context: Context<'_>) -> Result<()> {
     Ok(())
 }
 
+fn each(rows: &[u32]) -> impl IndexedParallelIterator<Item = u32> {
+    rows.par_iter().copied().with_min_len(CHUNK)
+}
+
 /// A list of one entry takes no more room than each row has.
-fn mutual(matching: &mut Matching<'_>, sides: &mut [Side; 2], context: Context<'_>) -> Result<()> {
+fn mutual(matching: &Matching<'_>, sides: &mut [Side; 2], context: Context<'_>) -> Result<()> {
     let rows = sides[0].open.clone();
     list(matching, sides, 0, &rows, 1, context.during(0.0, 0.5))?;
-    let mut wanted = Vec::from_iter(
-        sides[0].lists.right.iter().copied().filter(|&row| (row as usize) < sides[1].states.len()),
-    );
-    wanted.sort_unstable();
-    wanted.dedup();
+    let wanted = context.stage("match", || {
+        let right = &sides[1];
+        each(&sides[0].lists.right)
+            .filter(|&row| (row as usize) < right.states.len())
+            .for_each(|row| right.set(row, BLOCKED));
+        each(&right.open).filter(|&row| right.state(row) == BLOCKED).collect::<Vec<_>>()
+    });
     list(matching, sides, 1, &wanted, 1, context.during(0.5, 1.0))?;
-    for row in rows {
-        let partner = nearest(sides, 0, row, 1);
-        matching.partners[row as usize] =
-            partner.filter(|partner| nearest(sides, 1, partner.row, 1).is_some_and(|own| own.row == row));
-    }
+    let keep = |row: u32| {
+        let partner = nearest(sides, 0, row)?;
+        (nearest(sides, 1, partner.row)?.row == row)
+            .then(|| matching.keep(row, partner.row, partner.distance()))
+    };
+    context.stage("match", || each(&rows).for_each(|row| _ = keep(row)));
     Ok(())
 }
 
 impl Side {
+    #[inline]
+    fn state(&self, row: u32) -> u8 {
+        self.states[row as usize].load(Relaxed)
+    }
+
+    #[inline]
+    fn set(&self, row: u32, state: u8) {
+        self.states[row as usize].store(state, Relaxed);
+    }
+
     /// At most so many of its open rows, ascending.
     fn best_rows(&self, most: usize) -> Vec<u32> {
         let mut rows = self.open.clone();
@@ -109,6 +128,12 @@ impl Side {
             rows.sort_unstable();
         }
         rows
+    }
+
+    #[inline]
+    fn entry(&self, cursor: u32) -> Option<Neighbour> {
+        let distance = *self.lists.distances.as_deref()?.get(cursor as usize)?;
+        Some(Neighbour::new(distance, self.lists.right[cursor as usize]))
     }
 }
 
@@ -121,9 +146,15 @@ fn list(
     length: usize,
     context: Context<'_>,
 ) -> Result<()> {
-    let others = matching.tables[1 - own].only(Rows::List(sides[1 - own].open.clone()));
+    let others = matching.tables[1 - own].only(Rows::of(&sides[1 - own].open));
+    sides[own].length = length as u32;
     let (Side { lists, cursors, .. }, absent) = (&mut sides[own], others.rows as u32);
-    let chosen = context.stage("gather", || matching.tables[own].chosen(rows, context));
+    let chosen = context.stage("gather", || {
+        each(rows)
+            .enumerate()
+            .for_each(|(place, row)| cursors[row as usize].store((place * length) as u32, Relaxed));
+        matching.tables[own].chosen(rows, context)
+    });
     lists.clear();
     let query = Query::nearest(length, matching.eps, false, false)?;
     Sides::new(chosen, Some(others), matching.geometry).run(
@@ -132,57 +163,92 @@ fn list(
         context,
         &mut |join| join.scheduler.nearest_table(0..rows.len() as u32, lists).map(|()| 0),
     )?;
-    rows.iter().enumerate().for_each(|(place, &row)| cursors[row as usize] = (place * length) as u32);
     lists.pad_table(rows.len() * length, absent)
 }
 
-/// The nearest open row in a row's list, if it has one. A row that is seen to have no pair left is closed.
-fn nearest(sides: &mut [Side; 2], own: usize, row: u32, length: usize) -> Option<Neighbour> {
-    let [side, other] = sides.get_disjoint_mut([own, 1 - own]).expect("they are two");
-    let cursor = &mut side.cursors[row as usize];
-    while *cursor != UNLISTED {
-        let (found, distance) =
-            (side.lists.right[*cursor as usize], side.lists.distances.as_deref()?[*cursor as usize]);
-        let Some(&state) = other.states.get(found as usize) else {
-            side.states[row as usize] = State::Closed;
-            break;
-        };
-        let [left, right] = if own == 0 { [row, found] } else { [found, row] };
-        side.best[row as usize] = (Neighbour::new(distance, left), right);
-        if state != State::Closed {
-            return Some(Neighbour::new(distance, found));
+/// The nearest row in a row's list that is not closed, if it has one. A row that is seen to have no pair left is closed.
+#[inline]
+fn nearest(sides: &[Side; 2], own: usize, row: u32) -> Option<Neighbour> {
+    let (side, other) = (&sides[own], &sides[1 - own]);
+    let mut cursor = side.cursors[row as usize].load(Relaxed);
+    loop {
+        let found = side.entry(cursor)?;
+        match other.states.get(found.row as usize).map(|state| state.load(Relaxed)) {
+            None => side.set(row, CLOSED),
+            Some(CLOSED) if (cursor + 1).is_multiple_of(side.length) => {}
+            Some(CLOSED) => {
+                cursor += 1;
+                side.cursors[row as usize].store(cursor, Relaxed);
+                continue;
+            }
+            Some(_) => return Some(found),
         }
-        *cursor = if (*cursor as usize + 1).is_multiple_of(length) { UNLISTED } else { *cursor + 1 };
+        return None;
     }
-    None
+}
+
+fn close(matching: &Matching<'_>, sides: &[Side; 2], [left, right]: [u32; 2], distance: f64) {
+    matching.keep(left, right, distance);
+    sides[0].set(left, CLOSED);
+    sides[1].set(right, CLOSED);
+}
+
+/// Settles or blocks the left rows whose chains are short, for as long as many are. Returns the others.
+fn take_short(matching: &Matching<'_>, sides: &[Side; 2], starts: &[u32]) -> Vec<u32> {
+    let step = |row: u32| {
+        let steps = nearest(sides, 0, row).and_then(|found| Some((found, nearest(sides, 1, found.row)?.row)));
+        if steps.is_none_or(|(_, next)| sides[0].state(next) == BLOCKED) && sides[0].state(row) == OPEN {
+            sides[0].set(row, BLOCKED);
+        }
+        steps.filter(|&(_, next)| next == row).map(|(found, _)| (row, found))
+    };
+    let (mut rows, mut before) = (starts.to_vec(), usize::MAX);
+    while !rows.is_empty() && rows.len() <= before / 8 * 7 {
+        // Were a match closed at once, its right row could go on to another left row.
+        let matches: Vec<_> = each(&rows).filter_map(step).collect();
+        let take =
+            |&(row, found): &(u32, Neighbour)| close(matching, sides, [row, found.row], found.distance());
+        matches.par_iter().with_min_len(CHUNK).for_each(take);
+        (before, rows) = (rows.len(), each(&rows).filter(|&row| sides[0].state(row) == OPEN).collect());
+    }
+    rows
 }
 
 /// Follows the chain from each of some left rows.
-fn follow(matching: &mut Matching<'_>, sides: &mut [Side; 2], starts: &[u32], length: usize) {
+fn follow(matching: &Matching<'_>, sides: &[Side; 2], starts: &[u32]) {
     // Its rows are of the left side and of the right in turn.
     let mut chain = Vec::new();
     for &start in starts {
-        chain.extend((sides[0].states[start as usize] == State::Open).then_some(start));
+        chain.extend((sides[0].state(start) == OPEN).then_some(start));
         while let Some(&row) = chain.last() {
             let own = (chain.len() - 1) % 2;
-            match nearest(sides, own, row, length) {
+            match nearest(sides, own, row) {
                 Some(found) if chain.len() > 1 && chain[chain.len() - 2] == found.row => {
-                    let [left, right] = if own == 0 { [row, found.row] } else { [found.row, row] };
-                    matching.partners[left as usize] = Some(Neighbour::new(found.distance(), right));
-                    (sides[0].states[left as usize], sides[1].states[right as usize]) =
-                        (State::Closed, State::Closed);
+                    let rows = if own == 0 { [row, found.row] } else { [found.row, row] };
+                    close(matching, sides, rows, found.distance());
                     chain.truncate(chain.len() - 2);
                 }
-                Some(found) if sides[1 - own].states[found.row as usize] == State::Open => {
-                    chain.push(found.row)
-                }
-                _ if sides[own].states[row as usize] == State::Closed => chain.truncate(chain.len() - 1),
-                _ => {
-                    for (place, row) in chain.drain(..).enumerate() {
-                        sides[place % 2].states[row as usize] = State::Blocked;
-                    }
-                }
+                Some(found) if sides[1 - own].state(found.row) == OPEN => chain.push(found.row),
+                _ if sides[own].state(row) == CLOSED => chain.truncate(chain.len() - 1),
+                _ => chain.drain(..).enumerate().for_each(|(place, row)| sides[place % 2].set(row, BLOCKED)),
             }
         }
     }
+}
+
+/// Notes how far the lists of one side have come, and drops them.
+fn end_round(sides: &mut [Side; 2], own: usize) {
+    let mut best = std::mem::take(&mut sides[own].best);
+    best.par_iter_mut().enumerate().with_min_len(CHUNK).for_each(|(row, best)| {
+        let (side, row) = (&sides[own], row as u32);
+        if side.state(row) == CLOSED {
+            return;
+        }
+        nearest(sides, own, row);
+        if let Some(found) = side.entry(side.cursors[row as usize].swap(UNLISTED, Relaxed)) {
+            let [left, right] = if own == 0 { [row, found.row] } else { [found.row, row] };
+            *best = (Neighbour::new(found.distance(), left), right);
+        }
+    });
+    sides[own].best = best;
 }

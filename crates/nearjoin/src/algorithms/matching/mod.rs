@@ -1,22 +1,22 @@
 //! One counterpart for each left row.
 //!
-//! Pairs are ordered by distance, then left row, then right row. If they are few, they are listed, sorted and walked through.
-//! Otherwise `chains` of nearest rows settle them, round by round, in memory that does not grow with their number.
+//! Pairs are ordered by distance, then left row, then right row. If they are few, all `pairs` are listed. Otherwise `chains`
+//! of nearest rows settle them, round by round, in memory that does not grow with their number.
 
 mod chains;
+mod pairs;
 
 use std::str::FromStr;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use rayon::prelude::*;
-
-use crate::backend::{Backends, Output};
-use crate::data::{BatchSink, Columns, How, Neighbour, Query, Table};
+use crate::backend::Backends;
+use crate::data::{BatchSink, Columns, Query, Table};
 use crate::execute::{Request, Right, Sides};
-use crate::runtime::{Context, Error, Result, Stats};
+use crate::runtime::{Error, Result, Stats, host};
 use crate::space::Geometry;
 
-/// So many pairs for each row of both sides are few.
-const FEW_PAIRS: usize = 4;
+/// The rows or pairs in one parallel task.
+const CHUNK: usize = 1 << 12;
 /// What is held for each row of either side.
 const ROW_BYTES: u64 = 64;
 
@@ -57,7 +57,7 @@ pub fn stream_matches(request: &Request<'_>, query: Query, keep: Keep, sink: Bat
         let refusal = "mutual and one-to-one matches depend on all rows of both sides; leave out the shard, or keep the nearest";
         return Err(Error::InvalidArgument(refusal.into()));
     }
-    request.stream_found(sink, |visit| {
+    request.stream_found(sink, |sink| {
         let (call, geometry) = request.begin(1)?;
         let Sides { left, right, .. } = request.sides(&geometry, &call)?;
         let (mut tables, context) = ([left, right.expect("a match has two sides")], call.context());
@@ -65,24 +65,22 @@ pub fn stream_matches(request: &Request<'_>, query: Query, keep: Keep, sink: Bat
             .budget
             .reserve(ROW_BYTES * (tables[0].rows + tables[1].rows) as u64, "the match of each row")?;
         bound_groups(&mut tables);
-        let partners = vec![None; tables[0].rows];
-        let mut matching = Matching {
+        let (rows, absent) = (tables[0].rows, request.absent());
+        let (partners, distances) =
+            context.pool.run(|| (host::atomics(rows, |_| absent), host::atomics(rows, |_| 0)));
+        let matching = Matching {
             tables: &tables,
             geometry: &geometry,
             eps: query.eps,
             keep,
             backends: &call.backends,
             partners,
+            distances,
         };
-        if !matching.walk_pairs(context.during(0.0, 0.3))? {
-            chains::settle(&mut matching, context.during(0.3, 1.0))?;
+        if !pairs::settle(&matching, context.during(0.0, 0.3))? {
+            chains::settle(&matching, context.during(0.3, 1.0))?;
         }
-        for (row, partner) in (0..).zip(matching.partners) {
-            partner
-                .map(|partner| visit(row, &[partner.row], &[partner.distance()]))
-                .transpose()
-                .map_err(Error::Sink)?;
-        }
+        matching.into_table().stream_table(0, 1, absent, context.during(1.0, 1.0), sink)?;
         Ok(call.finish(0))
     })
 }
@@ -102,68 +100,23 @@ struct Matching<'m> {
     eps: f64,
     keep: Keep,
     backends: &'m Backends,
-    /// That of each left row.
-    partners: Vec<Option<Neighbour>>,
+    /// That of each left row, or the absent row, and the bits of its distance.
+    partners: Vec<AtomicU32>,
+    distances: Vec<AtomicU64>,
 }
 
 impl Matching<'_> {
-    /// Settles all rows from their sorted pairs, unless those are too many.
-    fn walk_pairs(&mut self, context: Context<'_>) -> Result<bool> {
-        let [left, right] = self.tables.each_ref().map(|table| table.only(table.usable.clone()));
-        let room = context.budget.reservable() as usize / 2 / size_of::<(Neighbour, u32)>();
-        let most = context
-            .tune
-            .batch
-            .map_or(FEW_PAIRS * (left.rows + right.rows), |batch| batch as usize)
-            .min(room / 2);
-        let (mut pairs, mut are_few) = (Vec::new(), self.eps.is_finite());
-        let _pairs = context.budget.hold((2 * most * size_of::<(Neighbour, u32)>()) as u64);
-        if are_few {
-            let query = Query::within(self.eps, false, How::Inner);
-            Sides::new(left, Some(right), self.geometry).run(query, self.backends, context, &mut |join| {
-                let task = join.task(join.rows, Output::Lists)?;
-                are_few = task.expected_pairs() <= most as f64;
-                if are_few {
-                    // The estimate may have missed a crowd, which this leaves to the chains.
-                    join.scheduler
-                        .nested()
-                        .start(task)?
-                        .finish(|slice, context| {
-                            are_few = pairs.len() as u64 + slice.pairs <= 2 * most as u64;
-                            are_few.then_some(()).ok_or(None)?;
-                            Ok(slice.stream(&mut Columns::new(true, true), context, &mut |batch| {
-                                let each = batch
-                                    .distance
-                                    .unwrap_or_default()
-                                    .iter()
-                                    .zip(batch.left)
-                                    .zip(batch.right);
-                                pairs.extend(each.map(|((&distance, &left), &right)| {
-                                    (Neighbour::new(distance, left), right)
-                                }));
-                                Ok(())
-                            })?)
-                        })
-                        .or_else(|error: Option<Error>| error.map_or(Ok(()), Err))?;
-                }
-                Ok(0)
-            })?;
-        }
-        if !are_few {
-            return Ok(false);
-        }
-        context.stage("order", || pairs.par_sort_unstable());
-        let mut is_spent = self.tables.each_ref().map(|table| vec![false; table.rows]);
-        for (left, right) in pairs {
-            let (own, other) = (left.row as usize, right as usize);
-            let is_kept = !is_spent[0][own] && !is_spent[1][other];
-            if is_kept {
-                self.partners[own] = Some(Neighbour::new(left.distance(), right));
-            }
-            if is_kept || self.keep == Keep::Mutual {
-                (is_spent[0][own], is_spent[1][other]) = (true, true);
-            }
-        }
-        Ok(true)
+    #[inline]
+    fn keep(&self, left: u32, right: u32, distance: f64) {
+        self.partners[left as usize].store(right, Relaxed);
+        self.distances[left as usize].store(distance.to_bits(), Relaxed);
+    }
+
+    fn into_table(self) -> Columns {
+        let mut table = Columns::new(false, true);
+        table.right = self.partners.into_iter().map(AtomicU32::into_inner).collect();
+        table.distances =
+            Some(self.distances.into_iter().map(|bits| f64::from_bits(bits.into_inner())).collect());
+        table
     }
 }

@@ -277,6 +277,11 @@ extern "C" __global__ void __launch_bounds__(512) sort_long(u32* lists, const u6
   sort_list<LONG_PIECE>(lists + offsets[row], offsets[row + 1] - offsets[row]);
 }
 
+// Readies one list for the radix sort.
+extern "C" __global__ void list_keys(const u32* list, u32 length, u64* keys, u32* rows) {
+  if (thread_index() < length) keys[thread_index()] = rows[thread_index()] = list[thread_index()];
+}
+
 // The distances of `count` entries from entry `first` on.
 extern "C" __global__ void measure(const u32* lists, const u64* offsets, u32 rows, u32 first_row, u64 first, u64 count,
                                    Reference reference, double* distances) {

@@ -19,6 +19,9 @@ use crate::runtime::{Progress, Result, host};
 pub const SETTLED_PIECE: usize = 1 << 24;
 /// The candidates for its nearest rows that a row may have, beyond a multiple of those, before they are measured as they come.
 const CROWD: usize = 2048;
+/// One block sorts each long list. If there are so few, those of this length would leave the card idle for long.
+const FEW_LISTS: usize = 64;
+const GIANT_LIST: usize = 1 << 16;
 /// Entries that are sent between two looks at the monitor.
 const PIECE: usize = 1 << 27;
 /// Entries whose distances are on the card at once.
@@ -199,12 +202,38 @@ impl CudaWorker<'_> {
             &[lists, offsets, &(rows as u32), &queue, &queued],
         )?;
         let [medium, long] = stream.read(&queued, 0)?.map(|count| count as usize);
-        stream.launch(
-            module.kernel("sort_long")?,
-            Shape::new(long, 512),
-            &[lists, offsets, &queue.at(rows - long)],
-        )?;
+        let sort_long = |queue: u64, count| {
+            stream.launch(module.kernel("sort_long")?, Shape::new(count, 512), &[lists, offsets, &queue])
+        };
+        if long <= FEW_LISTS && lists.len() >= GIANT_LIST {
+            let mut others = Vec::new();
+            for place in rows - long..rows {
+                let [row] = stream.read(&queue, place)?;
+                let [start, end] = stream.read(offsets, row as usize)?.map(|offset| offset as usize);
+                if (GIANT_LIST..self.room.scratch / 32).contains(&(end - start)) {
+                    self.sort_giant(lists.at(start), end - start)?;
+                } else {
+                    others.push(row);
+                }
+            }
+            sort_long(stream.upload(&others)?.at(0), others.len())?;
+        } else {
+            sort_long(queue.at(rows - long), long)?;
+        }
         stream.launch(module.kernel("sort_medium")?, Shape::new(medium, 128), &[lists, offsets, &queue])
+    }
+
+    /// Sorts one list with the whole card.
+    fn sort_giant(&self, list: u64, len: usize) -> nearjoin_cuda::Result<()> {
+        let (stream, bits) = (&self.stream, self.problem.right.rows.next_power_of_two().ilog2());
+        let (mut keys, mut rows) = (stream.allocate(len)?, stream.allocate(len)?);
+        stream.launch(
+            self.lists.kernel("list_keys")?,
+            Shape::covering(len),
+            &[&list, &(len as u32), &keys, &rows],
+        )?;
+        stream.sort(&mut keys, &mut rows, 0..bits)?;
+        stream.copy(&rows, list)
     }
 }
 

@@ -3,10 +3,13 @@
 //! Each side's rows are sorted into *classes* of like radii. A part is a class of each side, and searches only to the sum of their
 //! largest radii. So a few huge radii are a small part of their own.
 
+use rayon::prelude::*;
+
 use super::Part;
 use super::survey::Survey;
 use crate::data::{Neighbour, Rows, Table, Test};
 use crate::execute::conditions::Conditions;
+use crate::runtime::host;
 use crate::space::Problem;
 
 /// A search to a radius with so many matches for each row costs no more than another part would.
@@ -15,6 +18,9 @@ const CHEAP_MATCHES: f64 = 16.0;
 const CHEAP_EXCESS: f64 = 6.0;
 /// By how much the reach of each class exceeds that of the last, at least. Later ones have fewer rows, and so may be wider.
 const GROWTH: [f64; 7] = [1.0, 1.6, 2.0, 3.0, 6.0, 16.0, 64.0];
+
+/// The rows in one parallel task.
+const CHUNK: usize = 1 << 15;
 
 /// A side gets at most `most` classes.
 pub fn parts(problem: &Problem<'_>, words: [&[u64]; 2], survey: &Survey, most: usize) -> Option<Vec<Part>> {
@@ -49,11 +55,11 @@ pub fn parts(problem: &Problem<'_>, words: [&[u64]; 2], survey: &Survey, most: u
         let place = own.len().saturating_sub(3);
         let (rows, _) = own.remove(place);
         own[place].0.extend(rows);
-        own[place].0.sort_unstable();
+        own[place].0.sort();
     }
     let [left, right] = &classes;
     let part = |((own, radius), (others, other_radius)): (&Class, &Class)| Part {
-        rows: [own, others].map(|rows| Rows::List(rows.clone())),
+        rows: [own, others].map(|rows| Rows::of(rows)),
         eps: Conditions::sum_of(radius + other_radius),
         keys: None,
         differing: None,
@@ -82,13 +88,21 @@ fn limits(mut sample: &[f64], other: f64, cheap: f64) -> [f64; GROWTH.len()] {
 
 /// Those that have rows.
 fn classes(table: &Table<'_>, words: &[u64], limits: &[f64]) -> Vec<Class> {
-    let mut classes = vec![Class::default(); limits.len() + 1];
-    for row in table.usable.iter() {
-        let radius = f64::from_bits(words[row as usize]);
-        let (rows, largest) = &mut classes[limits.iter().filter(|&&limit| limit < radius).count()];
-        rows.push(row);
-        *largest = radius.max(*largest);
-    }
-    classes.retain(|(rows, _)| !rows.is_empty());
-    classes
+    let (rows, count) = (&table.usable, limits.len() + 1);
+    let of_chunk = |first: usize| {
+        let mut classes = vec![Class::default(); count];
+        for row in (first..rows.len()).take(CHUNK).map(|place| rows.get(place)) {
+            let radius = f64::from_bits(words[row as usize]);
+            let (rows, largest) = &mut classes[limits.iter().filter(|&&limit| limit < radius).count()];
+            rows.push(row);
+            *largest = radius.max(*largest);
+        }
+        classes
+    };
+    let chunks: Vec<_> = (0..rows.len()).into_par_iter().step_by(CHUNK).map(of_chunk).collect();
+    let whole = |class: usize| {
+        let (lists, radii): (Vec<_>, Vec<_>) = chunks.iter().map(|own| (&own[class].0, own[class].1)).unzip();
+        (host::concat(&lists), radii.into_iter().fold(0.0, f64::max))
+    };
+    (0..count).map(whole).filter(|(rows, _)| !rows.is_empty()).collect()
 }

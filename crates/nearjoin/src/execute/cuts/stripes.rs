@@ -17,6 +17,10 @@ const FEWEST_SPARED: f64 = 128.0;
 const FEWEST_ROWS: usize = 16;
 
 pub fn parts(problem: &Problem<'_>, words: [&[u64]; 2], window: Test, survey: &Survey) -> Option<Vec<Part>> {
+    let is_worth = |met: f64| survey.is_forced || met >= survey.speed * FEWEST_SPARED;
+    if !is_worth(survey.matches()) {
+        return None;
+    }
     let tables = [problem.left, problem.right];
     let samples = [0, 1].map(|side| {
         let rows = &tables[side].usable;
@@ -37,8 +41,8 @@ pub fn parts(problem: &Problem<'_>, words: [&[u64]; 2], window: Test, survey: &S
         sample.iter().for_each(|word| sizes[stripe(word) as usize / 2][side] += 1.0 / sample.len() as f64);
     }
     let share = 2.0 * sizes.iter().map(|[left, right]| left * right).sum::<f64>();
-    let met = problem.query.k.map_or(f64::INFINITY, |k| 8.0 * k as f64 / share).min(survey.matches());
-    if !survey.is_forced && (share > LARGEST_SHARE || met < survey.speed * FEWEST_SPARED) {
+    let met = problem.query.k.map_or(f64::INFINITY, |k| 8.0 * k as f64 / share);
+    if !is_worth(if share > LARGEST_SHARE { 0.0 } else { met }) {
         return None;
     }
     let stripes: [Vec<u32>; 2] =
