@@ -64,6 +64,7 @@ def _measure(name: str, place: str, arguments: argparse.Namespace) -> bool:
     by = np.repeat(np.arange(row.structures), len(sites)) if row.structures > 1 else None
     cells = np.broadcast_to(cell, (row.structures, 3, 3))
     source, options = placed(positions.reshape(-1, 3), place, arguments)
+    by = by if by is None else placed(by, place, arguments)[0]
     call = partial(nj.neighbor_list, source, eps=_EPS, cell=cells, by=by, **options)
     _, seconds, found = repeated(call, arguments.runs)
     is_right = _is_right(on_host(found), positions, repeats * _SIDE)

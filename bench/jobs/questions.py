@@ -2,7 +2,7 @@
 
 Each is timed beside the plain range join with as many pairs; a match and an aggregate, beside that of the
 pairs that they choose from. Sampled rows are checked by brute force. `--peers` adds SciPy's `count_neighbors`
-to the histogram, which is otherwise checked against counts at two of its edges.
+and any Corrfunc to the histogram, which is otherwise checked against counts at two of its edges.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -146,6 +147,12 @@ def _histogram(points: Array, arguments: argparse.Namespace) -> bool:
         theirs, counts = timed(peer)
         is_right &= np.array_equal(counts[1:], 2 * found.counts)
         beside = f"SciPy {theirs:.1f} s, {theirs / seconds:.1f} times as long"
+    if arguments.peers and find_spec("Corrfunc"):
+        # In 32 bits it would put some pairs in the wrong bins.
+        columns, count = np.array(points.T, np.float64, order="C"), import_module("Corrfunc.theory").DD
+        theirs, bins = timed(partial(count, 1, found.stats["threads"], edges, *columns, periodic=False))
+        is_right &= np.array_equal(bins["npairs"][1:], 2 * found.counts[1:])
+        beside += f"; Corrfunc {theirs:.1f} s, {theirs / seconds:.1f} times as long"
     verdict = "right" if is_right else "WRONG"
     print(
         f"histogram  {seconds:7.3f} s  {verdict}  {found.counts.sum():,} pairs ", beside, stages(found.stats)
@@ -155,7 +162,7 @@ def _histogram(points: Array, arguments: argparse.Namespace) -> bool:
 
 def add_arguments(parser: Parser) -> None:
     add_rows(parser, [*CASES, "histogram"], "all")
-    parser.add_argument("--peers", action="store_true", help="also time SciPy's count_neighbors, once")
+    parser.add_argument("--peers", action="store_true", help="also time the histogram's peers, once")
     add_device(parser)
     add_scale(parser)
     add_count(parser, "--runs", 3, "timed calls")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, SupportsFloat, Unpack
 
 import numpy as np
@@ -18,7 +19,7 @@ from nearjoin._previews import preview
 from nearjoin._request import Request, as_request, print_plan, with_distance
 from nearjoin._sides import Choice, Names
 from nearjoin._tables import Columns, Tabular
-from nearjoin._tensors import from_tensor
+from nearjoin._tensors import from_tensor, is_tensor, keys_on_card
 
 
 @dataclass(frozen=True, eq=False, repr=False, match_args=False)
@@ -114,8 +115,24 @@ def neighbor_list(
         )
     if options.get("min_similarity") is not None:
         raise TypeError("a neighbour list has distances; leave out min_similarity")
-    request = as_request(positions, None, options, Choice(columns, by=by), in_place=on_gpu, are_joined=False)
-    return _list(*with_distance(request, eps, "eps"), *_as_cells(cell, pbc), half=bool(half), on_gpu=on_gpu)
+    cells, periodic = _as_cells(cell, pbc)
+    request, keys = _as_request(positions, options, Choice(columns, by=by), len(cells), on_gpu=on_gpu)
+    return _list(*with_distance(request, eps, "eps"), cells, periodic, keys, half=bool(half), on_gpu=on_gpu)
+
+
+def _as_request(
+    positions: Any, options: Options, choice: Choice, cells: int, *, on_gpu: bool
+) -> tuple[Request, _native.CardKeys | None]:
+    """Keys that lie on the positions' card, and that number the structures, stay there beside the request."""
+    request_for = partial(as_request, positions, None, options, are_joined=False)
+    if on_gpu and is_tensor(positions) and is_tensor(choice.by) and not options.get("explain"):
+        request = request_for(choice._replace(by=None), in_place=True)
+        rows = len(request.left)
+        if isinstance(request.left, _native.CardPoints) and (
+            keys := keys_on_card(choice.by, rows, cells if cells > 1 else rows, request.settings)
+        ):
+            return request._replace(through_host=request.through_host and partial(request_for, choice)), keys
+    return request_for(choice, in_place=on_gpu), None
 
 
 def _structures(given: Any) -> list[Any]:
@@ -146,11 +163,18 @@ def _as_cells(cell: Any, pbc: Any) -> tuple[NDArray[np.float64], NDArray[np.bool
 
 
 def _list(
-    request: Request, eps: float, cells: NDArray[Any], pbc: NDArray[Any], *, half: bool, on_gpu: bool
+    request: Request,
+    eps: float,
+    cells: NDArray[Any],
+    pbc: NDArray[Any],
+    keys: _native.CardKeys | None,
+    *,
+    half: bool,
+    on_gpu: bool,
 ) -> NeighborList:
     if request.settings.explain:
         print_plan(_native.range_explain(request, eps, False))
-    listing = _native.neighbor_list_on_card if on_gpu else _native.neighbor_list
+    listing = partial(_native.neighbor_list_on_card, keys=keys) if on_gpu else _native.neighbor_list
     found: list[Any]
     *found, stats = request.run(listing, eps, cells, pbc, half)
     request.warn_about(stats)

@@ -113,6 +113,10 @@ class CardPoints:
     def of(tensor: Tensor, beside: int, are_joined: bool, settings: Settings) -> CardPoints | None: ...
     def __len__(self) -> int: ...
 
+class CardKeys:
+    @staticmethod
+    def of(tensor: Tensor, rows: int, limit: int, settings: Settings) -> CardKeys | None: ...
+
 class CardArray:
     address: int
     size: int
@@ -229,7 +233,12 @@ def hdbscan(
     request: Request, selecting: Selecting
 ) -> tuple[NDArray[np.int32], NDArray[np.float64], int, _Stats]: ...
 def neighbor_list_on_card(
-    request: Request, eps: float, cells: NDArray[np.float64], pbc: NDArray[np.bool_], half: bool
+    request: Request,
+    eps: float,
+    cells: NDArray[np.float64],
+    pbc: NDArray[np.bool_],
+    half: bool,
+    keys: CardKeys | None,
 ) -> tuple[CardArray, CardArray, CardArray, CardArray, CardArray, _Stats]: ...
 def neighbor_list(
     request: Request, eps: float, cells: NDArray[np.float64], pbc: NDArray[np.bool_], half: bool

@@ -105,6 +105,16 @@ def _widen(bits: NDArray[Any]) -> NDArray[np.float32]:
     return wide.view(np.float32)
 
 
+def keys_on_card(keys: Any, rows: int, limit: int, settings: Settings) -> _native.CardKeys | None:
+    """A tensor as the join reads it on its card, if it is there and has numbers below `limit`."""
+    gpu = _place(keys, "by")
+    return (
+        _native.CardKeys.of(_borrow(keys, gpu, "by"), rows, limit, settings)
+        if [gpu] == settings.gpus
+        else None
+    )
+
+
 def on_their_card(
     sides: list[Any], settings: Settings, *, in_place: bool, are_joined: bool = True
 ) -> tuple[list[Any], Settings]:

@@ -167,6 +167,12 @@ def test_batches_and_shears_on_the_card():
         expected = lines(nj.neighbor_list(positions, device="cpu", **own))
         assert_array_equal(on_card(positions, **own), expected)
         assert_array_equal(lines(nj.neighbor_list(positions, on_gpu=True, **own)), expected)
+    cupy = pytest.importorskip("cupy")
+    ranked = 10 * np.sort(numbers.data) - 20
+    for by, cell in (numbers.data, cells), (numbers.data.astype("i4"), cells[:1]), (ranked, cells):
+        own = {"eps": 3, "cell": cell}
+        found = nj.neighbor_list(cupy.asarray(positions), by=cupy.asarray(by[::-1])[::-1], on_gpu=True, **own)
+        assert_array_equal(lines(found), lines(nj.neighbor_list(positions, by=by, device="cpu", **own)))
     positions[7] = 1e15
     with pytest.raises(ValueError, match="row 7 lies too many cells away"):
         on_card(positions, eps=3, cell=cells[0])

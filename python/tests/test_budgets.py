@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from scipy.spatial import cKDTree
 from processes import run_script
 
 import nearjoin as nj
@@ -168,3 +169,22 @@ def test_a_ulimit_is_the_default_budget(limit, used):
                     continue
                 sys.exit("it fitted")
     """)
+
+
+@pytest.mark.parametrize("options", [{}, {"box": 1, "metric": "manhattan"}])
+def test_blocks_that_pick_their_neighbours_from_the_rims_of_cells(device, options):
+    points = np.random.default_rng(7).random((60_000, 2))
+    points[::2] = points[::2].round(3) % 1
+    tight = {"device": device, "tune": {"block-rows": 7000}, **options}
+    tree, norm = cKDTree(points, boxsize=options.get("box")), 1 if options else 2
+    expected = np.unique(tree.query_pairs(0.0032, norm, output_type="ndarray"), axis=0)
+    pairs = nj.range_join(points, eps=0.0032, **tight)
+    assert pairs.stats["counters"]["blocks"] > 8
+    np.testing.assert_array_equal(np.c_[pairs.left, pairs.right], expected)
+    assert nj.range_count(points, eps=0.0032, **tight) == len(expected)
+    for join, own, field in (
+        (nj.dbscan, {"eps": 0.0032, "min_samples": 3}, "labels"),
+        (nj.knn_join, {"max_distance": 0.0032, "k": 2}, "indices"),
+    ):
+        found, whole = join(points, **own, **tight), join(points, device="cpu", **own, **options)
+        np.testing.assert_array_equal(getattr(found, field), getattr(whole, field))

@@ -104,6 +104,14 @@ def test_hints_change_nothing(way, two_sets, hints):
     check_nearest(own, **way(hints))
 
 
+def test_a_few_rows_that_reach_all_others_have_sorted_lists(device):
+    right = np.random.default_rng(1).random((70_000, 2))
+    radii = np.array([0, 2, 0.3, 2, 0.01])
+    pairs = nj.range_join(right[:5], right, eps=radii, device=device)
+    near = np.sqrt(np.square(right[:5, None] - right).sum(axis=2)) <= radii[:, None]
+    np.testing.assert_array_equal([pairs.left, pairs.right], np.nonzero(near))
+
+
 @both_joins
 def test_a_small_budget(two_sets):
     own = case("euclidean", "by label depth", 5, two_sets=two_sets, rows=(900, 800))

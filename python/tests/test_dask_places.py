@@ -6,7 +6,7 @@ import signal
 import numpy as np
 import pytest
 
-pytest.importorskip("distributed")
+distributed = pytest.importorskip("distributed")
 
 import pyarrow as pa
 from dask_cluster import check, check_rows, lattice, npy, parquet_files, scale
@@ -99,7 +99,7 @@ def test_rows_stay_in_runs_where_cells_would_spare_little(tmp_path, path, placed
 @posix_only
 @pytest.mark.parametrize("join", ["range_join", "dbscan"])
 def test_a_worker_dies_and_then_the_call_fails_and_is_run_again(dask_client, tmp_path, path, placed, join):
-    def install():
+    def install(_, worker):
         replace = os.replace
 
         def hooked(source, target):
@@ -114,11 +114,13 @@ def test_a_worker_dies_and_then_the_call_fails_and_is_run_again(dask_client, tmp
 
         hooked.replace, os.replace = replace, hooked
 
+    class Hook(distributed.WorkerPlugin):
+        """It also reaches the worker that replaces the dead one."""
+
+        setup = install
+
     options = {"eps": 1} | ({"min_samples": 5} if join == "dbscan" else {})
-    plugin = type(
-        "Hook", (pytest.importorskip("distributed").WorkerPlugin,), {"setup": lambda *_, **__: install()}
-    )
-    dask_client.register_plugin(plugin(), name="hook")
+    dask_client.register_plugin(Hook(), name="hook")
     try:
         with pytest.raises(OSError, match="the disk is full"):
             getattr(njd, join)(path, output=tmp_path / "out", parts=12, **options)

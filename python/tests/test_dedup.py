@@ -190,3 +190,9 @@ def test_real_data(device, data_folder):
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         nj.dedup([1, 2], **{"eps": 1, **arguments})
+
+
+def test_a_cosine_eps_that_looks_like_a_similarity_warns():
+    with pytest.warns(UserWarning, match="similarity is only 0.05.*min_similarity"):
+        nj.dedup(np.eye(3), eps=0.95, metric="cosine")
+    assert not nj.dedup(np.eye(3), min_similarity=0.95, metric="cosine").stats["warnings"]

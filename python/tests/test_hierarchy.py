@@ -79,6 +79,20 @@ def test_bits(device, metric):
 
 
 @pytest.mark.usefixtures("gpu")
+@pytest.mark.filterwarnings("ignore:skipped")
+@pytest.mark.parametrize("least", [2, 5, 300])
+def test_the_cards_hierarchy_has_the_hosts_bits(least):
+    rng = np.random.default_rng(least)
+    holed = np.where(rng.random((3000, 1)) < 0.1, np.nan, rng.random((3000, 2)))
+    chain, lattice = np.arange(40_000.0) ** 1.1, rng.integers(0, 60, (9000, 2))
+    for points in rng.standard_t(2, (100_000, 3)), chain, lattice, holed, np.eye(2):
+        own = {"min_cluster_size": least, "min_samples": 2, "allow_single_cluster": least > 5}
+        expected, found = (nj.hdbscan(points, device=on, skip_invalid=True, **own) for on in ("cpu", "gpu"))
+        assert_array_equal(found.labels, expected.labels)
+        assert_array_equal(found.probabilities, expected.probabilities)
+
+
+@pytest.mark.usefixtures("gpu")
 @pytest.mark.parametrize("columns", [3, 40])
 def test_a_tensor_and_its_tree_stay_on_the_card(columns):
     points = np.random.default_rng(1).normal(size=(3000, columns))

@@ -53,6 +53,14 @@ def test_few_pairs_are_sorted_and_many_go_by_rounds(device, space):
     assert check_rules(own, {"eps": np.inf}, np.inf, device=device) > 0
 
 
+@pytest.mark.parametrize("step", [1e-9, 0.02])
+def test_a_crowd_is_settled_from_its_nearest_pairs_on(device, step):
+    left, right = np.round(np.random.default_rng(1).random((2, 2500, 2)) / step) * step
+    distances, eps = reference(left, right, "euclidean"), 0.07
+    found = nj.match(left, right, eps=eps, keep="one-to-one", device=device)
+    check_lines([found], lines(matched(np.where(distances <= eps, distances, np.nan), "one-to-one")))
+
+
 @pytest.mark.parametrize("rows", [(200, 40), (40, 200)])
 def test_groups_of_unlike_sizes(device, rows):
     own = case("euclidean", "by", 2, two_sets=True, rows=rows)

@@ -9,7 +9,7 @@ use pythonize::pythonize;
 
 use crate::output::rows;
 use crate::request::{Request, Sides};
-use crate::tensors::CardArray;
+use crate::tensors::{CardArray, CardKeys};
 
 fn cells(vectors: PyReadonlyArray3<'_, f64>, pbc: PyReadonlyArray2<'_, bool>) -> Vec<Cell> {
     let (vectors, pbc) = (vectors.as_array(), pbc.as_array());
@@ -44,7 +44,7 @@ pub fn neighbor_list<'py>(
         .into_pyobject(py)
 }
 
-/// The same on the card.
+/// The same on the card. Any `keys` serve while the positions are there.
 #[pyfunction]
 pub fn neighbor_list_on_card<'py>(
     py: Python<'py>,
@@ -53,10 +53,13 @@ pub fn neighbor_list_on_card<'py>(
     cell_vectors: PyReadonlyArray3<'_, f64>,
     pbc: PyReadonlyArray2<'_, bool>,
     half: bool,
+    keys: Option<&CardKeys>,
 ) -> PyResult<Bound<'py, PyTuple>> {
-    let cells = cells(cell_vectors, pbc);
+    let (cells, keys) = (cells(cell_vectors, pbc), keys.map(|keys| &keys.0));
     let (CardEntries { left, right, shifts, distance, vectors }, stats) = request
-        .run(0, |sides, options| CardEntries::of(&listing(sides, eps, &cells, half).options(options)))?;
+        .run(0, |sides, options| {
+            CardEntries::of(&listing(sides, eps, &cells, half).options(options), keys)
+        })?;
     let ([left, right], [distance, vectors]) =
         ([left, right].map(CardArray::new::<i32, _>), [distance, vectors].map(CardArray::new::<f64, _>));
     (left, right, CardArray::new::<i32, _>(shifts), distance, vectors, pythonize(py, &stats)?)

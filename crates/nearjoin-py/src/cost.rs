@@ -9,6 +9,8 @@ const RANK_COST: usize = 16;
 /// A query seldom comes near its bound, and may take less time than starting a thread does. So it stays on the
 /// calling thread up to this many times the usual cost, which at worst still ends within a second.
 const INDEX_DISCOUNT: usize = 4;
+/// A card compares at least so many times as quickly.
+const CARD_DISCOUNT: usize = 512;
 
 /// What the left rows are joined with.
 #[derive(Clone, Copy)]
@@ -26,5 +28,6 @@ pub fn cost(left: Points<'_>, right: Right<'_>, k: usize) -> usize {
         Right::Index(index) => (index.rows(), INDEX_DISCOUNT),
     };
     let pairs = left.rows().max(1).saturating_mul(right_rows.max(k.saturating_mul(RANK_COST)).max(1));
-    pairs.saturating_mul(left.columns().max(PAIR_COST)) / discount
+    pairs.saturating_mul(left.columns().max(PAIR_COST))
+        / if left.is_on_card() { CARD_DISCOUNT } else { discount }
 }

@@ -66,7 +66,7 @@ mod _native {
         key_names,
     };
     #[pymodule_export]
-    use crate::tensors::{CardArray, CardPoints, Tensor, download, wait_for};
+    use crate::tensors::{CardArray, CardKeys, CardPoints, Tensor, download, wait_for};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

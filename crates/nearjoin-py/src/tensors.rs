@@ -110,6 +110,25 @@ impl CardPoints {
     }
 }
 
+/// A tensor of keys that a neighbour list reads on its card.
+#[pyclass(frozen, module = "nearjoin._native")]
+pub struct CardKeys(pub resident::CardKeys);
+
+#[pymethods]
+impl CardKeys {
+    /// `None` if the tensor has to go through the host: unless it has an integer from 0 up to below `limit` for each row.
+    #[staticmethod]
+    fn of(tensor: Bound<'_, Tensor>, rows: u32, limit: u32, settings: Settings) -> PyResult<Option<Self>> {
+        let Tensor { address, shape, steps, number, .. } = tensor.get();
+        if shape[..] != [i64::from(rows)] || !matches!(number, (0, 32 | 64)) {
+            return Ok(None);
+        }
+        let read =
+            |options| resident::CardKeys::new(*address, number.1 == 64, steps[0], [rows, limit], &options);
+        Ok(run(tensor.py(), settings, 0, read)?.map(Self))
+    }
+}
+
 /// One column of a result, on a card.
 #[pyclass(frozen, module = "nearjoin._native")]
 pub struct CardArray {

@@ -79,7 +79,8 @@ pub mod parts {
 #[doc(hidden)]
 pub mod resident {
     pub use crate::api::{
-        CardArray, CardClusters, CardEntries, CardLists, CardMatrix, CardPoints, Number, download, wait_for,
+        CardArray, CardClusters, CardEntries, CardKeys, CardLists, CardMatrix, CardPoints, Number, download,
+        wait_for,
     };
 }
 

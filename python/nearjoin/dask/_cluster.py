@@ -150,7 +150,13 @@ def _in_turn(call: str, settings: Settings, step: Callable[[Share], _Found]) -> 
             gpus=None if settings.device == "cpu" else _own_card(seat, settings.gpus),
         )
         share = Share(memory, settings, call, seat.kept)
-        return step(share), share.warnings
+        try:
+            return step(share), share.warnings
+        except BaseException as error:
+            # PyO3's exception for a panic is no Exception, and Dask would never report the task's end.
+            if type(error).__name__ == "PanicException":
+                raise RuntimeError(f"internal error in nearjoin: {error}") from None
+            raise
 
 
 def _own_card(seat: _Seat, allowed: list[int] | None) -> list[int] | None:

@@ -4,6 +4,7 @@
 //! the survivors with each other, whose lists then settle them in order. A step is as long as leaves few pairs for each row that
 //! it handles. Sparse input is therefore one self-join, and a mass of equal rows meets only its one kept row.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rayon::prelude::*;
@@ -13,13 +14,15 @@ use crate::data::{Column, Columns, Query, Rows, Table};
 use crate::equi::group_by_keys;
 use crate::execute::{Listed, PreparedJoin, Request, Sides};
 use crate::runtime::{Context, Result, Stats};
-use crate::space::{Geometry, Reference};
+use crate::space::{Geometry, Metric, Reference};
 
 /// The pairs among a step's survivors that are worth listing: so many, and so many more for each row that is indexed.
 const PAIRS: f64 = 1e6;
 const PAIRS_FOR_ROW: f64 = 48.0;
 /// So many times as many pairs show even in a tiny sample.
 const GLUT: f64 = 16.0;
+/// Rows at such a cosine distance are nearly unrelated, while such a similarity is the usual limit for duplicates.
+const LIKE_A_SIMILARITY: Range<f64> = 0.8..1.0;
 
 /// A verdict on each row. An absent row is its side's row count.
 #[derive(Clone, Debug)]
@@ -43,6 +46,13 @@ pub struct Verdicts {
 pub fn dedup(request: &Request<'_>, query: Query, prefer: Option<Column<'_>>) -> Result<Verdicts> {
     let ((call, geometry), rows) = (request.begin(0)?, request.left.rows());
     let (context, backends) = (call.context(), &call.backends);
+    if request.options.space.metric == Metric::Cosine && LIKE_A_SIMILARITY.contains(&query.eps) {
+        context.recorder.warn(format!(
+            "eps is a distance, so {0} drops rows whose cosine similarity is only {1:.2}; if a similarity of {0} is meant, give min_similarity instead",
+            query.eps,
+            1.0 - query.eps
+        ));
+    }
     let each = if request.is_self_join() { 21 } else { 29 };
     let _verdicts = context.budget.reserve(each * rows as u64, "the verdict on each row")?;
     let Sides { left: mut table, right: others, .. } = request.sides(&geometry, &call)?;

@@ -30,10 +30,10 @@ pub struct RangeHistogram<'a> {
 }
 
 impl<'a> RangeHistogram<'a> {
-    /// The edges ascend, and make from 1 to 65,536 bins. A bin has its upper edge, so equal rows count only if the first edge is
+    /// `bins` has their edges, which ascend, and make from 1 to 65,536 bins. A bin has its upper edge, so equal rows count only if the first edge is
     /// below 0.
-    pub fn new(left: Points<'a>, edges: &[f64]) -> Self {
-        Self { request: Request::new(left), edges: edges.to_vec(), weights: [None; 2] }
+    pub fn new(left: Points<'a>, bins: &[f64]) -> Self {
+        Self { request: Request::new(left), edges: bins.to_vec(), weights: [None; 2] }
     }
 
     /// Pairs the left rows with these instead of with themselves.

@@ -15,7 +15,7 @@ mod neighbor_list;
 mod range;
 
 pub use cuda::{
-    CardArray, CardClusters, CardEntries, CardLists, CardMatrix, CardPoints, Devices, Number,
+    CardArray, CardClusters, CardEntries, CardKeys, CardLists, CardMatrix, CardPoints, Devices, Number,
     add_compiler_directory, devices, download, wait_for,
 };
 pub use dbscan::Dbscan;

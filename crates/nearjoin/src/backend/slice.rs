@@ -41,6 +41,12 @@ pub trait Lists: Send {
         progress: Progress<'_>,
     ) -> Result<()>;
 
+    /// Turns each right row into that place of `rows`, if it can do that sooner than the host, and says whether it has. They then have
+    /// no distances. All lists from one index must get the same `rows`.
+    fn renumber(&self, _rows: &[u32]) -> Result<bool> {
+        Ok(false)
+    }
+
     /// If they lie in a device's own memory, for work that can go on there.
     fn on_device(&self) -> Option<&DeviceLists<'_>> {
         None

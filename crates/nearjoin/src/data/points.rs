@@ -104,8 +104,9 @@ impl<'a> Points<'a> {
         Ok(Self { column_major: columns > 1, ..Self::new(values, columns)? })
     }
 
-    /// The shape has been checked.
-    pub(crate) fn is_on_card(&self) -> bool {
+    /// It serves the Python package.
+    #[doc(hidden)]
+    pub fn is_on_card(&self) -> bool {
         matches!(self.values, Values::OnCard(_))
     }
 

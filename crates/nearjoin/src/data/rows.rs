@@ -36,6 +36,7 @@ impl Rows {
     /// Turns places into their rows. No load waits for another.
     pub fn look_up(&self, places: &mut [u32]) {
         match self {
+            Self::Span(Range { start: 0, .. }) => {}
             Self::Span(span) => places.iter_mut().for_each(|place| *place += span.start),
             Self::List(list) => places.iter_mut().for_each(|place| *place = list[*place as usize]),
         }

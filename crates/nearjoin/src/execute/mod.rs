@@ -25,6 +25,7 @@ mod tests;
 mod workers;
 
 pub use conditions::{Conditions, Eps, Width};
+pub use cuts::Survey;
 pub use look_up::LookedUp;
 pub use parts::{Boxes, Numbers, Part, PartJob, PartRows};
 pub use prepared::{PreparedJoin, Sides};

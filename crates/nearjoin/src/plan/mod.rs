@@ -161,6 +161,12 @@ impl<'a> Plan<'a> {
         let seconds = self.at_stake() * if is_long { 0.25 } else { 1.0 };
         let effort =
             if is_brief { 0.0 } else { (seconds * context.pool.threads() as f64).max(BRIEF_SECONDS[0]) };
+        // No index beats a card's tree at the nearest rows in so few columns, however its boxes overlap.
+        let is_tree_sure = problem.query.is_nearest()
+            && problem.columns() <= 3
+            && self.first().is_some_and(|first| {
+                first.kind == DeviceKind::Gpu && matches!(first.search, IndexChoice::Tree(_))
+            });
         let survey = &mut self.survey;
         if problem.query.is_nearest() {
             let nearness = Nearness::sample(problem, effort, &*backends.host(0), context)?;
@@ -183,7 +189,9 @@ impl<'a> Plan<'a> {
         let larger = (rows > 2 * problem.sample.rows.len()).then(|| Sample::of(problem.right, rows, 1));
         let usual =
             &Problem { sample: larger.as_ref().unwrap_or(problem.sample), ..problem.within(survey.usual) };
-        let with_tree = !is_brief && searches.iter().any(|search| matches!(search, IndexChoice::Tree(_)));
+        let with_tree = !is_brief
+            && !is_tree_sure
+            && searches.iter().any(|search| matches!(search, IndexChoice::Tree(_)));
         (survey.overlap, survey.survival) = rayon::join(
             || with_tree.then(|| Overlap::sample(&usual.within(survey.wide), effort)),
             || Some(Survival::sample(usual, effort)),

@@ -4,7 +4,8 @@
 
 use fastrand::Rng;
 use nearjoin::{
-    Aggregate, Column, Device, KnnJoin, Metric, Options, Points, RangeHistogram, RangeJoin, SpanningTree,
+    Aggregate, Column, Device, Hdbscan, KnnJoin, Metric, Options, Points, RangeHistogram, RangeJoin,
+    SpanningTree,
 };
 
 use crate::by::Grouped;
@@ -129,6 +130,18 @@ fn scores_conditions_reductions_and_trees_gpu() {
             Ok(SpanningTree::new(points).options(own).edges()?.right)
         });
     }
+    same(Options::new(), |own| Ok(Hdbscan::new(points).options(own).clusters()?.probabilities));
+    same(Options::new().tune("block-rows", "400").tune("index", "tree"), |own| {
+        Ok(RangeJoin::new(points, 0.1).options(own).pairs()?.right)
+    });
+    let many = uniform(&mut random, 1 << 16, 3);
+    same(hinted(Metric::Euclidean, "scan"), |own| {
+        Ok(RangeJoin::new(Points::new(&values[..6], 3)?, 9.0)
+            .right(Points::new(&many, 3)?)
+            .options(own)
+            .pairs()?
+            .right)
+    });
     same(Options::new(), |own| {
         Ok(RangeHistogram::new(points, &[0.0, 0.1]).weights(weights).options(own).histogram()?.sums)
     });

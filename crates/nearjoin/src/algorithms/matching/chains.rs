@@ -39,16 +39,16 @@ struct Side {
     cursors: Vec<AtomicU32>,
 }
 
-pub fn settle(matching: &Matching<'_>, context: Context<'_>) -> Result<()> {
-    let side = |table: &Table<'_>| Side {
+pub fn settle(matching: &Matching<'_>, open: [Rows; 2], context: Context<'_>) -> Result<()> {
+    let side = |(table, open): (&Table<'_>, &Rows)| Side {
         states: host::atomics(table.rows, |_| OPEN),
-        open: host::atomics(table.usable.len(), |place| table.usable.get(place)),
+        open: host::atomics(open.len(), |place| open.get(place)),
         best: host::atomics(table.rows, |_| (Neighbour::new(f64::NEG_INFINITY, 0), 0)),
         lists: Columns::new(false, true),
         length: 0,
         cursors: host::atomics(table.rows, |_| UNLISTED),
     };
-    let mut sides = context.stage("match", || matching.tables.each_ref().map(side));
+    let mut sides = context.stage("match", || [0, 1].map(|own| side((&matching.tables[own], &open[own]))));
     let all = sides.each_ref().map(|side| side.open.len());
     let usual = (FIRST_LENGTH * all[0].max(all[1]))
         .clamp(ENTRIES, 1 << 31)

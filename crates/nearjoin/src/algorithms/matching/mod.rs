@@ -77,8 +77,8 @@ pub fn stream_matches(request: &Request<'_>, query: Query, keep: Keep, sink: Bat
             partners,
             distances,
         };
-        if !pairs::settle(&matching, context.during(0.0, 0.3))? {
-            chains::settle(&matching, context.during(0.3, 1.0))?;
+        if let Some(open) = pairs::settle(&matching, context.during(0.0, 0.0))? {
+            chains::settle(&matching, open, context)?;
         }
         matching.into_table().stream_table(0, 1, absent, context.during(1.0, 1.0), sink)?;
         Ok(call.finish(0))

@@ -2,6 +2,8 @@
 //!
 //! A pair that is the first of both its rows is a match, whatever else happens. Rounds take all such pairs at once, and drop the
 //! others of their rows. Once a round drops few, the rest are sorted and walked through.
+//!
+//! Where the pairs are many, those within a shorter distance go first. They come before all others, and leave few rows open.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -9,12 +11,14 @@ use rayon::prelude::*;
 
 use super::{CHUNK, Keep, Matching};
 use crate::backend::Output;
-use crate::data::{Columns, How, Query, in_order};
-use crate::execute::Sides;
+use crate::data::{Columns, How, LEAST_RADIUS, Query, Rows, in_order};
+use crate::execute::{Sides, Survey};
 use crate::runtime::{Context, Error, Result, host};
 
 /// So many pairs for each row of both sides are few.
 const FEW_PAIRS: usize = 4;
+/// A shorter distance should give a left row about so many, where there is room.
+const BAND_MATCHES: f64 = 2.0;
 /// In place of a row's first pair: none has been seen, and it is matched.
 const NONE: u32 = u32::MAX;
 const SPENT: u32 = u32::MAX - 1;
@@ -26,15 +30,22 @@ struct Pair {
     rows: [u32; 2],
 }
 
-/// Settles all rows, unless their pairs are too many.
-pub fn settle(matching: &Matching<'_>, context: Context<'_>) -> Result<bool> {
+/// The pairs of some rows within some distance.
+enum Listing {
+    Few(Columns),
+    /// With a shorter distance that should have few, if there is one.
+    Many(Option<f64>),
+}
+
+/// Settles as many rows as it can, and returns those of each side that are left to `chains`.
+pub fn settle(matching: &Matching<'_>, context: Context<'_>) -> Result<Option<[Rows; 2]>> {
+    let mut open = matching.tables.each_ref().map(|table| table.usable.clone());
     let rows = matching.tables.each_ref().map(|table| table.rows);
     let most = context.tune.batch.map_or(FEW_PAIRS * (rows[0] + rows[1]), |batch| batch as usize);
     // Twice as many may come, and they are held twice.
     let most = most.min(context.budget.reservable() as usize / 8 / size_of::<Pair>()).min(1 << 30);
     let _pairs = context.budget.hold((4 * most * size_of::<Pair>()) as u64);
-    let Some(found) = list(matching, most, context)? else { return Ok(false) };
-    context.stage("match", || {
+    let take = |found: Columns| {
         let (Some(left), Some(distances)) = (&found.left, &found.distances) else {
             unreachable!("it has both")
         };
@@ -42,32 +53,66 @@ pub fn settle(matching: &Matching<'_>, context: Context<'_>) -> Result<bool> {
             key: in_order((distances[at] + 0.0).to_bits() as i64),
             rows: [left[at], found.right[at]],
         };
-        let pairs = host::atomics(left.len(), pair);
+        let (pairs, firsts) =
+            (host::atomics(left.len(), pair), rows.map(|rows| host::atomics(rows, |_| NONE)));
         drop(found);
-        take_in_rounds(matching, pairs, &rows.map(|rows| host::atomics(rows, |_| NONE)));
-    });
-    Ok(true)
+        take_in_rounds(matching, pairs, &firsts);
+        firsts
+    };
+    while matching.eps.is_finite() {
+        let nearer = match list(matching, &open, matching.eps, most, context)? {
+            Listing::Few(found) => {
+                context.stage("match", || drop(take(found)));
+                return Ok(None);
+            }
+            Listing::Many(Some(nearer)) if matching.keep == Keep::OneToOne => nearer,
+            Listing::Many(_) => break,
+        };
+        let Listing::Few(found) = list(matching, &open, nearer, most, context)? else { break };
+        let before = open[0].len().min(open[1].len());
+        open = context.stage("match", || {
+            let firsts = take(found);
+            [0, 1].map(|side| {
+                let rows = (0..open[side].len())
+                    .into_par_iter()
+                    .with_min_len(CHUNK)
+                    .map(|place| open[side].get(place));
+                Rows::List(rows.filter(|&row| firsts[side][row as usize].load(Relaxed) != SPENT).collect())
+            })
+        });
+        if 4 * open[0].len().min(open[1].len()) > 3 * before {
+            break;
+        }
+    }
+    Ok(Some(open))
 }
 
-/// `None` if they seem to be more than `most`, or prove to be twice as many.
-fn list(matching: &Matching<'_>, most: usize, context: Context<'_>) -> Result<Option<Columns>> {
-    if matching.eps.is_infinite() {
-        return Ok(None);
-    }
-    let [left, right] = matching.tables.each_ref().map(|table| table.only(table.usable.clone()));
-    let (query, mut found) = (Query::within(matching.eps, false, How::Inner), Some(Columns::new(true, true)));
+/// They are many if they seem to be more than `most`, or prove to be twice as many.
+fn list(
+    matching: &Matching<'_>,
+    open: &[Rows; 2],
+    eps: f64,
+    most: usize,
+    context: Context<'_>,
+) -> Result<Listing> {
+    let [left, right] = [0, 1].map(|side| matching.tables[side].only(open[side].clone()));
+    let (query, mut found) = (Query::within(eps, false, How::Inner), Listing::Few(Columns::new(true, true)));
     Sides::new(left, Some(right), matching.geometry).run(query, matching.backends, context, &mut |join| {
         let task = join.task(join.rows, Output::Lists)?;
-        let expected = task.expected_pairs() as u64;
-        let Some(mut pairs) = found.take().filter(|_| expected <= most as u64) else { return Ok(0) };
+        let (expected, mut pairs) = (task.expected_pairs() as u64, Columns::new(true, true));
+        if expected > most as u64 {
+            let matches = (most as f64 / 4.0 / join.rows.len() as f64).min(BAND_MATCHES);
+            let nearer =
+                context.stage("plan", || Survey::new(join.problem(), false, false).distance_for(matches));
+            found = Listing::Many(nearer.map(|own| if own > 0.0 { own.max(LEAST_RADIUS) } else { own }));
+            return Ok(0);
+        }
         let outcome = join.scheduler.nested().start(task)?.finish(|slice, context| {
             (pairs.right.len() as u64 + slice.pairs <= 2 * most as u64).then_some(()).ok_or(None)?;
             Ok(slice.append_to(&mut pairs, 0..slice.span.len(), expected, context)?)
         });
-        outcome
-            .map(|()| found = Some(pairs))
-            .or_else(|error: Option<Error>| error.map_or(Ok(()), Err))
-            .map(|()| 0)
+        found = if outcome.is_ok() { Listing::Few(pairs) } else { Listing::Many(None) };
+        outcome.or_else(|error: Option<Error>| error.map_or(Ok(()), Err)).map(|()| 0)
     })?;
     Ok(found)
 }

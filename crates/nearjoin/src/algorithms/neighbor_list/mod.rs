@@ -9,7 +9,7 @@ mod lattice;
 use rayon::prelude::*;
 
 use crate::backend::{Call, Output};
-use crate::data::{How, Query, RowGroups, Rows, Stored, Table, Value, batch_pairs};
+use crate::data::{GroupSizes, How, Query, RowGroups, Rows, Stored, Table, Value, batch_pairs};
 use crate::execute::{Request, Sides};
 use crate::runtime::{Context, Error, Result, Stats};
 use crate::space::{Geometry, SpaceOptions};
@@ -23,6 +23,7 @@ const ATOM_BYTES: u64 = 80;
 const IMAGE_BYTES: f64 = 64.0;
 /// The atoms or images in one parallel task.
 const CHUNK: usize = 1 << 11;
+const FEW_ON_CARD: usize = 1 << 17;
 
 #[derive(Clone, Copy)]
 pub struct Asked<'a> {
@@ -62,7 +63,12 @@ pub struct Structures<'a> {
 }
 
 impl<'a> Structures<'a> {
-    pub fn new(request: &'a Request<'_>, &Asked { eps, cells, .. }: &Asked<'_>) -> Result<Self> {
+    /// If their keys lie on a card, there are `sizes`: the atoms that have each key from 0 on.
+    pub fn new(
+        request: &'a Request<'_>,
+        &Asked { eps, cells, .. }: &Asked<'_>,
+        sizes: Option<&[u32]>,
+    ) -> Result<Self> {
         let refuse = |reason: String| Err(Error::InvalidArgument(reason));
         if request.options.space != SpaceOptions::default() {
             return refuse("a neighbour list has Euclidean distances in its cell; leave out the metric, the unit and the box".into());
@@ -81,7 +87,10 @@ impl<'a> Structures<'a> {
         };
         let lattices = cells.iter().enumerate().map(lattice).collect::<Result<Vec<_>>>()?;
 
-        let (call, geometry) = request.begin(32)?;
+        // The host has so little to do for few atoms on a card that other threads would only be waited for.
+        let is_brief = request.left.is_on_card() && request.left.rows() <= FEW_ON_CARD;
+        let call = Call::new(&request.options, if is_brief { 0 } else { 32 * request.left.rows() })?;
+        let geometry = Geometry::new(&request.options.space, 3)?;
         let Sides { left: mut table, .. } = request.sides(&geometry, &call)?;
         let keys = request.keys.as_ref().map_or(&[][..], |[keys, _]| keys);
         if keys.iter().any(|key| key.has_nulls(0..table.rows)) {
@@ -93,10 +102,16 @@ impl<'a> Structures<'a> {
                     .collect(),
             );
         }
-        let numbers = cell_numbers(request, &table, cells.len())?;
+        let numbers = sizes.map_or_else(|| cell_numbers(request, &table, cells.len()), |_| Ok(Vec::new()))?;
+        if let Some(sizes) = sizes {
+            let both = Vec::from_iter(sizes.iter().map(|&size| [size; 2]));
+            let sizes = GroupSizes::new(&both, both.len() as u32, [table.rows; 2]);
+            table.groups = Some(RowGroups { numbers: Vec::new().into(), sizes });
+        }
         let each = Vec::from_iter(lattices.iter().map(Lattice::images));
-        let images = match each[..] {
-            [only] => only * table.usable.len() as f64,
+        let images = match (&each[..], sizes) {
+            (&[only], _) => only * table.usable.len() as f64,
+            (_, Some(sizes)) => each.iter().zip(sizes).map(|(each, &size)| each * f64::from(size)).sum(),
             _ => table.usable.iter().map(|row| each[numbers[row as usize] as usize]).sum(),
         };
         if images > f64::from(1 << 30) {
@@ -129,7 +144,7 @@ pub fn neighbor_list(
     mut take: Option<Take<'_>>,
 ) -> Result<Stats> {
     let Structures { call, geometry, table, lattices, numbers, images: expected } =
-        Structures::new(request, &asked)?;
+        Structures::new(request, &asked, None)?;
     let context = call.context();
     let mut held = context.budget.reserve(ATOM_BYTES * table.rows as u64, "the place of each atom")?;
     let (atoms, slacks) = context.stage("prepare", || place(&table, &numbers, &lattices))?;
@@ -185,7 +200,9 @@ fn cell_numbers(request: &Request<'_>, table: &Table<'_>, cells: usize) -> Resul
         Value::Null => Some(0),
         _ => None,
     };
-    if let Some(numbers) = (0..table.rows).map(number).collect() {
+    let mut numbers = Vec::with_capacity(table.rows);
+    numbers.extend((0..table.rows).map_while(number));
+    if numbers.len() == table.rows {
         return Ok(numbers);
     }
     // Groups are numbered as they first appear, which leaves no doubt if that is the order of their keys too.

@@ -1,12 +1,13 @@
 //! Neighbour lists that stay on a card. The kernels are in `atoms.cu`.
 //!
-//! Positions that lie there get their images there too, and the ordinary join's lists become entries. The host sees the cells, the keys,
-//! some sizes, and a sample for the plan.
+//! Positions that lie there get their images there too, and the ordinary join's lists become entries. So do keys that number
+//! the structures. The host sees the cells, some sizes, and a sample for the plan.
 
 use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Allowance, Buffer, Module, Program, Shape, Stream};
 
 use super::input::sample_of;
+use super::keys::CardKeys;
 use super::output::{CardArray, CardLists, allocate};
 use crate::algorithms::{Asked, Structures, image_query, too_far};
 use crate::api::neighbor_list::NeighborList;
@@ -62,10 +63,11 @@ pub fn program() -> Program {
 }
 
 impl CardEntries {
-    /// Positions on the host get their entries there.
-    pub fn of(list: &NeighborList<'_>) -> Result<(Self, Stats)> {
+    /// Positions on the host get their entries there. Only those on the card may have `keys` there.
+    pub fn of(list: &NeighborList<'_>, keys: Option<&CardKeys>) -> Result<(Self, Stats)> {
         if list.request.left.is_on_card() {
-            return on_card(Structures::new(&list.request, &list.asked())?, list.asked());
+            let structures = Structures::new(&list.request, &list.asked(), keys.map(|keys| &keys.sizes[..]))?;
+            return on_card(&structures, keys, list.asked());
         }
         let ((entries, stats), options) = (list.entries()?, &list.request.options);
         let own = Self {
@@ -129,6 +131,7 @@ struct Placed {
 impl Placed {
     fn new(
         Structures { table, lattices, numbers, .. }: &Structures<'_>,
+        keys: Option<&CardKeys>,
         stream: &Stream,
         module: Module,
     ) -> Result<Self> {
@@ -139,6 +142,8 @@ impl Placed {
         let own = (table.skipped() > 0).then(|| Vec::from_iter((0..rows as u32).map(number)));
         let upload = |numbers: &[u32]| (!numbers.is_empty()).then(|| stream.upload(numbers)).transpose();
         let (numbers, groups) = (upload(own.as_deref().unwrap_or(numbers))?, upload(table.group_numbers())?);
+        let there = keys.map(|keys| keys.numbers.at(0));
+        let of_atoms = there.or(groups.as_ref().map(|own| own.at(0)));
         let (cells, slacks) =
             (stream.upload::<f64>(bytemuck::cast_slice(lattices))?, stream.zeros(lattices.len())?);
         let (homes, moved) = (stream.allocate(rows)?, stream.allocate(3 * rows)?);
@@ -149,7 +154,7 @@ impl Placed {
                 table.values.is_wide(),
             ),
             lattices: cells.at(0),
-            numbers: address(&numbers),
+            numbers: there.filter(|_| lattices.len() > 1).unwrap_or(address(&numbers)),
             homes: homes.at(0),
             moved: moved.at(0),
             slacks: slacks.at(0),
@@ -166,26 +171,22 @@ impl Placed {
             return Err(too_far(!homeless as u32));
         }
         let (images, positions) = (stream.allocate(count)?, stream.allocate(3 * count)?);
-        let image_groups = groups.as_ref().map(|_| stream.allocate(count)).transpose()?;
-        let numbered = [&groups, &image_groups].map(address);
+        let image_groups = of_atoms.map(|_| stream.allocate(count)).transpose()?;
+        let of_images = image_groups.as_ref().map(|own| own.at(0));
+        let numbered = [of_atoms, of_images].map(|groups| groups.unwrap_or(0));
         stream.launch(
             list,
             shape,
             &[&view, &outcome, &counts, &starts, &images, &positions, &numbered[0], &numbered[1]],
         )?;
-        let side = |values: &Buffer<f64>, groups: &Option<Buffer<u32>>| {
+        let side = |values: &Buffer<f64>, groups: Option<u64>| {
             let sample = sample_of(stream, values.at(0), &None, [values.len() / 3, 3], true, SAMPLED_ROWS)?;
-            Ok::<_, Error>(OnCard {
-                values: values.at(0),
-                lengths: 0,
-                groups: groups.as_ref().map(|own| own.at(0)),
-                sample,
-            })
+            Ok::<_, Error>(OnCard { values: values.at(0), lengths: 0, groups, sample })
         };
         Ok(Self {
             view,
             images,
-            sides: [side(&moved, &groups)?, side(&positions, &image_groups)?],
+            sides: [side(&moved, of_atoms)?, side(&positions, of_images)?],
             slack: f64::from_bits(slack),
             _floats: [cells, slacks, moved, positions],
             _homes: homes,
@@ -225,13 +226,17 @@ impl Placed {
     }
 }
 
-fn on_card(structures: Structures<'_>, asked: Asked<'_>) -> Result<(CardEntries, Stats)> {
-    let Structures { call, geometry, table, .. } = &structures;
+fn on_card(
+    structures: &Structures<'_>,
+    keys: Option<&CardKeys>,
+    asked: Asked<'_>,
+) -> Result<(CardEntries, Stats)> {
+    let Structures { call, geometry, table, .. } = structures;
     let (context, stream) = (call.context(), &Stream::new(call.backends.accelerators[0].open()?)?);
     let mut parts = Vec::new();
     if table.usable.len() > 0 {
         let module = context.recorder.time("compile", || stream.card().module(&program()))?;
-        let placed = &context.recorder.time("prepare", || Placed::new(&structures, stream, module))?;
+        let placed = &context.stage("prepare", || Placed::new(structures, keys, stream, module))?;
         let side = |side: usize, rows: usize| Table {
             groups: table
                 .groups

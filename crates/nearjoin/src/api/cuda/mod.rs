@@ -4,6 +4,7 @@ mod atoms;
 mod clusters;
 mod devices;
 mod input;
+mod keys;
 mod output;
 
 use nearjoin_cuda::Program;
@@ -14,6 +15,7 @@ pub use atoms::CardEntries;
 pub use clusters::CardClusters;
 pub use devices::{Devices, devices};
 pub use input::{CardMatrix, CardPoints, Number, download, wait_for};
+pub use keys::CardKeys;
 pub use output::{CardArray, CardLists};
 
 fn program() -> Program {

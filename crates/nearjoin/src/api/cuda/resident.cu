@@ -50,6 +50,18 @@ extern "C" __global__ void check_rows(Table table, u32 rows, const double* perio
   if (!sound) atomicOr(flawed, 1u);
 }
 
+// Copies keys, and counts the rows of each below `limit`. `sizes[limit]` gets the highest, or the limit if any key is outside it.
+extern "C" __global__ void number_keys(const void* keys, u32 wide, long long step, u32 rows, u32 limit, u32* numbers, u32* sizes) {
+  const long long row = min(thread_index(), (u64)rows - 1);
+  const u32 number = min((u64)(wide ? ((const long long*)keys)[row * step] : ((const int*)keys)[row * step]), (u64)limit);
+  const bool exists = thread_index() < rows;
+  // The first lane of each key adds for all that have it.
+  const u32 alike = __match_any_sync(WARP, number) & __ballot_sync(WARP, exists), highest = ~least_in_warp(~number);
+  if (lane_index() == 0) atomicMax(sizes + limit, highest);
+  if (exists) numbers[row] = number;
+  if (number < limit && __ffs(alike) == lane_index() + 1) atomicAdd(sizes + number, __popc(alike));
+}
+
 // Copies some rows of so many words each.
 extern "C" __global__ void pick_rows(const u32* words, u32 width, const u32* rows, u64 count, u32* picked) {
   const u64 i = thread_index();

@@ -7,6 +7,7 @@
 //! when it can at best tie, and its lowest row is too high.
 
 use std::cmp::Reverse;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
@@ -27,6 +28,15 @@ const MIXED: u32 = OUTSIDE - 1;
 /// A value for each position, then for each tile, and so on up to the root's children. They are grouped by their parents.
 type Levels = Vec<Vec<[u32; TILE]>>;
 
+/// A node that is still to be searched: its level, its number there, the total of its gaps, and its lowest row.
+type Step = (usize, usize, f64, u32);
+
+/// Those of a key, which order as it does.
+#[inline(always)]
+fn leading_bits(key: u64) -> u32 {
+    (key >> 32).min(i32::MAX as u64) as u32
+}
+
 pub struct BridgeTree<'a> {
     problem: Problem<'a>,
     context: Context<'a>,
@@ -35,6 +45,8 @@ pub struct BridgeTree<'a> {
     tree: Tree,
     /// The lowest row under each node.
     lowest: Levels,
+    /// The [`leading_bits`] of the least core distance under each node. Those are the same in every round.
+    lightest: OnceLock<Levels>,
     _hold: Hold,
 }
 
@@ -43,7 +55,7 @@ impl<'a> BridgeTree<'a> {
     pub fn new(problem: Problem<'a>, context: Context<'a>) -> Result<Option<Self>> {
         let (Problem { right: table, frame, geometry, .. }, progress) = (problem, context.progress);
         let suits = table.columns <= MOST_COLUMNS && geometry.scoring().is_none();
-        let bytes = ((9 * table.columns + 37) * table.usable.len()) as u64;
+        let bytes = ((9 * table.columns + 42) * table.usable.len()) as u64;
         let Some(Ok(_hold)) = suits.then(|| context.budget.reserve(bytes, "the tree")) else {
             return Ok(None);
         };
@@ -56,7 +68,9 @@ impl<'a> BridgeTree<'a> {
             let lowest = levels(&rows, &tree, |row| row, |own| own.iter().fold(u32::MAX, |a, &b| a.min(b)));
             (tree, lowest)
         });
-        progress.check().map(|()| Some(Self { problem, context, rows, tree, lowest, _hold }))
+        progress
+            .check()
+            .map(|()| Some(Self { problem, context, rows, tree, lowest, lightest: OnceLock::new(), _hold }))
     }
 }
 
@@ -83,7 +97,11 @@ impl Bridges for BridgeTree<'_> {
         let (edges, evaluated): (Vec<_>, Vec<_>) = self.context.stage("refine", || {
             let shared = |own: &[u32; TILE]| if *own == [own[0]; TILE] { own[0] } else { MIXED };
             let labels = &levels(&self.rows, &self.tree, |row| round.components[row as usize], shared);
-            let search = |(mut edges, mut evaluated): (Vec<Edge>, u64), (tile, rows): (usize, &[u32])| {
+            let core = |row: u32| leading_bits((round.cores[row as usize] + 0.0).to_bits());
+            let least = |own: &[u32; TILE]| own.iter().fold(u32::MAX, |a, &b| a.min(b));
+            let lightest = self.lightest.get_or_init(|| levels(&self.rows, &self.tree, core, least));
+            let search = |(mut edges, mut evaluated, mut stack): (Vec<Edge>, u64, Vec<Step>),
+                          (tile, rows): (usize, &[u32])| {
                 let mask_of = |test: &dyn Fn(usize) -> bool| {
                     (0..rows.len()).map(|lane| u32::from(test(lane)) << lane).sum::<u32>()
                 };
@@ -91,14 +109,24 @@ impl Bridges for BridgeTree<'_> {
                 while waiting != 0 && !progress.cancelled() {
                     let component = labels[0][tile][waiting.trailing_zeros() as usize];
                     let group = waiting & mask_of(&|lane| labels[0][tile][lane] == component);
-                    let (edge, own) =
-                        tune.simd.run(Descent { index: self, round, labels, tile, group, component });
+                    let descent = Descent {
+                        index: self,
+                        round,
+                        labels,
+                        lightest,
+                        tile,
+                        group,
+                        component,
+                        stack: &mut stack,
+                    };
+                    let (edge, own) = tune.simd.run(descent);
                     edges.extend((edge != Edge::NONE).then_some(edge));
                     (waiting, evaluated) = (waiting & !group, evaluated + own);
                 }
-                (edges, evaluated)
+                (edges, evaluated, stack)
             };
-            self.rows.par_chunks(TILE).enumerate().fold(Default::default, search).unzip()
+            let found = self.rows.par_chunks(TILE).enumerate().fold(Default::default, search);
+            found.map(|(edges, evaluated, _)| (edges, evaluated)).unzip()
         });
         recorder.count("evaluated", evaluated.into_iter().sum());
         progress.check().map(|()| edges.concat())
@@ -111,10 +139,12 @@ struct Descent<'a> {
     round: Round<'a>,
     /// The component under each node.
     labels: &'a Levels,
+    lightest: &'a Levels,
     tile: usize,
     /// Their lanes.
     group: u32,
     component: u32,
+    stack: &'a mut Vec<Step>,
 }
 
 impl Kernel for Descent<'_> {
@@ -126,6 +156,8 @@ impl Kernel for Descent<'_> {
             index: BridgeTree { problem, rows, tree, lowest, .. },
             round,
             labels,
+            lightest,
+            stack,
             tile,
             group,
             component,
@@ -146,8 +178,7 @@ impl Kernel for Descent<'_> {
         let (mut best, mut evaluated, mut seen) = (Edge::NONE, 0, u64::MAX);
         // No total beyond `limit` can match the bound, and none below `close` can tie with it.
         let (mut limit, mut close) = (f64::MAX, f64::MAX);
-        // Each has its level in `labels`, its number there, the total of its gaps, and its lowest row.
-        let mut stack = vec![(tree.boxes.top() + 1, 0, 0.0, 0)];
+        stack.push((tree.boxes.top() + 1, 0, 0.0, 0));
         while let Some((level, node, gap, row)) = stack.pop() {
             if bound.load(Relaxed) < seen {
                 seen = bound.load(Relaxed);
@@ -162,7 +193,14 @@ impl Kernel for Descent<'_> {
             if gap > limit || gap >= close && is_too_late() {
                 continue;
             }
-            let others = foreign(&labels[level][node]);
+            // No edge is lighter than either of its rows' core distances.
+            let light =
+                |level: usize, node: usize| !lanes.above(&lightest[level][node], leading_bits(seen) as i32);
+            let (group, others) =
+                (group & light(0, tile), foreign(&labels[level][node]) & light(level, node));
+            if group == 0 || others == 0 {
+                continue;
+            }
             if level > 0 {
                 let gaps =
                     double::gaps(norm, &tree.boxes.periods, tree.boxes.children(level - 1, node), &own);

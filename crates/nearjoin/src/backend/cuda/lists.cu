@@ -282,6 +282,10 @@ extern "C" __global__ void list_keys(const u32* list, u32 length, u64* keys, u32
   if (thread_index() < length) keys[thread_index()] = rows[thread_index()] = list[thread_index()];
 }
 
+extern "C" __global__ void renumber(u32* lists, u64 count, const u32* numbers) {
+  if (thread_index() < count) lists[thread_index()] = numbers[lists[thread_index()]];
+}
+
 // The distances of `count` entries from entry `first` on.
 extern "C" __global__ void measure(const u32* lists, const u64* offsets, u32 rows, u32 first_row, u64 first, u64 count,
                                    Reference reference, double* distances) {

@@ -13,7 +13,7 @@ use crate::backend::quota::{Counters, Quota};
 use crate::backend::slice::{Lists, Slice};
 use crate::backend::worker::{Output, Task};
 use crate::data::{Pairing, Target};
-use crate::runtime::{Progress, Result, host};
+use crate::runtime::{Progress, Result, host, lock};
 
 /// Records that are settled between two looks at the monitor.
 pub const SETTLED_PIECE: usize = 1 << 24;
@@ -281,6 +281,26 @@ impl DeviceLists<'_> {
 impl Lists for DeviceLists<'_> {
     fn on_device(&self) -> Option<&DeviceLists<'_>> {
         Some(self)
+    }
+
+    fn renumber(&self, rows: &[u32]) -> Result<bool> {
+        let CudaWorker { drain, lists: module, right, context, .. } = self.worker;
+        let uploaded = lock(&right.numbers).as_ref().map(|numbers| numbers.at(0));
+        // No lock is held meanwhile, since this thread may take up another lane's work while it waits.
+        let numbers = match uploaded.ok_or(()).or_else(|()| {
+            let numbers = context.pool.run(|| drain.upload(rows))?;
+            Ok(lock(&right.numbers).get_or_insert(numbers).at(0))
+        }) {
+            Err(nearjoin_cuda::Error::OutOfMemory(_)) => return Ok(false),
+            numbers => numbers?,
+        };
+        let count = self.right.len();
+        drain.launch(
+            module.kernel("renumber")?,
+            Shape::covering(count),
+            &[&self.right, &(count as u64), &numbers],
+        )?;
+        Ok(true)
     }
 
     fn write(

@@ -22,7 +22,7 @@ mod spanning;
 mod table;
 mod tiling;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Allowance, Buffer, Module, Stream};
@@ -78,6 +78,8 @@ struct Indexed {
     tiling: Option<Tiling>,
     /// The index of the method's fallback, once a row has needed it.
     fallback: OnceLock<Arc<Indexed>>,
+    /// What its rows are [renumbered](Lists::renumber) to.
+    numbers: Mutex<Option<Buffer<u32>>>,
 }
 
 /// `Reference` in `reference.cuh`.
@@ -227,7 +229,9 @@ impl<'a> CudaWorker<'a> {
                 rows = layout::shuffled(&stream, &rows)?;
             }
             let layout = Layout::new(&stream, &table, rows, &problem, &method, tiling)?;
-            stream.finish().map(|()| Arc::new(Indexed { table, layout, tiling, fallback: OnceLock::new() }))
+            stream.finish().map(|()| {
+                Arc::new(Indexed { table, layout, tiling, fallback: OnceLock::new(), numbers: None.into() })
+            })
         };
         let right = built.map_or_else(|| recorder.time("index", index), Ok)?;
         let conditions = match conditions {

@@ -143,7 +143,10 @@ impl KernelCosts for Warps {
         let (left, k) = (problem.left.usable.len() as f64, problem.sought() as f64);
         let heap = if problem.sought() > LONGEST_SHARED_HEAP { 0.7 * k.powf(0.42) } else { 0.5 };
         let offer = rates.offer * heap + rates.recheck_column * problem.columns() as f64;
-        (searching + left * (32.0 + 4.0 * k) * offer) * (rates.threads / left.max(1.0)).max(1.0)
+        // In few columns a row's list is soon nearly final, and its radius then rules out most boxes.
+        let pruning = (problem.columns() as f64 / 8.0).min(1.0);
+        (pruning * searching + left * (32.0 * pruning + 4.0 * k) * offer)
+            * (rates.threads / left.max(1.0)).max(1.0)
     }
 
     /// No box rules out much for a lonely wide row, and one warp reads all right rows for it.

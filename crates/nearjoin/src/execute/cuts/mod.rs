@@ -16,7 +16,7 @@ use crate::data::{Column, Operand, RowGroups, Rows, Table, Test};
 use crate::equi::group_by_keys;
 use crate::runtime::{Context, Result};
 use crate::space::Problem;
-use survey::Survey;
+pub use survey::Survey;
 
 /// The bytes that a part may take for each row, with its index. They are all held at once.
 const ROW_BYTES: u64 = 96;

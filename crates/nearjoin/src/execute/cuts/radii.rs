@@ -28,9 +28,9 @@ pub fn parts(problem: &Problem<'_>, words: [&[u64]; 2], survey: &Survey, most: u
         Test::Radii.holds([words[0][row as usize], words[1][other.row as usize]], other.distance())
     };
     // A few rows may have most of the matches.
-    let mut found = Vec::from_iter(
-        survey.lists.iter().map(|(row, list)| list.iter().filter(|other| holds(*row, other)).count()),
-    );
+    let matches =
+        |(row, list): &(u32, Vec<Neighbour>)| list.iter().filter(|other| holds(*row, other)).count();
+    let mut found: Vec<_> = survey.lists.par_iter().with_min_len(64).map(matches).collect();
     found.sort_unstable();
     let usual = survey.weight
         * found.iter().map(|&count| count.min(4 + 4 * found[found.len() / 2])).sum::<usize>() as f64;

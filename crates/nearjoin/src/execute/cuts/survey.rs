@@ -44,8 +44,14 @@ impl Survey {
 
     /// The distance within which it has so many, unless it has fewer within `eps`.
     pub fn distance_for(&self, matches: f64) -> Option<f64> {
-        let mut all = Vec::from_iter(self.lists.iter().flat_map(|(_, list)| list));
         let place = (matches / self.weight) as usize;
-        (place < all.len()).then(|| all.select_nth_unstable(place).1.distance())
+        let depth = place / self.lists.len().max(1) + 1;
+        let nth = |mut all: Vec<Neighbour>| (place < all.len()).then(|| *all.select_nth_unstable(place).1);
+        // The entry of that rank among the lists' heads is no nearer than the one that is sought.
+        let bound = nth(self.lists.iter().flat_map(|(_, list)| list.iter().take(depth)).copied().collect());
+        let near =
+            |list: &[Neighbour]| bound.map_or(list.len(), |bound| list.partition_point(|own| *own <= bound));
+        nth(self.lists.iter().flat_map(|(_, list)| &list[..near(list)]).copied().collect())
+            .map(|own| own.distance())
     }
 }

@@ -195,8 +195,9 @@ impl Merge for PartialLists<'_> {
         let pairing = if problem.is_self_join() { Pairing::All } else { self.task.pairing };
         scheduler.nested().start(task)?.finish(|slice, context| {
             let renumbering = Renumbering { join, pairing, problem, context };
-            let counted =
-                join.wanted.within(if slice.offsets.is_empty() { slice.span.clone() } else { 0..0 });
+            // Two sides that both get their pairs have no row in common.
+            let is_total = slice.offsets.is_empty() && !join.both_ways;
+            let counted = join.wanted.within(if is_total { slice.span.clone() } else { 0..0 });
             let own = counted.iter().filter(|&place| renumbering.counts_itself(place as usize)).count();
             self.count(times * slice.pairs - own as u64, times * slice.records);
             renumbering.take(&slice, |piece| self.store(piece, context))

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::SmallJoin;
 use crate::backend::{Lists, Output, Slice, Stop};
-use crate::data::{Columns, Pairing, Target, batch_pairs, row_runs};
+use crate::data::{Columns, Pairing, Rows, Target, batch_pairs, row_runs};
 use crate::runtime::{Context, Progress, Result, Scattered, host};
 use crate::space::Problem;
 
@@ -61,9 +61,22 @@ impl Piece {
         Self { runs: pairs.chunk_by(|a, b| a >> 32 == b >> 32).map(run).collect(), right }
     }
 
-    fn runs_of(&self, rows: &Range<u32>) -> impl Iterator<Item = &Run> {
-        let rest = &self.runs[self.runs.partition_point(|run| run.row < rows.start)..];
-        rest.iter().take_while(|run| run.row < rows.end)
+    fn rest_from(&self, row: u32) -> Rest<'_> {
+        Rest { runs: &self.runs[self.runs.partition_point(|run| run.row < row)..], right: &self.right }
+    }
+}
+
+/// The runs of a piece that are still to be copied.
+struct Rest<'p> {
+    runs: &'p [Run],
+    right: &'p [u32],
+}
+
+impl Rest<'_> {
+    /// Starts to fetch about so many of its entries, or as many as show the processor where it goes on.
+    fn prefetch(&self, entries: usize) {
+        let next = self.runs.first().map_or(&[][..], |run| &self.right[run.start..]);
+        next.iter().take(entries.min(512)).step_by(16).for_each(|entry| host::prefetch(entry));
     }
 }
 
@@ -93,7 +106,7 @@ impl Renumbering<'_> {
         mut store: impl FnMut(Piece) -> Result<(), Stop>,
     ) -> Result<(), Stop> {
         let (offsets, first, context) = (&slice.offsets, slice.span.start as usize, self.context);
-        if slice.lists.is_none() {
+        let Some(lists) = &slice.lists else {
             let lengths = offsets.windows(2).zip(first..).filter(|(ends, _)| ends[1] > ends[0]);
             let runs = lengths.map(|(ends, place)| Run {
                 row: self.join.left.get(place),
@@ -101,7 +114,11 @@ impl Renumbering<'_> {
                 start: 0,
             });
             return store(Piece { runs: runs.collect(), right: Vec::new() });
-        }
+        };
+        let numbers = match self.join.right {
+            Rows::List(rows) if lists.renumber(rows)? => &Rows::Span(0..0),
+            rows => rows,
+        };
         for rows in row_runs(
             offsets,
             0..slice.span.len(),
@@ -110,15 +127,16 @@ impl Renumbering<'_> {
             let mut columns = Columns::new(false, false);
             slice.append_to(&mut columns, rows.clone(), 0, context.during(0.0, 0.0))?;
             let pieces = context.stage("merge", || {
-                self.renumber(columns.right, &offsets[rows.start..=rows.end], first + rows.start)
+                self.renumber(columns.right, numbers, &offsets[rows.start..=rows.end], first + rows.start)
             });
             pieces.into_iter().try_for_each(&mut store)?;
         }
         Ok(())
     }
 
-    /// Turns the lists of the left rows from `first` on into a piece where they lie, and makes one for their right rows.
-    fn renumber(self, mut right: Vec<u32>, offsets: &[u64], first: usize) -> [Piece; 2] {
+    /// Turns the lists of the left rows from `first` on into a piece where they lie, and makes one for their right rows. The
+    /// entries are places among `numbers`.
+    fn renumber(self, mut right: Vec<u32>, numbers: &Rows, offsets: &[u64], first: usize) -> [Piece; 2] {
         let (at, mut rest) = (|place: usize| (offsets[place] - offsets[0]) as usize, &mut right[..]);
         let split = |places: Range<usize>| {
             (rest.split_off_mut(..at(places.end) - at(places.start)).unwrap_or_default(), places)
@@ -126,7 +144,7 @@ impl Renumbering<'_> {
         let chunks: Vec<_> = row_runs(offsets, 0..offsets.len() - 1, CHUNK / 2).map(split).collect();
         let chunk = |(lists, places): (&mut [u32], Range<usize>)| {
             let (mut runs, mut turned, before) = (Vec::new(), Vec::new(), at(places.start));
-            self.join.right.look_up(lists);
+            numbers.look_up(lists);
             for place in places.filter(|&place| at(place + 1) > at(place)) {
                 let row = self.join.left.get(first + place);
                 let list = &mut lists[at(place) - before..at(place + 1) - before];
@@ -171,7 +189,11 @@ impl<'a> Merged<'a> {
         let add_up = |(chunk, lengths): (usize, &mut [u64])| {
             let first = self.first_row + (chunk * size) as u32;
             let rows = first..first + lengths.len() as u32;
-            for run in self.pieces.iter().flat_map(|piece| piece.runs_of(&rows)) {
+            for run in self
+                .pieces
+                .iter()
+                .flat_map(|piece| piece.rest_from(first).runs.iter().take_while(|run| run.row < rows.end))
+            {
                 lengths[(run.row - first) as usize] += u64::from(run.len);
             }
             lengths.iter().sum::<u64>()
@@ -194,11 +216,11 @@ impl Lists for Merged<'_> {
         progress: Progress<'_>,
     ) -> Result<()> {
         let (before, pool) = (offsets[rows.start], self.context.pool);
-        // Every chunk looks into every piece.
-        let size = (target.right.len() as u64 / (8 * pool.threads() as u64))
-            .clamp(CHUNK / 32, CHUNK.max(1024 * self.pieces.len() as u64));
+        // Every chunk looks into every piece, and a stretch of chunks searches each once.
+        let stretch = (target.right.len() as u64 / (8 * pool.threads() as u64)).clamp(CHUNK / 32, 16 * CHUNK);
+        let size = stretch.min(CHUNK.max(256 * self.pieces.len() as u64));
         let (right, distances) = (Scattered::new(target.right), target.distances.map(Scattered::new));
-        let fill = |places: Range<usize>| {
+        let fill = |rests: &mut [Rest<'_>], places: Range<usize>| {
             let start = (offsets[places.start] - before) as usize;
             let len = (offsets[places.end] - offsets[places.start]) as usize;
             let rows = self.first_row + places.start as u32..self.first_row + places.end as u32;
@@ -207,12 +229,18 @@ impl Lists for Merged<'_> {
             // SAFETY: the offsets give each chunk of rows a range of its own.
             let (slots, mut distances) =
                 unsafe { (right.part(start, len), distances.as_ref().map(|all| all.part(start, len))) };
-            for piece in &self.pieces {
-                for run in piece.runs_of(&rows) {
+            // The runs come in no order, and this brings their places into the cache far sooner than they would.
+            slots.iter_mut().step_by(16).for_each(|slot| _ = slot.write(0));
+            let each_piece = len / rests.len().max(1);
+            for at in 0..rests.len() {
+                rests.get(at + 4).inspect(|later| host::prefetch(later.runs.as_ptr()));
+                rests.get(at + 2).inspect(|later| later.prefetch(each_piece));
+                let Rest { runs, right } = &mut rests[at];
+                while let Some((run, later)) = runs.split_first().filter(|(run, _)| run.row < rows.end) {
                     let end = &mut ends[(run.row - rows.start) as usize];
-                    let list = &piece.right[run.start..][..run.len as usize];
+                    let list = &right[run.start..][..run.len as usize];
                     slots[*end..].iter_mut().zip(list).for_each(|(slot, &row)| *slot = MaybeUninit::new(row));
-                    *end += list.len();
+                    (*end, *runs) = (*end + list.len(), later);
                 }
             }
             // SAFETY: the offsets are the sums of these runs, which have therefore filled every slot.
@@ -237,8 +265,13 @@ impl Lists for Merged<'_> {
             }
             progress.check()
         };
+        let fill_stretch = |places: Range<usize>| {
+            let first = self.first_row + places.start as u32;
+            let mut rests = Vec::from_iter(self.pieces.iter().map(|piece| piece.rest_from(first)));
+            row_runs(offsets, places, size).try_for_each(|places| fill(&mut rests, places))
+        };
         self.context.stage("merge", || {
-            row_runs(offsets, rows, size).collect::<Vec<_>>().into_par_iter().try_for_each(fill)
+            row_runs(offsets, rows, stretch).collect::<Vec<_>>().into_par_iter().try_for_each(fill_stretch)
         })
     }
 }

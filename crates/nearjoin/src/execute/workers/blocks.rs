@@ -152,7 +152,7 @@ impl<'s> BlockRunner<'s> {
             let found = problem.query.k.map_or(found, |_| found + 12 * listed);
             let in_lane = values + (5 * (indexed - values + 32) / 2).max(indexed - values + found);
             [
-                (for_blocks / 16 * 15 / indexed).min(free / 3 / copied),
+                (for_blocks / 16 * 15 / indexed).min(free / 6 / copied),
                 (lane_bytes / 16 * 15 / in_lane).min(free / 8 / lanes as u64 / (copied + listed)),
             ]
         };
@@ -190,23 +190,51 @@ impl<'s> BlockRunner<'s> {
 
     /// Indexes the right rows that `rows` gives, unless all are indexed. `None` if it gives none.
     pub fn block(&self, rows: impl FnOnce() -> Result<Rows> + Send) -> Result<Option<Block<'s>>> {
+        self.gather_block(rows)?.map(|right| self.index(right)).transpose()
+    }
+
+    /// The first half of that, with the block's room on the host.
+    pub fn gather_block(
+        &self,
+        rows: impl FnOnce() -> Result<Rows> + Send,
+    ) -> Result<Option<(Subset<'s>, Hold)>> {
         let (Self { slot, problem, context, .. }, all) = (self, self.problem.right);
-        if let Some(index) = self.whole.clone() {
+        if self.whole.is_some() {
             let right = Subset { table: all.only(all.usable.clone()), rows: Rows::Span(0..all.rows as u32) };
-            return Ok(Some(Block { right, index, _hold: context.budget.hold(0) }));
+            return Ok(Some((right, context.budget.hold(0))));
         }
         let right = context.stage("gather", || rows().map(|rows| Subset::new(all, rows)))?;
-        if right.rows.len() == 0 {
-            return Ok(None);
+        let each_row = all.row_size() as u64 + if slot.is_host() { slot.row_bytes(problem) } else { 0 };
+        let rows = right.rows.len() as u64;
+        Ok((rows > 0).then(|| (right, context.budget.hold(rows * each_row))))
+    }
+
+    /// The second half.
+    pub fn index(&self, (right, _hold): (Subset<'s>, Hold)) -> Result<Block<'s>> {
+        let Self { problem, context, .. } = self;
+        if let Some(index) = self.whole.clone() {
+            return Ok(Block { right, index, _hold });
         }
         context.recorder.count("blocks", 1);
         context.recorder.count("block-rows", right.rows.len() as u64);
-        let each_row = all.row_size() as u64 + if slot.is_host() { slot.row_bytes(problem) } else { 0 };
-        let _hold = context.budget.hold(right.rows.len() as u64 * each_row);
         let (own, method) =
             self.method().fitted(Problem { left: &right.table, right: &right.table, ..*problem });
         let index = self.backend.build(own, method, *context)?.index;
-        Ok(Some(Block { right, index, _hold }))
+        Ok(Block { right, index, _hold })
+    }
+
+    /// Hands `take` what `prepare` makes for each of so many blocks. While a device joins one, the host prepares the next.
+    pub fn for_blocks<T: Send>(
+        &self,
+        count: usize,
+        prepare: impl Fn(usize) -> T + Sync,
+        take: impl FnMut(T) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        if self.slot.is_host() {
+            (0..count).map(prepare).try_for_each(take)
+        } else {
+            run_ahead(0..count, 1, |_, place| prepare(place), take)
+        }
     }
 
     /// That of the whole join.
@@ -219,7 +247,7 @@ impl<'s> BlockRunner<'s> {
         if self.slot.is_host() {
             self.batch_rows
         } else {
-            self.batch_rows.max(self.context.budget.free() as usize / 128)
+            self.batch_rows.max(self.context.budget.free() as usize / 256)
         }
     }
 

@@ -100,15 +100,22 @@ impl Round<'_> {
         let done = |steps: usize| {
             1.0 - (1.0 - steps as f64 / blocks.len() as f64).powi(1 + i32::from(partition.mirrored))
         };
-        for (place, parts) in blocks.iter().enumerate() {
-            let Some(block) = &runner.block(|| all_rows(parts))? else { continue };
-            let (from, to) = (done(place), done(place + 1));
+        let pick = |place: usize, left: &[CellPart<'_>]| {
+            let share = |own: &CellPart<'_>| self.share(std::slice::from_ref(own), &blocks[place]);
+            runner.batches(partition.boxes, [left, &blocks[place]], |_| f64::INFINITY, share)
+        };
+        let prepare = |place: usize| {
             let stretches = batches(&left_of(place), runner.picked_rows());
-            let (steps, progress) = (stretches.len().max(1), progress.part(from, to));
-            for step in 0..steps {
-                let left = stretches.get(step).map_or(&[][..], Vec::as_slice);
-                let share = |own: &CellPart<'_>| self.share(std::slice::from_ref(own), parts);
-                let batches = runner.batches(partition.boxes, [left, parts], |_| f64::INFINITY, share)?;
+            let first = pick(place, stretches.first().map_or(&[], Vec::as_slice))?;
+            Ok((place, runner.gather_block(|| all_rows(&blocks[place]))?, stretches, first))
+        };
+        runner.for_blocks(blocks.len(), prepare, |prepared: Result<_>| {
+            let (place, Some(right), stretches, first) = prepared? else { return Ok(()) };
+            let (block, parts) = (&runner.index(right)?, &blocks[place]);
+            let (steps, progress) = (stretches.len().max(1), progress.part(done(place), done(place + 1)));
+            let later = stretches.iter().skip(1).map(|left| pick(place, left));
+            for (step, batches) in [Ok(first)].into_iter().chain(later).enumerate() {
+                let batches = batches?;
                 let itself = (place < mirrored && step == 0).then_some(None);
                 let work = Vec::from_iter(itself.into_iter().chain(batches.iter().map(Some)));
                 let [from, to] = [step, step + 1].map(|done| done as f64 / steps as f64);
@@ -120,7 +127,7 @@ impl Round<'_> {
                     unsafe { runner.join(lane, left.as_ref(), runner.reach(), expected, &self.lists) }
                 })?;
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
