@@ -129,7 +129,7 @@ def _as_request(
         request = request_for(choice._replace(by=None), in_place=True)
         rows = len(request.left)
         if isinstance(request.left, _native.CardPoints) and (
-            keys := keys_on_card(choice.by, rows, cells if cells > 1 else rows, request.settings)
+            keys := keys_on_card(choice.by, rows, rows if cells == 1 else cells, request.settings)
         ):
             return request._replace(through_host=request.through_host and partial(request_for, choice)), keys
     return request_for(choice, in_place=on_gpu), None

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from scipy.spatial import cKDTree
 from processes import run_script
+from scipy.spatial import cKDTree
 
 import nearjoin as nj
 

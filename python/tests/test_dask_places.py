@@ -6,8 +6,9 @@ import signal
 import numpy as np
 import pytest
 
-distributed = pytest.importorskip("distributed")
+pytest.importorskip("distributed")
 
+import distributed
 import pyarrow as pa
 from dask_cluster import check, check_rows, lattice, npy, parquet_files, scale
 from processes import posix_only
@@ -94,6 +95,10 @@ def test_rows_stay_in_runs_where_cells_would_spare_little(tmp_path, path, placed
     )
     njd.range_count(path, eps=-900, metric="dot", parts=12)
     assert placed == [False] * 5
+
+
+def test_a_count_does_without_a_scratch_folder_that_it_cannot_use(path):
+    assert njd.range_count(path, eps=1, parts=12, scratch=path / "below") == nj.range_count(POINTS, eps=1)
 
 
 @posix_only

@@ -61,6 +61,19 @@ def test_a_crowd_is_settled_from_its_nearest_pairs_on(device, step):
     check_lines([found], lines(matched(np.where(distances <= eps, distances, np.nan), "one-to-one")))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_nearest_pairs_go_first_in_every_part_of_a_cut(seed):
+    rng = np.random.default_rng(seed)
+    left, right = rng.random((2, 600, 2))
+    keys, other_keys = np.minimum(rng.geometric(0.4, (2, 600)), 9)
+    radii = np.where(keys == 1, rng.choice([0.05, 0.3], 600), 0.2)
+    distances = reference(left, right, "euclidean")
+    distances[(distances > radii[:, None]) | (keys[:, None] == other_keys)] = np.nan
+    own = {"not_by": keys, "right_not_by": other_keys, "tune": {"cuts": True}}
+    found = nj.match(left, right, eps=radii, keep="one-to-one", **own)
+    check_lines([found], lines(matched(distances, "one-to-one")))
+
+
 @pytest.mark.parametrize("rows", [(200, 40), (40, 200)])
 def test_groups_of_unlike_sizes(device, rows):
     own = case("euclidean", "by", 2, two_sets=True, rows=rows)

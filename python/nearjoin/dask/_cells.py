@@ -26,6 +26,8 @@ _FEWEST_ROWS = 1 << 20
 # Cells must leave a task so many times fewer right rows than runs do.
 _LEAST_GAIN = 4
 _MOST_LEAVES = 1024
+# Each part opens a file of every cell, and there are no fewer cells than parts.
+_MOST_PARTS = 4096
 _SAMPLED_FOR_LEAF = 128
 _PROBES = 16
 
@@ -67,7 +69,7 @@ def place(
     if not passes.has(f"{names[-1]}-cells.npy"):
         if len(sides[-1]) < _FEWEST_ROWS or due < 2 * _LEAST_GAIN or not all(map(_is_narrow, sides)):
             return None
-        if not passes.scratch.is_shared(cluster.client):
+        if parts > _MOST_PARTS or not passes.scratch.is_shared(cluster.client):
             return None
         leaves = min(1 << math.ceil(math.log2(1.25 * parts)), _MOST_LEAVES)
         samples = [_sample(cluster, side, leaves, passes.scratch) for side in sides]
@@ -135,7 +137,7 @@ def _is_worth(
     own = _native.leaves_of(left, left, leaves, settings)
     by_place = np.mean([reached(left[own == leaf]) for leaf in own[:: -(-len(own) // _PROBES)]])
     by_runs = np.mean([reached(run) for run in np.array_split(left, parts)[:: -(-parts // _PROBES)]])
-    return bool(_LEAST_GAIN * by_place <= by_runs * due)
+    return bool(_LEAST_GAIN * by_place < by_runs * due)
 
 
 def _deal(

@@ -6,6 +6,7 @@ a cell, and the parts are merged from what all cells have found.
 
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -53,8 +54,11 @@ def write_pairs(cluster: Cluster, plan: Plan, output: Output, missing: list[int]
 
 
 def count_pairs(cluster: Cluster, plan: Plan, passes: Passes) -> int:
-    cells = plan.cells(cluster, plan.parts, passes)
-    return sum(cluster.map(_count, range(len(cells[0]) if cells else plan.parts), plan, cells))
+    # Runs need no folder, so a count does not depend on one that has room, and that all workers find.
+    with suppress(OSError):
+        if cells := plan.cells(cluster, plan.parts, passes):
+            return sum(cluster.map(_count, range(len(cells[0])), plan, cells))
+    return sum(cluster.map(_count, range(plan.parts), plan, None))
 
 
 def lines_of(cell: int) -> str:

@@ -152,7 +152,7 @@ impl Card {
         // The question is slow, and a small join asks it several times in a row.
         let mut known = lock(&self.free);
         let (mut free, mut total) = (0, 0);
-        if let Some((_, bytes)) = known.filter(|(when, _)| when.elapsed() < Duration::from_millis(1)) {
+        if let Some((_, bytes)) = known.filter(|(when, _)| when.elapsed() < Duration::from_millis(10)) {
             free = bytes;
         } else {
             // SAFETY: both pointers are to live locals.

@@ -71,7 +71,7 @@ pub trait Worker: Send + Sync {
         0.45
     }
 
-    /// Whether the host's cores are idle while it searches.
+    /// Whether the host has cores to spare while it searches.
     fn leaves_host_idle(&self) -> bool {
         false
     }

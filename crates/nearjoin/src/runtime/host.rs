@@ -216,6 +216,16 @@ pub fn prefetch<T>(_address: *const T) {
     }
 }
 
+/// The same for memory that is about to be written, and that other cores may have.
+#[inline(always)]
+pub fn prefetch_to_write<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a CPU that lacks this instruction takes it for none, and it accepts any address.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, preserves_flags, readonly));
+    }
+}
+
 /// An array that several threads fill at scattered places.
 pub struct Scattered<'a, T> {
     start: *mut MaybeUninit<T>,

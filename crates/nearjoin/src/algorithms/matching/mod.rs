@@ -1,7 +1,7 @@
 //! One counterpart for each left row.
 //!
-//! Pairs are ordered by distance, then left row, then right row. If they are few, all `pairs` are listed. Otherwise `chains`
-//! of nearest rows settle them, round by round, in memory that does not grow with their number.
+//! Pairs are ordered by distance, then left row, then right row. While they are few, `pairs` lists them, the nearest first.
+//! `chains` of nearest rows settle the rest, round by round, in memory that does not grow with their number.
 
 mod chains;
 mod pairs;

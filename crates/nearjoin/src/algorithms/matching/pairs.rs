@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::{CHUNK, Keep, Matching};
 use crate::backend::Output;
-use crate::data::{Columns, How, LEAST_RADIUS, Query, Rows, in_order};
+use crate::data::{AHEAD, Columns, How, LEAST_RADIUS, Query, Rows, in_order};
 use crate::execute::{Sides, Survey};
 use crate::runtime::{Context, Error, Result, host};
 
@@ -127,7 +127,11 @@ fn take_in_rounds(matching: &Matching<'_>, mut pairs: Vec<Pair>, firsts: &[Vec<A
     };
     let mut before = usize::MAX;
     while !pairs.is_empty() && pairs.len() <= before / 4 * 3 {
-        let each = || pairs.par_iter().zip(0..pairs.len() as u32).with_min_len(CHUNK);
+        // Right rows come in no order, and their entries move from core to core.
+        let fetch = |&(_, place): &(&Pair, u32)| {
+            pairs.get(place as usize + AHEAD).inspect(|later| host::prefetch_to_write(of(later)[1]));
+        };
+        let each = || pairs.par_iter().zip(0..pairs.len() as u32).with_min_len(CHUNK).inspect(fetch);
         each().for_each(|(pair, place)| {
             let lower =
                 |first: u32| pairs.get(first as usize).is_none_or(|first| pair < first).then_some(place);

@@ -60,7 +60,7 @@ pub fn parts(problem: &Problem<'_>, words: [&[u64]; 2], survey: &Survey, most: u
     let [left, right] = &classes;
     let part = |((own, radius), (others, other_radius)): (&Class, &Class)| Part {
         rows: [own, others].map(|rows| Rows::of(rows)),
-        eps: Conditions::sum_of(radius + other_radius),
+        eps: Conditions::sum_of(radius + other_radius).min(problem.query.eps),
         keys: None,
         differing: None,
     };

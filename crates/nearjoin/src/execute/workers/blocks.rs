@@ -16,7 +16,7 @@ use crate::data::{Rows, Table};
 use crate::execute::merge::{Merge, SmallJoin};
 use crate::execute::scheduler::Scheduler;
 use crate::index::Method;
-use crate::runtime::{Context, Hold, Progress, Result, Roster, lock, run_ahead};
+use crate::runtime::{Context, Hold, Pool, Progress, Result, Roster, lock, run_ahead};
 use crate::space::Problem;
 
 /// On a device that is short of memory, one batch crosses the link while another is joined and a third is merged.
@@ -190,12 +190,13 @@ impl<'s> BlockRunner<'s> {
 
     /// Indexes the right rows that `rows` gives, unless all are indexed. `None` if it gives none.
     pub fn block(&self, rows: impl FnOnce() -> Result<Rows> + Send) -> Result<Option<Block<'s>>> {
-        self.gather_block(rows)?.map(|right| self.index(right)).transpose()
+        self.gather_block(self.context.pool, rows)?.map(|right| self.index(right)).transpose()
     }
 
     /// The first half of that, with the block's room on the host.
     pub fn gather_block(
         &self,
+        pool: &Pool,
         rows: impl FnOnce() -> Result<Rows> + Send,
     ) -> Result<Option<(Subset<'s>, Hold)>> {
         let (Self { slot, problem, context, .. }, all) = (self, self.problem.right);
@@ -203,7 +204,8 @@ impl<'s> BlockRunner<'s> {
             let right = Subset { table: all.only(all.usable.clone()), rows: Rows::Span(0..all.rows as u32) };
             return Ok(Some((right, context.budget.hold(0))));
         }
-        let right = context.stage("gather", || rows().map(|rows| Subset::new(all, rows)))?;
+        let right =
+            Context { pool, ..*context }.stage("gather", || rows().map(|rows| Subset::new(all, rows)))?;
         let each_row = all.row_size() as u64 + if slot.is_host() { slot.row_bytes(problem) } else { 0 };
         let rows = right.rows.len() as u64;
         Ok((rows > 0).then(|| (right, context.budget.hold(rows * each_row))))
@@ -223,18 +225,19 @@ impl<'s> BlockRunner<'s> {
         Ok(Block { right, index, _hold })
     }
 
-    /// Hands `take` what `prepare` makes for each of so many blocks. While a device joins one, the host prepares the next.
+    /// Hands `take` what `prepare` makes on a pool for each of so many blocks. While a device joins one, the host prepares the next.
     pub fn for_blocks<T: Send>(
         &self,
         count: usize,
-        prepare: impl Fn(usize) -> T + Sync,
+        prepare: impl Fn(&Pool, usize) -> T + Sync,
         take: impl FnMut(T) -> Result<(), Stop>,
     ) -> Result<(), Stop> {
-        if self.slot.is_host() {
-            (0..count).map(prepare).try_for_each(take)
-        } else {
-            run_ahead(0..count, 1, |_, place| prepare(place), take)
+        if self.slot.is_host() || count < 2 {
+            return (0..count).map(|place| prepare(self.context.pool, place)).try_for_each(take);
         }
+        // In the lanes' pool, a lane that waits for a short step would take up a long one of these.
+        let pool = &Pool::new(self.context.pool.threads())?;
+        run_ahead(0..count, 1, |_, place| prepare(pool, place), take)
     }
 
     /// That of the whole join.
@@ -255,12 +258,13 @@ impl<'s> BlockRunner<'s> {
     /// one batch may serve many cells. `share` gives that of each.
     pub fn batches(
         &self,
+        pool: &Pool,
         boxes: &BoxColumns,
         [left, parts]: [&[CellPart<'_>]; 2],
         radius: impl Fn(u32) -> f64 + Sync,
         share: impl Fn(&CellPart<'_>) -> f64,
     ) -> Result<Vec<Batch>> {
-        let picked = self.context.stage("gather", || match self.whole {
+        let picked = Context { pool, ..self.context }.stage("gather", || match self.whole {
             Some(_) => left.par_iter().map(CellPart::rows).collect(),
             None => boxes.pick_each(self.problem.left, left, parts, &radius),
         })?;

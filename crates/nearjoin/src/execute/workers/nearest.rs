@@ -152,7 +152,7 @@ impl<'r> Round<'r> {
         let stretches = batches(left, runner.picked_rows());
         stretches.iter().enumerate().try_for_each(|(step, left)| {
             let [from, to] = [step, step + 1].map(|done| done as f64 / stretches.len() as f64);
-            let batches = runner.batches(boxes, [left, right], radius, |_| 0.0)?;
+            let batches = runner.batches(runner.context.pool, boxes, [left, right], radius, |_| 0.0)?;
             runner.on_lanes(block, &batches, progress.part(from, to), |lane, batch| {
                 let left = runner.gather(batch);
                 let limits =

@@ -12,7 +12,7 @@ use super::slot::WorkerSlot;
 use crate::backend::{Size, Stop, Task};
 use crate::data::Pairing;
 use crate::execute::merge::{PartialLists, Room};
-use crate::runtime::{Progress, Result};
+use crate::runtime::{Pool, Progress, Result};
 
 /// One unit on one worker.
 struct Round<'r> {
@@ -100,20 +100,20 @@ impl Round<'_> {
         let done = |steps: usize| {
             1.0 - (1.0 - steps as f64 / blocks.len() as f64).powi(1 + i32::from(partition.mirrored))
         };
-        let pick = |place: usize, left: &[CellPart<'_>]| {
+        let pick = |pool: &Pool, place: usize, left: &[CellPart<'_>]| {
             let share = |own: &CellPart<'_>| self.share(std::slice::from_ref(own), &blocks[place]);
-            runner.batches(partition.boxes, [left, &blocks[place]], |_| f64::INFINITY, share)
+            runner.batches(pool, partition.boxes, [left, &blocks[place]], |_| f64::INFINITY, share)
         };
-        let prepare = |place: usize| {
+        let prepare = |pool: &Pool, place: usize| {
             let stretches = batches(&left_of(place), runner.picked_rows());
-            let first = pick(place, stretches.first().map_or(&[], Vec::as_slice))?;
-            Ok((place, runner.gather_block(|| all_rows(&blocks[place]))?, stretches, first))
+            let first = pick(pool, place, stretches.first().map_or(&[], Vec::as_slice))?;
+            Ok((place, runner.gather_block(pool, || all_rows(&blocks[place]))?, stretches, first))
         };
         runner.for_blocks(blocks.len(), prepare, |prepared: Result<_>| {
             let (place, Some(right), stretches, first) = prepared? else { return Ok(()) };
             let (block, parts) = (&runner.index(right)?, &blocks[place]);
             let (steps, progress) = (stretches.len().max(1), progress.part(done(place), done(place + 1)));
-            let later = stretches.iter().skip(1).map(|left| pick(place, left));
+            let later = stretches.iter().skip(1).map(|left| pick(runner.context.pool, place, left));
             for (step, batches) in [Ok(first)].into_iter().chain(later).enumerate() {
                 let batches = batches?;
                 let itself = (place < mirrored && step == 0).then_some(None);
