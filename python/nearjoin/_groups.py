@@ -1,7 +1,5 @@
 """DBSCAN and deduplication, which never hold the pairs."""
 
-import operator
-import sys
 from collections.abc import Callable
 from typing import Any, SupportsIndex, Unpack
 
@@ -13,7 +11,7 @@ from nearjoin._conditions import as_amounts
 from nearjoin._frames import Input, as_arrow
 from nearjoin._gpu_array import gpu_array
 from nearjoin._index import Index
-from nearjoin._limits import Limit
+from nearjoin._limits import Limit, as_count
 from nearjoin._options import Options
 from nearjoin._request import Request, as_request, print_plan, with_distance
 from nearjoin._results import Clusters, Verdicts
@@ -134,11 +132,7 @@ def dedup(
 
 
 def as_min_samples(value: SupportsIndex) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise TypeError(f"min_samples must be an integer, not {value!r}")
-    if (fewest := operator.index(value)) < 1:
-        raise ValueError(f"min_samples counts the row itself, so it must be 1 or more, not {fewest}")
-    return min(fewest, sys.maxsize)
+    return as_count(value, "min_samples, which counts the row itself,", 1)
 
 
 def _cluster(

@@ -1,6 +1,5 @@
 """Spanning trees and HDBSCAN."""
 
-import operator
 import sys
 from typing import Literal, NamedTuple, SupportsIndex, Unpack
 
@@ -10,7 +9,7 @@ from nearjoin import _native
 from nearjoin._frames import Input
 from nearjoin._gpu_array import gpu_array, gpu_columns
 from nearjoin._groups import as_min_samples
-from nearjoin._limits import Limit, as_distance
+from nearjoin._limits import Limit, as_count, as_distance
 from nearjoin._options import Options
 from nearjoin._request import Request, as_request, print_plan
 from nearjoin._results import Memberships, Pairs
@@ -87,9 +86,9 @@ def hdbscan(
     >>> hdbscan([0, 1, 2, 20, 21, 22, 90], min_cluster_size=3).labels.tolist()
     [0, 0, 0, 1, 1, 1, -1]
     """
-    size = _as_size(min_cluster_size, "min_cluster_size", 2)
+    size = as_count(min_cluster_size, "min_cluster_size", 2)
     fewest = size if min_samples is None else as_min_samples(min_samples)
-    most = sys.maxsize if max_cluster_size is None else _as_size(max_cluster_size, "max_cluster_size", 1)
+    most = sys.maxsize if max_cluster_size is None else as_count(max_cluster_size, "max_cluster_size", 1)
     name, choice = "cluster_selection_epsilon", Choice(columns, select=select, form="memberships")
     request = as_request(
         points, None, options, choice, limits=[(name, cluster_selection_epsilon)], in_place=True
@@ -98,14 +97,6 @@ def hdbscan(
     method = str(cluster_selection_method)
     selecting = Selecting(size, fewest, most, method, epsilon, bool(allow_single_cluster))
     return _cluster(request, selecting, on_gpu=on_gpu)
-
-
-def _as_size(value: SupportsIndex, name: str, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if (size := operator.index(value)) < least:
-        raise ValueError(f"{name} must be {least} or more, not {size}")
-    return min(size, sys.maxsize)
 
 
 def _begin(request: Request, min_samples: int) -> None:

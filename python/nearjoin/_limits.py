@@ -1,8 +1,10 @@
-"""Distances and widths as callers give them: numbers, strings with a unit, quantities and time spans."""
+"""Limits as callers give them: counts, numbers, strings with a unit, quantities and time spans."""
 
 import datetime
+import operator
 import re
-from typing import Any, SupportsFloat, TypeAlias, get_args
+import sys
+from typing import Any, SupportsFloat, SupportsIndex, TypeAlias, get_args
 
 import numpy as np
 
@@ -14,6 +16,15 @@ Limit: TypeAlias = SupportsFloat | str | datetime.timedelta | np.timedelta64
 """A number, a string with a unit such as ``"10km"`` or ``"2s"``, a time span, or an astropy quantity."""
 # An unknown unit is then refused as such, and a name such as 2mass_error is still a column.
 _NUMBER_AND_WORD = re.compile(r"[+-]?([\d.]+(e[+-]?\d+)?|inf(inity)?\b|nan\b)\s*[^\d_]*", re.IGNORECASE)
+
+
+def as_count(value: SupportsIndex, name: str, least: int) -> int:
+    """A limit on a number of rows."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if (count := operator.index(value)) < least:
+        raise ValueError(f"{name} must be {least} or more, not {count}")
+    return min(count, sys.maxsize)
 
 
 def as_distance(settings: Settings, value: Any, name: str) -> tuple[Settings, float]:

@@ -107,3 +107,11 @@ def test_errors_name_the_place(files, line, words):
     done = run(line, files, "--columns", ",".join(COLUMNS))
     assert (done.returncode, done.stdout) == (2, b"")
     assert [word for word in words if word not in done.stderr.decode()] == []
+
+
+@pytest.mark.parametrize("job", ["dbscan --min-samples 2", "dedup"])
+def test_the_plan_of_a_clustering_keeps_to_its_groups(tmp_path, job):
+    pq.write_table(pa.table({"x": [0.0] * 40, "day": list(range(20)) * 2}), path := tmp_path / "rows.parquet")
+    flags = ["--columns", "x", "--eps", "1", "--by", "day", "--explain"]
+    done = subprocess.run([sys.executable, "-m", "nearjoin", *job.split(), path, *flags], capture_output=True)
+    assert b"about 20 pairs" in done.stderr

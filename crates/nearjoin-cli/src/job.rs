@@ -12,7 +12,7 @@ use crate::conditions::ConditionFlags;
 use crate::failure::{Failure, Result, keep_failure};
 use crate::input::{self, InputFlags, Needs};
 use crate::output::{OutputFlags, WRITER_PART, Writer};
-use crate::settings::{LEAST_MEMORY, Settings};
+use crate::settings::Settings;
 use crate::space::{Limit, SpaceFlags};
 use crate::verdicts::write_verdicts;
 use crate::watch::Watch;
@@ -201,12 +201,8 @@ impl Job<'_> {
     pub fn options(&self) -> Options {
         let JobFlags { space, unordered, input, settings, .. } = self.flags;
         let held = self.inputs.memory() + self.budget / WRITER_PART;
-        self.inputs
-            .apply(space.apply(settings.options()))
-            .memory(self.budget.saturating_sub(held).max(LEAST_MEMORY))
-            .skip_invalid(input.skip_invalid)
-            .unordered(*unordered && self.format != Format::Npz)
-            .monitor(self.watch.monitor())
+        let options = space.apply(input.options(settings, held, self.watch));
+        self.inputs.apply(options).unordered(*unordered && self.format != Format::Npz)
     }
 
     fn reword(&self, error: nearjoin::Error) -> Failure {

@@ -7,9 +7,6 @@ use nearjoin::{Device, Options};
 
 use crate::console::Console;
 
-/// The smallest budget that a join accepts.
-pub const LEAST_MEMORY: u64 = 1_000_000;
-
 /// Flags that change the time of a join and what is said about it, never its result.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Running")]
@@ -93,7 +90,7 @@ fn parse_hint(text: &str) -> Result<(String, String), &'static str> {
 
 fn parse_size(text: &str) -> Result<u64, &'static str> {
     match text.parse().map(|size: ByteSize| size.as_u64()) {
-        Ok(bytes @ LEAST_MEMORY..) => Ok(bytes),
+        Ok(bytes @ Options::LEAST_MEMORY..) => Ok(bytes),
         Ok(_) => Err("the least is 1 MB, and a bare number counts bytes; write a size such as 64M or 4G"),
         Err(_) => Err("write a size such as 64M, 64MB, 4G or 1GiB"),
     }

@@ -10,7 +10,7 @@ use crate::conditions::ByFlags;
 use crate::failure::{Failure, Result};
 use crate::input::{self, InputFlags, Needs};
 use crate::output::{OutputFlags, WRITER_PART, Writer};
-use crate::settings::{LEAST_MEMORY, Settings};
+use crate::settings::Settings;
 use crate::space::{Limit, SimilarityFlag, SpaceFlags, parse_limit};
 use crate::watch::Watch;
 
@@ -137,30 +137,35 @@ impl VerdictFlags {
         let inputs = input.read(needs, space, settings, &watch)?;
         let writer = Writer::new(output, format, inputs.selection.schema().clone(), settings)?;
 
-        let options = inputs
-            .apply(space.apply(settings.options()))
-            .memory(budget.saturating_sub(inputs.memory() + budget / WRITER_PART).max(LEAST_MEMORY))
-            .skip_invalid(input.skip_invalid)
-            .monitor(watch.monitor());
+        let options = inputs.apply(space.apply(input.options(
+            settings,
+            inputs.memory() + budget / WRITER_PART,
+            &watch,
+        )));
         let (points, eps, reword) =
             (inputs.side(Side::Left).points()?, space.measure(limit, inputs.unit)?, |error| {
                 Failure::from(inputs.reword(error))
             });
+        let keys = inputs
+            .keys
+            .as_ref()
+            .map(|(_, [own, others])| Ok::<_, Failure>([columns(own)?, columns(others)?]))
+            .transpose()?;
         if settings.explain {
             let explain = || match form.nearest {
                 Some(k) => KnnJoin::new(points, k).options(options.clone()).explain(),
-                None => RangeJoin::new(points, eps).options(options.clone()).explain(),
+                None => keys
+                    .iter()
+                    .fold(RangeJoin::new(points, eps), |join, [own, _]| join.by(own, own))
+                    .options(options.clone())
+                    .explain(),
             };
             console.show(&watch.during(false, || explain().map_err(reword))?);
         }
         let prefer = inputs.ranks.as_ref().map(|ranks| ranks.column()).transpose()?;
         let against = inputs.right().map(|against| against.points()).transpose()?;
-        let keys = inputs
-            .keys
-            .as_ref()
-            .map(|(_, [own, others])| Ok::<_, Failure>([columns(own)?, columns(others)?]));
         let weights = inputs.further.weights[0].as_ref().map(|weights| weights.column()).transpose()?;
-        let case = Case { points, against, prefer, weights, keys: keys.transpose()?, eps, options };
+        let case = Case { points, against, prefer, weights, keys, eps, options };
         let outcome = watch.during(!console.quiet, || judge(case).map_err(reword))?;
 
         let (selection, mut writer) = (&inputs.selection, writer);
@@ -183,9 +188,7 @@ impl VerdictFlags {
 
     /// Refuses a second file, for a command of this name.
     pub fn check_single(&self, command: &str) -> Result<()> {
-        let refusal =
-            || Failure::BadInput(format!("{command} clusters the rows of one input; leave out the second"));
-        self.input.is_self_join().then_some(()).ok_or_else(refusal)
+        self.input.check_single(command)
     }
 
     fn format(&self, form: &Form<'_>) -> Result<TableFormat> {

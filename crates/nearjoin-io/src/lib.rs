@@ -17,6 +17,7 @@
 //! ```
 
 mod error;
+mod lines;
 mod logical;
 mod nested;
 mod read;

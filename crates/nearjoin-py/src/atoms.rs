@@ -15,7 +15,7 @@ fn cells(vectors: PyReadonlyArray3<'_, f64>, pbc: PyReadonlyArray2<'_, bool>) ->
     let (vectors, pbc) = (vectors.as_array(), pbc.as_array());
     let cell = |own: usize| Cell {
         vectors: [0, 1, 2].map(|axis| [0, 1, 2].map(|x| vectors[[own, axis, x]])),
-        periodic: [0, 1, 2].map(|axis| pbc[[own, axis]]),
+        pbc: [0, 1, 2].map(|axis| pbc[[own, axis]]),
     };
     (0..pbc.nrows()).map(cell).collect()
 }

@@ -53,6 +53,10 @@ pub struct Options {
 }
 
 impl Options {
+    /// The smallest limit on memory.
+    #[doc(hidden)]
+    pub const LEAST_MEMORY: u64 = 1_000_000;
+
     /// The defaults: Euclidean, any device, every core, ordered output, and bad values as errors.
     pub fn new() -> Self {
         Self::default()
@@ -153,7 +157,7 @@ impl Options {
     /// Lowers any limit on memory by what the caller holds beside the join, though not below the least that is allowed.
     pub(crate) fn set_aside(&mut self, bytes: u64) -> Result<(), Error> {
         self.check()?;
-        self.memory = self.memory.map(|memory| memory.saturating_sub(bytes).max(1_000_000));
+        self.memory = self.memory.map(|memory| memory.saturating_sub(bytes).max(Self::LEAST_MEMORY));
         Ok(())
     }
 
@@ -167,7 +171,7 @@ impl Options {
             return refuse(format!("gpus names {} GPUs; name 1 to 64, or choose the cpu device", gpus.len()));
         }
         for (name, bytes) in [("memory", self.memory), ("GPU memory", self.gpu_memory)] {
-            if let Some(bytes @ ..1_000_000) = bytes {
+            if let Some(bytes @ ..Self::LEAST_MEMORY) = bytes {
                 return refuse(format!("the limit on {name} is {bytes} bytes; give at least 1 MB"));
             }
         }

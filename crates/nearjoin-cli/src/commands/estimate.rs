@@ -11,7 +11,7 @@ use nearjoin_table::{Form, Further, Select, Target};
 use crate::failure::{Failure, Result};
 use crate::input::{InputFlags, Needs, conclude};
 use crate::output::{OutputFlags, Writer};
-use crate::settings::{LEAST_MEMORY, Settings};
+use crate::settings::Settings;
 use crate::space::SpaceFlags;
 use crate::watch::Watch;
 
@@ -69,7 +69,7 @@ impl Estimate {
                 "estimate takes no times; count the pairs with histogram instead".into(),
             ));
         }
-        let (watch, paths, budget) = (Watch::start()?, input.paths()?, settings.budget());
+        let (watch, paths) = (Watch::start()?, input.paths()?);
         let (mut output, report) = self.output.open(&paths, &watch)?;
         let open = |path| report.open_beside(&output, "--plot", path, &paths, &watch);
         let plot = self.plot.as_deref().map(open).transpose()?;
@@ -86,11 +86,7 @@ impl Estimate {
         };
         let inputs = input.read(needs, space, settings, &watch)?;
 
-        let options = inputs
-            .apply(space.apply(settings.options()))
-            .memory(budget.saturating_sub(inputs.memory()).max(LEAST_MEMORY))
-            .skip_invalid(input.skip_invalid)
-            .monitor(watch.monitor());
+        let options = inputs.apply(space.apply(input.options(settings, inputs.memory(), &watch)));
         let mut estimate =
             nearjoin::Estimate::new(inputs.side(Side::Left).points()?).plot(plot.is_some()).options(options);
         estimate = inputs

@@ -11,7 +11,7 @@ use nearjoin_table::{Form, Further, Select, Target, columns};
 use crate::failure::{Failure, Result, keep_failure};
 use crate::input::{InputFlags, Needs, conclude};
 use crate::output::{OutputFlags, WRITER_PART, Writer};
-use crate::settings::{LEAST_MEMORY, Settings};
+use crate::settings::Settings;
 use crate::space::SpaceFlags;
 use crate::watch::Watch;
 
@@ -82,11 +82,7 @@ struct Atoms<'a> {
 impl Neighbors {
     pub fn run(&self) -> Result<()> {
         let Self { input, settings, .. } = self;
-        if !input.is_self_join() {
-            return Err(Failure::BadInput(
-                "neighbors takes the atoms of one file; leave out the second".into(),
-            ));
-        }
+        input.check_single("neighbors")?;
         let (format, watch) = (self.output.table_format("neighbors")?, Watch::start()?);
         let paths = input.paths()?;
         let (output, report) = self.output.open(&paths, &watch)?;
@@ -101,7 +97,7 @@ impl Neighbors {
     fn cell(&self, Frame { lattice, pbc }: Frame) -> Cell {
         let (vectors, pbc) =
             (self.cell.or(lattice), self.pbc.or(pbc.filter(|_| self.cell.is_none() || lattice.is_some())));
-        Cell { vectors: vectors.unwrap_or_default(), periodic: pbc.unwrap_or([vectors.is_some(); 3]) }
+        Cell { vectors: vectors.unwrap_or_default(), pbc: pbc.unwrap_or([vectors.is_some(); 3]) }
     }
 
     fn of_trajectory(
@@ -170,11 +166,7 @@ impl Neighbors {
         reword: impl Fn(nearjoin::Error) -> Failure,
     ) -> Result<(Output, Stats)> {
         let (settings, budget) = (&self.settings, self.settings.budget());
-        let options = settings
-            .options()
-            .memory(budget.saturating_sub(bytes + budget / WRITER_PART).max(LEAST_MEMORY))
-            .skip_invalid(self.input.skip_invalid)
-            .monitor(watch.monitor());
+        let options = self.input.options(settings, bytes + budget / WRITER_PART, watch);
         if settings.explain {
             let join = keys
                 .iter()

@@ -3,6 +3,7 @@
 mod messages;
 mod reading;
 
+use nearjoin::Options;
 use std::path::PathBuf;
 
 use nearjoin::{Metric, Side, Stats, Unit};
@@ -51,6 +52,18 @@ pub struct Needs<'a> {
 }
 
 impl InputFlags {
+    /// The engine's options, while the command itself holds so many bytes.
+    pub fn options(&self, settings: &Settings, held: u64, watch: &Watch) -> Options {
+        let memory = settings.budget().saturating_sub(held).max(Options::LEAST_MEMORY);
+        settings.options().memory(memory).skip_invalid(self.skip_invalid).monitor(watch.monitor())
+    }
+
+    /// Refuses a second file, for a command of this name.
+    pub fn check_single(&self, command: &str) -> Result<()> {
+        let refusal = || Failure::BadInput(format!("{command} takes one input; leave out the second"));
+        self.is_self_join().then_some(()).ok_or_else(refusal)
+    }
+
     pub fn is_self_join(&self) -> bool {
         self.right.is_none()
     }

@@ -8,7 +8,7 @@ use arrow_schema::Field;
 
 use super::reader::{Decoded, Decoder, PART_BYTES, PART_ROWS, Reader};
 use crate::error::Fault;
-use crate::table::Lines;
+use crate::lines::Lines;
 use crate::{Layout, Table, Values};
 
 /// An array without rows may claim any width at all. Columns past these can only be coordinates.

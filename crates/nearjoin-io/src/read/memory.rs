@@ -8,7 +8,8 @@ use arrow_schema::{Field, SchemaRef};
 use super::array::Array;
 use super::reader::{Decoded, Decoder, Reader};
 use crate::error::Fault;
-use crate::table::{Lines, Scalar, Storage};
+use crate::lines::Lines;
+use crate::table::{Scalar, Storage};
 use crate::{Layout, Table};
 
 #[derive(Clone)]

@@ -17,7 +17,7 @@ use super::COORDINATES;
 use super::reader::{Decoded, Decoder, PART_BYTES, Reader, damaged};
 use super::source::Source;
 use crate::error::Fault;
-use crate::table::Lines;
+use crate::lines::Lines;
 
 const VERTEX: &str = "vertex";
 const MOST_HEADER_BYTES: u64 = 1 << 20;

@@ -9,7 +9,7 @@ use arrow_schema::{DataType, Field};
 use super::cell::{self, Look};
 use crate::Table;
 use crate::error::Fault;
-use crate::table::Lines;
+use crate::lines::Lines;
 
 /// A part ends at about one of these.
 pub const PART_ROWS: usize = 1 << 17;

@@ -76,7 +76,7 @@ impl Value<'_> {
 
     /// A number, rounded to `f64`. Any other value gives NaN.
     #[inline]
-    pub fn to_float(self) -> f64 {
+    fn to_float(self) -> f64 {
         match self {
             Self::Integer(value) => value as f64,
             Self::Float(bits) => f64::from_bits(bits),

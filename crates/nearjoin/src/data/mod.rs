@@ -25,7 +25,7 @@ pub use forest::{Components, Forest, OUTSIDE};
 pub use groups::{GroupSizes, RowGroups};
 pub use hierarchy::{Cluster, Hierarchy};
 pub use how::How;
-pub use nearest::{NearestLists, Neighbour, in_order, merge_list};
+pub use nearest::{NearestLists, Neighbour, float_key, key_float, merge_list};
 pub use operands::{Operand, Test, float_word};
 pub(crate) use points::each_type;
 pub use points::{Coordinate, MOST_COLUMNS, Points, Values};

@@ -18,12 +18,12 @@ pub struct Neighbour<R = u32> {
 impl<R> Neighbour<R> {
     #[inline(always)]
     pub fn new(distance: f64, row: R) -> Self {
-        Self { key: in_order((distance + 0.0).to_bits() as i64), row }
+        Self { key: float_key(distance), row }
     }
 
     #[inline(always)]
     pub fn distance(&self) -> f64 {
-        f64::from_bits(in_order(self.key) as u64)
+        key_float(self.key)
     }
 
     #[inline(always)]
@@ -32,9 +32,20 @@ impl<R> Neighbour<R> {
     }
 }
 
-/// Turns the bits of floats into integers that order as they do, and back.
+/// An integer that orders as a float does. Both zeros have one.
 #[inline(always)]
-pub fn in_order(bits: i64) -> i64 {
+pub fn float_key(value: f64) -> i64 {
+    mirrored((value + 0.0).to_bits() as i64)
+}
+
+#[inline(always)]
+pub fn key_float(key: i64) -> f64 {
+    f64::from_bits(mirrored(key) as u64)
+}
+
+/// Turns the order of the negative ones round.
+#[inline(always)]
+fn mirrored(bits: i64) -> i64 {
     bits ^ (bits >> 63 & i64::MAX)
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::nearest::in_order;
+use super::nearest::{float_key, key_float};
 use super::rows::Rows;
 use super::stored::{owned, pick};
 
@@ -20,14 +20,14 @@ pub enum Test {
 
 /// A float as a word that orders as it does.
 pub fn float_word(value: f64) -> u64 {
-    in_order((value + 0.0).to_bits() as i64) as u64 ^ 1 << 63
+    float_key(value) as u64 ^ 1 << 63
 }
 
 impl Test {
     /// `distance` is read only by a test of radii.
     #[inline(always)]
     pub fn holds(self, [a, b]: [u64; 2], distance: f64) -> bool {
-        let float = |word: u64| f64::from_bits(in_order((word ^ 1 << 63) as i64) as u64);
+        let float = |word: u64| key_float((word ^ 1 << 63) as i64);
         match self {
             Self::Differ => a != b,
             Self::Integers(width) => a.abs_diff(b) <= width,

@@ -127,7 +127,8 @@ impl<'a> Table<'a> {
 
     /// Whether the two are views of one table.
     pub fn shares_values(&self, other: &Table<'_>) -> bool {
-        std::ptr::eq(self.readable().values.bytes(), other.readable().values.bytes())
+        !self.values.is_raw()
+            && std::ptr::eq(self.readable().values.bytes(), other.readable().values.bytes())
             && self.rows == other.rows
             && self
                 .operands

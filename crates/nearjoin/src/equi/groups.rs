@@ -89,13 +89,8 @@ pub fn group_by_keys(
 ) -> Result<()> {
     let rows = check_keys(keys[0], keys[1])?;
     let points = [left.rows, right.as_ref().map_or(left.rows, |right| right.rows)];
-    for (side, (keys, points)) in [Side::Left, Side::Right].into_iter().zip(rows.into_iter().zip(points)) {
-        if keys != points {
-            return Err(Error::InvalidArgument(format!(
-                "the {side} side has {points} points and {keys} keys; give each point a key"
-            )));
-        }
-    }
+    keys[0][0].check_rows("keys", Side::Left, points[0])?;
+    keys[1][0].check_rows("keys", Side::Right, points[1])?;
     let runs = context.pool.run(|| keys.map(|keys| Runs::new(keys, context.budget)));
     let keys = runs.each_ref().map(Runs::keys);
     let runs_of = |side: usize| keys[side][0].rows();

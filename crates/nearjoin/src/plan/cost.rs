@@ -1,72 +1,16 @@
 //! The time that a join should take.
 
 use super::IndexChoice;
-use super::coarse::Coarse;
 use super::crowding::{Crowding, Shares};
-use super::overlap::Overlap;
-use super::survival::Survival;
+use super::survey::Survey;
 use crate::backend::{KernelRates, Quota, Rates, Scan};
 use crate::index::TREE_COLUMNS;
-use crate::runtime::Tune;
 use crate::space::{Filter, Precision, Problem};
 
 /// In a crowd a re-check takes this share of its usual time, since its rows are in cache.
 const CROWDED_RECHECK: f64 = 0.3;
 /// About so many of a row's matches are found before the rest are known to be connected to it.
 const CONNECTING_MATCHES: f64 = 32.0;
-
-/// What the samples showed, and the hints that bear on the cost. The dearer parts are absent for a small join.
-pub struct Survey {
-    /// The distances that a typical row and a lonely one search to, and the one that a grid's cells serve. In a range join all
-    /// are eps.
-    pub usual: f64,
-    pub wide: f64,
-    pub cells: f64,
-    /// The share of rows that a grid would hand over to a tree.
-    pub sparse: f64,
-    pub crowding: Option<Crowding>,
-    pub overlap: Option<Overlap>,
-    pub survival: Option<Survival>,
-    pub coarse: Option<Coarse>,
-    sortidu: bool,
-    shortc: bool,
-    symmetry: Option<bool>,
-}
-
-impl Survey {
-    pub fn new(problem: &Problem<'_>, tune: &Tune, crowding: Option<Crowding>) -> Self {
-        let (usual, &Tune { sortidu, shortc, symmetry, .. }) = (problem.query.eps, tune);
-        Self {
-            usual,
-            wide: usual,
-            cells: usual,
-            sparse: 0.0,
-            crowding,
-            overlap: None,
-            survival: None,
-            coarse: None,
-            sortidu,
-            shortc,
-            symmetry,
-        }
-    }
-
-    /// [`Coarse::looseness`], if the filter is one of those.
-    pub fn looseness(&self, filter: Filter) -> Option<f64> {
-        self.coarse.as_ref()?.looseness(filter)
-    }
-
-    /// The share of pairs that match. The cells' figure stands in as long as few were seen.
-    pub fn matches(&self) -> f64 {
-        let from_cells = self.crowding.as_ref().map_or(0.0, |crowding| crowding.matches);
-        match &self.survival {
-            Some(survival) if from_cells == 0.0 || survival.matches() * survival.pairs >= 16.0 => {
-                survival.matches()
-            }
-            _ => from_cells,
-        }
-    }
-}
 
 /// What an index costs one kernel: its own seconds, and the pairs that it leaves, idle lanes included.
 #[derive(Clone, Copy)]
@@ -145,7 +89,10 @@ impl Rates {
                     let sorted = survey.sortidu && axes < problem.columns();
                     let (crowding, peers) =
                         (survey.crowding.as_ref()?, left * problem.left.group_sizes().share);
-                    let rows = &crowding.rows;
+                    // Cells that are long in some column also hold rows of other clumps, which are not passed over.
+                    let covered =
+                        ((axes + usize::from(sorted)) as f64 / problem.columns().min(3) as f64).min(1.0);
+                    let (rows, evaluated) = (&crowding.rows, |matches: f64| evaluated(matches).powf(covered));
                     let reaches = rows.iter().map(|shares| {
                         let reach = self.grid_reach(kernel, peers, right, shares, axes, sorted);
                         Reach {

@@ -11,6 +11,7 @@ mod islands;
 mod nearness;
 mod overlap;
 mod scored;
+mod survey;
 mod survival;
 
 use std::sync::Arc;
@@ -21,12 +22,12 @@ use crate::options::Device;
 use crate::runtime::{Context, IndexKind, KernelKind, Result};
 use crate::space::{Axes, Filter, Precision, Problem, Product, Sample};
 pub use chosen::{ChosenPlan, NO_PLAN};
-use cost::Survey;
 use crowding::Crowding;
 pub use devices::{DevicePlan, SecondPlan};
 use nearness::Nearness;
 use overlap::Overlap;
 pub use scored::ScoredPlan;
+use survey::Survey;
 use survival::Survival;
 
 /// About what a closer look takes at the least: at a range join, and at a search for the nearest rows. A join that is no longer
@@ -132,7 +133,7 @@ impl<'a> Plan<'a> {
         if tune.kernel == Some(KernelKind::Matrix) && !problem.geometry.has_products() {
             context
                 .recorder
-                .warn("ignored the hint kernel=matrix: it serves only euclidean without a box, cosine and haversine".into());
+                .warn("ignored the hint kernel=matrix: it serves only euclidean without a box, cosine, haversine and dot".into());
         }
 
         // A first look is cheap. Its answer says how much a closer look may cost, and none can shorten a start-up.

@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
-use super::cost::Survey;
 use super::hashing::BitSample;
+use super::survey::Survey;
 use super::{Choice, DeviceKind, DevicePlan, IndexChoice, Plan};
 use crate::backend::Backends;
 use crate::data::{Query, Table};
@@ -32,7 +32,10 @@ impl ScoredPlan {
         context: Context<'_>,
     ) -> Result<Self> {
         let Context { tune, recorder, .. } = context;
+        let may_hash = scoring.compares_bits() && !problem.geometry.has_sizes();
         if matches!(tune.index, Some(IndexKind::Grid | IndexKind::Tree))
+            || tune.index == Some(IndexKind::Hashed) && !may_hash
+            || tune.indexed_dims.is_some()
             || matches!(tune.kernel, Some(KernelKind::Direct | KernelKind::Double))
         {
             recorder.warn("ignored the hints about the index and the kernel: this metric has its own".into());

@@ -159,8 +159,7 @@ impl Survival {
 fn blurred_band(problem: &Problem<'_>, left: &Sample, row: usize) -> [f64; 2] {
     let (frame, norm) = (problem.frame, problem.geometry.norm);
     let working = frame.columns.iter().map(|column| frame.working(column, left.column(column.source)[row]));
-    let blur =
-        problem.bound.blur(norm.distance(working.fold(0.0, |total, value| norm.add(total, value.into()))));
+    let blur = problem.bound.blur(norm.length(working.map(f64::from)));
     match problem.radius.outer * frame.scale {
         // The distances of wide rows vary least.
         _ if problem.query.is_nearest() => [-1.0, 2.0 * blur * (problem.columns().max(4) as f64).sqrt()],

@@ -1,8 +1,8 @@
 //! What the stages of one call share: its threads, its memory, its hints, its report and its progress.
 
 use super::budget::Budget;
-use super::host::Pool;
 use super::monitor::Progress;
+use super::pool::Pool;
 use super::stats::Recorder;
 use super::tune::Tune;
 

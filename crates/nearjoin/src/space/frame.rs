@@ -117,7 +117,7 @@ impl Frame {
         let long = quantile(&mut squares(&columns, sample), 1.0 / 256.0).sqrt();
         let (scale, norm) = (f64::from_bits(((1023 - exponent) as u64) << 52), geometry.norm);
         let sides = geometry.periods.iter().filter(|side| side.is_finite());
-        let walls = norm.distance(sides.fold(0.0, |total, side| norm.add(total, side * scale)));
+        let walls = norm.length(sides.map(|side| side * scale));
         let peak = quantile(
             &mut over_rows(&columns, sample, |peak, value| peak.max(value.abs())),
             Spread::CLAMPED_ROWS,

@@ -139,7 +139,7 @@ impl Geometry {
     #[inline]
     pub fn gap(&self, columns: impl Iterator<Item = (usize, ([f64; 2], [f64; 2]))>) -> f64 {
         let gaps = columns.map(|(column, (a, b))| gap(a, b, self.period(column)));
-        self.norm.distance(gaps.fold(0.0, |total, gap| self.norm.add(total, gap)))
+        self.norm.length(gaps)
     }
 }
 

@@ -9,6 +9,11 @@ pub enum Norm {
 }
 
 impl Norm {
+    #[inline(always)]
+    pub fn length(self, values: impl Iterator<Item = f64>) -> f64 {
+        self.distance(values.fold(0.0, |total, value| self.add(total, value)))
+    }
+
     /// Adds one column's difference to a running total.
     #[inline(always)]
     pub fn add(self, total: f64, difference: f64) -> f64 {

@@ -221,7 +221,7 @@ impl Product {
     }
 
     /// About how far rounding moves a row of this squared length.
-    pub fn usual_error(&self, square: f64) -> f64 {
+    fn usual_error(&self, square: f64) -> f64 {
         match self {
             Self { centre, .. } if !centre.is_nan() => 0.0,
             Self { summing: 0.0, .. } => (f64::from(self.columns) / 12.0).sqrt(),

@@ -21,7 +21,7 @@ use super::options::{Context, Header};
 use super::reader::{Content, Decoded, Decoder, Origin, PART_ROWS, Reader};
 use super::source::Progress;
 use crate::error::Fault;
-use crate::table::Lines;
+use crate::lines::Lines;
 use chunks::{Chunks, Unread};
 use dialect::Dialect;
 use ecsv::Ecsv;

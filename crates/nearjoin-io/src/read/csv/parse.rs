@@ -11,11 +11,11 @@ use super::ecsv::Missing;
 use super::records::{BLANKS, Cell, Records, has_line_end};
 use super::sample::is_several_rows;
 use crate::error::{Fault, counted};
+use crate::lines::Lines;
 use crate::read::cell::{self, Look};
 use crate::read::encoding::utf8;
 use crate::read::options::Context;
 use crate::read::reader::{Decoded, damaged};
-use crate::table::Lines;
 
 /// A row has at least one in so many of the table's fields, which bounds the memory that a byte of text can take.
 const SHORTEST_ROW_SHARE: usize = 32;

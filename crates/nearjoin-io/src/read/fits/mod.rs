@@ -15,7 +15,7 @@ use super::conventions::Conventions;
 use super::reader::{Decoded, Decoder, PART_ROWS, Reader, damaged};
 use super::select;
 use crate::error::Fault;
-use crate::table::Lines;
+use crate::lines::Lines;
 use column::Column;
 
 /// The standard's limit.

@@ -18,7 +18,7 @@ use super::options::Context;
 use super::reader::{Decoded, Decoder, PART_BYTES, Reader, damaged};
 use super::{COORDINATES, SYSTEM, guard};
 use crate::error::Fault;
-use crate::table::Lines;
+use crate::lines::Lines;
 use system::System;
 
 /// The usual number of points in a chunk of LAZ, which one thread decodes.

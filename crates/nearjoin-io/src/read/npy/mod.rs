@@ -8,7 +8,8 @@ use super::source::Source;
 use super::spool::Spool;
 use crate::Table;
 use crate::error::Fault;
-use crate::table::{Lines, Storage};
+use crate::lines::Lines;
+use crate::table::Storage;
 use header::Header;
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";

@@ -16,11 +16,11 @@ use super::damaged;
 use super::file::SharedFile;
 use super::types::{self, Footer};
 use crate::error::Fault;
+use crate::lines::Lines;
 use crate::nested;
 use crate::read::guard;
 use crate::read::options::Context;
 use crate::read::reader::{Decoded, Decoder, PART_BYTES, PART_ROWS};
-use crate::table::Lines;
 
 /// A lane is of use only while its queue holds much of a run, and a row group is often a million rows.
 const MOST_QUEUED_PARTS: usize = 16;

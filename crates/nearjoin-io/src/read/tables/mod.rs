@@ -15,7 +15,7 @@ use super::input::{DataSet, Input, no_columns};
 use super::reader::{Content, Decoded, Decoder, Origin, Reader, ascending, damaged};
 use super::{array, guard, plain};
 use crate::error::Fault;
-use crate::table::Lines;
+use crate::lines::Lines;
 use crate::{Result, Table};
 pub use part::Part;
 

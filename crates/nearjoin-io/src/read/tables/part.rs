@@ -9,8 +9,8 @@ use arrow_schema::{ArrowError, DataType};
 
 use crate::Result;
 use crate::error::Fault;
+use crate::lines::Lines;
 use crate::read::concat;
-use crate::table::Lines;
 
 /// Consecutive rows of the chosen columns.
 #[derive(Debug)]

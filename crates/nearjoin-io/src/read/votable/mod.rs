@@ -19,7 +19,7 @@ use super::reader::{Decoded, Decoder, PART_BYTES, Reader};
 use super::sky;
 use super::source::Source;
 use crate::error::{Fault, excerpt};
-use crate::table::Lines;
+use crate::lines::Lines;
 use column::Column;
 
 type Attributes = HashMap<String, String>;

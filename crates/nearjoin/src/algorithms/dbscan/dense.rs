@@ -54,8 +54,7 @@ impl<'a> Crowds<'a> {
             .filter(|cell| cell.len() >= fewest && !context.progress.cancelled());
         let is_tight = |rows: &Vec<u32>| {
             let bounds = found.bounds(rows);
-            let diagonal =
-                norm.distance(bounds.iter().fold(0.0, |total, [low, high]| norm.add(total, high - low)));
+            let diagonal = norm.length(bounds.iter().map(|[low, high]| high - low));
             (diagonal <= problem.radius.inner || bounds.iter().all(|[low, high]| low == high))
                 && rows.iter().all(|&row| problem.left.group(row) == problem.left.group(rows[0]))
         };
@@ -72,7 +71,7 @@ impl<'a> Crowds<'a> {
     /// The rows with the hashes of their cells, sorted.
     fn hashed(&self, rows: &Rows) -> Vec<(u64, u32)> {
         let (Problem { left: table, radius, .. }, norm) = (self.problem, self.problem.geometry.norm);
-        let diagonal = norm.distance((0..table.columns).fold(0.0, |total, _| norm.add(total, 1.0)));
+        let diagonal = norm.length((0..table.columns).map(|_| 1.0));
         let steps = 1.0001 * diagonal / radius.inner.max(0.0);
         let hash = |row: u32| {
             let mut hasher = FixedState::default().build_hasher();

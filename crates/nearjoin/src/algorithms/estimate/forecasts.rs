@@ -2,7 +2,7 @@
 
 use super::axis::{decade, tidy};
 use super::level::{Level, Shape};
-use crate::data::{Columns, in_order};
+use crate::data::{Columns, float_key, key_float};
 use crate::runtime::{Result, Stats};
 use crate::space::{Geometry, Metric, Unit};
 
@@ -111,9 +111,8 @@ impl Forecasts {
     fn least_eps(&self, neighbors: f64) -> f64 {
         let neighbors = neighbors.min(self.read(f64::INFINITY).neighbors);
         // Bisects the bits, which are in the order of the values.
-        let [mut low, mut high] =
-            [self.metric.least().max(f64::MIN), f64::MAX].map(|end| in_order(end.to_bits() as i64));
-        let value = |bits| f64::from_bits(in_order(bits) as u64) + 0.0;
+        let [mut low, mut high] = [self.metric.least().max(f64::MIN), f64::MAX].map(float_key);
+        let value = |key| key_float(key) + 0.0;
         while low < high {
             let middle = (low & high) + ((low ^ high) >> 1);
             if self.read(value(middle)).neighbors < neighbors {

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::{CHUNK, Keep, Matching};
 use crate::backend::Output;
-use crate::data::{AHEAD, Columns, How, LEAST_RADIUS, Query, Rows, in_order};
+use crate::data::{AHEAD, Columns, How, LEAST_RADIUS, Query, Rows, float_key, key_float};
 use crate::execute::{Sides, Survey};
 use crate::runtime::{Context, Error, Result, host};
 
@@ -25,7 +25,7 @@ const SPENT: u32 = u32::MAX - 1;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Pair {
-    /// Its distance, [`in_order`].
+    /// The [`float_key`] of its distance.
     key: i64,
     rows: [u32; 2],
 }
@@ -49,10 +49,7 @@ pub fn settle(matching: &Matching<'_>, context: Context<'_>) -> Result<Option<[R
         let (Some(left), Some(distances)) = (&found.left, &found.distances) else {
             unreachable!("it has both")
         };
-        let pair = |at: usize| Pair {
-            key: in_order((distances[at] + 0.0).to_bits() as i64),
-            rows: [left[at], found.right[at]],
-        };
+        let pair = |at: usize| Pair { key: float_key(distances[at]), rows: [left[at], found.right[at]] };
         let (pairs, firsts) =
             (host::atomics(left.len(), pair), rows.map(|rows| host::atomics(rows, |_| NONE)));
         drop(found);
@@ -122,7 +119,7 @@ fn take_in_rounds(matching: &Matching<'_>, mut pairs: Vec<Pair>, firsts: &[Vec<A
     let of = |pair: &Pair| [0, 1].map(|side| &firsts[side][pair.rows[side] as usize]);
     let is_open = |pair: &Pair| of(pair).iter().all(|first| first.load(Relaxed) != SPENT);
     let take = |pair: &Pair| {
-        matching.keep(pair.rows[0], pair.rows[1], f64::from_bits(in_order(pair.key) as u64));
+        matching.keep(pair.rows[0], pair.rows[1], key_float(pair.key));
         of(pair).into_iter().for_each(|first| first.store(SPENT, Relaxed));
     };
     let mut before = usize::MAX;

@@ -25,16 +25,16 @@ pub struct Cell {
     /// They may have any lengths and angles.
     pub vectors: [[f64; 3]; 3],
     /// One for each vector.
-    pub periodic: [bool; 3],
+    pub pbc: [bool; 3],
 }
 
 impl Cell {
     /// No cell, as for a molecule.
-    pub const OPEN: Self = Self { vectors: [[0.0; 3]; 3], periodic: [false; 3] };
+    pub const OPEN: Self = Self { vectors: [[0.0; 3]; 3], pbc: [false; 3] };
 
     /// One that is periodic along all three.
     pub fn new(vectors: [[f64; 3]; 3]) -> Self {
-        Self { vectors, periodic: [true; 3] }
+        Self { vectors, pbc: [true; 3] }
     }
 }
 
@@ -69,9 +69,9 @@ impl Lattice {
     /// `name` is what an error calls the cell.
     pub fn new(cell: &Cell, eps: f64, name: &dyn Fn() -> String) -> Result<Self> {
         let refuse = |reason: String| Err(Error::InvalidArgument(format!("{} {reason}", name())));
-        let vectors = [0, 1, 2].map(|axis| if cell.periodic[axis] { cell.vectors[axis] } else { [0.0; 3] });
+        let vectors = [0, 1, 2].map(|axis| if cell.pbc[axis] { cell.vectors[axis] } else { [0.0; 3] });
         let mut lattice = Self { vectors, steps: [[0.0; 3]; 3], reciprocals: [[0.0; 3]; 3], spans: [0.0; 3] };
-        let axes = Vec::from_iter((0..3).filter(|&axis| cell.periodic[axis]));
+        let axes = Vec::from_iter((0..3).filter(|&axis| cell.pbc[axis]));
         if !vectors.as_flattened().iter().all(|value| value.abs() <= 1e50) {
             return refuse(
                 "has a value that is NaN, infinite or above 1e50; give finite lattice vectors".into(),

@@ -138,8 +138,7 @@ impl Kernel for Descend<'_> {
                 let mut own = [0.0; TREE_COLUMNS];
                 columns.for_each(|(place, column)| own[place] = frame.working(column, point[column.source]));
                 let norm = geometry.norm;
-                let length =
-                    norm.distance(own.iter().fold(0.0, |total, &value| norm.add(total, value.into())));
+                let length = norm.length(own.iter().map(|&value| value.into()));
                 self.search(lanes, norm, &SingleView { boxes, own, length, right, problem }, sought)
             }
             _ => unreachable!("it has a tree"),

@@ -165,9 +165,14 @@ impl<'a> CpuWorker<'a> {
         Search { problem, task, left, right, spans, simd: context.tune.simd, links: None, bins: None }
     }
 
+    /// Whether its index has these left rows in order already.
+    fn is_arranged(&self, rows: &Rows) -> bool {
+        self.problem.is_self_join() && rows.len() == self.right.len
+    }
+
     /// Puts some left rows in index order.
     fn arrange(&self, rows: &Rows) -> Result<Arc<Layout>> {
-        if self.problem.is_self_join() && rows.len() == self.right.len {
+        if self.is_arranged(rows) {
             return Ok(self.right.clone());
         }
         let Context { recorder, progress, .. } = self.context;
@@ -244,7 +249,7 @@ impl Worker for CpuWorker<'_> {
     }
 
     fn load(&self, task: &Task) -> f64 {
-        let arranged = self.problem.is_self_join() && task.rows.len() == self.right.len;
+        let arranged = self.is_arranged(&task.rows);
         let each_row = 24 + if arranged { 0 } else { row_bytes(&self.problem, &self.method) };
         let rows = (task.rows.len() * each_row) as f64 / (self.context.budget.free() / 4) as f64;
         if let Some(k) = self.problem.query.k {

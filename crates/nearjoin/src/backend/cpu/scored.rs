@@ -13,21 +13,21 @@ use super::layout::Layout;
 use super::rounded::NEVER;
 use super::sink::{MOST_TILES, ProductSink, Square, TilePair};
 use super::sizes::RUN;
-use crate::data::in_order;
+use crate::data::{float_key, key_float};
 use crate::runtime::{Lanes, Line, TALLIED_WORDS, TILE, ones};
 use crate::space::{Each, Problem, Product, Scoring};
 
 /// It never falls as the distance rises.
 #[inline(always)]
 pub fn key(distance: f64) -> i32 {
-    (in_order((distance + 0.0).to_bits() as i64) >> 32) as i32
+    (float_key(distance) >> 32) as i32
 }
 
 /// The largest distance that has a key, or a smaller one.
 #[inline(always)]
 pub fn largest(key: i32) -> f64 {
-    let [least, most] = [f64::NEG_INFINITY, f64::INFINITY].map(|end| in_order(end.to_bits() as i64));
-    f64::from_bits(in_order((i64::from(key) << 32 | 0xffff_ffff).clamp(least, most)) as u64)
+    let [least, most] = [f64::NEG_INFINITY, f64::INFINITY].map(float_key);
+    key_float((i64::from(key) << 32 | 0xffff_ffff).clamp(least, most))
 }
 
 pub trait KeySink {

@@ -30,7 +30,7 @@ use nearjoin_cuda::{Allowance, Buffer, Module, Stream};
 use super::quota::Quota;
 use super::slice::{Lists, Slice};
 use super::worker::{Connected, Output, Stop, Task, Worker};
-use crate::data::{Table, Target};
+use crate::data::{Rows, Table, Target};
 use crate::index::{Method, Structure};
 use crate::runtime::{Context, Error, Progress, Result};
 use crate::space::{BinTotals, Bins, Problem, Product};
@@ -302,9 +302,14 @@ impl<'a> CudaWorker<'a> {
         if self.conditions.is_some() { Quota::default() } else { task.quota }
     }
 
+    /// Whether its index has these left rows in order already.
+    fn is_arranged(&self, rows: &Rows) -> bool {
+        self.problem.is_self_join() && rows.len() == self.right.layout.len()
+    }
+
     /// Lets `join` see a task's rows in index order.
     fn arranged<T>(&self, task: &Task, join: impl FnOnce(&Layout) -> Result<T, Halt>) -> Result<T, Halt> {
-        if self.problem.is_self_join() && task.rows.len() == self.right.layout.len() {
+        if self.is_arranged(&task.rows) {
             return join(&self.right.layout);
         }
         let rows = layout::numbered(&self.stream, &task.rows)?;
@@ -384,7 +389,7 @@ impl Worker for CudaWorker<'_> {
     }
 
     fn load(&self, task: &Task) -> f64 {
-        let arranged = self.problem.is_self_join() && task.rows.len() == self.right.layout.len();
+        let arranged = self.is_arranged(&task.rows);
         let on_card = 32 + if arranged { 0 } else { row_bytes(&self.problem, &self.method) };
         // The host gets an offset for each row.
         let each_row =

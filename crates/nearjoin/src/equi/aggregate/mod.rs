@@ -56,7 +56,7 @@ pub struct Aggregator {
     classes: [Classes; 2],
     build_classes: Option<Vec<u32>>,
     /// What a grouping asks for, apart from the values, which must stay the same from part to part.
-    explain: Outline,
+    outline: Outline,
     kinds: Vec<Kind>,
     empty: Cell,
     /// Each thread takes one of these for a while.
@@ -70,7 +70,7 @@ pub struct Aggregator {
 /// The `by` columns, and then the measures: the side, the aggregate, the kind of values, and the unit of measured times.
 type Outline = Vec<(Side, Option<Aggregate>, &'static str, Option<TimeUnit>)>;
 
-fn explain(grouping: &Grouping<'_>) -> Outline {
+fn outline(grouping: &Grouping<'_>) -> Outline {
     let unit = |column: &Column<'_>| if let Data::Times(_, unit) = column.data { Some(unit) } else { None };
     let measures = grouping
         .measures
@@ -119,7 +119,7 @@ impl Aggregator {
             sides,
             classes: Default::default(),
             build_classes: None,
-            explain: explain(grouping),
+            outline: outline(grouping),
             kinds,
             empty,
             cells: Mutex::default(),
@@ -154,7 +154,7 @@ impl Aggregator {
     }
 
     fn check(&self, held: &Held<'_>, grouping: &Grouping<'_>) -> Result<()> {
-        if explain(grouping) != self.explain {
+        if outline(grouping) != self.outline {
             return Err(Error::InvalidArgument(
                 "the grouping has changed; give every part the same one, with the same kinds of values and units of time".into(),
             ));

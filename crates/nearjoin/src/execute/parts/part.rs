@@ -107,9 +107,9 @@ impl Part {
     ) -> Result<Stats> {
         assert_eq!(left.rows(), self.rows);
         let (limit, PartJob { query, how, distances, .. }) = (options.memory_limit(), self.job);
-        options.memory = options
-            .memory
-            .map(|memory| memory.saturating_sub(16 * self.entries()).max(memory / 4).max(1_000_000));
+        options.memory = options.memory.map(|memory| {
+            memory.saturating_sub(16 * self.entries()).max(memory / 4).max(Options::LEAST_MEMORY)
+        });
         options.unordered = matches!(self.found, Found::Count(_));
         let request = Request { right: Right::Points(right), options, how, distances, ..Request::new(left) };
         self.join_block(&request, numbers.clone(), limit).map_err(|mut error| {
