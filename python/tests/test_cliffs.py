@@ -180,3 +180,13 @@ def test_many_clumps_of_wide_rows_are_one_join(dtype, metric, groups, device):
     assert 2 * nj.range_count(points, eps=eps, **options) == len(graph.indices)
     assert found.stats["counters"]["islands"] == 6
     assert found.stats["counters"]["rechecked"] < (150 if device == "cpu" else 500) * rows
+
+
+@pytest.mark.parametrize("size", [3, 200, 9000])
+def test_a_block_meets_only_its_own_groups(size, device):
+    rng = np.random.default_rng(size)
+    points, by = rng.random((40_000, 3)), rng.permutation(40_000) // size
+    whole = nj.knn_join(points, k=4, by=by, device=device)
+    found = nj.knn_join(points, k=4, by=by, device=device, tune={"block-rows": 2500})
+    np.testing.assert_array_equal([found.indices, found.distances], [whole.indices, whole.distances])
+    assert found.stats["counters"]["block-rows"] < 3 * len(points)

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from checks import reference
-from conditions import HINTS, HOWS, SPACES, case, check_lines, lines, matched
+from conditions import HINTS, HOWS, SPACES, between, case, check_lines, lines, matched, points
 from groups import hint_name
 from numpy.testing import assert_array_equal
 
@@ -98,7 +98,7 @@ def test_finite_radii(sides):
     assert check_rules(own, limits, reach, tune={"batch": 20, "cuts": True}) > 0
 
 
-@pytest.mark.parametrize("tune", [{}, {"batch": 16}], ids=hint_name)
+@pytest.mark.parametrize("tune", [{}, {"batch": 16}, {"index": "tree"}, {"index": "tree", "batch": 16}], ids=hint_name)
 def test_shapes_that_make_long_chains(device, tune):
     options = {"device": device, "tune": tune}
     gaps = np.cumsum(1.05 ** np.arange(120))
@@ -109,6 +109,28 @@ def test_shapes_that_make_long_chains(device, tune):
     check_points(square, square[::-1] + 0.5, 4, **options)
     check_points(masses, masses[::-1][:80], 4, **options)
     check_points(np.arange(70), 1000 + np.arange(90), np.inf, **options)
+
+
+@pytest.mark.parametrize("space", ["euclidean", "manhattan", "cosine", "haversine", "box", "clumps"])
+@pytest.mark.parametrize("groups", [1, 3])
+def test_sides_that_lie_apart_are_settled_singly(space, groups):
+    left, right = points(space, 900, 1), points(space, 700, 2)
+    right = right[np.arange(700) % 90] / 16 + 1
+    keys = {"by": np.arange(900) % groups, "right_by": np.arange(700) % (groups + 1) % 3 % groups}
+    distances = np.where(keys["by"][:, None] == keys["right_by"], between(left, right, space), np.nan)
+    for eps in np.inf, np.nanquantile(distances, 0.6, method="lower"):
+        own = {"eps": eps, "threads": 1, "tune": {"batch": 4000}, **keys, **SPACES[space]}
+        found = nj.match(left, right, keep="one-to-one", **own)
+        check_lines([found], lines(matched(np.where(distances <= eps, distances, np.nan), "one-to-one")))
+        assert found.stats["counters"]["settled-singly"] > 100
+
+
+def test_far_sides_and_masses_take_no_long_lists():
+    rows = np.arange(30_000)
+    for left, right, partners in (rows, 1e6 + rows, rows[::-1]), (0 * rows, 0 * rows + 1, rows):
+        found = nj.match(left, right, eps=np.inf, keep="one-to-one", threads=2, device="cpu")
+        assert_array_equal([found.left, found.right], [rows, partners])
+        assert found.stats["counters"]["rounds"] <= 2
 
 
 def test_a_mass_of_equal_rows_needs_no_list_of_its_pairs(device):

@@ -76,6 +76,34 @@ def test_inner_products(device, way, kind, columns):
         check(way, "dot", left, right, eps, WAYS[:2])
 
 
+@pytest.mark.parametrize("columns", [1, 2, 5, 8])
+@pytest.mark.parametrize("kind", ["normal", "lattice", "lengths", "offset", "extremes"])
+def test_the_largest_products_in_a_tree(kind, columns):
+    left, right = vectors(300, columns, 1, kind), vectors(700, columns, 2, kind)
+    keys = np.arange(700) % 7 // 2
+    for sides, options in ((left, right), {}), ((right,), {}), ((right,), {"by": keys}), ((right,), {"not_by": keys}):
+        matrix = distances("dot", sides[0], right)
+        if len(sides) == 1:
+            np.fill_diagonal(matrix, np.nan)
+        for name in options:
+            matrix[(keys[:, None] == keys) != (name == "by")] = np.nan
+        for k, limit, tune in (1, np.inf, {}), (20, np.inf, {"block-rows": 130}), (7, np.nanmedian(matrix), {}):
+            own = {"metric": "dot", "device": "cpu", "tune": tune, **options}
+            found, expected = nj.knn_join(*sides, k=k, max_distance=limit, **own), nearest(matrix, k, limit)
+            assert found.stats["plan"]["index"] == "tree"
+            assert_array_equal(found.indices, expected[0])
+            same_bits(found.distances, expected[1])
+
+
+@pytest.mark.parametrize("offset", [0, 1e5])
+def test_narrow_rows_that_are_nearly_parallel_or_empty_are_not_scanned(offset):
+    points = np.random.default_rng(1).random((50_000, 3)) + offset
+    points[::5] = 0
+    found = nj.knn_join(points, points.copy(), k=5, metric="dot", device="cpu")
+    assert found.stats["counters"]["evaluated"] < len(points) ** 2 / 100
+    assert_array_equal(found.indices[:50], nearest(distances("dot", points[:50], points), 5)[0])
+
+
 CASES = {
     "hamming": (flags(900, 64, 3), flags(200, 64, 4), 3),
     "jaccard": (flags(900, 300, 3, 0.1), flags(200, 300, 4, 0.1), 0.2),

@@ -72,6 +72,15 @@ pub trait Backend: Send + Sync {
         Ok(None)
     }
 
+    /// Indexes both sides of a search for the one nearest row so that rows can be removed, if it has such an index that suits them.
+    fn shrinking<'a>(
+        &self,
+        _problem: Problem<'a>,
+        _context: Context<'a>,
+    ) -> Result<Option<Box<dyn Shrinking + 'a>>> {
+        Ok(None)
+    }
+
     /// The same device, if it can divide its memory so.
     fn divided(&self, _division: Division) -> Result<Option<Arc<dyn Backend>>> {
         Ok(None)
@@ -82,6 +91,17 @@ pub trait Backend: Send + Sync {
 pub trait Bridges {
     /// Some edges of the rows in doubt. Among them is the first of each component, unless that is heavier than its bound.
     fn search(&self, round: Round<'_>) -> Result<Vec<Edge>>;
+}
+
+/// The rows that remain of the left side, 0, and of the right, 1.
+pub trait Shrinking {
+    /// All that it began with. Near ones are adjacent.
+    fn left_rows(&self) -> &[u32];
+
+    /// The nearest to a row that remains on the other side, if any is within `eps`, and the number of pairs evaluated.
+    fn nearest(&mut self, side: usize, row: u32) -> (Option<Neighbour>, u64);
+
+    fn remove(&mut self, side: usize, row: u32);
 }
 
 pub struct Built<'a> {

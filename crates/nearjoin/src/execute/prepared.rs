@@ -81,7 +81,8 @@ impl<'a> Sides<'a> {
         }
         let planned = &Problem { left: own.as_ref().unwrap_or(problem.left), ..problem };
         let (mut devices, usual, guess) = if let Some(scoring) = problem.geometry.scoring() {
-            let plan = context.stage("plan", || ScoredPlan::new(planned, scoring, backends, context))?;
+            let plan =
+                context.stage("plan", || ScoredPlan::new(planned, scoring, false, backends, context))?;
             if let Some(tables) = &plan.hash_tables {
                 return hashed::run(problem, rows, tables, &plan.devices, backends, context, finish);
             }

@@ -61,7 +61,7 @@ impl ReusableIndex {
         let (devices, usual) = if let Some(scoring) = base.geometry.scoring() {
             (
                 context
-                    .stage("plan", || ScoredPlan::new(&problem, scoring, &call.backends, context))?
+                    .stage("plan", || ScoredPlan::new(&problem, scoring, true, &call.backends, context))?
                     .devices,
                 f64::INFINITY,
             )

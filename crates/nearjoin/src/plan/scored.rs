@@ -1,22 +1,29 @@
 //! Plans under a metric that no norm gives.
 //!
-//! Directions are scanned with the filter that would suit `cosine`. Bits are scanned too, or hashed if few may differ.
+//! Directions are scanned with the filter that would suit `cosine`. In few columns, the host seeks the largest products in a tree
+//! instead. Bits are scanned too, or hashed if few may differ.
 
 use std::sync::Arc;
 
 use super::hashing::BitSample;
 use super::survey::Survey;
 use super::{Choice, DeviceKind, DevicePlan, IndexChoice, Plan};
-use crate::backend::Backends;
+use crate::backend::{Backends, Rates};
 use crate::data::{Query, Table};
 use crate::index::{Method, Structure};
+use crate::options::Device;
 use crate::runtime::{Context, IndexKind, KernelKind, Result, TILE, Tune};
-use crate::space::{Geometry, HashTables, Metric, Problem, Scoring, SpaceOptions};
+use crate::space::{Geometry, HashTables, Metric, Precision, Problem, Scoring, SpaceOptions};
 
 /// The memory that hash tables are planned for on an accelerator, which has not been started yet.
 const ACCELERATOR_BYTES: u64 = 64 << 30;
 /// Distances between bits tie so often that a search for the nearest rows meets this many times more candidates.
 const TIES: f64 = 2.0;
+/// In up to so many columns a tree finds the largest products about as soon as a scan at worst, and it can tell parallel rows apart.
+const DESCENDED_COLUMNS: usize = 8;
+/// How many times more pairs a descent for the largest products meets for each column, and how much longer one takes than in the direct kernel.
+const BOXES_FOR_COLUMN: f64 = 1.6;
+const DESCENDING: f64 = 2.0;
 
 pub struct ScoredPlan {
     pub devices: Vec<DevicePlan>,
@@ -25,25 +32,33 @@ pub struct ScoredPlan {
 }
 
 impl ScoredPlan {
+    /// An index that `is_reused` serves any query.
     pub fn new(
         problem: &Problem<'_>,
         scoring: &dyn Scoring,
+        is_reused: bool,
         backends: &Backends,
         context: Context<'_>,
     ) -> Result<Self> {
         let Context { tune, recorder, .. } = context;
         let may_hash = scoring.compares_bits() && !problem.geometry.has_sizes();
+        let may_descend = scoring.is_product()
+            && problem.query.is_nearest()
+            && problem.columns() <= DESCENDED_COLUMNS
+            && backends.device != Device::Gpu
+            && !is_reused;
         if matches!(tune.index, Some(IndexKind::Grid | IndexKind::Tree))
             || tune.index == Some(IndexKind::Hashed) && !may_hash
             || tune.indexed_dims.is_some()
-            || matches!(tune.kernel, Some(KernelKind::Direct | KernelKind::Double))
+            || tune.kernel == Some(KernelKind::Direct)
+            || tune.kernel == Some(KernelKind::Double) && !may_descend
         {
             recorder.warn("ignored the hints about the index and the kernel: this metric has its own".into());
         }
         if scoring.compares_bits() {
             of_bits(problem, backends, context)
         } else {
-            of_directions(problem, scoring, backends, context)
+            of_directions(problem, scoring, may_descend, backends, context)
                 .map(|devices| Self { devices, hash_tables: None })
         }
     }
@@ -57,9 +72,21 @@ fn usual_size(table: &Table<'_>, scoring: &dyn Scoring, share: f64) -> f64 {
     sizes.get((sizes.len() as f64 * share) as usize).copied().unwrap_or(0.0)
 }
 
+/// For the nearest rows in a tree on the host. This is the time of rows on a sphere, from which boxes stand out most.
+fn descending(problem: &Problem<'_>, rates: &Rates) -> f64 {
+    let ([left, right], met) =
+        ([problem.left, problem.right].map(|table| table.usable.len() as f64), problem.met());
+    let (columns, sought) = (problem.columns() as f64, problem.sought() as f64);
+    let pairs = met.min(BOXES_FOR_COLUMN.powf(columns) * met.sqrt() + 8.0 * sought);
+    let each = pairs * DESCENDING * (rates.direct.pair + rates.direct.column * columns)
+        + 16.0 * sought * rates.offer;
+    rates.start + (left + right) * (met / 16.0).max(2.0).log2() * rates.tree_level + left * each
+}
+
 fn of_directions(
     problem: &Problem<'_>,
     scoring: &dyn Scoring,
+    may_descend: bool,
     backends: &Backends,
     context: Context<'_>,
 ) -> Result<Vec<DevicePlan>> {
@@ -81,6 +108,14 @@ fn of_directions(
     };
     let mut plan = Plan::among(vec![IndexChoice::Scan], cosine, backends, Context { tune, ..context })?;
     plan.choices.retain(|choice| choice.multiplied.is_some());
+    plan.context = context;
+    let is_allowed = context.tune.kernel == Some(KernelKind::Double) || !context.tune.fixes_method();
+    if may_descend && is_allowed {
+        let (search, seconds) = (IndexChoice::Tree(Precision::Double), descending(problem, &plan.rates[0]));
+        plan.choices.retain(|choice| choice.kind == DeviceKind::Gpu);
+        plan.choices.push(Choice { kind: DeviceKind::Cpu, search, multiplied: None, seconds });
+        plan.choices.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    }
     let mut devices = plan.devices()?;
     devices.iter_mut().for_each(|own| (own.second, own.chosen.method.eps) = (None, query.eps));
     Ok(devices)

@@ -15,6 +15,11 @@ pub trait Scoring: Send + Sync {
     /// Otherwise it compares directions: rows divided by their [lengths](Self::length).
     fn compares_bits(&self) -> bool;
 
+    /// Whether the distance is minus the sum of the products of two rows' values, which a box round one of them bounds.
+    fn is_product(&self) -> bool {
+        false
+    }
+
     /// What a row is divided by, given its length as computed and whether all its values are 0. It is above 0.
     fn length(&self, computed: f64, _is_zero: &dyn Fn() -> bool) -> f64 {
         computed
@@ -74,7 +79,7 @@ pub struct SizeFormulas {
     pub weight: &'static str,
 }
 
-/// The space of such a metric. No box in it rules a pair out.
+/// The space of such a metric. No gap between boxes rules a pair out.
 pub struct Scored<S>(pub S);
 
 impl<S: Scoring> Space for Scored<S> {

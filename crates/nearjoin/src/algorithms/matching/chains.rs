@@ -6,13 +6,13 @@
 //! then follows the long ones that are left.
 //!
 //! Where many rows want the same few, as equal rows do, a round settles only about as many as a list is long. Lists then grow, and
-//! only the rows with the best pairs get one.
+//! only the rows with the best pairs get one. Before they grow long, chains are tried `singly`.
 
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::{CHUNK, Keep, Matching};
+use super::{CHUNK, Keep, Matching, singly};
 use crate::data::{Columns, Neighbour, Query, Rows, Table};
 use crate::execute::Sides;
 use crate::runtime::{Context, Result, host};
@@ -20,6 +20,8 @@ use crate::runtime::{Context, Result, host};
 const FIRST_LENGTH: usize = 4;
 /// The lists of a side may have so many entries, if there is room, even if it has few rows.
 const ENTRIES: usize = 1 << 22;
+/// Lists with so many entries for each thread cost more than a search for each step of a chain.
+const LONG: usize = 8;
 const UNLISTED: u32 = u32::MAX;
 
 /// The states of a row. It is blocked only for one round.
@@ -59,7 +61,8 @@ pub fn settle(matching: &Matching<'_>, open: [Rows; 2], context: Context<'_>) ->
     if matching.keep == Keep::Mutual {
         return mutual(matching, &mut sides, context);
     }
-    let mut length = FIRST_LENGTH;
+    // The rows that were open when chains were last tried singly.
+    let (mut length, mut tried) = (FIRST_LENGTH, if context.tune.fixes_method() { 0 } else { usize::MAX });
     while let fewer @ 1.. = sides[0].open.len().min(sides[1].open.len()) {
         let done = 1.0 - fewer as f64 / all[0].min(all[1]) as f64;
         let listed = sides.each_ref().map(|side| side.best_rows(entries / length));
@@ -70,12 +73,21 @@ pub fn settle(matching: &Matching<'_>, open: [Rows; 2], context: Context<'_>) ->
         context.stage("match", || {
             follow(matching, &sides, &take_short(matching, &sides, &listed[0]));
             (0..2).for_each(|own| end_round(&mut sides, own));
-            for side in &mut sides {
-                side.open = each(&side.open).filter(|&row| side.state(row) != CLOSED).collect();
-                each(&side.open).for_each(|row| side.set(row, OPEN));
-            }
+            sides.iter_mut().for_each(Side::drop_closed);
         });
-        if 4 * (before - sides[0].open.len() - sides[1].open.len()) < listed[0].len().min(listed[1].len()) {
+        let open = sides.each_ref().map(|side| side.open.len());
+        if 4 * (before - open[0] - open[1]) < listed[0].len().min(listed[1].len()) {
+            if 4 * length >= LONG * context.pool.threads() && (1..tried / 2).contains(&open[0].min(open[1])) {
+                let rows = sides.each_ref().map(|side| Rows::of(&side.open));
+                singly::settle(
+                    matching,
+                    rows,
+                    |own, row| sides[own].set(row, CLOSED),
+                    context.during(done, done),
+                )?;
+                context.stage("match", || sides.iter_mut().for_each(Side::drop_closed));
+                tried = sides[0].open.len().min(sides[1].open.len());
+            }
             length = (4 * length).min(entries.isqrt());
         }
         context.recorder.count("rounds", 1);
@@ -117,6 +129,12 @@ impl Side {
     #[inline]
     fn set(&self, row: u32, state: u8) {
         self.states[row as usize].store(state, Relaxed);
+    }
+
+    /// The others are open again.
+    fn drop_closed(&mut self) {
+        self.open = each(&self.open).filter(|&row| self.state(row) != CLOSED).collect();
+        each(&self.open).for_each(|row| self.set(row, OPEN));
     }
 
     /// At most so many of its open rows, ascending.

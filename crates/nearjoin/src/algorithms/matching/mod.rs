@@ -1,10 +1,12 @@
 //! One counterpart for each left row.
 //!
 //! Pairs are ordered by distance, then left row, then right row. While they are few, `pairs` lists them, the nearest first.
-//! `chains` of nearest rows settle the rest, round by round, in memory that does not grow with their number.
+//! `chains` of nearest rows settle the rest, round by round, in memory that does not grow with their number. Where rounds settle
+//! few, chains are followed `singly`.
 
 mod chains;
 mod pairs;
+mod singly;
 
 use std::str::FromStr;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};

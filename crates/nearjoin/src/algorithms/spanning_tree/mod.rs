@@ -166,6 +166,10 @@ impl Firsts {
     }
 }
 
+fn each(roots: &[u32]) -> impl IndexedParallelIterator<Item = u32> {
+    roots.par_iter().copied().with_min_len(CHUNK)
+}
+
 /// The tree of a table's usable rows.
 fn grow(
     table: Table<'_>,
@@ -198,7 +202,7 @@ fn grow(
                     waits[component as usize].store(true, Relaxed);
                 }
             });
-            roots.iter().filter(|&&root| waits[root as usize].load(Relaxed)).count()
+            each(&roots).filter(|&root| waits[root as usize].load(Relaxed)).count()
         });
         if 2 * waiting > roots.len() {
             // All components but one are enough for a round, and the largest has the most rows to search for.
@@ -236,15 +240,22 @@ fn grow(
                 .for_each(|&root| waits[root as usize].store(false, Relaxed));
         }
         context.stage("cluster", || {
-            for &root in &roots {
+            let takes = |root: u32| !waits[root as usize].load(Relaxed);
+            // Edges have one order, so the only cycles are of two components that take the same edge.
+            let own_edge = |root: u32| {
                 let edge @ Edge { rows: [left, right], .. } = firsts.of(root);
-                if !waits[root as usize].swap(false, Relaxed) && forest.root(left) != forest.root(right) {
-                    forest.unite(left, right);
-                    edges.push(edge);
-                }
+                let other = components[left as usize] ^ components[right as usize] ^ root;
+                (other > root || !takes(other) || firsts.of(other) != edge).then_some(edge)
+            };
+            let before = edges.len();
+            edges.par_extend(each(&roots).filter(|&root| takes(root)).filter_map(own_edge));
+            let taken = edges[before..].par_iter().with_min_len(CHUNK);
+            taken.for_each(|edge| _ = forest.unite(edge.rows[0], edge.rows[1]));
+            roots = each(&roots).filter(|&root| forest.parent(root) == root).collect();
+            each(&roots).for_each(|root| {
                 firsts.set(root, Edge::NONE);
-            }
-            roots.retain(|&root| forest.parent(root) == root);
+                waits[root as usize].store(false, Relaxed);
+            });
             let inside =
                 components.par_iter_mut().with_min_len(CHUNK).filter(|component| **component != OUTSIDE);
             inside.for_each(|component| *component = forest.root(*component));

@@ -44,6 +44,9 @@ impl<R: Real> Boxes<R> {
             (0..children.div_ceil(TILE) * columns).into_par_iter().with_min_len(16).map(node).collect()
         };
         let mut levels = vec![level(rows.len().div_ceil(TILE), &|tile, column| {
+            if column == 0 {
+                rows.iter().skip((tile + 2) * TILE).take(TILE).for_each(|&row| table.prefetch(row));
+            }
             let column = &frame.columns[column];
             let values = rows[tile * TILE..]
                 .iter()
@@ -69,6 +72,13 @@ impl<R: Real> Boxes<R> {
     #[inline(always)]
     pub fn children(&self, level: usize, node: usize) -> &[Extent<R>] {
         &self.levels[level][node * self.columns..][..self.columns]
+    }
+
+    /// Gives some of them another extent in one column.
+    pub fn set(&mut self, level: usize, node: usize, column: usize, lanes: Range<usize>, extent: [R; 2]) {
+        for (line, end) in self.levels[level][node * self.columns + column].iter_mut().zip(extent) {
+            line.0[lanes.clone()].fill(end);
+        }
     }
 
     /// The box of some tiles, in one column.
@@ -125,7 +135,7 @@ pub fn gaps<L: Lanes>(
     totals
 }
 
-fn span<R: Real>(extents: impl Iterator<Item = [R; 2]>) -> [R; 2] {
+pub fn span<R: Real>(extents: impl Iterator<Item = [R; 2]>) -> [R; 2] {
     let [lowest, highest] = R::INFINITIES;
     extents.fold([highest, lowest], |[low, high], one| {
         [if one[0] < low { one[0] } else { low }, if one[1] > high { one[1] } else { high }]

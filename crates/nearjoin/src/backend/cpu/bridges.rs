@@ -2,9 +2,6 @@
 //!
 //! A node whose rows are all in one component is passed over by that component's rows. Those of them that share a tile go down the
 //! tree together, nearest box first, no further than the lightest edge that their component is known to have.
-//!
-//! Boxes have the input's order of columns, so their gaps round as the totals do and never exceed one. That lets a box be passed over
-//! when it can at best tie, and its lowest row is too high.
 
 use std::cmp::Reverse;
 use std::sync::OnceLock;
@@ -13,10 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use rayon::prelude::*;
 
 use super::boxes::children_in;
-use super::double::{self, Tree, at_most};
+use super::double::{self, Levels, Tree, at_most, lowest};
 use crate::backend::Bridges;
 use crate::data::{Edge, OUTSIDE, Round};
-use crate::index::{TREE_COLUMNS, tree};
+use crate::index::TREE_COLUMNS;
 use crate::runtime::{Context, Hold, Kernel, Lanes, Result, TILE, ones};
 use crate::space::Problem;
 
@@ -24,9 +21,6 @@ use crate::space::Problem;
 const MOST_COLUMNS: usize = 8;
 /// The component of a node that has several.
 const MIXED: u32 = OUTSIDE - 1;
-
-/// A value for each position, then for each tile, and so on up to the root's children. They are grouped by their parents.
-type Levels = Vec<Vec<[u32; TILE]>>;
 
 /// A node that is still to be searched: its level, its number there, the total of its gaps, and its lowest row.
 type Step = (usize, usize, f64, u32);
@@ -43,8 +37,6 @@ pub struct BridgeTree<'a> {
     /// The row at each position.
     rows: Vec<u32>,
     tree: Tree,
-    /// The lowest row under each node.
-    lowest: Levels,
     /// The [`leading_bits`] of the least core distance under each node. Those are the same in every round.
     lightest: OnceLock<Levels>,
     _hold: Hold,
@@ -60,35 +52,11 @@ impl<'a> BridgeTree<'a> {
             return Ok(None);
         };
         let mut rows = Vec::from_iter(table.usable.iter());
-        let mut frame = frame.clone();
-        frame.columns.sort_by_key(|column| column.source);
-        let (tree, lowest) = context.stage("index", || {
-            tree::arrange::<f64>(table, &frame, &mut rows, &[], TILE, progress);
-            let tree = Tree::new(table, &frame, &rows, progress);
-            let lowest = levels(&rows, &tree, |row| row, |own| own.iter().fold(u32::MAX, |a, &b| a.min(b)));
-            (tree, lowest)
-        });
+        let tree = context.stage("index", || Tree::new(table, frame, &mut rows, &[], progress));
         progress
             .check()
-            .map(|()| Some(Self { problem, context, rows, tree, lowest, lightest: OnceLock::new(), _hold }))
+            .map(|()| Some(Self { problem, context, rows, tree, lightest: OnceLock::new(), _hold }))
     }
-}
-
-fn levels(
-    rows: &[u32],
-    tree: &Tree,
-    of_row: impl Fn(u32) -> u32 + Sync,
-    of_children: impl Fn(&[u32; TILE]) -> u32 + Sync,
-) -> Levels {
-    fn level<T: Sync>(children: &[T], value: impl Fn(&T) -> u32 + Sync) -> Vec<[u32; TILE]> {
-        let node = |own: &[T]| std::array::from_fn(|lane| value(&own[lane.min(own.len() - 1)]));
-        children.par_chunks(TILE).with_min_len(256).map(node).collect()
-    }
-    let mut levels = vec![level(rows, |&row| of_row(row))];
-    for below in 0..=tree.boxes.top() {
-        levels.push(level(&levels[below], &of_children));
-    }
-    levels
 }
 
 impl Bridges for BridgeTree<'_> {
@@ -96,10 +64,9 @@ impl Bridges for BridgeTree<'_> {
         let Context { tune, progress, recorder, .. } = self.context;
         let (edges, evaluated): (Vec<_>, Vec<_>) = self.context.stage("refine", || {
             let shared = |own: &[u32; TILE]| if *own == [own[0]; TILE] { own[0] } else { MIXED };
-            let labels = &levels(&self.rows, &self.tree, |row| round.components[row as usize], shared);
+            let labels = &self.tree.levels(&self.rows, |row| round.components[row as usize], shared);
             let core = |row: u32| leading_bits((round.cores[row as usize] + 0.0).to_bits());
-            let least = |own: &[u32; TILE]| own.iter().fold(u32::MAX, |a, &b| a.min(b));
-            let lightest = self.lightest.get_or_init(|| levels(&self.rows, &self.tree, core, least));
+            let lightest = self.lightest.get_or_init(|| self.tree.levels(&self.rows, core, lowest));
             let search = |(mut edges, mut evaluated, mut stack): (Vec<Edge>, u64, Vec<Step>),
                           (tile, rows): (usize, &[u32])| {
                 let mask_of = |test: &dyn Fn(usize) -> bool| {
@@ -153,7 +120,7 @@ impl Kernel for Descent<'_> {
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) -> (Edge, u64) {
         let Self {
-            index: BridgeTree { problem, rows, tree, lowest, .. },
+            index: BridgeTree { problem, rows, tree, .. },
             round,
             labels,
             lightest,
@@ -207,7 +174,8 @@ impl Kernel for Descent<'_> {
                 let wanted =
                     at_most(lanes, &gaps, limit) & others & children_in(level - 1, node, &(0..rows.len()));
                 let depth = stack.len();
-                let child = |lane| (level - 1, node * TILE + lane, gaps[lane], lowest[level][node][lane]);
+                let child =
+                    |lane| (level - 1, node * TILE + lane, gaps[lane], tree.lowest[level][node][lane]);
                 stack.extend(ones(wanted).map(child));
                 stack[depth..].sort_unstable_by_key(|child| Reverse((child.2.to_bits(), child.3)));
                 continue;

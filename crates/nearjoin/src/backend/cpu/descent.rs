@@ -7,14 +7,14 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use super::boxes::{self, Boxes, children_in};
-use super::double::{self, Totals, at_most, least, with_norm};
+use super::double::{self, GONE, Totals, at_most, least, with_norm};
 use super::layout::{Directory, Layout};
 use super::screen::Screen;
 use super::sink::TilePair;
 use crate::data::Neighbour;
 use crate::index::TREE_COLUMNS;
 use crate::runtime::{Kernel, Lanes, Line, TILE, ones};
-use crate::space::{Norm, Problem, Scale, rival_total};
+use crate::space::{Geometry, Norm, Problem, Scale, rival_total};
 
 /// Enough for 2^31 rows.
 const MOST_LEVELS: usize = 7;
@@ -47,16 +47,26 @@ pub struct Descend<'a> {
 
 /// A tree as one point sees it.
 trait View {
+    /// Whether its totals are minus the sums of products, and so are distances already.
+    const HAS_PRODUCTS: bool = false;
+
     fn top(&self) -> usize;
 
     /// The totals of the gaps to a node's children, in the units of its boxes.
     fn gaps<L: Lanes>(&self, lanes: L, norm: Norm, level: usize, node: usize) -> Totals;
 
     /// No box with larger gaps than this holds a row within a total. It is finite.
-    fn reach(&self, norm: Norm, total: f64) -> f64;
+    fn reach(&self, _: Norm, total: f64) -> f64 {
+        total.min(f64::MAX)
+    }
 
-    /// One column of a tile.
-    fn line(&self, tile: usize, column: usize) -> Line<f64>;
+    /// The totals to the rows of a tile. If none is within `limit`, they may be partial.
+    fn totals(&self, geometry: &Geometry, norm: Norm, point: &[f64], limit: f64, tile: usize) -> Totals;
+
+    /// The tree, if its gaps are sure never to exceed a total.
+    fn exact(&self) -> Option<&double::Tree> {
+        None
+    }
 }
 
 struct DoubleView<'a> {
@@ -75,13 +85,48 @@ impl View for DoubleView<'_> {
     }
 
     #[inline(always)]
-    fn reach(&self, _: Norm, total: f64) -> f64 {
-        total.min(f64::MAX)
+    fn totals(&self, geometry: &Geometry, norm: Norm, point: &[f64], limit: f64, tile: usize) -> Totals {
+        let lines = self.tree.tile(tile);
+        double::totals(
+            geometry,
+            norm,
+            point,
+            limit,
+            #[inline(always)]
+            |column| lines[column],
+        )
+    }
+
+    fn exact(&self) -> Option<&double::Tree> {
+        Some(self.tree)
+    }
+}
+
+/// Its boxes have all columns.
+struct ProductView<'a> {
+    tree: &'a double::Tree,
+    point: &'a [f64],
+}
+
+impl View for ProductView<'_> {
+    const HAS_PRODUCTS: bool = true;
+
+    fn top(&self) -> usize {
+        self.tree.boxes.top()
     }
 
     #[inline(always)]
-    fn line(&self, tile: usize, column: usize) -> Line<f64> {
-        self.tree.tile(tile)[column]
+    fn gaps<L: Lanes>(&self, _: L, _: Norm, level: usize, node: usize) -> Totals {
+        double::products(self.point, self.tree.boxes.children(level, node).iter().map(|ends| ends.each_ref()))
+    }
+
+    #[inline(always)]
+    fn totals(&self, _: &Geometry, _: Norm, point: &[f64], _: f64, tile: usize) -> Totals {
+        double::products(point, self.tree.tile(tile).iter().map(|line| [line; 2]))
+    }
+
+    fn exact(&self) -> Option<&double::Tree> {
+        Some(self.tree)
     }
 }
 
@@ -112,10 +157,19 @@ impl View for SingleView<'_> {
     }
 
     #[inline(always)]
-    fn line(&self, tile: usize, column: usize) -> Line<f64> {
-        let mut line = Line([0.0; TILE]);
-        self.problem.right.column(self.right.rows_from(tile * TILE), column, &mut line.0);
-        line
+    fn totals(&self, geometry: &Geometry, norm: Norm, point: &[f64], limit: f64, tile: usize) -> Totals {
+        double::totals(
+            geometry,
+            norm,
+            point,
+            limit,
+            #[inline(always)]
+            |column| {
+                let mut line = Line([0.0; TILE]);
+                self.problem.right.column(self.right.rows_from(tile * TILE), column, &mut line.0);
+                line
+            },
+        )
     }
 }
 
@@ -126,17 +180,21 @@ impl Kernel for Descend<'_> {
     fn run<L: Lanes>(mut self, lanes: L) -> Option<u64> {
         let Self { point, right, problem: problem @ Problem { frame, geometry, .. }, .. } = self;
         let sought = if problem.query.is_nearest() { problem.sought() } else { usize::MAX };
-        let columns = frame.columns.iter().take(TREE_COLUMNS).enumerate();
         let evaluated = match &right.directory {
             _ if self.positions.is_empty() || sought == 0 => Some(0),
+            Directory::Double(tree) if geometry.scoring().is_some() => {
+                self.search(lanes, geometry.norm, &ProductView { tree, point }, sought)
+            }
             Directory::Double(tree) => {
                 let mut view = DoubleView { tree, own: [[0.0; 2]; TREE_COLUMNS] };
-                columns.for_each(|(place, column)| view.own[place] = [point[column.source]; 2]);
+                view.own.iter_mut().zip(&tree.sources).for_each(|(own, &source)| *own = [point[source]; 2]);
                 with_norm!(norm = geometry.norm, self.search(lanes, norm, &view, sought))
             }
             Directory::Tree(boxes) => {
                 let mut own = [0.0; TREE_COLUMNS];
-                columns.for_each(|(place, column)| own[place] = frame.working(column, point[column.source]));
+                own.iter_mut()
+                    .zip(&frame.columns)
+                    .for_each(|(own, column)| *own = frame.working(column, point[column.source]));
                 let norm = geometry.norm;
                 let length = norm.length(own.iter().map(|&value| value.into()));
                 self.search(lanes, norm, &SingleView { boxes, own, length, right, problem }, sought)
@@ -153,10 +211,10 @@ impl Kernel for Descend<'_> {
 
 impl Descend<'_> {
     #[inline(always)]
-    fn search<L: Lanes>(&mut self, lanes: L, norm: Norm, view: &impl View, sought: usize) -> Option<u64> {
+    fn search<L: Lanes, V: View>(&mut self, lanes: L, norm: Norm, view: &V, sought: usize) -> Option<u64> {
         let Self { descent: Descent { heap, .. }, point, left, own, positions, most, right, problem } = self;
         let Problem { geometry, query, radius, .. } = *problem;
-        let mut limit = norm.total(radius.outer);
+        let mut limit = if V::HAS_PRODUCTS { query.eps } else { norm.total(radius.outer) };
         let mut reach = view.reach(norm, limit);
         // A child that is done with has infinite gaps.
         let mut waiting: [Totals; MOST_LEVELS] = [[0.0; TILE]; MOST_LEVELS];
@@ -179,6 +237,15 @@ impl Descend<'_> {
             let lane = at_most(lanes, children, nearest).trailing_zeros() as usize % TILE;
             children[lane] = f64::INFINITY;
             let child = node * TILE + lane;
+            if let Some((tree, &(worst, total))) = view.exact().zip(heap.peek())
+                && nearest >= f64::from_bits(total)
+                && heap.len() == sought
+            {
+                let least = if V::HAS_PRODUCTS { nearest } else { geometry.space.least_distance(nearest) };
+                if Neighbour::new(least, tree.lowest[level + 1][node][lane]) > worst {
+                    continue;
+                }
+            }
             if level > 0 {
                 (level, node, is_entered) = (level - 1, child, true);
                 continue;
@@ -187,14 +254,7 @@ impl Descend<'_> {
             if evaluated > *most {
                 return None;
             }
-            let totals = double::totals(
-                geometry,
-                norm,
-                point,
-                limit,
-                #[inline(always)]
-                |column| view.line(child, column),
-            );
+            let totals = view.totals(geometry, norm, point, limit, child);
             let mut within = at_most(lanes, &totals, limit) & TilePair::new(0..0, positions, child).inside;
             if let Some(left) = left.filter(|_| problem.has_conditions()) {
                 let mut masks = std::array::from_fn(|lane| if lane == 0 { within } else { 0 });
@@ -206,12 +266,15 @@ impl Descend<'_> {
                 });
                 within = masks[0];
             }
+            let rows =
+                view.exact().map_or_else(|| right.rows_from(child * TILE), |tree| &tree.lowest[0][child]);
             for lane in ones(within) {
-                let (total, other) = (totals[lane], right.rows_from(child * TILE)[lane]);
-                if total > limit || Some(other) == *own {
+                let (total, other) = (totals[lane], rows[lane]);
+                if total > limit || Some(other) == *own || other == GONE {
                     continue;
                 }
-                let entry = (Neighbour::new(geometry.space.distance(total), other), total.to_bits());
+                let distance = if V::HAS_PRODUCTS { total } else { geometry.space.distance(total) };
+                let entry = (Neighbour::new(distance, other), total.to_bits());
                 if entry.0.distance() > query.eps {
                     continue;
                 }
@@ -221,7 +284,8 @@ impl Descend<'_> {
                     *worst = entry;
                 }
                 if let Some(&(_, total)) = heap.peek().filter(|_| heap.len() == sought) {
-                    limit = rival_total(f64::from_bits(total), point.len());
+                    let total = f64::from_bits(total);
+                    limit = if V::HAS_PRODUCTS { total } else { rival_total(total, point.len()) };
                 }
             }
             if within != 0 {

@@ -1,36 +1,111 @@
 //! The tree in double precision, for rows that `f32` cannot tell apart.
 //!
 //! Its tiles hold the input's own values in the input's order of columns, so the total of a pair is the reference distance's, bit
-//! for bit. The loops are over plain arrays, which the compiler vectorises for each instruction set.
+//! for bit. Boxes keep that order too, so their gaps round as the totals do and never exceed one. That lets a box be passed over when
+//! it can at best tie, and its lowest row is too high.
+//!
+//! The loops are over plain arrays, which the compiler vectorises for each instruction set.
 
 use std::ops::Range;
 
-use super::boxes::{Boxes, Extent, Reach};
+use rayon::prelude::*;
+
+use super::boxes::{Boxes, Extent, Reach, span};
 use super::hits::Hits;
 use super::layout::tiles;
 use super::sink::TilePair;
 use crate::data::Table;
+use crate::index::{TREE_COLUMNS, tree};
 use crate::runtime::{Kernel, Lanes, Line, Progress, TILE};
 use crate::space::{Frame, Geometry, Norm, Problem};
 
 /// Columns between two looks at the totals.
 const SHORTC_COLUMNS: usize = 8;
 
+/// In place of a row that has been removed.
+pub const GONE: u32 = u32::MAX;
+
 pub type Totals = [f64; TILE];
+/// A value for each position, then for each tile, and so on up to the root's children. They are grouped by their parents.
+pub type Levels = Vec<Vec<[u32; TILE]>>;
 
 pub struct Tree {
     pub boxes: Boxes<f64>,
+    /// The input's column for each of the boxes', ascending.
+    pub sources: Vec<usize>,
+    /// The lowest row under each node.
+    pub lowest: Levels,
     lines: Vec<Line<f64>>,
     columns: usize,
 }
 
+pub fn lowest(values: &[u32; TILE]) -> u32 {
+    values.iter().fold(u32::MAX, |a, &b| a.min(b))
+}
+
 impl Tree {
-    /// `rows` are in the tree's order.
-    pub fn new(table: &Table<'_>, frame: &Frame, rows: &[u32], progress: Progress<'_>) -> Self {
+    /// Puts `rows` in its order, within any `groups`.
+    pub fn new(
+        table: &Table<'_>,
+        frame: &Frame,
+        rows: &mut [u32],
+        groups: &[u64],
+        progress: Progress<'_>,
+    ) -> Self {
+        let mut frame = frame.clone();
+        frame.columns.truncate(TREE_COLUMNS);
+        frame.columns.sort_by_key(|column| column.source);
+        tree::arrange::<f64>(table, &frame, rows, groups, TILE, progress);
         let lines = tiles(table, rows, [table.columns, 1], progress, |rows, lines| {
             lines.iter_mut().enumerate().for_each(|(column, line)| table.column(rows, column, &mut line.0));
         });
-        Self { boxes: Boxes::new(table, frame, rows, frame.sides(), progress), lines, columns: table.columns }
+        let boxes = Boxes::new(table, &frame, rows, frame.sides(), progress);
+        let sources = frame.columns.iter().map(|column| column.source).collect();
+        let mut tree = Self { boxes, sources, lowest: Vec::new(), lines, columns: table.columns };
+        tree.lowest = tree.levels(rows, |row| row, lowest);
+        tree
+    }
+
+    /// `rows` are in its order. A node with too few children repeats its last.
+    pub fn levels(
+        &self,
+        rows: &[u32],
+        of_row: impl Fn(u32) -> u32 + Sync,
+        of_children: impl Fn(&[u32; TILE]) -> u32 + Sync,
+    ) -> Levels {
+        fn level<T: Sync>(children: &[T], value: impl Fn(&T) -> u32 + Sync) -> Vec<[u32; TILE]> {
+            let node = |own: &[T]| std::array::from_fn(|lane| value(&own[lane.min(own.len() - 1)]));
+            children.par_chunks(TILE).with_min_len(256).map(node).collect()
+        }
+        let mut levels = vec![level(rows, |&row| of_row(row))];
+        for below in 0..=self.boxes.top() {
+            levels.push(level(&levels[below], &of_children));
+        }
+        levels
+    }
+
+    /// Hides one of its `len` positions from descents, and shrinks the boxes above it.
+    pub fn remove(&mut self, position: usize, len: usize) {
+        let (mut child, mut children, mut row) = (position, len, GONE);
+        for level in 0..self.lowest.len() {
+            let (node, lanes) =
+                (child / TILE, child % TILE..if child + 1 == children { TILE } else { child % TILE + 1 });
+            self.lowest[level][node][lanes.clone()].fill(row);
+            for (place, &source) in self.sources.iter().enumerate().filter(|_| level > 0) {
+                let [lows, highs] = match level {
+                    1 => [self.lines[child * self.columns + source]; 2],
+                    _ => self.boxes.children(level - 2, child)[place],
+                };
+                let left = (0..TILE).filter(|&lane| self.lowest[level - 1][child][lane] != GONE);
+                // The last tile's padding has no values.
+                let extent = span(
+                    left.filter(|lane| level > 1 || child * TILE + lane < len)
+                        .map(|lane| [lows.0[lane], highs.0[lane]]),
+                );
+                self.boxes.set(level - 1, node, place, lanes.clone(), extent);
+            }
+            (child, children, row) = (node, children.div_ceil(TILE), lowest(&self.lowest[level][node]));
+        }
     }
 
     #[inline(always)]
@@ -118,6 +193,18 @@ pub fn gaps(norm: Norm, periods: &[f64], children: &[Extent<f64>], own: &[[f64; 
         }
     }
     totals
+}
+
+/// Minus the sum of a point's products with each of a tile's rows or a node's children, at the least. Each column has its lows and highs.
+#[inline(always)]
+pub fn products<'l>(point: &[f64], columns: impl Iterator<Item = [&'l Line<f64>; 2]>) -> Totals {
+    let mut sums = [0.0; TILE];
+    for (&own, ends) in point.iter().zip(columns) {
+        for (sum, other) in sums.iter_mut().zip(&ends[usize::from(own > 0.0)].0) {
+            *sum += own * other;
+        }
+    }
+    sums.map(|sum| 0.0 - sum)
 }
 
 /// Evaluates `$body` with `$norm` as a constant, so that the loops in it have no branch.

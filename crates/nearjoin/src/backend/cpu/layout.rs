@@ -75,7 +75,7 @@ impl Layout {
             *row = chosen.get(if stride == 1 { place } else { place * stride % len })
         });
         let (keys, group_shift) = sorted_keys(table, rows, problem, &method.index, progress);
-        let sizes = Sizes::new(table, rows, scoring);
+        let sizes = Sizes::new(table, rows, scoring.filter(|_| method.is_scan()));
         let directory = match &method.index {
             Structure::Grid(_) if method.is_scan() => Directory::Scan,
             Structure::Grid(grid) => Directory::Grid(grid.clone()),
@@ -84,8 +84,10 @@ impl Layout {
                 Directory::Tree(Boxes::new(table, frame, rows, frame.periods(), progress))
             }
             Structure::Tree(Precision::Double) => {
-                tree::arrange::<f64>(table, frame, rows, &keys, TILE, progress);
-                Directory::Double(double::Tree::new(table, frame, rows, progress))
+                // Products are of the rows as they are, and not of their directions.
+                let lengths = if scoring.is_some() { &[] } else { &table.lengths[..] }.into();
+                let table = &Table { lengths, ..table.only(Rows::Span(0..0)) };
+                Directory::Double(double::Tree::new(table, frame, rows, &keys, progress))
             }
         };
         let shape = method.product.as_ref().map(Shape::of);
@@ -250,6 +252,7 @@ fn sorted_keys(
     let sized = problem
         .geometry
         .scoring()
+        .filter(|_| matches!(index, Structure::Grid(_)))
         .filter(|scoring| rows.first().is_some_and(|&row| scoring.size(table, row).is_some()));
     let shift = match (problem.hash_table, sized) {
         (Some(hash_table), _) => hash_table.bits(),

@@ -22,6 +22,7 @@ mod refine;
 mod rounded;
 mod scored;
 mod screen;
+mod shrinking;
 mod sink;
 mod sizes;
 mod sort;
@@ -33,7 +34,7 @@ use std::sync::{Arc, OnceLock};
 use super::rates::Rates;
 use super::slice::{Lists, Slice};
 use super::worker::{Band, Connected, Output, Stop, Task, Worker};
-use super::{Backend, Bridges, Built, BuiltIndex};
+use super::{Backend, Bridges, Built, BuiltIndex, Shrinking};
 use crate::data::{NearestLists, Neighbour, Pairing, Rows, Target};
 use crate::index::{Method, golden_stride};
 use crate::runtime::{Context, Level, Progress, Result};
@@ -43,6 +44,7 @@ use descent::{Descend, Descent};
 use hits::{Hits, Record, Search};
 use layout::{Directory, Layout};
 use lists::RecordLists;
+use shrinking::TreePair;
 use spans::Spans;
 
 pub struct CpuWorker<'a> {
@@ -102,6 +104,14 @@ impl Backend for CpuBackend {
     ) -> Result<Option<Box<dyn Bridges + 'a>>> {
         Ok(BridgeTree::new(problem, context)?.map(|tree| Box::new(tree) as _))
     }
+
+    fn shrinking<'a>(
+        &self,
+        problem: Problem<'a>,
+        context: Context<'a>,
+    ) -> Result<Option<Box<dyn Shrinking + 'a>>> {
+        Ok(TreePair::new(problem, context)?.map(|trees| Box::new(trees) as _))
+    }
 }
 
 fn row_bytes(problem: &Problem<'_>, method: &Method) -> usize {
@@ -109,7 +119,7 @@ fn row_bytes(problem: &Problem<'_>, method: &Method) -> usize {
     let width = method.product.as_ref().map_or(columns, |product| rounded::Shape::of(product).lines());
     4 * width
         + 8 * problem.right.operands.len()
-        + if method.precision() == Precision::Double { 5 * columns } else { 0 }
+        + if method.precision() == Precision::Double { 5 * columns + 5 } else { 0 }
         + if problem.right.groups.is_some() || problem.geometry.scoring().is_some() { 20 } else { 0 }
         + if method.is_scan() { 12 } else { 32 }
         + if method.fallback.is_some() { 4 * columns + 32 } else { 0 }

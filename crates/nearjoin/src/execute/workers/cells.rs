@@ -1,7 +1,7 @@
 //! Rows cut into a few hundred cells, each with a box round it.
 //!
-//! Under an index, cells are compact: they come from nested median splits of a sample, and their lists of rows may spill. Under a
-//! scan they are runs of consecutive rows, which need no copy. Boxes are taken from the rows afterwards, so any cut gives the
+//! Under an index or with groups, cells are compact: they come from nested median splits of a sample, and their lists of rows may spill. Otherwise
+//! they are runs of consecutive rows, which need no copy. Boxes are taken from the rows afterwards, so any cut gives the
 //! same answer.
 //!
 //! A compact cell may also list its *rim*: the rows that lie near its splits. A block beside it need look at no others.
@@ -20,11 +20,12 @@ use crate::space::{Geometry, Problem};
 /// The fewest rows that are sorted into cells at a time.
 const ROUND: usize = 1 << 18;
 
-type Point = [f64; TREE_COLUMNS];
+/// A row's values in the leading columns, and then its group.
+type Point = [f64; TREE_COLUMNS + 1];
 
-/// The lowest and the highest value in each leading column.
+/// The lowest and the highest of each.
 #[derive(Clone, Copy)]
-pub struct Bounds([[f64; 2]; TREE_COLUMNS]);
+pub struct Bounds([[f64; 2]; TREE_COLUMNS + 1]);
 
 pub struct Cell {
     rows: CellRows,
@@ -51,7 +52,7 @@ enum CellRows {
 pub struct CellPart<'c> {
     pub cell: &'c Cell,
     places: Range<usize>,
-    /// None of them has a pair further apart than this under the norm.
+    /// None of them has a pair further apart than this under the norm. It is finite.
     pub radius: f64,
 }
 
@@ -66,7 +67,7 @@ pub struct BoxColumns {
 }
 
 impl Bounds {
-    const EMPTY: Self = Self([[f64::INFINITY, f64::NEG_INFINITY]; TREE_COLUMNS]);
+    const EMPTY: Self = Self([[f64::INFINITY, f64::NEG_INFINITY]; TREE_COLUMNS + 1]);
 
     #[inline]
     fn cover(&mut self, other: impl Iterator<Item = [f64; 2]>) {
@@ -99,14 +100,14 @@ impl BoxColumns {
 
     #[inline]
     fn point(&self, table: &Table<'_>, row: u32) -> Point {
-        let mut point = Point::default();
+        let mut point = [table.group(row).into(); TREE_COLUMNS + 1];
         point.iter_mut().zip(&self.columns).for_each(|(value, &column)| *value = table.value(row, column));
         point
     }
 
     #[inline]
     fn around<'p>(&self, point: &'p Point) -> impl Iterator<Item = [f64; 2]> + use<'p> {
-        point[..self.columns.len()].iter().map(|&value| [value; 2])
+        point[..=self.columns.len()].iter().map(|&value| [value; 2])
     }
 
     /// Whether some rows may have a pair with any `others`.
@@ -177,9 +178,13 @@ impl BoxColumns {
         parts.par_iter().map(pick).collect()
     }
 
-    /// [`Geometry::gap`].
+    /// [`Geometry::gap`], or infinite if they share no group.
     #[inline]
     pub fn gap(&self, a: &Bounds, b: &Bounds) -> f64 {
+        let groups = [a, b].map(|bounds| bounds.0[self.columns.len()]);
+        if groups[0][1] < groups[1][0] || groups[1][1] < groups[0][0] {
+            return f64::INFINITY;
+        }
         self.geometry.gap(self.columns.iter().copied().zip(a.0.iter().copied().zip(b.0.iter().copied())))
     }
 
@@ -225,10 +230,11 @@ impl BoxColumns {
         count: usize,
         context: Context<'_>,
     ) -> Result<Vec<Cell>> {
-        let (sample, width) = (rows.sample(16 * count, 9), self.columns.len());
+        let (sample, width) = (rows.sample(16 * count, 9), self.columns.len() + 1);
         let splits = &Splits::new(table, &sample, &self.columns, &self.axes, count);
         let margin = 1.01 * self.radius;
-        let regions = (0..count).flat_map(|leaf| splits.region(leaf));
+        let any_group = [f64::NEG_INFINITY, f64::INFINITY];
+        let regions = (0..count).flat_map(|leaf| splits.region(leaf).into_iter().chain([any_group]));
         let inner = &Vec::from_iter(regions.map(|[low, high]| [low + margin, high - margin]));
         let on_rims = self.sort_out(table, &Rows::List(sample.clone()), splits, inner, count).rows;
         let has_rims = margin.is_finite()
@@ -286,7 +292,7 @@ impl BoxColumns {
         inner: &[[f64; 2]],
         leaves: usize,
     ) -> Sorted {
-        let (width, usual) = (self.columns.len(), rows.len() / leaves / 4 * 5);
+        let (width, usual) = (self.columns.len() + 1, rows.len() / leaves / 4 * 5);
         let mut sorted = Sorted {
             rows: (0..leaves).map(|_| [Vec::with_capacity(usual), Vec::new()]).collect(),
             bounds: vec![Bounds::EMPTY.0[0]; leaves * width],
@@ -316,7 +322,7 @@ fn stretches(places: Range<usize>, size: usize) -> Vec<Range<usize>> {
 
 impl<'c> CellPart<'c> {
     pub fn whole(cell: &'c Cell, radius: f64) -> Self {
-        Self { cell, places: 0..cell.len(), radius }
+        Self { cell, places: 0..cell.len(), radius: radius.min(f64::MAX) }
     }
 
     pub fn len(&self) -> usize {

@@ -44,7 +44,7 @@ impl<'r> Round<'r> {
     }
 
     fn radius(&self, distance: f64) -> f64 {
-        self.runner.problem.geometry.radius(distance).outer
+        self.runner.problem.geometry.radius(distance).outer.min(f64::MAX)
     }
 
     fn gap(&self, cell: &Cell, parts: &[CellPart<'_>]) -> f64 {
@@ -107,7 +107,7 @@ impl<'r> Round<'r> {
             let at_home = round < near.len();
             // A list that is still short may have been filled since.
             let is_stale =
-                |part: &&mut CellPart<'_>| round == near.len() || !at_home && part.radius.is_infinite();
+                |part: &&mut CellPart<'_>| round == near.len() || !at_home && part.radius == f64::MAX;
             let narrow = |part: &mut CellPart<'_>| {
                 let widest = part.rows()?.iter().map(|row| self.farthest(row)).fold(0.0, f64::max);
                 part.radius = self.radius(widest);

@@ -47,7 +47,7 @@ impl Partition<'_> {
     /// The work of one row of a cell against one row of another, in no particular unit.
     pub fn workload(&self, a: &Cell, b: &Cell) -> f64 {
         let ([radius, usual], (rows, others)) = (self.radii, (a.len() as f64, b.len() as f64));
-        if self.boxes.gap(&a.bounds, &b.bounds) > radius.min(2.0 * usual) {
+        if self.boxes.gap(&a.bounds, &b.bounds) > radius.min(2.0 * usual).min(f64::MAX) {
             0.0
         } else if self.scanning {
             1.0
@@ -130,8 +130,8 @@ impl<'a> WorkerSet<'a> {
         } else {
             (rows.len() / 4).next_power_of_two().min(CELLS)
         };
-        let cut =
-            if slots.iter().all(|slot| slot.method().is_scan()) { BoxColumns::runs } else { BoxColumns::cut };
+        let meets_all = slots.iter().all(|slot| slot.method().is_scan()) && table.groups.is_none();
+        let cut = if meets_all { BoxColumns::runs } else { BoxColumns::cut };
         self.context.stage("partition", || cut(&self.boxes(slots), table, rows, count, self.context))
     }
 

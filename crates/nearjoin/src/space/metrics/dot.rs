@@ -27,6 +27,10 @@ impl Scoring for Dot {
         false
     }
 
+    fn is_product(&self) -> bool {
+        true
+    }
+
     fn length(&self, computed: f64, is_zero: &dyn Fn() -> bool) -> f64 {
         match computed {
             ..SHORTEST if is_zero() => EMPTY,
