@@ -98,7 +98,9 @@ def test_finite_radii(sides):
     assert check_rules(own, limits, reach, tune={"batch": 20, "cuts": True}) > 0
 
 
-@pytest.mark.parametrize("tune", [{}, {"batch": 16}, {"index": "tree"}, {"index": "tree", "batch": 16}], ids=hint_name)
+@pytest.mark.parametrize(
+    "tune", [{}, {"batch": 16}, {"index": "tree"}, {"index": "tree", "batch": 16}], ids=hint_name
+)
 def test_shapes_that_make_long_chains(device, tune):
     options = {"device": device, "tune": tune}
     gaps = np.cumsum(1.05 ** np.arange(120))
@@ -131,6 +133,14 @@ def test_far_sides_and_masses_take_no_long_lists():
         found = nj.match(left, right, eps=np.inf, keep="one-to-one", threads=2, device="cpu")
         assert_array_equal([found.left, found.right], [rows, partners])
         assert found.stats["counters"]["rounds"] <= 2
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "haversine"])
+def test_a_search_passes_over_the_later_rows_of_a_mass(metric):
+    left, right = np.tile([48.85, 2.35], (20_000, 1)), np.tile([40.7, -74.0], (20_000, 1))
+    found = nj.match(left, right, eps=np.inf, keep="one-to-one", metric=metric, threads=2, device="cpu")
+    assert_array_equal(found.right, np.arange(20_000))
+    assert found.stats["counters"]["evaluated"] < 500 * 20_000
 
 
 def test_a_mass_of_equal_rows_needs_no_list_of_its_pairs(device):

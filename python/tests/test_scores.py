@@ -81,13 +81,22 @@ def test_inner_products(device, way, kind, columns):
 def test_the_largest_products_in_a_tree(kind, columns):
     left, right = vectors(300, columns, 1, kind), vectors(700, columns, 2, kind)
     keys = np.arange(700) % 7 // 2
-    for sides, options in ((left, right), {}), ((right,), {}), ((right,), {"by": keys}), ((right,), {"not_by": keys}):
+    for sides, options in (
+        ((left, right), {}),
+        ((right,), {}),
+        ((right,), {"by": keys}),
+        ((right,), {"not_by": keys}),
+    ):
         matrix = distances("dot", sides[0], right)
         if len(sides) == 1:
             np.fill_diagonal(matrix, np.nan)
         for name in options:
             matrix[(keys[:, None] == keys) != (name == "by")] = np.nan
-        for k, limit, tune in (1, np.inf, {}), (20, np.inf, {"block-rows": 130}), (7, np.nanmedian(matrix), {}):
+        for k, limit, tune in (
+            (1, np.inf, {}),
+            (20, np.inf, {"block-rows": 130}),
+            (7, np.nanmedian(matrix), {}),
+        ):
             own = {"metric": "dot", "device": "cpu", "tune": tune, **options}
             found, expected = nj.knn_join(*sides, k=k, max_distance=limit, **own), nearest(matrix, k, limit)
             assert found.stats["plan"]["index"] == "tree"

@@ -67,5 +67,6 @@ pub fn settle(
     };
     context.recorder.time("match", &mut follow);
     context.recorder.count("settled-singly", settled);
+    context.recorder.count("evaluated", evaluated);
     context.progress.check()
 }

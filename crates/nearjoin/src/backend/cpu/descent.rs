@@ -241,7 +241,13 @@ impl Descend<'_> {
                 && nearest >= f64::from_bits(total)
                 && heap.len() == sought
             {
-                let least = if V::HAS_PRODUCTS { nearest } else { geometry.space.least_distance(nearest) };
+                let least = if V::HAS_PRODUCTS {
+                    nearest
+                } else if tree.is_point(level, node, lane) {
+                    geometry.space.distance(nearest)
+                } else {
+                    geometry.space.least_distance(nearest)
+                };
                 if Neighbour::new(least, tree.lowest[level + 1][node][lane]) > worst {
                     continue;
                 }

@@ -84,6 +84,12 @@ impl Tree {
         levels
     }
 
+    /// Whether all rows under a node's child are equal, so that the total of its gaps is theirs.
+    pub fn is_point(&self, level: usize, node: usize, lane: usize) -> bool {
+        let extents = self.boxes.children(level, node);
+        extents.len() == self.columns && extents.iter().all(|[lows, highs]| lows.0[lane] == highs.0[lane])
+    }
+
     /// Hides one of its `len` positions from descents, and shrinks the boxes above it.
     pub fn remove(&mut self, position: usize, len: usize) {
         let (mut child, mut children, mut row) = (position, len, GONE);
