@@ -91,14 +91,14 @@ impl Forest {
         }
     }
 
-    /// Returns the root of both, as it was a moment ago.
+    /// Returns the root of both, as it was a moment ago, and whether this call united them.
     #[inline]
-    pub fn unite(&self, mut a: u32, mut b: u32) -> u32 {
+    pub fn unite(&self, mut a: u32, mut b: u32) -> (u32, bool) {
         loop {
             (a, b) = (self.root(a), self.root(b));
             let (first, second) = (a.min(b), a.max(b));
             if a == b || self.0[second as usize].compare_exchange(second, first, Relaxed, Relaxed).is_ok() {
-                return first;
+                return (first, a != b);
             }
         }
     }

@@ -168,7 +168,7 @@ impl Unions<'_> {
         self.forest.climb(others);
         for link in self.rows.iter().copied().zip(others.iter().copied()).filter(|link| link.1 != OUTSIDE) {
             if link != last {
-                last = (link.0, self.forest.unite(link.0, link.1));
+                last = (link.0, self.forest.unite(link.0, link.1).0);
             }
         }
     }

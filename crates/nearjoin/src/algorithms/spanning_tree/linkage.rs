@@ -24,7 +24,7 @@ pub fn linkage(left: &[u32], right: &[u32], weights: &[f64]) -> Result<Vec<[f64;
     let (forest, mut clusters) = (Forest::of_singles(rows), Vec::from_iter((0..rows).map(|row| (row, 1))));
     let merge = |(place, ((&left, &right), &weight)): (usize, ((&u32, &u32), &f64))| {
         let [(a, of_a), (b, of_b)] = [left, right].map(|row| clusters[forest.root(row) as usize]);
-        clusters[forest.unite(left, right) as usize] = (rows + place, of_a + of_b);
+        clusters[forest.unite(left, right).0 as usize] = (rows + place, of_a + of_b);
         (a != b)
             .then(|| [a.min(b) as f64, a.max(b) as f64, weight, f64::from(of_a + of_b)])
             .ok_or_else(refusal)

@@ -240,17 +240,10 @@ fn grow(
                 .for_each(|&root| waits[root as usize].store(false, Relaxed));
         }
         context.stage("cluster", || {
-            let takes = |root: u32| !waits[root as usize].load(Relaxed);
             // Edges have one order, so the only cycles are of two components that take the same edge.
-            let own_edge = |root: u32| {
-                let edge @ Edge { rows: [left, right], .. } = firsts.of(root);
-                let other = components[left as usize] ^ components[right as usize] ^ root;
-                (other > root || !takes(other) || firsts.of(other) != edge).then_some(edge)
-            };
-            let before = edges.len();
-            edges.par_extend(each(&roots).filter(|&root| takes(root)).filter_map(own_edge));
-            let taken = edges[before..].par_iter().with_min_len(CHUNK);
-            taken.for_each(|edge| _ = forest.unite(edge.rows[0], edge.rows[1]));
+            let taken =
+                each(&roots).filter(|&root| !waits[root as usize].load(Relaxed)).map(|root| firsts.of(root));
+            edges.par_extend(taken.filter(|edge| forest.unite(edge.rows[0], edge.rows[1]).1));
             roots = each(&roots).filter(|&root| forest.parent(root) == root).collect();
             each(&roots).for_each(|root| {
                 firsts.set(root, Edge::NONE);

@@ -124,14 +124,14 @@ impl Links {
                 if wanted & joined == 0 {
                     (joined, root) = (0, position);
                 } else {
-                    root = self.forest.unite(root, position);
+                    root = self.forest.unite(root, position).0;
                 }
             }
             wanted &= !joined;
             for other in ones(wanted).take(if is_solid { 1 } else { TILE }).map(|lane| (right + lane) as u32)
             {
                 if self.forest.parent(other) != root {
-                    root = self.forest.unite(root, other);
+                    root = self.forest.unite(root, other).0;
                 }
             }
             joined |= if is_solid { FULL } else { wanted };
