@@ -63,6 +63,12 @@ def test_dbscan_passes_over_dense_regions(device):
     np.testing.assert_array_equal(found.labels, in_parts.labels)
 
 
+def test_dbscan_of_many_halos_has_compact_cells(device):
+    rows, eps = (10**7, 0.2 / 215) if device == "gpu" else (2 * 10**6, 0.2 / 126)
+    found = nj.dbscan(halos(rows), eps=eps, min_samples=5, device=device)
+    assert found.stats["counters"]["evaluated"] < 200 * rows
+
+
 @pytest.mark.parametrize("size", [2, 50, 256, 300, 5000])
 def test_groups_are_one_join(size, device):
     points = np.random.default_rng(size).random((60_000, 3))

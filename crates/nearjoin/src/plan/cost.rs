@@ -11,6 +11,9 @@ use crate::space::{Filter, Precision, Problem};
 const CROWDED_RECHECK: f64 = 0.3;
 /// About so many of a row's matches are found before the rest are known to be connected to it.
 const CONNECTING_MATCHES: f64 = 32.0;
+/// In cells that are long in some column, adjacent positions are seldom near. No pair is then passed over, and keeping the matches
+/// until they connect makes each pair take about this much longer.
+const LATE_CONNECTING: f64 = 2.0;
 
 /// What an index costs one kernel: its own seconds, and the pairs that it leaves, idle lanes included.
 #[derive(Clone, Copy)]
@@ -89,10 +92,13 @@ impl Rates {
                     let sorted = survey.sortidu && axes < problem.columns();
                     let (crowding, peers) =
                         (survey.crowding.as_ref()?, left * problem.left.group_sizes().share);
-                    // Cells that are long in some column also hold rows of other clumps, which are not passed over.
-                    let covered =
-                        ((axes + usize::from(sorted)) as f64 / problem.columns().min(3) as f64).min(1.0);
-                    let (rows, evaluated) = (&crowding.rows, |matches: f64| evaluated(matches).powf(covered));
+                    let is_long = axes + usize::from(sorted) < problem.columns().min(3);
+                    let is_late = is_long && problem.query.connects && !matrix;
+                    let (rows, evaluated) =
+                        (
+                            &crowding.rows,
+                            |matches: f64| if is_late { LATE_CONNECTING } else { evaluated(matches) },
+                        );
                     let reaches = rows.iter().map(|shares| {
                         let reach = self.grid_reach(kernel, peers, right, shares, axes, sorted);
                         Reach {
