@@ -34,6 +34,8 @@ LIMITS = {
     "long_rows": (0.3, {"cpu": (12_000, 100), "gpu": (30_000, 200)}),
     "clump": (0.4, {"cpu": (10_000, 100), "gpu": (30_000, 1500)}),
 }
+# Many cores put up with more pairs too, sooner than wait for the serial steps of a tree.
+THREADS = {"cpu": 2, "gpu": None}
 
 
 @pytest.fixture(scope="module", params=SHAPES)
@@ -46,7 +48,7 @@ def shape(request):
 def test_a_shape_takes_few_pairs(shape, operation, device):
     problem, limits = shape
     call, is_right = getattr(problem, operation)
-    found = call(device=device)
+    found = call(device=device, threads=THREADS[device])
     assert is_right(found)
     for name, most in zip(("evaluated", "rechecked"), limits[device], strict=True):
         assert found.stats["counters"][name] <= most * len(problem.sides.left), found.stats
@@ -73,7 +75,7 @@ def test_dbscan_of_many_halos_has_compact_cells(device):
 def test_groups_are_one_join(size, device):
     points = np.random.default_rng(size).random((60_000, 3))
     by = np.arange(len(points)) // size
-    found = nj.knn_join(points, k=1, by=by, device=device)
+    found = nj.knn_join(points, k=1, by=by, device=device, threads=THREADS[device])
     assert found.stats["device"] == device
     assert [worker["units"] for worker in found.stats["workers"].values()] == [1]
     assert found.stats["counters"]["evaluated"] < 2000 * len(points)

@@ -21,20 +21,24 @@ POINTS = random_points(700, 4, np.float32, seed=1)
 
 
 class Foreign:
-    """An array that offers nothing but DLPack, perhaps under another type code."""
+    """An array that offers nothing but DLPack, perhaps under another type code, or with CuPy's unsigned strides."""
 
-    def __init__(self, array, code=None, device=(1, 0)):
-        self.array, self.code, self.device = array, code, device
+    def __init__(self, array, code=None, device=(1, 0), *, unsigned=False):
+        self.array, self.code, self.device, self.unsigned = array, code, device, unsigned
 
     def __dlpack_device__(self):
         return self.device
 
     def __dlpack__(self):
         capsule = self.array.__dlpack__()
+        pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
         if self.code is not None:
-            pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-            tensor = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
             ctypes.c_uint8.from_address(tensor + 20).value = self.code
+        for axis, stride in enumerate(self.array.strides if self.unsigned else ()):
+            ctypes.POINTER(ctypes.c_uint64).from_address(tensor + 32)[axis] = (
+                stride % 2**64 // self.array.itemsize
+            )
         return capsule
 
 
@@ -59,6 +63,7 @@ def test_a_host_tensor_of_any_type_and_layout(dtype):
     points = (POINTS * 20).astype("i2").astype(dtype)
     for view in points, np.asfortranarray(points), points[::-2, 1:]:
         check(Foreign(view), view)
+    check(Foreign(points[::-2, ::-1], unsigned=True), points[::-2, ::-1])
 
 
 def test_bfloat16_on_the_host():

@@ -46,8 +46,10 @@ impl Tensor {
         if lanes != 1 {
             return Err(PyTypeError::new_err("cannot join a tensor of vector types"));
         }
-        let (shape, steps) =
-            (tensor.shape().to_vec(), tensor.strides_or_compact().map_err(malformed)?.into_owned());
+        // CuPy may divide a negative stride in bytes as if it had no sign (its issue 10172). Multiplying it back restores the sign.
+        let (shape, bytes) = (tensor.shape().to_vec(), i64::from(bits / 8).max(1));
+        let steps = tensor.strides_or_compact().map_err(malformed)?;
+        let steps = steps.iter().map(|step| step.wrapping_mul(bytes) / bytes).collect();
         let address = tensor.data_ptr().addr() as u64 + tensor.byte_offset();
         Ok(Self { _owner: owner, address, shape, steps, number: (code.0, bits.into()) })
     }
