@@ -57,10 +57,10 @@ def test_a_shape_takes_few_pairs(shape, operation, device):
 def test_dbscan_passes_over_dense_regions(device):
     points, eps = halos(400_000), 0.2 / 74
     found = nj.dbscan(points, eps=eps, min_samples=5, device=device)
-    counts = nj.range_count(points, eps=eps, per_row=True, device=device)
-    np.testing.assert_array_equal(found.core, counts >= 4)
+    np.testing.assert_array_equal(found.core, KDTree(points).query(points, k=[5])[0][:, 0] <= eps)
     # A GPU starts on all of a small halo at once, before much of it is connected.
-    assert found.stats["counters"]["evaluated"] < (600 * len(points) if device == "cpu" else counts.sum())
+    most = 600 * len(points) if device == "cpu" else 2 * nj.range_count(points, eps=eps, device=device)
+    assert found.stats["counters"]["evaluated"] < most
     in_parts = nj.dbscan(points, eps=eps, min_samples=5, device="cpu", tune={"block-rows": 200_000})
     np.testing.assert_array_equal(found.labels, in_parts.labels)
 

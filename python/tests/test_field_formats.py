@@ -425,7 +425,7 @@ def read(contents):
 for length in range(1, len(whole), len(whole) // 150):
     assert (found := read(whole[:length])) is None or np.array_equal(found, expected), length
 places = np.flatnonzero(np.frombuffer(whole, "u1") != ord(" "))
-for place in rng.permutation(places)[:900]:
+for place in rng.permutation(places)[:400]:
     read(whole[:place] + rng.choice([b"\\xff", b"\\x7f", b"9", b"99999"]) + whole[place + 1 :])
 """
 

@@ -21,7 +21,7 @@ POINTS = random_points(700, 4, np.float32, seed=1)
 
 
 class Foreign:
-    """An array that offers nothing but DLPack, perhaps under another type code, or with CuPy's unsigned strides."""
+    """An array that offers only DLPack, perhaps with another type code or CuPy's unsigned strides."""
 
     def __init__(self, array, code=None, device=(1, 0), *, unsigned=False):
         self.array, self.code, self.device, self.unsigned = array, code, device, unsigned
