@@ -9,7 +9,8 @@ pub fn rates(threads: usize, simd: Level) -> Rates {
     let (floats, dots, byte_column) = match simd.name() {
         "avx512vnni" => (0.8, 0.5, 0.5),
         "avx512" => (1.0, 1.0, 0.75),
-        "avx2" => (1.6, 1.4, 0.7),
+        // Bytes take twice the multiplications of 16-bit integers there, whose products are crossed.
+        "avx2" => (1.6, 1.4, 1.0),
         "neondot" => (2.0, 2.5, 0.2),
         "neon" => (2.0, 2.5, 1.0),
         _ => (4.0, 8.0, 1.0),
