@@ -50,10 +50,14 @@ pub fn settle(matching: &Matching<'_>, context: Context<'_>) -> Result<Option<[R
             unreachable!("it has both")
         };
         let pair = |at: usize| Pair { key: float_key(distances[at]), rows: [left[at], found.right[at]] };
-        let (pairs, firsts) =
-            (host::atomics(left.len(), pair), rows.map(|rows| host::atomics(rows, |_| NONE)));
-        drop(found);
-        take_in_rounds(matching, pairs, &firsts);
+        let firsts = rows.map(|rows| host::atomics(rows, |_| NONE));
+        take_firsts(matching, left.len(), pair, &firsts);
+        if matching.keep == Keep::OneToOne {
+            let rest = open_pairs(left.len(), pair, &firsts);
+            let before = left.len();
+            drop(found);
+            take_in_rounds(matching, rest, before, &firsts);
+        }
         firsts
     };
     while matching.eps.is_finite() {
@@ -114,36 +118,62 @@ fn list(
     Ok(found)
 }
 
-/// `firsts` has the place of each row's first pair, for each side.
-fn take_in_rounds(matching: &Matching<'_>, mut pairs: Vec<Pair>, firsts: &[Vec<AtomicU32>; 2]) {
-    let of = |pair: &Pair| [0, 1].map(|side| &firsts[side][pair.rows[side] as usize]);
-    let is_open = |pair: &Pair| of(pair).iter().all(|first| first.load(Relaxed) != SPENT);
-    let take = |pair: &Pair| {
-        matching.keep(pair.rows[0], pair.rows[1], key_float(pair.key));
-        of(pair).into_iter().for_each(|first| first.store(SPENT, Relaxed));
+/// For each side, the place of each row's first pair.
+type Firsts = [Vec<AtomicU32>; 2];
+
+impl Pair {
+    #[inline]
+    fn firsts(self, firsts: &Firsts) -> [&AtomicU32; 2] {
+        [0, 1].map(|side| &firsts[side][self.rows[side] as usize])
+    }
+
+    #[inline]
+    fn is_open(self, firsts: &Firsts) -> bool {
+        self.firsts(firsts).iter().all(|first| first.load(Relaxed) != SPENT)
+    }
+
+    #[inline]
+    fn take(self, matching: &Matching<'_>, firsts: &Firsts) {
+        matching.keep(self.rows[0], self.rows[1], key_float(self.key));
+        self.firsts(firsts).into_iter().for_each(|first| first.store(SPENT, Relaxed));
+    }
+}
+
+/// One round over so many pairs, none of whose rows has a first yet.
+fn take_firsts(matching: &Matching<'_>, count: usize, pair: impl Fn(usize) -> Pair + Sync, firsts: &Firsts) {
+    // Right rows come in no order, and their entries move from core to core.
+    let fetch = |place: usize| {
+        host::prefetch_to_write(pair((place + AHEAD).min(count - 1)).firsts(firsts)[1]);
+        (pair(place), place as u32)
     };
-    let mut before = usize::MAX;
+    let each = || (0..count).into_par_iter().with_min_len(CHUNK).map(fetch);
+    each().for_each(|(own, place)| {
+        let lower = |first: u32| (first == NONE || own < pair(first as usize)).then_some(place);
+        own.firsts(firsts).into_iter().for_each(|first| _ = first.fetch_update(Relaxed, Relaxed, lower));
+    });
+    each()
+        .filter(|(own, place)| own.firsts(firsts).iter().all(|first| first.load(Relaxed) == *place))
+        .for_each(|(own, _)| own.take(matching, firsts));
+}
+
+/// Those that a round has left. Their rows then have no first again.
+fn open_pairs(count: usize, pair: impl Fn(usize) -> Pair + Sync, firsts: &Firsts) -> Vec<Pair> {
+    let of_chunk = |start: usize| {
+        let open = (start..count.min(start + CHUNK)).map(&pair).filter(|own| own.is_open(firsts));
+        Vec::from_iter(
+            open.inspect(|own| own.firsts(firsts).iter().for_each(|first| first.store(NONE, Relaxed))),
+        )
+    };
+    host::concat(&(0..count).into_par_iter().step_by(CHUNK).map(of_chunk).collect::<Vec<_>>())
+}
+
+/// Settles the pairs that a round has left of so many `before`.
+fn take_in_rounds(matching: &Matching<'_>, mut pairs: Vec<Pair>, mut before: usize, firsts: &Firsts) {
     while !pairs.is_empty() && pairs.len() <= before / 4 * 3 {
-        // Right rows come in no order, and their entries move from core to core.
-        let fetch = |&(_, place): &(&Pair, u32)| {
-            pairs.get(place as usize + AHEAD).inspect(|later| host::prefetch_to_write(of(later)[1]));
-        };
-        let each = || pairs.par_iter().zip(0..pairs.len() as u32).with_min_len(CHUNK).inspect(fetch);
-        each().for_each(|(pair, place)| {
-            let lower =
-                |first: u32| pairs.get(first as usize).is_none_or(|first| pair < first).then_some(place);
-            of(pair).into_iter().for_each(|first| _ = first.fetch_update(Relaxed, Relaxed, lower));
-        });
-        let is_first =
-            |&(pair, place): &(&Pair, u32)| of(pair).iter().all(|first| first.load(Relaxed) == place);
-        each().filter(is_first).for_each(|(pair, _)| take(pair));
-        if matching.keep == Keep::Mutual {
-            return;
-        }
         before = pairs.len();
-        pairs = pairs.par_iter().with_min_len(CHUNK).copied().filter(is_open).collect();
-        pairs.par_iter().with_min_len(CHUNK).flat_map_iter(of).for_each(|first| first.store(NONE, Relaxed));
+        take_firsts(matching, before, |place| pairs[place], firsts);
+        pairs = open_pairs(before, |place| pairs[place], firsts);
     }
     pairs.par_sort_unstable();
-    pairs.iter().filter(|pair| is_open(pair)).for_each(take);
+    pairs.iter().filter(|pair| pair.is_open(firsts)).for_each(|pair| pair.take(matching, firsts));
 }
