@@ -149,6 +149,19 @@ def test_no_shape_is_quadratic(shape):
     assert tree.stats["counters"]["evaluated"] < rows**2 / 10, tree.stats
 
 
+@pytest.mark.filterwarnings("ignore:skipped 1 row")
+def test_clusters_of_wide_rows_are_bridged_by_a_self_join():
+    rng, rows = np.random.default_rng(3), 1500
+    points = rng.normal(size=(rows, 64)) + 3 * rng.normal(size=(30, 64))[np.arange(rows) % 30]
+    points[7] = np.nan
+    tree, plain = (
+        nj.spanning_tree(points, min_samples=5, device="cpu", skip_invalid=True, tune={"symmetry": symmetry})
+        for symmetry in ("on", "off")
+    )
+    assert np.array_equal([tree.left, tree.right, tree.distance], [plain.left, plain.right, plain.distance])
+    assert tree.stats["counters"]["evaluated"] < 0.65 * plain.stats["counters"]["evaluated"]
+
+
 def test_masses_of_ties_are_not_quadratic():
     rng, rows = np.random.default_rng(2), 27_000
     layers = np.column_stack([rng.random((rows, 2)), 3 * (np.arange(rows) % 2)])

@@ -100,18 +100,22 @@ impl Lists {
         let entries = ENTRIES.min(context.budget.reservable() as usize / 48);
         let (mut found, _hold) = (Columns::new(false, true), context.budget.hold(12 * entries as u64));
         while !open.is_empty() {
-            let (query, mut horizons) = (Query::nearest(length, f64::INFINITY, false, false)?, Vec::new());
+            // A self-join of all rows evaluates each pair once, and so is quicker than most of them against all.
+            let is_whole = 3 * open.len() > 2 * table.usable.len() && table.rows * length <= entries;
+            let (query, mut horizons) = (Query::nearest(length, f64::INFINITY, is_whole, false)?, Vec::new());
             for rows in open.chunks((entries / length).max(1)) {
-                let sides = context.stage("gather", || {
-                    Sides::new(all.chosen(rows, context), Some(all.only(all.usable.clone())), geometry)
+                let (sides, count) = context.stage("gather", || match all.only(all.usable.clone()) {
+                    whole if is_whole => (Sides::new(whole, None, geometry), table.rows),
+                    whole => (Sides::new(all.chosen(rows, context), Some(whole), geometry), rows.len()),
                 });
                 sides.run(query, backends, context, &mut |join| {
-                    join.scheduler.nearest_table(0..rows.len() as u32, &mut found).map(|()| 0)
+                    join.scheduler.nearest_table(0..count as u32, &mut found).map(|()| 0)
                 })?;
                 let distances = found.distances.as_deref_mut().unwrap_or_default();
-                for (&row, (others, weights)) in
-                    rows.iter().zip(found.right.chunks_mut(length).zip(distances.chunks_mut(length)))
-                {
+                for (place, &row) in rows.iter().enumerate() {
+                    let start = length * if is_whole { row as usize } else { place };
+                    let (others, weights) =
+                        (&mut found.right[start..][..length], &mut distances[start..][..length]);
                     horizons.push(weigh(row, (others, weights), &self.cores, &mut edges));
                     edges.first().copied().into_iter().for_each(&offer);
                     if length == self.length {
