@@ -70,11 +70,10 @@ impl Combined<'_> {
             let room = self.context.budget.free().min(1 << 30) / 8;
             let scheduler =
                 Scheduler::new(join.problem(), join.scheduler.worker, Context { progress, ..self.context });
+            let small = SmallJoin { left, right, wanted, both_ways: false, expected, room };
             // SAFETY: the parts run in turn.
-            unsafe {
-                merge
-                    .absorb(SmallJoin { left, right, wanted, both_ways: false, expected, room }, scheduler)?
-            };
+            let remainder = unsafe { merge.absorb(small, scheduler)? };
+            remainder(small, self.context)?;
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ mod spilled;
 use super::scheduler::Scheduler;
 use crate::backend::{Size, Stop};
 use crate::data::Rows;
+use crate::runtime::Context;
 pub use partial::{PartialLists, Room};
 pub use rows::RowWriter;
 
@@ -30,11 +31,14 @@ pub struct SmallJoin<'s> {
     pub room: u64,
 }
 
+/// The last of the host's work on a small join, which needs no worker.
+pub type Remainder<'m> = Box<dyn FnOnce(SmallJoin<'_>, Context<'_>) -> Result<(), Stop> + Send + 'm>;
+
 /// The result of one task, while it is put together from small joins.
 pub trait Merge: Sync {
-    /// Runs a small join, and takes in what it finds.
+    /// Runs a small join, and takes in what it finds. That is complete once the remainder has been called with the same join.
     ///
     /// # Safety
-    /// No other thread may merge for the same left rows meanwhile, if they have lists of nearest rows. Those must be written.
-    unsafe fn absorb(&self, join: SmallJoin<'_>, scheduler: Scheduler<'_>) -> Result<(), Stop>;
+    /// No other thread may merge for the same left rows until then, if they have lists of nearest rows. Those must be written.
+    unsafe fn absorb(&self, join: SmallJoin<'_>, scheduler: Scheduler<'_>) -> Result<Remainder<'_>, Stop>;
 }

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use super::pieces::{Merged, Piece, Renumbering, Run};
+use super::pieces::{Fetched, Merged, Piece, Renumbering, Run};
 use super::spilled::{Pieces, WrittenPiece};
-use super::{Merge, SmallJoin};
+use super::{Merge, Remainder, SmallJoin};
 use crate::backend::{Output, Size, Slice, Slices, Stop, Task};
 use crate::data::{Pairing, Rows};
 use crate::execute::scheduler::Scheduler;
@@ -185,7 +185,7 @@ impl<'r> PartialLists<'r> {
 }
 
 impl Merge for PartialLists<'_> {
-    unsafe fn absorb(&self, join: SmallJoin<'_>, scheduler: Scheduler<'_>) -> Result<(), Stop> {
+    unsafe fn absorb(&self, join: SmallJoin<'_>, scheduler: Scheduler<'_>) -> Result<Remainder<'_>, Stop> {
         let (problem, times) = (scheduler.problem, 1 + u64::from(join.both_ways));
         let task = Task {
             expected: join.expected,
@@ -193,6 +193,7 @@ impl Merge for PartialLists<'_> {
         };
         // A self-join has applied the pairing itself.
         let pairing = if problem.is_self_join() { Pairing::All } else { self.task.pairing };
+        let mut last = None;
         scheduler.nested().start(task)?.finish(|slice, context| {
             let renumbering = Renumbering { join, pairing, problem, context };
             // Two sides that both get their pairs have no row in common.
@@ -200,8 +201,11 @@ impl Merge for PartialLists<'_> {
             let counted = join.wanted.within(if is_total { slice.span.clone() } else { 0..0 });
             let own = counted.iter().filter(|&place| renumbering.counts_itself(place as usize)).count();
             self.count(times * slice.pairs - own as u64, times * slice.records);
-            renumbering.take(&slice, |piece| self.store(piece, context))
-        })
+            renumbering.take(&slice, &mut last, &|piece| self.store(piece, context))
+        })?;
+        Ok(Box::new(move |join, context| {
+            Fetched::store(last, join, pairing, context, &|piece| self.store(piece, context))
+        }))
     }
 }
 

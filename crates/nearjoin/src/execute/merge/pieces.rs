@@ -100,11 +100,8 @@ impl Renumbering<'_> {
             && self.problem.finds_itself(place as u32)
     }
 
-    pub fn take(
-        self,
-        slice: &Slice<'_>,
-        mut store: impl FnMut(Piece) -> Result<(), Stop>,
-    ) -> Result<(), Stop> {
+    /// Leaves the `last` lists that it fetches as they are, and first stores any earlier ones there.
+    pub fn take(self, slice: &Slice<'_>, last: &mut Option<Fetched>, store: Store<'_>) -> Result<(), Stop> {
         let (offsets, first, context) = (&slice.offsets, slice.span.start as usize, self.context);
         let Some(lists) = &slice.lists else {
             let lengths = offsets.windows(2).zip(first..).filter(|(ends, _)| ends[1] > ends[0]);
@@ -115,28 +112,47 @@ impl Renumbering<'_> {
             });
             return store(Piece { runs: runs.collect(), right: Vec::new() });
         };
-        let numbers = match self.join.right {
-            Rows::List(rows) if lists.renumber(rows)? => &Rows::Span(0..0),
-            rows => rows,
-        };
-        for rows in row_runs(
-            offsets,
-            0..slice.span.len(),
-            (8 * batch_pairs(context.budget)).min(context.budget.free() / 128),
-        ) {
+        let is_renumbered = matches!(self.join.right, Rows::List(rows) if lists.renumber(rows)?);
+        // Each of a device's lanes may be merging two of these.
+        let fitting = context.budget.free() / if lists.on_device().is_some() { 384 } else { 128 };
+        for rows in row_runs(offsets, 0..slice.span.len(), (8 * batch_pairs(context.budget)).min(fitting)) {
+            Fetched::store(last.take(), self.join, self.pairing, context, store)?;
             let mut columns = Columns::new(false, false);
             slice.append_to(&mut columns, rows.clone(), 0, context.during(0.0, 0.0))?;
-            let pieces = context.stage("merge", || {
-                self.renumber(columns.right, numbers, &offsets[rows.start..=rows.end], first + rows.start)
-            });
-            pieces.into_iter().try_for_each(&mut store)?;
+            let (offsets, first) = (offsets[rows.start..=rows.end].to_vec(), first + rows.start);
+            *last = Some(Fetched { right: columns.right, is_renumbered, offsets, first });
         }
         Ok(())
     }
+}
 
-    /// Turns the lists of the left rows from `first` on into a piece where they lie, and makes one for their right rows. The
-    /// entries are places among `numbers`.
-    fn renumber(self, mut right: Vec<u32>, numbers: &Rows, offsets: &[u64], first: usize) -> [Piece; 2] {
+type Store<'s> = &'s dyn Fn(Piece) -> Result<(), Stop>;
+
+/// The lists of a small join's left rows from `first` on, as its worker gave them.
+pub struct Fetched {
+    right: Vec<u32>,
+    /// Whether the entries are the input's rows already, and not places among the small join's.
+    is_renumbered: bool,
+    offsets: Vec<u64>,
+    first: usize,
+}
+
+impl Fetched {
+    pub fn store(
+        lists: Option<Self>,
+        join: SmallJoin<'_>,
+        pairing: Pairing,
+        context: Context<'_>,
+        store: Store<'_>,
+    ) -> Result<(), Stop> {
+        let pieces = lists.map(|lists| context.stage("merge", || lists.into_pieces(join, pairing)));
+        pieces.into_iter().flatten().try_for_each(store)
+    }
+
+    /// Turns them into a piece where they lie, and makes one for their right rows.
+    fn into_pieces(self, join: SmallJoin<'_>, pairing: Pairing) -> [Piece; 2] {
+        let Self { mut right, is_renumbered, ref offsets, first } = self;
+        let numbers = if is_renumbered { &Rows::Span(0..0) } else { join.right };
         let (at, mut rest) = (|place: usize| (offsets[place] - offsets[0]) as usize, &mut right[..]);
         let split = |places: Range<usize>| {
             (rest.split_off_mut(..at(places.end) - at(places.start)).unwrap_or_default(), places)
@@ -146,13 +162,13 @@ impl Renumbering<'_> {
             let (mut runs, mut turned, before) = (Vec::new(), Vec::new(), at(places.start));
             numbers.look_up(lists);
             for place in places.filter(|&place| at(place + 1) > at(place)) {
-                let row = self.join.left.get(first + place);
+                let row = join.left.get(first + place);
                 let list = &mut lists[at(place) - before..at(place + 1) - before];
-                if self.join.both_ways {
-                    let others = list.iter().filter(|&&other| self.pairing.admits(other, row));
+                if join.both_ways {
+                    let others = list.iter().filter(|&&other| pairing.admits(other, row));
                     turned.extend(others.map(|&other| u64::from(other) << 32 | u64::from(row)));
                 }
-                let len = self.pairing.retain(row, list);
+                let len = pairing.retain(row, list);
                 runs.extend((len > 0).then(|| Run { row, len: len as u32, start: at(place) }));
             }
             (runs, turned)

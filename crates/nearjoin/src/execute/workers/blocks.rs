@@ -13,14 +13,14 @@ use super::partition::Partition;
 use super::slot::WorkerSlot;
 use crate::backend::{Backend, BuiltIndex, Division, Size, Stop};
 use crate::data::{Rows, Table};
-use crate::execute::merge::{Merge, SmallJoin};
+use crate::execute::merge::{Merge, Remainder, SmallJoin};
 use crate::execute::scheduler::Scheduler;
 use crate::index::Method;
 use crate::runtime::{Context, Hold, Pool, Progress, Result, Roster, lock, run_ahead};
 use crate::space::Problem;
 
-/// On a device that is short of memory, one batch crosses the link while another is joined and a third is merged.
-const LANES: usize = 3;
+/// On a device that is short of memory, one batch crosses the link while others are joined. More would make them too small.
+const LANES: usize = 4;
 /// A lane has room for so many rows, since a device pads even one to a whole tile.
 const LEAST_LANE_ROWS: u64 = 1024;
 /// What a lane needs for each record and for each match, with the share of its room that those get, and a margin.
@@ -49,20 +49,13 @@ pub struct BlockRunner<'s> {
     lanes: usize,
 }
 
-/// Where one batch is joined against a block.
-#[derive(Clone, Copy)]
-pub struct Lane<'l> {
-    number: usize,
-    block: &'l Block<'l>,
-    progress: Progress<'l>,
-}
-
-/// How far a small join searches.
-#[derive(Clone, Copy)]
-pub struct Reach<'l> {
-    pub eps: f64,
+/// A small join against a block, ready for a lane.
+pub struct Turn<'t> {
+    /// `None` for the block itself.
+    pub left: Option<Subset<'t>>,
     /// [`Problem::limits`].
-    pub limits: Option<&'l [f64]>,
+    pub limits: Option<Vec<f64>>,
+    pub expected: Size,
 }
 
 /// Some rows of one side as a table.
@@ -153,7 +146,7 @@ impl<'s> BlockRunner<'s> {
             let in_lane = values + (5 * (indexed - values + 32) / 2).max(indexed - values + found);
             [
                 (for_blocks / 16 * 15 / indexed).min(free / 6 / copied),
-                (lane_bytes / 16 * 15 / in_lane).min(free / 8 / lanes as u64 / (copied + listed)),
+                (lane_bytes / 16 * 15 / in_lane).min(free / 16 / lanes as u64 / (copied + listed)),
             ]
         };
         let [block_rows, batch_rows] =
@@ -235,14 +228,10 @@ impl<'s> BlockRunner<'s> {
         if self.slot.is_host() || count < 2 {
             return (0..count).map(|place| prepare(self.context.pool, place)).try_for_each(take);
         }
-        // In the lanes' pool, a lane that waits for a short step would take up a long one of these.
-        let pool = &Pool::new(self.context.pool.threads())?;
+        // In the lanes' pool, a lane that waits for a short step would take up a long one of these. Several lanes
+        // keep most cores busy themselves.
+        let pool = &Pool::new(self.context.pool.threads().div_ceil(self.lanes))?;
         run_ahead(0..count, 1, |_, place| prepare(pool, place), take)
-    }
-
-    /// That of the whole join.
-    pub fn reach(&self) -> Reach<'static> {
-        Reach { eps: self.problem.query.eps, limits: None }
     }
 
     /// The most left rows to pick from at a time.
@@ -292,54 +281,67 @@ impl<'s> BlockRunner<'s> {
         self.context.stage("gather", || Subset::new(self.problem.left, union(batch.rows.clone())))
     }
 
-    /// Runs `work` on each of `items`, on all lanes at once.
-    pub fn on_lanes<T: Sync>(
+    /// Joins what `prepare` makes of each of `items` against a block, on all lanes at once. While a device joins one, the host
+    /// finishes merging its lane's last and prepares its next.
+    ///
+    /// # Safety
+    /// As for [`Merge::absorb`], and no two items may have a left row in common if those have lists of nearest rows.
+    pub unsafe fn join_all<T: Sync>(
         &self,
         block: &Block<'_>,
         items: &[T],
+        prepare: impl Fn(&T) -> Turn<'s> + Sync,
+        merge: &dyn Merge,
         progress: Progress<'_>,
-        work: impl Fn(Lane<'_>, &T) -> Result<(), Stop> + Sync,
     ) -> Result<(), Stop> {
         let (rest, done) =
             (Mutex::new(items.iter().enumerate()), |steps: usize| steps as f64 / items.len() as f64);
-        let run = |_, number| {
-            let lane = |step| Lane { number, block, progress: progress.part(done(step), done(step + 1)) };
-            let mut next = std::iter::from_fn(|| lock(&rest).next());
-            // Its many small steps would each wait for a thread of the pool to wake.
-            let outcome = self.context.pool.run(|| next.try_for_each(|(step, item)| work(lane(step), item)));
-            outcome.inspect_err(|_| lock(&rest).by_ref().for_each(drop))
+        let next = || {
+            let (step, item) = lock(&rest).next()?;
+            Some((prepare(item), progress.part(done(step), done(step + 1))))
         };
-        run_ahead(0..self.lanes.min(items.len()), self.lanes, run, |outcome| outcome)
+        let finish = |(turn, remainder): (Turn<'_>, Option<Remainder<'_>>)| {
+            remainder.map_or(Ok(()), |remainder| remainder(self.small_join(block, &turn), self.context))
+        };
+        let run = |lane: usize| {
+            let (mut due, mut last) = (next(), None);
+            while let Some((turn, progress)) = due.take() {
+                let (join, limits) = (self.small_join(block, &turn), turn.limits.as_deref());
+                // SAFETY: by the caller's promise.
+                let absorb = |scheduler: Scheduler<'_>| unsafe { merge.absorb(join, scheduler.at(progress)) };
+                let search = || {
+                    (join.left.len() > 0)
+                        .then(|| self.search(block, turn.left.as_ref(), limits, lane, absorb))
+                        .transpose()
+                };
+                if self.slot.is_host() {
+                    search().and_then(|remainder| finish((turn, remainder)))?;
+                    due = next();
+                } else {
+                    let (remainder, later) =
+                        rayon::join(search, || last.take().map_or(Ok(()), finish).map(|()| next()));
+                    (last, due) = (Some((turn, remainder?)), later?);
+                }
+            }
+            last.map_or(Ok(()), finish)
+        };
+        // A lane's many small steps would each wait for a thread of the pool to wake.
+        let in_pool = |_, lane| {
+            self.context.pool.run(|| run(lane)).inspect_err(|_| lock(&rest).by_ref().for_each(drop))
+        };
+        run_ahead(0..self.lanes.min(items.len()), self.lanes, in_pool, |outcome| outcome)
     }
 
-    /// Joins a batch, or else the block itself, against a lane's block.
-    ///
-    /// # Safety
-    /// As for [`Merge::absorb`].
-    pub unsafe fn join(
-        &self,
-        lane: Lane<'_>,
-        batch: Option<&Subset<'_>>,
-        reach: Reach<'_>,
-        expected: Size,
-        merge: &dyn Merge,
-    ) -> Result<(), Stop> {
-        let (left, right) = (batch.unwrap_or(&lane.block.right), &lane.block.right);
-        if left.rows.len() == 0 {
-            return Ok(());
-        }
-        let join = SmallJoin {
+    fn small_join<'j>(&self, block: &'j Block<'_>, turn: &'j Turn<'_>) -> SmallJoin<'j> {
+        let left = turn.left.as_ref().unwrap_or(&block.right);
+        SmallJoin {
             left: &left.rows,
-            right: &right.rows,
+            right: &block.right.rows,
             wanted: &left.table.usable,
-            both_ways: self.mirrored && batch.is_some(),
-            expected,
+            both_ways: self.mirrored && turn.left.is_some(),
+            expected: turn.expected,
             room: u64::MAX,
-        };
-        // SAFETY: by the caller's promise.
-        self.search(lane.block, batch, reach, lane.number, |scheduler| unsafe {
-            merge.absorb(join, scheduler.at(lane.progress))
-        })
+        }
     }
 
     /// Starts a worker in a lane, on a batch or else the block itself against a block.
@@ -347,13 +349,14 @@ impl<'s> BlockRunner<'s> {
         &self,
         block: &Block<'_>,
         batch: Option<&Subset<'_>>,
-        Reach { eps, limits }: Reach<'_>,
+        limits: Option<&[f64]>,
         lane: usize,
         work: impl FnOnce(Scheduler<'_>) -> Result<T, Stop>,
     ) -> Result<T, Stop> {
         self.roster.step(self.slot.number)?;
         let (left, right) = (&batch.unwrap_or(&block.right).table, &block.right.table);
         let query = self.problem.query.of_part(right.usable.len(), batch.is_none());
+        let eps = limits.map_or(query.eps, |limits| limits.iter().copied().fold(f64::NEG_INFINITY, f64::max));
         let problem = Problem { left, right, query, limits, ..self.problem }.within(eps);
         let (own, method) = self.method().fitted(problem);
         let worker = block.index.worker(own, method, lane, self.context)?;

@@ -3,7 +3,7 @@
 //! A slice of rows lies all over the input, so it would index every block again. Instead one task takes most rows or all, and what
 //! it finds may spill. Only then is it cut into slices.
 
-use super::blocks::{BlockRunner, Subset};
+use super::blocks::{BlockRunner, Subset, Turn};
 use super::cells::{CellPart, all_rows, batches, count_rows};
 use super::slot::WorkerSlot;
 use super::{Route, WorkerSet};
@@ -49,11 +49,13 @@ impl ByPlace for WorkerSet<'_> {
                 let room = &Room::new(&self.problem, task, context);
                 let found = PartialLists::new(task, room);
                 let batches = Vec::from_iter((0..own.len()).step_by(runner.batch_rows));
-                runner.on_lanes(block, &batches, context.progress, |lane, &start| {
-                    let batch = Subset::new(left, own.part(start..own.len().min(start + runner.batch_rows)));
-                    // SAFETY: these are no lists of nearest rows.
-                    unsafe { runner.join(lane, Some(&batch), runner.reach(), Size::default(), &found) }
-                })?;
+                let turn = |&start: &usize| Turn {
+                    left: Some(Subset::new(left, own.part(start..own.len().min(start + runner.batch_rows)))),
+                    limits: None,
+                    expected: Size::default(),
+                };
+                // SAFETY: these are no lists of nearest rows.
+                unsafe { runner.join_all(block, &batches, turn, &found, context.progress)? };
                 Ok(found.size().times(rows.len() as f64 / own.len() as f64 * all as f64 / others as f64))
             })
         })

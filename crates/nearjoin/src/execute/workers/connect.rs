@@ -85,9 +85,7 @@ impl Regions<'_> {
         if let Some(rows) = rows.transpose()?.flatten()
             && let Some(block) = &runner.block(|| Ok(rows))?
         {
-            match runner
-                .search(block, None, runner.reach(), 0, |scheduler| self.take(block, scheduler.at(progress)))
-            {
+            match runner.search(block, None, None, 0, |scheduler| self.take(block, scheduler.at(progress))) {
                 Err(Stop::Full) => {}
                 outcome => return outcome.map(|()| true),
             }

@@ -7,7 +7,7 @@
 use rayon::prelude::*;
 
 use super::WorkerSet;
-use super::blocks::{BlockRunner, Reach};
+use super::blocks::{Batch, BlockRunner, Turn};
 use super::cells::{Cell, CellPart, all_rows, batches};
 use super::partition::Partition;
 use super::slot::WorkerSlot;
@@ -153,20 +153,15 @@ impl<'r> Round<'r> {
         stretches.iter().enumerate().try_for_each(|(step, left)| {
             let [from, to] = [step, step + 1].map(|done| done as f64 / stretches.len() as f64);
             let batches = runner.batches(runner.context.pool, boxes, [left, right], radius, |_| 0.0)?;
-            runner.on_lanes(block, &batches, progress.part(from, to), |lane, batch| {
+            let turn = |batch: &Batch| {
                 let left = runner.gather(batch);
                 let limits =
                     (!at_home).then(|| Vec::from_iter(left.rows.iter().map(|row| self.farthest(row))));
-                let reach = limits.as_deref().map_or(runner.reach(), |limits| Reach {
-                    eps: limits.iter().copied().fold(f64::NEG_INFINITY, f64::max),
-                    limits: Some(limits),
-                });
                 let matches = nearer.unwrap_or(0.0) * left.rows.len() as f64;
-                // SAFETY: the lists were written when the unit began, and a row is in one batch at a time.
-                unsafe {
-                    runner.join(lane, Some(&left), reach, Size { matches, records: matches }, self.lists)
-                }
-            })
+                Turn { left: Some(left), limits, expected: Size { matches, records: matches } }
+            };
+            // SAFETY: the lists were written when the unit began, and a row is in one batch at a time.
+            unsafe { runner.join_all(block, &batches, turn, self.lists, progress.part(from, to)) }
         })
     }
 }

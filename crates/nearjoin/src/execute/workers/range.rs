@@ -4,7 +4,7 @@
 //! with itself and with the cells that come after it, and a pair between the two goes to both its rows.
 
 use super::WorkerSet;
-use super::blocks::{BlockRunner, compact_records};
+use super::blocks::{Batch, BlockRunner, Turn, compact_records};
 use super::cells::{Cell, CellPart, all_rows, batches, count_rows};
 use super::deque::WorkUnit;
 use super::partition::Partition;
@@ -119,13 +119,14 @@ impl Round<'_> {
                 let itself = (place < mirrored && step == 0).then_some(None);
                 let work = Vec::from_iter(itself.into_iter().chain(batches.iter().map(Some)));
                 let [from, to] = [step, step + 1].map(|done| done as f64 / steps as f64);
-                runner.on_lanes(block, &work, progress.part(from, to), |lane, batch| {
+                let turn = |batch: &Option<&Batch>| {
                     let left = batch.map(|batch| runner.gather(batch));
                     let share = batch.map_or_else(|| self.share(parts, parts), |batch| batch.share);
                     let expected = self.expected(share, left.as_ref().unwrap_or(&block.right).rows.len());
-                    // SAFETY: these are no lists of nearest rows.
-                    unsafe { runner.join(lane, left.as_ref(), runner.reach(), expected, &self.lists) }
-                })?;
+                    Turn { left, limits: None, expected }
+                };
+                // SAFETY: these are no lists of nearest rows.
+                unsafe { runner.join_all(block, &work, turn, &self.lists, progress.part(from, to))? };
             }
             Ok(())
         })
