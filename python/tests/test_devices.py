@@ -107,3 +107,13 @@ def test_in_blocks():
     ):
         assert stats["counters"]["blocks"] > 1
         assert stats["counters"]["card-bytes"] <= 16e6
+
+
+@pytest.mark.parametrize("rotate", ["off", "on"])
+def test_large_inputs_cross_while_the_join_is_planned(rotate):
+    rows = arrays.generate("embed1000d40k")
+    options = {"eps": 0.05, "metric": "cosine", "threads": 4, "tune": {"rotate": rotate}}
+    nj.range_count(rows[:10], eps=1, device="gpu")
+    for sides in [rows], [rows[:20_000], rows[20_000:].astype("f8")], [rows[:20_000]] * 2:
+        assert check(nj.range_join, *sides, **options)["counters"]["sent-ahead"] > 0
+    assert "sent-ahead" not in check(nj.range_join, rows, gpu_memory="400M", **options)["counters"]

@@ -95,6 +95,12 @@ impl Backends {
         Accelerator::may_exist()
     }
 
+    /// Runs `work`. If an accelerator would lead it, that may be sent some input `arrays` meanwhile.
+    pub fn expecting<T>(&self, arrays: &[&[u8]], context: Context<'_>, work: impl FnOnce() -> T) -> T {
+        let is_expected = !arrays.is_empty() && self.may_lead();
+        self.accelerators[0].expecting(if is_expected { arrays } else { &[] }, context, work)
+    }
+
     /// Notes that only the cost of starting an accelerator keeps this call on the host. Its time then counts towards that cost.
     pub fn forgo(&self) {
         self.is_forgoing.store(true, Relaxed);

@@ -114,6 +114,15 @@ impl<'a> Points<'a> {
         Self { values: Values::OnCard(values), column_major: false, rows, columns: values.sample.columns }
     }
 
+    /// Its values, if they are floats that a join reads where they are on the host.
+    pub(crate) fn borrowed_bytes(&self) -> Option<&'a [u8]> {
+        match self.values {
+            Values::F32(values) if !self.column_major => Some(bytemuck::cast_slice(values)),
+            Values::F64(values) if !self.column_major => Some(bytemuck::cast_slice(values)),
+            _ => None,
+        }
+    }
+
     /// The number of points.
     pub fn rows(&self) -> usize {
         self.rows

@@ -11,6 +11,9 @@ use crate::options::Options;
 use crate::runtime::{Context, Error, Result, Side, Stats};
 use crate::space::Geometry;
 
+/// With fewer rows on a side, the host may finish before the other side has crossed to an accelerator.
+const ACCELERATED_ROWS: usize = 1 << 14;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Right<'a> {
     /// A self-join.
@@ -178,9 +181,26 @@ impl<'a> Request<'a> {
         mut finish: impl FnMut(&PreparedJoin<'_>) -> Result<u64>,
     ) -> Result<Stats> {
         let (call, geometry) = self.begin(query.length())?;
-        let pairs =
-            self.join(self.sides(&geometry, &call)?, query, &call.backends, call.context(), &mut finish)?;
+        let (backends, context) = (&call.backends, call.context());
+        let pairs = backends.expecting(&self.likely_uploads(&geometry), context, || {
+            self.join(self.sides(&geometry, &call)?, query, backends, context, &mut finish)
+        })?;
         Ok(call.finish(pairs))
+    }
+
+    /// The inputs that a started accelerator would almost surely get as they are, whatever the plan.
+    fn likely_uploads(&self, geometry: &Geometry) -> Vec<&'a [u8]> {
+        let sides = match self.right {
+            Right::Same => vec![self.left],
+            Right::Points(right) => vec![self.left, right],
+            Right::Index(_) => Vec::new(),
+        };
+        let is_likely =
+            geometry.space.embedding().is_none() && sides.iter().all(|side| side.rows() >= ACCELERATED_ROWS);
+        let mut arrays =
+            Vec::from_iter(sides.iter().filter(|_| is_likely).filter_map(Points::borrowed_bytes));
+        arrays.dedup_by(|a, b| std::ptr::eq(*a, *b));
+        arrays
     }
 
     /// Hands `sink` the rows of the result in order, batch by batch.

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use nearjoin_cuda::{Allowance, Card, CardInfo};
 
+use super::ahead::SentAhead;
 use super::tiling::{Tiling, Width};
 use super::{CudaWorker, Given, Indexed, Streams, rates, row_bytes, self_test};
 use crate::backend::rates::Rates;
@@ -11,8 +12,11 @@ use crate::backend::worker::Worker;
 use crate::backend::{Backend, Built, BuiltIndex, Division};
 use crate::index::Method;
 use crate::options::Options;
-use crate::runtime::{Budget, Context, Error, Result};
+use crate::runtime::{Budget, Context, Error, Pool, Result};
 use crate::space::{Filter, Problem};
+
+/// Smaller inputs cross too soon for sending them ahead to gain anything.
+const AHEAD_BYTES: usize = 64 << 20;
 
 #[derive(Clone)]
 pub struct Accelerator {
@@ -23,6 +27,7 @@ pub struct Accelerator {
     limit: usize,
     copiers: usize,
     allowance: OnceLock<Allowance>,
+    ahead: Arc<SentAhead>,
     /// Only once its memory is divided: the streams for building indexes, and those of each lane.
     indexing: Option<Streams>,
     lanes: Vec<Streams>,
@@ -51,6 +56,7 @@ impl Accelerator {
                 limit: options.gpu_memory.map_or(usize::MAX, |limit| limit as usize),
                 copiers: (budget.total() >> 25).max(1) as usize,
                 allowance: OnceLock::new(),
+                ahead: Arc::default(),
                 indexing: None,
                 lanes: Vec::new(),
             })
@@ -89,6 +95,23 @@ impl Accelerator {
         let limit =
             if self.sharers == 1 { self.limit } else { self.limit.min(card.free_memory()?) / self.sharers };
         Ok(self.allowance.get_or_init(|| Allowance::new(card, limit, self.copiers)))
+    }
+
+    /// Runs `work`, and meanwhile sends the `arrays` that it will likely want here, if a card has started and this one has ample room.
+    pub fn expecting<T>(&self, arrays: &[&[u8]], context: Context<'_>, work: impl FnOnce() -> T) -> T {
+        // More threads would only take the host's memory from that work.
+        let (bytes, threads) =
+            (arrays.iter().map(|own| own.len()).sum::<usize>(), context.pool.threads() / 4);
+        // Their room then counts twice, which must not send a join into blocks.
+        let has_room = |card: &&Allowance| card.available().is_ok_and(|available| bytes <= available / 32);
+        let is_worth_it = bytes >= AHEAD_BYTES && threads > 0 && Card::any_open();
+        match is_worth_it
+            .then(|| Some((self.open().ok().filter(has_room)?, Pool::new(threads).ok()?)))
+            .flatten()
+        {
+            Some((card, pool)) => self.ahead.during(card, arrays, &pool, work),
+            None => work(),
+        }
     }
 
     /// The most bytes that it has held.
@@ -160,8 +183,8 @@ impl Backend for Accelerator {
     fn build<'a>(&self, problem: Problem<'a>, method: Method, context: Context<'a>) -> Result<Built<'a>> {
         let allowance = self.open()?.clone();
         let streams = self.indexing.clone().map_or_else(|| Streams::new(&allowance), Ok)?;
-        let worker =
-            context.pool.run(|| CudaWorker::start(problem, method, Given::default(), streams, context))?;
+        let given = Given { ahead: Some(self.ahead.clone()), ..Given::default() };
+        let worker = context.pool.run(|| CudaWorker::start(problem, method, given, streams, context))?;
         let index =
             Arc::new(CardIndex { indexed: worker.right.clone(), allowance, lanes: self.lanes.clone() });
         Ok(Built { worker: Box::new(worker), index })

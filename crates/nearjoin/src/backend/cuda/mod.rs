@@ -4,6 +4,7 @@
 //! kernels settle the unsure pairs and build each row's list. The lists leave on a second stream, so that they
 //! overlap with the next task. `nearest.rs` has the search for the nearest rows.
 
+mod ahead;
 mod bins;
 mod card;
 mod components;
@@ -34,6 +35,7 @@ use crate::data::{Rows, Table, Target};
 use crate::index::{Method, Structure};
 use crate::runtime::{Context, Error, Progress, Result};
 use crate::space::{BinTotals, Bins, Problem, Product};
+use ahead::SentAhead;
 pub use card::Accelerator;
 pub use components::DeviceComponents;
 use conditions::{Conditions, ConditionsView};
@@ -95,6 +97,7 @@ struct ReferenceView {
 struct Given {
     index: Option<Arc<Indexed>>,
     tables: Option<[Arc<CardTable>; 2]>,
+    ahead: Option<Arc<SentAhead>>,
     /// In place of the problem's.
     conditions: Option<Conditions>,
 }
@@ -172,7 +175,7 @@ impl<'a> CudaWorker<'a> {
     fn start(
         problem: Problem<'a>,
         method: Method,
-        Given { index: built, tables, conditions }: Given,
+        Given { index: built, tables, ahead, conditions }: Given,
         Streams([stream, drain, watch]): Streams,
         context: Context<'a>,
     ) -> nearjoin_cuda::Result<Self> {
@@ -210,7 +213,9 @@ impl<'a> CudaWorker<'a> {
 
         let upload = |table: &Table<'_>| {
             recorder.time("upload", || {
-                CardTable::upload([&stream, &drain], table, &problem, method.rotation.as_deref())
+                let sent = ahead.as_ref().and_then(|ahead| ahead.take(table.values.bytes()));
+                sent.iter().for_each(|sent| recorder.count("sent-ahead", sent.done as u64));
+                CardTable::upload([&stream, &drain], table, sent, &problem, method.rotation.as_deref())
                     .map(Arc::new)
             })
         };
@@ -285,7 +290,7 @@ impl<'a> CudaWorker<'a> {
     ) -> nearjoin_cuda::Result<Self> {
         let tables = Some([self.left.clone(), self.right.table.clone()]);
         let streams = Streams([&self.stream, &self.drain, &self.watch].map(Clone::clone));
-        Self::start(problem, method, Given { index, tables, conditions }, streams, self.context)
+        Self::start(problem, method, Given { index, tables, ahead: None, conditions }, streams, self.context)
     }
 
     /// The worker of its method's fallback, if it has one.

@@ -5,27 +5,37 @@ struct Limits {
   double longest, error, tail;
 };
 
-__device__ __forceinline__ float centred(const Frame& frame, const double* medians, u32 row, u32 column) {
-  const double value = __dmul_rn(__dsub_rn(frame.table.value(row, column), medians[column]), frame.scale);
-  return fmin(fmax(value, -frame.clamp), frame.clamp);
+// Reads a column of every eighth row from `row` on, undivided. With no division between them, the loads do not wait for each other.
+template <typename Stored, u32 COUNT>
+__device__ __forceinline__ void fetch(const Table& table, u32 row, u32 last, u32 column, double (&values)[COUNT]) {
+#pragma unroll
+  for (u32 i = 0; i < COUNT; i++) values[i] = ((const Stored*)table.values)[(u64)min(row + 8 * i, last) * table.columns + column];
 }
 
 // A block of 256 threads multiplies 128 rows, from `first` on, by 64 axes. A thread keeps 8 rows by 4 axes.
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 2)
     find_heads(Frame frame, const double* medians, const float* axes, u32 width, u32 first, u32 end, float* values, double* squares) {
   constexpr u32 ROWS = 128, AXES = 64, DEPTH = 32;
   __shared__ __align__(16) float xs[DEPTH][ROWS + 4], ys[DEPTH][AXES + 4];
+  __shared__ double lengths[ROWS];
   const u32 columns = frame.table.columns, bands = (width - 1 + AXES - 1) / AXES;
   const u32 start = first + blockIdx.x / bands * ROWS, first_axis = blockIdx.x % bands * AXES, warp = threadIdx.x / 32;
   const u32 own_row = threadIdx.x / 16 * 8, own_axis = threadIdx.x % 16 * 4;
   float sums[8][4] = {};
   double square[ROWS / 8] = {};
+  if (threadIdx.x < ROWS && frame.table.lengths) lengths[threadIdx.x] = frame.table.lengths[min(start + threadIdx.x, end - 1)];
+  __syncthreads();
   for (u32 done = 0; done < columns; done += DEPTH) {
-    const u32 column = done + lane_index();
+    const u32 column = done + lane_index(), read = min(column, columns - 1);
+    const double median = medians[read];
+    double stored[ROWS / 8];
+    if (frame.table.wide) fetch<double>(frame.table, start + warp, end - 1, read, stored);
+    else fetch<float>(frame.table, start + warp, end - 1, read, stored);
 #pragma unroll
     for (u32 i = 0; i < ROWS / 8; i++) {
-      const u32 row = start + warp + 8 * i;
-      const float value = row < end && column < columns ? centred(frame, medians, row, column) : 0;
+      const double seen = frame.table.lengths ? __ddiv_rn(stored[i], lengths[warp + 8 * i]) : stored[i];
+      const double centred = __dmul_rn(__dsub_rn(seen, median), frame.scale);
+      const float value = column < columns ? fmin(fmax(centred, -frame.clamp), frame.clamp) : 0;
       xs[lane_index()][warp + 8 * i] = value;
       if (first_axis == 0) square[i] += (double)value * value;
     }

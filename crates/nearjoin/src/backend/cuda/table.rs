@@ -5,6 +5,7 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use nearjoin_cuda::{Buffer, Error, Result, Shape, Stream};
 
+use super::ahead::Sent;
 use super::programs;
 use crate::data::Table;
 use crate::space::{CLAMP, Problem, Rotation};
@@ -64,10 +65,11 @@ pub fn address<T>(buffer: &Option<Buffer<T>>) -> u64 {
 }
 
 impl CardTable {
-    /// Any `rotation` runs on the second stream.
+    /// Some of its values may have been `sent` already. Any `rotation` runs on the second stream.
     pub fn upload(
         [stream, beside]: [&Stream; 2],
         table: &Table<'_>,
+        sent: Option<Sent>,
         problem: &Problem<'_>,
         rotation: Option<&Rotation>,
     ) -> Result<Self> {
@@ -80,7 +82,9 @@ impl CardTable {
         let groups = groups.map(|groups| stream.upload(&groups.numbers)).transpose()?;
         let operands = table.operands.iter().map(|own| stream.upload(&own.words)).collect::<Result<_>>()?;
         let group_bits = table.group_sizes().bits;
-        let (on_card, values) = (table.on_card(), stream.allocate(table.values.bytes().len())?);
+        let (on_card, bytes) = (table.on_card(), table.values.bytes());
+        let Sent { values, done } =
+            sent.map_or_else(|| stream.allocate(bytes.len()).map(|values| Sent { values, done: 0 }), Ok)?;
         let lengths = (!table.lengths.is_empty()).then(|| stream.upload(&table.lengths)).transpose()?;
         let columns = frame
             .columns
@@ -99,11 +103,12 @@ impl CardTable {
         let view = FrameView { table: own, columns: columns.at(0), scale: frame.scale, clamp: CLAMP.into() };
         let rotating =
             rotation.map(|rotation| Rotating::new(stream, rotation, table.rows, problem)).transpose()?;
-        let (bytes, each) = (table.values.bytes(), values.len() / table.rows.max(1));
+        let each = values.len() / table.rows.max(1);
         let step = if rotating.is_some() { PIECE_BYTES / each.max(1) } else { table.rows.max(1) };
         let send = |start: usize| {
             let rows = start..table.rows.min(start + step);
-            stream.upload_into(&bytes[start * each..rows.end * each], &values, start * each)?;
+            let first = done.clamp(start * each, rows.end * each);
+            stream.upload_into(&bytes[first..rows.end * each], &values, first)?;
             rotating.iter().try_for_each(|rotating| rotating.launch(beside, &view, rows.clone()))
         };
         // The buffers must outlive what was launched, even after a failure.
