@@ -56,6 +56,8 @@ pub struct Rates {
     pub grid_row: f64,
     pub sorted_row: f64,
     pub tree_level: f64,
+    /// What a range join's direct kernel takes for a pair in a tree's whole tiles, as a share of one in a grid's ragged runs.
+    pub tree_pair: f64,
     /// For each block: finding one cell, and testing one column of one box.
     pub lookup: f64,
     pub box_column: f64,

@@ -114,7 +114,8 @@ impl Rates {
                 IndexChoice::Tree(_) => {
                     let reach = self.tree_reach(problem, survey, kernel, self.block(problem, search, matrix));
                     let share = evaluated(right * survey.matches());
-                    Reach { seconds: reach.seconds * share, pairs: reach.pairs * share }
+                    let whole_tiles = if matrix || problem.query.is_nearest() { 1.0 } else { self.tree_pair };
+                    Reach { seconds: reach.seconds * share, pairs: reach.pairs * share * whole_tiles }
                 }
             };
             Some(Reach { seconds: left * each_row.seconds, pairs: left * each_row.pairs * kernel.scattering })
@@ -216,7 +217,7 @@ impl Rates {
             (Some(filter), _) => {
                 self.costs.product_depth(filter) * if filter.has_bytes() { self.byte_column } else { 1.0 }
             }
-            (None, Some(survival)) if survey.shortc && survey.wide <= 2.0 * survey.usual => {
+            (None, Some(survival)) if survey.shortc && !survey.has_clumps() => {
                 let needed = survival.columns_needed(problem.columns(), kernel.group, candidates);
                 if problem.query.is_nearest() && self.drops_by_widest {
                     needed.midpoint(problem.columns() as f64)
@@ -364,8 +365,7 @@ impl Rates {
         let Reach { seconds, pairs } = self.tree_reach(problem, survey, &self.direct, self.direct.blocks[0]);
         let searching = left * (seconds + pairs * self.pair(problem, survey, None, pairs / right.max(1.0)));
         // Scattered rows share less of their walks. Beside tight clumps, theirs are all the long ones.
-        let share =
-            if survey.wide > 2.0 * survey.usual { survey.sparse.powf(0.2) } else { survey.sparse.powf(0.6) };
+        let share = if survey.has_clumps() { survey.sparse.powf(0.2) } else { survey.sparse.powf(0.6) };
         self.building(problem, IndexChoice::Tree(Precision::Single))
             + (self.costs.walking(self, problem, searching, false) * share)
                 .max(self.costs.longest_walk(problem))

@@ -9,7 +9,7 @@ use crate::space::{Axes, Filter, Format, MOST_BYTE_COLUMNS, MOST_ROTATED_COLUMNS
 const FEWEST_BYTES: usize = 12;
 const FEWEST_ROTATED: usize = 32;
 /// A shorter join is not worth their sample, in seconds of one core.
-const LEAST_EFFORT: f64 = 0.04;
+const LEAST_EFFORT: f64 = 0.1;
 /// The share of that which finding axes may take: for their sample, and then on one core for making them orthogonal.
 const SAMPLING: f64 = 0.015;
 const ORTHOGONALIZING: f64 = 0.02;
@@ -120,7 +120,7 @@ impl Plan<'_> {
         let mut filters = Vec::new();
         for &kind in self.coarse_kinds() {
             let rates = &self.rates[kind as usize];
-            let has_bytes = columns <= MOST_BYTE_COLUMNS && tune.bytes.unwrap_or(true);
+            let has_bytes = columns <= MOST_BYTE_COLUMNS && tune.bytes.unwrap_or(rates.byte_column < 1.0);
             let forms = [
                 (rates.bytes, false, has_bytes),
                 (rates.bytes, true, has_bytes && rotates),
@@ -134,6 +134,9 @@ impl Plan<'_> {
                     if is_rotated { most } else { columns },
                 ));
             }
+        }
+        if filters.is_empty() {
+            return;
         }
         let count = filters.iter().filter(|filter| filter.is_rotated).map(|filter| filter.columns - 1).max();
         self.axes = count.map(|count| {

@@ -193,8 +193,9 @@ impl<'a> Plan<'a> {
         let with_tree = !is_brief
             && !is_tree_sure
             && searches.iter().any(|search| matches!(search, IndexChoice::Tree(_)));
+        let reach = if survey.has_clumps() { survey.wide } else { survey.usual };
         (survey.overlap, survey.survival) = rayon::join(
-            || with_tree.then(|| Overlap::sample(&usual.within(survey.wide), effort)),
+            || with_tree.then(|| Overlap::sample(&usual.within(reach), effort)),
             || Some(Survival::sample(usual, effort)),
         );
         self.rank(searches, !is_brief);

@@ -43,6 +43,11 @@ impl Survey {
         }
     }
 
+    /// Whether the lonelier rows search much further than the usual one, as they do beside tight clumps.
+    pub fn has_clumps(&self) -> bool {
+        self.wide > 2.0 * self.usual
+    }
+
     /// [`Coarse::looseness`], if the filter is one of those.
     pub fn looseness(&self, filter: Filter) -> Option<f64> {
         self.coarse.as_ref()?.looseness(filter)

@@ -60,6 +60,7 @@ pub fn rates(threads: usize, simd: Level) -> Rates {
         grid_row: 50.0 * ns,
         sorted_row: 40.0 * ns,
         tree_level: 21.0 * ns,
+        tree_pair: 0.85,
         lookup: 32.0 * ns,
         box_column: 0.4 * ns,
         walk_test: 4.0,
@@ -104,6 +105,6 @@ impl KernelCosts for Tiles {
     fn walking(&self, rates: &Rates, problem: &Problem<'_>, searching: f64, matrix: bool) -> f64 {
         let offering = problem.left.usable.len() as f64 * rates.offering(problem, 3.0, false, None);
         // The matrix kernel gains least on single tiles.
-        (searching + offering) * if matrix { 1.9 } else { 1.0 }
+        (searching + offering) * if matrix { 1.6 } else { 0.85 }
     }
 }

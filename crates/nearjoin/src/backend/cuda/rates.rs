@@ -74,6 +74,7 @@ pub fn rates(started: bool) -> Rates {
         grid_row: 150.0 * PS,
         sorted_row: 0.0,
         tree_level: 50.0 * PS,
+        tree_pair: 1.0,
         lookup: 200.0 * PS,
         box_column: 1.0 * PS,
         walk_test: 16.0,
