@@ -155,8 +155,8 @@ def test_clusters_of_wide_rows_are_bridged_by_a_self_join():
     points = rng.normal(size=(rows, 64)) + 3 * rng.normal(size=(30, 64))[np.arange(rows) % 30]
     points[7] = np.nan
     tree, plain = (
-        nj.spanning_tree(points, min_samples=5, device="cpu", skip_invalid=True, tune={"symmetry": symmetry})
-        for symmetry in ("on", "off")
+        nj.spanning_tree(points, min_samples=5, device="cpu", skip_invalid=True, tune=tune)
+        for tune in ({"index": "scan", "symmetry": symmetry} for symmetry in ("on", "off"))
     )
     assert np.array_equal([tree.left, tree.right, tree.distance], [plain.left, plain.right, plain.distance])
     assert tree.stats["counters"]["evaluated"] < 0.65 * plain.stats["counters"]["evaluated"]

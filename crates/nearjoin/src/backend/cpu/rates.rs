@@ -1,6 +1,7 @@
 //! How fast the CPU is. The rates were fitted on a Xeon.
 
 use crate::backend::rates::{BitRates, KernelCosts, KernelRates, Rates};
+use crate::index::TREE_COLUMNS;
 use crate::runtime::Level;
 use crate::space::{Filter, Format, Problem};
 
@@ -104,7 +105,8 @@ impl KernelCosts for Tiles {
 
     fn walking(&self, rates: &Rates, problem: &Problem<'_>, searching: f64, matrix: bool) -> f64 {
         let offering = problem.left.usable.len() as f64 * rates.offering(problem, 3.0, false, None);
-        // The matrix kernel gains least on single tiles.
-        (searching + offering) * if matrix { 1.6 } else { 0.85 }
+        // The matrix kernel gains least on single tiles. Radii shrink soonest where the boxes have all columns.
+        let shrinking = if problem.columns() <= TREE_COLUMNS { 0.85 } else { 1.0 };
+        (searching + offering) * shrinking * if matrix { 1.9 } else { 1.0 }
     }
 }
