@@ -46,13 +46,9 @@ fn pairs_on_the_edge_of_eps(device: Device) {
     for (columns, rows) in [(1, 400), (30, 1104), (200, 272), (1024, 144)] {
         for trap in Trap::ALL {
             let problem = trap.problem(rows, columns);
-            let configurations = Configuration::each_coarse(device, "scan", columns);
-            for (turn, configuration) in configurations.iter().enumerate() {
-                // Finding the axes of the widest rows is slow, so each trap gets one of their rotations.
-                let rotation = 1 + trap as usize % (configurations.len() - 1);
-                if columns == 1024 && configuration.has("rotate", "on") && turn != rotation {
-                    continue;
-                }
+            for (turn, configuration) in
+                Configuration::each_coarse(device, "scan", columns).iter().enumerate()
+            {
                 problem.check_kernel(configuration);
                 let other = &other(configuration, turn + trap as usize);
                 assert_coarse(other, &problem.run(other, Form::FULL).pairs());

@@ -331,12 +331,14 @@ pub mod tests {
                 assert_eq!(tiling.is_some(), card.capability >= 80);
                 tiling.map(|tiling| matrix(source, columns, geometry, tiling))
             };
-            // Every tiling must fit. Each architecture compiles each source and each type, and pairs them in turn.
-            let sources = [(Source::Tree(Single), 16), (Source::Rounds, 384), (Source::Grid, 4096)];
-            for (turn, (source, columns)) in (card.capability as usize..).zip(sources) {
-                let mut both = [Half, Byte].map(|values| multiplying((source, columns, &cosine, values)));
-                both.rotate_left(turn % 2);
-                programs.extend(both.into_iter().take(if is_thorough { 2 } else { 1 }).flatten());
+            for (source, columns) in [(Source::Tree(Single), 16), (Source::Rounds, 384), (Source::Grid, 4096)]
+            {
+                programs.extend(
+                    [Half, Byte]
+                        .map(|values| (source, columns, &cosine, values))
+                        .into_iter()
+                        .flat_map(multiplying),
+                );
             }
             programs.extend(multiplying((Source::Rounds, 8, &jaccard, Bits)));
             programs.push(conditioned(hashed(2), true));
